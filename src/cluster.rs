@@ -11,7 +11,7 @@ mod transport;
 mod watch;
 mod wire;
 
-pub use client::{ApiError, Cluster};
+pub use client::{ApiError, Cluster, causes};
 pub use election::{Election, Term};
 pub use fencing::Home;
 pub use manual::Leader;

@@ -1,6 +1,6 @@
-//! The control loop: observe, plan, apply, report. It waits only for news and for exact wake-ups.
+//! Drives the control loop with real watches, calls and clocks. It waits only for news and for
+//! exact wake-ups.
 
-mod budget;
 mod calls;
 mod clock;
 mod feeds;
@@ -15,37 +15,32 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-pub use self::{budget::Budget, health::Health, metrics::Metrics};
 use self::{
     calls::{Calls, Finished},
     clock::Clock,
     feeds::{Feeds, Input},
 };
+pub use self::{health::Health, metrics::Metrics};
 use crate::{
     cluster::{Cluster, Term},
+    control_loop::{Budget, ControlLoop},
     fence::Fencer,
     model::Policy,
-    plan::{Action, Change, Failure, Observation, Outcome, Planner, Step},
-    report::{Notice, Reporter},
+    plan::{Action, Change, Failure, Observation, Outcome, Step},
+    report::Notice,
 };
 
 /// After a plan that took long, events pile up for this many times as long before the next.
 const REST_FACTOR: u32 = 3;
-/// Answers that no recovery waits for share one plan, as each plan goes over every node.
-const LEISURE: Duration = Duration::from_secs(1);
 
 pub struct Controller {
-    planner: Planner,
-    reporter: Reporter,
+    control: ControlLoop,
     feeds: Feeds,
     calls: Calls,
-    budget: Budget,
     clock: Clock,
     metrics: Metrics,
     term: watch::Receiver<Term>,
-    leading: bool,
-    /// When the plan next needs making, and the earliest that it may be made.
-    plan_at: Option<Instant>,
+    /// The earliest that the next plan may be made.
     rest_until: Instant,
 }
 
@@ -60,16 +55,12 @@ impl Controller {
         metrics: Metrics,
     ) -> Self {
         Self {
-            planner: Planner::default(),
-            reporter: Reporter::default(),
+            control: ControlLoop::new(budget),
             feeds: Feeds::new(cluster.clone(), health, metrics.clone()),
             calls: Calls::new(cluster, fencer, instance),
-            budget,
             clock: Clock::new(),
             metrics,
             term,
-            leading: false,
-            plan_at: None,
             rest_until: Instant::now(),
         }
     }
@@ -81,7 +72,9 @@ impl Controller {
             if self.plan_due().is_some_and(|due| due <= Instant::now()) {
                 self.plan();
             }
-            self.report();
+            if let Some(write) = self.control.next_write(self.clock.now()) {
+                self.calls.publish(write);
+            }
 
             let wake_at = self.wake_at();
             tokio::select! {
@@ -95,43 +88,34 @@ impl Controller {
     }
 
     fn plan_due(&self) -> Option<Instant> {
-        self.plan_at.filter(|_| !self.feeds.has_unreported_losses()).map(|due| due.max(self.rest_until))
+        let due = self.control.plan_at().filter(|_| !self.feeds.has_unreported_losses())?;
+        Some(self.clock.instant(due).max(self.rest_until))
     }
 
-    fn plan_again(&mut self) {
-        self.plan_within(Duration::ZERO);
-    }
-
-    fn plan_within(&mut self, delay: Duration) {
-        let latest = Instant::now() + delay;
-        self.plan_at = Some(self.plan_at.map_or(latest, |due| due.min(latest)));
-    }
-
-    fn wake_at(&mut self) -> Instant {
+    fn wake_at(&self) -> Instant {
         let term_ends = match *self.term.borrow() {
-            Term::Until(end) if self.leading => Some(end),
+            Term::Until(end) if self.control.is_leading() => Some(end),
             _ => None,
         };
-        let report_at = self.reporter.wake_at().filter(|_| self.may_report());
-        let report_at = report_at.map(|moment| self.clock.instant(moment).max(self.budget.spare_at()));
+        let write_at = self.control.write_at().map(|moment| self.clock.instant(moment));
         let idle = Instant::now() + Duration::from_secs(3600);
-        [term_ends, self.plan_due(), report_at].into_iter().flatten().fold(idle, Instant::min)
+        [term_ends, self.plan_due(), write_at].into_iter().flatten().fold(idle, Instant::min)
     }
 
     fn follow_leadership(&mut self) {
         let leading = self.term.borrow_and_update().is_running();
-        if leading == self.leading {
+        if leading == self.control.is_leading() {
             return;
         }
-        self.leading = leading;
         self.metrics.set_leading(leading);
-        self.plan_again();
+        let now = self.clock.now().moment;
         if leading {
             tracing::info!("leading");
+            self.control.start_leading(now);
         } else {
             tracing::warn!("no longer leading; standing by");
             self.calls.abandon_all();
-            self.reporter.stand_down();
+            self.control.stop_leading(now);
         }
     }
 
@@ -139,89 +123,47 @@ impl Controller {
         if let Input::Cluster(Observation::Policies(change)) = &input {
             log_stalled(change);
         }
-        let matters = match input {
-            Input::Cluster(observation) => self.planner.observe(observation, self.clock.now().moment),
-            Input::Records(change) => {
-                self.reporter.observe(change);
-                true
-            }
-        };
-        if matters {
-            self.plan_again();
+        let now = self.clock.now().moment;
+        match input {
+            Input::Cluster(observation) => self.control.observe(observation, now),
+            Input::Records(change) => self.control.observe_records(change, now),
         }
     }
 
     fn take_in(&mut self, finished: Finished) {
         let now = self.clock.now();
         match finished {
-            Finished::Action(action, outcome) => {
+            Finished::Action(call, action, outcome) => {
                 log_outcome(&action, &outcome);
                 self.metrics.acted(&action, &outcome);
-                let urgent = self.planner.finished(&action, outcome, now.moment);
-                self.plan_within(if urgent { Duration::ZERO } else { LEISURE });
+                self.control.call_finished(call, outcome, now.moment);
             }
             Finished::Write(write, result) => {
                 if let Err(failure) = &result {
                     self.metrics.report_failed(failure);
                 }
-                self.reporter.finished(write, result, &self.planner, now);
+                self.control.write_finished(write, result, now);
             }
         }
     }
 
-    /// A standby plans too, which keeps its watches and timers warm.
     fn plan(&mut self) {
         let began = Instant::now();
         let now = self.clock.now();
-        let plan = self.planner.plan(now);
-        let mut wake_ups = Vec::from_iter(plan.wake_at.map(|moment| self.clock.instant(moment)));
-
-        for observation in self.feeds.adjust(&plan.watches) {
-            self.planner.observe(observation, now.moment);
-        }
-        self.calls.abandon_destructive_unless_on(&plan.condemned);
-        for action in plan.actions.into_iter().filter(|_| self.leading).chain(plan.probes) {
-            if let Err(affordable_at) =
-                self.budget.spend(if action.step == Step::Look { 2 } else { 1 }, began)
-            {
-                wake_ups.push(affordable_at);
-                break;
+        let orders = self.control.plan(now);
+        self.feeds.adjust(orders.open, orders.close);
+        orders.abandon.into_iter().for_each(|call| self.calls.abandon(call));
+        orders.start.into_iter().for_each(|(call, action)| self.calls.start(call, action));
+        if let Some(report) = orders.report {
+            self.metrics.planned(&report, self.control.planner());
+            for notice in self.control.note(report, now) {
+                log_notice(&notice);
+                self.metrics.noticed(&notice);
             }
-            self.planner.started(&action, now.moment);
-            self.calls.start(action);
         }
-
-        // A view that is a moment from complete would only put false holds on record.
-        match (plan.report, self.feeds.settling_until()) {
-            (Some(report), None) => {
-                self.metrics.planned(&report, &self.planner);
-                if self.leading {
-                    for notice in self.reporter.note(report, &self.planner, now) {
-                        log_notice(&notice);
-                        self.metrics.noticed(&notice);
-                    }
-                }
-            }
-            (_, settled_at) => wake_ups.extend(settled_at),
-        }
-        self.plan_at = wake_ups.into_iter().min();
         let took = began.elapsed();
         if took > Duration::from_micros(500) {
             self.rest_until = Instant::now() + took * REST_FACTOR;
-        }
-    }
-
-    fn may_report(&self) -> bool {
-        self.leading && !self.calls.is_publishing()
-    }
-
-    fn report(&mut self) {
-        if self.may_report()
-            && self.budget.spare_at() <= Instant::now()
-            && let Some(write) = self.reporter.next_write(&self.planner, self.clock.now())
-        {
-            self.budget.spend_spare(Instant::now());
-            self.calls.publish(write);
         }
     }
 }
@@ -248,7 +190,7 @@ fn log_stalled(change: &Change<Box<Policy>>) {
     let policies = match change {
         Change::Listed(policies) => policies,
         Change::Applied(policy) => std::slice::from_ref(policy),
-        Change::Deleted(_) | Change::Lost => &[],
+        Change::Deleted(_) | Change::Lost(_) => &[],
     };
     for policy in policies.iter().filter(|it| it.status.observed_generation != it.generation) {
         if let Some(problem) = &policy.stalled {

@@ -5,6 +5,7 @@
 mod api;
 mod cli;
 mod cluster;
+mod control_loop;
 mod controller;
 mod fence;
 mod forecast;

@@ -8,18 +8,26 @@ mod labels;
 mod node;
 mod pod;
 mod policy;
+mod quorum;
 mod record;
 mod storage;
 mod time;
+mod unknown;
+mod uuid;
 
+#[cfg(test)]
+pub use claim::seal_of;
 pub use claim::{Claim, ClaimState, ClaimedPod, ClaimedVolume, PowerOff};
-pub use device::{Device, Power};
+pub use device::{Device, Power, Silence};
 pub use identity::{Name, Uid, Version, digest};
 pub use inventory::{Disk, Host, Inventory, Resident, Resources, Webhook};
 pub use labels::Labels;
 pub use node::{Effect, Lease, Node, Readiness, Taint};
 pub use pod::{Deletion, Namespace, Owner, Pod, Rank, Tolerance, Toleration};
 pub use policy::Policy;
+pub use quorum::control_plane_survives;
 pub use record::Record;
-pub use storage::{Attachment, Volume};
+pub use storage::{Attachment, InUseName, Volume};
 pub use time::{Moment, Now};
+pub use unknown::UnknownFields;
+pub use uuid::SystemUuid;

@@ -4,6 +4,7 @@
 //! One planner sees the whole cluster, because limits are cluster-wide decisions.
 
 mod action;
+mod annotations;
 mod attempts;
 mod backlog;
 mod backoff;
@@ -25,9 +26,13 @@ mod readings;
 mod release;
 mod round;
 mod schedule;
+mod sharing;
+mod sight;
 mod status;
+mod taint_removals;
 mod timer;
 mod triage;
+mod trust;
 mod view;
 
 #[cfg(test)]
@@ -40,7 +45,7 @@ pub use backoff::Backoff;
 pub use census::{Headcount, MAX_FENCING_PROBLEMS};
 pub use feed::{Feed, Watches};
 pub use inspect::Obstacle;
-pub use observe::{Change, Observation};
+pub use observe::{Change, Loss, Observation};
 pub use status::{Details, NodeReport, PodReport, Status, VolumeReport};
 pub use triage::{Skip, Treatment};
 
@@ -86,6 +91,10 @@ impl Planner {
         self.view.policies.values()
     }
 
+    pub fn sees_policies(&self) -> bool {
+        self.view.policies.is_current
+    }
+
     pub fn node(&self, name: &str) -> Option<&Node> {
         let tracked = self.view.nodes.get(name)?;
         (!tracked.deleted).then_some(&tracked.node)
@@ -94,7 +103,7 @@ impl Planner {
     pub fn plan(&mut self, now: Now) -> Plan {
         let timer = Timer::new(now);
         let mut plan = Plan::default();
-        if self.view.nodes.is_current() && self.view.policies.is_current() {
+        if self.view.nodes.is_current && self.view.policies.is_current {
             self.decide(&timer, &mut plan);
         }
         if plan.report.is_none() {
@@ -111,14 +120,14 @@ impl Planner {
         let census = census::take(&mut self.view, timer);
         self.watches.leases =
             !census.troubled.is_empty() || census.awaits_life || self.policies().any(needs_leases_early);
-        if !census.troubled.is_empty() && !self.view.pulses.is_current() {
+        if !census.troubled.is_empty() && !self.view.pulses.is_current {
             return;
         }
         self.guards.survey(&self.view, &census, timer);
 
         let round = Round::over(&census.troubled, &self.view, &mut self.episodes, &mut self.guards, timer);
         // In a storm too, so that a node that gets proof has only its own pods to wait for.
-        self.watches.surroundings = !round.reports.is_empty();
+        self.watches.surroundings = round.any_may_be_dead;
         self.watches.pods_on = round.pods_to_watch(&self.watches.pods_on, &self.view);
         let Round { mut wanted, condemned, reports, forgotten, claims_in_memory, imminent, .. } = round;
         forgotten.iter().for_each(|name| self.view.forget_if_deleted(name));

@@ -18,7 +18,7 @@ use std::{
 use self::journal::Journal;
 use crate::{
     api::{Phase, PolicyStatus, RecordSpec, RecordStatus, WarningReason},
-    model::{Moment, Name, Now, Record, Uid},
+    model::{Moment, Name, Now, Record, Uid, UnknownFields},
     plan::{Backoff, Change, Failure, Planner, Report, Target},
 };
 
@@ -30,7 +30,7 @@ const MAX_QUEUED_EVENTS: usize = 200;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     Status(Target, PolicyStatus),
-    Record(Name, RecordSpec, Box<RecordStatus>),
+    Record(Name, Box<(RecordSpec, RecordStatus)>, UnknownFields),
     DeleteRecord(Target),
     Event(Subject, Notice),
 }

@@ -1,14 +1,18 @@
-//! A small, seeded model of a cluster that drives the real planner, with time as a number.
+//! A small, seeded model of a cluster that drives the real control loop, with time as a number.
 //!
 //! The planner's tests script it. [`histories`] throws random faults at it. Either way, every
 //! action is held against [`invariants`], which know the truth that the operator can only guess at.
 
 mod api_server;
-mod bmc;
+mod convergence;
+mod coverage;
+mod devices;
+mod draw;
 mod faults;
 mod histories;
 mod invariants;
 mod kubernetes;
+mod ledger;
 mod machine;
 mod replica;
 mod script;
@@ -19,19 +23,30 @@ use jiff::Timestamp;
 
 use self::{
     api_server::ApiServer,
-    invariants::Ledger,
+    coverage::Reached,
     kubernetes::{Chore, Workload},
+    ledger::Ledger,
     machine::Machine,
     replica::{Delivery, Replica},
 };
-pub use self::{bmc::Bmc, faults::Fault, machine::LEASE_DURATION};
+pub use self::{
+    devices::Bmc,
+    faults::Fault,
+    machine::{ARBITER, CONTROL_PLANE, ETCD, LEASE_DURATION},
+};
 use crate::{
-    model::{Moment, Now},
+    control_loop::Budget,
+    model::{Moment, Name, Now},
     plan::{Action, Feed, Step},
 };
 
 pub const fn seconds(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
+}
+
+/// As `--kube-api-qps` and `--kube-api-burst` give it.
+pub fn budget(per_second: u32, burst: u32) -> Budget {
+    Budget::new(per_second.try_into().unwrap(), burst.try_into().unwrap())
 }
 
 pub struct World {
@@ -43,6 +58,11 @@ pub struct World {
     workloads: Vec<Workload>,
     pub trouble: Trouble,
     ledger: Ledger,
+    reached: Reached,
+    /// What each new operator process starts with.
+    pub budget: Budget,
+    /// Reports change no decision, so most random histories leave them out and run faster.
+    writes_reports: bool,
     /// What the operator has started.
     pub actions: Vec<(Moment, Action)>,
     faults: Vec<(Moment, Fault)>,
@@ -62,10 +82,15 @@ pub struct Trouble {
     pub deletes_refused_on: Option<usize>,
     /// It does so only when the call is about to time out.
     pub refusals_are_slow: bool,
+    /// The webhook lets all other pods through.
+    pub only_refused_for: Option<fn(&Name) -> bool>,
+    pub status_patches_refused: bool,
     pub detach_fails: bool,
     /// Kubernetes has lost track of the attachments, and clears none.
     pub attachments_forgotten: bool,
     pub reports_fail: bool,
+    /// They fail only when the call times out.
+    pub reports_hang: bool,
 }
 
 enum Event {
@@ -82,6 +107,7 @@ impl World {
     /// Returns false if the condition ended the run.
     fn run_while(&mut self, at_most: Duration, mut condition: impl FnMut(&Self) -> bool) -> bool {
         let end = self.now + at_most;
+        self.let_replicas_work();
         while condition(self) {
             let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 <= end) else {
                 self.now = end;
@@ -93,6 +119,7 @@ impl World {
                 Event::Kubernetes(chore) => self.do_chore(chore),
                 Event::Replica(id, delivery) => self.deliver(id, delivery),
             }
+            self.let_replicas_work();
         }
         false
     }
@@ -135,7 +162,7 @@ impl World {
         }
         let statuses: Vec<_> = (0..self.machines.len()).map(|node| self.status(node)).collect();
         panic!(
-            "seed {} at {:.3}s: {what}\n{history}statuses: {statuses:?}",
+            "{what}\nseed {} at {:.3}s\n{history}statuses: {statuses:?}",
             self.seed,
             self.now.0 as f64 / 1000.0
         );

@@ -26,7 +26,7 @@ pub struct FencingSpec {
     /// How many machines may be switched off by the operator and not back yet.
     #[schemars(range(min = 0))]
     pub max_powered_off: i32,
-    /// Go on without proof this long after the grace period, as a power cut takes the BMC too. Never after an answer of On, for a requireProof pod, or in a storm.
+    /// Go on without proof this long after the grace period, as a power cut takes the BMC too. Never while a method is untried or under way, after an answer of On, for a requireProof pod, or in a storm.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback_after: Option<GoDuration>,
     /// Ways to get proof, tried in order. With none, only a person's confirmation counts.

@@ -13,6 +13,10 @@ pub const SEAL: &str = "noderecovery.node-restriction.kubernetes.io/seal";
 pub const CONFIRMED_OFF: &str = "noderecovery.dev/confirmed-off";
 /// Node annotation: the boot that we ended within the last hour, meaning to power it on again.
 pub const FENCED: &str = "noderecovery.dev/fenced";
+/// Node annotation: the fence methods that said Off while this node's kubelet lived.
+pub const DISTRUSTED: &str = "noderecovery.dev/distrusted";
+/// Node annotation: a fence method has said On since the heartbeat with this `renewTime`.
+pub const SEEN_ON: &str = "noderecovery.dev/seen-on";
 /// Node annotation: a person's leave to release.
 pub const RELEASE: &str = "noderecovery.dev/release";
 /// Policy annotation: acts as `suspend`, in a place that GitOps does not revert.
@@ -24,5 +28,13 @@ pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const CLOUD_SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
-pub const CONTROL_PLANE: [&str; 2] =
-    ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+/// The last is RKE's spelling.
+pub const API_SERVER_ROLES: [&str; 3] = [
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/controlplane",
+];
+/// k3s and RKE can run etcd on nodes of its own.
+pub const ETCD_ROLE: &str = "node-role.kubernetes.io/etcd";
+/// OpenShift's third member of etcd, beside two control-plane nodes.
+pub const ARBITER_ROLE: &str = "node-role.kubernetes.io/arbiter";

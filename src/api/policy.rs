@@ -44,7 +44,7 @@ pub struct PolicySpec {
     pub node_selector: Selector,
     /// Where policies overlap, the highest priority governs the node; then one with fencing; then the first by name.
     pub priority: i32,
-    /// Enforce acts. Observe writes records of what would be done and reads power states, and changes nothing else.
+    /// Enforce acts. Observe writes records of what would be done and reads power states. It changes nothing else, but to note on a Node that a fence method has lied about it.
     pub mode: Mode,
     /// Stops every taint, delete and power-off. Nodes that return are still released.
     pub suspend: bool,
@@ -96,7 +96,7 @@ pub enum Mode {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct LimitsSpec {
-    /// With more nodes than this not Ready, a broken network is likelier than dead machines, and nodes without proof are held. A count, or a percentage that must hold both among the selected nodes and in the whole cluster.
+    /// With more nodes than this not Ready, a broken network is likelier than dead machines, and nodes without proof are held. A count, or a percentage that must hold both among the selected nodes and in the whole cluster. Excluded nodes are not counted.
     pub max_unhealthy: MaxUnhealthy,
     /// How many nodes are worked on at once. A node gives up its place after 60s without progress.
     #[schemars(range(min = 1))]
@@ -223,7 +223,7 @@ pub struct ReleaseSpec {
     pub stable_for: GoDuration,
     /// Release only after the node's boot ID has changed. Ceph needs this.
     pub require_reboot: bool,
-    /// After this long of unbroken life the node is released with a warning, even if it is not Ready or not clean.
+    /// After this long of unbroken life the node is released with a warning, even if it is not Ready or not clean, or its deleted pods may still be ending.
     pub cleanup_timeout: GoDuration,
 }
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Reason {
     // Waiting and Held
     LeaseSilent,
@@ -14,6 +15,7 @@ pub enum Reason {
     Excluded,
     ForeignTaint,
     ClaimUnreadable,
+    UpgradeRequired,
     Suspended,
     Storm,
     ViewIncomplete,
@@ -94,7 +96,10 @@ impl Reason {
                 "Someone else put the out-of-service taint on the node, so it is left to them and to Kubernetes."
             }
             Self::ClaimUnreadable => {
-                "The node's noderecovery.dev/recovery annotation was changed or removed, so its taint cannot be shown to be ours. Once the node is safe: kubectl taint node NODE node.kubernetes.io/out-of-service-"
+                "The node's noderecovery.dev/recovery annotation, or the label that seals it, was changed or removed, so its taint cannot be shown to be ours. Once the node is safe: kubectl taint node NODE node.kubernetes.io/out-of-service-"
+            }
+            Self::UpgradeRequired => {
+                "A later release of node-recovery began this recovery, and stored something that this one does not understand. Run that release again to finish it."
             }
             Self::Suspended => "The policy is suspended or paused. Resume it to go on.",
             Self::Storm => {
@@ -121,9 +126,9 @@ impl Reason {
             Self::NothingStranded => {
                 "The node is not proven off, and holds nothing that is worth switching it off for."
             }
-            Self::ControlPlaneAtRisk => {
-                &format!("Too few other control-plane nodes are Ready to switch this one off. {confirm}")
-            }
+            Self::ControlPlaneAtRisk => &format!(
+                "Switching this node off could cost etcd its quorum: too few of the other control-plane and etcd nodes are Ready. {confirm}"
+            ),
             Self::PowerOffLimit => {
                 &format!("fencing.maxPoweredOff machines are switched off and not back yet. {confirm}")
             }

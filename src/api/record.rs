@@ -80,6 +80,7 @@ pub struct RecordStatus {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(JsonSchema))]
 pub enum Phase {
     /// The grace period runs. Only a policy's status shows this: there is no record yet.
     Waiting,
@@ -190,6 +191,7 @@ pub enum WarningReason {
     NotRebooted,
     AttachedTwice,
     CleanupTimedOut,
+    TaintContested,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -88,9 +88,9 @@ async fn survey(cluster: &Cluster) -> anyhow::Result<(Vec<Node>, Planner)> {
     let nodes: Vec<_> = inventory.hosts.iter().map(|host| host.node.clone()).collect();
     let is_marked = |it: &&Node| {
         it.claim != ClaimState::None
+            || it.has_orphaned_taint()
             || it.release_allowed
-            || it.confirmed_off.is_some()
-            || it.fenced_boot.is_some()
+            || [&it.confirmed_off, &it.fenced_boot, &it.distrusted, &it.seen_on].iter().any(|it| it.is_some())
     };
     let marked: Vec<_> = nodes.iter().filter(is_marked).cloned().collect();
     let back: BTreeSet<Name> =
@@ -109,6 +109,9 @@ fn obstacle(node: &Node, planner: &Planner) -> Option<&'static str> {
         return Some(
             "its claim was changed, so its taint cannot be shown to be ours; remove it with kubectl taint",
         );
+    }
+    if node.claim == ClaimState::FromLaterRelease {
+        return Some("a later release wrote its claim; run that release's cleanup");
     }
     Some(match planner.obstacle_to_release(&node.name, Now::default())? {
         Obstacle::NotRebooted => "it has not rebooted, so the processes of deleted pods may still run",

@@ -7,7 +7,7 @@ use super::{
     output::{BAD, BOLD, Output, PLAIN, Table, relative, style_of, word, wrapped},
 };
 use crate::{
-    api::{NodeRecovery, Phase, PodFate, Reason, RecordStatus, Time, VolumeFate},
+    api::{NodeRecovery, Phase, PodFate, Reason, RecordStatus, Time, VolumeFate, keys},
     cluster::{ApiError, Cluster},
     model::{Name, Policy, Record},
 };
@@ -77,7 +77,7 @@ impl Story {
             (_, _, None, _) => "The Node no longer exists.".to_owned(),
             (.., None) => "No policy selects this node, so it would not be recovered.".to_owned(),
             (_, _, Some(node), _) if node.is_ready() => "The node is Ready, and no recovery is under way.".to_owned(),
-            _ => "The node is not Ready, and the operator has not reported on it. Check that the operator runs.".to_owned(),
+            _ => "The node is not Ready, and the operator has not reported on it. Unless the node has only just joined, check that the operator runs.".to_owned(),
         };
         Ok(Self {
             node: name.to_owned(),
@@ -175,7 +175,8 @@ fn next_command(reason: Reason, node: &str, policy: Option<&Policy>) -> Option<S
         Suspended | ObserveMode | PolicyStalled | FinalizerBlocks | ConcurrencyLimit => {
             format!("kubectl edit nrp {policy}   # or in Git")
         }
-        Excluded | ForeignTaint | ClaimUnreadable | KubeletAlive => format!("kubectl describe node {node}"),
+        ClaimUnreadable => format!("kubectl taint node {node} {}-   # once it is safe", keys::OUT_OF_SERVICE),
+        Excluded | ForeignTaint | KubeletAlive => format!("kubectl describe node {node}"),
         DetachFailing => format!("kubectl get volumeattachments | grep {node}"),
         _ => return None,
     })

@@ -13,7 +13,8 @@ use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 use super::Connection;
 use crate::{
     cluster::{Cluster, Election, Term},
-    controller::{Budget, Controller, Health, Metrics},
+    control_loop::Budget,
+    controller::{Controller, Health, Metrics},
     fence::Fencer,
     model::digest,
 };

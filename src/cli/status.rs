@@ -162,6 +162,12 @@ impl Screen {
             writeln!(out, "No node is in trouble.")?;
         } else {
             write_nodes(out, "DUE", &self.nodes)?;
+            // Such a node may look healthy, and nothing but a person will ever release it.
+            let stranded =
+                |node: &&NodeLine| matches!(node.reason, Reason::ClaimUnreadable | Reason::UpgradeRequired);
+            for node in self.nodes.iter().filter(stranded).take(MAX_NODES_SHOWN) {
+                wrapped(out, BAD, &format!("! {}: ", node.name), &node.reason.explain(&node.name))?;
+            }
             writeln!(out, "\nFor what to do: {} explain NODE", super::program_name())?;
         }
         if !self.recent.is_empty() {

@@ -39,8 +39,8 @@ impl Cluster {
         self.patch_node(node, node_patch(patch)).await
     }
 
-    pub async fn withdraw_annotation(&self, node: &str, key: &str, at: Version) -> Outcome {
-        let metadata = json!({"resourceVersion": at.0.to_string(), "annotations": {key: null}});
+    pub async fn annotate_node(&self, node: &str, key: &str, value: Option<&str>, at: Version) -> Outcome {
+        let metadata = json!({"resourceVersion": at.0.to_string(), "annotations": {key: value}});
         self.patch_node(node, json!({"metadata": metadata})).await
     }
 
@@ -86,11 +86,7 @@ impl Cluster {
     ) -> Result<Option<Reply<Viewed<T>>>, ApiError> {
         let request = T::request(namespace).get(name, &GetParams::default());
         match self.exchange(request, LOOK_DEADLINE).await {
-            // A proxy's 404 does not name the object, and says nothing about it.
-            Err(ApiError::Refused { code: 404, message, .. }) if message.contains(&format!("{name:?}")) => {
-                Ok(None)
-            }
-            Err(error) if error.code() == Some(404) => Err(ApiError::Unreadable(error.to_string())),
+            Err(error) if error.code() == Some(404) => Ok(None),
             reply => reply.map(Some),
         }
     }

@@ -1,6 +1,6 @@
 //! A client for a control plane that may be dying: every call has a deadline, and none is retried.
 
-use std::time::Duration;
+use std::{error::Error, io, iter, time::Duration};
 
 use http::header::{DATE, RETRY_AFTER};
 use jiff::{Timestamp, fmt::rfc2822};
@@ -25,8 +25,13 @@ pub struct Cluster {
 pub enum ApiError {
     #[error("the API server answered {code}: {message}")]
     Refused { code: u16, message: String, retry_after: Option<Duration> },
+    /// The API server's own 404 or 409 names the object. Any other, such as a proxy's, says nothing of it.
+    #[error("the answer {code} does not name the object, so it may be a proxy's: {message}")]
+    NotAboutObject { code: u16, message: String },
     #[error("cannot reach the API server: {0}")]
     Unreachable(String),
+    #[error("cannot reach the API server: the connection timed out")]
+    TimedOut,
     #[error("cannot read the API server's answer: {0}")]
     Unreadable(String),
     #[error(
@@ -82,11 +87,15 @@ impl Cluster {
 
         let header = |name| head.headers.get(name)?.to_str().ok();
         if !head.status.is_success() {
-            let status = serde_json::from_slice::<Status>(&body);
-            let message =
-                status.map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |it| it.message);
+            let (code, status) = (head.status.as_u16(), serde_json::from_slice::<Status>(&body).ok());
+            let names_object =
+                status.as_ref().and_then(|it| it.details.as_ref()).is_some_and(|it| !it.name.is_empty());
+            let message = status.map_or_else(|| String::from_utf8_lossy(&body).into_owned(), |it| it.message);
+            if matches!(code, 404 | 409) && !names_object {
+                return Err(ApiError::NotAboutObject { code, message: excerpt(&message) });
+            }
             let retry_after = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
-            return Err(ApiError::refused(head.status.as_u16(), &message, retry_after));
+            return Err(ApiError::refused(code, &message, retry_after));
         }
         Ok(Reply {
             body: serde_json::from_slice(&body).map_err(|error| ApiError::Unreadable(error.to_string()))?,
@@ -101,7 +110,7 @@ impl ApiError {
         let retry_after = retry_after.filter(|seconds| *seconds > 0);
         Self::Refused {
             code,
-            message: message.trim().chars().take(500).collect(),
+            message: excerpt(message),
             retry_after: retry_after
                 .map(|seconds| Duration::from_secs(seconds.into()).min(LONGEST_RETRY_AFTER)),
         }
@@ -130,6 +139,7 @@ impl From<kube::Error> for ApiError {
                 Self::refused(status.code, &status.message, retry_after)
             }
             kube::Error::SerdeError(error) => Self::Unreadable(error.to_string()),
+            error if is_timeout(&error) => Self::TimedOut,
             error => Self::Unreachable(root_cause(&error)),
         }
     }
@@ -144,11 +154,27 @@ impl From<ApiError> for Failure {
     }
 }
 
+fn excerpt(message: &str) -> String {
+    message.trim().chars().take(500).collect()
+}
+
+fn is_timeout(error: &(dyn Error + 'static)) -> bool {
+    causes(error)
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|it| it.kind() == io::ErrorKind::TimedOut)
+}
+
+/// The error, and each that led to it. The `source` of an I/O error skips the error that it wraps.
+pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
+        Some(error) => Some(error.get_ref()?),
+        None => error.source(),
+    })
+}
+
 /// The layers above it only repeat that something went wrong.
-fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let error = causes(error).last().unwrap_or(error);
     // These quote the proxy's URL, which may hold a password.
     if let Some(kube::Error::ProxyProtocolDisabled { .. } | kube::Error::ProxyProtocolUnsupported { .. }) =
         error.downcast_ref()

@@ -1,6 +1,9 @@
 //! One-off reads and writes, for the commands that people type.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use futures::{StreamExt, stream::BoxStream};
 use kube::{
@@ -111,18 +114,20 @@ impl Cluster {
     pub async fn await_renewals(&self, nodes: &BTreeSet<Name>) -> Result<Vec<Lease>, ApiError> {
         let mut news = self.watch_leases();
         let own = first_list(&mut news).await?.into_iter().filter(|lease| nodes.contains(&lease.node));
-        let Some(duration) = own.map(|lease| lease.duration.min(Lease::USUAL_DURATION)).max() else {
+        let mut silent = BTreeMap::from_iter(own.map(|lease| (lease.node.clone(), lease)));
+        let Some(duration) = silent.values().map(|lease| lease.duration.min(Lease::USUAL_DURATION)).max()
+        else {
             return Ok(Vec::new());
         };
         let deadline = tokio::time::Instant::now() + duration / 4 + Duration::from_secs(3);
-        let mut silent = nodes.clone();
         let mut renewals = Vec::new();
         while !silent.is_empty()
             && let Ok(Some(change)) = tokio::time::timeout_at(deadline, news.next()).await
         {
             if let Change::Applied(lease) = change?
-                && silent.remove(&lease.node)
+                && silent.get(&lease.node).is_some_and(|known| known.renew_time != lease.renew_time)
             {
+                silent.remove(&lease.node);
                 renewals.push(lease);
             }
         }

@@ -23,13 +23,14 @@ impl Cluster {
     pub async fn publish(&self, write: &Write, instance: &str) -> Result<Option<Record>, ApiError> {
         let apply = PatchParams::apply(FIELD_MANAGER).force();
         let request = match write {
-            Write::Record(name, spec, status) => {
+            Write::Record(name, content, unknown) => {
+                let content = unknown.around(content);
                 let record = json!({
                     "apiVersion": API_VERSION,
                     "kind": RECORD_KIND,
                     "metadata": {"name": name},
-                    "spec": spec,
-                    "status": status,
+                    "spec": content[0],
+                    "status": content[1],
                 });
                 let request = Record::request(None).patch(name, &apply, &Patch::Apply(record));
                 return Ok(Some(self.call::<Viewed<Record>>(request).await?.view));

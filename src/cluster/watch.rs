@@ -25,7 +25,7 @@ use crate::{
 pub(super) const NODE_LEASES: &str = "kube-node-lease";
 const RETRIES: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(4) };
 /// A watch that fails sooner than this after its list has not really recovered.
-const PROVEN_AFTER: Duration = Duration::from_secs(30);
+const PROVEN_AFTER: Duration = Duration::from_secs(3);
 
 /// After an error, the next news is a fresh list.
 pub type News<T> = Result<Change<T>, ApiError>;
@@ -67,6 +67,7 @@ fn follow<T: View>(api: Api<Viewed<T>>, config: watcher::Config) -> BoxStream<'s
         api,
         config,
         resume_at: Instant::now(),
+        listed_at: None,
         failures: 0,
     };
     stream::unfold(watch, async |mut watch| Some((watch.next().await, watch))).boxed()
@@ -77,6 +78,7 @@ struct Watch<T: View> {
     config: watcher::Config,
     events: BoxStream<'static, watcher::Result<Event<Viewed<T>>>>,
     resume_at: Instant,
+    listed_at: Option<Instant>,
     failures: usize,
 }
 
@@ -93,7 +95,10 @@ impl<T: View> Watch<T> {
                     listed.push(object.view);
                     continue;
                 }
-                Some(Ok(Event::InitDone)) => Ok(Change::Listed(listed)),
+                Some(Ok(Event::InitDone)) => {
+                    self.listed_at = Some(Instant::now());
+                    Ok(Change::Listed(listed))
+                }
                 Some(Ok(Event::Apply(object))) => Ok(Change::Applied(object.view)),
                 Some(Ok(Event::Delete(object))) => Ok(Change::Deleted(object.view)),
                 Some(Err(error)) => Err(self.start_over(error.into())),
@@ -104,7 +109,7 @@ impl<T: View> Watch<T> {
 
     /// kube would resume where it was, with no word of when it has caught up.
     fn start_over(&mut self, error: ApiError) -> ApiError {
-        if self.resume_at.elapsed() > PROVEN_AFTER {
+        if self.listed_at.take().is_some_and(|at| at.elapsed() > PROVEN_AFTER) {
             self.failures = 0;
         }
         let delay = RETRIES.delay(self.failures, jiff::Timestamp::now().as_microsecond());

@@ -5,6 +5,7 @@ mod inventory;
 mod node;
 mod own;
 mod pod;
+mod source;
 mod storage;
 
 use std::{borrow::Cow, collections::BTreeMap};

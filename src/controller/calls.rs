@@ -1,6 +1,6 @@
 //! The calls that are under way. They run side by side, and any can be abandoned.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use futures::{
     FutureExt, StreamExt,
@@ -11,15 +11,16 @@ use futures::{
 use super::perform::perform;
 use crate::{
     cluster::{ApiError, Cluster},
+    control_loop::CallId,
     fence::Fencer,
-    model::{Record, Uid},
+    model::Record,
     plan::{Action, Failure, Outcome},
     report::Write,
 };
 
 #[expect(clippy::large_enum_variant, reason = "only one exists at a time")]
 pub enum Finished {
-    Action(Action, Outcome),
+    Action(CallId, Action, Outcome),
     Write(Write, Result<Option<Record>, Failure>),
 }
 
@@ -29,10 +30,8 @@ pub struct Calls {
     cluster: Cluster,
     fencer: Fencer,
     instance: String,
-    actions: FuturesUnordered<BoxFuture<'static, (u64, Action, Outcome)>>,
-    /// For each action: how to stop it, and its node if it is destructive.
-    handles: BTreeMap<u64, (AbortHandle, Option<Uid>)>,
-    started: u64,
+    actions: FuturesUnordered<BoxFuture<'static, (CallId, Action, Outcome)>>,
+    handles: BTreeMap<CallId, AbortHandle>,
     publishing: Option<BoxFuture<'static, Published>>,
     last_publish_error: Option<ApiError>,
 }
@@ -45,18 +44,14 @@ impl Calls {
             instance,
             actions: FuturesUnordered::new(),
             handles: BTreeMap::new(),
-            started: 0,
             publishing: None,
             last_publish_error: None,
         }
     }
 
-    pub fn start(&mut self, action: Action) {
-        let call = perform(self.cluster.clone(), self.fencer.clone(), action.clone());
-        let (call, handle) = abortable(call);
-        self.started += 1;
-        let id = self.started;
-        self.handles.insert(id, (handle, action.step.is_destructive().then(|| action.node.uid.clone())));
+    pub fn start(&mut self, id: CallId, action: Action) {
+        let (call, handle) = abortable(perform(self.cluster.clone(), self.fencer.clone(), action.clone()));
+        self.handles.insert(id, handle);
         self.actions
             .push(call.map(move |outcome| (id, action, outcome.unwrap_or(Outcome::Abandoned))).boxed());
     }
@@ -69,21 +64,13 @@ impl Calls {
         }));
     }
 
-    pub fn is_publishing(&self) -> bool {
-        self.publishing.is_some()
-    }
-
     /// Closing the connection makes the API server drop a request that a webhook is holding up.
-    pub fn abandon_destructive_unless_on(&mut self, condemned: &BTreeSet<Uid>) {
-        for (handle, node) in self.handles.values() {
-            if node.as_ref().is_some_and(|node| !condemned.contains(node)) {
-                handle.abort();
-            }
-        }
+    pub fn abandon(&mut self, id: CallId) {
+        self.handles.get(&id).inspect(|handle| handle.abort());
     }
 
     pub fn abandon_all(&mut self) {
-        self.handles.values().for_each(|(handle, _)| handle.abort());
+        self.handles.values().for_each(AbortHandle::abort);
         self.publishing = None;
     }
 
@@ -93,7 +80,7 @@ impl Calls {
             biased;
             Some((id, action, outcome)) = self.actions.next() => {
                 self.handles.remove(&id);
-                Finished::Action(action, outcome)
+                Finished::Action(id, action, outcome)
             }
             Some((write, result)) = publishing => {
                 self.publishing = None;

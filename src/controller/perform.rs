@@ -15,7 +15,9 @@ pub async fn perform(cluster: Cluster, fencer: Fencer, Action { node, step }: Ac
     match &step {
         Step::Look => cluster.look(&node.name).await,
         Step::Condemn(patch) | Step::Amend(patch) => cluster.write_claim(&node.name, patch).await,
-        Step::Withdraw(key, version) => cluster.withdraw_annotation(&node.name, key, *version).await,
+        Step::Annotate(key, value, version) => {
+            cluster.annotate_node(&node.name, key, value.as_deref(), *version).await
+        }
         Step::ForceDelete(pod, _, version) => cluster.force_delete_pod(pod, *version).await,
         Step::MarkDisrupted(pod, _) => cluster.mark_disrupted(pod).await,
         Step::Delete(pod, _) => cluster.delete_pod(pod).await,

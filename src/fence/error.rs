@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{lockout::PAUSE, redfish::Uuid};
-use crate::{api::GoDuration, cluster::ApiError};
+use super::lockout::PAUSE;
+use crate::{api::GoDuration, cluster::ApiError, model::SystemUuid};
 
 /// Its text goes into status and records as it is. So it is the same for each like failure, and
 /// holds no credential and no words of a device's, which could echo one.
@@ -48,10 +48,12 @@ pub enum FenceError {
     #[error("the reply has no {0}")]
     Lacks(&'static str),
 
-    #[error("the Node has no usable systemUUID to compare with the BMC's")]
+    #[error(
+        "the Node's systemUUID is missing or is a placeholder that many machines have, so the BMC cannot be shown to be this node's"
+    )]
     NodeUnidentified,
     #[error("the BMC is another machine's: its UUID is {bmc}, and the Node's systemUUID is {node}")]
-    WrongMachine { bmc: Uuid, node: Uuid },
+    WrongMachine { bmc: SystemUuid, node: SystemUuid },
     #[error("the BMC's reset action points to another server")]
     ForeignLink,
     #[error("the BMC does not allow the reset type {0}")]

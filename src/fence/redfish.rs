@@ -1,7 +1,5 @@
 //! A machine's BMC, by way of the ComputerSystem resource of DMTF Redfish.
 
-use std::fmt;
-
 use serde_json::{Value, json};
 
 use super::{
@@ -10,7 +8,7 @@ use super::{
 };
 use crate::{
     api::RedfishSpec,
-    model::{Device, Power},
+    model::{Device, Power, SystemUuid},
 };
 
 impl Driver for RedfishSpec {
@@ -35,12 +33,12 @@ impl Driver for RedfishSpec {
 struct Bmc<'a> {
     session: Session<'a>,
     /// Who the machine must be, unless the policy waives that.
-    identity: Option<Uuid>,
+    identity: Option<SystemUuid>,
 }
 
 impl<'a> Bmc<'a> {
     async fn open(web: &'a Web, spec: &RedfishSpec, device: &Device) -> Result<Self, FenceError> {
-        let of_node = || Uuid::parse(&device.system_uuid).ok_or(FenceError::NodeUnidentified);
+        let of_node = || SystemUuid::parse(&device.system_uuid).ok_or(FenceError::NodeUnidentified);
         let identity = spec.verify_identity.then(of_node).transpose()?;
         let secret = web.secret(&spec.secret_name, device).await?;
         let login = Login::Basic { username: secret.line("username")?, password: secret.line("password")? };
@@ -51,9 +49,11 @@ impl<'a> Bmc<'a> {
     async fn system(&self) -> Result<Value, FenceError> {
         let system = self.session.get(self.session.address()).await?;
         if let Some(node) = self.identity {
-            let bmc =
-                system["UUID"].as_str().and_then(Uuid::parse).ok_or(FenceError::Lacks("usable UUID"))?;
-            if bmc != node && bmc != node.in_other_byte_order() {
+            let bmc = system["UUID"]
+                .as_str()
+                .and_then(SystemUuid::parse)
+                .ok_or(FenceError::Lacks("usable UUID"))?;
+            if bmc.canonical() != node.canonical() {
                 return Err(FenceError::WrongMachine { bmc, node });
             }
         }
@@ -100,33 +100,4 @@ impl<'a> Bmc<'a> {
 
 fn power_of(system: &Value) -> Result<Power, FenceError> {
     system["PowerState"].as_str().map(power_named).ok_or(FenceError::Lacks("PowerState"))
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Uuid([u8; 16]);
-
-impl Uuid {
-    /// All zeros and all ones are what firmware says when it has none, so they identify nothing.
-    fn parse(text: &str) -> Option<Self> {
-        let digits = text.trim().replace('-', "");
-        let is_hex = digits.len() == 32 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let number = u128::from_str_radix(&digits, 16).ok()?;
-        (is_hex && number != 0 && number != u128::MAX).then_some(Self(number.to_be_bytes()))
-    }
-
-    /// SMBIOS stores the first three fields little-endian, and not every reader turns them round.
-    fn in_other_byte_order(mut self) -> Self {
-        for field in [0..4, 4..6, 6..8] {
-            self.0[field].reverse();
-        }
-        self
-    }
-}
-
-impl fmt::Display for Uuid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(index, byte)| {
-            write!(f, "{}{byte:02x}", if matches!(index, 4 | 6 | 8 | 10) { "-" } else { "" })
-        })
-    }
 }

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use self::server::{Reply, Request, Server};
 use super::*;
-use crate::model::Version;
+use crate::{api::Time, model::Silence};
 
 const UUID: &str = "00112233-4455-6677-8899-aabbccddeeff";
 const PASSWORD: &str = "open-sesame";
@@ -79,7 +79,7 @@ fn cluster_at(api: &Server) -> Cluster {
 
 fn act_as_api_server(objects: &mut BTreeMap<String, Value>, request: &Request) -> Reply {
     let (_, path) = request.path.split_once("/namespaces/home/").unwrap();
-    let refuse = |code| Reply::Json(code, json!({"message": "refused"}));
+    let refuse = |code| Reply::Json(code, json!({"message": "refused", "details": {"name": path}}));
     match (request.verb.as_str(), objects.get(path)) {
         ("POST", _) => {
             let mut object = request.body.clone();
@@ -98,6 +98,10 @@ fn act_as_api_server(objects: &mut BTreeMap<String, Value>, request: &Request) -
     }
 }
 
+fn silence(after_second: i64) -> Silence {
+    Silence(Some(Time(jiff::Timestamp::from_second(after_second).unwrap())))
+}
+
 fn device(method: Value) -> Device {
     Device {
         method: serde_json::from_value::<crate::api::MethodSpec>(method).unwrap().method().unwrap(),
@@ -105,7 +109,7 @@ fn device(method: Value) -> Device {
         node_uid: "u1".into(),
         system_uuid: UUID.into(),
         provider_id: "metal://n1".into(),
-        silence: Some(Version(7)),
+        silence: Some(silence(7)),
     }
 }
 

@@ -1,6 +1,6 @@
 //! JSON over HTTP, with a server that may be slow, broken or not the one that was meant.
 
-use std::{error::Error, io, iter, sync::OnceLock, time::Duration};
+use std::{io, sync::OnceLock, time::Duration};
 
 use reqwest::{
     Certificate, Client, ClientBuilder, RequestBuilder, Response, Url,
@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{FenceError, lockout::Lockouts, secret::Secret};
 use crate::{
     api::fill_in,
-    cluster::Home,
+    cluster::{Home, causes},
     model::{Device, digest},
 };
 
@@ -178,27 +178,18 @@ impl Session<'_> {
 
 /// The libraries' own words quote the server's certificate and the time of day.
 fn explain(error: &reqwest::Error) -> FenceError {
-    let causes = || iter::successors(Some(error as &(dyn Error + 'static)), |error| cause_of(*error));
-    match causes().find_map(|cause| cause.downcast_ref()) {
+    match causes(error).find_map(|cause| cause.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(flaw)) => return FenceError::Certificate(describe(flaw)),
         Some(_) => return FenceError::Unreachable("the TLS handshake failed"),
         None => {}
     }
-    let kind = causes().filter_map(|cause| cause.downcast_ref()).map(io::Error::kind).last();
+    let kind = causes(error).filter_map(|cause| cause.downcast_ref()).map(io::Error::kind).last();
     FenceError::Unreachable(match kind {
         _ if error.is_dns() => "its name does not resolve",
         Some(io::ErrorKind::ConnectionRefused) => "the connection was refused",
         Some(io::ErrorKind::HostUnreachable | io::ErrorKind::NetworkUnreachable) => "there is no route to it",
         _ => "the connection broke, or did not carry HTTP",
     })
-}
-
-/// The `source` of an I/O error skips the error that it wraps.
-fn cause_of<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
-    match error.downcast_ref::<io::Error>() {
-        Some(error) => Some(error.get_ref()?),
-        None => error.source(),
-    }
 }
 
 fn describe(flaw: &CertificateError) -> &'static str {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Forecaster, rehearsal::Rehearsal};
 use crate::{
     api::Evidence,
-    model::{Disk, Name, Resident},
+    model::{Disk, Name, Resident, control_plane_survives},
 };
 
 #[derive(Debug, Serialize)]
@@ -37,10 +37,12 @@ impl<'a> Forecaster<'a> {
         rehearsal: &Rehearsal,
     ) -> Vec<Hazard> {
         let mut hazards = self.lost_workloads(stranded);
-        hazards.extend(self.loses_control_plane(dead).then(|| Hazard {
-            reason: Kind::ControlPlaneLost,
-            message:
-                "No majority of the control-plane nodes would be left, so nothing would move.".to_owned(),
+        hazards.extend(self.loses_control_plane(dead).then(|| {
+            Hazard {
+                reason: Kind::ControlPlaneLost,
+                message: "etcd would lose its quorum, or no API server would be left, so nothing would move."
+                    .to_owned(),
+            }
         }));
         hazards.extend(self.lost_webhooks(dead));
 
@@ -77,10 +79,11 @@ impl<'a> Forecaster<'a> {
     }
 
     pub(super) fn loses_control_plane(&self, dead: &BTreeSet<Name>) -> bool {
-        let members =
-            || self.inventory.hosts.iter().map(|host| &host.node).filter(|node| node.is_control_plane());
-        let left = members().filter(|node| node.is_ready() && !dead.contains(&node.name)).count();
-        members().any(|node| dead.contains(&node.name)) && left * 2 <= members().count()
+        let nodes = || self.inventory.hosts.iter().map(|host| &host.node);
+        nodes().any(|node| dead.contains(&node.name) && node.is_control_plane())
+            && !control_plane_survives(
+                nodes().map(|node| (node, node.is_ready() && !dead.contains(&node.name))),
+            )
     }
 
     fn lost_workloads(&self, stranded: &[&'a Resident]) -> Vec<Hazard> {

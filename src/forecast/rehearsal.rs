@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Forecaster, NodeForecast, chosen_hold};
 use crate::{
-    api::{Condition, Evidence, GoDuration, Method, Mode, Phase, Reason, keys},
+    api::{Condition, Evidence, GoDuration, Method, Mode, Phase, Reason, Time, keys},
     model::{
         Effect, Inventory, Lease, Moment, Name, Node, Now, Policy, Power, Readiness, Resident, Taint, Version,
     },
@@ -81,7 +82,8 @@ impl<'a> Rehearsal<'a> {
         let alive: BTreeSet<_> =
             nodes().filter(|it| it.is_ready() && !dead.contains(&it.name)).map(|it| &it.name).collect();
         for lease in inventory.leases.iter().filter(|lease| alive.contains(&lease.node)) {
-            let renewed = Lease { version: Version(u64::MAX), ..lease.clone() };
+            let renewed =
+                Lease { version: Version(u64::MAX), renew_time: Some(Time(Timestamp::MAX)), ..lease.clone() };
             rehearsal.planner.observe(Observation::Leases(Change::Applied(renewed)), LONG_AFTER);
         }
         rehearsal.play(dead);

@@ -27,7 +27,12 @@ fn inventory(spec: Value) -> Inventory {
         policies: vec![policy],
         hosts: names.map(host).into(),
         leases: names
-            .map(|name| Lease { node: name.into(), version: Version(1), duration: Lease::USUAL_DURATION })
+            .map(|name| Lease {
+                node: name.into(),
+                version: Version(1),
+                duration: Lease::USUAL_DURATION,
+                renew_time: None,
+            })
             .into(),
         webhooks: Some(Vec::new()),
         ..Inventory::default()
@@ -154,7 +159,7 @@ fn nothing_comes_back_without_a_control_plane() {
     let mut inventory = inventory(json!({}));
     add(&mut inventory, "db0", "a", |_, _| {});
     for (member, down) in [(0, 1), (1, 1), (2, 0)] {
-        inventory.hosts[member].node.labels = Labels::from_iter([(keys::CONTROL_PLANE[0], "")]);
+        inventory.hosts[member].node.labels = Labels::from_iter([(keys::API_SERVER_ROLES[0], "")]);
         assert_eq!(forecast(&inventory, &["a"]).stateful_pods_down(), down);
     }
 }

@@ -2,23 +2,34 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
-use super::{Name, Node, Taint, Uid, Version, digest};
-use crate::api::{Evidence, ReleaseSpec};
+use super::{Name, Node, Taint, Uid, UnknownFields, Version, digest};
+use crate::api::{Evidence, GoDuration, ReleaseMode, ReleaseSpec, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
     pub format: u32,
+    /// What an operator must understand before it may touch the node. This release knows no such feature.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<Name>,
     pub node: Uid,
     pub policy: Name,
     pub policy_uid: Uid,
-    /// The Lease as it was when the node was judged dead. While it is the same, there was no life.
+    /// The Lease as it was when the node was judged dead. While its `renewTime` is the same, there
+    /// was no life. The first release has only the version to go by.
     pub lease: Option<Version>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renew_time: Option<Time>,
     pub boot_id: Name,
     /// Absent while the claim is only to get proof: clearing has not begun.
+    #[serde(default, deserialize_with = "any_evidence")]
     pub evidence: Option<Evidence>,
+    /// A method has answered On since that evidence.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub proof_voided: bool,
     /// A method has answered On, which rules out going on without proof.
     pub said_on: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,7 +42,26 @@ pub struct Claim {
     pub volumes: Vec<ClaimedVolume>,
     /// The longest that a force-deleted pod's processes may run on once its kubelet hears of it.
     pub termination_grace_seconds: u64,
+    #[serde(with = "StoredRelease")]
     pub release: ReleaseSpec,
+    #[serde(skip)]
+    pub unknown: UnknownFields,
+}
+
+/// In a policy an unknown field is an error. Here it is kept, unless `requires` says otherwise.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "ReleaseSpec", rename_all = "camelCase")]
+struct StoredRelease {
+    mode: ReleaseMode,
+    stable_for: GoDuration,
+    require_reboot: bool,
+    cleanup_timeout: GoDuration,
+}
+
+/// Proof of a kind that this release cannot check is worth no more to it than a timer.
+fn any_evidence<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Evidence>, D::Error> {
+    let stored = Option::<Value>::deserialize(deserializer)?;
+    Ok(stored.map(|it| Evidence::deserialize(it).unwrap_or(Evidence::Assumed)))
 }
 
 /// We are about to switch the machine off, or have.
@@ -60,8 +90,10 @@ pub enum ClaimState {
     #[default]
     None,
     Ours(Arc<Claim>),
-    /// We sealed a claim here, and what the annotation now holds is not that claim.
+    /// The annotation and the label that seals it do not agree, or one of them is missing.
     Broken,
+    /// It is sealed, but this release does not understand all that it must.
+    FromLaterRelease,
 }
 
 impl Claim {
@@ -69,9 +101,14 @@ impl Claim {
 
     /// The values of the annotation and of the label that seals it.
     pub fn sealed(&self) -> (String, String) {
-        let annotation = serde_json::json!(self).to_string();
+        let annotation = self.unknown.around(self).to_string();
         let seal = seal_of(&annotation);
         (annotation, seal)
+    }
+
+    /// Its evidence, if that is more than a timer and has not been voided.
+    pub fn proof(&self) -> Option<Evidence> {
+        self.evidence.filter(|evidence| *evidence != Evidence::Assumed && !self.proof_voided)
     }
 
     pub fn forget_removed_taints(&mut self, node: &Node) {
@@ -86,18 +123,24 @@ impl Claim {
 impl ClaimState {
     /// An annotation with no seal is not ours, whatever it says.
     pub fn read(node: &Uid, annotation: Option<&str>, seal: Option<&str>) -> Self {
-        let Some(seal) = seal else {
+        if annotation.is_none() && seal.is_none() {
             return Self::None;
+        }
+        let sealed = annotation.filter(|annotation| Some(&*seal_of(annotation)) == seal);
+        let stored = sealed.and_then(|annotation| serde_json::from_str::<Value>(annotation).ok());
+        let Some(stored) = stored.filter(|stored| stored["node"] == **node) else {
+            return Self::Broken;
         };
-        annotation
-            .filter(|annotation| seal_of(annotation) == seal)
-            .and_then(|annotation| serde_json::from_str::<Claim>(annotation).ok())
-            .filter(|claim| claim.format == Claim::FORMAT && claim.node == *node)
-            .map_or(Self::Broken, |claim| Self::Ours(Arc::new(claim)))
+        match Claim::deserialize(&stored) {
+            Ok(claim) if claim.format == Claim::FORMAT && claim.requires.is_empty() => {
+                Self::Ours(Arc::new(Claim { unknown: UnknownFields::find(stored, &claim), ..claim }))
+            }
+            _ => Self::FromLaterRelease,
+        }
     }
 }
 
-fn seal_of(annotation: &str) -> String {
+pub fn seal_of(annotation: &str) -> String {
     digest(annotation, 24)
 }
 
@@ -130,7 +173,7 @@ mod tests {
     #[test]
     fn what_a_kubelet_can_write_is_never_taken_for_ours() {
         let seal = seal_of(FORMAT_1);
-        assert_eq!(read(FORMAT_1, None), ClaimState::None);
+        assert_eq!(read(FORMAT_1, None), ClaimState::Broken);
         for forged in [&FORMAT_1.replace("Manual", "Automatic"), "", "{", "null"] {
             assert_eq!(read(forged, Some(&seal)), ClaimState::Broken);
         }
@@ -139,8 +182,36 @@ mod tests {
 
     #[test]
     fn a_claim_for_another_node_or_from_a_later_format_is_not_guessed_at() {
-        for other in [FORMAT_1.replace("n1", "n2"), FORMAT_1.replace(":1,", ":2,")] {
-            assert_eq!(read(&other, Some(&seal_of(&other))), ClaimState::Broken);
+        for (from, to, state) in [
+            ("n1", "n2", ClaimState::Broken),
+            (":1,", ":2,", ClaimState::FromLaterRelease),
+            (":1,", r#":1,"requires":["unfence"],"#, ClaimState::FromLaterRelease),
+            ("Manual", "Staged", ClaimState::FromLaterRelease),
+        ] {
+            let other = FORMAT_1.replace(from, to);
+            assert_eq!(read(&other, Some(&seal_of(&other))), state, "{to}");
         }
+    }
+
+    #[test]
+    fn what_a_later_release_added_survives_a_rewrite_at_any_depth() {
+        let mut stored: Value = serde_json::from_str(FORMAT_1).unwrap();
+        stored["evidence"] = "Watchdog".into();
+        for place in ["", "/powerOff", "/release", "/pods/0", "/volumes/0"] {
+            stored.pointer_mut(place).unwrap()["later"] = place.into();
+        }
+        let text = stored.to_string();
+        let ClaimState::Ours(claim) = read(&text, Some(&seal_of(&text))) else { panic!("unreadable") };
+        assert_eq!(claim.evidence, Some(Evidence::Assumed));
+
+        let mut claim = Claim::clone(&claim);
+        (claim.power_off, claim.release.mode) = (Some(PowerOff::default()), ReleaseMode::Automatic);
+        claim.taints.clear();
+        claim.pods.insert(0, ClaimedPod { uid: "u0".into(), name: "shop/new".into() });
+        stored["powerOff"]["thenOn"] = false.into();
+        stored["release"]["mode"] = "Automatic".into();
+        stored["taints"] = serde_json::json!([]);
+        stored["pods"] = serde_json::json!([{"uid": "u0", "name": "shop/new"}, stored["pods"][0]]);
+        assert_eq!(serde_json::from_str::<Value>(&claim.sealed().0).unwrap(), stored);
     }
 }

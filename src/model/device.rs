@@ -1,7 +1,7 @@
 //! What can be asked about a machine's power, and what it answers.
 
-use super::{Name, Uid, Version};
-use crate::api::Method;
+use super::{Name, Uid};
+use crate::api::{Method, Time};
 
 /// One fence method, applied to one node.
 #[derive(Clone, Debug, PartialEq)]
@@ -11,10 +11,13 @@ pub struct Device {
     pub node_uid: Uid,
     pub system_uuid: Name,
     pub provider_id: Name,
-    /// The version at which the node's Lease fell silent, or `None` if it has not. An answer says
-    /// nothing of any other silence.
-    pub silence: Option<Version>,
+    /// `None` if the node is not silent. An answer says nothing of any other silence.
+    pub silence: Option<Silence>,
 }
+
+/// One silence of a node, named by the `renewTime` of the heartbeat before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Silence(pub Option<Time>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Power {

@@ -27,6 +27,9 @@ pub struct Node {
     /// The boot IDs in the annotations `confirmed-off` and `fenced`.
     pub confirmed_off: Option<Name>,
     pub fenced_boot: Option<Name>,
+    /// The annotations `distrusted` and `seen-on`.
+    pub distrusted: Option<Name>,
+    pub seen_on: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,6 +66,8 @@ pub struct Lease {
     pub node: Name,
     pub version: Version,
     pub duration: Duration,
+    /// By the kubelet's clock, so it is only ever compared for equality.
+    pub renew_time: Option<Time>,
 }
 
 impl Lease {
@@ -81,6 +86,11 @@ impl Taint {
         }
     }
 
+    /// Neither kubectl nor Kubernetes puts a time on a NoSchedule taint.
+    fn looks_like_ours(&self) -> bool {
+        self.is_out_of_service() && self.effect == Effect::NoSchedule && self.time_added.is_some()
+    }
+
     pub fn is_out_of_service(&self) -> bool {
         &*self.key == keys::OUT_OF_SERVICE
     }
@@ -91,10 +101,6 @@ impl Node {
         self.ready == Readiness::True
     }
 
-    pub fn is_control_plane(&self) -> bool {
-        keys::CONTROL_PLANE.iter().any(|role| self.labels.get(role).is_some())
-    }
-
     pub fn shutdown_taint(&self) -> Option<&Taint> {
         self.taints.iter().find(|taint| &*taint.key == keys::CLOUD_SHUTDOWN)
     }
@@ -102,7 +108,7 @@ impl Node {
     pub fn claim(&self) -> Option<&Claim> {
         match &self.claim {
             ClaimState::Ours(claim) => Some(claim),
-            ClaimState::None | ClaimState::Broken => None,
+            ClaimState::None | ClaimState::Broken | ClaimState::FromLaterRelease => None,
         }
     }
 
@@ -118,9 +124,13 @@ impl Node {
         self.taints.iter().any(|taint| taint.is_out_of_service() && !self.is_ours(taint))
     }
 
-    /// It may be ours, but the claim that would show so has been changed.
+    /// It may be ours, but the claim that would show so has been changed or removed.
     pub fn has_orphaned_taint(&self) -> bool {
-        self.claim == ClaimState::Broken && self.has_foreign_taint()
+        match self.claim {
+            ClaimState::Broken => self.has_foreign_taint(),
+            ClaimState::None => self.taints.iter().any(Taint::looks_like_ours),
+            ClaimState::Ours(_) | ClaimState::FromLaterRelease => false,
+        }
     }
 
     /// The taint by which Kubernetes times the eviction of pods from a node that is not Ready.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Effect, Labels, Name, Policy, Uid, Version};
+use super::{Effect, InUseName, Labels, Name, Policy, Uid, Version};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -30,6 +30,8 @@ pub struct Pod {
     pub termination_grace: Duration,
     /// Its PersistentVolumeClaims, as `namespace/name`.
     pub claims: Vec<Name>,
+    /// The attachable volumes that it declares itself, with no claim.
+    pub inline_volumes: Vec<InUseName>,
     /// Label values that any node must have to run it.
     pub demands: Vec<Name>,
 }

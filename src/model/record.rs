@@ -1,6 +1,6 @@
 //! A NodeRecovery as the cluster stores it.
 
-use super::{Name, Uid, Version};
+use super::{Name, Uid, UnknownFields, Version};
 use crate::api::{RecordSpec, RecordStatus};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -10,4 +10,6 @@ pub struct Record {
     pub version: Version,
     /// `None` if it cannot be read. Such a record is left alone.
     pub content: Option<(RecordSpec, RecordStatus)>,
+    /// Of the pair in `content`, while the record is open.
+    pub unknown: UnknownFields,
 }

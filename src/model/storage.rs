@@ -9,8 +9,8 @@ pub struct Volume {
     pub claim: Name,
     /// A released volume still names its old claim, which another volume may serve by now.
     pub bound: bool,
-    /// How a Node's `volumesInUse` names it, if it is a CSI volume.
-    pub in_use_name: Option<Name>,
+    /// `None` for a kind of volume that is never attached.
+    pub in_use_name: Option<InUseName>,
     /// Label values that any node must have to use it.
     pub demands: Vec<Name>,
 }
@@ -25,6 +25,20 @@ pub struct Attachment {
     pub attached: bool,
     pub detaching: bool,
     pub detach_error: Option<Name>,
+}
+
+/// How a Node's `volumesInUse` names a volume. Only the end of that name can be told from its spec.
+#[derive(Clone, Debug, PartialEq)]
+pub struct InUseName(Name);
+
+impl InUseName {
+    pub fn ending_in(ending: Name) -> Self {
+        Self(ending)
+    }
+
+    pub fn matches(&self, listed: &str) -> bool {
+        listed.ends_with(&*self.0)
+    }
 }
 
 impl Attachment {

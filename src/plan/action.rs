@@ -1,6 +1,6 @@
 //! What the planner asks for, and what it is told came of it. Preconditions are not optional here.
 
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
 use jiff::Timestamp;
 
@@ -41,8 +41,8 @@ pub enum Step {
         finalizers: Vec<String>,
     },
     DeleteAttachment(Target),
-    /// Remove one annotation from the Node.
-    Withdraw(&'static str, Version),
+    /// Set one annotation of the Node, or with `None` remove it.
+    Annotate(&'static str, Option<Name>, Version),
     /// Read the machine's power.
     Probe(Box<Device>),
     PowerOff(Box<Device>),
@@ -111,8 +111,13 @@ pub enum Kind {
 /// Greater goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
+    /// A step that has failed this often. It must not use up the requests that others need.
+    Failing(Reverse<usize>),
     Tidying,
-    Pod { rank: Rank, forced: bool },
+    Pod {
+        rank: Rank,
+        forced: bool,
+    },
     First,
 }
 
@@ -131,7 +136,8 @@ impl Step {
             Self::Delete(..) => "delete_pod",
             Self::KeepOnlyFinalizers { .. } => "remove_finalizers",
             Self::DeleteAttachment(_) => "delete_attachment",
-            Self::Withdraw(..) => "withdraw_annotation",
+            Self::Annotate(_, Some(_), _) => "annotate",
+            Self::Annotate(_, None, _) => "withdraw_annotation",
             Self::Probe(_) => "probe",
             Self::PowerOff(_) => "power_off",
             Self::PowerOn(_) => "power_on",
@@ -140,7 +146,7 @@ impl Step {
     }
 
     pub fn is_destructive(&self) -> bool {
-        !matches!(self, Self::Look | Self::Amend(_) | Self::Withdraw(..) | Self::Probe(_) | Self::CallOff)
+        !matches!(self, Self::Look | Self::Amend(_) | Self::Annotate(..) | Self::Probe(_) | Self::CallOff)
     }
 
     /// The pod or attachment that the step is about, if it is not the node.
@@ -158,7 +164,7 @@ impl Step {
     pub(super) fn kind(&self) -> Kind {
         match self {
             Self::Look => Kind::Look,
-            Self::Condemn(_) | Self::Amend(_) | Self::Withdraw(..) => Kind::Patch,
+            Self::Condemn(_) | Self::Amend(_) | Self::Annotate(..) => Kind::Patch,
             Self::ForceDelete(..) => Kind::ForceDelete,
             Self::MarkDisrupted(..) => Kind::MarkDisrupted,
             Self::Delete(..) => Kind::Delete,
@@ -194,8 +200,8 @@ impl Target {
 impl NodePatch {
     /// Leaves nothing of ours on the node.
     pub fn wiping(node: &Node) -> Self {
-        let annotations = [keys::RELEASE, keys::CONFIRMED_OFF, keys::FENCED].map(|key| (key, None)).into();
-        Self { annotations, ..Self::to(None, node) }
+        let annotations = [keys::RELEASE, keys::CONFIRMED_OFF, keys::FENCED, keys::DISTRUSTED, keys::SEEN_ON];
+        Self { annotations: annotations.map(|key| (key, None)).into(), ..Self::to(None, node) }
     }
 
     /// Makes the node carry this claim and its taints, in place of our present ones.

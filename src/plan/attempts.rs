@@ -1,6 +1,6 @@
 //! What has been tried on one node, so that nothing is sent twice and failures back off.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use super::{
     Backoff, Failure, Outcome, Step,
@@ -12,6 +12,9 @@ use crate::model::{Moment, Uid};
 const AFTER_ERROR: Backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(8) };
 /// The watch is about to show what has changed.
 const AFTER_CONFLICT: Backoff = Backoff { first: Duration::from_millis(2), ..AFTER_ERROR };
+
+/// After this many failures in a row, a step goes behind all that have not failed.
+const FAILING_FROM: usize = 3;
 
 /// The step's kind, and its object unless that is the node.
 type Key = (Kind, Option<Uid>);
@@ -41,9 +44,9 @@ impl Attempts {
         if step.kind() == Kind::PowerOff {
             self.0.retain(|(kind, _), _| !matches!(kind, Kind::PowerOn | Kind::CallOff));
         }
+        let state = State::UnderWay { since: now, urgency: self.urgency(step) };
         let earlier = self.0.remove(&key(step));
         let (failures, last_error) = earlier.map_or((0, None), |it| (it.failures, it.last_error));
-        let state = State::UnderWay { since: now, urgency: step.urgency() };
         self.0.insert(key(step), Attempt { state, failures, last_error });
     }
 
@@ -74,6 +77,19 @@ impl Attempts {
             Some(State::RetryAt(moment)) => timer.has_reached(*moment),
             Some(State::UnderWay { .. } | State::Done | State::Gone) => false,
         }
+    }
+
+    /// A call-off stays urgent, as a healthy machine may be about to be switched off.
+    pub fn urgency(&self, step: &Step) -> Urgency {
+        match self.0.get(&key(step)).map(|attempt| attempt.failures) {
+            Some(failures @ FAILING_FROM..) if *step != Step::CallOff => Urgency::Failing(Reverse(failures)),
+            _ => step.urgency(),
+        }
+    }
+
+    /// How often in a row the step has failed, if not only by conflicts.
+    pub fn errors(&self, step: &Step) -> usize {
+        self.0.get(&key(step)).filter(|it| it.last_error.is_some()).map_or(0, |attempt| attempt.failures)
     }
 
     pub fn has_done_to(&self, kind: Kind, object: &Uid) -> bool {

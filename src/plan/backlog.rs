@@ -7,15 +7,20 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
-use super::{Action, Status, Step, Treatment, case::Case, episode::Episode, timer::Timer, view::View};
+use super::{
+    Action, Status, Step, Treatment, case::Case, episode::Episode, schedule::Candidate, timer::Timer,
+    view::View,
+};
 use crate::{
     api::Reason,
-    model::{Attachment, Effect, Moment, Name, Rank},
+    model::{Attachment, Effect, Moment, Name, Pod, Rank, Uid},
 };
 
 /// About a second of the controller's work.
 const MAX_QUEUED: usize = 10;
-/// A volume that it does not take up, or whose pod cannot be deleted, must not block the queue.
+/// A pod that is still there after this long has not freed its volume, and takes no room in the queue.
+const LONGEST_DELETE: Duration = Duration::from_secs(1);
+/// A volume that the controller does not take up must not block the queue.
 const LONGEST_QUEUED: Duration = Duration::from_secs(5);
 /// Nor may one whose pod finds no node slow the others for long.
 const LONGEST_MOVE: Duration = Duration::from_secs(60);
@@ -30,6 +35,7 @@ pub struct Backlog(BTreeMap<Name, Move>);
 
 struct Move {
     from: Attachment,
+    pod: Uid,
     rank: Rank,
     began: Moment,
     ends: Moment,
@@ -37,9 +43,15 @@ struct Move {
 
 impl Backlog {
     pub fn add(&mut self, action: &Action, view: &View, now: Moment) {
-        for (attachment, rank) in freed_by(action, view) {
+        for (attachment, pod) in freed_by(action, view) {
             if !self.has(attachment) {
-                let fresh = Move { from: attachment.clone(), rank, began: now, ends: now + LONGEST_MOVE };
+                let fresh = Move {
+                    from: attachment.clone(),
+                    pod: pod.uid.clone(),
+                    rank: pod.rank,
+                    began: now,
+                    ends: now + LONGEST_MOVE,
+                };
                 self.0.insert(attachment.volume_name().clone(), fresh);
             }
         }
@@ -49,28 +61,28 @@ impl Backlog {
     /// be cleared.
     pub fn hold_back(
         &mut self,
-        actions: &mut Vec<Action>,
+        candidates: &mut Vec<Candidate>,
         imminent: Option<Rank>,
         view: &View,
         timer: &Timer,
     ) -> Vec<Action> {
         self.follow_moves(view, timer);
-        let wanted = actions.iter().flat_map(|it| self.added_by(it, view));
+        let wanted = candidates.iter().flat_map(|it| self.added_by(&it.action, view));
         let moving = self.0.values().filter(|it| timer.is_before(it.ends)).map(|it| it.rank);
         let first = wanted.chain(moving).chain(imminent).max();
         let mut queued = self.0.values().filter(|it| it.is_queued(view, timer)).count();
-        actions.sort_by_key(|action| Reverse(action.step.urgency()));
-        let must_wait = |action: &mut Action| {
+        candidates.sort_by_key(|it| Reverse(it.urgency));
+        let must_wait = |Candidate { action, .. }: &mut Candidate| {
             let ranks = Vec::from_iter(self.added_by(action, view));
             let is_full = queued >= MAX_QUEUED;
             queued += ranks.len();
             is_full && ranks.iter().any(|rank| Some(*rank) < first)
         };
-        actions.extract_if(.., must_wait).collect()
+        candidates.extract_if(.., must_wait).map(|it| it.action).collect()
     }
 
     fn added_by<'a>(&'a self, action: &'a Action, view: &'a View) -> impl Iterator<Item = Rank> {
-        freed_by(action, view).filter(|(attachment, _)| !self.has(attachment)).map(|(_, rank)| rank)
+        freed_by(action, view).filter(|(attachment, _)| !self.has(attachment)).map(|(_, pod)| pod.rank)
     }
 
     fn has(&self, attachment: &Attachment) -> bool {
@@ -114,13 +126,14 @@ impl Case<'_> {
 
 impl Move {
     fn is_queued(&self, view: &View, timer: &Timer) -> bool {
+        let has_pod = view.pods.get(&self.from.node).is_some_and(|pods| pods.contains_key(&self.pod));
         view.attachments.get(&self.from.key()).is_some_and(|it| !it.detaching)
-            && timer.is_before(self.began + LONGEST_QUEUED)
+            && timer.is_before(self.began + if has_pod { LONGEST_DELETE } else { LONGEST_QUEUED })
     }
 }
 
 /// Nothing is detached before the taint, and the taint may be waiting for this very delete.
-fn freed_by<'a>(action: &'a Action, view: &'a View) -> impl Iterator<Item = (&'a Attachment, Rank)> {
+fn freed_by<'a>(action: &'a Action, view: &'a View) -> impl Iterator<Item = (&'a Attachment, &'a Pod)> {
     let node = &action.node.name;
     let is_tainted = || view.nodes.get(node).is_some_and(|it| it.node.has_our_taint(Effect::NoSchedule));
     let pod = match &action.step {
@@ -132,6 +145,6 @@ fn freed_by<'a>(action: &'a Action, view: &'a View) -> impl Iterator<Item = (&'a
         let attached = volumes.filter_map(|volume| {
             view.attachments_on(node).find(|it| !it.detaching && it.volume.as_ref() == Some(&volume.name))
         });
-        attached.map(|attachment| (attachment, pod.rank))
+        attached.map(move |attachment| (attachment, pod))
     })
 }

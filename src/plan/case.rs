@@ -4,15 +4,17 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     Details, NodePatch, NodeReport, Status, Step,
+    action::Kind,
+    annotations,
     episode::Episode,
     guard::Guards,
-    pulse::{Life, Pulse},
+    pulse::{Life, Pulse, has_lived_since},
     timer::Timer,
-    view::{Tracked, View, has_lived_since},
+    view::{Tracked, View},
 };
 use crate::{
     api::{Evidence, Mode, Phase, Reason, Warning},
-    model::{Claim, Effect, Moment, Name, Node, Pod, Policy, Rank, Uid},
+    model::{Claim, ClaimState, Effect, Moment, Name, Node, Pod, Policy, Rank, Readiness, Uid},
 };
 
 /// By then Kubernetes has removed a deleted Node's pods and forced its volumes off by itself.
@@ -33,6 +35,8 @@ pub struct Decision {
     pub steps: Vec<Step>,
     /// Destructive steps are allowed.
     pub condemned: bool,
+    /// A fence Job that may be running is still wanted, though no call of ours may be waiting for it.
+    pub keeps_fence_job: bool,
     /// A deleted Node has nowhere to keep its claim.
     pub claim_in_memory: Option<Claim>,
     pub error: Option<String>,
@@ -55,6 +59,7 @@ impl From<Status> for Decision {
             status,
             steps: Vec::new(),
             condemned: false,
+            keeps_fence_job: false,
             claim_in_memory: None,
             error: None,
             details: None,
@@ -88,14 +93,19 @@ impl<'a> Case<'a> {
                 episode.note_life();
                 self.release(claim, episode)
             }
+            None if self.node.claim == ClaimState::FromLaterRelease => {
+                Status::held(Reason::UpgradeRequired).into()
+            }
             None if self.node.has_orphaned_taint() => Status::held(Reason::ClaimUnreadable).into(),
             _ => self.clear(episode, guards),
         };
-        if decision.steps.is_empty() && !self.tracked.deleted {
-            decision.steps.extend(self.withdraw_annotation().or_else(|| self.follow_policy_edits()));
+        if !self.tracked.deleted && decision.steps.iter().all(|step| step.kind() != Kind::Patch) {
+            let annotation = annotations::next_write(self.tracked, self.policy, self.pulse, self.timer);
+            decision.steps.extend(annotation.or_else(|| self.update_claim()));
         }
+        decision.warnings.extend(self.tracked.taint_removals.warning(self.timer));
         episode.powering_off = decision.status.reason == Reason::PoweringOff;
-        if !episode.powering_off {
+        if !decision.keeps_fence_job {
             decision.steps.extend(episode.call_off(self.timer));
         }
         episode.attempts.forget_failures(&decision.steps);
@@ -133,18 +143,17 @@ impl<'a> Case<'a> {
         self.standing_claim().filter(|claim| claim.evidence.is_some())
     }
 
-    fn withdraw_annotation(&self) -> Option<Step> {
-        let key = self.tracked.outdated_annotation(self.policy, self.timer)?;
-        Some(Step::Withdraw(key, self.node.version))
-    }
-
-    /// Keeps the claim's copy of the release settings current, for the day that the policy is gone.
-    fn follow_policy_edits(&self) -> Option<Step> {
+    /// Keeps the claim current: its copy of the release settings, for the day that the policy is
+    /// gone, and whether its proof still holds, for the next leader.
+    fn update_claim(&self) -> Option<Step> {
         let claim = self.node.claim()?;
         let release = self.release_settings(claim);
+        let proof_voided = claim.proof_voided
+            || self.standing_claim().is_some_and(|it| it.proof().is_some()) && self.tracked.proof.is_none();
         let taints_stand = claim.taints.iter().all(|taint| self.node.taints.contains(taint));
-        (release != claim.release && taints_stand).then(|| {
-            let claim = Claim { release, ..claim.clone() };
+        (release != claim.release && taints_stand || proof_voided != claim.proof_voided).then(|| {
+            let mut claim = Claim { release, proof_voided, ..claim.clone() };
+            claim.forget_removed_taints(self.node);
             Step::Amend(NodePatch::to(Some(claim), self.node))
         })
     }
@@ -154,7 +163,27 @@ impl<'a> Case<'a> {
     }
 
     pub fn has_place(&self, episode: &Episode) -> bool {
-        episode.active || self.clearing_claim().is_some()
+        episode.active || self.clearing_claim().is_some() || self.may_have_running_job(episode)
+    }
+
+    /// Ours or an earlier leader's, made in the node's present silence.
+    pub fn may_have_running_job(&self, episode: &Episode) -> bool {
+        let intent = self.standing_claim().and_then(|claim| claim.power_off);
+        intent.is_some_and(|it| it.needs_calling_off) && !episode.attempts.has_done(Kind::CallOff)
+    }
+
+    /// Pods and volumes are costly to list, and of no use while the kubelet keeps renewing.
+    pub fn may_be_dead(&self) -> bool {
+        let is_quiet = match self.node.ready {
+            Readiness::True => false,
+            Readiness::False => self.pulse.is_some_and(|pulse| pulse.has_missed_a_beat(self.timer)),
+            Readiness::Unknown => true,
+        };
+        self.tracked.is_in_trouble()
+            && (is_quiet
+                || self.tracked.silence.is_some()
+                || self.node.claim().is_some()
+                || self.tracked.deleted)
     }
 
     pub fn each_pod(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
@@ -171,7 +200,7 @@ impl<'a> Case<'a> {
         let stalled = episode.is_stalled(self.timer);
         let status = decision.status;
         Some(match status.reason {
-            _ if !self.tracked.is_in_trouble() => return None,
+            _ if !self.may_be_dead() => return None,
             Reason::Storm => return None,
             // The storm would hold it when due, and hand its watch to the next of thousands.
             Reason::LeaseSilent | Reason::GracePeriod if storm => return None,

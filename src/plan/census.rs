@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
+    annotations, sharing,
     timer::Timer,
     view::{Tracked, View},
 };
@@ -30,7 +31,8 @@ pub struct Headcount {
     pub governed: usize,
     /// Selected, and not Ready.
     pub unhealthy: usize,
-    /// Selected, and counting towards a storm.
+    /// The two sides of the count for a storm. Excluded nodes are on neither.
+    counted: usize,
     suspects: usize,
     pub overlaps_with: BTreeSet<Name>,
     pub storm: Option<Storm>,
@@ -52,7 +54,7 @@ pub struct Storm {
 }
 
 pub fn take(view: &mut View, timer: &Timer) -> Census {
-    let in_sight_since = view.in_sight_since();
+    let in_sight_since = view.sight.since;
     let mut policies: Vec<_> = view.policies.values().map(|it| (it, Headcount::default())).collect();
     policies.sort_by_cached_key(|(policy, _)| policy.precedence());
 
@@ -61,8 +63,9 @@ pub fn take(view: &mut View, timer: &Timer) -> Census {
     for (name, tracked) in view.nodes.iter_mut() {
         let governor = tracked.governor.as_ref().and_then(|name| view.policies.get(name));
         tracked.follow_deletion(timer.now());
+        tracked.follow_join(timer);
         (tracked.silence, tracked.proof) = (None, None);
-        if view.pulses.is_current() {
+        if view.pulses.is_current {
             tracked.weigh_evidence(governor, view.pulses.get(name), in_sight_since, timer);
         }
         if let Some(pulse) = tracked.proof.and_then(|_| view.pulses.get_mut(name)) {
@@ -71,12 +74,14 @@ pub fn take(view: &mut View, timer: &Timer) -> Census {
 
         let exists = !tracked.deleted;
         let unhealthy = exists && !tracked.node.is_ready();
-        let suspect = unhealthy && tracked.proof.is_none();
-        cluster_size += usize::from(exists);
+        let counted = exists && !tracked.node.excluded;
+        let suspect = counted && unhealthy && tracked.proof.is_none();
+        cluster_size += usize::from(counted);
         census.suspects.extend(suspect.then(|| name.clone()));
         let count = |headcount: &mut Headcount| {
             headcount.selected += usize::from(exists);
             headcount.unhealthy += usize::from(unhealthy);
+            headcount.counted += usize::from(counted);
             headcount.suspects += usize::from(suspect);
         };
         let mut selecting = policies.iter_mut().filter(|(policy, _)| policy.selects(&tracked.node));
@@ -92,7 +97,8 @@ pub fn take(view: &mut View, timer: &Timer) -> Census {
                 governed.overlaps_with.insert(rival.name.clone());
             }
         }
-        let needs_tidying = || tracked.outdated_annotation(governor, timer).is_some();
+        let needs_tidying =
+            || annotations::next_write(tracked, governor, view.pulses.get(name), timer).is_some();
         census.troubled.extend((tracked.is_in_trouble() || needs_tidying()).then(|| name.clone()));
         census.awaits_life |= tracked.confirmed_since.is_some() && governor.is_some();
     }
@@ -110,15 +116,13 @@ pub fn assign(view: &mut View, now: Moment) {
     let mut policies: Vec<_> = view.policies.values().collect();
     policies.sort_by_cached_key(|policy| policy.precedence());
     let mut methods_changed = false;
-    let mut cluster_size = 0;
     for tracked in view.nodes.values_mut() {
         let governor = policies.iter().copied().find(|it| it.selects(&tracked.node));
         put_under(governor, tracked, now);
         methods_changed |= tracked.readings.follow(governor, &tracked.node);
-        cluster_size += usize::from(!tracked.deleted);
     }
-    if std::mem::replace(&mut view.addresses_checked_for, cluster_size) != cluster_size || methods_changed {
-        view.find_shared_addresses();
+    if std::mem::take(&mut view.machines_changed) || methods_changed {
+        sharing::find_shared(view);
     }
 }
 
@@ -141,7 +145,10 @@ impl FencingHealth {
         let readings = &tracked.readings;
         let uncovered = readings.each.is_empty() && !fencing.methods.is_empty();
         let uncovered = uncovered.then(|| (None, "no method is for this node".to_owned()));
-        let failing = readings.each.iter().filter_map(|it| Some((Some(it.method.evidence()), it.problem()?)));
+        let failing = readings
+            .each
+            .iter()
+            .filter_map(|it| Some((Some(it.method.evidence()), it.problem(&tracked.node)?)));
         let mut problems = failing.chain(uncovered).peekable();
         if problems.peek().is_some() {
             self.failing += 1;
@@ -172,7 +179,7 @@ fn storm(
             over(true, cluster_suspects, share(cluster_size)).or(over(
                 false,
                 own.suspects,
-                share(own.selected),
+                share(own.counted),
             ))
         }
     }

@@ -26,6 +26,8 @@ use crate::{
 
 /// Time for taint eviction to hear of our deletes before NoExecute sets it going.
 const NO_EXECUTE_DELAY: Duration = Duration::from_secs(5);
+const WATCHES_KEEP_BREAKING: &str = "the operator's watches keep breaking, which stops the grace period or starts \
+                                     it over. Look for a proxy or load balancer that drops its connections to the API server.";
 
 /// What is left to do on a node.
 #[derive(Default)]
@@ -50,9 +52,9 @@ impl Case<'_> {
         let no_execute = self.node.has_our_taint(Effect::NoExecute);
         episode.no_execute_since = no_execute.then(|| episode.no_execute_since.unwrap_or(now));
         let warrant = self.warrant(episode, guards);
-        let may_clear =
-            self.pods.is_some() && warrant.as_ref().is_ok_and(|it| matches!(it.grounds, Grounds::Dead(_)));
-        episode.clearing_since = may_clear.then(|| episode.clearing_since.unwrap_or(now));
+        let is_dead = warrant.as_ref().is_ok_and(|it| matches!(it.grounds, Grounds::Dead(_)));
+        // A gap in the watch of its pods does not start the waits before the taint over.
+        episode.clearing_since = episode.clearing_since.or(self.pods.map(|_| now)).filter(|_| is_dead);
         let mut work = self.pods.map(|_| self.survey(episode)).unwrap_or_default();
         if self.pods.is_some() {
             episode.nothing_stranded = work.waits.is_empty();
@@ -62,6 +64,9 @@ impl Case<'_> {
         }
 
         let mut decision = match &warrant {
+            Err(status) if *status == Status::held(Reason::GracePeriod) => {
+                Decision { error: Some(WATCHES_KEEP_BREAKING.to_owned()), ..(*status).into() }
+            }
             Err(status) => (*status).into(),
             Ok(Warrant { policy, grounds: Grounds::Unproven { fencing, fallback_at } }) => {
                 let mut decision = self.fence(policy, fencing, episode, guards);
@@ -120,18 +125,31 @@ impl Case<'_> {
                 ..Status::new(Phase::Clearing, Reason::DeletingPods).into()
             };
         }
+        let removals = &self.tracked.taint_removals;
+        let may_taint = removals.may_restore(self.timer);
         if !holding_back {
             self.add_taint(&mut claim, Effect::NoSchedule);
         }
         let settled = |done_at| self.timer.has_reached(done_at + NO_EXECUTE_DELAY);
-        if tainted && policy.spec.taint.add_no_execute && episode.deletes_done_at.is_some_and(settled) {
+        if tainted
+            && may_taint
+            && policy.spec.taint.add_no_execute
+            && episode.deletes_done_at.is_some_and(settled)
+        {
             self.add_taint(&mut claim, Effect::NoExecute);
         }
 
-        let steps = if !self.tracked.deleted && self.node.claim() != Some(&claim) {
-            vec![Step::Condemn(NodePatch::to(Some(claim), self.node))]
+        // A taint that is put back within the same second leaves the claim as it was.
+        let is_stored =
+            self.node.claim() == Some(&claim) && claim.taints.iter().all(|it| self.node.taints.contains(it));
+        let taint_stands = self.tracked.deleted || tainted && removals.has_settled(self.timer);
+        let steps = if !self.tracked.deleted && !is_stored {
+            let may_write = may_taint || tainted || holding_back;
+            Vec::from_iter(may_write.then(|| Step::Condemn(NodePatch::to(Some(claim), self.node))))
         } else if holding_back {
             std::mem::take(&mut work.before_taint)
+        } else if !taint_stands {
+            Vec::new()
         } else if episode.cleared && evidence != Evidence::Assumed {
             Vec::from_iter(self.power_on(episode))
         } else {
@@ -139,7 +157,7 @@ impl Case<'_> {
         };
         let reason = match work.waits.iter().min() {
             _ if holding_back && !work.waits.contains(&Reason::AwaitingEviction) => Reason::DeletingPods,
-            _ if !holding_back && !self.volumes_are_unlocked() => Reason::Tainting,
+            _ if !holding_back && !taint_stands => Reason::Tainting,
             _ if work.waits.contains(&Reason::DetachFailing) => Reason::DetachFailing,
             first => first.copied().unwrap_or(Reason::Cleared),
         };

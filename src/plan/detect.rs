@@ -1,10 +1,15 @@
 //! Is the node dead, and may we act on that?
 
-use super::{Status, case::Case, episode::Episode, guard::Guards};
+use std::time::Duration;
+
+use super::{Status, action::Kind, case::Case, episode::Episode, guard::Guards};
 use crate::{
     api::{Evidence, FencingSpec, Mode, Phase, Reason},
     model::{ClaimState, Lease, Moment, Policy},
 };
+
+/// Covers the time that Kubernetes takes to call a silent node not Ready.
+const OVERDUE_MARGIN: Duration = Duration::from_secs(60);
 
 /// Leave to act on a node: every destructive step needs one.
 pub struct Warrant<'a> {
@@ -24,7 +29,9 @@ impl<'a> Case<'a> {
         let hold_if = |held: bool, reason| if held { Err(Status::held(reason)) } else { Ok(()) };
         let policy = self.policy.ok_or(Status::held(Reason::NoPolicy))?;
         let proof = self.tracked.proof;
-        let due = if proof.is_some() { self.timer.now() } else { self.sit_out_grace(policy, guards)? };
+        if proof.is_none() {
+            self.sit_out_grace(policy, guards)?;
+        }
         hold_if(self.node.excluded, Reason::Excluded)?;
         hold_if(policy.stalled.is_some(), Reason::PolicyStalled)?;
         hold_if(self.node.has_foreign_taint(), self.foreign_taint_reason())?;
@@ -40,42 +47,78 @@ impl<'a> Case<'a> {
             (Some(proof), _) => Grounds::Dead(proof),
             (None, None) => Grounds::Dead(Evidence::Assumed),
             (None, Some(fencing)) => {
-                let fallback =
-                    fencing.fallback_after.filter(|_| !episode.requires_proof && self.nothing_answers());
-                match fallback.map(|after| due + after.0) {
-                    Some(at) if self.timer.has_reached(at) => Grounds::Dead(Evidence::Assumed),
-                    fallback_at => Grounds::Unproven { fencing, fallback_at },
+                let may_fall_back = !episode.requires_proof && !self.has_said_on();
+                let fallback = fencing.fallback_after.filter(|_| may_fall_back);
+                let at = fallback.zip(self.due_moment(policy, guards)).map(|(after, due)| due + after.0);
+                // An earlier leader may have fallen back already.
+                let has_begun =
+                    self.standing_claim().is_some_and(|it| it.evidence == Some(Evidence::Assumed));
+                let is_time = has_begun
+                    || at.is_some_and(|at| self.timer.has_reached(at)) && self.nothing_can_switch(episode);
+                if fallback.is_some() && is_time && self.every_method_was_asked() {
+                    Grounds::Dead(Evidence::Assumed)
+                } else {
+                    Grounds::Unproven { fencing, fallback_at: at.filter(|at| self.timer.is_before(*at)) }
                 }
             }
         };
         Ok(Warrant { policy, grounds })
     }
 
-    /// Dead means not Ready and silent, for a whole grace period that we witnessed. Returns when
-    /// that ended.
-    fn sit_out_grace(&self, policy: &Policy, guards: &Guards) -> Result<Moment, Status> {
+    /// Dead means not Ready and silent, for a whole grace period that we witnessed.
+    fn sit_out_grace(&self, policy: &Policy, guards: &Guards) -> Result<(), Status> {
         if self.node.is_ready() {
             return Err(Status::new(Phase::Waiting, Reason::LeaseSilent));
         }
-        let grace = policy.spec.grace_period.0;
         let waiting = Status::new(Phase::Waiting, Reason::GracePeriod);
-        let wait_for = |due| if self.timer.has_reached(due) { Ok(due) } else { Err(waiting.until(due)) };
-        let in_sight_since = self.view.in_sight_since();
-        let owed_from = self.tracked.grace_from.max(guards.grace_from(policy, &self.node.name));
+        let wait_for = |due| if self.timer.has_reached(due) { Ok(()) } else { Err(waiting.until(due)) };
         if self.standing_claim().is_some() {
-            return wait_for(owed_from.map_or(in_sight_since, |from| from + grace));
+            // The claim shows that the node was due, to this leader or an earlier one.
+            let owed_from = self.grace_owed_from(policy, guards);
+            return owed_from.map_or(Ok(()), |from| wait_for(from + policy.spec.grace_period.0));
         }
 
-        let down_long_enough = owed_from.unwrap_or(in_sight_since).max(in_sight_since) + grace;
-        let hold_when_due = |reason| wait_for(down_long_enough).and(Err(Status::held(reason)));
+        let hold_when_due =
+            |reason| wait_for(self.down_long_enough_at(policy, guards)).and(Err(Status::held(reason)));
         if self.life().is_some() {
             return hold_when_due(Reason::KubeletAlive);
         }
-        let Some(silent_since) = self.tracked.silent_since(self.pulse) else {
+        let Some(due) = self.due_moment(policy, guards) else {
             return hold_when_due(Reason::LeaseMissing);
         };
-        let silence = grace.max(self.pulse.map_or(Lease::USUAL_DURATION, |pulse| pulse.duration));
-        wait_for(down_long_enough.max(silent_since.max(in_sight_since) + silence))
+        wait_for(due).map_err(|status| {
+            if self.is_kept_waiting_by_gaps(policy) { Status::held(status.reason) } else { status }
+        })
+    }
+
+    /// When the node has been both not Ready and silent for long enough. No claim moves this moment.
+    /// `None` while a missing Lease does not count as silence.
+    fn due_moment(&self, policy: &Policy, guards: &Guards) -> Option<Moment> {
+        let silent_since = self.tracked.silent_since(self.pulse)?.max(self.view.sight.since);
+        Some(self.down_long_enough_at(policy, guards).max(silent_since + self.silence_needed(policy)))
+    }
+
+    fn down_long_enough_at(&self, policy: &Policy, guards: &Guards) -> Moment {
+        let in_sight_since = self.view.sight.since;
+        self.grace_owed_from(policy, guards).map_or(in_sight_since, |it| it.max(in_sight_since))
+            + policy.spec.grace_period.0
+    }
+
+    fn grace_owed_from(&self, policy: &Policy, guards: &Guards) -> Option<Moment> {
+        self.tracked.grace_from.max(guards.grace_from(policy, &self.node.name))
+    }
+
+    fn silence_needed(&self, policy: &Policy) -> Duration {
+        policy.spec.grace_period.0.max(self.pulse.map_or(Lease::USUAL_DURATION, |pulse| pulse.duration))
+    }
+
+    /// The node has been silent for far longer than it needs to be, and the watches still break.
+    fn is_kept_waiting_by_gaps(&self, policy: &Policy) -> bool {
+        let silent_since = self.pulse.map_or(self.tracked.readiness_since, |pulse| pulse.unchanged_since);
+        let needed = self.silence_needed(policy);
+        let overdue_at = silent_since + needed + needed + OVERDUE_MARGIN;
+        self.view.sight.last_gap_ended.is_some_and(|ended| ended + needed > overdue_at.max(self.timer.now()))
+            && self.timer.has_reached(overdue_at)
     }
 
     pub fn runs_pod_that_requires_proof(&self) -> bool {
@@ -84,15 +127,17 @@ impl<'a> Case<'a> {
             .is_some_and(|selector| self.each_pod().any(|pod| !pod.finished && pod.labels.satisfy(selector)))
     }
 
-    /// Every method has been asked, and none has said On, to us or to an earlier leader.
-    fn nothing_answers(&self) -> bool {
-        let readings = &self.tracked.readings;
-        let said_on_before = self.standing_claim().is_some_and(|claim| claim.said_on);
-        self.tracked.silence.is_some_and(|silence| {
-            !said_on_before
-                && readings.last_on(silence).is_none()
-                && readings.usable().all(|reading| reading.answer_in(silence).is_some())
-        })
+    fn every_method_was_asked(&self) -> bool {
+        let answered = |silence| self.tracked.readings.usable().all(|it| it.answer_in(silence).is_some());
+        self.tracked.silence.is_some_and(answered)
+    }
+
+    /// No power-off is under way, and each method that might manage one has tried and failed.
+    fn nothing_can_switch(&self, episode: &Episode) -> bool {
+        let untried = |silence| self.tracked.readings.usable().any(|it| it.might_still_switch(silence));
+        !episode.attempts.is_under_way(Kind::PowerOff)
+            && !self.may_have_running_job(episode)
+            && !self.tracked.silence.is_some_and(untried)
     }
 
     fn foreign_taint_reason(&self) -> Reason {

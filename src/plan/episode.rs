@@ -29,6 +29,8 @@ pub struct Episode {
     pub loose_since: BTreeMap<Uid, Moment>,
     /// Pods that were being deleted already when their eviction drew near.
     pub left_to_collector: BTreeSet<Uid>,
+    /// Pods that are deleted without the DisruptionTarget condition, and why.
+    pub unmarked: BTreeMap<Uid, String>,
     /// Since when our own NoExecute taint has had Kubernetes evicting what is left.
     pub no_execute_since: Option<Moment>,
     pub deletes_done_at: Option<Moment>,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{census::Census, timer::Timer, view::View};
+use super::{census::Census, sight::Pause, timer::Timer, view::View};
 use crate::model::{Moment, Name, Policy, Uid};
 
 /// By policy name.
@@ -39,6 +39,13 @@ impl Guards {
             weather.update(headcount.is_some_and(|it| it.storm.is_some()), view, timer.now());
             !weather.still_down.is_empty()
         });
+    }
+
+    pub fn put_off_waits(&mut self, pause: Pause) {
+        self.storms
+            .values_mut()
+            .flat_map(|weather| &mut weather.last_recovery)
+            .for_each(|it| pause.put_off(it));
     }
 
     pub fn is_storm(&self, policy: &Policy) -> bool {

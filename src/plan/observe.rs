@@ -28,34 +28,68 @@ pub enum Change<T> {
     Listed(Vec<T>),
     Applied(T),
     Deleted(T),
-    /// The watch has failed or was stopped.
-    Lost,
+    Lost(Loss),
+}
+
+/// Why a watch has ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Loss {
+    /// The planner no longer wants it.
+    Stopped,
+    /// It worked until just now.
+    Broken,
+    /// It may have been dead for many seconds before that was noticed.
+    TimedOut,
+}
+
+impl<T> Change<T> {
+    pub fn is_loss(&self) -> bool {
+        matches!(self, Self::Lost(_))
+    }
 }
 
 impl Planner {
     /// Returns whether the plan may have changed. The heartbeats of healthy nodes do not change it.
     pub fn observe(&mut self, observation: Observation, now: Moment) -> bool {
+        let feed = observation.feed();
+        let is_recent = self.view.sight.is_briefly_broken(&feed, now);
+        let View { sight, policies, nodes, pulses, .. } = &mut self.view;
+        let pause = match &observation {
+            Observation::Policies(change) => sight.follow(feed, change, policies.is_current, now),
+            Observation::Nodes(change) => sight.follow(feed, change, nodes.is_current, now),
+            Observation::Leases(change) => sight.follow(feed, change, pulses.is_current, now),
+            _ => None,
+        };
+        if let Some(pause) = pause {
+            self.view.put_off_waits(pause);
+            self.guards.put_off_waits(pause);
+        }
+        self.take_in(observation, is_recent, now)
+    }
+
+    /// `is_recent` says that a list follows a short gap, so what it shows has only just changed.
+    fn take_in(&mut self, observation: Observation, is_recent: bool, now: Moment) -> bool {
         let view = &mut self.view;
         match observation {
-            Observation::Nodes(change) => return view.change_nodes(change, now),
+            Observation::Nodes(change) => return view.change_nodes(change, is_recent, now),
             Observation::Leases(change) => {
                 let matters = match &change {
-                    Change::Applied(lease) => {
-                        let tracked = view.nodes.get(&lease.node);
-                        tracked.is_some_and(|it| {
-                            self.episodes.contains_key(&it.node.uid) || it.confirmed_since.is_some()
-                        })
-                    }
+                    Change::Applied(lease) => view.nodes.get(&lease.node).is_some_and(|it| {
+                        self.episodes.contains_key(&it.node.uid)
+                            || it.confirmed_since.is_some()
+                            || it.readings.each.iter().any(|reading| reading.trust.awaits_heartbeat())
+                            || !self.episodes.is_empty() && it.node.is_control_plane()
+                    }),
                     _ => true,
                 };
-                view.change_leases(change, now);
+                view.change_leases(change, is_recent, now);
                 return matters;
             }
             Observation::Pods(node, change) => view.change_pods(node, change),
-            Observation::Policies(change) => view.policies.change(change, now, |it| (it.name.clone(), *it)),
-            Observation::Attachments(change) => view.attachments.change(change, now, |it| (it.key(), it)),
-            Observation::Volumes(change) => view.change_volumes(change, now),
-            Observation::Namespaces(change) => view.namespaces.change(change, now, |it| (it.name, it.labels)),
+            Observation::Policies(change) => view.policies.change(change, |it| (it.name.clone(), *it)),
+            Observation::Attachments(change) => view.attachments.change(change, |it| (it.key(), it)),
+            Observation::Volumes(change) => view.change_volumes(change),
+            Observation::Namespaces(change) => view.namespaces.change(change, |it| (it.name, it.labels)),
         }
         true
     }
@@ -63,7 +97,7 @@ impl Planner {
     pub fn started(&mut self, action: &Action, now: Moment) {
         self.backlog.add(action, &self.view, now);
         if let Step::Probe(device) = &action.step {
-            self.view.set_asking(device, true);
+            self.view.set_asking(device, Some(now));
         } else if let Some(episode) = self.episodes.get_mut(&action.node.uid) {
             episode.attempts.start(&action.step, now);
         }
@@ -103,7 +137,7 @@ impl View {
         self.nodes.get_mut(&device.node).filter(|tracked| tracked.node.uid == device.node_uid)
     }
 
-    fn set_asking(&mut self, device: &Device, asking: bool) {
+    fn set_asking(&mut self, device: &Device, asking: Option<Moment>) {
         if let Some(reading) = self.node_of(device).and_then(|tracked| tracked.readings.of(&device.method)) {
             reading.asking = asking;
         }
@@ -112,7 +146,7 @@ impl View {
     fn record_answer(&mut self, step: &Step, outcome: &Outcome, at: Moment) {
         let (device, record): (_, fn(&mut Readings, &_, _, &_)) = match step {
             Step::Probe(device) => {
-                self.set_asking(device, false);
+                self.set_asking(device, None);
                 (device, Readings::record_probe)
             }
             Step::PowerOff(device) => (device, Readings::record_switch),
@@ -133,12 +167,12 @@ impl View {
         }
     }
 
-    fn change_nodes(&mut self, change: Change<Node>, now: Moment) -> bool {
+    fn change_nodes(&mut self, change: Change<Node>, is_recent: bool, now: Moment) -> bool {
         match change {
             Change::Listed(nodes) => {
                 self.nodes.values_mut().for_each(|tracked| tracked.deleted = true);
-                nodes.into_iter().for_each(|node| self.store_node(node, now, false));
-                self.nodes.current_since = Some(now);
+                nodes.into_iter().for_each(|node| self.store_node(node, now, is_recent).deleted = false);
+                (self.nodes.is_current, self.machines_changed) = (true, true);
             }
             Change::Applied(node) => {
                 let known = self.nodes.get(&node.name).map(|tracked| &tracked.node);
@@ -151,19 +185,22 @@ impl View {
                 return matters;
             }
             Change::Deleted(node) => self.mark_deleted(&Target::new(&node.name, &node.uid)),
-            Change::Lost => self.nodes.current_since = None,
+            Change::Lost(_) => self.nodes.is_current = false,
         }
         true
     }
 
-    fn store_node(&mut self, node: Node, now: Moment, witnessed: bool) {
+    /// A watch that lags behind a live read cannot bring a deleted Node back, so it stays deleted.
+    fn store_node(&mut self, node: Node, now: Moment, witnessed: bool) -> &mut Tracked {
+        let known = self.nodes.get(&node.name).map(|tracked| &tracked.node);
+        self.machines_changed |=
+            known.is_none_or(|it| it.uid != node.uid || it.system_uuid != node.system_uuid);
         match self.nodes.entry(node.name.clone()) {
-            Entry::Vacant(entry) => drop(entry.insert(Tracked::new(node, now, witnessed))),
+            Entry::Vacant(entry) => entry.insert(Tracked::new(node, now, witnessed)),
             Entry::Occupied(entry) => {
                 let tracked = entry.into_mut();
-                // A watch that lags behind a live read cannot bring a deleted Node back.
-                tracked.deleted &= witnessed;
                 tracked.update(node, now, witnessed);
+                tracked
             }
         }
     }
@@ -171,13 +208,14 @@ impl View {
     /// Takes in a Node that a call returned, unless the watch has since seen it go.
     fn refresh_node(&mut self, node: Node, now: Moment) {
         if self.nodes.contains_key(&node.name) {
-            self.change_nodes(Change::Applied(node), now);
+            self.change_nodes(Change::Applied(node), true, now);
         }
     }
 
     fn mark_deleted(&mut self, node: &Target) {
         if let Some(tracked) = self.nodes.get_mut(&node.name) {
             tracked.deleted |= tracked.node.uid == node.uid;
+            self.machines_changed = true;
         }
     }
 
@@ -187,7 +225,7 @@ impl View {
             None => self.mark_deleted(expected),
         }
         if let Some(lease) = sighting.lease {
-            self.change_leases(Change::Applied(lease), now);
+            self.store_lease(&lease, now);
         }
         // Both timestamps are the control plane's, so our own clock's error does not enter.
         if let Some(tracked) = self.nodes.get_mut(&expected.name)
@@ -200,18 +238,38 @@ impl View {
         }
     }
 
-    fn change_leases(&mut self, change: Change<Lease>, now: Moment) {
+    fn change_leases(&mut self, change: Change<Lease>, is_recent: bool, now: Moment) {
         match change {
-            Change::Applied(_) if !self.pulses.is_current() => {}
-            Change::Applied(lease) => match self.pulses.get_mut(&lease.node) {
-                Some(pulse) => pulse.update(&lease, now),
-                None => drop(self.pulses.insert(lease.node.clone(), Pulse::created(&lease, now))),
-            },
+            Change::Listed(leases) => {
+                let mut known = std::mem::take(&mut *self.pulses);
+                for lease in leases {
+                    let mut pulse = known.remove(&lease.node).unwrap_or_else(|| Pulse::found(&lease, now));
+                    // A heartbeat from within a long gap voids proof, but does not show that the node lives now.
+                    let is_heartbeat = pulse.update(&lease, now);
+                    pulse.interrupted |= is_heartbeat && !is_recent;
+                    self.pulses.insert(lease.node, pulse);
+                }
+                self.pulses.is_current = true;
+            }
+            Change::Applied(lease) => self.store_lease(&lease, now).into_iter().for_each(Pulse::note_watched),
             Change::Deleted(lease) if self.nodes.contains_key(&lease.node) => {
                 self.mark_lease_missing(&lease.node)
             }
-            change => self.pulses.change(change, now, |it| (it.node.clone(), Pulse::found(&it, now))),
+            Change::Deleted(lease) => drop(self.pulses.remove(&lease.node)),
+            Change::Lost(Loss::Stopped) => self.pulses = Table::default(),
+            // The next list shows which of them have changed.
+            Change::Lost(_) => self.pulses.is_current = false,
         }
+    }
+
+    /// Returns the node's pulse, if the Lease shows a new heartbeat.
+    fn store_lease(&mut self, lease: &Lease, now: Moment) -> Option<&mut Pulse> {
+        if !self.pulses.is_current {
+            return None;
+        }
+        let pulse = self.pulses.entry(lease.node.clone()).or_insert_with(|| Pulse::created(lease, now));
+        // Our own reads can be ahead of the watch.
+        (lease.version > pulse.version && pulse.update(lease, now)).then_some(pulse)
     }
 
     fn mark_lease_missing(&mut self, node: &Name) {
@@ -227,11 +285,11 @@ impl View {
             }
             (Change::Applied(pod), Some(pods)) => drop(pods.insert(pod.uid.clone(), pod)),
             (Change::Deleted(pod), Some(pods)) => drop(pods.remove(&pod.uid)),
-            (Change::Lost, _) | (_, None) => drop(self.pods.remove(&node)),
+            (Change::Lost(_), _) | (_, None) => drop(self.pods.remove(&node)),
         }
     }
 
-    fn change_volumes(&mut self, change: Change<Volume>, now: Moment) {
+    fn change_volumes(&mut self, change: Change<Volume>) {
         let change = match change {
             Change::Listed(mut volumes) => {
                 volumes.retain(|volume| volume.bound);
@@ -244,22 +302,22 @@ impl View {
                 }
                 Change::Deleted(volume)
             }
-            Change::Lost => Change::Lost,
+            Change::Lost(loss) => Change::Lost(loss),
         };
-        self.volumes.change(change, now, |it| (it.claim.clone(), it));
+        self.volumes.change(change, |it| (it.claim.clone(), it));
     }
 }
 
 impl<K: Ord, V> Table<K, V> {
-    fn change<T>(&mut self, change: Change<T>, now: Moment, entry: impl Fn(T) -> (K, V)) {
+    fn change<T>(&mut self, change: Change<T>, entry: impl Fn(T) -> (K, V)) {
         match change {
             Change::Listed(items) => {
                 **self = items.into_iter().map(entry).collect();
-                self.current_since = Some(now);
+                self.is_current = true;
             }
             Change::Applied(item) => self.extend([entry(item)]),
             Change::Deleted(item) => drop(self.remove(&entry(item).0)),
-            Change::Lost => *self = Self::default(),
+            Change::Lost(_) => *self = Self::default(),
         }
     }
 }

@@ -3,15 +3,17 @@
 use super::{
     NodePatch, Status, Step,
     action::Kind,
+    annotations,
     case::{Case, Decision},
     episode::Episode,
     guard::Guards,
+    pulse::Pulse,
     readings::{Reading, Switch},
     schedule::LOOK_IS_GOOD_FOR,
 };
 use crate::{
     api::{FencingSpec, Phase, Reason, keys},
-    model::{Claim, Policy, Power, PowerOff},
+    model::{Claim, Policy, Power, PowerOff, control_plane_survives},
 };
 
 enum Choice<'a> {
@@ -35,19 +37,25 @@ impl<'a> Case<'a> {
         let under_way = episode.attempts.is_under_way(Kind::PowerOff);
         let choice = if under_way { Choice::Switching } else { self.choose_method() };
         let powering_off = Status::new(Phase::Fencing, Reason::PoweringOff);
-        let (status, step) = match (choice, self.refusal(policy, fencing, episode, guards)) {
+        let refusal = self.refusal(policy, fencing, episode, guards);
+        let (status, step) = match (&choice, refusal) {
             (Choice::Wait, _) => (Status::new(Phase::Fencing, Reason::ReadingPower), None),
             (Choice::None, _) => (Status::held(Reason::NoProof), self.note_still_on(policy, fencing)),
             (_, Some(reason)) => (Status::held(reason), self.note_still_on(policy, fencing)),
-            (Choice::Switching, None) => (powering_off, self.look_for_life(episode)),
+            (Choice::Switching, None) => (powering_off, None),
             (Choice::Use(reading), None) => (powering_off, Some(self.power_off(reading, policy))),
         };
         if status == powering_off {
             guards.count_powered_off(policy, &self.node.uid);
         }
+        // A new leader has yet to get its answers and its lists, and can then adopt the Job.
+        let keeps_fence_job =
+            !matches!(choice, Choice::None) && refusal.is_none_or(|it| it == Reason::ViewIncomplete);
+        let can_be_called_off = under_way || keeps_fence_job && self.may_have_running_job(episode);
         Decision {
-            steps: Vec::from_iter(step),
+            steps: Vec::from_iter(step.or_else(|| self.look_for_life(episode).filter(|_| can_be_called_off))),
             condemned: status == powering_off,
+            keeps_fence_job,
             error: self.fence_error(),
             ..status.into()
         }
@@ -67,22 +75,25 @@ impl<'a> Case<'a> {
         (self.node.claim() != Some(&claim)).then(|| Step::Amend(NodePatch::to(Some(claim), self.node)))
     }
 
-    fn has_said_on(&self) -> bool {
+    /// Whether a method has answered On in this silence, to us or to an earlier leader.
+    pub fn has_said_on(&self) -> bool {
         self.tracked.silence.is_some_and(|silence| self.tracked.readings.last_on(silence).is_some())
+            || self.standing_claim().is_some_and(|claim| claim.said_on)
+            || annotations::is_seen_on(self.tracked, self.pulse)
     }
 
     fn claim_to_fence(&self, policy: &Policy) -> Claim {
         let mut claim = self.standing_claim().cloned().unwrap_or_else(|| self.bare_claim(policy));
         claim.forget_removed_taints(self.node);
         claim.said_on |= self.has_said_on();
+        claim.proof_voided |= claim.proof().is_some();
         claim
     }
 
     /// While a power-off can still be called off, a dead watch must not hide that the node is back.
     fn look_for_life(&self, episode: &Episode) -> Option<Step> {
         let is_due = |looked_at| self.timer.has_reached(looked_at + LOOK_IS_GOOD_FOR);
-        (episode.attempts.is_under_way(Kind::PowerOff) && episode.looked_at.is_none_or(is_due))
-            .then_some(Step::Look)
+        episode.looked_at.is_none_or(is_due).then_some(Step::Look)
     }
 
     fn choose_method(&self) -> Choice<'a> {
@@ -118,24 +129,35 @@ impl<'a> Case<'a> {
             Some(Reason::Cordoned)
         } else if episode.nothing_stranded {
             Some(Reason::NothingStranded)
-        } else if self.node.is_control_plane() && !self.control_plane_can_spare_it() {
+        } else if !self.control_plane_can_spare_it(|pulse| !pulse.has_missed_a_beat(self.timer)) {
             Some(Reason::ControlPlaneAtRisk)
         } else if !guards.may_power_off(policy, &self.node.uid, fencing.max_powered_off) {
             Some(Reason::PowerOffLimit)
         } else {
-            self.pods.is_none().then_some(Reason::ViewIncomplete)
+            // A Lease that was listed a moment ago may belong to a node that has just died.
+            let has_heard_enough = self.control_plane_can_spare_it(|pulse| {
+                pulse.life(self.timer).is_some() && !pulse.has_missed_a_beat(self.timer)
+            });
+            (self.pods.is_none() || !has_heard_enough).then_some(Reason::ViewIncomplete)
         }
     }
 
-    /// Its kubelet may be dead while its etcd member still makes the quorum.
-    fn control_plane_can_spare_it(&self) -> bool {
-        let others = self
-            .view
-            .nodes
-            .values()
-            .filter(|it| !it.deleted && it.node.is_control_plane() && it.node.uid != self.node.uid);
-        let (up, down): (Vec<_>, Vec<_>) = others.partition(|it| it.node.is_ready() && it.silence.is_none());
-        up.len() > down.len()
+    /// Its kubelet may be dead while its etcd member still makes the quorum. Another node counts
+    /// only if it is Ready and its heartbeats bear that out.
+    fn control_plane_can_spare_it(&self, is_beating: impl Fn(&Pulse) -> bool) -> bool {
+        if !self.node.is_control_plane() {
+            return true;
+        }
+        let members = self.view.nodes.values().filter(|it| !it.deleted && it.node.is_control_plane());
+        control_plane_survives(members.map(|member| {
+            let pulse = self.view.pulses.get(&member.node.name);
+            let is_up = member.node.uid != self.node.uid
+                && member.node.is_ready()
+                && member.proof.is_none()
+                && pulse.is_some_and(&is_beating)
+                && !member.may_be_switched_off(pulse, self.timer);
+            (&member.node, is_up)
+        }))
     }
 
     fn power_off(&self, reading: &Reading, policy: &Policy) -> Step {
@@ -175,10 +197,7 @@ impl<'a> Case<'a> {
 
     /// Whether it counts against `maxPoweredOff`.
     pub fn is_powered_off(&self, episode: &Episode) -> bool {
-        episode.powering_off
-            || self.node.claim().is_some_and(|claim| {
-                claim.power_off.is_some() && claim.boot_id == self.node.boot_id && !self.is_back(claim)
-            })
+        episode.powering_off || self.tracked.may_be_switched_off(self.pulse, self.timer)
     }
 
     fn fence_error(&self) -> Option<String> {
@@ -186,7 +205,7 @@ impl<'a> Case<'a> {
             let switch = self.tracked.silence.map(|silence| reading.switch_in(silence, self.timer));
             let error = match switch {
                 Some(Switch::Failed(error)) => error.to_owned(),
-                _ => reading.problem()?,
+                _ => reading.problem(self.node)?,
             };
             Some(format!("{:?}: {error}", reading.method.evidence()))
         });

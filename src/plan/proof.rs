@@ -1,15 +1,10 @@
 //! Is the node proven off? An error is never proof, and life or a later answer of On voids it.
 
-use std::time::Duration;
-
 use super::{pulse::Pulse, timer::Timer, view::Tracked};
 use crate::{
     api::{Evidence, FencingSpec, Method},
-    model::{Moment, Policy, Readiness, Version},
+    model::{Claim, Moment, Policy, Readiness, Silence},
 };
-
-/// A node that we powered on, and that is fenced again within this time, stays off.
-const FENCED_RECENTLY: Duration = Duration::from_secs(3600);
 
 impl Tracked {
     /// Brings [`Self::silence`] and [`Self::proof`] up to date.
@@ -33,11 +28,14 @@ impl Tracked {
         let silent =
             claim.is_some() || could_be_proven && self.silent_since(pulse).is_some_and(silent_long_enough);
 
-        let silence = silent.then(|| pulse.map_or(Version::default(), |pulse| pulse.version));
+        let silence = silent.then(|| pulse.map_or(Silence::default(), |pulse| pulse.silence));
         // With no life since, what an earlier leader proved still holds.
-        let inherited = claim.and_then(|claim| claim.evidence).filter(|it| *it != Evidence::Assumed);
+        let inherited = claim.and_then(Claim::proof).filter(|it| !self.readings.doubts(*it));
+        inherited.inspect(|evidence| self.readings.attribute_off(*evidence, timer.now(), &self.node));
+        let last_on = silence.and_then(|silence| self.readings.last_on(silence));
+        self.confirmed_since.take_if(|since| Some(*since) <= last_on);
         self.proof = silence.and_then(|silence| {
-            let undisputed = inherited.filter(|_| self.readings.last_on(silence).is_none());
+            let undisputed = inherited.filter(|_| last_on.is_none());
             undisputed.or_else(|| self.find_proof(silence, last_life))
         });
         self.silence = silence;
@@ -53,14 +51,14 @@ impl Tracked {
     /// A missing Lease is silent only while Ready is Unknown, or the Node is gone with it.
     pub fn silent_since(&self, pulse: Option<&Pulse>) -> Option<Moment> {
         match pulse {
-            Some(pulse) if !pulse.missing || self.deleted => Some(pulse.unchanged_since),
+            Some(pulse) if !pulse.missing || self.deleted => Some(pulse.silent_since),
             _ if self.node.ready != Readiness::Unknown => None,
-            Some(pulse) => Some(pulse.unchanged_since.max(self.readiness_since)),
+            Some(pulse) => Some(pulse.silent_since.max(self.readiness_since)),
             None => Some(self.readiness_since),
         }
     }
 
-    fn find_proof(&self, silence: Version, last_life: Option<Moment>) -> Option<Evidence> {
+    fn find_proof(&self, silence: Silence, last_life: Option<Moment>) -> Option<Evidence> {
         let by_methods = self.readings.each.iter().enumerate().map(|(place, reading)| {
             let shown_at = match reading.method {
                 Method::CloudShutdownTaint => self.shut_down_since,
@@ -76,15 +74,5 @@ impl Tracked {
         let voided_until = last_life.max(self.readings.last_on(silence));
         let mut proofs = by_methods.chain([by_a_person]);
         proofs.find(|(_, shown_at)| *shown_at > voided_until).map(|(evidence, _)| evidence)
-    }
-
-    /// An annotation that no longer holds, and that a restarted operator would take at its word.
-    pub fn outdated_annotation(&self, policy: Option<&Policy>, timer: &Timer) -> Option<&'static str> {
-        use crate::api::keys::{CONFIRMED_OFF, FENCED};
-        let voided = self.node.confirmed_off.is_some() && self.confirmed_since.is_none();
-        if voided && policy.is_some_and(Policy::enforces) {
-            return Some(CONFIRMED_OFF);
-        }
-        self.fenced_since.filter(|since| timer.has_reached(*since + FENCED_RECENTLY)).map(|_| FENCED)
     }
 }

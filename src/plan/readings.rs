@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use super::{pulse::Pulse, timer::Timer};
+use super::{pulse::Pulse, sharing::Shared, timer::Timer, trust::Trust};
 use crate::{
-    api::Method,
-    model::{Moment, Name, Node, Policy, Power, Uid, Version},
+    api::{Evidence, Method},
+    model::{Moment, Name, Node, Policy, Power, Silence, Uid},
 };
 
-/// A renewal from just before a power cut can reach us just after the BMC's answer.
-const LEASE_LAG: Duration = Duration::from_secs(2);
 /// How long a machine gets to go off before the next method is tried.
-const SWITCH_TIME: Duration = Duration::from_secs(60);
+pub const SWITCH_TIME: Duration = Duration::from_secs(60);
 /// How long a method that failed to switch a machine off is left alone.
 const REST: Duration = Duration::from_secs(60);
 
@@ -19,31 +17,34 @@ const REST: Duration = Duration::from_secs(60);
 pub struct Readings {
     /// The policy, its generation, and which of its methods are for this node.
     source: Option<(Uid, i64, u32)>,
+    /// The Node's annotation, as it was when the methods' trust was last read from it.
+    distrusted: Option<Name>,
     /// In the policy's order.
     pub each: Vec<Reading>,
     /// The latest answer of On from any method, those that the policy has since lost included.
-    last_on: Option<(Moment, Version)>,
+    last_on: Option<(Moment, Silence)>,
 }
 
 pub struct Reading {
     pub method: Method,
     pub address: Option<Name>,
-    /// Another node that has the same address.
-    pub shared_with: Option<Name>,
-    pub asking: bool,
+    pub shared: Option<Shared>,
+    pub trust: Trust,
+    /// Since when a probe has been under way.
+    pub asking: Option<Moment>,
     pub answer: Option<Answer>,
     /// How our last request to power off went.
     switch: Option<Answer>,
     off: Option<OffSpell>,
-    /// The boot that went on renewing its Lease after this method had said Off.
-    contradicted_by: Option<Name>,
+    /// The latest silence in which a probe has succeeded.
+    reached_in: Option<Silence>,
 }
 
 #[derive(Clone)]
 pub struct Answer {
     pub at: Moment,
     /// The silence that it was asked about; `None` for a check of a healthy node.
-    pub silence: Option<Version>,
+    pub silence: Option<Silence>,
     pub result: Result<Power, String>,
 }
 
@@ -51,7 +52,7 @@ pub struct Answer {
 struct OffSpell {
     first: Moment,
     last: Moment,
-    silence: Option<Version>,
+    silence: Option<Silence>,
     boot_id: Name,
 }
 
@@ -66,6 +67,17 @@ pub enum Switch<'a> {
 impl Readings {
     /// Returns whether the node's methods have changed.
     pub fn follow(&mut self, policy: Option<&Policy>, node: &Node) -> bool {
+        let changed = self.follow_policy(policy, node);
+        if self.distrusted != node.distrusted || changed && node.distrusted.is_some() {
+            self.distrusted.clone_from(&node.distrusted);
+            for reading in &mut self.each {
+                reading.change_trust(|trust, method| trust.follow_annotation(method, node));
+            }
+        }
+        changed
+    }
+
+    fn follow_policy(&mut self, policy: Option<&Policy>, node: &Node) -> bool {
         let methods = policy.and_then(|it| it.spec.fencing.as_ref()).map_or(&[][..], |it| &it.methods);
         let selected = methods.iter().enumerate().filter(|(_, it)| node.labels.satisfy(&it.node_selector));
         let chosen = selected.fold(0, |chosen, (index, _)| chosen | 1 << index);
@@ -100,6 +112,8 @@ impl Readings {
         }
         if let Some(reading) = self.of(method) {
             reading.note_power(&answer, node);
+            reading.trust.note_check(answer.silence.is_none() && answer.result == Ok(Power::On));
+            reading.reached_in = answer.silence.filter(|_| answer.result.is_ok()).or(reading.reached_in);
             reading.answer = Some(answer);
         }
     }
@@ -111,12 +125,12 @@ impl Readings {
         }
     }
 
-    pub fn last_on(&self, silence: Version) -> Option<Moment> {
+    pub fn last_on(&self, silence: Silence) -> Option<Moment> {
         self.last_on.filter(|(_, of)| *of == silence).map(|(at, _)| at)
     }
 
     /// When the method at this place last said Off, unless one that comes before it disagrees.
-    pub fn off_at(&self, place: usize, silence: Version) -> Option<Moment> {
+    pub fn off_at(&self, place: usize, silence: Silence) -> Option<Moment> {
         let reading = self.each.get(place).filter(|reading| reading.is_trusted())?;
         let off = reading.off.as_ref().filter(|off| off.silence == Some(silence))?;
         let switched = reading.switch.as_ref().is_some_and(|switch| switch.silence == Some(silence));
@@ -125,18 +139,25 @@ impl Readings {
         (!disputed).then_some(off.last)
     }
 
-    /// A method that says Off of a boot that then renews its Lease is reading another machine.
+    /// Holds what each method has said against what the node has done since.
     pub fn hold_against(&mut self, pulse: Option<&Pulse>, node: &Node) {
         for reading in &mut self.each {
             reading.off.take_if(|off| off.boot_id != node.boot_id);
-            if reading.contradicted_by.take_if(|boot| *boot != node.boot_id).is_some() {
-                reading.answer = None;
-            }
-            let lived_on =
-                |off: &OffSpell| pulse.is_some_and(|it| it.renewed_steadily_after(off.first + LEASE_LAG));
-            if reading.off.as_ref().is_some_and(lived_on) {
-                reading.contradicted_by = Some(node.boot_id.clone());
-            }
+            reading.change_trust(|trust, method| trust.follow_heartbeats(method, pulse, node));
+        }
+    }
+
+    /// Whether the node has methods with this evidence, and none of them can be believed.
+    pub fn doubts(&self, evidence: Evidence) -> bool {
+        let mut methods = self.each.iter().filter(|it| it.method.evidence() == evidence).peekable();
+        methods.peek().is_some() && !methods.any(Reading::is_trusted)
+    }
+
+    /// An earlier leader's proof is a method's answer of Off, and heartbeats refute it like any other.
+    pub fn attribute_off(&mut self, evidence: Evidence, now: Moment, node: &Node) {
+        let is_source = |it: &Reading| it.method.evidence() == evidence && !it.method.is_passive();
+        if !self.each.iter().any(|it| is_source(it) && it.trust.has_said_off()) {
+            self.each.iter_mut().filter(|it| is_source(it)).for_each(|it| it.trust.note_off(now, node));
         }
     }
 }
@@ -146,12 +167,13 @@ impl Reading {
         Self {
             address: method.address(&node.name).map(|it| it.trim_end_matches('/').into()),
             method,
-            shared_with: None,
-            asking: false,
+            shared: None,
+            trust: Trust::default(),
+            asking: None,
             answer: None,
             switch: None,
             off: None,
-            contradicted_by: None,
+            reached_in: None,
         }
     }
 
@@ -159,6 +181,7 @@ impl Reading {
         match answer.result {
             Ok(Power::On) => self.off = None,
             Ok(Power::Off) => {
+                self.trust.note_off(answer.at, node);
                 let running = self.off.as_ref().filter(|off| off.silence == answer.silence);
                 self.off = Some(OffSpell {
                     first: running.map_or(answer.at, |off| off.first),
@@ -171,15 +194,31 @@ impl Reading {
         }
     }
 
-    fn is_trusted(&self) -> bool {
-        self.shared_with.is_none() && self.contradicted_by.is_none()
+    pub fn is_trusted(&self) -> bool {
+        self.shared.is_none() && self.trust.is_trusted()
     }
 
-    pub fn answer_in(&self, silence: Version) -> Option<&Answer> {
+    /// A method that is trusted again is checked at once, and what it said before counts for nothing.
+    fn change_trust(&mut self, change: impl FnOnce(&mut Trust, &Method)) {
+        let was_trusted = self.trust.is_trusted();
+        change(&mut self.trust, &self.method);
+        if self.trust.is_trusted() && !was_trusted {
+            (self.answer, self.off) = (None, None);
+        }
+    }
+
+    /// It can power off and has been reached, and no power-off by it has failed in this silence.
+    pub fn might_still_switch(&self, silence: Silence) -> bool {
+        let has_failed =
+            self.switch.as_ref().is_some_and(|it| it.silence == Some(silence) && it.result.is_err());
+        self.method.powers_off() && self.reached_in == Some(silence) && !has_failed
+    }
+
+    pub fn answer_in(&self, silence: Silence) -> Option<&Answer> {
         self.answer.as_ref().filter(|answer| answer.silence == Some(silence))
     }
 
-    pub fn switch_in(&self, silence: Version, timer: &Timer) -> Switch<'_> {
+    pub fn switch_in(&self, silence: Silence, timer: &Timer) -> Switch<'_> {
         match self.switch.as_ref().filter(|switch| switch.silence == Some(silence)) {
             Some(Answer { at, result: Err(error), .. }) if timer.is_before(*at + REST) => {
                 Switch::Failed(error)
@@ -195,7 +234,7 @@ impl Reading {
     }
 
     /// The power-off failed, and the machine has said On since.
-    pub fn is_on_after_switch(&self, silence: Version, timer: &Timer) -> bool {
+    pub fn is_on_after_switch(&self, silence: Silence, timer: &Timer) -> bool {
         let on_since =
             |(switch, answer): (&Answer, &Answer)| answer.at > switch.at && answer.result == Ok(Power::On);
         matches!(self.switch_in(silence, timer), Switch::Failed(_))
@@ -203,15 +242,9 @@ impl Reading {
     }
 
     /// Why the method would fail if it were needed now.
-    pub fn problem(&self) -> Option<String> {
-        if let Some(other) = &self.shared_with {
-            return Some(format!("node {other} has the same address"));
-        }
-        if self.contradicted_by.is_some() {
-            return Some(
-                "it said Off while the node renewed its Lease, so it reads another machine".to_owned(),
-            );
-        }
-        self.answer.as_ref()?.result.clone().err()
+    pub fn problem(&self, node: &Node) -> Option<String> {
+        let doubt =
+            self.shared.as_ref().map(Shared::to_string).or_else(|| self.trust.problem(&self.method, node));
+        doubt.or_else(|| self.answer.as_ref()?.result.clone().err())
     }
 }

@@ -40,9 +40,10 @@ impl Case<'_> {
         }
         let settings = self.release_settings(claim);
         let life = self.life().ok_or(releasing(Reason::Stabilizing))?;
+        let timeout = settings.cleanup_timeout;
         if !claim.was_tainted {
             // A power-off that was accepted may still take effect, and then it was ours.
-            return outlast(life, settings.stable_for.0, Reason::Stabilizing);
+            return outlast(life, settings.stable_for.min(timeout).0, Reason::Stabilizing);
         }
         if self.node.release_allowed {
             return Ok(());
@@ -50,40 +51,40 @@ impl Case<'_> {
         if settings.mode == ReleaseMode::Manual {
             return Err(releasing(Reason::ManualRelease));
         }
-        if self.node.boot_id == claim.boot_id {
-            if !self.has_reported_boot() {
-                return Err(releasing(Reason::Stabilizing));
-            }
-            if settings.require_reboot {
-                return Err(releasing(Reason::RebootRequired));
-            }
-            let grace = Duration::from_secs(claim.termination_grace_seconds);
-            outlast(life, grace, Reason::OldProcesses)?;
+        let has_rebooted = self.node.boot_id != claim.boot_id;
+        if !has_rebooted && !self.has_reported_boot() {
+            return Err(releasing(Reason::Stabilizing));
+        }
+        if !has_rebooted && settings.require_reboot {
+            return Err(releasing(Reason::RebootRequired));
         }
 
-        let clean = self.wait_until_stable_and_clean(life, &settings);
-        // Our own taint may be what keeps the node's network or storage DaemonSet away.
-        if clean.is_err() && life.has_lasted(settings.cleanup_timeout.0) {
-            warnings.push(Warning {
-                reason: WarningReason::CleanupTimedOut,
-                message: format!(
-                    "The node was alive for {} without becoming stable and clean, and is released anyway.",
-                    settings.cleanup_timeout
-                ),
-            });
+        let grace = Duration::from_secs(if has_rebooted { 0 } else { claim.termination_grace_seconds });
+        let clean = outlast(life, grace, Reason::OldProcesses);
+        let Err(wait) = clean.and_then(|()| self.wait_until_stable_and_clean(life, &settings)) else {
             return Ok(());
+        };
+        // Our own taint may be what keeps the node's network or storage DaemonSet away.
+        if !life.has_lasted(timeout.0) {
+            return Err(Status { until: wait.until.map(|until| until.min(life.since + timeout.0)), ..wait });
         }
-        clean
+        let unfinished = match wait.reason {
+            Reason::OldProcesses => "without a reboot, which is less than its deleted pods may take to end",
+            _ => "without becoming stable and clean",
+        };
+        warnings.push(Warning {
+            reason: WarningReason::CleanupTimedOut,
+            message: format!("The node was alive for {timeout} {unfinished}, and is released anyway."),
+        });
+        Ok(())
     }
 
     fn wait_until_stable_and_clean(&self, life: Life, settings: &ReleaseSpec) -> Result<(), Status> {
         if !self.node.is_ready() {
             return Err(releasing(Reason::Stabilizing));
         }
-        let ready_and_alive = Life {
-            since: life.since.max(self.tracked.readiness_since).max(self.view.in_sight_since()),
-            ..life
-        };
+        let ready_and_alive =
+            Life { since: life.since.max(self.tracked.readiness_since).max(self.view.sight.since), ..life };
         outlast(ready_and_alive, settings.stable_for.0, Reason::Stabilizing)?;
         if self.pods.is_none() || self.holds_moved_volumes() {
             return Err(releasing(Reason::VolumesInUse).until(life.since + settings.cleanup_timeout.0));
@@ -106,6 +107,7 @@ impl Case<'_> {
             || !claim.was_tainted
             || self.node.has_our_taint(Effect::NoSchedule)
             || self.node.has_foreign_taint()
+            || !self.tracked.taint_removals.may_restore(self.timer)
         {
             return None;
         }

@@ -6,11 +6,11 @@ use std::{
 };
 
 use super::{
-    Action, NodeReport, Target,
+    NodeReport, Target,
     case::{Case, Decision, Need},
     episode::Episode,
     guard::Guards,
-    schedule,
+    schedule::{self, Candidate},
     timer::Timer,
     view::View,
 };
@@ -24,7 +24,7 @@ const MAX_POD_LISTS: usize = 4;
 
 #[derive(Default)]
 pub struct Round {
-    pub wanted: Vec<Action>,
+    pub wanted: Vec<Candidate>,
     pub condemned: BTreeSet<Uid>,
     pub reports: Vec<NodeReport>,
     /// Nodes of which there is nothing more to say.
@@ -32,6 +32,7 @@ pub struct Round {
     pub claims_in_memory: Vec<(Name, Claim)>,
     /// The most important volume of the nodes that are about to be cleared.
     pub imminent: Option<Rank>,
+    pub any_may_be_dead: bool,
     needing_pods: BTreeSet<(Need, Name)>,
 }
 
@@ -85,6 +86,7 @@ impl Round {
     fn take_in(&mut self, decision: Decision, case: &Case, episode: &Episode, guards: &Guards) {
         let node = Target::new(&case.node.name, &case.node.uid);
         let need = case.need_for_pods(&decision, episode, guards);
+        self.any_may_be_dead |= case.may_be_dead();
         self.needing_pods.extend(need.map(|need| (need, node.name.clone())));
         self.imminent = self.imminent.max(case.imminent_rank(decision.status, episode));
         self.condemned.extend(decision.condemned.then(|| node.uid.clone()));

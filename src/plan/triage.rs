@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeSet};
 use super::case::Case;
 use crate::{
     api::{Others, PodFate, PodsSpec, Selector},
-    model::{Attachment, Name, Pod, Tolerance, Volume},
+    model::{Attachment, InUseName, Name, Pod, Tolerance},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,11 +29,13 @@ pub enum Skip {
 }
 
 /// The volumes that some set of pods uses.
+#[derive(Default)]
 pub struct Usage<'a> {
-    volumes: Vec<&'a Volume>,
+    /// Their PersistentVolumes.
     names: BTreeSet<&'a Name>,
-    /// One of their claims has no volume in view, so it could be any of them.
-    in_doubt: bool,
+    in_use_names: Vec<&'a InUseName>,
+    has_inline: bool,
+    has_unbound_claim: bool,
 }
 
 impl Treatment {
@@ -113,14 +115,28 @@ impl<'a> Case<'a> {
 
     /// A finished pod holds no volume, to us as to Kubernetes.
     pub fn usage(&self, pods: impl Iterator<Item = &'a Pod>) -> Usage<'a> {
-        let claims = pods.filter(|pod| !pod.finished).flat_map(|pod| &pod.claims);
-        let found: Vec<_> = claims.map(|claim| self.view.volumes.get(claim)).collect();
-        let volumes: Vec<_> = found.iter().flatten().copied().collect();
-        Usage {
-            in_doubt: volumes.len() < found.len(),
-            names: volumes.iter().map(|volume| &volume.name).collect(),
-            volumes,
+        let mut usage = Usage::default();
+        for pod in pods.filter(|pod| !pod.finished) {
+            usage.has_inline |= !pod.inline_volumes.is_empty();
+            usage.in_use_names.extend(&pod.inline_volumes);
+            for volume in pod.claims.iter().map(|claim| self.view.volumes.get(claim)) {
+                usage.has_unbound_claim |= volume.is_none();
+                usage.names.extend(volume.map(|volume| &volume.name));
+                usage.in_use_names.extend(volume.and_then(|volume| volume.in_use_name.as_ref()));
+            }
         }
+        usage
+    }
+
+    /// The node's attached volumes that an unbound claim could mean: those that are bound to no claim.
+    pub fn unaccounted_volumes(&self, usage: &Usage) -> BTreeSet<&'a Name> {
+        if !usage.has_unbound_claim {
+            return BTreeSet::new();
+        }
+        let attached = self.view.attachments_on(&self.node.name).filter_map(|it| it.volume.as_ref());
+        let mut unaccounted = BTreeSet::from_iter(attached);
+        self.view.volumes.values().for_each(|bound| _ = unaccounted.remove(&bound.name));
+        unaccounted
     }
 }
 
@@ -129,12 +145,17 @@ impl Usage<'_> {
         attachment.volume.as_ref().is_some_and(|volume| self.names.contains(volume))
     }
 
-    /// An inline volume cannot be traced to its pod, so it always may be in use.
-    pub fn may_use(&self, attachment: &Attachment) -> bool {
-        self.in_doubt || attachment.volume.is_none() || self.is_known_to_use(attachment)
+    /// Whether it must not be deleted. An inline volume cannot be traced to its pod, so it always may be in use.
+    pub fn may_use(&self, attachment: &Attachment, unaccounted: &BTreeSet<&Name>) -> bool {
+        attachment.volume.as_ref().is_none_or(|it| self.names.contains(it) || unaccounted.contains(it))
     }
 
-    pub fn accounts_for(&self, in_use_name: &Name) -> bool {
-        self.volumes.iter().any(|volume| volume.in_use_name.as_ref() == Some(in_use_name))
+    /// Whether these pods are a reason for it to stay, so that nobody need wait for it to go.
+    pub fn explains(&self, attachment: &Attachment) -> bool {
+        attachment.volume.as_ref().map_or(self.has_inline, |volume| self.names.contains(volume))
+    }
+
+    pub fn accounts_for(&self, listed_in_use: &Name) -> bool {
+        self.in_use_names.iter().any(|name| name.matches(listed_in_use))
     }
 }

@@ -3,16 +3,27 @@
 use std::{
     collections::BTreeMap,
     ops::{Deref, DerefMut},
+    time::Duration,
 };
 
-use super::{pulse::Pulse, readings::Readings};
+use super::{
+    pulse::{Pulse, has_lived_since},
+    readings::{Readings, SWITCH_TIME},
+    sight::{Pause, Sight},
+    taint_removals::TaintRemovals,
+    timer::Timer,
+};
 use crate::{
     api::{Evidence, Mode},
     model::{
-        Attachment, Claim, ClaimState, Labels, Moment, Name, Node, Pod, Policy, Readiness, Uid, Version,
+        Attachment, Claim, ClaimState, Labels, Moment, Name, Node, Pod, Policy, Readiness, Silence, Uid,
         Volume,
     },
 };
+
+/// How long a new node may take to become Ready before it counts as in trouble. If it dies
+/// meanwhile, Kubernetes turns Ready to Unknown, which ends that at once.
+const JOIN_TIME: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub struct View {
@@ -26,14 +37,15 @@ pub struct View {
     /// By the claim that each is bound to.
     pub volumes: Table<Name, Volume>,
     pub namespaces: Table<Name, Labels>,
-    /// How many nodes there were when we last looked for shared fence addresses.
-    pub addresses_checked_for: usize,
+    pub sight: Sight,
+    /// A node has come or gone, or its system UUID has changed, since we last looked for shared ones.
+    pub machines_changed: bool,
 }
 
-/// The objects of one kind, and since when a watch has followed them without a gap.
+/// The objects of one kind, and whether a watch is following them.
 pub struct Table<K, V> {
     items: BTreeMap<K, V>,
-    pub current_since: Option<Moment>,
+    pub is_current: bool,
 }
 
 /// A node, and its history as far as we have witnessed it.
@@ -43,6 +55,8 @@ pub struct Tracked {
     pub deleted: bool,
     /// Since when Ready has had its present value.
     pub readiness_since: Moment,
+    /// When we saw it register, while it is still starting.
+    joining_since: Option<Moment>,
     /// The last event after which the node is owed a whole grace period.
     pub grace_from: Option<Moment>,
     pub eviction_clock: Option<EvictionClock>,
@@ -58,10 +72,11 @@ pub struct Tracked {
     pub fenced_since: Option<Moment>,
     pub deleted_since: Option<Moment>,
     /// Deleting a Node silences even a healthy kubelet, so only an earlier silence counts.
-    pub deleted_in_silence: Option<Version>,
+    pub deleted_in_silence: Option<Silence>,
     pub readings: Readings,
-    /// The version at which its Lease stopped, once it has been silent long enough to look for proof.
-    pub silence: Option<Version>,
+    pub taint_removals: TaintRemovals,
+    /// Set once it has been silent long enough to look for proof.
+    pub silence: Option<Silence>,
     pub proof: Option<Evidence>,
 }
 
@@ -74,10 +89,15 @@ pub struct EvictionClock {
 }
 
 impl View {
-    /// Since when nothing that bears on life or death can have been missed.
-    pub fn in_sight_since(&self) -> Moment {
-        let tables = [self.policies.current_since, self.nodes.current_since, self.pulses.current_since];
-        tables.into_iter().flatten().max().unwrap_or_default()
+    pub fn put_off_waits(&mut self, pause: Pause) {
+        self.pulses.values_mut().for_each(|pulse| pause.put_off(&mut pulse.silent_since));
+        for tracked in self.nodes.values_mut() {
+            tracked
+                .grace_from
+                .iter_mut()
+                .chain([&mut tracked.readiness_since])
+                .for_each(|it| pause.put_off(it));
+        }
     }
 
     pub fn attachments_on(&self, node: &Name) -> impl Iterator<Item = &Attachment> {
@@ -87,8 +107,7 @@ impl View {
 
     /// The node's pods, provided that all that is needed to judge them is in view too.
     pub fn pods_on(&self, node: &Name) -> Option<&BTreeMap<Uid, Pod>> {
-        let complete =
-            self.attachments.is_current() && self.volumes.is_current() && self.namespaces.is_current();
+        let complete = self.attachments.is_current && self.volumes.is_current && self.namespaces.is_current;
         self.pods.get(node).filter(|_| complete)
     }
 
@@ -116,7 +135,9 @@ impl Tracked {
             fenced_since: node.fenced_boot.as_ref().map(|_| now),
             deleted_since: None,
             deleted_in_silence: None,
+            joining_since: (witnessed && node.ready == Readiness::False).then_some(now),
             readings: Readings::default(),
+            taint_removals: TaintRemovals::default(),
             silence: None,
             proof: None,
             node,
@@ -135,7 +156,7 @@ impl Tracked {
             return;
         }
         if node.ready != self.node.ready {
-            self.readiness_since = now;
+            (self.readiness_since, self.joining_since) = (now, None);
             // Moving between False and Unknown is still the same outage.
             if self.node.ready == Readiness::True {
                 self.grace_from = Some(now);
@@ -149,6 +170,7 @@ impl Tracked {
             self.eviction_clock = node.eviction_taint().map(|_| EvictionClock { earliest, latest: now });
         }
         let old = std::mem::replace(&mut self.node, node);
+        self.taint_removals.follow(&old, &self.node, now);
         restart_if_changed(
             &mut self.confirmed_since,
             old.confirmed_off.as_ref(),
@@ -164,11 +186,26 @@ impl Tracked {
         );
     }
 
+    pub fn follow_join(&mut self, timer: &Timer) {
+        self.joining_since.take_if(|since| timer.has_reached(*since + JOIN_TIME));
+    }
+
+    /// We have ordered this boot off, and it has not lived on for so long that the order must have failed.
+    pub fn may_be_switched_off(&self, pulse: Option<&Pulse>, timer: &Timer) -> bool {
+        self.node.claim().is_some_and(|claim| {
+            let has_survived =
+                || pulse.and_then(|it| it.life(timer)).is_some_and(|it| it.has_lasted(SWITCH_TIME));
+            claim.power_off.is_some() && claim.boot_id == self.node.boot_id && !has_survived()
+        })
+    }
+
     pub fn is_in_trouble(&self) -> bool {
+        let is_down = !self.node.is_ready() && self.joining_since.is_none();
         self.node.claim().is_some()
             || self.node.has_orphaned_taint()
+            || self.node.claim == ClaimState::FromLaterRelease
             || self.deleted
-            || self.governor.is_some() && (!self.node.is_ready() || self.silence.is_some())
+            || self.governor.is_some() && (is_down || self.silence.is_some())
     }
 
     /// Our claim, if its verdict still holds: made under this policy, with no life since. It lets
@@ -179,26 +216,15 @@ impl Tracked {
     }
 }
 
-/// A Lease that is gone can no longer show that it had not changed.
-pub fn has_lived_since(claim: &Claim, pulse: Option<&Pulse>) -> bool {
-    pulse.map(|pulse| pulse.version) != claim.lease
-}
-
 fn restart_if_changed<T: PartialEq>(since: &mut Option<Moment>, old: Option<T>, new: Option<T>, now: Moment) {
     if old != new {
         *since = new.map(|_| now);
     }
 }
 
-impl<K, V> Table<K, V> {
-    pub fn is_current(&self) -> bool {
-        self.current_since.is_some()
-    }
-}
-
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self { items: BTreeMap::new(), current_since: None }
+        Self { items: BTreeMap::new(), is_current: false }
     }
 }
 

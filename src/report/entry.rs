@@ -175,7 +175,7 @@ fn merge_pods(entries: &mut Vec<PodEntry>, reports: Vec<PodReport>) {
     fn gone(entry: PodEntry) -> PodEntry {
         let fate = match entry.fate {
             ForceDeleted | KeptByFinalizer => ForceDeleted,
-            Deleted => Deleted,
+            Deleted => return entry,
             _ => Gone,
         };
         PodEntry { fate, message: String::new(), ..entry }

@@ -18,6 +18,10 @@ pub fn expire<'a>(
     planner: &Planner,
     now: Now,
 ) -> (Vec<Target>, Option<Moment>) {
+    // A record whose policy is gone gets the default, which must not befall one that is only out of view.
+    if !planner.sees_policies() {
+        return (Vec::new(), None);
+    }
     let ended = records.filter_map(|record| {
         let (spec, status) = record.content.as_ref()?;
         Some((status.ended_at?, record, &spec.policy_name))

@@ -33,7 +33,7 @@ impl Journal {
             }
             Change::Applied(record) => self.store(record),
             Change::Deleted(record) => self.forget(&record.name),
-            Change::Lost => self.stored = None,
+            Change::Lost(_) => self.stored = None,
         }
     }
 
@@ -122,12 +122,10 @@ impl Journal {
         };
         let changed = self.ended.iter_mut().chain(self.open.values_mut()).filter_map(|entry| {
             entry.absorb_details();
-            let stored = stored.get(&entry.name).and_then(|record| record.content.as_ref());
-            let is_stored =
-                stored.is_some_and(|(spec, status)| *spec == entry.spec && *status == entry.status);
-            (!is_stored).then(|| {
-                Write::Record(entry.name.clone(), entry.spec.clone(), Box::new(entry.status.clone()))
-            })
+            let (stored, content) = (stored.get(&entry.name), (entry.spec.clone(), entry.status.clone()));
+            let is_stored = stored.is_some_and(|record| record.content.as_ref() == Some(&content));
+            let unknown = stored.map(|record| record.unknown.clone()).unwrap_or_default();
+            (!is_stored).then(|| Write::Record(entry.name.clone(), Box::new(content), unknown))
         });
         changed.chain(self.duplicates.drain(..).map(Write::DeleteRecord)).collect()
     }

@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Feed, World};
+use super::{Chore, Feed, World};
 use crate::{
     api::{Time, keys},
     model::{
-        Attachment, ClaimState, Deletion, Lease, Name, Namespace, Node, Pod, Policy, Record, Uid, Version,
-        Volume,
+        Attachment, ClaimState, Deletion, Lease, Name, Namespace, Node, Pod, Policy, Record, Taint, Uid,
+        Version, Volume,
     },
     plan::{Action, Change, Failure, NodePatch, Observation, Outcome, Sighting, Step, Target},
     report::{Notice, Write},
@@ -83,6 +83,10 @@ impl World {
     }
 
     pub(super) fn put_node(&mut self, index: usize, mut node: Node) {
+        if self.machines[index].loses_taints && node.taints.iter().any(Taint::is_out_of_service) {
+            let at = self.soon(100);
+            self.plan_chore(at, Chore::RemoveTaints(index));
+        }
         node.version = self.next_version();
         self.api.nodes[index] = Some(node.clone());
         self.announce(Feed::Nodes, || Observation::Nodes(Change::Applied(node.clone())));
@@ -99,6 +103,12 @@ impl World {
         if let Some(lease) = self.api.leases[index].take() {
             self.announce(Feed::Leases, || Observation::Leases(Change::Deleted(lease.clone())));
         }
+    }
+
+    pub(super) fn put_lease(&mut self, index: usize, mut lease: Lease) {
+        lease.version = self.next_version();
+        self.api.leases[index] = Some(lease.clone());
+        self.announce(Feed::Leases, || Observation::Leases(Change::Applied(lease.clone())));
     }
 
     /// Stores the pod, or removes it if it is force-deleted and nothing keeps it.
@@ -142,9 +152,6 @@ impl World {
     }
 
     pub(super) fn serve(&mut self, action: &Action) -> Outcome {
-        if let Some(outcome) = self.serve_fencing(action) {
-            return outcome;
-        }
         let index = super::machine::index(&action.node.name);
         let pod = action.step.object().and_then(|target| self.api.pod(target)).cloned();
         match (&action.step, pod) {
@@ -155,27 +162,20 @@ impl World {
                     server_time: Some(Time::in_seconds(self.wall()).0),
                 }));
             }
-            (Step::Condemn(patch) | Step::Amend(patch), _) => return self.patch_node(index, patch),
-            (Step::Withdraw(key, version), _) => {
-                let Some(node) = &self.api.nodes[index] else {
-                    return Outcome::Gone;
-                };
-                let (taints, claim) = (node.taints.clone(), node.claim().cloned().map(Box::new));
-                let patch = NodePatch { version: *version, taints, claim, annotations: vec![(key, None)] };
-                return self.patch_node(index, &patch);
+            (Step::Condemn(patch) | Step::Amend(patch), _) => {
+                return self.patch_node(index, patch.version, |world| world.write_claim(index, patch));
+            }
+            (Step::Annotate(key, value, version), _) => {
+                return self.patch_node(index, *version, |world| world.annotate(index, key, value.clone()));
             }
             (Step::DeleteAttachment(target), _) => match self.api.attachments.get(&target.uid) {
                 Some(attachment) => self.put_attachment(Attachment { detaching: true, ..attachment.clone() }),
                 None => return Outcome::Gone,
             },
             (_, None) => return Outcome::Gone,
-            (Step::ForceDelete(..) | Step::Delete(..), _)
-                if self.trouble.deletes_refused_on == Some(index) =>
-            {
-                return Outcome::Failed(Failure::Error {
-                    message: "the webhook is down".into(),
-                    retry_after: None,
-                });
+            _ if self.webhook_refuses(action) => return failure("the webhook is down"),
+            (Step::MarkDisrupted(..), _) if self.trouble.status_patches_refused => {
+                return failure("pods/status is forbidden");
             }
             (Step::ForceDelete(_, _, version) | Step::KeepOnlyFinalizers { version, .. }, Some(pod))
                 if pod.version != *version =>
@@ -197,25 +197,38 @@ impl World {
         Outcome::Done
     }
 
-    fn patch_node(&mut self, index: usize, patch: &NodePatch) -> Outcome {
+    pub(super) fn webhook_refuses(&self, action: &Action) -> bool {
+        let (Step::ForceDelete(pod, ..) | Step::Delete(pod, _)) = &action.step else {
+            return false;
+        };
+        self.trouble.deletes_refused_on == Some(super::machine::index(&action.node.name))
+            && self.trouble.only_refused_for.is_none_or(|is_refused| is_refused(&pod.name))
+    }
+
+    fn patch_node(&mut self, index: usize, version: Version, apply: impl FnOnce(&mut Self)) -> Outcome {
         match &self.api.nodes[index] {
             None => return Outcome::Gone,
-            Some(node) if node.version != patch.version => return Outcome::Failed(Failure::Conflict),
-            Some(_) => self.check_patch(index, patch),
+            Some(node) if node.version != version => return Outcome::Failed(Failure::Conflict),
+            Some(_) => apply(self),
         }
+        Outcome::Patched(Box::new(self.node(index).clone()))
+    }
+
+    fn write_claim(&mut self, index: usize, patch: &NodePatch) {
+        self.check_patch(index, patch);
         self.edit_node(index, |node| {
             node.taints.clone_from(&patch.taints);
             node.claim =
                 patch.claim.clone().map_or(ClaimState::None, |claim| ClaimState::Ours(Arc::from(claim)));
-            for (key, value) in patch.annotations.clone() {
-                match key {
-                    keys::RELEASE => node.release_allowed = value.is_some(),
-                    keys::CONFIRMED_OFF => node.confirmed_off = value,
-                    _ => node.fenced_boot = value,
-                }
-            }
+            patch.annotations.iter().for_each(|(key, value)| set_annotation(node, key, value.clone()));
         });
-        Outcome::Patched(Box::new(self.api.nodes[index].clone().unwrap()))
+    }
+
+    pub(super) fn annotate(&mut self, index: usize, key: &str, value: Option<Name>) {
+        if key == keys::DISTRUSTED {
+            self.ledger.nodes[index].note_stored_distrust(value.as_deref());
+        }
+        self.edit_node(index, |node| set_annotation(node, key, value));
     }
 
     pub(super) fn store_report(&mut self, write: &Write) -> Result<Option<Record>, Failure> {
@@ -224,10 +237,11 @@ impl World {
         }
         self.api.reports_written += 1;
         match write.clone() {
-            Write::Record(name, spec, status) => {
+            Write::Record(name, content, unknown) => {
                 let (uid, version) = (Uid::from(&*name), self.next_version());
-                let record = Record { name: name.clone(), uid, version, content: Some((spec, *status)) };
+                let record = Record { name: name.clone(), uid, version, content: Some(*content), unknown };
                 self.api.records.insert(name, record.clone());
+                self.announce_record(Change::Applied(record.clone()));
                 return Ok(Some(record));
             }
             Write::Status(policy, status) => {
@@ -235,9 +249,28 @@ impl World {
                     self.put_policy(Policy { status, ..policy.clone() });
                 }
             }
-            Write::DeleteRecord(record) => drop(self.api.records.remove(&record.name)),
+            Write::DeleteRecord(record) => {
+                if let Some(record) = self.api.records.remove(&record.name) {
+                    self.announce_record(Change::Deleted(record));
+                }
+            }
             Write::Event(_, notice) => self.api.events.push(notice),
         }
         Ok(None)
+    }
+}
+
+pub fn failure(message: &str) -> Outcome {
+    Outcome::Failed(Failure::Error { message: message.into(), retry_after: None })
+}
+
+fn set_annotation(node: &mut Node, key: &str, value: Option<Name>) {
+    match key {
+        keys::RELEASE => node.release_allowed = value.is_some(),
+        keys::CONFIRMED_OFF => node.confirmed_off = value,
+        keys::FENCED => node.fenced_boot = value,
+        keys::DISTRUSTED => node.distrusted = value,
+        keys::SEEN_ON => node.seen_on = value,
+        _ => panic!("the simulation does not know the annotation {key}"),
     }
 }

@@ -1,11 +1,17 @@
 //! Everything that can befall the cluster.
 
-use super::{Bmc, Feed, World, seconds};
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{Bmc, Chore, Feed, World, seconds};
 use crate::{
     api::{Mode, ReleaseMode, Time, keys},
-    model::{ClaimState, Effect, Name, Policy, Taint},
+    model::{Claim, ClaimState, Effect, Name, Policy, Taint, seal_of},
     plan::{Change, Observation},
 };
+
+pub const LATER_FIELD: &str = "laterFeature";
 
 /// A number is a machine.
 #[derive(Clone, Debug)]
@@ -24,23 +30,58 @@ pub enum Fault {
     ToggleOtherTaint(usize),
     /// Another controller writes the list of taints without ours.
     DropOurTaint(usize),
+    /// It does so every time.
+    KeepRemovingTaints(usize, bool),
     GarbleClaim(usize),
+    /// A label sync removes the seal.
+    DropSeal(usize),
+    /// A later release rewrites the claim with a field of its own, which may be one that must be understood.
+    ExtendClaim {
+        node: usize,
+        must_be_understood: bool,
+    },
+    /// Someone edits its Lease, and leaves `renewTime` as it is.
+    LabelLease(usize),
+    DeleteLease(usize),
+    Cordon(usize, bool),
+    /// A new node registers, and is Ready ten seconds later.
+    Join,
+    StoragePluginWorks(usize, bool),
+    DetachFails(bool),
+    /// A webhook refuses to delete its pods, at once or when the call is about to time out.
+    RefuseDeletes {
+        on: Option<usize>,
+        slowly: bool,
+    },
+    RefuseStatusPatches(bool),
     Exclude(usize, bool),
     AllowRelease(usize),
+    /// The devices behind the methods `redfish`, `http` and `job`.
     SetBmc(usize, Bmc),
+    SetPdu(usize, Bmc),
+    SetAgent(usize, Bmc),
+    /// A person removes the annotation that says which of its methods are distrusted.
+    Forgive(usize),
     /// These two tell the truth, and so do nothing to a machine that is on.
     Confirm(usize),
     CloudTaints(usize),
     Suspend(bool),
     SetMode(Mode),
     SetReleaseMode(ReleaseMode),
+    Pause(bool),
+    /// The policy gets a field that this release does not know.
+    StallPolicy,
     DeletePolicy,
     /// Creates the default policy anew, with a new UID.
     RecreatePolicy,
     /// The leader's connection goes dead without being closed.
     KillWatch(Feed),
+    /// The leader's connection is reset, and a new one is made after this many milliseconds.
+    BreakWatch(Feed, u64),
     /// The leader dies. A standby takes over; with none, it starts again with no memory.
     Crash,
+    /// All replicas die, and a new one leads from its first plan.
+    Restart,
     AddStandby,
 }
 
@@ -53,7 +94,10 @@ impl World {
             Fault::Partition(node) => self.machines[node].connected = false,
             Fault::Reconnect(node) => self.machines[node].connected = true,
             Fault::RuntimeWorks(node, works) => self.machines[node].healthy = works,
-            Fault::DeleteNode(node) => self.delete_node(node),
+            Fault::DeleteNode(node) => {
+                self.note_node_deleted(node);
+                self.delete_node(node);
+            }
             Fault::DeleteAPod(node) => {
                 let first = self.api.pods_on(node).next().cloned();
                 if let Some(pod) = first {
@@ -83,9 +127,43 @@ impl World {
                     node.claim = ClaimState::Broken;
                 }
             }),
+            Fault::DropSeal(node) => self.edit_node(node, |node| {
+                if let Some((annotation, _)) = node.claim().map(Claim::sealed) {
+                    node.claim = ClaimState::read(&node.uid, Some(&annotation), None);
+                }
+            }),
+            Fault::ExtendClaim { node, must_be_understood } => self.edit_node(node, |node| {
+                if let Some(mut stored) = node.claim().map(|claim| claim.unknown.around(claim)) {
+                    stored[LATER_FIELD] = json!(true);
+                    stored["requires"] = json!(Vec::from_iter(must_be_understood.then_some(LATER_FIELD)));
+                    let annotation = stored.to_string();
+                    node.claim = ClaimState::read(&node.uid, Some(&annotation), Some(&seal_of(&annotation)));
+                }
+            }),
+            Fault::KeepRemovingTaints(node, keep) => self.machines[node].loses_taints = keep,
+            Fault::LabelLease(node) => {
+                if let Some(lease) = self.api.leases[node].clone() {
+                    self.put_lease(node, lease);
+                }
+            }
+            Fault::DeleteLease(node) => self.delete_lease(node),
+            Fault::Cordon(node, cordoned) => self.edit_node(node, |node| node.cordoned = cordoned),
+            Fault::Join => {
+                self.add_machine(false);
+                self.plan_chore(self.now + seconds(10), Chore::BecomeReady(self.machines.len() - 1));
+            }
+            Fault::StoragePluginWorks(node, works) => self.machines[node].unmounts = works,
+            Fault::DetachFails(fails) => self.trouble.detach_fails = fails,
+            Fault::RefuseDeletes { on, slowly } => {
+                (self.trouble.deletes_refused_on, self.trouble.refusals_are_slow) = (on, slowly)
+            }
+            Fault::RefuseStatusPatches(refuse) => self.trouble.status_patches_refused = refuse,
             Fault::Exclude(node, excluded) => self.edit_node(node, |node| node.excluded = excluded),
             Fault::AllowRelease(node) => self.edit_node(node, |node| node.release_allowed = true),
-            Fault::SetBmc(node, bmc) => self.machines[node].bmc = bmc,
+            Fault::SetBmc(node, bmc) => self.machines[node].devices.bmc = bmc,
+            Fault::SetPdu(node, pdu) => self.machines[node].devices.pdu = pdu,
+            Fault::SetAgent(node, agent) => self.machines[node].devices.agent = agent,
+            Fault::Forgive(node) => self.annotate(node, keys::DISTRUSTED, None),
             Fault::Confirm(node) | Fault::CloudTaints(node) if self.machines[node].powered => {}
             Fault::Confirm(node) => {
                 self.edit_node(node, |node| node.confirmed_off = Some(node.boot_id.clone()))
@@ -94,6 +172,12 @@ impl World {
             Fault::Suspend(suspend) => self.edit_policy(|policy| policy.spec.suspend = suspend),
             Fault::SetMode(mode) => self.edit_policy(|policy| policy.spec.mode = mode),
             Fault::SetReleaseMode(mode) => self.edit_policy(|policy| policy.spec.release.mode = mode),
+            Fault::Pause(pause) => self.edit_policy(|policy| policy.paused = pause.then(|| "upgrade".into())),
+            Fault::StallPolicy => self.edit_policy(|policy| {
+                let stalled =
+                    Policy::read(policy.name.clone(), policy.uid.clone(), &json!({"unknown": true}));
+                (policy.spec, policy.stalled) = (stalled.spec, stalled.stalled);
+            }),
             Fault::DeletePolicy => {
                 if let Some(policy) = self.api.policies.remove("default") {
                     self.announce(Feed::Policies, || {
@@ -101,21 +185,24 @@ impl World {
                     });
                 }
             }
-            Fault::RecreatePolicy => {
-                let policy = Policy { uid: self.next_uid(), ..self.ledger.first_policy.clone() };
-                self.put_policy(policy);
-            }
+            Fault::RecreatePolicy => self.add_policy("default", self.reached.specs["default"].clone()),
             Fault::KillWatch(feed) => self.kill_watch(feed),
+            Fault::BreakWatch(feed, millis) => self.break_watch(feed, Duration::from_millis(millis)),
             Fault::Crash => {
-                let reports = self.replicas.remove(0).reports();
+                self.replicas.remove(0);
                 let takeover = seconds(if self.replicas.is_empty() { 2 } else { 13 });
                 if self.replicas.is_empty() {
-                    self.start_replica(reports);
+                    self.start_replica();
                 }
                 self.elect(takeover);
             }
+            Fault::Restart => {
+                self.replicas.clear();
+                self.start_replica();
+                self.elect(Duration::ZERO);
+            }
             Fault::AddStandby if self.replicas.len() > 1 => {}
-            Fault::AddStandby => self.start_replica(self.replicas[0].reports()),
+            Fault::AddStandby => self.start_replica(),
         }
     }
 

@@ -3,48 +3,78 @@
 //! `HISTORIES` sets how many are run, and `SEED` replays one.
 
 use std::{
+    collections::BTreeMap,
     env,
-    sync::atomic::{AtomicU64, Ordering},
+    panic::catch_unwind,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
     thread,
     time::Duration,
 };
 
-use serde_json::json;
-
-use super::{Bmc, Fault, Feed, Trouble, World, invariants::is_untouchable, machine, seconds};
-use crate::{
-    api::{Mode, Phase, Reason, ReleaseMode},
-    model::{ClaimState, Owner, Tolerance},
+use super::{
+    Bmc, Fault, World,
+    coverage::Coverage,
+    draw::{self, one_in, pick},
+    seconds,
 };
 
 const HISTORIES_BY_DEFAULT: u64 = 3000;
+/// The run goes on after a failure, to show which rules are broken, and stops at this many.
+const MAX_FAILURES: usize = 200;
 
 #[test]
 fn random_histories_keep_every_rule_and_converge() {
     let setting = |name| env::var(name).ok().map(|value| value.parse::<u64>().expect(name));
-    let (first, count) = match setting("SEED") {
-        Some(seed) => (seed, 1),
-        None => (0, setting("HISTORIES").unwrap_or(HISTORIES_BY_DEFAULT)),
-    };
-    let (next, with_deletes) = (AtomicU64::new(0), AtomicU64::new(0));
+    if let Some(seed) = setting("SEED") {
+        println!("policies: {}", serde_json::json!(draw::world(seed).reached.specs));
+        run(seed);
+        return;
+    }
+    let count = setting("HISTORIES").unwrap_or(HISTORIES_BY_DEFAULT);
+    let (next, with_deletes, failures) = (AtomicU64::new(0), AtomicU64::new(0), Mutex::new(Vec::new()));
     let run_some = || {
-        while let index = next.fetch_add(1, Ordering::Relaxed)
-            && index < count
+        let mut coverage = Coverage::new();
+        while let seed = next.fetch_add(1, Ordering::Relaxed)
+            && seed < count
+            && failures.lock().unwrap().len() < MAX_FAILURES
         {
-            let ran = std::panic::catch_unwind(|| run(first + index).ledger.force_deleted.len());
-            let Ok(deletes) = ran else {
-                next.store(count, Ordering::Relaxed);
-                panic!("replay it with: SEED={} cargo test random_histories", first + index);
-            };
-            with_deletes.fetch_add(u64::from(deletes > 0), Ordering::Relaxed);
+            match catch_unwind(|| run(seed)) {
+                Ok(world) => {
+                    coverage.count(&world);
+                    with_deletes
+                        .fetch_add(u64::from(!world.ledger.force_deleted.is_empty()), Ordering::Relaxed);
+                }
+                Err(panic) => {
+                    let rule = panic.downcast_ref::<String>().and_then(|message| message.lines().next());
+                    failures.lock().unwrap().push((rule.unwrap_or("a panic").to_owned(), seed));
+                }
+            }
         }
+        coverage
     };
-    thread::scope(|scope| {
-        (0..thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(run_some)))
+    let coverage = thread::scope(|scope| {
+        let threads = Vec::from_iter(
+            (0..thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(run_some)),
+        );
+        threads.into_iter().map(|thread| thread.join().unwrap()).fold(Coverage::new(), Coverage::add)
     });
+
+    let mut seeds: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    failures
+        .into_inner()
+        .unwrap()
+        .into_iter()
+        .for_each(|(rule, seed)| seeds.entry(rule).or_default().push(seed));
+    seeds.iter().for_each(|(rule, seeds)| println!("broken: {rule}, by the seeds {seeds:?}"));
+    assert!(seeds.is_empty(), "replay one with: SEED=N cargo test --bin node-recovery random_histories");
+
     let with_deletes = with_deletes.into_inner();
-    println!("{count} histories, {with_deletes} with force deletes, no violation");
+    println!("{coverage}{count} histories, {with_deletes} with force deletes, no violation");
     assert!(with_deletes >= count / 4, "too few histories get as far as a recovery to prove much");
+    assert_eq!(coverage.never_reached(), [""; 0], "no history reached these");
 }
 
 #[test]
@@ -53,165 +83,26 @@ fn a_seed_always_gives_the_same_history() {
 }
 
 fn run(seed: u64) -> World {
-    let mut world = populate(seed);
+    let mut world = draw::world(seed);
     world.trouble.flaky_network = world.random.bool();
-    world.inflict(if seed.is_multiple_of(4) { Fault::Partition(0) } else { Fault::PowerCut(0) });
+    if one_in(8, &mut world.random) {
+        // A new process checks every device, and has the time to catch this one lying.
+        let lie = pick([Bmc::SaysOff, Bmc::SaysOff, Bmc::SaysOffOnce], &mut world.random);
+        let liar = pick([Fault::SetBmc(0, lie), Fault::SetPdu(0, lie)], &mut world.random);
+        [liar, Fault::Restart].into_iter().for_each(|fault| world.inflict(fault));
+        world.run_for(seconds(40));
+    }
+    for node in 0..pick([1, 1, 2, 3], &mut world.random) {
+        draw::outage(node, &mut world.random).into_iter().for_each(|fault| world.inflict(fault));
+    }
     for _ in 0..world.random.usize(2..14) {
         // Faults that follow a write closely find the narrow windows.
-        let (writes, pause) = (world.actions.len(), Duration::from_millis(world.random.u64(..25_000)));
+        let (writes, pause) = (world.actions.len(), Duration::from_millis(world.random.u64(..30_000)));
         let strikes_early = world.random.bool();
         world.run_while(pause, |world| !strikes_early || world.actions.len() == writes);
-        let fault = world.random_fault();
+        let fault = draw::fault(world.machines.len(), &mut world.random);
         world.inflict(fault);
     }
-    world.calm_down();
-    world.check_convergence();
+    world.converge();
     world
-}
-
-fn populate(seed: u64) -> World {
-    let mut random = fastrand::Rng::with_seed(!seed);
-    let mut spec = json!({
-        "gracePeriod": random.choice(["1s", "8s", "20s"]),
-        "limits": {"maxConcurrent": random.u8(1..3)},
-        "taint": {"addNoExecute": random.u8(..4) == 0},
-        "pods": {"removeFinalizers": ["example.com/listed"]},
-        "volumes": {"deleteAttachmentsAfter": "5s"},
-        "release": {"stableFor": "6s", "cleanupTimeout": "40s"},
-    });
-    if random.bool() {
-        let redfish = json!({"url": "https://{node}/", "secretName": "bmc", "powerOnAfter": random.bool()});
-        let mut methods = vec![json!({"cloudShutdownTaint": {}}), json!({"job": {"podTemplate": "fence"}})];
-        methods.insert(random.usize(..2), json!({"redfish": redfish}));
-        spec["fencing"] = json!({"probeAfter": "5s", "methods": methods});
-    }
-    let nodes = random.usize(3..6);
-    let mut world = World::seeded(seed, nodes, spec, random.u8(..8) == 0);
-    world.trouble.attachments_forgotten = random.u8(..8) == 0;
-    // Now and then there are enough volumes for some deletes to be held back.
-    let crowd = if random.u8(..32) == 0 { 30 } else { 0 };
-    for number in 0..random.usize(2..6) + crowd {
-        let node = random.usize(..nodes).saturating_sub(1) * usize::from(number > 0);
-        world.add_pod(&format!("pod-{number}"), node, |pod| {
-            pod.rank.priority = random.i32(0..2);
-            if random.bool() {
-                pod.patience = Some(seconds(random.u64(..30)));
-            }
-            match random.u8(..12) {
-                0 => (pod.out_of_service, pod.patience) = (Tolerance::Blanket, None),
-                1 => pod.demands = vec![machine::name(node)],
-                2 => pod.finalizers = vec!["example.com/listed".to_owned()],
-                3 | 4 => pod.owner = Some(Owner { kind: "ReplicaSet".into(), group: "apps".into() }),
-                _ => {}
-            }
-        });
-    }
-    world
-}
-
-impl World {
-    fn random_fault(&mut self) -> Fault {
-        let random = &mut self.random;
-        let node = if random.bool() { 0 } else { random.usize(..self.machines.len()) };
-        let feeds =
-            [Feed::Policies, Feed::Nodes, Feed::Leases, Feed::Attachments, Feed::Pods(machine::name(node))];
-        match random.u8(..if self.ledger.first_policy.spec.fencing.is_some() { 46 } else { 40 }) {
-            0..=4 => Fault::PowerCut(node),
-            5..=9 => Fault::PowerOn(node),
-            10..=12 => Fault::Partition(node),
-            13..=15 => Fault::Reconnect(node),
-            16 => Fault::RuntimeWorks(node, random.bool()),
-            17 => Fault::DeleteNode(node),
-            18 => Fault::DeleteAPod(node),
-            19 => Fault::AdminTaints(node, random.bool()),
-            20 | 21 => Fault::ToggleOtherTaint(node),
-            22 => Fault::DropOurTaint(node),
-            23 => Fault::GarbleClaim(node),
-            24 => Fault::Exclude(node, random.bool()),
-            25 => Fault::AllowRelease(node),
-            26 => Fault::Suspend(random.bool()),
-            27 => Fault::SetMode(if random.bool() { Mode::Observe } else { Mode::Enforce }),
-            28 => Fault::SetReleaseMode(ReleaseMode::Manual),
-            29 => Fault::DeletePolicy,
-            30 => Fault::RecreatePolicy,
-            31..=34 => Fault::KillWatch(feeds[random.usize(..feeds.len())].clone()),
-            35..=38 => Fault::Crash,
-            39 => Fault::AddStandby,
-            40 => Fault::Confirm(node),
-            41 => Fault::CloudTaints(node),
-            _ => Fault::SetBmc(node, [Bmc::Works, Bmc::Unreachable, Bmc::StaysOn][random.usize(..3)]),
-        }
-    }
-
-    /// People undo what they did, and all machines come back but perhaps the first.
-    fn calm_down(&mut self) {
-        self.run_for(seconds(3));
-        self.trouble = Trouble::default();
-        self.reconcile_soon();
-        if self.api.policies.get("default").is_none_or(|it| it.spec != self.ledger.first_policy.spec) {
-            self.inflict(Fault::RecreatePolicy);
-        }
-        let first_stays_down = self.random.bool() && self.api.nodes[0].is_some();
-        for node in 0..self.machines.len() {
-            (self.machines[node].healthy, self.machines[node].bmc) = (true, Bmc::Works);
-            if self.api.nodes[node].is_none() {
-                self.switch_off(node);
-            }
-            if node > 0 || !first_stays_down {
-                self.machines[node].connected = true;
-                self.power_on(node);
-            }
-            self.edit_node(node, |node| {
-                let claim = node.claim().cloned();
-                node.taints.retain(|it| {
-                    !it.is_out_of_service() || claim.as_ref().is_some_and(|ours| ours.taints.contains(it))
-                });
-                node.excluded = false;
-            });
-        }
-    }
-
-    fn check_convergence(&mut self) {
-        let activity = |world: &Self| (world.writes().len(), world.api.reports_written);
-        let mut before = None;
-        for _ in 0..12 {
-            self.run_for(seconds(25));
-            // A power-off that was under way may have hit any of them since.
-            (1..self.machines.len()).for_each(|node| self.power_on(node));
-            let settled = self.has_converged().then(|| activity(self));
-            if settled.is_some() && settled == before {
-                return;
-            }
-            before = settled;
-        }
-        self.fail(if self.has_converged() {
-            "the writes never stop"
-        } else {
-            "the cluster does not converge"
-        });
-    }
-
-    fn has_converged(&self) -> bool {
-        let nodes_right = self.machines.iter().enumerate().all(|(index, machine)| {
-            let Some(node) = &self.api.nodes[index] else {
-                return false;
-            };
-            let open_records = self.records(index).iter().filter(|record| record.ended_at.is_none()).count();
-            let dead = !machine.is_heard();
-            if dead && self.status(index) == Some((Phase::Held, Reason::NothingStranded)) {
-                return true;
-            }
-            self.is_tainted(index) == dead
-                && matches!(node.claim, ClaimState::Ours(_)) == dead
-                && open_records == usize::from(dead && self.replicas[0].reports())
-        });
-        // A finalizer that Kubernetes itself ran into, on a live node, is its owner's to remove.
-        let mut movable = self.workloads.iter().map(|it| &it.template).filter(|pod| {
-            !is_untouchable(pod)
-                && !self.came_after_the_claim(&pod.name)
-                && pod.out_of_service != Tolerance::Blanket
-                && pod.finalizers.is_empty()
-        });
-        nodes_right && movable.all(|pod| self.is_serving(pod.name.trim_start_matches("shop/")))
-    }
 }

@@ -28,6 +28,12 @@ pub enum Chore {
     CollectPods,
     /// A BMC gets round to it.
     SwitchOff(usize),
+    /// The fence Job that was made at this moment has run.
+    EndFenceJob(usize, Moment),
+    /// Another controller takes every out-of-service taint off.
+    RemoveTaints(usize),
+    /// A new node's network plugin has started.
+    BecomeReady(usize),
     TolerationEnds(Name, Uid, Taint),
     /// Each of the next three knows the UID that it was meant for, and acts by name all the same.
     MarkEvicted(Name, Uid),
@@ -72,6 +78,11 @@ impl World {
                 self.plan_chore(self.now + COLLECT_EVERY, chore);
             }
             Chore::SwitchOff(index) => self.switch_off(index),
+            Chore::EndFenceJob(index, created) => self.end_fence_job(index, created),
+            Chore::RemoveTaints(index) => {
+                self.edit_node(index, |node| node.taints.retain(|taint| !taint.is_out_of_service()))
+            }
+            Chore::BecomeReady(index) => self.machines[index].healthy = true,
             Chore::TolerationEnds(name, uid, taint) => {
                 let pod = self.api.pods.get(&name).filter(|(_, pod)| pod.uid == uid);
                 if pod

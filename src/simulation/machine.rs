@@ -2,15 +2,19 @@
 
 use std::time::Duration;
 
-use super::{Bmc, Event, Feed, World, seconds};
+use super::{Event, World, devices::Devices, seconds};
 use crate::{
-    api::keys,
-    model::{Deletion, Labels, Lease, Moment, Name, Node, Readiness},
-    plan::{Change, Observation},
+    api::{Time, keys},
+    model::{Deletion, Labels, Lease, Moment, Name, Node, Readiness, Version},
 };
 
 pub const LEASE_DURATION: Duration = seconds(12);
 pub const RENEW_EVERY: Duration = seconds(3);
+pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+pub const ETCD: &str = "node-role.kubernetes.io/etcd";
+pub const ARBITER: &str = "node-role.kubernetes.io/arbiter";
+pub const ROLES: [&str; 3] = [CONTROL_PLANE, ETCD, ARBITER];
+pub const POOL: &str = "example.com/pool";
 
 pub struct Machine {
     pub name: Name,
@@ -20,8 +24,12 @@ pub struct Machine {
     pub healthy: bool,
     /// Its storage plugin works.
     pub unmounts: bool,
-    pub bmc: Bmc,
-    pub has_fence_job: bool,
+    /// Another controller removes every out-of-service taint from its Node.
+    pub loses_taints: bool,
+    pub devices: Devices,
+    /// Its kubelet registers with these.
+    pub(super) labels: Labels,
+    pub(super) system_uuid: Name,
     pub(super) boot: u64,
     registered_boot: Option<u64>,
     pub(super) last_renewal: Moment,
@@ -42,16 +50,18 @@ impl Machine {
 }
 
 impl World {
-    pub(super) fn add_machine(&mut self) {
+    pub(super) fn add_machine(&mut self, healthy: bool) {
         let index = self.machines.len();
         self.machines.push(Machine {
             name: name(index),
             powered: true,
             connected: true,
-            healthy: true,
+            healthy,
             unmounts: true,
-            bmc: Bmc::Works,
-            has_fence_job: false,
+            loses_taints: false,
+            devices: Devices::of(index),
+            labels: Labels::from_iter([(keys::HOSTNAME, &*name(index))]),
+            system_uuid: format!("{:032x}", index + 1).into(),
             boot: 0,
             registered_boot: None,
             last_renewal: self.now,
@@ -60,6 +70,21 @@ impl World {
         self.api.leases.push(None);
         self.ledger.add_node();
         self.renew(index, 0);
+    }
+
+    /// Adds a label with no value, such as a role.
+    pub fn label(&mut self, index: usize, key: &str) {
+        let machine = &mut self.machines[index];
+        let known =
+            ROLES.into_iter().chain([POOL]).filter(|it| *it == key || machine.labels.get(it).is_some());
+        let labels = Labels::from_iter(known.map(|key| (key, "")).chain([(keys::HOSTNAME, &*machine.name)]));
+        machine.labels = labels.clone();
+        self.edit_node(index, |node| node.labels = labels);
+    }
+
+    pub fn set_system_uuid(&mut self, index: usize, uuid: &str) {
+        self.machines[index].system_uuid = uuid.into();
+        self.edit_node(index, |node| node.system_uuid = uuid.into());
     }
 
     pub(super) fn switch_off(&mut self, index: usize) {
@@ -85,13 +110,11 @@ impl World {
         let is_deleted = self.api.nodes[index].is_none() && machine.registered_boot == Some(boot);
         if machine.connected && !is_deleted {
             self.machines[index].registered_boot = Some(boot);
-            let machine = &self.machines[index];
-            let lease =
-                Lease { node: machine.name.clone(), version: self.next_version(), duration: LEASE_DURATION };
+            let (node, renew_time) = (name(index), Some(Time(self.wall())));
+            let lease = Lease { node, version: Version::default(), duration: LEASE_DURATION, renew_time };
             self.note_renewal(index);
             self.machines[index].last_renewal = self.now;
-            self.api.leases[index] = Some(lease.clone());
-            self.announce(Feed::Leases, || Observation::Leases(Change::Applied(lease.clone())));
+            self.put_lease(index, lease);
             self.post_status(index);
         }
         let next = self.soon(100) + RENEW_EVERY;
@@ -108,8 +131,8 @@ impl World {
             }
             Some(node) => node.clone(),
             None => {
-                let labels = Labels::from_iter([(keys::HOSTNAME, &*name)]);
-                Node { name, uid: self.next_uid(), labels, ..Node::default() }
+                let (labels, system_uuid) = (machine.labels.clone(), machine.system_uuid.clone());
+                Node { name, uid: self.next_uid(), labels, system_uuid, ..Node::default() }
             }
         };
         self.put_node(index, Node { ready, boot_id: boot.to_string().into(), ..node });

@@ -1,33 +1,33 @@
-//! An operator process: the real planner and reporter, behind a network that cannot be trusted.
+//! An operator process: the real control loop, behind a network that cannot be trusted.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::SignedDuration;
 
-use super::{Event, World, machine, seconds};
+use super::{Event, World, api_server::failure, ledger::Told, machine, seconds};
 use crate::{
-    model::{Moment, Now},
-    plan::{Action, Change, Failure, Feed, Observation, Outcome, Plan, Planner, Status, Step, Watches},
-    report::Reporter,
+    control_loop::{CallId, ControlLoop},
+    model::{Moment, Now, Record},
+    plan::{Action, Change, Failure, Feed, Loss, Observation, Outcome, Status, Step, Watches},
+    report::Write,
 };
 
 /// The most that a watch event or a reply is late, while its connection lives.
 pub const MAX_LAG: Duration = seconds(1);
 const MAX_REQUEST_DELAY_MILLIS: u64 = 2000;
+const CALL_DEADLINE: Duration = seconds(15);
 const DEAD_WATCH_NOTICED_AFTER: Duration = seconds(24);
 
 pub struct Replica {
-    id: u64,
-    planner: Planner,
-    /// Reports change no decision, so most random histories leave them out and run faster.
-    reporter: Option<Reporter>,
-    leads_from: Option<Moment>,
+    pub id: u64,
+    control: ControlLoop,
     started: Moment,
     skew: SignedDuration,
-    pub watches: Watches,
     connections: BTreeMap<Feed, Connection>,
-    calls: BTreeMap<u64, Action>,
+    calls: BTreeMap<CallId, Action>,
     wake_at: Option<Moment>,
+    pub told: Told,
+    /// From its latest report.
     pub statuses: Vec<(usize, Status)>,
 }
 
@@ -41,11 +41,13 @@ struct Connection {
 }
 
 pub enum Delivery {
+    Elected,
     List(Feed, u64),
     News(Feed, u64, Box<Observation>),
-    Notice(Feed, u64),
-    Request(u64, Box<Action>),
-    Reply(u64, Outcome),
+    TimeOut(Feed, u64),
+    Request(CallId, Box<Action>),
+    Reply(CallId, Outcome),
+    Write(Box<Write>),
     Wake,
 }
 
@@ -55,60 +57,81 @@ impl Replica {
         self.connections.values().filter_map(|it| it.dead_since).fold(now, Moment::min) - MAX_LAG
     }
 
-    pub fn reports(&self) -> bool {
-        self.reporter.is_some()
+    pub fn watches(&self) -> Watches {
+        let pods_on = self.connections.keys().filter_map(|feed| match feed {
+            Feed::Pods(node) => Some(node.clone()),
+            _ => None,
+        });
+        Watches {
+            leases: self.connections.contains_key(&Feed::Leases),
+            surroundings: self.connections.contains_key(&Feed::Volumes),
+            pods_on: pods_on.collect(),
+        }
+    }
+
+    fn moment(&self, now: Moment) -> Moment {
+        Moment(now.0 - self.started.0)
     }
 }
 
 impl World {
-    pub(super) fn start_replica(&mut self, reports: bool) {
+    pub(super) fn start_replica(&mut self) {
+        let skew = if self.trouble.flaky_network { self.random.i64(-7200..7200) } else { 0 };
+        let mut control = ControlLoop::new(self.budget.clone());
+        control.observe_records(Change::Listed(self.api.records.values().cloned().collect()), Moment(0));
         let replica = Replica {
             id: self.next_serial(),
-            planner: Planner::default(),
-            reporter: reports.then(Reporter::default),
-            leads_from: None,
+            control,
             started: self.now,
-            skew: SignedDuration::from_secs(if self.trouble.flaky_network {
-                self.random.i64(-7200..7200)
-            } else {
-                0
-            }),
-            watches: Watches::default(),
+            skew: SignedDuration::from_secs(skew),
             connections: BTreeMap::new(),
             calls: BTreeMap::new(),
             wake_at: None,
+            told: Told::default(),
             statuses: Vec::new(),
         };
         self.replicas.push(replica);
         for feed in Feed::ALWAYS {
-            self.connect(self.replicas.len() - 1, feed);
+            self.connect(self.replicas.len() - 1, feed, Duration::ZERO);
         }
     }
 
     pub(super) fn elect(&mut self, after: Duration) {
-        let (leader, from) = (&mut self.replicas[0], self.now + after);
-        leader.leads_from = Some(from);
-        if let Some(reporter) = &mut leader.reporter {
-            reporter.observe(Change::Listed(self.api.records.values().cloned().collect()));
-        }
-        self.schedule(from, Event::Replica(self.replicas[0].id, Delivery::Wake));
+        self.schedule(self.now + after, Event::Replica(self.replicas[0].id, Delivery::Elected));
     }
 
     pub(super) fn kill_watch(&mut self, feed: Feed) {
         let leader = &mut self.replicas[0];
         if let Some(connection) = leader.connections.get_mut(&feed).filter(|it| it.dead_since.is_none()) {
             connection.dead_since = Some(self.now);
-            let notice = Event::Replica(leader.id, Delivery::Notice(feed, connection.id));
-            self.schedule(self.now + DEAD_WATCH_NOTICED_AFTER, notice);
+            let time_out = Event::Replica(leader.id, Delivery::TimeOut(feed, connection.id));
+            self.schedule(self.now + DEAD_WATCH_NOTICED_AFTER, time_out);
+        }
+    }
+
+    /// Nothing can reset a connection that is dead already.
+    pub(super) fn break_watch(&mut self, feed: Feed, gap: Duration) {
+        let leader = &mut self.replicas[0];
+        if leader.connections.get(&feed).is_some_and(|it| it.dead_since.is_none()) {
+            leader.control.observe(feed.lost(Loss::Broken), leader.moment(self.now));
+            self.connect(0, feed, gap);
         }
     }
 
     pub(super) fn announce(&mut self, feed: Feed, news: impl Fn() -> Observation) {
         if feed != Feed::Leases {
             self.reconcile_soon();
+        }
+        if Feed::ALWAYS.contains(&feed) {
             self.note_changes();
         }
         (0..self.replicas.len()).for_each(|replica| self.send(replica, &feed, &news));
+    }
+
+    pub(super) fn announce_record(&mut self, change: Change<Record>) {
+        for replica in &mut self.replicas {
+            replica.control.observe_records(change.clone(), replica.moment(self.now));
+        }
     }
 
     fn send(&mut self, replica: usize, feed: &Feed, news: impl Fn() -> Observation) {
@@ -130,146 +153,146 @@ impl World {
         self.soon(if is_late { worst_millis } else { 5 })
     }
 
-    fn connect(&mut self, replica: usize, feed: Feed) {
-        let (id, at) = (self.next_serial(), self.after_lag(1000));
+    fn connect(&mut self, replica: usize, feed: Feed, after: Duration) {
+        let (id, at) = (self.next_serial(), self.after_lag(1000) + after);
         self.replicas[replica].connections.insert(feed.clone(), Connection { id, ..Connection::default() });
         self.schedule(at, Event::Replica(self.replicas[replica].id, Delivery::List(feed, id)));
     }
 
     pub(super) fn deliver(&mut self, id: u64, delivery: Delivery) {
-        // A request outlives the process that sent it.
-        if let Delivery::Request(call, action) = delivery {
-            let (outcome, at) = (self.serve_unreliably(&action), self.after_lag(1000));
-            return self.schedule(at, Event::Replica(id, Delivery::Reply(call, outcome)));
+        let index = self.replicas.iter().position(|replica| replica.id == id);
+        match (delivery, index) {
+            // A request outlives the process that sent it.
+            (Delivery::Request(call, action), _) => self.take_request(id, call, action),
+            (Delivery::Write(write), _) => {
+                let result = self.store_report(&write);
+                if let Some(index) = index {
+                    let now = self.clock_of(index);
+                    self.replicas[index].control.write_finished(*write, result, now);
+                }
+            }
+            (delivery, Some(index)) => self.deliver_to(index, delivery),
+            (_, None) => {}
         }
-        let Some(index) = self.replicas.iter().position(|replica| replica.id == id) else {
-            return;
-        };
-        let now = self.clock_of(index).moment;
+    }
+
+    fn deliver_to(&mut self, index: usize, delivery: Delivery) {
         let replica = &mut self.replicas[index];
+        let now = replica.moment(self.now);
         let mut open = |feed: &Feed, id| {
             replica.connections.get_mut(feed).filter(|it| it.id == id).map(|it| it.listed = true).is_some()
         };
-        let matters = match delivery {
+        match delivery {
+            Delivery::Elected => replica.control.start_leading(now),
             Delivery::List(feed, id) if open(&feed, id) => {
                 let listed = self.api.list(&feed);
-                return self.send(index, &feed, || listed.clone());
+                self.send(index, &feed, || listed.clone());
             }
-            Delivery::News(feed, id, news) if open(&feed, id) => replica.planner.observe(*news, now),
-            Delivery::Notice(feed, id) if open(&feed, id) => {
-                replica.planner.observe(feed.lost(), now);
-                self.connect(index, feed);
-                true
+            Delivery::News(feed, id, news) if open(&feed, id) => {
+                replica.told.note_news(&news);
+                replica.control.observe(*news, now);
             }
-            Delivery::Reply(call, outcome) => replica
-                .calls
-                .remove(&call)
-                .map(|action| replica.planner.finished(&action, outcome, now))
-                .is_some(),
-            Delivery::Wake => {
-                replica.wake_at.take_if(|at| *at <= self.now).is_some()
-                    || replica.leads_from == Some(self.now)
+            Delivery::TimeOut(feed, id) if open(&feed, id) => {
+                replica.control.observe(feed.lost(Loss::TimedOut), now);
+                self.connect(index, feed, Duration::ZERO);
             }
-            _ => false,
-        };
-        if matters {
-            self.plan(index);
+            Delivery::Reply(call, outcome) => {
+                if let Some(action) = replica.calls.remove(&call) {
+                    self.note_reply(index, &action, &outcome);
+                    self.replicas[index].control.call_finished(call, outcome, now);
+                }
+            }
+            Delivery::Wake => drop(replica.wake_at.take_if(|at| *at <= self.now)),
+            _ => {}
+        }
+    }
+
+    fn take_request(&mut self, id: u64, call: CallId, action: Box<Action>) {
+        let is_awaited = self.replicas.iter().any(|it| it.id == id && it.calls.contains_key(&call));
+        if self.awaits_fence_job(&action) {
+            if is_awaited {
+                self.schedule(self.now + seconds(1), Event::Replica(id, Delivery::Request(call, action)));
+            }
+        } else if is_awaited || !matches!(&action.step, Step::PowerOff(it) if it.method.outlives_its_call()) {
+            let (outcome, at) = (self.serve_unreliably(&action), self.after_lag(1000));
+            self.schedule(at, Event::Replica(id, Delivery::Reply(call, outcome)));
         }
     }
 
     fn serve_unreliably(&mut self, action: &Action) -> Outcome {
-        let failure =
-            |retry_after| Outcome::Failed(Failure::Error { message: "the call failed".into(), retry_after });
-        match self.random.u8(..if self.trouble.flaky_network { 16 } else { 1 }) {
-            1 => failure(Some(seconds(1))),
-            2 => {
-                self.serve(action);
-                failure(None)
-            }
-            _ => self.serve(action),
+        let luck = self.random.u8(..if self.trouble.flaky_network { 16 } else { 1 });
+        if luck == 1 {
+            return Outcome::Failed(Failure::Error {
+                message: "throttled".into(),
+                retry_after: Some(seconds(1)),
+            });
         }
+        let outcome = self.serve_fencing(action).unwrap_or_else(|| self.serve(action));
+        self.note_answer(action, &outcome);
+        if luck == 2 { failure("the reply was lost") } else { outcome }
     }
 
     fn clock_of(&self, replica: usize) -> Now {
         let replica = &self.replicas[replica];
-        Now { moment: Moment(self.now.0 - replica.started.0), wall: self.wall() + replica.skew }
+        Now { moment: replica.moment(self.now), wall: self.wall() + replica.skew }
+    }
+
+    /// Each replica does what is due, and asks to be woken for what is not.
+    pub(super) fn let_replicas_work(&mut self) {
+        for index in 0..self.replicas.len() {
+            let now = self.replicas[index].moment(self.now);
+            if self.replicas[index].control.plan_at().is_some_and(|at| at <= now) {
+                self.plan(index);
+            }
+            if self.replicas[index].control.write_at().is_some_and(|at| at <= now) {
+                self.write_report(index);
+            }
+
+            let replica = &mut self.replicas[index];
+            let due = [replica.control.plan_at(), replica.control.write_at()].into_iter().flatten().min();
+            let due = due.map(|at| Moment(at.0.saturating_add(replica.started.0)).max(self.now));
+            if let Some(due) = due.filter(|due| replica.wake_at.is_none_or(|at| *due < at)) {
+                replica.wake_at = Some(due);
+                self.schedule(due, Event::Replica(self.replicas[index].id, Delivery::Wake));
+            }
+        }
     }
 
     fn plan(&mut self, index: usize) {
         let now = self.clock_of(index);
-        let Plan { actions, probes, condemned, watches, report, wake_at } =
-            self.replicas[index].planner.plan(now);
-        self.adjust_watches(index, watches, now.moment);
-        let mut wake_ups = [wake_at, None];
-
         let replica = &mut self.replicas[index];
-        let stopped =
-            |_: &u64, call: &mut Action| call.step.is_destructive() && !condemned.contains(&call.node.uid);
-        for (_, call) in replica.calls.extract_if(.., stopped) {
-            replica.planner.finished(&call, Outcome::Abandoned, now.moment);
-            wake_ups[0] = Some(now.moment);
+        let orders = replica.control.plan(now);
+        orders.close.iter().for_each(|feed| drop(replica.connections.remove(feed)));
+        orders.abandon.iter().for_each(|call| drop(replica.calls.remove(call)));
+        if let Some(report) = orders.report {
+            replica.statuses = report.nodes.iter().map(|it| (machine::index(&it.name), it.status)).collect();
+            self.reached.note(&report);
+            if self.writes_reports {
+                replica.control.note(report, now);
+            }
         }
-        let nodes = report.iter().flat_map(|report| &report.nodes);
-        replica.statuses = nodes.map(|node| (machine::index(&node.name), node.status)).collect();
-        if replica.leads_from.is_some_and(|from| from <= self.now) {
-            actions.into_iter().for_each(|action| self.start(index, action, now.moment));
-            wake_ups[1] = report.and_then(|report| self.publish(report, now));
-        }
-
-        probes.into_iter().for_each(|probe| self.start(index, probe, now.moment));
-
-        let replica = &mut self.replicas[index];
-        let next =
-            wake_ups.into_iter().flatten().min().map(|at| Moment(at.0.saturating_add(replica.started.0)));
-        if let Some(next) = next.filter(|next| replica.wake_at.is_none_or(|at| *next < at)) {
-            replica.wake_at = Some(next);
-            self.schedule(next, Event::Replica(self.replicas[index].id, Delivery::Wake));
-        }
+        orders.open.into_iter().for_each(|feed| self.connect(index, feed, Duration::ZERO));
+        orders.start.into_iter().for_each(|(call, action)| self.start(index, call, action));
     }
 
-    fn start(&mut self, index: usize, action: Action, now: Moment) {
+    fn start(&mut self, index: usize, call: CallId, action: Action) {
         self.actions.push((self.now, action.clone()));
         self.check_decision(&action);
-        let call = self.next_serial();
-        let arrival = self.after_lag(MAX_REQUEST_DELAY_MILLIS) + self.start_fence_job(&action);
-        let is_refused = matches!(action.step, Step::ForceDelete(..))
-            && self.trouble.deletes_refused_on == Some(machine::index(&action.node.name));
-        let arrival = arrival + seconds(if is_refused && self.trouble.refusals_are_slow { 15 } else { 0 });
-        let replica = &mut self.replicas[index];
-        replica.planner.started(&action, now);
-        replica.calls.insert(call, action.clone());
-        self.schedule(
-            arrival,
-            Event::Replica(self.replicas[index].id, Delivery::Request(call, Box::new(action))),
-        );
+        self.replicas[index].calls.insert(call, action.clone());
+        let is_slow = self.trouble.refusals_are_slow && self.webhook_refuses(&action);
+        let hangs = is_slow.then(|| (failure("the webhook is down"), CALL_DEADLINE));
+        let (at, delivery) = match hangs.or_else(|| self.begin_fencing(&action)) {
+            Some((outcome, after)) => (self.now + after, Delivery::Reply(call, outcome)),
+            None => (self.after_lag(MAX_REQUEST_DELAY_MILLIS), Delivery::Request(call, Box::new(action))),
+        };
+        self.schedule(at, Event::Replica(self.replicas[index].id, delivery));
     }
 
-    /// Returns when the reporter wants to be asked again.
-    fn publish(&mut self, report: crate::plan::Report, now: Now) -> Option<Moment> {
-        // As in the controller, a view that is a moment from complete is not reported.
-        let settled = self.replicas[0].connections.values().all(|it| it.listed);
-        let mut reporter = self.replicas[0].reporter.take()?;
-        if settled {
-            reporter.note(report, &self.replicas[0].planner, now);
+    fn write_report(&mut self, index: usize) {
+        let now = self.clock_of(index);
+        if let Some(write) = self.replicas[index].control.next_write(now) {
+            let at = if self.trouble.reports_hang { self.now + CALL_DEADLINE } else { self.soon(1) };
+            self.schedule(at, Event::Replica(self.replicas[index].id, Delivery::Write(Box::new(write))));
         }
-        while let Some(write) = reporter.next_write(&self.replicas[0].planner, now) {
-            let result = self.store_report(&write);
-            reporter.finished(write, result, &self.replicas[0].planner, now);
-        }
-        self.replicas[0].reporter.insert(reporter).wake_at()
-    }
-
-    fn adjust_watches(&mut self, index: usize, watches: Watches, now: Moment) {
-        let replica = &mut self.replicas[index];
-        if watches == replica.watches {
-            return;
-        }
-        let (before, wanted) = (replica.watches.feeds(), watches.feeds());
-        replica.watches = watches;
-        for feed in before.difference(&wanted) {
-            replica.connections.remove(feed);
-            replica.planner.observe(feed.lost(), now);
-        }
-        wanted.difference(&before).for_each(|feed| self.connect(index, feed.clone()));
     }
 }

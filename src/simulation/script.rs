@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{Chore, Trouble, Workload, World, machine, seconds};
+use super::{Chore, Trouble, Workload, World, budget, machine, seconds};
 use crate::{
     api::{Phase, PodFate, PolicyStatus, Reason, RecordStatus},
-    model::{Labels, Moment, Name, Namespace, Node, Owner, Pod, Policy, Volume},
+    control_loop::Budget,
+    model::{InUseName, Labels, Moment, Name, Namespace, Node, Owner, Pod, Policy, Volume},
     plan::{Step, Watches},
 };
 
@@ -15,10 +16,10 @@ impl World {
     /// Ready nodes, a leading operator, and a policy named `default`. Unless its spec says
     /// otherwise, the grace period is 20 s and the stable time 10 s.
     pub fn new(nodes: usize, spec: Value) -> Self {
-        Self::seeded(0, nodes, spec, true)
+        Self::seeded(0, nodes, spec, true, budget(200, 400))
     }
 
-    pub(super) fn seeded(seed: u64, nodes: usize, spec: Value, reports: bool) -> Self {
+    pub(super) fn seeded(seed: u64, nodes: usize, spec: Value, writes_reports: bool, budget: Budget) -> Self {
         let mut world = Self {
             now: Moment(0),
             api: Default::default(),
@@ -27,6 +28,9 @@ impl World {
             workloads: Vec::new(),
             trouble: Trouble::default(),
             ledger: Default::default(),
+            reached: Default::default(),
+            budget,
+            writes_reports,
             actions: Vec::new(),
             faults: Vec::new(),
             seed,
@@ -36,16 +40,15 @@ impl World {
             reconcile_due: false,
         };
         world.add_policy("default", spec);
-        world.ledger.first_policy = world.api.policies["default"].clone();
         world
             .api
             .namespaces
             .push(Namespace { name: "shop".into(), labels: Labels::from_iter([("team", "sales")]) });
-        (0..nodes).for_each(|_| world.add_machine());
+        (0..nodes).for_each(|_| world.add_machine(true));
         let (monitor, collect) = (world.soon(5000), world.soon(20_000));
         world.plan_chore(monitor, Chore::MonitorNodes);
         world.plan_chore(collect, Chore::CollectPods);
-        world.start_replica(reports);
+        world.start_replica();
         world.elect(Duration::ZERO);
         world.run_for(seconds(1));
         world
@@ -61,6 +64,7 @@ impl World {
         or(&mut spec["release"]["stableFor"], "10s");
         let policy = Policy::read(name.into(), self.next_uid(), &spec);
         self.put_policy(Policy { generation: 1, ..policy });
+        self.reached.specs.insert(name.into(), spec);
     }
 
     /// A StatefulSet's pod in the namespace `shop`, with a volume of the same name.
@@ -80,7 +84,7 @@ impl World {
             ..Pod::default()
         };
         change(&mut template);
-        let in_use_name = Some(name.clone());
+        let in_use_name = Some(InUseName::ending_in(name.clone()));
         self.api.volumes.push(Volume {
             name: name.clone(),
             claim: name,
@@ -155,8 +159,8 @@ impl World {
         writes.map(describe).collect()
     }
 
-    pub fn watches(&self) -> &Watches {
-        &self.replicas[0].watches
+    pub fn watches(&self) -> Watches {
+        self.replicas[0].watches()
     }
 
     pub fn records(&self, node: usize) -> Vec<&RecordStatus> {

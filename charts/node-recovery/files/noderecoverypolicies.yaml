@@ -60,7 +60,8 @@ spec:
                   fallbackAfter:
                     description: >-
                       Go on without proof this long after the grace period, as a power cut takes the
-                      BMC too. Never after an answer of On, for a requireProof pod, or in a storm.
+                      BMC too. Never while a method is untried or under way, after an answer of On, for
+                      a requireProof pod, or in a storm.
                     maxLength: 32
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -336,7 +337,8 @@ spec:
                     description: >-
                       With more nodes than this not Ready, a broken network is likelier than dead
                       machines, and nodes without proof are held. A count, or a percentage that must hold
-                      both among the selected nodes and in the whole cluster.
+                      both among the selected nodes and in the whole cluster. Excluded nodes are not
+                      counted.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a count of at least 1, or a percentage from 1% to 100%
@@ -346,7 +348,8 @@ spec:
                 default: Enforce
                 description: >-
                   Enforce acts. Observe writes records of what would be done and reads power
-                  states, and changes nothing else.
+                  states. It changes nothing else, but to note on a Node that a fence method has lied
+                  about it.
                 enum:
                 - Enforce
                 - Observe
@@ -657,7 +660,7 @@ spec:
                     default: 10m
                     description: >-
                       After this long of unbroken life the node is released with a warning, even if
-                      it is not Ready or not clean.
+                      it is not Ready or not clean, or its deleted pods may still be ending.
                     maxLength: 32
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:

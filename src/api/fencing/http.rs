@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{MethodSettings, Risk, template::*, yes};
 use crate::api::{Evidence, Problem};
@@ -32,6 +33,10 @@ impl MethodSettings for HttpSpec {
 
     fn powers_off(&self) -> bool {
         self.power_off
+    }
+
+    fn settings_for(&self, node: &str) -> Value {
+        json!([self.address(node), self.secret_name, self.power_off])
     }
 
     fn check(&self) -> Result<(), Problem> {

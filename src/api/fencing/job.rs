@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{MethodSettings, template::*};
 use crate::api::{Evidence, GoDuration, Problem};
@@ -41,6 +42,10 @@ impl MethodSettings for JobSpec {
 
     fn outlives_its_call(&self) -> bool {
         true
+    }
+
+    fn settings_for(&self, node: &str) -> Value {
+        json!([fill_in(&self.pod_template, node), self.timeout])
     }
 
     fn check(&self) -> Result<(), Problem> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{MethodSettings, Risk, template::*, yes};
 use crate::api::{Evidence, Problem};
@@ -61,6 +62,15 @@ impl MethodSettings for RedfishSpec {
 
     fn powers_on(&self) -> bool {
         self.power_on_after
+    }
+
+    fn verifies_identity(&self) -> bool {
+        self.verify_identity
+    }
+
+    fn settings_for(&self, node: &str) -> Value {
+        let switches = [self.insecure_skip_verify, self.verify_identity, self.power_off, self.power_on_after];
+        json!([self.address(node), self.secret_name, switches])
     }
 
     fn check(&self) -> Result<(), Problem> {

@@ -1,5 +1,7 @@
 //! All that the rest of the program knows of the differences between fence methods.
 
+use serde_json::Value;
+
 use crate::api::{Evidence, Problem};
 
 /// Whether it applies, its field, and what to say.
@@ -12,6 +14,10 @@ pub trait MethodSettings {
     fn address(&self, node: &str) -> Option<String>;
 
     fn powers_off(&self) -> bool;
+
+    /// Its settings as they apply to one node, by which an edit is noticed. Their digest is stored,
+    /// so a setting that a release adds must leave this as it is while it has its default.
+    fn settings_for(&self, node: &str) -> Value;
 
     /// What the schema's rules check. Fields are named from the method's own key on.
     fn check(&self) -> Result<(), Problem>;
@@ -28,6 +34,11 @@ pub trait MethodSettings {
     /// Whether it can say Off without having switched the machine off.
     fn reads_power(&self) -> bool {
         true
+    }
+
+    /// Whether each call checks that the device has the Node's system UUID.
+    fn verifies_identity(&self) -> bool {
+        false
     }
 
     fn powers_on(&self) -> bool {
@@ -59,6 +70,10 @@ impl MethodSettings for Sign {
 
     fn powers_off(&self) -> bool {
         false
+    }
+
+    fn settings_for(&self, _: &str) -> Value {
+        Value::Null
     }
 
     fn check(&self) -> Result<(), Problem> {

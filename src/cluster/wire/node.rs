@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{Condition, Metadata, Nothing, View};
 use crate::{
-    api::keys,
+    api::{Time, keys},
     model::{ClaimState, Lease, Name, Node, Readiness, Taint},
 };
 
@@ -22,6 +22,10 @@ pub struct Annotations {
     confirmed_off: Option<Name>,
     #[serde(rename = "noderecovery.dev/fenced")]
     fenced: Option<Name>,
+    #[serde(rename = "noderecovery.dev/distrusted")]
+    distrusted: Option<Name>,
+    #[serde(rename = "noderecovery.dev/seen-on")]
+    seen_on: Option<Name>,
 }
 
 #[derive(Default, Deserialize)]
@@ -84,6 +88,8 @@ impl View for Node {
             release_allowed: annotations.release.as_deref() == Some("true"),
             confirmed_off: annotations.confirmed_off.clone(),
             fenced_boot: annotations.fenced.clone(),
+            distrusted: annotations.distrusted.clone(),
+            seen_on: annotations.seen_on.clone(),
             name: metadata.name,
             uid: metadata.uid,
         }
@@ -94,6 +100,7 @@ impl View for Node {
 #[serde(rename_all = "camelCase")]
 pub struct LeaseSpec {
     lease_duration_seconds: Option<i64>,
+    renew_time: Option<Time>,
 }
 
 impl View for Lease {
@@ -108,6 +115,7 @@ impl View for Lease {
         Self {
             version: metadata.version(),
             node: metadata.name,
+            renew_time: spec.renew_time,
             duration: seconds.map_or(Self::USUAL_DURATION, |it| Duration::from_secs(it.unsigned_abs())),
         }
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Metadata, Nothing, View};
 use crate::{
     api::{self, PolicyStatus, RecordSpec, RecordStatus},
-    model::{Policy, Record},
+    model::{Policy, Record, UnknownFields},
 };
 
 #[derive(Default, Deserialize)]
@@ -44,16 +44,17 @@ impl View for Record {
     type Status = Value;
 
     fn read(metadata: Metadata<Nothing>, spec: Value, status: Value) -> Self {
-        let status = RecordStatus::deserialize(status).ok().map(|status| match status.ended_at {
-            None => status,
+        let stored = json!([spec, status]);
+        let mut content = <(RecordSpec, RecordStatus)>::deserialize(&stored).ok();
+        let unknown = match &mut content {
             // Hundreds of ended records are held only to be expired.
-            Some(_) => RecordStatus { timeline: Vec::new(), pods: Vec::new(), volumes: Vec::new(), ..status },
-        });
-        Self {
-            version: metadata.version(),
-            name: metadata.name,
-            uid: metadata.uid,
-            content: RecordSpec::deserialize(spec).ok().zip(status),
-        }
+            Some((_, status)) if status.ended_at.is_some() => {
+                (status.timeline, status.pods, status.volumes) = Default::default();
+                UnknownFields::default()
+            }
+            Some(content) => UnknownFields::find(stored, content),
+            None => UnknownFields::default(),
+        };
+        Self { version: metadata.version(), name: metadata.name, uid: metadata.uid, content, unknown }
     }
 }

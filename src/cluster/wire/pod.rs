@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use k8s_openapi::api::core::v1::NodeSelector;
 use serde::Deserialize;
 
-use super::{Condition, Metadata, Nothing, View, demands, qualified};
+use super::{Condition, Metadata, Nothing, View, demands, qualified, source::Source};
 use crate::{
     api::keys,
     model::{Deletion, Effect, Name, Namespace, Owner, Pod, Rank, Tolerance, Toleration},
@@ -35,6 +35,8 @@ struct Volume {
     name: String,
     persistent_volume_claim: Option<ClaimSource>,
     ephemeral: Option<Nothing>,
+    #[serde(flatten)]
+    source: Source,
 }
 
 #[derive(Deserialize)]
@@ -111,6 +113,7 @@ impl View for Pod {
             out_of_service: spec.out_of_service_tolerance(),
             termination_grace: seconds(spec.termination_grace_period_seconds),
             claims: claims.map(|claim| qualified(&metadata.namespace, &claim)).collect(),
+            inline_volumes: spec.volumes.iter().filter_map(|volume| volume.source.in_use_name()).collect(),
             demands,
             uid: metadata.uid,
             finalizers: metadata.finalizers,

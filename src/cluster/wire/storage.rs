@@ -3,14 +3,15 @@
 use k8s_openapi::api::core::v1::VolumeNodeAffinity;
 use serde::Deserialize;
 
-use super::{Metadata, Nothing, View, demands, qualified};
+use super::{Metadata, Nothing, View, demands, qualified, source::Source};
 use crate::model::{Attachment, Name, Volume};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VolumeSpec {
     claim_ref: ClaimRef,
-    csi: Option<Csi>,
+    #[serde(flatten)]
+    source: Source,
     node_affinity: VolumeNodeAffinity,
 }
 
@@ -19,13 +20,6 @@ pub struct VolumeSpec {
 struct ClaimRef {
     namespace: String,
     name: String,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Csi {
-    driver: String,
-    volume_handle: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -46,9 +40,7 @@ impl View for Volume {
             name: metadata.name,
             claim: qualified(&spec.claim_ref.namespace, &spec.claim_ref.name),
             bound: status.phase == "Bound",
-            in_use_name: spec
-                .csi
-                .map(|csi| format!("kubernetes.io/csi/{}^{}", csi.driver, csi.volume_handle).into()),
+            in_use_name: spec.source.in_use_name(),
             demands: demands(spec.node_affinity.required.as_ref()),
         }
     }
@@ -58,12 +50,12 @@ impl View for Volume {
 #[serde(default, rename_all = "camelCase")]
 pub struct AttachmentSpec {
     node_name: Name,
-    source: Source,
+    source: AttachmentSource,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Source {
+struct AttachmentSource {
     persistent_volume_name: Option<Name>,
 }
 

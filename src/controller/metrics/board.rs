@@ -22,8 +22,12 @@ use crate::{
 
 pub const OPEN_PHASES: [Phase; 6] =
     [Phase::Waiting, Phase::Held, Phase::Fencing, Phase::Clearing, Phase::OutOfService, Phase::Releasing];
-pub const WARNINGS: [WarningReason; 3] =
-    [WarningReason::NotRebooted, WarningReason::AttachedTwice, WarningReason::CleanupTimedOut];
+pub const WARNINGS: [WarningReason; 4] = [
+    WarningReason::NotRebooted,
+    WarningReason::AttachedTwice,
+    WarningReason::CleanupTimedOut,
+    WarningReason::TaintContested,
+];
 
 #[derive(Default)]
 pub struct Board {

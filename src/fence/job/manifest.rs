@@ -46,7 +46,7 @@ pub fn build(template: PodTemplate, spec: &JobSpec, device: &Device) -> Result<J
     name_the_node(pod, device);
     keep_off(pod, &device.node);
 
-    let attempt = device.silence.map(|silence| digest(&json!([silence, template]).to_string(), 16));
+    let attempt = device.silence.map(|silence| digest(&json!([silence.0, template]).to_string(), 16));
     let annotations = [(NODE, Some(device.node.to_string())), (ATTEMPT, attempt)];
     let annotations = annotations.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
     Ok(Job {

@@ -121,11 +121,11 @@ async fn the_success_of_a_job_for_another_silence_or_template_is_no_proof() {
         [(Some(6), Some(7), "agent"), (None, None, "agent"), (Some(7), Some(7), "edited")]
     {
         let bench = Bench::with_template();
-        let old = bench.abandon(Device { silence: before.map(Version), ..agent("2m") }).await;
+        let old = bench.abandon(Device { silence: before.map(silence), ..agent("2m") }).await;
         bench.end_job("Complete", "CompletionsReached");
         bench.put_template(json!({"containers": [{"name": container}]}));
 
-        let call = bench.fence(Device { silence: after.map(Version), ..agent("2m") });
+        let call = bench.fence(Device { silence: after.map(silence), ..agent("2m") });
         until(|| bench.job().is_some_and(|job| job["metadata"]["uid"] != old["metadata"]["uid"])).await;
         bench.end_job("Failed", "BackoffLimitExceeded");
         assert_eq!(call.await.unwrap(), Err(FenceError::JobFailed));

@@ -45,7 +45,13 @@ async fn another_machine_is_neither_believed_nor_switched_unless_the_check_is_wa
 #[tokio::test]
 async fn a_placeholder_uuid_identifies_nothing() {
     let bench = Bench::new();
-    for uuid in ["", "00000000-0000-0000-0000-000000000000", "FFFFFFFF-FFFF-FFFF-FFFF-FFFFFFFFFFFF"] {
+    for uuid in [
+        "",
+        "00000000-0000-0000-0000-000000000000",
+        "FFFFFFFF-FFFF-FFFF-FFFF-FFFFFFFFFFFF",
+        "03000200-0400-0500-0006-000700080009",
+        "00020003-0004-0005-0006-000700080009",
+    ] {
         let bmc = serving(json!({"UUID": uuid, "PowerState": "Off"}));
         let device = Device { system_uuid: uuid.into(), ..redfish(&bmc) };
         assert_eq!(bench.fencer.probe(&device).await, Err(FenceError::NodeUnidentified));

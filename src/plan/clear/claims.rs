@@ -15,7 +15,7 @@ impl Case<'_> {
     /// The claim for clearing, with those of our taints that the node has now.
     pub(super) fn claim_for(&self, policy: &Policy, evidence: Evidence) -> Claim {
         let mut claim = self.clearing_claim().cloned().unwrap_or_else(|| self.claim_on_all_present(policy));
-        claim.evidence = Some(evidence);
+        (claim.evidence, claim.proof_voided) = (Some(evidence), false);
         claim.forget_removed_taints(self.node);
         claim.release = policy.spec.release;
         let is_forced = |pod: &&Pod| claim.has_pod(&pod.uid) && self.treatment(pod) == Treatment::ForceDelete;
@@ -44,12 +44,15 @@ impl Case<'_> {
         let earlier = self.node.claim();
         Claim {
             format: Claim::FORMAT,
+            requires: Vec::new(),
             node: self.node.uid.clone(),
             policy: policy.name.clone(),
             policy_uid: policy.uid.clone(),
             lease: self.pulse.map(|pulse| pulse.version),
+            renew_time: self.pulse.and_then(|pulse| pulse.silence.0),
             boot_id: self.node.boot_id.clone(),
             evidence: None,
+            proof_voided: false,
             said_on: self.standing_claim().is_some_and(|it| it.said_on),
             power_off: earlier.filter(|it| it.boot_id == self.node.boot_id).and_then(|it| it.power_off),
             taints: earlier.map(|it| it.taints.clone()).unwrap_or_default(),
@@ -58,6 +61,7 @@ impl Case<'_> {
             volumes: Vec::new(),
             termination_grace_seconds: earlier.map_or(0, |it| it.termination_grace_seconds),
             release: policy.spec.release,
+            unknown: earlier.map(|it| it.unknown.clone()).unwrap_or_default(),
         }
     }
 

@@ -8,9 +8,12 @@ use crate::{
     model::{Deletion, Effect, Pod, Tolerance, Uid},
     plan::{
         PodReport, Step, Target, action::Kind, attempts::Attempts, case::Case, episode::Episode,
-        triage::Treatment, view::has_lived_since,
+        pulse::has_lived_since, triage::Treatment,
     },
 };
+
+/// The pod is deleted without its condition after this many errors.
+const MAX_MARK_ERRORS: usize = 2;
 
 type Fate = (PodFate, Cow<'static, str>);
 
@@ -29,7 +32,7 @@ impl<'a> Case<'a> {
                 _ if late => (PodFate::LateArrival, late_arrival_note(pod).into()),
                 Treatment::Skip(skip) => (skip.fate(), skip.note(pod)),
                 Treatment::ForceDelete => self.force_delete(pod, work, episode),
-                Treatment::Delete => delete(pod, work, &episode.attempts),
+                Treatment::Delete => delete(pod, work, episode),
             };
             leaving.extend((treatment.deletes() && !late).then_some(&pod.uid));
             work.details.pods.push(PodReport { name: pod.name.clone(), uid: pod.uid.clone(), fate, note });
@@ -41,7 +44,7 @@ impl<'a> Case<'a> {
             name: pod.name.clone(),
             uid: pod.uid.clone(),
             fate: departure(&pod.uid, &episode.attempts),
-            note: "".into(),
+            note: unmarked_note(&pod.uid, episode),
         }));
         leaving
     }
@@ -112,21 +115,35 @@ impl<'a> Case<'a> {
 }
 
 /// The condition comes first, so that a Job can tell this from a failure of its own.
-fn delete(pod: &Pod, work: &mut Work, attempts: &Attempts) -> Fate {
+fn delete(pod: &Pod, work: &mut Work, episode: &mut Episode) -> Fate {
+    let attempts = &episode.attempts;
     let gone = [Kind::MarkDisrupted, Kind::Delete].iter().any(|kind| attempts.found_gone(*kind, &pod.uid));
     if gone || pod.deletion != Deletion::None || attempts.has_done_to(Kind::Delete, &pod.uid) {
-        return (PodFate::Deleted, "".into());
+        return (PodFate::Deleted, unmarked_note(&pod.uid, episode));
     }
     let target = Target::new(&pod.name, &pod.uid);
-    let step = if pod.disrupted || attempts.has_done_to(Kind::MarkDisrupted, &pod.uid) {
+    let mark = Step::MarkDisrupted(target.clone(), pod.rank);
+    if let Some(error) = attempts.error_on(Kind::MarkDisrupted, &pod.uid)
+        && attempts.errors(&mark) >= MAX_MARK_ERRORS
+        && !pod.disrupted
+    {
+        episode.unmarked.insert(pod.uid.clone(), error.to_owned());
+    }
+    let is_marked = pod.disrupted || attempts.has_done_to(Kind::MarkDisrupted, &pod.uid);
+    let step = if is_marked || episode.unmarked.contains_key(&pod.uid) {
         Step::Delete(target, pod.rank)
     } else {
-        Step::MarkDisrupted(target, pod.rank)
+        mark
     };
     let error = attempts.error_on(step.kind(), &pod.uid);
     work.after_taint.push(step);
     work.waits.push(Reason::DeletingPods);
     pending(error, "To be deleted.")
+}
+
+fn unmarked_note(pod: &Uid, episode: &Episode) -> Cow<'static, str> {
+    let note = |error| format!("It could not be given the DisruptionTarget condition first: {error}").into();
+    episode.unmarked.get(pod).map_or("".into(), note)
 }
 
 fn pending(error: Option<&str>, intent: &'static str) -> Fate {

@@ -14,6 +14,7 @@ impl Case<'_> {
     pub(super) fn survey_volumes(&self, work: &mut Work, leaving: &BTreeSet<&Uid>, episode: &mut Episode) {
         let claimed = self.node.claim().map_or(&[][..], |claim| &claim.volumes);
         let used = self.usage(self.each_pod());
+        let unaccounted = self.unaccounted_volumes(&used);
         let kept = self.usage(self.each_pod().filter(|pod| !leaving.contains(&pod.uid)));
         let was_loose = std::mem::take(&mut episode.loose_since);
 
@@ -27,8 +28,8 @@ impl Case<'_> {
             } else if attachment.detaching {
                 work.waits.push(Reason::DetachingVolumes);
                 (VolumeFate::Detaching, "".into())
-            } else if used.may_use(attachment) {
-                work.waits.extend((!kept.may_use(attachment)).then_some(Reason::DetachingVolumes));
+            } else if used.may_use(attachment, &unaccounted) {
+                work.waits.extend((!kept.explains(attachment)).then_some(Reason::DetachingVolumes));
                 (VolumeFate::InUse, "A pod on the node may still use it.".into())
             } else if claimed.iter().any(|volume| volume.attachment == attachment.uid)
                 || self.clearing_claim().is_none()

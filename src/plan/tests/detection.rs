@@ -90,6 +90,6 @@ fn healthy_nodes_cost_no_watches_and_no_writes() {
     world.run_for(seconds(5));
     let written = world.api.reports_written;
     world.run_for(seconds(600));
-    assert_eq!(*world.watches(), Default::default());
+    assert_eq!(world.watches(), Default::default());
     assert_eq!((world.actions.len(), world.api.reports_written), (0, written));
 }

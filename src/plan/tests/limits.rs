@@ -1,7 +1,7 @@
 use super::*;
 use crate::{
-    model::{Labels, Node, Now, Policy},
-    plan::{Change, Feed, Observation, Planner},
+    model::{Labels, Node, Now, Policy, Readiness},
+    plan::{Change, Feed, Loss, Observation, Planner},
 };
 
 fn with_a_database_each(nodes: usize, spec: Value) -> World {
@@ -124,8 +124,12 @@ fn a_place_is_passed_on_at_once() {
 #[test]
 fn pods_are_listed_for_a_few_nodes_at_a_time_and_for_none_while_the_nodes_are_out_of_sight() {
     let (mut planner, now) = (Planner::default(), Now::default());
-    let nodes =
-        (0..9).map(|n| Node { name: n.to_string().into(), uid: n.to_string().into(), ..Node::default() });
+    let nodes = (0..9).map(|n| Node {
+        name: n.to_string().into(),
+        uid: n.to_string().into(),
+        ready: Readiness::Unknown,
+        ..Node::default()
+    });
     let policy = Policy::read("p".into(), "p".into(), &json!({"limits": {"maxUnhealthy": "100%"}}));
     let mut watched_after = |news| {
         planner.observe(news, now.moment);
@@ -135,7 +139,7 @@ fn pods_are_listed_for_a_few_nodes_at_a_time_and_for_none_while_the_nodes_are_ou
     watched_after(Observation::Leases(Change::Listed(Vec::new())));
     assert_eq!(watched_after(Observation::Nodes(Change::Listed(nodes.collect()))), "0123");
     assert_eq!(watched_after(Observation::Pods("2".into(), Change::Listed(Vec::new()))), "01234");
-    assert_eq!(watched_after(Feed::Nodes.lost()), "2");
+    assert_eq!(watched_after(Feed::Nodes.lost(Loss::Broken)), "2");
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn a_relapse_sits_out_the_grace_period_afresh() {
 
 #[test]
 fn a_node_that_was_only_cut_off_waits_out_its_old_processes() {
-    let mut world = cluster(json!({"release": {"cleanupTimeout": "20s"}}));
+    let mut world = cluster(json!({}));
     world.add_pod("slow", 0, |pod| pod.termination_grace = seconds(90));
     let mut world = after_partition(world);
     assert!((90..94).contains(&time_to_release(&mut world).as_secs()));

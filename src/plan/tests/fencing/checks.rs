@@ -6,13 +6,17 @@ use super::*;
 fn another_machines_bmc_shows_before_any_outage_and_is_never_believed() {
     let mut world = cluster(fencing(json!([redfish()])));
     assert_eq!(fencing_ready(&mut world).0, "True");
-    world.inflict(SetBmc(0, Bmc::AnotherMachines));
+    world.inflict(SetBmc(0, Bmc::SaysOff));
     world.run_for(seconds(31 * 60));
     let (status, message) = fencing_ready(&mut world);
     assert!(status == "False" && message.contains("node-0: it said Off"), "{message}");
     world.inflict(Partition(0));
-    world.run_for(seconds(200));
-    assert_eq!((world.status(0), world.writes().len()), (Some((Held, NoProof)), 0));
+    for fault in [AddStandby, Crash, Restart] {
+        world.inflict(fault);
+        world.run_for(seconds(200));
+        assert_eq!(world.status(0), Some((Held, NoProof)));
+    }
+    assert_eq!(world.writes(), ["annotate"]);
 }
 
 #[test]

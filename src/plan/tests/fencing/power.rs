@@ -73,7 +73,7 @@ fn a_bmc_that_stays_on_gives_no_proof_and_no_fallback_and_the_next_method_gets_i
 #[test]
 fn some_machines_are_never_powered_off() {
     let control_plane = |world: &mut World, node| {
-        world.edit_node(node, |it| it.labels = Labels::from_iter([(keys::CONTROL_PLANE[0], "")]))
+        world.edit_node(node, |it| it.labels = Labels::from_iter([(keys::API_SERVER_ROLES[0], "")]))
     };
     for reason in [Cordoned, NothingStranded, ControlPlaneAtRisk, NoProof, Suspended, ObserveMode] {
         let method = with(redfish(), "redfish.powerOff", json!(reason != NoProof));
@@ -126,7 +126,7 @@ fn a_job_is_called_off_on_life_even_by_a_new_leader_or_with_a_dead_watch() {
     for fault in [AddStandby, Crash, KillWatch(Feed::Leases)] {
         let mut world = cluster(fencing(json!([job()])));
         world.inflict(Partition(0));
-        world.run_until(|world| world.machines[0].has_fence_job);
+        world.run_until(|world| world.has_fence_job(0));
         world.inflict(fault.clone());
         world.inflict(Reconnect(0));
         world.run_for(seconds(100));
@@ -139,7 +139,7 @@ fn a_job_is_called_off_on_life_even_by_a_new_leader_or_with_a_dead_watch() {
 fn a_job_is_called_off_when_its_node_is_deleted() {
     let mut world = cluster(fencing(json!([job()])));
     world.inflict(Partition(0));
-    world.run_until(|world| world.machines[0].has_fence_job);
+    world.run_until(|world| world.has_fence_job(0));
     world.inflict(DeleteNode(0));
     world.run_for(seconds(30));
     assert!(world.machines[0].powered);

@@ -1,0 +1,226 @@
+//! One replica's loop, without its I/O: when to plan, which watches to run, and which calls start,
+//! wait for the request budget, or are abandoned.
+//!
+//! The controller drives it with a real clock and real requests, and the simulation with made-up ones.
+
+mod budget;
+mod settling;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+pub use self::{budget::Budget, settling::Source};
+use self::{budget::Lane, settling::Settling};
+use crate::{
+    model::{Moment, Now, Record, Uid},
+    plan::{Action, Change, Failure, Feed, Loss, Observation, Outcome, Plan, Planner, Report, Step, Watches},
+    report::{Notice, Reporter, Write},
+};
+
+/// Answers that no recovery waits for share one plan, as each plan goes over every node.
+const ROUTINE_PLAN_DELAY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CallId(u64);
+
+pub struct ControlLoop {
+    planner: Planner,
+    reporter: Reporter,
+    budget: Budget,
+    /// The nodes whose next destructive step was paid for with their look.
+    prepaid: BTreeSet<Uid>,
+    leading: bool,
+    watches: Watches,
+    settling: Settling,
+    calls: BTreeMap<CallId, Action>,
+    last_call: CallId,
+    /// Reports are written one at a time.
+    is_writing: bool,
+    plan_at: Option<Moment>,
+}
+
+/// What the driver must do after a plan.
+#[derive(Default)]
+pub struct Orders {
+    pub open: Vec<Feed>,
+    pub close: Vec<Feed>,
+    /// These calls must be dropped, and their outcomes are not wanted.
+    pub abandon: Vec<CallId>,
+    pub start: Vec<(CallId, Action)>,
+    /// For [`ControlLoop::note`]. `None` while the cluster is not fully in view.
+    pub report: Option<Report>,
+}
+
+impl ControlLoop {
+    /// The driver starts the watches in [`Feed::ALWAYS`], and one of the records.
+    pub fn new(budget: Budget) -> Self {
+        Self {
+            planner: Planner::default(),
+            reporter: Reporter::default(),
+            budget,
+            prepaid: BTreeSet::new(),
+            leading: false,
+            watches: Watches::default(),
+            settling: Settling::at_start(),
+            calls: BTreeMap::new(),
+            last_call: CallId::default(),
+            is_writing: false,
+            plan_at: None,
+        }
+    }
+
+    pub fn planner(&self) -> &Planner {
+        &self.planner
+    }
+
+    pub fn is_leading(&self) -> bool {
+        self.leading
+    }
+
+    pub fn start_leading(&mut self, now: Moment) {
+        self.leading = true;
+        self.plan_by(now);
+    }
+
+    /// The driver must drop every call, and the write that is under way.
+    pub fn stop_leading(&mut self, now: Moment) {
+        (self.leading, self.is_writing) = (false, false);
+        self.abandon_calls(|_| true, now);
+        self.reporter.stand_down();
+        self.plan_by(now);
+    }
+
+    pub fn observe(&mut self, observation: Observation, now: Moment) {
+        self.settling.follow(Source::Cluster(observation.feed()), observation.is_loss(), now);
+        if self.planner.observe(observation, now) {
+            self.plan_by(now);
+        }
+    }
+
+    pub fn observe_records(&mut self, change: Change<Record>, now: Moment) {
+        self.settling.follow(Source::Records, change.is_loss(), now);
+        self.reporter.observe(change);
+        self.plan_by(now);
+    }
+
+    pub fn call_finished(&mut self, call: CallId, outcome: Outcome, now: Moment) {
+        if let Some(action) = self.calls.remove(&call) {
+            let is_awaited = self.planner.finished(&action, outcome, now);
+            self.plan_by(if is_awaited { now } else { now + ROUTINE_PLAN_DELAY });
+        }
+    }
+
+    /// When [`Self::plan`] must next be called.
+    pub fn plan_at(&self) -> Option<Moment> {
+        self.plan_at
+    }
+
+    /// A standby plans too, which keeps its watches and timers warm.
+    pub fn plan(&mut self, now: Now) -> Orders {
+        let Plan { actions, probes, condemned, watches, report, wake_at } = self.planner.plan(now);
+        let (now, mut orders) = (now.moment, Orders::default());
+        self.plan_at = wake_at;
+
+        self.adjust_watches(watches, now, &mut orders);
+        let is_forbidden = |call: &Action| call.step.is_destructive() && !condemned.contains(&call.node.uid);
+        orders.abandon = self.abandon_calls(is_forbidden, now);
+        self.prepaid.retain(|node| condemned.contains(node));
+        if self.leading {
+            self.start_calls(Lane::Recovery, actions, now, &mut orders);
+        }
+        self.start_calls(Lane::Probe, probes, now, &mut orders);
+
+        match self.settling.until(now) {
+            Some(settled_at) => self.plan_by(settled_at),
+            None => orders.report = report,
+        }
+        orders
+    }
+
+    /// Passes a plan's report on to be written, and returns what is new in it.
+    pub fn note(&mut self, report: Report, now: Now) -> Vec<Notice> {
+        if !self.leading {
+            return Vec::new();
+        }
+        self.reporter.note(report, &self.planner, now)
+    }
+
+    /// When [`Self::next_write`] must next be called.
+    pub fn write_at(&self) -> Option<Moment> {
+        let due = self.reporter.wake_at().filter(|_| self.leading && !self.is_writing)?;
+        Some(due.max(self.budget.affordable_at(Lane::Report)))
+    }
+
+    pub fn next_write(&mut self, now: Now) -> Option<Write> {
+        self.write_at().filter(|due| *due <= now.moment)?;
+        let write = self.reporter.next_write(&self.planner, now)?;
+        self.budget.spend(Lane::Report, 1, now.moment);
+        self.is_writing = true;
+        Some(write)
+    }
+
+    pub fn write_finished(&mut self, write: Write, result: Result<Option<Record>, Failure>, now: Now) {
+        self.is_writing = false;
+        self.reporter.finished(write, result, &self.planner, now);
+    }
+
+    fn plan_by(&mut self, latest: Moment) {
+        self.plan_at = Some(self.plan_at.map_or(latest, |due| due.min(latest)));
+    }
+
+    fn adjust_watches(&mut self, watches: Watches, now: Moment, orders: &mut Orders) {
+        if watches == self.watches {
+            return;
+        }
+        let (running, wanted) = (self.watches.feeds(), watches.feeds());
+        self.watches = watches;
+        orders.open = wanted.difference(&running).cloned().collect();
+        orders.close = running.difference(&wanted).cloned().collect();
+        for feed in &orders.open {
+            self.settling.await_list(Source::Cluster(feed.clone()), now);
+        }
+        for feed in &orders.close {
+            self.settling.forget(&Source::Cluster(feed.clone()));
+            self.planner.observe(feed.lost(Loss::Stopped), now);
+        }
+    }
+
+    fn abandon_calls(&mut self, is_unwanted: impl Fn(&Action) -> bool, now: Moment) -> Vec<CallId> {
+        let abandoned = Vec::from_iter(self.calls.extract_if(.., |_, action| is_unwanted(action)));
+        for (_, action) in &abandoned {
+            self.planner.finished(action, Outcome::Abandoned, now);
+            self.plan_by(now);
+        }
+        abandoned.into_iter().map(|(call, _)| call).collect()
+    }
+
+    fn start_calls(&mut self, lane: Lane, actions: Vec<Action>, now: Moment, orders: &mut Orders) {
+        for action in actions {
+            if self.pay_for(&action, lane, now) {
+                self.last_call.0 += 1;
+                self.planner.started(&action, now);
+                self.calls.insert(self.last_call, action.clone());
+                orders.start.push((self.last_call, action));
+            }
+        }
+    }
+
+    /// A look is two requests, and also pays for the first step that it allows. So however low
+    /// the limit is, that step starts before the look is too old.
+    fn pay_for(&mut self, Action { node, step }: &Action, lane: Lane, now: Moment) -> bool {
+        if step.is_destructive() && self.prepaid.remove(&node.uid) {
+            return true;
+        }
+        let affordable_at = self.budget.affordable_at(lane);
+        if affordable_at > now {
+            self.plan_by(affordable_at);
+            return false;
+        }
+        let requests =
+            if *step == Step::Look { 2 + u32::from(self.prepaid.insert(node.uid.clone())) } else { 1 };
+        self.budget.spend(lane, requests, now);
+        true
+    }
+}

@@ -1,0 +1,48 @@
+//! An address or a UUID that two nodes share is wrong for at least one of them, and we cannot tell which.
+
+use std::{collections::BTreeMap, fmt};
+
+use super::view::View;
+use crate::model::{Name, SystemUuid};
+
+/// What a method's node shares, and with which other node.
+pub enum Shared {
+    Address(Name),
+    SystemUuid(Name),
+}
+
+impl fmt::Display for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Address(other) => write!(f, "node {other} has the same address"),
+            Self::SystemUuid(other) => {
+                write!(f, "node {other} has the same systemUUID, so a BMC cannot be shown to be this node's")
+            }
+        }
+    }
+}
+
+pub fn find_shared(view: &mut View) {
+    if view.nodes.values().all(|tracked| tracked.readings.each.is_empty()) {
+        return;
+    }
+    let uuid = |text: &str| SystemUuid::parse(text).map(SystemUuid::canonical);
+    let (mut by_address, mut by_uuid) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+    for (node, tracked) in view.nodes.iter().filter(|(_, tracked)| !tracked.deleted) {
+        for address in tracked.readings.each.iter().filter_map(|reading| reading.address.clone()) {
+            by_address.entry(address).or_default().push(node.clone());
+        }
+        if let Some(uuid) = uuid(&tracked.node.system_uuid) {
+            by_uuid.entry(uuid).or_default().push(node.clone());
+        }
+    }
+    for (node, tracked) in view.nodes.iter_mut() {
+        let other = |users: Option<&Vec<Name>>| users?.iter().find(|user| *user != node).cloned();
+        let twin = other(uuid(&tracked.node.system_uuid).and_then(|uuid| by_uuid.get(&uuid)));
+        for reading in &mut tracked.readings.each {
+            let same_address = other(reading.address.as_ref().and_then(|address| by_address.get(address)));
+            let same_uuid = twin.clone().filter(|_| reading.method.verifies_identity());
+            reading.shared = same_address.map(Shared::Address).or(same_uuid.map(Shared::SystemUuid));
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! How long the policies, Nodes and Leases have been in view.
+//!
+//! A short gap in their watches stops the clocks meanwhile. A longer one starts them over, since
+//! kubelets may have been just as unable to reach the API server.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use super::{Change, Feed, Loss};
+use crate::model::Moment;
+
+const LONGEST_SHORT_GAP: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Sight {
+    /// Since when there has been no long gap.
+    pub since: Moment,
+    pub last_gap_ended: Option<Moment>,
+    gap: Option<Gap>,
+}
+
+/// It lasts until every watch that broke is back.
+struct Gap {
+    began: Moment,
+    timed_out: bool,
+    broken: BTreeSet<Feed>,
+}
+
+/// A short gap that has just ended.
+#[derive(Clone, Copy)]
+pub struct Pause {
+    length: Duration,
+    ended: Moment,
+}
+
+impl Sight {
+    /// `was_current` says whether the watch had delivered its list before this change.
+    pub fn follow<T>(
+        &mut self,
+        feed: Feed,
+        change: &Change<T>,
+        was_current: bool,
+        now: Moment,
+    ) -> Option<Pause> {
+        match change {
+            Change::Listed(_) if !self.is_broken(&feed) => self.since = now,
+            Change::Listed(_) | Change::Lost(Loss::Stopped) => return self.end_gap_in(&feed, now),
+            Change::Lost(loss) if was_current || self.is_broken(&feed) => {
+                let gap =
+                    self.gap.get_or_insert(Gap { began: now, timed_out: false, broken: BTreeSet::new() });
+                gap.timed_out |= *loss == Loss::TimedOut;
+                gap.broken.insert(feed);
+            }
+            Change::Lost(_) | Change::Applied(_) | Change::Deleted(_) => {}
+        }
+        None
+    }
+
+    /// Whether a list that came now would show only changes that are a few seconds old.
+    pub fn is_briefly_broken(&self, feed: &Feed, now: Moment) -> bool {
+        self.gap.as_ref().is_some_and(|gap| gap.broken.contains(feed) && gap.is_short(now))
+    }
+
+    fn is_broken(&self, feed: &Feed) -> bool {
+        self.gap.as_ref().is_some_and(|gap| gap.broken.contains(feed))
+    }
+
+    fn end_gap_in(&mut self, feed: &Feed, now: Moment) -> Option<Pause> {
+        let gap = self.gap.take_if(|gap| gap.broken.remove(feed) && gap.broken.is_empty())?;
+        self.last_gap_ended = Some(now);
+        if !gap.is_short(now) {
+            self.since = now;
+            return None;
+        }
+        let pause = Pause { length: now.since(gap.began), ended: now };
+        pause.put_off(&mut self.since);
+        Some(pause)
+    }
+}
+
+impl Gap {
+    fn is_short(&self, now: Moment) -> bool {
+        !self.timed_out && now <= self.began + LONGEST_SHORT_GAP
+    }
+}
+
+impl Pause {
+    /// Moves the start of a wait, so that the gap does not count towards it.
+    pub fn put_off(self, start: &mut Moment) {
+        *start = self.ended.min(*start + self.length);
+    }
+}

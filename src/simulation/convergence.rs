@@ -1,0 +1,143 @@
+//! The calm after a history's faults, in which everything must come right, at any request limit.
+
+use super::{Fault, Trouble, World, invariants::is_deletable, seconds};
+use crate::{
+    api::{Method, Mode, Phase, Reason},
+    model::{ClaimState, Node, Policy, Taint, Tolerance},
+};
+
+impl World {
+    /// People undo what they did, and all machines come back but perhaps the first few.
+    pub(super) fn converge(&mut self) {
+        self.run_for(seconds(3));
+        let stay_down = self.random.usize(..3);
+        self.calm_down(stay_down);
+
+        let activity = |world: &Self| (world.writes().len(), world.api.reports_written);
+        let mut before = None;
+        for round in 0..30 {
+            self.run_for(seconds(25));
+            // A power-off that was under way may have hit any of them since.
+            (stay_down..self.machines.len()).for_each(|node| self.power_on(node));
+            if round > 0 {
+                (0..self.machines.len()).for_each(|node| self.do_what_only_a_person_can(node));
+            }
+            let settled = self.has_converged().then(|| activity(self));
+            if settled.is_some() && settled == before {
+                return;
+            }
+            before = settled;
+        }
+        self.fail(if self.has_converged() {
+            "the writes never stop"
+        } else {
+            "the recoveries make no progress"
+        });
+    }
+
+    fn calm_down(&mut self, stay_down: usize) {
+        self.trouble = Trouble::default();
+        self.reconcile_soon();
+        if self.api.policies.get("default").is_none_or(|it| it.stalled.is_some()) {
+            self.inflict(Fault::RecreatePolicy);
+        }
+        for mut policy in Vec::from_iter(self.api.policies.values().cloned()) {
+            if !policy.enforces() || policy.is_suspended() {
+                (policy.spec.mode, policy.spec.suspend, policy.paused) = (Mode::Enforce, false, None);
+                self.put_policy(Policy { generation: policy.generation + 1, ..policy });
+            }
+        }
+        for node in 0..self.machines.len() {
+            let machine = &mut self.machines[node];
+            (machine.healthy, machine.unmounts, machine.loses_taints) = (true, true, false);
+            machine.devices.repair(node);
+            let is_deleted = self.api.nodes[node].is_none();
+            if is_deleted {
+                self.switch_off(node);
+            }
+            if node >= stay_down || is_deleted {
+                self.machines[node].connected = true;
+                self.power_on(node);
+            }
+            self.edit_node(node, |node| (node.excluded, node.cordoned) = (false, false));
+            self.remove_taints_of_others(node);
+        }
+    }
+
+    fn remove_taints_of_others(&mut self, node: usize) {
+        self.edit_node(node, |node| {
+            let is_theirs = |taint: &&Taint| taint.is_out_of_service() && !node.is_ours(taint);
+            let theirs = Vec::from_iter(node.taints.iter().filter(is_theirs).cloned());
+            node.taints.retain(|taint| !theirs.contains(taint));
+            if node.claim == ClaimState::FromLaterRelease {
+                node.claim = ClaimState::None;
+            }
+        });
+    }
+
+    fn do_what_only_a_person_can(&mut self, index: usize) {
+        let (Some(node), Some(policy)) = (&self.api.nodes[index], self.ledger.nodes[index].governor()) else {
+            return;
+        };
+        let faults = match self.status(index) {
+            Some((_, Reason::ManualRelease)) => vec![Fault::AllowRelease(index)],
+            Some((_, Reason::RebootRequired)) => vec![Fault::PowerCut(index), Fault::PowerOn(index)],
+            Some((Phase::Held, _))
+                if !self.machines[index].is_heard() && !self.needs_no_help(index, node, policy) =>
+            {
+                vec![Fault::PowerCut(index), Fault::Confirm(index)]
+            }
+            _ => Vec::new(),
+        };
+        faults.into_iter().for_each(|fault| self.inflict(fault));
+    }
+
+    /// Whether the rules leave the operator a sure way to recover this dead node.
+    fn needs_no_help(&self, index: usize, node: &Node, policy: &Policy) -> bool {
+        let is_down = |other: usize| !self.machines[other].is_heard();
+        if self.is_storm(policy, |other, _| is_down(other)) {
+            return false;
+        }
+        let Some(fencing) = &policy.spec.fencing else {
+            let selector = policy.spec.pods.require_proof.as_ref();
+            return selector.is_none_or(|it| !self.api.pods_on(index).any(|pod| pod.labels.satisfy(it)));
+        };
+        let down = (0..self.machines.len()).filter(|other| is_down(*other)).count();
+        let may_power_off = down <= fencing.max_powered_off.try_into().unwrap()
+            && self.has_quorum_without(index, |other| !is_down(other));
+        let may_be_shared = index < 2
+            && (self.machines[0].system_uuid == self.machines[1].system_uuid
+                || self.reached.specs.values().any(|spec| spec.to_string().contains("https://node-1/")));
+        let gives_proof = |method: Method| {
+            let reads_off = !method.is_passive() && method.reads_power() && !self.machines[index].powered;
+            let is_in_doubt = may_be_shared && matches!(method, Method::Redfish(_));
+            !is_in_doubt && (reads_off || method.powers_off() && may_power_off)
+        };
+        node.distrusted.is_none() && policy.methods_for(node).any(gives_proof)
+    }
+
+    fn has_converged(&self) -> bool {
+        let nodes_right = self.machines.iter().enumerate().all(|(index, machine)| {
+            let Some(node) = &self.api.nodes[index] else {
+                return false;
+            };
+            let open_records = self.records(index).iter().filter(|record| record.ended_at.is_none()).count();
+            let dead = !machine.is_heard();
+            if dead && self.status(index) == Some((Phase::Held, Reason::NothingStranded)) {
+                return true;
+            }
+            self.is_tainted(index) == dead
+                && matches!(node.claim, ClaimState::Ours(_)) == dead
+                && open_records == usize::from(dead && self.writes_reports)
+        });
+        // A finalizer that Kubernetes itself ran into, on a live node, is its owner's to remove.
+        let mut movable = self.workloads.iter().filter(|workload| {
+            let pod = &workload.template;
+            self.api.policies.values().all(|policy| is_deletable(pod, policy))
+                && !self.came_after_the_claim(&pod.name)
+                && pod.out_of_service != Tolerance::Blanket
+                && pod.finalizers.is_empty()
+        });
+        nodes_right && movable.all(|it| self.is_serving(it.template.name.trim_start_matches("shop/")))
+    }
+}

@@ -1,0 +1,115 @@
+//! How many random histories reached each phase, reason and policy field. The lists come from the
+//! types, so that whatever is added there must be reached too.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::Value;
+
+use super::World;
+use crate::{
+    api::{Phase, PolicySpec, Reason},
+    model::Name,
+    plan::Report,
+};
+
+/// What one history has reached.
+#[derive(Default)]
+pub struct Reached {
+    /// By policy, as they were written.
+    pub specs: BTreeMap<Name, Value>,
+    statuses: BTreeSet<(Phase, Reason)>,
+    /// The policies under which a node became due.
+    in_use: BTreeSet<Name>,
+}
+
+/// By kind and name, such as `reason` and `Storm`.
+pub struct Coverage(BTreeMap<(&'static str, String), u64>);
+
+impl Reached {
+    pub fn note(&mut self, report: &Report) {
+        for node in &report.nodes {
+            self.statuses.insert((node.status.phase, node.status.reason));
+            self.in_use.extend((node.status.phase > Phase::Waiting).then(|| node.policy.clone()));
+        }
+    }
+}
+
+impl Coverage {
+    pub fn new() -> Self {
+        let mut names = Vec::new();
+        names.extend(variants(&schema::<Phase>()).into_iter().map(|name| ("phase", name)));
+        names.extend(variants(&schema::<Reason>()).into_iter().map(|name| ("reason", name)));
+        names.extend(fields(&schema::<PolicySpec>(), "spec").into_iter().map(|name| ("field", name)));
+        Self(names.into_iter().map(|name| (name, 0)).collect())
+    }
+
+    pub fn count(&mut self, world: &World) {
+        let reached = &world.reached;
+        // Only a record tells how a recovery ended.
+        let records = world.api.records.values().filter_map(|record| record.content.as_ref());
+        let statuses = BTreeSet::from_iter(
+            records.map(|(_, it)| (it.phase, it.reason)).chain(reached.statuses.iter().copied()),
+        );
+        let mut names = BTreeSet::new();
+        for (phase, reason) in statuses {
+            names.extend([("phase", format!("{phase:?}")), ("reason", format!("{reason:?}"))]);
+        }
+        for spec in reached.in_use.iter().filter_map(|policy| reached.specs.get(policy)) {
+            names.extend(paths(spec, "spec").into_iter().map(|path| ("field", path)));
+        }
+        names.iter().for_each(|name| self.0.get_mut(name).into_iter().for_each(|count| *count += 1));
+    }
+
+    pub fn add(mut self, other: Self) -> Self {
+        other.0.into_iter().for_each(|(name, count)| *self.0.entry(name).or_default() += count);
+        self
+    }
+
+    pub fn never_reached(&self) -> Vec<&str> {
+        self.0.iter().filter(|(_, count)| **count == 0).map(|((_, name), _)| name.as_str()).collect()
+    }
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|((kind, name), count)| writeln!(f, "{count:8} {kind} {name}"))
+    }
+}
+
+fn schema<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::openapi3().with(|it| it.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+/// Variants that have a comment are listed apart from the rest.
+fn variants(schema: &Value) -> Vec<String> {
+    let items = |key: &str| schema[key].as_array().cloned().unwrap_or_default();
+    let plain = items("enum").into_iter().filter_map(|name| Some(name.as_str()?.to_owned()));
+    plain.chain(items("oneOf").iter().flat_map(variants)).collect()
+}
+
+/// A selector counts as one field.
+fn fields(schema: &Value, path: &str) -> Vec<String> {
+    let properties = schema["properties"].as_object().or(schema["items"]["properties"].as_object());
+    match properties.filter(|it| !it.is_empty() && !it.contains_key("matchLabels")) {
+        Some(properties) => {
+            properties.iter().flat_map(|(name, it)| fields(it, &format!("{path}.{name}"))).collect()
+        }
+        None => vec![path.to_owned()],
+    }
+}
+
+fn paths(value: &Value, path: &str) -> Vec<String> {
+    let below: Vec<_> = match value {
+        Value::Object(fields) => {
+            fields.iter().flat_map(|(name, it)| paths(it, &format!("{path}.{name}"))).collect()
+        }
+        Value::Array(items) => items.iter().flat_map(|item| paths(item, path)).collect(),
+        _ => Vec::new(),
+    };
+    [vec![path.to_owned()], below].concat()
+}

@@ -1,0 +1,239 @@
+//! Random clusters, policies and faults.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::{
+    ARBITER, Bmc, CONTROL_PLANE, ETCD, Fault, Feed, World, budget,
+    machine::{self, POOL},
+    seconds,
+};
+use crate::{
+    api::{Mode, ReleaseMode},
+    model::{Labels, Owner, Pod, Tolerance},
+};
+
+const MAX_NODES: usize = 8;
+
+pub fn world(seed: u64) -> World {
+    let random = &mut Rng::with_seed(!seed);
+    let nodes = random.usize(3..7);
+    let swaps_bmcs = one_in(12, random);
+    let budget = match one_in(4, random) {
+        true => budget(pick([1, 2, 5], random), pick([1, 2, 3, 10], random)),
+        false => budget(200, 400),
+    };
+    let mut world = World::seeded(seed, nodes, policy(swaps_bmcs, random), one_in(8, random), budget);
+    if one_in(4, random) {
+        // It outranks the default policy, or takes over when that is deleted.
+        let mut spec = policy(swaps_bmcs, random);
+        spec["priority"] = json!(pick([-1, 1], random));
+        spec["nodeSelector"] = json!({"matchLabels": {POOL: ""}});
+        (0..nodes).filter(|_| random.bool()).for_each(|node| world.label(node, POOL));
+        world.add_policy("pool", spec);
+    }
+    if one_in(3, random) {
+        give_roles(&mut world, random);
+    }
+    if swaps_bmcs {
+        (world.machines[0].devices.bmc_of, world.machines[1].devices.bmc_of) = (1, 0);
+    }
+    if one_in(if swaps_bmcs { 2 } else { 24 }, random) {
+        (0..2).for_each(|node| world.set_system_uuid(node, &"5".repeat(32)));
+    }
+    world.trouble.attachments_forgotten = one_in(8, random);
+
+    // Now and then there are enough volumes for some deletes to be held back.
+    let crowd = if one_in(32, random) { 30 } else { 0 };
+    for number in 0..random.usize(2..6) + crowd {
+        let node = if number < 2 { number } else { random.usize(..nodes).saturating_sub(1) };
+        world.add_pod(&format!("pod-{number}"), node, |it| pod(it, node, random));
+    }
+    world
+}
+
+fn give_roles(world: &mut World, random: &mut Rng) {
+    let layouts: [&[&str]; 5] = [
+        &[CONTROL_PLANE; 3],
+        &[CONTROL_PLANE; 4],
+        &[ETCD; 3],
+        &[ETCD, ETCD, ETCD, CONTROL_PLANE, CONTROL_PLANE],
+        &[ARBITER, CONTROL_PLANE, CONTROL_PLANE],
+    ];
+    (0..world.machines.len()).zip(pick(layouts, random)).for_each(|(node, role)| world.label(node, role));
+}
+
+fn pod(pod: &mut Pod, node: usize, random: &mut Rng) {
+    pod.rank.priority = random.i32(0..2);
+    if random.bool() {
+        pod.patience = Some(seconds(random.u64(..30)));
+    }
+    match random.u8(..16) {
+        0 => (pod.out_of_service, pod.patience) = (Tolerance::Blanket, None),
+        1 => pod.demands = vec![machine::name(node)],
+        2 => pod.finalizers = vec!["example.com/listed".to_owned()],
+        3 | 4 => pod.owner = Some(Owner { kind: "ReplicaSet".into(), group: "apps".into() }),
+        5 | 6 => pod.labels = Labels::from_iter([("kind", "vm")]),
+        7 => pod.termination_grace = seconds(pick([20, 7 * 86_400], random)),
+        8 => (pod.owner, pod.claims) = (None, vec!["shop/unbound".into()]),
+        _ => {}
+    }
+}
+
+/// A field is written only with a value other than its default, so that it counts as reached.
+fn policy(swaps_bmcs: bool, random: &mut Rng) -> Value {
+    let mut spec = json!({
+        "gracePeriod": pick(["1s", "8s", "20s"], random),
+        "limits": {"maxConcurrent": random.u8(1..4)},
+        "volumes": {"deleteAttachmentsAfter": "5s"},
+        "release": {"stableFor": "6s", "cleanupTimeout": "40s"},
+    });
+    let not_vms = json!({"matchExpressions": [{"key": "kind", "operator": "DoesNotExist"}]});
+    let rare = [
+        ("mode", 24, json!("Observe")),
+        ("suspend", 24, json!(true)),
+        ("limits.maxUnhealthy", 2, pick([json!(1), json!(3), json!("80%"), json!("100%")], random)),
+        ("taint.addNoExecute", 4, json!(true)),
+        ("pods.namespaceSelector", 12, json!({"matchLabels": {"team": pick(["sales", "ops"], random)}})),
+        ("pods.selector", 12, not_vms),
+        ("pods.forceDeleteOwners", 12, json!(["StatefulSet", "ReplicaSet.apps"])),
+        ("pods.others", 12, json!("Leave")),
+        ("pods.removeFinalizers", 2, json!(["example.com/listed"])),
+        ("pods.requireProof", 6, json!({"matchLabels": {"kind": "vm"}})),
+        ("release.mode", 16, json!("Manual")),
+        ("release.requireReboot", 8, json!(true)),
+        ("history.ttl", 8, json!("1m")),
+    ];
+    sometimes_set(&mut spec, rare, random);
+    if swaps_bmcs || !one_in(3, random) {
+        spec["fencing"] = fencing(swaps_bmcs, random);
+    }
+    spec
+}
+
+fn fencing(swaps_bmcs: bool, random: &mut Rng) -> Value {
+    let mut redfish = json!({"redfish": {"url": "https://{node}/", "secretName": "bmc"}});
+    let rare = [
+        ("redfish.nodes", 8, json!({"node-0": pick(["https://other/", "https://node-1/"], random)})),
+        ("redfish.insecureSkipVerify", 8, json!(true)),
+        ("redfish.powerOff", 8, json!(false)),
+        ("redfish.powerOnAfter", 2, json!(true)),
+    ];
+    sometimes_set(&mut redfish, rare, random);
+    // With no identity to check, nothing can tell that an address is another running machine's.
+    if !swaps_bmcs {
+        sometimes_set(&mut redfish, [("redfish.verifyIdentity", 6, json!(false))], random);
+    }
+    let mut http = json!({"http": {"url": "https://pdu/{node}"}});
+    sometimes_set(
+        &mut http,
+        [("http.secretName", 2, json!("pdu")), ("http.powerOff", 6, json!(false))],
+        random,
+    );
+    let mut job = json!({"job": {"podTemplate": "fence"}});
+    sometimes_set(&mut job, [("job.timeout", 4, json!("1m"))], random);
+
+    let mut methods = vec![redfish, http, job, json!({"cloudShutdownTaint": {}}), json!({"nodeDeleted": {}})];
+    methods.retain(|_| random.bool());
+    random.shuffle(&mut methods);
+    for method in &mut methods {
+        sometimes_set(method, [("nodeSelector", 12, json!({"matchLabels": {POOL: ""}}))], random);
+    }
+    let mut fencing = json!({"probeAfter": "5s", "methods": methods});
+    let rare = [
+        ("maxPoweredOff", 3, json!(pick([0, 1, 1, 3], random))),
+        ("fallbackAfter", 2, json!(pick(["1s", "15s"], random))),
+    ];
+    sometimes_set(&mut fencing, rare, random);
+    fencing
+}
+
+/// Each entry is a field's path, its odds, and its value.
+fn sometimes_set<const N: usize>(object: &mut Value, entries: [(&str, u8, Value); N], random: &mut Rng) {
+    for (path, _, value) in entries.into_iter().filter(|(_, odds, _)| one_in(*odds, random)) {
+        *path.split('.').fold(&mut *object, |object, name| &mut object[name]) = value;
+    }
+}
+
+/// How a history begins: one node fails or a few do, in the ways that machines fail.
+pub fn outage(node: usize, random: &mut Rng) -> Vec<Fault> {
+    match random.u8(..8) {
+        0..=2 => vec![Fault::PowerCut(node)],
+        3 => {
+            let dead = pick([Bmc::Unreachable, Bmc::Hangs], random);
+            let devices = [Fault::SetBmc(node, dead), Fault::SetPdu(node, dead), Fault::SetAgent(node, dead)];
+            [Fault::PowerCut(node)].into_iter().chain(devices).collect()
+        }
+        4 => vec![Fault::RuntimeWorks(node, false)],
+        _ => vec![Fault::Partition(node)],
+    }
+}
+
+pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
+    let node = if random.bool() { 0 } else { random.usize(..nodes) };
+    let feed = pick(
+        [Feed::Policies, Feed::Nodes, Feed::Leases, Feed::Attachments, Feed::Pods(machine::name(node))],
+        random,
+    );
+    let device = pick(
+        [Bmc::Works, Bmc::Unreachable, Bmc::Hangs, Bmc::StaysOn, Bmc::SaysOff, Bmc::SaysOffOnce],
+        random,
+    );
+    let yes = random.bool();
+    let weighted = [
+        (10, Fault::PowerCut(node)),
+        (10, Fault::PowerOn(node)),
+        (6, Fault::Partition(node)),
+        (6, Fault::Reconnect(node)),
+        (2, Fault::RuntimeWorks(node, yes)),
+        (1, Fault::StoragePluginWorks(node, false)),
+        (2, Fault::DeleteNode(node)),
+        (2 * usize::from(nodes < MAX_NODES), Fault::Join),
+        (2, Fault::DeleteAPod(node)),
+        (2, Fault::LabelLease(node)),
+        (1, Fault::DeleteLease(node)),
+        (2, Fault::AdminTaints(node, yes)),
+        (3, Fault::ToggleOtherTaint(node)),
+        (2, Fault::DropOurTaint(node)),
+        (2, Fault::KeepRemovingTaints(node, yes)),
+        (1, Fault::GarbleClaim(node)),
+        (1, Fault::DropSeal(node)),
+        (2, Fault::ExtendClaim { node, must_be_understood: yes }),
+        (2, Fault::Exclude(node, yes)),
+        (2, Fault::Cordon(node, yes)),
+        (2, Fault::AllowRelease(node)),
+        (2, Fault::Confirm(node)),
+        (2, Fault::CloudTaints(node)),
+        (3, Fault::SetBmc(node, device)),
+        (2, Fault::SetPdu(node, device)),
+        (2, Fault::SetAgent(node, device)),
+        (1, Fault::Forgive(node)),
+        (1, Fault::DetachFails(yes)),
+        (1, Fault::RefuseDeletes { on: Some(node), slowly: yes }),
+        (1, Fault::RefuseStatusPatches(true)),
+        (1, Fault::Suspend(yes)),
+        (1, Fault::Pause(yes)),
+        (1, Fault::SetMode(if yes { Mode::Observe } else { Mode::Enforce })),
+        (1, Fault::SetReleaseMode(ReleaseMode::Manual)),
+        (1, Fault::StallPolicy),
+        (2, Fault::DeletePolicy),
+        (2, Fault::RecreatePolicy),
+        (6, Fault::KillWatch(feed.clone())),
+        (6, Fault::BreakWatch(feed, random.u64(..8000))),
+        (5, Fault::Crash),
+        (4, Fault::Restart),
+        (2, Fault::AddStandby),
+    ];
+    let mut lot = random.usize(..weighted.iter().map(|(weight, _)| weight).sum::<usize>());
+    let drawn =
+        weighted.into_iter().find(|(weight, _)| lot.checked_sub(*weight).map(|rest| lot = rest).is_none());
+    drawn.expect("the lot is less than the sum of the weights").1
+}
+
+pub fn one_in(odds: u8, random: &mut Rng) -> bool {
+    random.u8(..odds) == 0
+}
+
+pub fn pick<T, const N: usize>(choices: [T; N], random: &mut Rng) -> T {
+    random.choice(choices).expect("there is a choice")
+}

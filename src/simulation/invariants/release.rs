@@ -1,0 +1,45 @@
+//! When our taint may come off.
+
+use std::time::Duration;
+
+use super::{Verdict, ensure};
+use crate::{
+    api::ReleaseMode,
+    model::Policy,
+    plan::NodePatch,
+    simulation::{LEASE_DURATION, World},
+};
+
+impl World {
+    pub(super) fn check_release(&self, index: usize, patch: &NodePatch, policy: Option<&Policy>) -> Verdict {
+        let untaints = self.api.nodes[index]
+            .as_ref()
+            .filter(|it| it.version == patch.version && it.taints != patch.taints);
+        let Some(node) = untaints else {
+            return Ok(());
+        };
+        let claim = node.claim().ok_or("a node is released whose claim cannot be read")?;
+        let alive = self.machines[index].last_renewal + LEASE_DURATION >= self.informed_until();
+        ensure(alive, "a node is released that shows no life")?;
+        if node.release_allowed {
+            return Ok(());
+        }
+
+        let policy = policy.filter(|it| it.name == claim.policy && it.stalled.is_none());
+        let settings = policy.map_or(claim.release, |policy| policy.spec.release);
+        ensure(settings.mode == ReleaseMode::Automatic, "a node is released that waits for a person")?;
+        let has_rebooted = node.boot_id != claim.boot_id;
+        ensure(has_rebooted || !settings.require_reboot, "a node is released that must reboot first")?;
+
+        let truth = &self.ledger.nodes[index];
+        let back_for = self.now.since(truth.alive_since);
+        if back_for >= settings.cleanup_timeout.0 {
+            return Ok(());
+        }
+        let processes_ended =
+            has_rebooted || back_for >= Duration::from_secs(claim.termination_grace_seconds);
+        ensure(processes_ended, "a node is released while its deleted pods may still run")?;
+        let stable = truth.ready.had_lasted(settings.stable_for.0, self.now, self.now);
+        ensure(stable && back_for >= settings.stable_for.0, "a node is released before it is stable")
+    }
+}

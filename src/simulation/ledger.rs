@@ -1,0 +1,297 @@
+//! What has really happened, for the invariants to judge by. The operator sees none of it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    time::Duration,
+};
+
+use super::{LEASE_DURATION, World, machine, replica::MAX_LAG, seconds};
+use crate::{
+    api::{Evidence, MaxUnhealthy, Method},
+    model::{Effect, Moment, Name, Node, Pod, Policy, Power, Taint, Uid, Version},
+    plan::{Action, Change, Observation, Outcome, Step},
+};
+
+/// An undisturbed operator has noticed a lie by then, and stored that.
+const LIE_IS_CAUGHT_AFTER: Duration = seconds(30);
+
+#[derive(Default)]
+pub struct Ledger {
+    pub born: BTreeMap<Uid, Moment>,
+    /// The pods that we removed, but for those on which no operator could avoid the race.
+    pub force_deleted: BTreeSet<Uid>,
+    pub deleted_apart_from_eviction: BTreeSet<Uid>,
+    pub nodes: Vec<NodeTruth>,
+    /// By policy.
+    pub storms: BTreeMap<Uid, Spell>,
+}
+
+#[derive(Default)]
+pub struct NodeTruth {
+    pub not_ready: Spell,
+    pub ready: Spell,
+    pub deleted: Spell,
+    /// Excluded, or tainted by someone else.
+    pub off_limits: Spell,
+    pub cordoned: Spell,
+    /// Each policy that has governed it, and when the next took over.
+    governors: Vec<(Option<Rc<Policy>>, Option<Moment>)>,
+    /// When the last silence that outlasted a Lease ended, and how long it was.
+    pub last_silence: Option<(Moment, Duration)>,
+    /// When a gap last ended that no delay on the way could hide.
+    pub alive_since: Moment,
+    /// It has lost its power, and not renewed its Lease since: its old processes are gone.
+    pub off: Spell,
+    /// A device has accepted our power-off, and the machine has not come back from it.
+    pub ordered_off: bool,
+    /// Since its last renewal it has been called off while it ran, by a source that nobody could doubt.
+    pub misled: Spell,
+    /// Answers of Off that the leader got while the kubelet lived: the method, when, and of which boot.
+    lies: Vec<(Evidence, Moment, u64)>,
+    /// The methods that every operator must know to have lied.
+    pub caught: Vec<Evidence>,
+    pub claimed_at: Moment,
+    pub our_taints: Vec<Taint>,
+}
+
+/// What has reached one replica. It has no excuse for acting against that.
+#[derive(Default)]
+pub struct Told {
+    /// By node: the newest version, and whether that has our taint.
+    taints: BTreeMap<Name, (Version, bool)>,
+    /// By node: the last renewal before a method said On of its silence.
+    pub said_on_after: BTreeMap<usize, Moment>,
+    /// The nodes for which the latest check of the `job` method failed.
+    pub job_check_failed: BTreeSet<usize>,
+}
+
+/// A condition's present or latest stretch of being true.
+#[derive(Clone, Copy, Default)]
+pub struct Spell {
+    pub since: Option<Moment>,
+    pub past: Option<(Moment, Moment)>,
+}
+
+impl Spell {
+    fn set(&mut self, holds: bool, now: Moment) {
+        match (self.since, holds) {
+            (None, true) => self.since = Some(now),
+            (Some(since), false) => *self = Self { since: None, past: Some((since, now)) },
+            _ => {}
+        }
+    }
+
+    pub fn held_throughout(self, from: Moment) -> bool {
+        self.since.is_some_and(|since| since < from)
+    }
+
+    pub fn held_at_all_since(self, from: Moment) -> bool {
+        self.since.is_some() || self.past.is_some_and(|(_, until)| until >= from)
+    }
+
+    /// Whether it had held for this long at some moment between `from` and `now`.
+    pub fn had_lasted(self, duration: Duration, from: Moment, now: Moment) -> bool {
+        let spells = self.since.map(|since| (since, now)).into_iter().chain(self.past);
+        spells.into_iter().any(|(since, until)| until >= from && until.since(since) >= duration)
+    }
+}
+
+impl Ledger {
+    pub fn add_node(&mut self) {
+        self.nodes.push(NodeTruth::default());
+    }
+
+    pub fn deleted_for(&self, node: usize, now: Moment) -> Duration {
+        self.nodes[node].deleted.since.map_or(Duration::ZERO, |since| now.since(since))
+    }
+}
+
+impl NodeTruth {
+    pub fn governor(&self) -> Option<&Policy> {
+        self.governors.last()?.0.as_deref()
+    }
+
+    /// The newest first. `None` stands for a time with no policy.
+    pub fn governors_since(&self, from: Moment) -> impl Iterator<Item = Option<&Policy>> {
+        let recent =
+            self.governors.iter().rev().take_while(move |(_, until)| until.is_none_or(|it| it >= from));
+        recent.map(|(policy, _)| policy.as_deref())
+    }
+
+    pub fn note_stored_distrust(&mut self, annotation: Option<&str>) {
+        let is_listed = |method: &Evidence| annotation.is_some_and(|it| it.contains(&format!("{method:?}")));
+        self.caught = Method::ASKED.into_iter().filter(is_listed).collect();
+        self.lies.clear();
+    }
+
+    fn put_under(&mut self, policy: Option<&Policy>, now: Moment) {
+        let identity = |policy: &Policy| (policy.uid.clone(), policy.generation);
+        if self.governors.is_empty() || self.governor().map(identity) != policy.map(identity) {
+            self.governors.last_mut().into_iter().for_each(|(_, until)| *until = Some(now));
+            self.governors.push((policy.cloned().map(Rc::new), None));
+        }
+    }
+}
+
+impl Told {
+    pub fn has_seen_our_taint(&self, node: &Name) -> bool {
+        self.taints.get(node).is_some_and(|(_, tainted)| *tainted)
+    }
+
+    pub fn note_news(&mut self, news: &Observation) {
+        match news {
+            Observation::Nodes(Change::Listed(nodes)) => {
+                self.taints.clear();
+                nodes.iter().for_each(|node| self.note_node(node));
+            }
+            Observation::Nodes(Change::Applied(node)) => self.note_node(node),
+            _ => {}
+        }
+    }
+
+    fn note_node(&mut self, node: &Node) {
+        let known = self.taints.entry(node.name.clone()).or_default();
+        *known = (node.version, node.has_our_taint(Effect::NoSchedule)).max(*known);
+    }
+}
+
+impl World {
+    pub(super) fn note_renewal(&mut self, node: usize) {
+        let (now, machine, truth) = (self.now, &self.machines[node], &mut self.ledger.nodes[node]);
+        let silence = now.since(machine.last_renewal);
+        if silence >= LEASE_DURATION {
+            truth.last_silence = Some((now, silence));
+        }
+        if silence >= LEASE_DURATION + MAX_LAG {
+            truth.alive_since = now;
+        }
+        truth.ordered_off &= truth.off.since.is_none();
+        truth.off.set(false, now);
+        truth.misled.set(false, now);
+
+        let disturbed_at = self.faults.last().map(|(at, _)| *at);
+        truth.lies.retain(|(_, at, boot)| *boot == machine.boot && Some(*at) > disturbed_at);
+        let old = truth.lies.extract_if(.., |(_, at, _)| now >= *at + LIE_IS_CAUGHT_AFTER);
+        truth.caught.extend(old.map(|(method, ..)| method));
+    }
+
+    /// A device has just given this answer.
+    pub(super) fn note_answer(&mut self, action: &Action, outcome: &Outcome) {
+        if let (Step::Probe(device) | Step::PowerOff(device), Outcome::Answered(Power::Off)) =
+            (&action.step, outcome)
+        {
+            let node = machine::index(&device.node);
+            // The answer of another machine's BMC is no excuse: its identity could have been checked.
+            let is_its_own = self.machine_behind(device) == node;
+            let truth = &mut self.ledger.nodes[node];
+            if is_its_own && self.machines[node].powered && !truth.caught.contains(&device.method.evidence())
+            {
+                truth.misled.set(true, self.now);
+            }
+        }
+    }
+
+    /// A replica has just received this outcome.
+    pub(super) fn note_reply(&mut self, replica: usize, action: &Action, outcome: &Outcome) {
+        let (node, told) = (machine::index(&action.node.name), &mut self.replicas[replica].told);
+        let machine = &self.machines[node];
+        match (&action.step, outcome) {
+            (_, Outcome::Seen(sighting)) => sighting.node.iter().for_each(|node| told.note_node(node)),
+            (_, Outcome::Patched(node)) => told.note_node(node),
+            (Step::Probe(device), Outcome::Failed(_)) if !device.method.reads_power() => {
+                _ = told.job_check_failed.insert(node)
+            }
+            (Step::Probe(_), Outcome::Answered(Power::Untold)) => _ = told.job_check_failed.remove(&node),
+            (Step::Probe(device), Outcome::Answered(Power::On)) if device.silence.is_some() => {
+                // A renewal since the call began would have made the answer an old one.
+                let asked = self.actions.iter().rfind(|(_, started)| started == action).map(|(at, _)| *at);
+                if asked.is_some_and(|asked| asked >= machine.last_renewal + LEASE_DURATION / 3) {
+                    told.said_on_after.insert(node, machine.last_renewal);
+                }
+            }
+            (Step::Probe(device), Outcome::Answered(Power::Off)) if replica == 0 && machine.is_heard() => {
+                let truth = &mut self.ledger.nodes[node];
+                if truth.misled.since.is_some() {
+                    truth.lies.push((device.method.evidence(), self.now, machine.boot));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// What was stored on the Node goes with it. Under `nodeDeleted`, deleting it says that it is off.
+    pub(super) fn note_node_deleted(&mut self, node: usize) {
+        let (Some(stored), truth) = (&self.api.nodes[node], &mut self.ledger.nodes[node]) else {
+            return;
+        };
+        truth.note_stored_distrust(None);
+        let is_proof = |policy: &Policy| policy.methods_for(stored).any(|it| it == Method::NodeDeleted);
+        if truth.governors_since(Moment(0)).flatten().any(is_proof) {
+            truth.misled.set(true, self.now);
+        }
+    }
+
+    pub(super) fn note_removal(&mut self, pod: &Pod, ours_to_answer_for: bool) {
+        // Such a pod looks exactly like one whose eviction is over.
+        let misleading = pod.being_evicted && self.ledger.deleted_apart_from_eviction.contains(&pod.uid);
+        self.ledger.force_deleted.extend((ours_to_answer_for && !misleading).then(|| pod.uid.clone()));
+    }
+
+    pub(super) fn note_power_loss(&mut self, node: usize) {
+        self.ledger.nodes[node].off.set(true, self.now);
+        self.note_changes();
+    }
+
+    pub(super) fn note_changes(&mut self) {
+        let now = self.now;
+        for ((node, machine), truth) in self.api.nodes.iter().zip(&self.machines).zip(&mut self.ledger.nodes)
+        {
+            let ready = node.as_ref().is_some_and(Node::is_ready);
+            truth.ready.set(ready, now);
+            truth.not_ready.set(!ready, now);
+            truth.deleted.set(node.is_none(), now);
+            truth.cordoned.set(node.as_ref().is_some_and(|node| node.cordoned), now);
+            let mut taints = node.iter().flat_map(|node| &node.taints);
+            let foreign = taints.any(|taint| taint.is_out_of_service() && !truth.our_taints.contains(taint));
+            truth.off_limits.set(foreign || node.as_ref().is_some_and(|node| node.excluded), now);
+
+            let labels = node.as_ref().map_or(&machine.labels, |node| &node.labels);
+            let selecting = self.api.policies.values().filter(|it| labels.satisfy(&it.spec.node_selector));
+            truth.put_under(selecting.min_by_key(|policy| policy.precedence()), now);
+        }
+
+        let is_suspect = |index: usize, node: &Node| !node.is_ready() && !self.may_be_proven(index, node);
+        let storms = self.api.policies.values().map(|it| (it.uid.clone(), self.is_storm(it, is_suspect)));
+        for (policy, is_storm) in Vec::from_iter(storms) {
+            self.ledger.storms.entry(policy).or_default().set(is_storm, now);
+        }
+    }
+
+    fn may_be_proven(&self, index: usize, node: &Node) -> bool {
+        let (truth, lately) = (&self.ledger.nodes[index], self.now - seconds(30));
+        let was_confirmed = node.confirmed_off.is_some()
+            || node.claim().is_some_and(|it| it.evidence == Some(Evidence::Confirmed));
+        let has_fencing = truth.governors_since(Moment(0)).flatten().any(|it| it.spec.fencing.is_some());
+        let may_lie = self.machines[index].devices.has_a_liar() || truth.misled.held_at_all_since(lately);
+        was_confirmed || has_fencing && (may_lie || truth.off.held_at_all_since(lately))
+    }
+
+    pub(super) fn is_storm(&self, policy: &Policy, is_down: impl Fn(usize, &Node) -> bool) -> bool {
+        let count = |only_selected: bool| {
+            let nodes =
+                self.api.nodes.iter().enumerate().filter_map(|(index, node)| Some((index, node.as_ref()?)));
+            let counted =
+                nodes.filter(|(_, node)| !node.excluded && (!only_selected || policy.selects(node)));
+            counted.fold((0, 0), |(down, all), (index, node)| {
+                (down + usize::from(is_down(index, node)), all + 1)
+            })
+        };
+        match policy.spec.limits.max_unhealthy {
+            MaxUnhealthy::Count(allowed) => count(true).0 > allowed,
+            MaxUnhealthy::Percent(percent) => {
+                [count(true), count(false)].iter().any(|(down, all)| *down > (all * percent / 100).max(1))
+            }
+        }
+    }
+}
