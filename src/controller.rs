@@ -175,7 +175,7 @@ fn log_outcome(action: &Action, outcome: &Outcome) {
     match outcome {
         // A probe that fails does so again and again, and shows in the policy's status.
         _ if matches!(action.step, Step::Probe(_)) => tracing::debug!(node, step, ?outcome, "finished"),
-        Outcome::Failed(Failure::Error { message, .. }) => {
+        Outcome::Failed(Failure::Error { message, .. } | Failure::NotAsked(message)) => {
             tracing::warn!(node, step, object, error = message, "a step failed, and will be planned again");
         }
         Outcome::Patched(_) | Outcome::Answered(_) | Outcome::Done => {

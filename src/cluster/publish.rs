@@ -24,14 +24,10 @@ impl Cluster {
         let apply = PatchParams::apply(FIELD_MANAGER).force();
         let request = match write {
             Write::Record(name, content, unknown) => {
-                let content = unknown.around(content);
-                let record = json!({
-                    "apiVersion": API_VERSION,
-                    "kind": RECORD_KIND,
-                    "metadata": {"name": name},
-                    "spec": content[0],
-                    "status": content[1],
-                });
+                let mut record = unknown.around(&Record::body(content));
+                record["apiVersion"] = API_VERSION.into();
+                record["kind"] = RECORD_KIND.into();
+                record["metadata"] = json!({"name": name});
                 let request = Record::request(None).patch(name, &apply, &Patch::Apply(record));
                 return Ok(Some(self.call::<Viewed<Record>>(request).await?.view));
             }

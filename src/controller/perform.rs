@@ -8,8 +8,9 @@ use crate::{
 
 pub async fn perform(cluster: Cluster, fencer: Fencer, Action { node, step }: Action) -> Outcome {
     let fenced = |result: Result<Outcome, FenceError>| {
-        result.unwrap_or_else(|error| {
-            Outcome::Failed(Failure::Error { message: error.to_string(), retry_after: None })
+        result.unwrap_or_else(|error| match error.to_string() {
+            message if error.is_api_server_trouble() => Outcome::Failed(Failure::NotAsked(message)),
+            message => Outcome::Failed(Failure::Error { message, retry_after: None }),
         })
     };
     match &step {

@@ -68,6 +68,11 @@ pub enum FenceError {
 }
 
 impl FenceError {
+    /// It says nothing of the method, unlike a missing Secret or a refused Job.
+    pub fn is_api_server_trouble(&self) -> bool {
+        matches!(self, Self::Api { cause, .. } if cause.code().is_none_or(|code| code == 429 || code >= 500))
+    }
+
     pub(super) fn api(verb: &'static str, kind: &'static str, name: &str, cause: ApiError) -> Self {
         Self::Api { verb, kind, name: name.to_owned(), cause }
     }

@@ -86,6 +86,8 @@ pub struct Sighting {
 pub enum Failure {
     /// The object has changed since it was judged.
     Conflict,
+    /// The API server failed to hand over what a fence method needs, so the method has not been tried.
+    NotAsked(String),
     Error {
         message: String,
         retry_after: Option<Duration>,

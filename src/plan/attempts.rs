@@ -147,6 +147,10 @@ impl Attempt {
     fn fail(&mut self, failure: &Failure, now: Moment) {
         let delay = match failure {
             Failure::Conflict => AFTER_CONFLICT.delay(self.failures, now.0),
+            Failure::NotAsked(message) => {
+                self.last_error = Some(message.clone());
+                AFTER_ERROR.delay(self.failures, now.0)
+            }
             Failure::Error { message, retry_after } => {
                 self.last_error = Some(message.clone());
                 AFTER_ERROR.delay(self.failures, now.0).max(retry_after.unwrap_or_default())

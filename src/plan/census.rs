@@ -122,7 +122,7 @@ pub fn assign(view: &mut View, now: Moment) {
         methods_changed |= tracked.readings.follow(governor, &tracked.node);
     }
     if std::mem::take(&mut view.machines_changed) || methods_changed {
-        sharing::find_shared(view);
+        sharing::find_shared(view, now);
     }
 }
 

@@ -128,7 +128,7 @@ impl<'a> Case<'a> {
     }
 
     fn every_method_was_asked(&self) -> bool {
-        let answered = |silence| self.tracked.readings.usable().all(|it| it.answer_in(silence).is_some());
+        let answered = |silence| self.tracked.readings.usable().all(|it| it.asked_in == Some(silence));
         self.tracked.silence.is_some_and(answered)
     }
 

@@ -77,7 +77,7 @@ impl Planner {
                     Change::Applied(lease) => view.nodes.get(&lease.node).is_some_and(|it| {
                         self.episodes.contains_key(&it.node.uid)
                             || it.confirmed_since.is_some()
-                            || it.readings.each.iter().any(|reading| reading.trust.awaits_heartbeat())
+                            || it.readings.each.iter().any(|reading| reading.awaits_heartbeat())
                             || !self.episodes.is_empty() && it.node.is_control_plane()
                     }),
                     _ => true,
@@ -154,14 +154,17 @@ impl View {
         };
         let result = match outcome {
             Outcome::Answered(power) => Ok(*power),
-            Outcome::Failed(Failure::Error { message, .. }) => Err(message.clone()),
+            Outcome::Failed(Failure::Error { message, .. } | Failure::NotAsked(message)) => {
+                Err(message.clone())
+            }
             _ => return,
         };
+        let was_asked = !matches!(outcome, Outcome::Failed(Failure::NotAsked(_)));
         if let Some(tracked) = self.node_of(device) {
             record(
                 &mut tracked.readings,
                 &device.method,
-                Answer { at, silence: device.silence, result },
+                Answer { at, silence: device.silence, result, was_asked },
                 &tracked.node,
             );
         }

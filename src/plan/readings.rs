@@ -36,7 +36,8 @@ pub struct Reading {
     /// How our last request to power off went.
     switch: Option<Answer>,
     off: Option<OffSpell>,
-    /// The latest silence in which a probe has succeeded.
+    /// The latest silence in which a probe has got to the method, and in which one has succeeded.
+    pub asked_in: Option<Silence>,
     reached_in: Option<Silence>,
 }
 
@@ -46,6 +47,8 @@ pub struct Answer {
     /// The silence that it was asked about; `None` for a check of a healthy node.
     pub silence: Option<Silence>,
     pub result: Result<Power, String>,
+    /// False if the call failed before it got to the method.
+    pub was_asked: bool,
 }
 
 /// Answers of Off, with no On between them.
@@ -113,6 +116,7 @@ impl Readings {
         if let Some(reading) = self.of(method) {
             reading.note_power(&answer, node);
             reading.trust.note_check(answer.silence.is_none() && answer.result == Ok(Power::On));
+            reading.asked_in = answer.silence.filter(|_| answer.was_asked).or(reading.asked_in);
             reading.reached_in = answer.silence.filter(|_| answer.result.is_ok()).or(reading.reached_in);
             reading.answer = Some(answer);
         }
@@ -143,6 +147,8 @@ impl Readings {
     pub fn hold_against(&mut self, pulse: Option<&Pulse>, node: &Node) {
         for reading in &mut self.each {
             reading.off.take_if(|off| off.boot_id != node.boot_id);
+            let lived = pulse.and_then(Pulse::last_life);
+            reading.shared.take_if(|it| matches!(it, Shared::WithDeleted(_, since) if lived > Some(*since)));
             reading.change_trust(|trust, method| trust.follow_heartbeats(method, pulse, node));
         }
     }
@@ -173,6 +179,7 @@ impl Reading {
             answer: None,
             switch: None,
             off: None,
+            asked_in: None,
             reached_in: None,
         }
     }
@@ -198,6 +205,11 @@ impl Reading {
         self.shared.is_none() && self.trust.is_trusted()
     }
 
+    /// Whether the node's next heartbeat could change how far the method is believed.
+    pub fn awaits_heartbeat(&self) -> bool {
+        self.trust.awaits_heartbeat() || matches!(self.shared, Some(Shared::WithDeleted(..)))
+    }
+
     /// A method that is trusted again is checked at once, and what it said before counts for nothing.
     fn change_trust(&mut self, change: impl FnOnce(&mut Trust, &Method)) {
         let was_trusted = self.trust.is_trusted();
@@ -209,8 +221,10 @@ impl Reading {
 
     /// It can power off and has been reached, and no power-off by it has failed in this silence.
     pub fn might_still_switch(&self, silence: Silence) -> bool {
-        let has_failed =
-            self.switch.as_ref().is_some_and(|it| it.silence == Some(silence) && it.result.is_err());
+        let has_failed = self
+            .switch
+            .as_ref()
+            .is_some_and(|it| it.silence == Some(silence) && it.was_asked && it.result.is_err());
         self.method.powers_off() && self.reached_in == Some(silence) && !has_failed
     }
 

@@ -1,14 +1,20 @@
 //! An address or a UUID that two nodes share is wrong for at least one of them, and we cannot tell which.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use super::view::View;
-use crate::model::{Name, SystemUuid};
+use crate::model::{Moment, Name, SystemUuid};
 
 /// What a method's node shares, and with which other node.
 pub enum Shared {
     Address(Name),
     SystemUuid(Name),
+    /// The other Node was deleted at this moment, and its machine may well remain. That must not
+    /// change the course of an outage, so the doubt lasts until this node's next heartbeat.
+    WithDeleted(Name, Moment),
 }
 
 impl fmt::Display for Shared {
@@ -18,11 +24,14 @@ impl fmt::Display for Shared {
             Self::SystemUuid(other) => {
                 write!(f, "node {other} has the same systemUUID, so a BMC cannot be shown to be this node's")
             }
+            Self::WithDeleted(other, _) => {
+                write!(f, "node {other} had the same address or systemUUID until it was deleted")
+            }
         }
     }
 }
 
-pub fn find_shared(view: &mut View) {
+pub fn find_shared(view: &mut View, now: Moment) {
     if view.nodes.values().all(|tracked| tracked.readings.each.is_empty()) {
         return;
     }
@@ -36,13 +45,22 @@ pub fn find_shared(view: &mut View) {
             by_uuid.entry(uuid).or_default().push(node.clone());
         }
     }
+    let existing =
+        BTreeSet::from_iter(view.nodes.iter().filter(|(_, it)| !it.deleted).map(|(node, _)| node.clone()));
     for (node, tracked) in view.nodes.iter_mut() {
         let other = |users: Option<&Vec<Name>>| users?.iter().find(|user| *user != node).cloned();
         let twin = other(uuid(&tracked.node.system_uuid).and_then(|uuid| by_uuid.get(&uuid)));
         for reading in &mut tracked.readings.each {
             let same_address = other(reading.address.as_ref().and_then(|address| by_address.get(address)));
             let same_uuid = twin.clone().filter(|_| reading.method.verifies_identity());
-            reading.shared = same_address.map(Shared::Address).or(same_uuid.map(Shared::SystemUuid));
+            let lingering = reading.shared.take().and_then(|shared| match shared {
+                Shared::Address(other) | Shared::SystemUuid(other) => {
+                    (!existing.contains(&other)).then_some(Shared::WithDeleted(other, now))
+                }
+                Shared::WithDeleted(..) => Some(shared),
+            });
+            reading.shared =
+                same_address.map(Shared::Address).or(same_uuid.map(Shared::SystemUuid)).or(lingering);
         }
     }
 }

@@ -4,8 +4,10 @@ mod clearing;
 mod detection;
 mod faults;
 mod fencing;
+mod gaps;
 mod limits;
 mod order;
+mod other_writers;
 mod policies;
 mod release;
 

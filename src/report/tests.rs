@@ -1,8 +1,11 @@
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::{
-    api::{Phase::*, PodFate, Reason::*},
-    simulation::{Fault::*, World, seconds},
+    api::{Phase::*, PodFate, Reason::*, Time},
+    plan::Feed,
+    simulation::{Fault::*, World, budget, seconds},
 };
 
 fn live_through_an_outage(world: &mut World) {
@@ -26,14 +29,43 @@ fn an_outage_leaves_one_record_and_an_event_per_phase_on_node_and_policy() {
 
 #[test]
 fn a_recovery_does_not_wait_for_its_record_and_the_record_catches_up() {
-    let mut world = World::new(3, json!({}));
-    world.add_database("db", 0);
-    world.trouble.reports_fail = true;
+    let time_to_recover = |reports_fail, reports_hang| {
+        let mut world = World::new(3, json!({}));
+        (0..10).for_each(|pod| world.add_database(&format!("db-{pod}"), 0));
+        // So low that reports would take a recovery's requests, if they could.
+        world.budget = budget(2, 30);
+        world.inflict(Restart);
+        (world.trouble.reports_fail, world.trouble.reports_hang) = (reports_fail, reports_hang);
+        world.inflict(PowerCut(0));
+        world.run_until(|world| !world.node(0).is_ready());
+        let took = world.run_until(|world| (0..10).all(|pod| world.is_serving(&format!("db-{pod}"))));
+
+        live_through_an_outage(&mut world);
+        assert_eq!(world.api.records.is_empty(), reports_fail);
+        (world.trouble.reports_fail, world.trouble.reports_hang) = (false, false);
+        world.run_for(seconds(30));
+        assert_eq!((world.record(0).phase, world.fate(0, "db-0").0), (Released, PodFate::ForceDeleted));
+        took.as_secs()
+    };
+    let usual = time_to_recover(false, false);
+    assert_eq!([time_to_recover(true, false), time_to_recover(true, true)], [usual; 2]);
+}
+
+#[test]
+fn no_record_expires_while_the_policies_are_out_of_view() {
+    let mut world = World::new(3, json!({"history": {"ttl": "1000h"}}));
     live_through_an_outage(&mut world);
-    assert!(world.is_serving("db") && world.api.records.is_empty());
-    world.trouble.reports_fail = false;
-    world.run_for(seconds(20));
-    assert_eq!((world.record(0).phase, world.fate(0, "db").0), (Released, PodFate::ForceDeleted));
+    world.run_for(seconds(1));
+    let (_, ended) = world.api.records.values_mut().next().unwrap().content.as_mut().unwrap();
+    ended.ended_at = ended.ended_at.map(|at| Time(at.0 - seconds(500 * 3600)));
+    world.inflict(Restart);
+    // The second round of writes is due just after the watch breaks.
+    world.run_for(Duration::from_millis(50));
+    world.inflict(Exclude(1, true));
+    world.run_for(Duration::from_millis(50));
+    world.inflict(BreakWatch(Feed::Policies, 3000));
+    world.run_for(seconds(10));
+    assert_eq!(world.api.records.len(), 1);
 }
 
 #[test]

@@ -72,6 +72,13 @@ impl World {
         if device.method.evidence() == Evidence::Redfish { self.machines[node].devices.bmc_of } else { node }
     }
 
+    /// A machine with the same UUID can be found out only while it has a Node.
+    pub(super) fn is_known_to_be_anothers(&self, device: &Device) -> bool {
+        let target = self.machine_behind(device);
+        target != machine::index(&device.node)
+            && !self.ledger.nodes[target].deleted.held_at_all_since(Moment(0))
+    }
+
     /// Makes or adopts the Job that the step needs. Returns the step's outcome and how long it
     /// takes, if its device is going to hang.
     pub(super) fn begin_fencing(&mut self, action: &Action) -> Option<(Outcome, Duration)> {

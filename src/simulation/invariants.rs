@@ -125,8 +125,7 @@ impl World {
         let silence_began =
             self.ledger.nodes[node].last_silence.filter(|(ended, _)| *ended >= self.looked_at());
         let silence_began = silence_began.map_or(machine.last_renewal, |(ended, length)| ended - length);
-        let was_tried = machine.devices.jobs_made.last().is_some_and(|made| *made >= silence_began)
-            || self.replicas[0].told.job_check_failed.contains(&node);
+        let was_tried = machine.devices.jobs_made.last().is_some_and(|made| *made >= silence_began);
         ensure(
             !has_job || was_tried || self.was_forgiven(node),
             "the fallback comes before the fence Job has run",

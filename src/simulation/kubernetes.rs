@@ -222,8 +222,9 @@ impl World {
         let wanted = self.api.pods.values().filter(|(_, pod)| !pod.finished);
         let wanted =
             wanted.flat_map(|(on, pod)| pod.claims.iter().map(|volume| (&self.machines[*on].name, volume)));
-        // After a failed detach, Kubernetes no longer counts the old attachment.
-        let free = wanted.filter(|(node, volume)| {
+        let is_bound = |claim: &Name| self.api.volumes.iter().any(|volume| volume.claim == *claim);
+        let free = wanted.filter(|(_, claim)| is_bound(claim)).filter(|(node, volume)| {
+            // After a failed detach, Kubernetes no longer counts the old attachment.
             let mut holders = self.api.attachments.values().filter(|it| it.volume_name() == *volume);
             holders.all(|it| it.detach_error.is_some() && it.node != **node)
         });

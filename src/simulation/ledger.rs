@@ -62,8 +62,6 @@ pub struct Told {
     taints: BTreeMap<Name, (Version, bool)>,
     /// By node: the last renewal before a method said On of its silence.
     pub said_on_after: BTreeMap<usize, Moment>,
-    /// The nodes for which the latest check of the `job` method failed.
-    pub job_check_failed: BTreeSet<usize>,
 }
 
 /// A condition's present or latest stretch of being true.
@@ -182,10 +180,11 @@ impl World {
             (&action.step, outcome)
         {
             let node = machine::index(&device.node);
-            // The answer of another machine's BMC is no excuse: its identity could have been checked.
-            let is_its_own = self.machine_behind(device) == node;
+            let looks_its_own = !self.is_known_to_be_anothers(device);
             let truth = &mut self.ledger.nodes[node];
-            if is_its_own && self.machines[node].powered && !truth.caught.contains(&device.method.evidence())
+            if looks_its_own
+                && self.machines[node].powered
+                && !truth.caught.contains(&device.method.evidence())
             {
                 truth.misled.set(true, self.now);
             }
@@ -199,10 +198,6 @@ impl World {
         match (&action.step, outcome) {
             (_, Outcome::Seen(sighting)) => sighting.node.iter().for_each(|node| told.note_node(node)),
             (_, Outcome::Patched(node)) => told.note_node(node),
-            (Step::Probe(device), Outcome::Failed(_)) if !device.method.reads_power() => {
-                _ = told.job_check_failed.insert(node)
-            }
-            (Step::Probe(_), Outcome::Answered(Power::Untold)) => _ = told.job_check_failed.remove(&node),
             (Step::Probe(device), Outcome::Answered(Power::On)) if device.silence.is_some() => {
                 // A renewal since the call began would have made the answer an old one.
                 let asked = self.actions.iter().rfind(|(_, started)| started == action).map(|(at, _)| *at);

@@ -222,14 +222,21 @@ impl World {
     fn serve_unreliably(&mut self, action: &Action) -> Outcome {
         let luck = self.random.u8(..if self.trouble.flaky_network { 16 } else { 1 });
         if luck == 1 {
-            return Outcome::Failed(Failure::Error {
-                message: "throttled".into(),
-                retry_after: Some(seconds(1)),
+            return Outcome::Failed(match action.step {
+                Step::Probe(_) | Step::PowerOff(_) => Failure::NotAsked("throttled".into()),
+                _ => Failure::Error { message: "throttled".into(), retry_after: Some(seconds(1)) },
             });
         }
         let outcome = self.serve_fencing(action).unwrap_or_else(|| self.serve(action));
         self.note_answer(action, &outcome);
-        if luck == 2 { failure("the reply was lost") } else { outcome }
+        match &action.step {
+            _ if luck != 2 => outcome,
+            // All that the check of a Job does is to read its template.
+            Step::Probe(device) if !device.method.reads_power() => {
+                Outcome::Failed(Failure::NotAsked("no reply".into()))
+            }
+            _ => failure("the reply was lost"),
+        }
     }
 
     fn clock_of(&self, replica: usize) -> Now {

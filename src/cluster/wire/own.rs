@@ -44,17 +44,39 @@ impl View for Record {
     type Status = Value;
 
     fn read(metadata: Metadata<Nothing>, spec: Value, status: Value) -> Self {
-        let stored = json!([spec, status]);
-        let mut content = <(RecordSpec, RecordStatus)>::deserialize(&stored).ok();
+        let mut content = RecordSpec::deserialize(&spec).ok().zip(RecordStatus::deserialize(&status).ok());
         let unknown = match &mut content {
             // Hundreds of ended records are held only to be expired.
             Some((_, status)) if status.ended_at.is_some() => {
                 (status.timeline, status.pods, status.volumes) = Default::default();
                 UnknownFields::default()
             }
-            Some(content) => UnknownFields::find(stored, content),
+            Some(content) => {
+                UnknownFields::find(json!({"spec": spec, "status": status}), &Self::body(content))
+            }
             None => UnknownFields::default(),
         };
         Self { version: metadata.version(), name: metadata.name, uid: metadata.uid, content, unknown }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::read, *};
+    use crate::api::PodFate;
+
+    #[test]
+    fn what_a_later_release_added_to_a_record_survives_a_rewrite() {
+        let spec = json!({"nodeName": "n", "nodeUID": "u", "policyName": "p", "zone": "a"});
+        let mut status = json!({
+            "phase": "Clearing", "reason": "DeletingPods", "message": "", "mode": "Enforce",
+            "startedAt": "2026-01-02T03:04:05Z", "later": 3,
+            "pods": [{"name": "shop/db-0", "uid": "p1", "fate": "Pending", "later": {"a": 1}}],
+        });
+        let record: Record = read(json!({"metadata": {}, "spec": spec, "status": status}));
+        let mut content = record.content.unwrap();
+        content.1.pods[0].fate = PodFate::ForceDeleted;
+        status["pods"][0]["fate"] = "ForceDeleted".into();
+        assert_eq!(record.unknown.around(&Record::body(&content)), json!({"spec": spec, "status": status}));
     }
 }

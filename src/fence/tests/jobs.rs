@@ -99,7 +99,7 @@ async fn the_job_names_its_node_literally_and_keeps_off_it() {
 }
 
 #[tokio::test]
-async fn a_job_from_before_a_restart_is_adopted_and_deleted_when_it_ends() {
+async fn a_power_off_takes_the_result_of_a_job_that_exists_for_the_same_silence_and_deletes_it() {
     for (kind, reason, outcome) in [
         ("Complete", "CompletionsReached", Ok(Power::Off)),
         ("Failed", "BackoffLimitExceeded", Err("the fence Job failed")),

@@ -1,7 +1,7 @@
 use super::*;
 use crate::{
     api::{VolumeFate, WarningReason},
-    model::{Deletion, Effect, Labels, Tolerance},
+    model::{Deletion, Effect, Labels, Tolerance, Uid},
 };
 
 #[test]
@@ -33,11 +33,15 @@ fn the_taint_comes_first_and_then_the_pods_by_rank() {
 fn pods_that_are_terminating_already_go_before_the_taint() {
     let mut world = cluster(json!({}));
     world.add_pod("evicted", 0, |pod| pod.patience = Some(seconds(1)));
-    let world = after_power_cut(world);
-    assert_eq!(
-        world.writes(),
-        ["claim_and_taint", "force_delete_pod evicted", "claim_and_taint", "force_delete_pod db"]
-    );
+    let (evicted, db) = (world.pod("evicted").uid.clone(), world.pod("db").uid.clone());
+    let has = |world: &World, uid: &Uid| world.api.pods_on(0).any(|pod| pod.uid == *uid);
+    world.inflict(PowerCut(0));
+    world.run_until(|world| !has(world, &evicted));
+    assert_eq!((force_deletes(&world), world.is_tainted(0)), (vec!["evicted".to_owned()], false));
+    world.run_until(|world| world.is_tainted(0));
+    assert!(has(&world, &db));
+    world.run_to(0, OutOfService, Cleared);
+    assert_eq!(force_deletes(&world), ["evicted", "db"]);
 }
 
 #[test]
@@ -190,4 +194,51 @@ fn a_failing_detach_is_reported_and_not_forced() {
     assert_eq!(record.volumes[0].message, "array offline");
     assert_eq!(record.warnings[0].reason, WarningReason::AttachedTwice);
     assert_eq!(world.writes(), ["claim_and_taint", "force_delete_pod db"]);
+}
+
+#[test]
+fn a_skipped_pods_unbound_claim_neither_hides_an_attachment_nor_protects_it() {
+    let mut world = cluster(json!({"volumes": {"deleteAttachmentsAfter": "5s"}}));
+    world.add_pod("bare", 0, |pod| (pod.owner, pod.claims) = (None, vec!["shop/unbound".into()]));
+    world.trouble.attachments_forgotten = true;
+    let world = after_power_cut(world);
+    assert_eq!(world.writes(), ["claim_and_taint", "force_delete_pod db", "delete_attachment db"]);
+    assert!(world.api.attachments.values().all(|it| &*it.node != "node-0"));
+}
+
+#[test]
+fn an_attachment_that_an_unbound_claim_could_mean_is_waited_for_and_not_deleted() {
+    let mut world = cluster(json!({"volumes": {"deleteAttachmentsAfter": "5s"}}));
+    world.add_pod("bare", 0, |pod| pod.owner = None);
+    world.api.volumes.last_mut().unwrap().bound = false;
+    world.inflict(PowerCut(0));
+    world.run_for(seconds(100));
+    assert_eq!(world.status(0), Some((Clearing, DetachingVolumes)));
+    assert_eq!(world.writes(), ["claim_and_taint", "force_delete_pod db"]);
+}
+
+#[test]
+fn deletes_that_hang_in_a_webhook_do_not_delay_the_nodes_other_pods() {
+    let mut world = cluster(json!({}));
+    (0..20).for_each(|pod| world.add_pod(&format!("guarded-{pod}"), 0, |pod| pod.rank.priority = 1));
+    world.trouble.only_refused_for = Some(|pod| pod.contains("guarded"));
+    world.inflict(RefuseDeletes { on: Some(0), slowly: true });
+    world.inflict(PowerCut(0));
+    world.run_until(|world| world.is_tainted(0));
+    assert!(world.run_until(|world| world.node_of("db") != Some(0)) < seconds(2));
+    world.run_for(seconds(15));
+    assert_eq!(world.fate(0, "guarded-19"), (PodFate::DeleteFailed, "the webhook is down".into()));
+}
+
+#[test]
+fn a_pod_whose_status_may_not_be_patched_is_deleted_all_the_same_and_the_record_says_so() {
+    let mut world = World::new(4, json!({}));
+    world.add_pod("web", 0, owned_by("ReplicaSet", "apps"));
+    world.inflict(RefuseStatusPatches(true));
+    world.inflict(PowerCut(0));
+    world.run_until(|world| world.is_tainted(0));
+    assert!(world.run_until(|world| world.pod("web").deletion != Deletion::None) < seconds(1));
+    world.run_until(|world| world.is_serving("web"));
+    let (fate, note) = world.fate(0, "web");
+    assert!(fate == PodFate::Deleted && note.contains("pods/status is forbidden"), "{note}");
 }

@@ -93,3 +93,24 @@ fn healthy_nodes_cost_no_watches_and_no_writes() {
     assert_eq!(world.watches(), Default::default());
     assert_eq!((world.actions.len(), world.api.reports_written), (0, written));
 }
+
+#[test]
+fn a_healthy_join_lists_nothing_and_a_slow_one_no_pods_or_volumes() {
+    let mut world = cluster(json!({"gracePeriod": "2m"}));
+    world.inflict(Join);
+    world.run_until(|world| world.node(4).is_ready() || world.watches() != Default::default());
+    assert_eq!(world.watches(), Default::default());
+
+    world.inflict(RuntimeWorks(4, false));
+    world.run_until(|world| world.status(4) == Some((Held, KubeletAlive)) || world.watches().surroundings);
+    assert!(!world.watches().surroundings && world.watches().pods_on.is_empty());
+}
+
+#[test]
+fn a_node_that_dies_as_it_joins_is_recovered() {
+    let mut world = cluster(json!({}));
+    world.inflict(Join);
+    world.add_database("early", 4);
+    world.inflict(PowerCut(4));
+    assert!(world.run_until(|world| world.is_serving("early")) < seconds(25));
+}

@@ -1,6 +1,9 @@
 mod checks;
+mod fallback;
 mod power;
 mod proof;
+mod quorum;
+mod trust;
 
 use super::*;
 use crate::{
@@ -12,6 +15,10 @@ use crate::{
 
 fn redfish() -> Value {
     json!({"redfish": {"url": "https://{node}-bmc/redfish/v1/Systems/1", "secretName": "bmc"}})
+}
+
+fn http() -> Value {
+    json!({"http": {"url": "https://pdu/{node}"}})
 }
 
 fn job() -> Value {

@@ -2,6 +2,7 @@ use super::*;
 use crate::{
     model::{Labels, Node, Now, Policy, Readiness},
     plan::{Change, Feed, Loss, Observation, Planner},
+    simulation::budget,
 };
 
 fn with_a_database_each(nodes: usize, spec: Value) -> World {
@@ -153,4 +154,51 @@ fn watches_records_and_status_stay_bounded_however_many_nodes_die() {
     world.run_until(|world| world.is_tainted(0));
     world.run_for(seconds(1));
     assert_eq!(tainted(&world).len(), 105);
+}
+
+#[test]
+fn excluded_nodes_are_on_neither_side_of_the_count_for_a_storm() {
+    for (parked, dead, recovered) in [(true, 1, true), (false, 3, false)] {
+        let mut world = with_a_database_each(8, json!({}));
+        (4..8).for_each(|node| world.inflict(Exclude(node, true)));
+        (4..8).filter(|_| parked).chain(0..dead).for_each(|node| world.inflict(PowerCut(node)));
+        world.run_for(seconds(100));
+        assert_eq!(world.status(0), Some(if recovered { (OutOfService, Cleared) } else { (Held, Storm) }));
+    }
+}
+
+/// Ten nodes with four databases each, due together.
+fn rack_at(per_second: u32, burst: u32) -> World {
+    let mut world = World::new(21, json!({"suspend": true}));
+    (0..40).for_each(|pod| world.add_database(&format!("db-{pod}"), pod % 10));
+    world.budget = budget(per_second, burst);
+    world.inflict(Restart);
+    (0..10).for_each(|node| world.inflict(PowerCut(node)));
+    world.run_for(seconds(60));
+    world
+}
+
+#[test]
+fn everything_moves_at_any_request_limit() {
+    for (per_second, burst) in [(1, 1), (1, 3), (2, 2), (5, 1), (5, 10), (20, 40)] {
+        let mut world = rack_at(per_second, burst);
+        world.inflict(Suspend(false));
+        let took = world.run_until(|world| (0..40).all(|pod| world.is_serving(&format!("db-{pod}"))));
+        // At worst, each taint and each delete has a live read of its own, and reports get their share.
+        let requests = (10 + 40) * 3 * 5 / 4;
+        assert!(took < seconds(requests) / per_second + seconds(5), "{took:?} at {per_second} and {burst}");
+        assert!(took > seconds((50 - u64::from(burst)) / u64::from(per_second)), "the limit was not kept");
+    }
+}
+
+#[test]
+fn important_deletes_that_always_fail_do_not_use_up_a_low_request_limit() {
+    let mut world = rack_at(1, 1);
+    (0..10).for_each(|pod| {
+        world.add_pod(&format!("vital-{pod}"), 0, |pod| (pod.rank.priority, pod.claims) = (1, vec![]))
+    });
+    world.trouble.deletes_refused_on = Some(0);
+    world.inflict(Suspend(false));
+    world.run_until(|world| (1..10).all(|node| world.status(node) == Some((OutOfService, Cleared))));
+    assert_eq!(world.fate(0, "vital-0").0, PodFate::DeleteFailed);
 }

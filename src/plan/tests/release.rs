@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::api::WarningReason;
+use crate::{api::WarningReason, model::InUseName};
 
 /// How long the first node stays tainted from its first sign of life.
 fn time_to_release(world: &mut World) -> Duration {
@@ -128,4 +128,32 @@ fn the_node_keeps_the_release_settings_when_policy_record_and_process_are_gone()
     world.inflict(PowerOn(0));
     world.run_for(seconds(200));
     assert_eq!(world.record(0).reason, ManualRelease);
+}
+
+#[test]
+fn the_wait_for_old_processes_ends_at_the_cleanup_timeout_with_a_warning() {
+    let mut world = cluster(json!({"release": {"cleanupTimeout": "3m"}}));
+    world.add_pod("slow", 0, |pod| pod.termination_grace = seconds(7 * 86_400));
+    let mut world = after_partition(world);
+    assert!((180..184).contains(&time_to_release(&mut world).as_secs()));
+    let warning = world.record(0).warnings.pop().unwrap();
+    assert!(warning.reason == WarningReason::CleanupTimedOut && warning.message.contains("deleted pods"));
+}
+
+#[test]
+fn a_volume_of_a_pod_that_stayed_does_not_delay_the_release_even_if_it_is_inline() {
+    let mut world = cluster(json!({}));
+    world.add_pod("agent", 0, owned_by("DaemonSet", "apps"));
+    world.add_pod("bare", 0, |pod| {
+        (pod.owner, pod.claims) = (None, Vec::new());
+        pod.inline_volumes = vec![InUseName::ending_in("/san:iqn:0".into())];
+    });
+    let mut world = after_power_cut(world);
+    world.machines[0].unmounts = false;
+    world.edit_node(0, |node| {
+        node.volumes_in_use = ["shop/agent", "kubernetes.io/iscsi/san:iqn:0"].map(Into::into).into()
+    });
+    world.inflict(PowerOn(0));
+    assert!(time_to_release(&mut world) < seconds(14));
+    assert_eq!(world.record(0).warnings, []);
 }

@@ -18,7 +18,7 @@ impl World {
     pub(super) fn check_power_off(&self, node: usize, device: &Device, policy: &Policy) -> Verdict {
         self.check_intent(node)?;
         ensure(device.method.powers_off(), "a method that may only read is used to power off")?;
-        ensure(self.machine_behind(device) == node, "another machine is switched off")?;
+        ensure(!self.is_known_to_be_anothers(device), "another machine is switched off")?;
         let cordoned = self.ledger.nodes[node].cordoned.held_throughout(self.looked_at());
         ensure(!cordoned, "a cordoned node is switched off")?;
 

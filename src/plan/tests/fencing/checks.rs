@@ -63,5 +63,30 @@ fn nodes_that_are_held_do_not_take_turns_at_the_pod_watches() {
     (0..103).for_each(|node| world.add_pod(&format!("vm-{node}"), node, |pod| pod.claims.clear()));
     (0..103).for_each(|node| world.inflict(PowerCut(node)));
     world.run_for(seconds(45));
+    let watched = world.watches().pods_on;
+    assert_eq!(watched.len(), 100);
+    let deadline = world.now + seconds(120);
+    world.run_until(|world| world.watches().pods_on != watched || world.now >= deadline);
+    assert_eq!(world.watches().pods_on, watched);
     assert!((0..103).all(|node| world.status(node) == Some((Held, ProofRequired))));
+}
+
+#[test]
+fn hundreds_of_devices_that_hang_do_not_delay_the_one_that_answers() {
+    let spec = with(fencing(json!([http()])), "gracePeriod", json!("1h"));
+    let mut world = World::new(401, spec);
+    (0..400).for_each(|node| world.inflict(SetPdu(node, Bmc::Hangs)));
+    world.run_for(seconds(60));
+    let began = world.now;
+    (0..401).for_each(|node| world.inflict(Partition(node)));
+    world.run_for(seconds(60));
+
+    let asked = world
+        .actions
+        .iter()
+        .filter(|(at, it)| *at > began && &*it.node.name == "node-400")
+        .map(|(at, _)| *at);
+    let asked = Vec::from_iter([began].into_iter().chain(asked).chain([world.now]));
+    assert!(asked.windows(2).all(|pair| pair[1].since(pair[0]) <= seconds(7)), "{asked:?}");
+    assert!(world.policy_status("default").fencing_problems[0].message.contains("no answer in 10s"));
 }

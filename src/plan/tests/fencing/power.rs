@@ -156,3 +156,20 @@ fn a_machine_that_a_person_switched_off_after_we_failed_to_stays_off() {
     world.run_for(seconds(60));
     assert!(!world.machines[0].powered);
 }
+
+#[test]
+fn a_running_job_is_adopted_by_a_process_that_leads_from_its_first_plan() {
+    for methods in [json!([job()]), json!([redfish(), job()])] {
+        let mut world = cluster(with(fencing(methods), "limits.maxConcurrent", json!(1)));
+        world.inflict(SetBmc(0, Bmc::Hangs));
+        world.inflict(Partition(0));
+        world.run_until(|world| world.has_fence_job(0));
+        world.run_for(seconds(3));
+        world.inflict(Restart);
+        world.run_until(|world| world.is_serving("db"));
+        assert_eq!(
+            (world.machines[0].devices.jobs_made.len(), world.record(0).evidence),
+            (1, Some(Evidence::Job))
+        );
+    }
+}
