@@ -1,6 +1,7 @@
 //! What the program does with no cluster to talk to.
 
 use std::{
+    collections::BTreeMap,
     fs,
     io::Read,
     net::TcpListener,
@@ -33,6 +34,18 @@ fn a_closed_pipe_ends_it_quietly() {
 fn help_has_examples_and_speaks_of_the_plugin_when_kubectl_calls_it() {
     let help = text(&program("preflight --help").arg0("kubectl-node_recovery").output().unwrap());
     assert!(help.contains("Usage: kubectl node-recovery preflight") && help.contains("Examples:"), "{help}");
+}
+
+#[test]
+fn every_command_flag_and_default_of_the_first_release_is_still_offered() {
+    let released: BTreeMap<String, Vec<String>> =
+        serde_json::from_str(include_str!("released/0.1.0/commands.json")).unwrap();
+    for (command, parts) in released {
+        let output = program(&format!("{command} -h")).output().unwrap();
+        assert!(output.status.success(), "{command} is gone");
+        let help = text(&output);
+        parts.iter().for_each(|part| assert!(help.contains(part), "{command} has lost {part}:\n{help}"));
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What an administrator does to the cluster.
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Taint};
 use k8s_openapi::api::events::v1::Event;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
 use kube::{Api, Client};
@@ -52,12 +52,20 @@ impl Cluster {
         Ok(())
     }
 
-    /// Adds a taint, without losing one that another controller adds at the same moment.
     pub async fn taint(&self, name: &str, taint: Value) -> Result<()> {
-        poll(&format!("{name} accepts a taint"), async || {
+        let taint: Taint = serde_json::from_value(taint)?;
+        self.edit_taints(name, |taints| taints.push(taint.clone())).await
+    }
+
+    pub async fn untaint(&self, name: &str, key: &str) -> Result<()> {
+        self.edit_taints(name, |taints| taints.retain(|taint| taint.key != key)).await
+    }
+
+    /// No taint is lost that another controller adds at the same moment.
+    async fn edit_taints(&self, name: &str, edit: impl Fn(&mut Vec<Taint>)) -> Result<()> {
+        poll(&format!("{name} accepts its new taints"), async || {
             let mut node = self.nodes().get(name).await?;
-            let taints = node.spec.get_or_insert_default().taints.get_or_insert_default();
-            taints.push(serde_json::from_value(taint.clone())?);
+            edit(node.spec.get_or_insert_default().taints.get_or_insert_default());
             match self.nodes().replace(name, &Default::default(), &node).await {
                 Err(kube::Error::Api(status)) if status.is_conflict() => Ok(None),
                 written => Ok(written.map(|_| Some(()))?),

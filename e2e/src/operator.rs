@@ -1,6 +1,7 @@
 //! The real binary, run under the chart's service account.
 
 use std::env;
+use std::ffi::OsStr;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
@@ -35,12 +36,22 @@ pub struct Operator {
 impl Operator {
     /// Starts a replica, without waiting for it to be ready.
     pub async fn launch(plane: &ControlPlane, cluster: &Cluster, launch: Launch<'_>) -> Result<Self> {
+        Self::launch_binary(binary().await?, plane, cluster, launch).await
+    }
+
+    /// The same, for another build than the one under test.
+    pub async fn launch_binary(
+        binary: &Path,
+        plane: &ControlPlane,
+        cluster: &Cluster,
+        launch: Launch<'_>,
+    ) -> Result<Self> {
         let name = format!("operator-{}", random_hex(2));
         let token = chart::service_account_token(cluster).await?;
         let server = launch.server.unwrap_or_else(|| plane.url());
         let kubeconfig = plane.write_kubeconfig(&name, &server, &token)?;
         let port = Port::reserve()?;
-        let mut command = plane.sandbox.command(binary().await?);
+        let mut command = plane.sandbox.command(binary);
         command
             .env("KUBECONFIG", kubeconfig)
             .envs(env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)))
@@ -64,11 +75,19 @@ impl Operator {
 
     /// The HTTP status of one of its endpoints.
     pub async fn probe(&self, path: &str) -> Result<u16> {
+        Ok(self.get(path).await?.split(' ').nth(1).context("the answer is not HTTP")?.parse()?)
+    }
+
+    pub async fn metrics(&self) -> Result<String> {
+        Ok(self.get("/metrics").await?.split_once("\r\n\r\n").context("the answer is not HTTP")?.1.to_owned())
+    }
+
+    async fn get(&self, path: &str) -> Result<String> {
         let mut stream = TcpStream::connect(self.port.address()).await?;
         stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
         let mut response = String::new();
         stream.read_to_string(&mut response).await?;
-        Ok(response.split(' ').nth(1).context("the answer is not HTTP")?.parse()?)
+        Ok(response)
     }
 
     pub fn usage(&self) -> Result<Usage> {
@@ -101,22 +120,23 @@ pub async fn binary() -> Result<&'static Path> {
         Some(path) => Path::new(&path)
             .canonicalize()
             .with_context(|| format!("NODE_RECOVERY_BIN names {}, which cannot be found", path.display())),
-        None => build().await,
+        None => build("node-recovery", Path::new(REPOSITORY), &[]).await,
     };
     Ok(BINARY.get_or_try_init(find).await?)
 }
 
-async fn build() -> Result<PathBuf> {
+pub(crate) async fn build(name: &str, workspace: &Path, flags: &[&OsStr]) -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     // `--workspace` picks the features that `cargo test --workspace` did, so its builds are reused.
     cargo
-        .args(["build", "--workspace", "--bin", "node-recovery", "--message-format=json-render-diagnostics"])
+        .args(["build", "--workspace", "--bin", name, "--message-format=json-render-diagnostics"])
         .args((!cfg!(debug_assertions)).then_some("--release"))
-        .current_dir(REPOSITORY)
+        .args(flags)
+        .current_dir(workspace)
         .stdout(Stdio::piped());
     forget_running_package(cargo.as_std_mut());
     let output = cargo.spawn().context("cannot run cargo")?.wait_with_output().await?;
-    ensure!(output.status.success(), "the operator does not build");
+    ensure!(output.status.success(), "{name} does not build");
     String::from_utf8_lossy(&output.stdout)
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())

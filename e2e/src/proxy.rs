@@ -29,6 +29,8 @@ pub enum Fault {
     Throttle(Duration),
     /// Answers 500.
     Fail,
+    /// Answers 404 in its own words, as a gateway does that has lost its route.
+    NoRoute,
     /// Lets the API server apply the request, then closes the connection with no reply.
     LoseReply,
     /// Neither passes the request on nor answers, until the fault is lifted.
@@ -96,6 +98,11 @@ impl Proxy {
 
     pub fn serve_new_connections(&self) {
         self.silence_open_connections();
+    }
+
+    /// Resets the connections whose latest request was a list or a watch of this resource.
+    pub fn reset_watch_of(&self, resource: &'static str) {
+        self.relay.resets.send_replace(resource);
     }
 
     /// Call it before the operator starts.

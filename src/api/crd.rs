@@ -52,7 +52,7 @@ fn to_yaml(crd: &Value) -> Result<String, Error> {
 
 #[cfg(test)]
 mod tests {
-    use std::{env, fs, path::Path};
+    use std::{collections::BTreeMap, env, fs, path::Path};
 
     use super::*;
 
@@ -71,6 +71,19 @@ mod tests {
                     file.display()
                 );
             }
+        }
+    }
+
+    /// The fixture has each field's place in the schema, with its type, default and bounds.
+    #[test]
+    fn every_policy_field_of_the_first_release_is_as_it_was() {
+        let released = include_str!("../../tests/released/0.1.0/policy-fields.json");
+        let released: BTreeMap<String, BTreeMap<String, Value>> = serde_json::from_str(released).unwrap();
+        let crd = policies();
+        let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+        for (place, rules) in released {
+            let field = spec.pointer(&place).unwrap_or_else(|| panic!("{place} is gone"));
+            rules.iter().for_each(|(rule, value)| assert_eq!(field[rule], *value, "{rule} of {place}"));
         }
     }
 

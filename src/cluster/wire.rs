@@ -5,6 +5,8 @@ mod inventory;
 mod node;
 mod own;
 mod pod;
+#[cfg(test)]
+mod released;
 mod source;
 mod storage;
 

@@ -15,7 +15,9 @@ pub async fn perform(cluster: Cluster, fencer: Fencer, Action { node, step }: Ac
     };
     match &step {
         Step::Look => cluster.look(&node.name).await,
-        Step::Condemn(patch) | Step::Amend(patch) => cluster.write_claim(&node.name, patch).await,
+        Step::ClaimToFence(patch) | Step::Condemn(patch) | Step::Amend(patch) => {
+            cluster.write_claim(&node.name, patch).await
+        }
         Step::Annotate(key, value, version) => {
             cluster.annotate_node(&node.name, key, value.as_deref(), *version).await
         }

@@ -178,3 +178,18 @@ fn a_skipped_pod_comes_back_only_if_kubernetes_can_replace_it() {
     let pods = forecast(&inventory, &["a"]).nodes.remove(0).pods;
     assert_eq!(Vec::from_iter(pods.iter().map(|pod| pod.stays_down)), [false, true, true]);
 }
+
+#[test]
+fn nodes_that_run_only_etcd_count_towards_the_quorum() {
+    let mut inventory = inventory(json!({}));
+    for (host, role) in inventory.hosts.iter_mut().zip([
+        keys::ETCD_ROLE,
+        keys::API_SERVER_ROLES[0],
+        keys::API_SERVER_ROLES[0],
+    ]) {
+        host.node.labels = Labels::from_iter([(role, "")]);
+    }
+    let is_lost =
+        |dead| forecast(&inventory, &[dead]).warnings.iter().any(|it| it.reason == Kind::ControlPlaneLost);
+    assert_eq!(["a", "b", "d"].map(is_lost), [true, false, false]);
+}

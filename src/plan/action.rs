@@ -26,6 +26,8 @@ pub struct Target {
 pub enum Step {
     /// Read the Node and its Lease live.
     Look,
+    /// Put on the Node that we are about to switch its machine off.
+    ClaimToFence(NodePatch),
     /// Claim or taint a dead node.
     Condemn(NodePatch),
     /// Bring a claim up to date, or end it.
@@ -127,9 +129,7 @@ impl Step {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Look => "look",
-            Self::Condemn(NodePatch { claim: Some(claim), .. }) if claim.evidence.is_none() => {
-                "claim_to_fence"
-            }
+            Self::ClaimToFence(_) => "claim_to_fence",
             Self::Condemn(_) => "claim_and_taint",
             Self::Amend(NodePatch { claim: None, .. }) => "release",
             Self::Amend(_) => "amend_claim",
@@ -166,7 +166,7 @@ impl Step {
     pub(super) fn kind(&self) -> Kind {
         match self {
             Self::Look => Kind::Look,
-            Self::Condemn(_) | Self::Amend(_) | Self::Annotate(..) => Kind::Patch,
+            Self::ClaimToFence(_) | Self::Condemn(_) | Self::Amend(_) | Self::Annotate(..) => Kind::Patch,
             Self::ForceDelete(..) => Kind::ForceDelete,
             Self::MarkDisrupted(..) => Kind::MarkDisrupted,
             Self::Delete(..) => Kind::Delete,
@@ -182,6 +182,7 @@ impl Step {
     pub(super) fn urgency(&self) -> Urgency {
         match *self {
             Self::Look
+            | Self::ClaimToFence(_)
             | Self::Condemn(_)
             | Self::KeepOnlyFinalizers { .. }
             | Self::PowerOff(_)

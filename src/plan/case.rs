@@ -104,7 +104,8 @@ impl<'a> Case<'a> {
             decision.steps.extend(annotation.or_else(|| self.update_claim()));
         }
         decision.warnings.extend(self.tracked.taint_removals.warning(self.timer));
-        episode.powering_off = decision.status.reason == Reason::PoweringOff;
+        let intent_is_on_its_way = episode.powering_off && episode.attempts.is_under_way(Kind::Patch);
+        episode.powering_off = decision.status.reason == Reason::PoweringOff || intent_is_on_its_way;
         if !decision.keeps_fence_job {
             decision.steps.extend(episode.call_off(self.timer));
         }

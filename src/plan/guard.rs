@@ -62,10 +62,12 @@ impl Guards {
         self.places_taken.get(&policy.name).copied().unwrap_or(0) < policy.spec.limits.max_concurrent
     }
 
-    pub fn may_power_off(&self, policy: &Policy, node: &Uid, limit: i32) -> bool {
-        let nodes = self.powered_off.get(&policy.name);
-        nodes.is_some_and(|nodes| nodes.contains(node))
-            || nodes.map_or(0, BTreeSet::len) < limit.try_into().unwrap_or(0)
+    /// The node's own intent gives it no right to a place, as it may date from under another limit.
+    /// A power-off that has begun is not stopped for an intent that has turned up since.
+    pub fn may_power_off(&self, policy: &Policy, node: &Uid, limit: i32, has_begun: bool) -> bool {
+        let counted = self.powered_off.get(&policy.name).into_iter().flatten();
+        let others = counted.filter(|other| *other != node && !has_begun).count();
+        others < limit.try_into().unwrap_or(0)
     }
 
     pub fn count_powered_off(&mut self, policy: &Policy, node: &Uid) {

@@ -131,7 +131,8 @@ impl<'a> Case<'a> {
             Some(Reason::NothingStranded)
         } else if !self.control_plane_can_spare_it(|pulse| !pulse.has_missed_a_beat(self.timer)) {
             Some(Reason::ControlPlaneAtRisk)
-        } else if !guards.may_power_off(policy, &self.node.uid, fencing.max_powered_off) {
+        } else if !guards.may_power_off(policy, &self.node.uid, fencing.max_powered_off, episode.powering_off)
+        {
             Some(Reason::PowerOffLimit)
         } else {
             // A Lease that was listed a moment ago may belong to a node that has just died.
@@ -180,7 +181,7 @@ impl<'a> Case<'a> {
                 Some(if fenced_before { format!("{boot} again").into() } else { boot.clone() }),
             ));
         }
-        Step::Condemn(patch)
+        Step::ClaimToFence(patch)
     }
 
     /// For a node that is cleared and proven off.

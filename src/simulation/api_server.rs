@@ -162,7 +162,7 @@ impl World {
                     server_time: Some(Time::in_seconds(self.wall()).0),
                 }));
             }
-            (Step::Condemn(patch) | Step::Amend(patch), _) => {
+            (Step::ClaimToFence(patch) | Step::Condemn(patch) | Step::Amend(patch), _) => {
                 return self.patch_node(index, patch.version, |world| world.write_claim(index, patch));
             }
             (Step::Annotate(key, value, version), _) => {

@@ -53,10 +53,8 @@ impl World {
                 self.check_death(node, policy, Duration::ZERO)?;
                 self.check_power_off(node, device, policy)
             }
+            Step::ClaimToFence(_) => self.check_death(node, policy, Duration::ZERO),
             Step::Condemn(patch) => match patch.claim.as_ref().and_then(|claim| claim.evidence) {
-                _ if action.step.name() == "claim_to_fence" || self.only_adds_intent(node, patch) => {
-                    self.check_death(node, policy, Duration::ZERO)
-                }
                 Some(Evidence::Assumed) => self.check_timer(node, policy),
                 _ => self.check_proof(node, policy),
             },
@@ -68,24 +66,6 @@ impl World {
                 self.check_delete(node, action, policy)
             }
         }
-    }
-
-    /// A power-off on a node whose clearing had begun keeps that clearing's evidence.
-    fn only_adds_intent(&self, node: usize, patch: &NodePatch) -> bool {
-        let earlier =
-            self.actions.iter().rev().skip(1).filter(|(_, it)| machine::index(&it.node.name) == node);
-        let mut claims = earlier.filter_map(|(_, action)| match &action.step {
-            Step::Condemn(patch) | Step::Amend(patch) => patch.claim.as_deref(),
-            _ => None,
-        });
-        patch.claim.as_deref().is_some_and(|new| {
-            new.power_off.is_some()
-                && claims.any(|old| {
-                    verdict(old) == verdict(new)
-                        && old.evidence == new.evidence
-                        && old.power_off != new.power_off
-                })
-        })
     }
 
     fn check_proof(&self, node: usize, policy: &Policy) -> Verdict {

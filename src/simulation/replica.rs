@@ -269,7 +269,7 @@ impl World {
         let now = self.clock_of(index);
         let replica = &mut self.replicas[index];
         let orders = replica.control.plan(now);
-        orders.close.iter().for_each(|feed| drop(replica.connections.remove(feed)));
+        orders.close.iter().for_each(|feed| _ = replica.connections.remove(feed));
         orders.abandon.iter().for_each(|call| drop(replica.calls.remove(call)));
         if let Some(report) = orders.report {
             replica.statuses = report.nodes.iter().map(|it| (machine::index(&it.name), it.status)).collect();

@@ -24,6 +24,8 @@ pub enum Fault {
     StaysOn,
     /// Never answers.
     Hangs,
+    /// Says Off whatever the machine does.
+    SaysOff,
 }
 
 pub struct Devices {
@@ -37,6 +39,7 @@ type Rack = HashMap<String, watch::Sender<Device>>;
 #[derive(Clone)]
 struct Device {
     machine: Machine,
+    uuid: String,
     fault: Option<Fault>,
     power_offs: usize,
     hung_since: Option<Timestamp>,
@@ -50,7 +53,9 @@ impl Devices {
 
     pub async fn start_for(machines: &[Machine], cluster: &Cluster) -> Result<Self> {
         let device = |machine: &Machine| {
-            let device = Device { machine: machine.clone(), fault: None, power_offs: 0, hung_since: None };
+            let uuid = machine.system_uuid().to_owned();
+            let device =
+                Device { machine: machine.clone(), uuid, fault: None, power_offs: 0, hung_since: None };
             (machine.name().to_owned(), watch::Sender::new(device))
         };
         let rack = Arc::new(machines.iter().map(device).collect::<Rack>());
@@ -79,6 +84,15 @@ impl Devices {
         self.rack[node].send_modify(|device| device.fault = Some(fault));
     }
 
+    pub fn repair(&self, node: &str) {
+        self.rack[node].send_modify(|device| device.fault = None);
+    }
+
+    /// The BMC gives this as its system's UUID from now on.
+    pub fn report_uuid(&self, node: &str, uuid: &str) {
+        self.rack[node].send_modify(|device| device.uuid = uuid.to_owned());
+    }
+
     /// How many times it was asked to switch the node off.
     pub fn power_offs(&self, node: &str) -> usize {
         self.rack[node].borrow().power_offs
@@ -98,16 +112,16 @@ async fn answer(
     body: String,
 ) -> Result<String, StatusCode> {
     let device = rack.get(&node).ok_or(StatusCode::NOT_FOUND)?;
-    let Device { machine, fault, .. } = device.borrow().clone();
+    let Device { machine, uuid, fault, .. } = device.borrow().clone();
     if fault == Some(Fault::Hangs) {
         device.send_modify(|device| device.hung_since = device.hung_since.or(Some(Timestamp::now())));
         return std::future::pending().await;
     }
 
-    let power = if machine.is_powered() { "On" } else { "Off" };
+    let power = if machine.is_powered() && fault != Some(Fault::SaysOff) { "On" } else { "Off" };
     let (login, power_off, state) = if protocol == "redfish" {
         let actions = json!({"#ComputerSystem.Reset": {"target": format!("/redfish/{node}")}});
-        let system = json!({"UUID": machine.system_uuid(), "PowerState": power, "Actions": actions});
+        let system = json!({"UUID": uuid, "PowerState": power, "Actions": actions});
         (format!("Basic {ENCODED_LOGIN}"), json!({"ResetType": "ForceOff"}), system)
     } else {
         (format!("Bearer {PASSWORD}"), json!({"power": "Off"}), json!({"power": power}))
@@ -118,7 +132,12 @@ async fn answer(
     if verb == Method::GET {
         return Ok(state.to_string());
     }
-    if serde_json::from_str(&body).ok() != Some(power_off) {
+    let order: Option<Value> = serde_json::from_str(&body).ok();
+    if protocol == "redfish" && order == Some(json!({"ResetType": "On"})) {
+        machine.power_on();
+        return Ok(String::new());
+    }
+    if order != Some(power_off) {
         return Err(StatusCode::BAD_REQUEST);
     }
     device.send_modify(|device| device.power_offs += 1);

@@ -1,12 +1,11 @@
 //! Serves the proxy's connections.
 
 use std::future::pending;
-use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail, ensure};
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use http::{Request, Response, StatusCode};
+use http::{Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -37,6 +36,8 @@ pub(super) struct Relay {
     pub rules: Mutex<Vec<Rule>>,
     /// Each send silences the open connections. The value says whether new ones are silent.
     pub silence: watch::Sender<bool>,
+    /// Each send resets the watches of that resource.
+    pub resets: watch::Sender<&'static str>,
     pub turnstile: tokio::sync::Mutex<Option<mpsc::UnboundedSender<Applied>>>,
 }
 
@@ -47,6 +48,7 @@ impl Relay {
             calls: Mutex::default(),
             rules: Mutex::default(),
             silence: watch::Sender::new(false),
+            resets: watch::Sender::new(""),
             turnstile: Default::default(),
         }
     }
@@ -58,15 +60,27 @@ impl Relay {
         }
     }
 
-    async fn converse(self: Arc<Self>, stream: TcpStream) {
+    async fn converse(self: Arc<Self>, mut stream: TcpStream) {
         let _ = stream.set_nodelay(true);
-        let mut silence = self.silence.subscribe();
-        let service = service_fn(|request| self.answer(request));
-        let mut connection = pin!(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+        let (mut silence, mut resets) = (self.silence.subscribe(), self.resets.subscribe());
+        let watching = Mutex::new(None);
+        let is_reset = async {
+            while resets.changed().await.is_ok()
+                && watching.lock().unwrap().as_deref() != Some(*resets.borrow())
+            {}
+        };
+        let service = service_fn(|request| self.answer(request, &watching));
+        let mut connection =
+            Box::pin(http1::Builder::new().serve_connection(TokioIo::new(&mut stream), service));
         if !*silence.borrow_and_update() {
             tokio::select! {
                 biased;
                 _ = silence.changed() => {}
+                () = is_reset => {
+                    drop(connection);
+                    // With no time to linger, closing sends RST.
+                    return drop(stream.set_zero_linger());
+                }
                 _ = &mut connection => return,
             }
         }
@@ -75,10 +89,16 @@ impl Relay {
     }
 
     /// An error closes the connection.
-    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>> {
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+        watching: &Mutex<Option<String>>,
+    ) -> Result<Response<Body>> {
         let (head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
         let call = Call::read(&head, &body);
+        *watching.lock().unwrap() =
+            (call.method == Method::GET && call.name.is_empty()).then(|| call.resource.clone());
         let request = Request::from_parts(head, Body::from(body));
         let index = {
             let mut calls = self.calls.lock().unwrap();
@@ -92,6 +112,9 @@ impl Relay {
                 return Ok(response);
             }
             Some((Fault::Fail, _)) => return refusal(StatusCode::INTERNAL_SERVER_ERROR),
+            Some((Fault::NoRoute, _)) => {
+                return Ok(Response::builder().status(404).body(b"no route".to_vec().into())?);
+            }
             Some((Fault::LoseReply, _)) => {
                 self.forward(index, request).await?;
                 bail!("the reply is lost");

@@ -1,4 +1,4 @@
-//! Connections to the API server that die without being closed.
+//! Connections to the API server that are reset, or die without being closed.
 //!
 //! There is no election here: a lost Lease would stop the operator, whatever it made of its view.
 
@@ -10,12 +10,13 @@ use lab::proxy::Call;
 use lab::wait::{poll, throughout, until};
 use lab::{Lab, Operator, Proxy, Setup, Workload};
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::{A_WHILE, quick_policy};
 
 const NODE: &str = "worker-1";
 /// Runs out before the silence can be noticed.
-const GRACE_PERIOD: Duration = Duration::from_secs(12);
+const GRACE_PERIOD: Duration = Duration::from_secs(15);
 const NOTICED_WITHIN: Duration = Duration::from_secs(30);
 
 #[tokio::test]
@@ -64,6 +65,31 @@ async fn a_silent_api_server_fails_readiness_but_not_liveness_and_restarts_the_g
     let waited = proxy.calls(|call| call.patches_node(NODE))[0].arrived.duration_since(first_read);
     assert!(waited >= GRACE_PERIOD, "acted {waited:?} after it could see again");
     assert_eq!(operator.probe("/readyz").await?, 200);
+    lab.finish()
+}
+
+#[tokio::test]
+async fn a_node_is_recovered_nearly_on_time_though_a_connection_is_reset_every_ten_seconds() -> Result<()> {
+    let (lab, proxy, operator, db) = an_outage_in_its_grace_period().await?;
+    let mut resets = 0;
+    let keep_resetting = async {
+        for resource in ["nodes", "leases", "noderecoverypolicies"].into_iter().cycle() {
+            proxy.reset_watch_of(resource);
+            resets += 1;
+            sleep(Duration::from_secs(10)).await;
+        }
+    };
+    tokio::select! {
+        () = keep_resetting => {}
+        tainted = until("the node is tainted", || !lab.is_unmarked(NODE)) => tainted?,
+    }
+    // One at the start of the grace period and one within it. A third would come 5 s after its end.
+    assert_eq!(resets, 2);
+    assert!(
+        operator.metrics().await?.contains(r#"api_errors_total{call="Watch"} 2"#),
+        "a reset went unnoticed"
+    );
+    lab.until_moved(&[&db]).await?;
     lab.finish()
 }
 

@@ -15,7 +15,7 @@ use crate::{OUR_TAINT, assert_mentions, quick_policy};
 
 #[tokio::test]
 async fn recoveries_end_properly_when_writes_are_refused_lost_or_overtaken() -> Result<()> {
-    let lab = Lab::start(Setup::workers(6)).await?;
+    let lab = Lab::start(Setup::workers(7)).await?;
     let proxy = Proxy::start(&lab.control_plane).await?;
     let _operator =
         lab.start_operator_with(Launch { server: Some(proxy.url()), ..Launch::default() }).await?;
@@ -27,6 +27,7 @@ async fn recoveries_end_properly_when_writes_are_refused_lost_or_overtaken() -> 
         a_lost_reply_repeats_nothing(&lab, &proxy, "worker-4"),
         no_taint_is_lost_to_a_race(&lab, &proxy, "worker-5"),
         a_node_deleted_halfway_is_still_cleared(&lab, &proxy, "worker-6"),
+        a_404_from_a_proxy_is_retried(&lab, &proxy, "worker-7"),
     )?;
     lab.finish()
 }
@@ -77,6 +78,15 @@ async fn server_errors_are_retried_with_backoff(lab: &Lab, proxy: &Proxy, node: 
     lab.machine(node)?.power_on();
     lab.until_released(node).await?;
     Ok(())
+}
+
+async fn a_404_from_a_proxy_is_retried(lab: &Lab, proxy: &Proxy, node: &str) -> Result<()> {
+    let db = deploy(lab, node, "misrouted").await?;
+    let no_route = proxy.inject(Fault::NoRoute, ALWAYS, |call| call.deletes_pod("misrouted"));
+    lab.machine(node)?.power_off();
+    assert_mentions(&lab.until_pod_fate(node, "misrouted-0", "DeleteFailed").await?["message"], "a proxy's");
+    proxy.lift(no_route);
+    lab.until_moved(&[&db]).await
 }
 
 async fn a_lost_reply_repeats_nothing(lab: &Lab, proxy: &Proxy, node: &'static str) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Proof that a node is off: how it is got, and what happens without it.
 
 mod bad_devices;
+mod doubts;
 mod jobs;
 mod redfish;
 mod witnesses;
@@ -8,7 +9,8 @@ mod witnesses;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use lab::power::{ENCODED_LOGIN, PASSWORD};
-use lab::wait::throughout;
+use lab::reports::text;
+use lab::wait::{throughout, until};
 use lab::workload::merge;
 use lab::{Lab, Operator, Setup, Workload};
 use serde_json::{Value, json};
@@ -60,6 +62,18 @@ async fn is_left_alone(lab: &Lab, node: &str, db: &Workload) -> Result<()> {
     let deletes = lab.control_plane.audit().pod_deletes(db.name())?;
     ensure!(deletes.is_empty(), "a pod was deleted without proof: {deletes:?}");
     Ok(())
+}
+
+/// The policy is the one that is named after the node.
+async fn until_the_policy_reports(lab: &Lab, node: &str, cause: &str) -> Result<()> {
+    until(&format!("policy {node} is not FencingReady, and says: {cause}"), || {
+        let policy = lab.view.policy(node);
+        let problem = &policy.status["fencingProblems"][0];
+        policy.condition("FencingReady")["status"] == "False"
+            && problem["node"] == node
+            && text(&problem["message"]).contains(cause)
+    })
+    .await
 }
 
 fn first_delete(lab: &Lab, db: &Workload) -> Result<Timestamp> {

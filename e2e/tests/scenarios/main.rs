@@ -17,6 +17,7 @@ mod installation;
 mod leadership;
 mod monitoring;
 mod obstacles;
+mod other_writers;
 mod policy_settings;
 mod power_cut;
 mod preflight;

@@ -45,7 +45,7 @@ async fn every_dashboard_and_alert_query_finds_what_prometheus_scraped_from_a_re
         lab.deploy(CUT_OFF, &on_cut_off),
     )?;
     prometheus.until("sum(node_recovery_governed_nodes) == 7").await?;
-    prometheus.until("count(node_recovery_warnings_total == 0) == 6").await?;
+    prometheus.until("count(node_recovery_warnings_total == 0) == 8").await?;
     for alert in &alerts {
         let found = prometheus.now(text(&alert["expr"])).await?;
         ensure!(found.is_empty(), "{} finds {found:?} in a healthy cluster", alert["alert"]);

@@ -101,6 +101,27 @@ async fn half_a_cluster_is_recovered_within_the_rate_limit_and_a_wholly_tainted_
     lab.finish()
 }
 
+#[tokio::test]
+async fn ten_nodes_that_are_due_together_all_move_at_five_requests_a_second() -> Result<()> {
+    let lab = Lab::start(Setup { workers: 10, spares: 2, timings: Timings::FAST }).await?;
+    let flags = &["--kube-api-qps=5", "--kube-api-burst=5"];
+    let _operator = lab.start_operator_with(Launch { flags, server: None }).await?;
+    let policy = |suspend| quick_policy(json!({"suspend": suspend, "limits": {"maxUnhealthy": "100%"}}));
+    lab.apply_policy("default", policy(true)).await?;
+    let workers = &lab.machines()[..10];
+    let workloads = deploy_on_each(&lab, workers, 4).await?;
+    workers.iter().for_each(Machine::power_off);
+    for worker in workers {
+        lab.until_reason(worker.name(), "Held", "Suspended").await?;
+    }
+
+    lab.apply_policy("default", policy(false)).await?;
+    lab.until_moved(&workloads.iter().collect::<Vec<_>>()).await?;
+    let deletes = lab.control_plane.audit().pod_deletes("worker-")?;
+    assert_eq!(deletes.len(), 40);
+    lab.finish()
+}
+
 async fn the_operator_starts_on_a_tainted_node_and_releases_them_all(lab: &Lab) -> Result<()> {
     lab.machines().iter().for_each(Machine::power_on);
     chart::scale(&lab.cluster, 1).await?;

@@ -167,10 +167,10 @@ fn excluded_nodes_are_on_neither_side_of_the_count_for_a_storm() {
     }
 }
 
-/// Ten nodes with four databases each, due together.
+/// Ten nodes with four databases each, due together. Kubernetes would never evict them.
 fn rack_at(per_second: u32, burst: u32) -> World {
     let mut world = World::new(21, json!({"suspend": true}));
-    (0..40).for_each(|pod| world.add_database(&format!("db-{pod}"), pod % 10));
+    (0..40).for_each(|pod| world.add_pod(&format!("db-{pod}"), pod % 10, |pod| pod.patience = None));
     world.budget = budget(per_second, burst);
     world.inflict(Restart);
     (0..10).for_each(|node| world.inflict(PowerCut(node)));
@@ -195,7 +195,7 @@ fn everything_moves_at_any_request_limit() {
 fn important_deletes_that_always_fail_do_not_use_up_a_low_request_limit() {
     let mut world = rack_at(1, 1);
     (0..10).for_each(|pod| {
-        world.add_pod(&format!("vital-{pod}"), 0, |pod| (pod.rank.priority, pod.claims) = (1, vec![]))
+        world.add_pod(&format!("vital-{pod}"), 0, |pod| (pod.rank.priority, pod.patience) = (1, None))
     });
     world.trouble.deletes_refused_on = Some(0);
     world.inflict(Suspend(false));

@@ -8,7 +8,8 @@ use lab::{Lab, Setup};
 use serde_json::json;
 
 use super::{
-    fenced_by, first_delete, is_left_alone, moves_on_evidence, no_credential_is_shown, prepare, with,
+    fenced_by, first_delete, is_left_alone, moves_on_evidence, no_credential_is_shown, prepare,
+    until_the_policy_reports, with,
 };
 
 /// How long the operator waits for a device.
@@ -100,17 +101,6 @@ async fn a_hanging_bmc_delays_no_other_node(
     assert!(delay.as_secs() < DEADLINE_SECONDS, "{other} waited {delay:#}, so for the hanging call");
     until_held_because(lab, node, &format!("no answer in {DEADLINE_SECONDS}s")).await?;
     is_left_alone(lab, node, &stuck).await
-}
-
-async fn until_the_policy_reports(lab: &Lab, node: &str, cause: &str) -> Result<()> {
-    until(&format!("policy {node} is not FencingReady, and says: {cause}"), || {
-        let policy = lab.view.policy(node);
-        let problem = &policy.status["fencingProblems"][0];
-        policy.condition("FencingReady")["status"] == "False"
-            && problem["node"] == node
-            && text(&problem["message"]).contains(cause)
-    })
-    .await
 }
 
 async fn until_held_because(lab: &Lab, node: &str, cause: &str) -> Result<()> {

@@ -173,3 +173,15 @@ fn a_running_job_is_adopted_by_a_process_that_leads_from_its_first_plan() {
         );
     }
 }
+
+#[test]
+fn an_earlier_intent_does_not_let_a_node_past_a_lower_limit() {
+    let mut world = cluster(fencing(json!([job()])));
+    world.inflict(SetAgent(0, Bmc::Unreachable));
+    world.inflict(Partition(0));
+    world.run_to(0, Held, NoProof);
+    world.edit_policy(|policy| policy.spec.fencing.as_mut().unwrap().max_powered_off = 0);
+    world.inflict(SetAgent(0, Bmc::Works));
+    world.run_for(seconds(200));
+    assert_eq!((world.status(0), world.machines[0].powered), (Some((Held, PowerOffLimit)), true));
+}

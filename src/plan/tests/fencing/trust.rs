@@ -44,6 +44,16 @@ fn a_caught_lie_is_no_proof_after_a_restart_a_reboot_or_a_new_policy() {
 }
 
 #[test]
+fn the_stored_distrust_keeps_its_format_and_other_entries() {
+    let mut world = cluster(fencing(json!([http()])));
+    world.edit_node(0, |node| node.distrusted = Some("Later:1:2".into()));
+    world.inflict(SetPdu(0, Bmc::SaysOff));
+    world.inflict(Restart);
+    world.run_for(seconds(10));
+    assert_eq!(world.node(0).distrusted.as_deref(), Some("Http:0f9bab4911fb:31153fedf4c3,Later:1:2"));
+}
+
+#[test]
 fn a_verified_bmc_that_says_off_once_earns_its_trust_back_with_three_right_answers() {
     let mut world = cluster(fencing(json!([redfish()])));
     world.inflict(SetBmc(0, Bmc::SaysOffOnce));
