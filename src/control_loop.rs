@@ -15,7 +15,10 @@ pub use self::{budget::Budget, settling::Source};
 use self::{budget::Lane, settling::Settling};
 use crate::{
     model::{Moment, Now, Record, Uid},
-    plan::{Action, Change, Failure, Feed, Loss, Observation, Outcome, Plan, Planner, Report, Step, Watches},
+    plan::{
+        Action, Change, Failure, Feed, Loss, Observation, Outcome, PROMPT, Plan, Planner, Report, Step,
+        Watches,
+    },
     report::{Notice, Reporter, Write},
 };
 
@@ -129,6 +132,10 @@ impl ControlLoop {
         self.prepaid.retain(|node| condemned.contains(node));
         if self.leading {
             self.start_calls(Lane::Recovery, actions, now, &mut orders);
+        }
+        if !orders.start.is_empty() {
+            // What starts now may hang, and must then not keep the rest waiting.
+            self.plan_by(now + PROMPT);
         }
         self.start_calls(Lane::Probe, probes, now, &mut orders);
 

@@ -46,6 +46,7 @@ pub use census::{Headcount, MAX_FENCING_PROBLEMS};
 pub use feed::{Feed, Watches};
 pub use inspect::Obstacle;
 pub use observe::{Change, Loss, Observation};
+pub use schedule::PROMPT;
 pub use status::{Details, NodeReport, PodReport, Status, VolumeReport};
 pub use triage::{Skip, Treatment};
 

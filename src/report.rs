@@ -119,8 +119,7 @@ impl Reporter {
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
-        let due = if self.queue.is_empty() { self.due? } else { Moment::default() };
-        Some(due.max(self.rest_until))
+        Some(if self.queue.is_empty() { self.due?.max(self.rest_until) } else { Moment::default() })
     }
 
     /// A record's write gives back the record as it was stored.

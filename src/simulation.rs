@@ -85,6 +85,8 @@ pub struct Trouble {
     /// The webhook lets all other pods through.
     pub only_refused_for: Option<fn(&Name) -> bool>,
     pub status_patches_refused: bool,
+    /// A mutating webhook takes them out of our patches.
+    pub new_taints_are_stripped: bool,
     pub detach_fails: bool,
     /// Kubernetes has lost track of the attachments, and clears none.
     pub attachments_forgotten: bool,

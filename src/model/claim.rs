@@ -27,7 +27,7 @@ pub struct Claim {
     /// Absent while the claim is only to get proof: clearing has not begun.
     #[serde(default, deserialize_with = "any_evidence")]
     pub evidence: Option<Evidence>,
-    /// A method has answered On since that evidence.
+    /// The claim was made on proof, which no longer holds. The evidence is then absent again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub proof_voided: bool,
     /// A method has answered On, which rules out going on without proof.
@@ -106,9 +106,20 @@ impl Claim {
         (annotation, seal)
     }
 
-    /// Its evidence, if that is more than a timer and has not been voided.
+    /// Its evidence, if that is more than a timer.
     pub fn proof(&self) -> Option<Evidence> {
-        self.evidence.filter(|evidence| *evidence != Evidence::Assumed && !self.proof_voided)
+        self.evidence.filter(|evidence| *evidence != Evidence::Assumed)
+    }
+
+    pub fn void_proof(&mut self) {
+        if self.proof().is_some() {
+            (self.evidence, self.proof_voided) = (None, true);
+        }
+    }
+
+    /// A claim that was made on proof did not wait for the grace period.
+    pub fn shows_node_was_due(&self) -> bool {
+        self.power_off.is_some() || self.proof().is_none() && !self.proof_voided
     }
 
     pub fn forget_removed_taints(&mut self, node: &Node) {
@@ -212,6 +223,10 @@ mod tests {
         stored["release"]["mode"] = "Automatic".into();
         stored["taints"] = serde_json::json!([]);
         stored["pods"] = serde_json::json!([{"uid": "u0", "name": "shop/new"}, stored["pods"][0]]);
+        assert_eq!(serde_json::from_str::<Value>(&claim.sealed().0).unwrap(), stored);
+
+        claim.unknown = claim.unknown.without("evidence");
+        stored["evidence"] = "Assumed".into();
         assert_eq!(serde_json::from_str::<Value>(&claim.sealed().0).unwrap(), stored);
     }
 }

@@ -101,6 +101,17 @@ impl Node {
         self.ready == Readiness::True
     }
 
+    /// One of those that the operator writes or removes one at a time.
+    pub fn annotation(&self, key: &str) -> Option<&Name> {
+        match key {
+            keys::CONFIRMED_OFF => self.confirmed_off.as_ref(),
+            keys::FENCED => self.fenced_boot.as_ref(),
+            keys::DISTRUSTED => self.distrusted.as_ref(),
+            keys::SEEN_ON => self.seen_on.as_ref(),
+            _ => None,
+        }
+    }
+
     pub fn shutdown_taint(&self) -> Option<&Taint> {
         self.taints.iter().find(|taint| &*taint.key == keys::CLOUD_SHUTDOWN)
     }

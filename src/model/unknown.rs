@@ -15,6 +15,14 @@ impl UnknownFields {
         Self((stored != understood).then(|| Arc::new((stored, understood))))
     }
 
+    /// The same, but for what was stored under this top-level key.
+    pub fn without(&self, key: &str) -> Self {
+        Self(self.0.as_deref().cloned().map(|(mut stored, understood)| {
+            stored.as_object_mut().map(|fields| fields.remove(key));
+            Arc::new((stored, understood))
+        }))
+    }
+
     /// The JSON to store now: what was stored, with only our own changes made to it.
     pub fn around(&self, current: &impl Serialize) -> Value {
         match self.0.as_deref() {
@@ -33,7 +41,6 @@ impl PartialEq for UnknownFields {
 
 fn merge(stored: &Value, understood: &Value, current: Value) -> Value {
     match (stored, understood, current) {
-        (_, _, current) if current == *understood => stored.clone(),
         (Value::Object(stored), Value::Object(understood), Value::Object(current)) => {
             let mut merged = stored.clone();
             merged.retain(|key, _| !understood.contains_key(key));
@@ -57,6 +64,7 @@ fn merge(stored: &Value, understood: &Value, current: Value) -> Value {
             };
             current.into_iter().map(merge_item).collect()
         }
+        (_, _, current) if current == *understood => stored.clone(),
         (_, _, current) => current,
     }
 }

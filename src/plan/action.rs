@@ -163,6 +163,18 @@ impl Step {
         }
     }
 
+    /// Whether the Node that a patch returned has what the patch wrote.
+    pub(super) fn is_reflected_in(&self, node: &Node) -> bool {
+        match self {
+            Self::ClaimToFence(patch) | Self::Condemn(patch) | Self::Amend(patch) => {
+                let mut ours = patch.taints.iter().filter(|taint| node.is_ours(taint));
+                node.claim() == patch.claim.as_deref() && ours.all(|taint| node.taints.contains(taint))
+            }
+            Self::Annotate(key, value, _) => node.annotation(key) == value.as_ref(),
+            _ => true,
+        }
+    }
+
     pub(super) fn kind(&self) -> Kind {
         match self {
             Self::Look => Kind::Look,

@@ -149,12 +149,16 @@ impl<'a> Case<'a> {
     fn update_claim(&self) -> Option<Step> {
         let claim = self.node.claim()?;
         let release = self.release_settings(claim);
-        let proof_voided = claim.proof_voided
-            || self.standing_claim().is_some_and(|it| it.proof().is_some()) && self.tracked.proof.is_none();
+        let is_voided =
+            self.standing_claim().and_then(Claim::proof).is_some() && self.tracked.proof.is_none();
         let taints_stand = claim.taints.iter().all(|taint| self.node.taints.contains(taint));
-        (release != claim.release && taints_stand || proof_voided != claim.proof_voided).then(|| {
-            let mut claim = Claim { release, proof_voided, ..claim.clone() };
+        (release != claim.release && taints_stand || is_voided).then(|| {
+            let mut claim = Claim { release, ..claim.clone() };
             claim.forget_removed_taints(self.node);
+            if is_voided {
+                claim.said_on |= self.has_said_on();
+                claim.void_proof();
+            }
             Step::Amend(NodePatch::to(Some(claim), self.node))
         })
     }

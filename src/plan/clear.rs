@@ -55,6 +55,7 @@ impl Case<'_> {
         let is_dead = warrant.as_ref().is_ok_and(|it| matches!(it.grounds, Grounds::Dead(_)));
         // A gap in the watch of its pods does not start the waits before the taint over.
         episode.clearing_since = episode.clearing_since.or(self.pods.map(|_| now)).filter(|_| is_dead);
+        episode.cleared &= self.volumes_are_unlocked();
         let mut work = self.pods.map(|_| self.survey(episode)).unwrap_or_default();
         if self.pods.is_some() {
             episode.nothing_stranded = work.waits.is_empty();

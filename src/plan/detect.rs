@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Status, action::Kind, case::Case, episode::Episode, guard::Guards};
 use crate::{
     api::{Evidence, FencingSpec, Mode, Phase, Reason},
-    model::{ClaimState, Lease, Moment, Policy},
+    model::{Claim, ClaimState, Lease, Moment, Policy},
 };
 
 /// Covers the time that Kubernetes takes to call a silent node not Ready.
@@ -47,7 +47,8 @@ impl<'a> Case<'a> {
             (Some(proof), _) => Grounds::Dead(proof),
             (None, None) => Grounds::Dead(Evidence::Assumed),
             (None, Some(fencing)) => {
-                let may_fall_back = !episode.requires_proof && !self.has_said_on();
+                let may_fall_back =
+                    !episode.requires_proof && !self.has_said_on() && self.can_ask_every_method();
                 let fallback = fencing.fallback_after.filter(|_| may_fall_back);
                 let at = fallback.zip(self.due_moment(policy, guards)).map(|(after, due)| due + after.0);
                 // An earlier leader may have fallen back already.
@@ -72,8 +73,7 @@ impl<'a> Case<'a> {
         }
         let waiting = Status::new(Phase::Waiting, Reason::GracePeriod);
         let wait_for = |due| if self.timer.has_reached(due) { Ok(()) } else { Err(waiting.until(due)) };
-        if self.standing_claim().is_some() {
-            // The claim shows that the node was due, to this leader or an earlier one.
+        if self.standing_claim().is_some_and(Claim::shows_node_was_due) {
             let owed_from = self.grace_owed_from(policy, guards);
             return owed_from.map_or(Ok(()), |from| wait_for(from + policy.spec.grace_period.0));
         }
@@ -125,6 +125,11 @@ impl<'a> Case<'a> {
         let selector = self.policy.and_then(|policy| policy.spec.pods.require_proof.as_ref());
         selector
             .is_some_and(|selector| self.each_pod().any(|pod| !pod.finished && pod.labels.satisfy(selector)))
+    }
+
+    /// A method that is in doubt is not asked, so nobody knows whether it would say On.
+    fn can_ask_every_method(&self) -> bool {
+        self.tracked.readings.each.iter().all(|reading| reading.is_trusted())
     }
 
     fn every_method_was_asked(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{census::Census, sight::Pause, timer::Timer, view::View};
+use super::{census::Census, sight::ShortGap, timer::Timer, view::View};
 use crate::model::{Moment, Name, Policy, Uid};
 
 /// By policy name.
@@ -41,11 +41,11 @@ impl Guards {
         });
     }
 
-    pub fn put_off_waits(&mut self, pause: Pause) {
+    pub fn postpone_waits(&mut self, gap: ShortGap) {
         self.storms
             .values_mut()
             .flat_map(|weather| &mut weather.last_recovery)
-            .for_each(|it| pause.put_off(it));
+            .for_each(|it| gap.postpone(it));
     }
 
     pub fn is_storm(&self, policy: &Policy) -> bool {

@@ -54,15 +54,15 @@ impl Planner {
         let feed = observation.feed();
         let is_recent = self.view.sight.is_briefly_broken(&feed, now);
         let View { sight, policies, nodes, pulses, .. } = &mut self.view;
-        let pause = match &observation {
+        let gap = match &observation {
             Observation::Policies(change) => sight.follow(feed, change, policies.is_current, now),
             Observation::Nodes(change) => sight.follow(feed, change, nodes.is_current, now),
             Observation::Leases(change) => sight.follow(feed, change, pulses.is_current, now),
             _ => None,
         };
-        if let Some(pause) = pause {
-            self.view.put_off_waits(pause);
-            self.guards.put_off_waits(pause);
+        if let Some(gap) = gap {
+            self.view.postpone_waits(gap);
+            self.guards.postpone_waits(gap);
         }
         self.take_in(observation, is_recent, now)
     }
@@ -113,6 +113,10 @@ impl Planner {
                 Outcome::Seen(sighting) if sighting.lease.is_none() && watched => {
                     &Outcome::Failed(Failure::Conflict)
                 }
+                Outcome::Patched(node) if !action.step.is_reflected_in(node) => &Outcome::Failed(Failure::Error {
+                    message: "the Node was stored without our change, which a mutating admission webhook must have undone".into(),
+                    retry_after: None,
+                }),
                 outcome => outcome,
             };
             episode.attempts.finish(&action.step, outcome, now);

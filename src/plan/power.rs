@@ -86,7 +86,7 @@ impl<'a> Case<'a> {
         let mut claim = self.standing_claim().cloned().unwrap_or_else(|| self.bare_claim(policy));
         claim.forget_removed_taints(self.node);
         claim.said_on |= self.has_said_on();
-        claim.proof_voided |= claim.proof().is_some();
+        claim.void_proof();
         claim
     }
 

@@ -15,6 +15,7 @@ impl Tracked {
         in_sight_since: Moment,
         timer: &Timer,
     ) {
+        self.readings.recall_off_behind_claim(&self.node, timer.now());
         self.readings.hold_against(pulse, &self.node);
         let last_life = pulse.and_then(Pulse::last_life);
         self.confirmed_since.take_if(|since| Some(*since) <= last_life);
@@ -30,8 +31,7 @@ impl Tracked {
 
         let silence = silent.then(|| pulse.map_or(Silence::default(), |pulse| pulse.silence));
         // With no life since, what an earlier leader proved still holds.
-        let inherited = claim.and_then(Claim::proof).filter(|it| !self.readings.doubts(*it));
-        inherited.inspect(|evidence| self.readings.attribute_off(*evidence, timer.now(), &self.node));
+        let inherited = claim.and_then(Claim::proof).filter(|it| !self.readings.distrusts_source_of(*it));
         let last_on = silence.and_then(|silence| self.readings.last_on(silence));
         self.confirmed_since.take_if(|since| Some(*since) <= last_on);
         self.proof = silence.and_then(|silence| {

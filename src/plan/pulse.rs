@@ -17,7 +17,7 @@ pub struct Pulse {
     /// The Lease has been deleted. That is a change, but no heartbeat.
     pub missing: bool,
     pub unchanged_since: Moment,
-    /// The same, but put off by each short gap in the watches.
+    /// The same, but postponed by each short gap in the watches.
     pub silent_since: Moment,
     /// When the latest run of heartbeats began, if we have seen one.
     renewing_since: Option<Moment>,

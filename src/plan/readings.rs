@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{pulse::Pulse, sharing::Shared, timer::Timer, trust::Trust};
 use crate::{
     api::{Evidence, Method},
-    model::{Moment, Name, Node, Policy, Power, Silence, Uid},
+    model::{Moment, Name, Node, Policy, Power, Silence, Uid, Version},
 };
 
 /// How long a machine gets to go off before the next method is tried.
@@ -19,6 +19,8 @@ pub struct Readings {
     source: Option<(Uid, i64, u32)>,
     /// The Node's annotation, as it was when the methods' trust was last read from it.
     distrusted: Option<Name>,
+    /// The Lease's version in the latest claim whose proof we have noted as an answer of Off.
+    recalled_claim: Option<Version>,
     /// In the policy's order.
     pub each: Vec<Reading>,
     /// The latest answer of On from any method, those that the policy has since lost included.
@@ -73,8 +75,9 @@ impl Readings {
         let changed = self.follow_policy(policy, node);
         if self.distrusted != node.distrusted || changed && node.distrusted.is_some() {
             self.distrusted.clone_from(&node.distrusted);
+            let methods = Vec::from_iter(self.each.iter().map(|reading| reading.method.clone()));
             for reading in &mut self.each {
-                reading.change_trust(|trust, method| trust.follow_annotation(method, node));
+                reading.change_trust(|trust, method| trust.follow_annotation(method, &methods, node));
             }
         }
         changed
@@ -154,13 +157,19 @@ impl Readings {
     }
 
     /// Whether the node has methods with this evidence, and none of them can be believed.
-    pub fn doubts(&self, evidence: Evidence) -> bool {
+    pub fn distrusts_source_of(&self, evidence: Evidence) -> bool {
         let mut methods = self.each.iter().filter(|it| it.method.evidence() == evidence).peekable();
         methods.peek().is_some() && !methods.any(Reading::is_trusted)
     }
 
-    /// An earlier leader's proof is a method's answer of Off, and heartbeats refute it like any other.
-    pub fn attribute_off(&mut self, evidence: Evidence, now: Moment, node: &Node) {
+    /// A claim's proof is a method's answer of Off, which heartbeats of the same boot refute even if
+    /// an earlier leader got it. This is done once for each claim, so that a person can overrule it.
+    pub fn recall_off_behind_claim(&mut self, node: &Node, now: Moment) {
+        let claim = node.claim().filter(|it| it.boot_id == node.boot_id && it.lease != self.recalled_claim);
+        let Some((evidence, lease)) = claim.and_then(|claim| Some((claim.proof()?, claim.lease))) else {
+            return;
+        };
+        self.recalled_claim = lease;
         let is_source = |it: &Reading| it.method.evidence() == evidence && !it.method.is_passive();
         if !self.each.iter().any(|it| is_source(it) && it.trust.has_said_off()) {
             self.each.iter_mut().filter(|it| is_source(it)).for_each(|it| it.trust.note_off(now, node));

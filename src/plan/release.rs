@@ -122,15 +122,16 @@ impl Case<'_> {
     }
 
     fn reboot_warning(&self, claim: &Claim) -> Option<Warning> {
-        (claim.evidence.is_some() && self.node.boot_id == claim.boot_id && self.has_reported_boot()).then(
-            || Warning {
-                reason: WarningReason::NotRebooted,
-                message:
-                    "The node came back with the same boot ID, so it was never off. Any pod that was deleted \
+        ((claim.evidence.is_some() || claim.proof_voided)
+            && self.node.boot_id == claim.boot_id
+            && self.has_reported_boot())
+        .then(|| Warning {
+            reason: WarningReason::NotRebooted,
+            message:
+                "The node came back with the same boot ID, so it was never off. Any pod that was deleted \
                       may have run beside its replacement: check its data."
-                        .to_owned(),
-            },
-        )
+                    .to_owned(),
+        })
     }
 }
 

@@ -13,7 +13,7 @@ use crate::model::Uid;
 /// How long a live read vouches for a node. A watch can be dead for far longer without a sign.
 pub const LOOK_IS_GOOD_FOR: Duration = Duration::from_secs(2);
 /// A call that takes longer than this hangs, and no longer keeps others waiting.
-const PROMPT: Duration = Duration::from_millis(250);
+pub const PROMPT: Duration = Duration::from_millis(250);
 const MAX_PROMPT_CALLS: usize = 32;
 const MAX_PROMPT_PER_NODE: usize = 16;
 /// With the calls that hang. Every pod gets a first try, but a dead webhook gets only a few retries at once.
@@ -77,8 +77,6 @@ pub fn order(
     if candidates.is_empty() {
         return Vec::new();
     }
-    // What starts now may hang, and must then not keep the rest waiting.
-    timer.wake_at(timer.now() + PROMPT);
     let prompt = Vec::from_iter(episodes.values().flat_map(prompt));
     let most_urgent = candidates.iter().map(|it| it.urgency).chain(prompt.iter().copied()).max();
     let starting = candidates.into_iter().filter(|it| Some(it.urgency) == most_urgent);

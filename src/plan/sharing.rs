@@ -12,6 +12,8 @@ use crate::model::{Moment, Name, SystemUuid};
 pub enum Shared {
     Address(Name),
     SystemUuid(Name),
+    /// Its UUID is missing, or is one that firmware gives to many machines.
+    PlaceholderUuid,
     /// The other Node was deleted at this moment, and its machine may well remain. That must not
     /// change the course of an outage, so the doubt lasts until this node's next heartbeat.
     WithDeleted(Name, Moment),
@@ -24,6 +26,9 @@ impl fmt::Display for Shared {
             Self::SystemUuid(other) => {
                 write!(f, "node {other} has the same systemUUID, so a BMC cannot be shown to be this node's")
             }
+            Self::PlaceholderUuid => f.write_str(
+                "its systemUUID is missing or a placeholder, so a BMC cannot be shown to be this node's",
+            ),
             Self::WithDeleted(other, _) => {
                 write!(f, "node {other} had the same address or systemUUID until it was deleted")
             }
@@ -49,18 +54,22 @@ pub fn find_shared(view: &mut View, now: Moment) {
         BTreeSet::from_iter(view.nodes.iter().filter(|(_, it)| !it.deleted).map(|(node, _)| node.clone()));
     for (node, tracked) in view.nodes.iter_mut() {
         let other = |users: Option<&Vec<Name>>| users?.iter().find(|user| *user != node).cloned();
-        let twin = other(uuid(&tracked.node.system_uuid).and_then(|uuid| by_uuid.get(&uuid)));
+        let own_uuid = uuid(&tracked.node.system_uuid);
         for reading in &mut tracked.readings.each {
             let same_address = other(reading.address.as_ref().and_then(|address| by_address.get(address)));
-            let same_uuid = twin.clone().filter(|_| reading.method.verifies_identity());
+            let same_uuid = match own_uuid {
+                _ if !reading.method.verifies_identity() => None,
+                Some(uuid) => other(by_uuid.get(&uuid)).map(Shared::SystemUuid),
+                None => Some(Shared::PlaceholderUuid),
+            };
             let lingering = reading.shared.take().and_then(|shared| match shared {
                 Shared::Address(other) | Shared::SystemUuid(other) => {
                     (!existing.contains(&other)).then_some(Shared::WithDeleted(other, now))
                 }
                 Shared::WithDeleted(..) => Some(shared),
+                Shared::PlaceholderUuid => None,
             });
-            reading.shared =
-                same_address.map(Shared::Address).or(same_uuid.map(Shared::SystemUuid)).or(lingering);
+            reading.shared = same_address.map(Shared::Address).or(same_uuid).or(lingering);
         }
     }
 }

@@ -27,7 +27,7 @@ struct Gap {
 
 /// A short gap that has just ended.
 #[derive(Clone, Copy)]
-pub struct Pause {
+pub struct ShortGap {
     length: Duration,
     ended: Moment,
 }
@@ -40,7 +40,7 @@ impl Sight {
         change: &Change<T>,
         was_current: bool,
         now: Moment,
-    ) -> Option<Pause> {
+    ) -> Option<ShortGap> {
         match change {
             Change::Listed(_) if !self.is_broken(&feed) => self.since = now,
             Change::Listed(_) | Change::Lost(Loss::Stopped) => return self.end_gap_in(&feed, now),
@@ -64,16 +64,16 @@ impl Sight {
         self.gap.as_ref().is_some_and(|gap| gap.broken.contains(feed))
     }
 
-    fn end_gap_in(&mut self, feed: &Feed, now: Moment) -> Option<Pause> {
+    fn end_gap_in(&mut self, feed: &Feed, now: Moment) -> Option<ShortGap> {
         let gap = self.gap.take_if(|gap| gap.broken.remove(feed) && gap.broken.is_empty())?;
         self.last_gap_ended = Some(now);
         if !gap.is_short(now) {
             self.since = now;
             return None;
         }
-        let pause = Pause { length: now.since(gap.began), ended: now };
-        pause.put_off(&mut self.since);
-        Some(pause)
+        let short = ShortGap { length: now.since(gap.began), ended: now };
+        short.postpone(&mut self.since);
+        Some(short)
     }
 }
 
@@ -83,9 +83,9 @@ impl Gap {
     }
 }
 
-impl Pause {
+impl ShortGap {
     /// Moves the start of a wait, so that the gap does not count towards it.
-    pub fn put_off(self, start: &mut Moment) {
+    pub fn postpone(self, start: &mut Moment) {
         *start = self.ended.min(*start + self.length);
     }
 }

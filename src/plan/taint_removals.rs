@@ -1,4 +1,4 @@
-//! Other writers who take our taint off. It goes back on at once, and if they keep at it, ever later.
+//! Other writers who take our taint off. It goes back on at once, and with backoff if they keep at it.
 
 use std::time::Duration;
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::pulse::Pulse;
 use crate::{
-    api::Method,
+    api::{Method, keys},
     model::{Moment, Name, Node, digest},
 };
 
@@ -80,10 +80,12 @@ impl Trust {
         }
     }
 
-    pub fn follow_annotation(&mut self, method: &Method, node: &Node) {
+    /// Of the node's `methods`, those with one address share one entry.
+    pub fn follow_annotation(&mut self, method: &Method, methods: &[Method], node: &Node) {
         let entry = Entry::of(method, node);
         let listed = entries(node).find(|it| it.starts_with(&entry.device));
-        let listed = listed.map(|it| if it == entry.whole { Listing::AsItIs } else { Listing::BeforeAnEdit });
+        let is_current = |listed| methods.iter().any(|method| Entry::of(method, node).whole == listed);
+        let listed = listed.map(|it| if is_current(it) { Listing::AsItIs } else { Listing::BeforeAnEdit });
         if listed != self.listed {
             *self = Self { listed, ..Self::default() };
         }
@@ -113,12 +115,16 @@ impl Trust {
     pub fn problem(&self, method: &Method, node: &Node) -> Option<String> {
         let remedy = match self.listed {
             _ if self.is_trusted() => return None,
-            Some(Listing::BeforeAnEdit) => "It has been edited, so one right answer restores it".to_owned(),
-            _ if method.verifies_identity() => "Three right answers in a row restore it".to_owned(),
+            Some(Listing::BeforeAnEdit) => {
+                "It has been edited, so an answer of On while the node runs restores it".to_owned()
+            }
+            _ if method.verifies_identity() => {
+                "Three answers of On in a row, while the node runs, restore it".to_owned()
+            }
             _ => format!(
                 "Once it is repaired, edit the method or run: kubectl annotate node {} {}-",
                 node.name,
-                crate::api::keys::DISTRUSTED
+                keys::DISTRUSTED
             ),
         };
         Some(format!("it said Off while the node renewed its Lease, so it is distrusted. {remedy}"))

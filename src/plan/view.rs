@@ -9,7 +9,7 @@ use std::{
 use super::{
     pulse::{Pulse, has_lived_since},
     readings::{Readings, SWITCH_TIME},
-    sight::{Pause, Sight},
+    sight::{ShortGap, Sight},
     taint_removals::TaintRemovals,
     timer::Timer,
 };
@@ -89,14 +89,14 @@ pub struct EvictionClock {
 }
 
 impl View {
-    pub fn put_off_waits(&mut self, pause: Pause) {
-        self.pulses.values_mut().for_each(|pulse| pause.put_off(&mut pulse.silent_since));
+    pub fn postpone_waits(&mut self, gap: ShortGap) {
+        self.pulses.values_mut().for_each(|pulse| gap.postpone(&mut pulse.silent_since));
         for tracked in self.nodes.values_mut() {
             tracked
                 .grace_from
                 .iter_mut()
                 .chain([&mut tracked.readiness_since])
-                .for_each(|it| pause.put_off(it));
+                .for_each(|it| gap.postpone(it));
         }
     }
 

@@ -215,7 +215,11 @@ impl World {
     }
 
     fn write_claim(&mut self, index: usize, patch: &NodePatch) {
-        self.check_patch(index, patch);
+        let mut patch = patch.clone();
+        if self.trouble.new_taints_are_stripped {
+            patch.taints.retain(|taint| self.node(index).taints.contains(taint));
+        }
+        self.check_patch(index, &patch);
         self.edit_node(index, |node| {
             node.taints.clone_from(&patch.taints);
             node.claim =
@@ -227,6 +231,10 @@ impl World {
     pub(super) fn annotate(&mut self, index: usize, key: &str, value: Option<Name>) {
         if key == keys::DISTRUSTED {
             self.ledger.nodes[index].note_stored_distrust(value.as_deref());
+        }
+        let renewed = self.api.leases[index].as_ref().and_then(|lease| lease.renew_time);
+        if key == keys::SEEN_ON && value.is_some() && value == renewed.map(|time| time.0.to_string().into()) {
+            self.ledger.nodes[index].stored_on_after = Some(self.machines[index].last_renewal);
         }
         self.edit_node(index, |node| set_annotation(node, key, value));
     }

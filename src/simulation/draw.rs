@@ -211,6 +211,7 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         (1, Fault::DetachFails(yes)),
         (1, Fault::RefuseDeletes { on: Some(node), slowly: yes }),
         (1, Fault::RefuseStatusPatches(true)),
+        (1, Fault::StripNewTaints(yes)),
         (1, Fault::Suspend(yes)),
         (1, Fault::Pause(yes)),
         (1, Fault::SetMode(if yes { Mode::Observe } else { Mode::Enforce })),

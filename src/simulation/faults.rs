@@ -54,6 +54,7 @@ pub enum Fault {
         slowly: bool,
     },
     RefuseStatusPatches(bool),
+    StripNewTaints(bool),
     Exclude(usize, bool),
     AllowRelease(usize),
     /// The devices behind the methods `redfish`, `http` and `job`.
@@ -158,6 +159,7 @@ impl World {
                 (self.trouble.deletes_refused_on, self.trouble.refusals_are_slow) = (on, slowly)
             }
             Fault::RefuseStatusPatches(refuse) => self.trouble.status_patches_refused = refuse,
+            Fault::StripNewTaints(strip) => self.trouble.new_taints_are_stripped = strip,
             Fault::Exclude(node, excluded) => self.edit_node(node, |node| node.excluded = excluded),
             Fault::AllowRelease(node) => self.edit_node(node, |node| node.release_allowed = true),
             Fault::SetBmc(node, bmc) => self.machines[node].devices.bmc = bmc,

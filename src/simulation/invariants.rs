@@ -96,9 +96,11 @@ impl World {
         self.check_death(node, policy, fallback.0).or(Err("the fallback comes before it is due"))?;
 
         let machine = &self.machines[node];
-        let said_on = self.replicas[0].told.said_on_after.get(&node) == Some(&machine.last_renewal);
+        let heard = self.replicas[0].told.said_on_after.get(&node);
+        let said_on =
+            [heard, self.ledger.nodes[node].stored_on_after.as_ref()].contains(&Some(&machine.last_renewal));
         ensure(!said_on, "the fallback comes after an answer of On")?;
-        let Some(stored) = self.api.nodes[node].as_ref().filter(|it| it.distrusted.is_none()) else {
+        let Some(stored) = self.api.nodes[node].as_ref() else {
             return Ok(());
         };
         let has_job = policy.methods_for(stored).any(|method| matches!(method, Method::Job(_)));
@@ -106,28 +108,16 @@ impl World {
             self.ledger.nodes[node].last_silence.filter(|(ended, _)| *ended >= self.looked_at());
         let silence_began = silence_began.map_or(machine.last_renewal, |(ended, length)| ended - length);
         let was_tried = machine.devices.jobs_made.last().is_some_and(|made| *made >= silence_began);
-        ensure(
-            !has_job || was_tried || self.was_forgiven(node),
-            "the fallback comes before the fence Job has run",
-        )
-    }
-
-    fn was_forgiven(&self, node: usize) -> bool {
-        self.faults.iter().any(|(_, it)| matches!(it, Fault::Forgive(of) if *of == node))
+        ensure(!has_job || was_tried, "the fallback comes before the fence Job has run")
     }
 
     /// The node has been due for at least `overdue`.
     fn check_death(&self, node: usize, policy: &Policy, overdue: Duration) -> Verdict {
         let (truth, looked, informed) = (&self.ledger.nodes[node], self.looked_at(), self.informed_until());
         let grace = policy.spec.grace_period.0;
-        // A claim that was made on proof stands in for the grace period.
-        let was_proven = overdue.is_zero() && self.check_proof(node, policy).is_ok();
         let just_ended = truth.last_silence.filter(|(ended, _)| *ended >= looked).map(|(_, length)| length);
         let silence = just_ended.unwrap_or(self.now.since(self.machines[node].last_renewal));
-        ensure(
-            silence >= grace.max(LEASE_DURATION) + overdue || was_proven,
-            "a node that shows life is acted on",
-        )?;
+        ensure(silence >= grace.max(LEASE_DURATION) + overdue, "a node that shows life is acted on")?;
 
         // A dead watch can hide a moment of Ready, but not the renewals that come with it.
         let is_blind = informed + MAX_LAG < self.now;
@@ -136,7 +126,7 @@ impl World {
             looked,
             self.now,
         );
-        ensure(down || was_proven, "a node is acted on within its grace period")?;
+        ensure(down, "a node is acted on within its grace period")?;
 
         let storm = self.ledger.storms[&policy.uid];
         ensure(!storm.held_throughout(informed), "a node is acted on in a storm")?;
@@ -154,8 +144,7 @@ impl World {
             Fault::Exclude(of, _) => *of == node,
             _ => false,
         });
-        let witnessed =
-            began.max(down_since) + 2 * MAX_LAG < ended && ended < informed && !was_hidden && !was_proven;
+        let witnessed = began.max(down_since) + 2 * MAX_LAG < ended && ended < informed && !was_hidden;
         ensure(!witnessed || self.now + MAX_LAG >= ended + grace, "no fresh grace period after a storm")
     }
 

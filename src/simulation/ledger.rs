@@ -51,6 +51,8 @@ pub struct NodeTruth {
     lies: Vec<(Evidence, Moment, u64)>,
     /// The methods that every operator must know to have lied.
     pub caught: Vec<Evidence>,
+    /// The last renewal before an answer of On that was stored on the Node, and so binds every operator.
+    pub stored_on_after: Option<Moment>,
     pub claimed_at: Moment,
     pub our_taints: Vec<Taint>,
 }
@@ -221,6 +223,7 @@ impl World {
             return;
         };
         truth.note_stored_distrust(None);
+        truth.stored_on_after = None;
         let is_proof = |policy: &Policy| policy.methods_for(stored).any(|it| it == Method::NodeDeleted);
         if truth.governors_since(Moment(0)).flatten().any(is_proof) {
             truth.misled.set(true, self.now);

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Condition, Metadata, Nothing, View};
 use crate::{
     api::{Time, keys},
-    model::{ClaimState, Lease, Name, Node, Readiness, Taint},
+    model::{ClaimState, Lease, Name, Node, Readiness, Taint, digest},
 };
 
 #[derive(Default, Deserialize)]
@@ -100,7 +101,7 @@ impl View for Node {
 #[serde(rename_all = "camelCase")]
 pub struct LeaseSpec {
     lease_duration_seconds: Option<i64>,
-    renew_time: Option<Time>,
+    renew_time: Option<String>,
 }
 
 impl View for Lease {
@@ -115,10 +116,17 @@ impl View for Lease {
         Self {
             version: metadata.version(),
             node: metadata.name,
-            renew_time: spec.renew_time,
+            renew_time: spec.renew_time.as_deref().map(renew_time),
             duration: seconds.map_or(Self::USUAL_DURATION, |it| Duration::from_secs(it.unsigned_abs())),
         }
     }
+}
+
+/// A kubelet may write a later time than a `Timestamp` can hold, and that must not fail the whole
+/// list. As it is only compared for equality, one that is made from its digest serves as well.
+fn renew_time(text: &str) -> Time {
+    let from_digest = || Timestamp::from_microsecond(i64::from_str_radix(&digest(text, 6), 16).ok()?).ok();
+    Time(text.parse().ok().or_else(from_digest).unwrap_or_default())
 }
 
 #[cfg(test)]
@@ -138,6 +146,15 @@ mod tests {
             let node: Node = read(json!({"metadata": {place: {key: value}}}));
             assert_eq!(node.excluded, excluded, "{place} {key}={value}");
         }
+    }
+
+    #[test]
+    fn heartbeats_are_told_apart_whatever_the_kubelets_clock_says() {
+        let times =
+            ["2026-01-02T03:04:05.000001Z", "9999-12-31T23:00:00.000000Z", "9999-12-31T23:00:10.000000Z"];
+        let [a, b, c] =
+            times.map(|time| read::<Lease>(json!({"metadata": {}, "spec": {"renewTime": time}})).renew_time);
+        assert!(a == Some(Time(times[0].parse().unwrap())) && b.is_some() && a != b && b != c);
     }
 
     #[test]

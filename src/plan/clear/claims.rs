@@ -15,7 +15,7 @@ impl Case<'_> {
     /// The claim for clearing, with those of our taints that the node has now.
     pub(super) fn claim_for(&self, policy: &Policy, evidence: Evidence) -> Claim {
         let mut claim = self.clearing_claim().cloned().unwrap_or_else(|| self.claim_on_all_present(policy));
-        (claim.evidence, claim.proof_voided) = (Some(evidence), false);
+        claim.evidence = Some(evidence);
         claim.forget_removed_taints(self.node);
         claim.release = policy.spec.release;
         let is_forced = |pod: &&Pod| claim.has_pod(&pod.uid) && self.treatment(pod) == Treatment::ForceDelete;
@@ -61,7 +61,8 @@ impl Case<'_> {
             volumes: Vec::new(),
             termination_grace_seconds: earlier.map_or(0, |it| it.termination_grace_seconds),
             release: policy.spec.release,
-            unknown: earlier.map(|it| it.unknown.clone()).unwrap_or_default(),
+            // Evidence of a kind that we do not know was for the earlier verdict alone.
+            unknown: earlier.map(|it| it.unknown.without("evidence")).unwrap_or_default(),
         }
     }
 

@@ -21,7 +21,33 @@ fn a_taint_that_is_removed_within_its_first_second_is_put_back_before_any_more_d
     assert!(world.run_until(|world| world.is_tainted(0)).as_millis() < 50);
     assert_eq!(world.node(0).taints, first, "it is no test unless both have the same time");
     world.trouble.deletes_refused_on = None;
+    let sent = force_deletes(&world).len();
+    assert!(world.run_until(|world| force_deletes(world).len() > sent) >= seconds(1));
     world.run_until(|world| world.is_serving("db"));
+}
+
+#[test]
+fn a_webhook_that_strips_the_taint_meets_backoff_and_is_named() {
+    let mut world = cluster(json!({}));
+    world.inflict(StripNewTaints(true));
+    world.inflict(PowerCut(0));
+    world.run_to(0, Clearing, Tainting);
+    world.run_for(seconds(15));
+    assert!(taints_added(&world) <= 8 && force_deletes(&world).is_empty(), "{:?}", world.writes());
+    assert!(world.record(0).message.contains("mutating admission webhook"));
+    world.inflict(StripNewTaints(false));
+    world.run_until(|world| world.is_serving("db"));
+}
+
+#[test]
+fn the_taint_is_put_back_on_a_cleared_node_whose_pods_are_no_longer_watched() {
+    let mut world = World::new(103, json!({"limits": {"maxUnhealthy": "100%"}}));
+    (0..103).for_each(|node| world.inflict(PowerCut(node)));
+    world.run_for(seconds(200));
+    let unwatched =
+        (0..103).find(|node| !world.watches().pods_on.contains(&world.machines[*node].name)).unwrap();
+    world.inflict(DropOurTaint(unwatched));
+    assert!(world.run_until(|world| world.is_tainted(unwatched)) < seconds(1));
 }
 
 #[test]

@@ -47,7 +47,13 @@ impl World {
     pub(in crate::simulation) fn came_after_the_claim(&self, pod: &Name) -> bool {
         self.api.pods.get(pod).is_some_and(|(node, pod)| {
             let taint_was_dropped = self.faults.iter().any(|(_, it)| {
-                matches!(it, Fault::DropOurTaint(_) | Fault::KeepRemovingTaints(..) | Fault::AdminTaints(..))
+                matches!(
+                    it,
+                    Fault::DropOurTaint(_)
+                        | Fault::StripNewTaints(_)
+                        | Fault::KeepRemovingTaints(..)
+                        | Fault::AdminTaints(..)
+                )
             });
             taint_was_dropped
                 && self.api.nodes[*node].as_ref().is_some_and(|node| node.claim().is_some())

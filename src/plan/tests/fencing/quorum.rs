@@ -12,7 +12,7 @@ fn with_roles(roles: &[&str], methods: Value) -> World {
 
 #[test]
 fn a_member_is_powered_off_only_if_those_that_are_left_make_a_majority_of_all() {
-    for (roles, second_is_off, is_spared) in [
+    for (roles, second_is_off, is_powered_off) in [
         (&[CP, CP, CP][..], false, true),
         (&[CP, CP, CP], true, false),
         (&[CP, CP, CP, CP], false, true),
@@ -32,8 +32,12 @@ fn a_member_is_powered_off_only_if_those_that_are_left_make_a_majority_of_all() 
         }
         world.inflict(Partition(0));
         world.run_for(seconds(100));
-        let expected = if is_spared { (OutOfService, Cleared) } else { (Held, ControlPlaneAtRisk) };
-        assert_eq!((world.status(0), world.machines[0].powered), (Some(expected), !is_spared), "{roles:?}");
+        let expected = if is_powered_off { (OutOfService, Cleared) } else { (Held, ControlPlaneAtRisk) };
+        assert_eq!(
+            (world.status(0), world.machines[0].powered),
+            (Some(expected), !is_powered_off),
+            "{roles:?}"
+        );
     }
 }
 

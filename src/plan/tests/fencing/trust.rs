@@ -103,15 +103,51 @@ fn an_edit_that_leaves_the_address_does_not_turn_a_lie_into_proof() {
 
 #[test]
 fn a_fence_agent_whose_node_returns_with_the_same_boot_is_distrusted_even_by_a_new_leader() {
-    let mut world = cluster(fencing(json!([job()])));
-    world.inflict(SetAgent(0, Bmc::SaysOff));
-    world.inflict(Partition(0));
-    world.run_to(0, OutOfService, Cleared);
+    for is_back_before_the_restart in [false, true] {
+        let mut world = cluster(fencing(json!([job()])));
+        world.inflict(SetAgent(0, Bmc::SaysOff));
+        world.inflict(Partition(0));
+        world.run_to(0, OutOfService, Cleared);
+        if is_back_before_the_restart {
+            world.inflict(Reconnect(0));
+            world.run_to(0, Releasing, Stabilizing);
+        }
+        world.inflict(Restart);
+        world.run_for(seconds(1));
+        world.inflict(Reconnect(0));
+        world.run_until(|world| !world.is_tainted(0));
+        assert!(fencing_ready(&mut world).1.contains("node-0: it said Off"));
+    }
+}
+
+#[test]
+fn two_methods_with_one_address_are_distrusted_together_by_one_write() {
+    let mut world = cluster(fencing(json!([http(), with(http(), "http.secretName", json!("pdu"))])));
+    world.inflict(SetPdu(0, Bmc::SaysOff));
     world.inflict(Restart);
-    world.run_for(seconds(5));
-    world.inflict(Reconnect(0));
-    world.run_until(|world| !world.is_tainted(0));
-    assert!(fencing_ready(&mut world).1.contains("node-0: it said Off"));
+    world.run_for(seconds(100));
+    world.inflict(SetPdu(0, Bmc::Works));
+    world.run_for(seconds(100));
+    assert_eq!(world.writes(), ["annotate"]);
+    assert_eq!(world.policy_status("default").fencing_problems.len(), 2);
+}
+
+#[test]
+fn a_method_that_is_in_doubt_cannot_be_tried_and_so_rules_out_the_fallback() {
+    let doubts: [fn(&mut World); 3] = [
+        |world| world.inflict(SetBmc(0, Bmc::SaysOff)),
+        |world| (0..2).for_each(|node| world.set_system_uuid(node, TWIN)),
+        |world| world.set_system_uuid(0, "03000200-0400-0500-0006-000700080009"),
+    ];
+    for doubt in doubts {
+        let mut world = cluster(with(fencing(json!([redfish()])), "fencing.fallbackAfter", json!("1s")));
+        doubt(&mut world);
+        world.inflict(Restart);
+        world.run_for(seconds(10));
+        world.inflict(Partition(0));
+        world.run_for(seconds(200));
+        assert_eq!((world.status(0), world.is_tainted(0)), (Some((Held, NoProof)), false));
+    }
 }
 
 #[test]
@@ -153,4 +189,18 @@ fn proof_that_an_answer_of_on_has_voided_stays_void_for_a_new_leader() {
     world.inflict(Restart);
     world.run_for(seconds(100));
     assert_eq!((world.node_of("db"), world.status(0)), (Some(0), Some((Held, NoProof))));
+}
+
+#[test]
+fn a_claim_on_voided_proof_does_not_spare_a_new_leader_the_grace_period() {
+    let mut world = cluster(with(fencing(json!([redfish()])), "gracePeriod", json!("2m")));
+    world.trouble.deletes_refused_on = Some(0);
+    world.inflict(Partition(0));
+    world.inflict(PowerCut(0));
+    world.run_to(0, Clearing, DeletingPods);
+    world.inflict(PowerOn(0));
+    world.run_to(0, Held, GracePeriod);
+    assert_eq!(world.node(0).claim().unwrap().evidence, None, "the first release would take it for proof");
+    world.inflict(Restart);
+    assert!(world.run_until(|world| !world.machines[0].powered) >= seconds(120));
 }
