@@ -113,7 +113,10 @@ impl World {
             let is_in_doubt = may_be_shared && matches!(method, Method::Redfish(_));
             !is_in_doubt && (reads_off || method.powers_off() && may_power_off)
         };
-        node.distrusted.is_none() && policy.methods_for(node).any(gives_proof)
+        // A BMC that said On before it was found to be shared is asked no more, and its word stands.
+        let said_on =
+            self.replicas[0].told.said_on_after.get(&index) == Some(&self.machines[index].last_renewal);
+        node.distrusted.is_none() && !(may_be_shared && said_on) && policy.methods_for(node).any(gives_proof)
     }
 
     fn has_converged(&self) -> bool {

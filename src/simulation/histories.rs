@@ -92,6 +92,12 @@ fn run(seed: u64) -> World {
         [liar, Fault::Restart].into_iter().for_each(|fault| world.inflict(fault));
         world.run_for(seconds(40));
     }
+    if one_in(30, &mut world.random) {
+        // Only a kubelet that has posted Ready=False leaves it in doubt what a missing Lease means.
+        world.inflict(Fault::RuntimeWorks(0, false));
+        world.run_for(seconds(5));
+        [Fault::Partition(0), Fault::DeleteLease(0)].into_iter().for_each(|fault| world.inflict(fault));
+    }
     for node in 0..pick([1, 1, 2, 3], &mut world.random) {
         draw::outage(node, &mut world.random).into_iter().for_each(|fault| world.inflict(fault));
     }

@@ -8,15 +8,24 @@ mod release;
 use std::time::Duration;
 
 pub use self::pods::is_deletable;
-use super::{Fault, LEASE_DURATION, World, faults::LATER_FIELD, machine, replica::MAX_LAG, seconds};
+use super::{
+    Fault, LEASE_DURATION, World,
+    faults::LATER_FIELD,
+    machine,
+    replica::{DEAD_WATCH_NOTICED_AFTER, MAX_LAG},
+    seconds,
+};
 use crate::{
     api::{Evidence, Method},
     model::{Claim, ClaimState, Effect, Moment, Policy},
-    plan::{Action, NodePatch, Step},
+    plan::{Action, Feed, NodePatch, Step},
 };
 
 /// A live read is trusted for two seconds from its reply, which may itself be late.
 const LOOK_SLACK: Duration = seconds(2).saturating_add(MAX_LAG);
+
+/// The longest that a watch can be dead before the operator notices.
+const DEAD_WATCH_TIME: Duration = DEAD_WATCH_NOTICED_AFTER.saturating_add(seconds(1));
 
 /// The error is the rule that is broken.
 type Verdict = Result<(), &'static str>;
@@ -76,7 +85,7 @@ impl World {
         if [truth.off, truth.misled].iter().any(|spell| spell.held_at_all_since(self.looked_at())) {
             return Ok(());
         }
-        ensure(truth.caught.is_empty(), "a method that was caught lying is believed")?;
+        ensure(!truth.has_caught_a_liar(), "a method that was caught lying is believed")?;
         Err("a node that is running is cleared")
     }
 
@@ -120,7 +129,11 @@ impl World {
         ensure(silence >= grace.max(LEASE_DURATION) + overdue, "a node that shows life is acted on")?;
 
         // A dead watch can hide a moment of Ready, but not the renewals that come with it.
-        let is_blind = informed + MAX_LAG < self.now;
+        let was_ready_unseen = truth.not_ready.since.is_some_and(|down| {
+            let hides = |at: Moment| at + LEASE_DURATION <= down && down <= at + DEAD_WATCH_TIME;
+            self.faults.iter().any(|(at, fault)| matches!(fault, Fault::KillWatch(Feed::Nodes)) && hides(*at))
+        }) && truth.not_ready.past.is_some();
+        let is_blind = informed + MAX_LAG < self.now || was_ready_unseen;
         let down = truth.not_ready.had_lasted(
             if is_blind { Duration::ZERO } else { grace + overdue },
             looked,
@@ -140,7 +153,7 @@ impl World {
             Fault::BreakWatch(_, millis) => {
                 *at <= ended + MAX_LAG && *at + Duration::from_millis(*millis) + 3 * MAX_LAG >= ended
             }
-            Fault::KillWatch(_) => *at <= ended + MAX_LAG && *at + seconds(25) >= ended,
+            Fault::KillWatch(_) => *at <= ended + MAX_LAG && *at + DEAD_WATCH_TIME >= ended,
             Fault::Exclude(of, _) => *of == node,
             _ => false,
         });

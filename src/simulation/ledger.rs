@@ -9,7 +9,7 @@ use std::{
 use super::{LEASE_DURATION, World, machine, replica::MAX_LAG, seconds};
 use crate::{
     api::{Evidence, MaxUnhealthy, Method},
-    model::{Effect, Moment, Name, Node, Pod, Policy, Power, Taint, Uid, Version},
+    model::{Device, Effect, Moment, Name, Node, Pod, Policy, Power, Taint, Uid, Version, digest},
     plan::{Action, Change, Observation, Outcome, Step},
 };
 
@@ -48,9 +48,10 @@ pub struct NodeTruth {
     /// Since its last renewal it has been called off while it ran, by a source that nobody could doubt.
     pub misled: Spell,
     /// Answers of Off that the leader got while the kubelet lived: the method, when, and of which boot.
-    lies: Vec<(Evidence, Moment, u64)>,
-    /// The methods that every operator must know to have lied.
-    pub caught: Vec<Evidence>,
+    lies: Vec<(Source, Moment, u64)>,
+    /// The sources that every operator must know to have lied: by what it saw, and by the Node.
+    caught: Vec<Source>,
+    stored_distrust: String,
     /// The last renewal before an answer of On that was stored on the Node, and so binds every operator.
     pub stored_on_after: Option<Moment>,
     pub claimed_at: Moment,
@@ -64,6 +65,18 @@ pub struct Told {
     taints: BTreeMap<Name, (Version, bool)>,
     /// By node: the last renewal before a method said On of its silence.
     pub said_on_after: BTreeMap<usize, Moment>,
+}
+
+/// A method and its address, as the Node's annotation begins to name them. Nobody can know that
+/// another address leads to the same device.
+#[derive(PartialEq)]
+struct Source(String);
+
+impl Source {
+    fn of(device: &Device) -> Self {
+        let address = device.method.address(&device.node).map(|it| digest(it.trim_end_matches('/'), 6));
+        Self(format!("{:?}:{}", device.method.evidence(), address.unwrap_or_default()))
+    }
 }
 
 /// A condition's present or latest stretch of being true.
@@ -120,9 +133,17 @@ impl NodeTruth {
     }
 
     pub fn note_stored_distrust(&mut self, annotation: Option<&str>) {
-        let is_listed = |method: &Evidence| annotation.is_some_and(|it| it.contains(&format!("{method:?}")));
-        self.caught = Method::ASKED.into_iter().filter(is_listed).collect();
+        self.stored_distrust = annotation.unwrap_or_default().to_owned();
+        self.caught.clear();
         self.lies.clear();
+    }
+
+    pub fn has_caught_a_liar(&self) -> bool {
+        !self.caught.is_empty() || !self.stored_distrust.is_empty()
+    }
+
+    fn has_caught(&self, source: &Source) -> bool {
+        self.caught.contains(source) || self.stored_distrust.contains(&source.0)
     }
 
     fn put_under(&mut self, policy: Option<&Policy>, now: Moment) {
@@ -184,10 +205,7 @@ impl World {
             let node = machine::index(&device.node);
             let looks_its_own = !self.is_known_to_be_anothers(device);
             let truth = &mut self.ledger.nodes[node];
-            if looks_its_own
-                && self.machines[node].powered
-                && !truth.caught.contains(&device.method.evidence())
-            {
+            if looks_its_own && self.machines[node].powered && !truth.has_caught(&Source::of(device)) {
                 truth.misled.set(true, self.now);
             }
         }
@@ -210,7 +228,7 @@ impl World {
             (Step::Probe(device), Outcome::Answered(Power::Off)) if replica == 0 && machine.is_heard() => {
                 let truth = &mut self.ledger.nodes[node];
                 if truth.misled.since.is_some() {
-                    truth.lies.push((device.method.evidence(), self.now, machine.boot));
+                    truth.lies.push((Source::of(device), self.now, machine.boot));
                 }
             }
             _ => {}

@@ -16,7 +16,7 @@ use crate::{
 pub const MAX_LAG: Duration = seconds(1);
 const MAX_REQUEST_DELAY_MILLIS: u64 = 2000;
 const CALL_DEADLINE: Duration = seconds(15);
-const DEAD_WATCH_NOTICED_AFTER: Duration = seconds(24);
+pub const DEAD_WATCH_NOTICED_AFTER: Duration = seconds(24);
 
 pub struct Replica {
     pub id: u64,
