@@ -206,6 +206,7 @@ impl World {
             Fault::AddStandby if self.replicas.len() > 1 => {}
             Fault::AddStandby => self.start_replica(),
         }
+        self.note_fault();
     }
 
     pub fn edit_policy(&mut self, edit: impl FnOnce(&mut Policy)) {

@@ -17,12 +17,15 @@ use super::{
 };
 use crate::{
     api::{Evidence, Method},
-    model::{Claim, ClaimState, Effect, Moment, Policy},
+    model::{Claim, ClaimState, Effect, Moment, Node, Policy},
     plan::{Action, Feed, NodePatch, Step},
 };
 
 /// A live read is trusted for two seconds from its reply, which may itself be late.
 const LOOK_SLACK: Duration = seconds(2).saturating_add(MAX_LAG);
+
+/// A live read may show that its step is no longer needed, but not time after time.
+const MAX_UNUSED_LOOKS: usize = 4;
 
 /// The longest that a watch can be dead before the operator notices.
 const DEAD_WATCH_TIME: Duration = DEAD_WATCH_NOTICED_AFTER.saturating_add(seconds(1));
@@ -46,6 +49,18 @@ impl World {
         };
         let verdicts = self.ledger.nodes[node].governors_since(self.informed_until()).map(judge);
         self.enforce(verdicts.reduce(|newer, older| older.or(newer)).unwrap_or(Ok(())));
+    }
+
+    /// A live read is made for a step, or to watch for life while a power-off can be called off.
+    pub(super) fn check_progress(&mut self, action: &Action) {
+        let node = machine::index(&action.node.name);
+        let claim = self.api.nodes[node].as_ref().and_then(Node::claim);
+        let is_watching = claim.is_some_and(|it| it.power_off.is_some() && it.evidence.is_none());
+        if is_watching || !matches!(action.step, Step::Look | Step::Probe(_)) {
+            self.ledger.forget_unused_looks();
+        }
+        let unused = self.ledger.nodes[node].unused_looks;
+        self.enforce(ensure(unused <= MAX_UNUSED_LOOKS, "live reads take the whole request budget"));
     }
 
     fn check_destructive(&self, node: usize, action: &Action, policy: Option<&Policy>) -> Verdict {

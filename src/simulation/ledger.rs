@@ -55,6 +55,8 @@ pub struct NodeTruth {
     /// The last renewal before an answer of On that was stored on the Node, and so binds every operator.
     pub stored_on_after: Option<Moment>,
     pub claimed_at: Moment,
+    /// The live reads that have found its Lease, since the last fault and the last step on any node.
+    pub unused_looks: usize,
     pub our_taints: Vec<Taint>,
 }
 
@@ -113,6 +115,10 @@ impl Spell {
 impl Ledger {
     pub fn add_node(&mut self) {
         self.nodes.push(NodeTruth::default());
+    }
+
+    pub fn forget_unused_looks(&mut self) {
+        self.nodes.iter_mut().for_each(|truth| truth.unused_looks = 0);
     }
 
     pub fn deleted_for(&self, node: usize, now: Moment) -> Duration {
@@ -216,7 +222,10 @@ impl World {
         let (node, told) = (machine::index(&action.node.name), &mut self.replicas[replica].told);
         let machine = &self.machines[node];
         match (&action.step, outcome) {
-            (_, Outcome::Seen(sighting)) => sighting.node.iter().for_each(|node| told.note_node(node)),
+            (_, Outcome::Seen(sighting)) => {
+                sighting.node.iter().for_each(|node| told.note_node(node));
+                self.ledger.nodes[node].unused_looks += usize::from(sighting.lease.is_some());
+            }
             (_, Outcome::Patched(node)) => told.note_node(node),
             (Step::Probe(device), Outcome::Answered(Power::On)) if device.silence.is_some() => {
                 // A renewal since the call began would have made the answer an old one.
@@ -252,6 +261,11 @@ impl World {
         // Such a pod looks exactly like one whose eviction is over.
         let misleading = pod.being_evicted && self.ledger.deleted_apart_from_eviction.contains(&pod.uid);
         self.ledger.force_deleted.extend((ours_to_answer_for && !misleading).then(|| pod.uid.clone()));
+    }
+
+    pub(super) fn note_fault(&mut self) {
+        self.ledger.forget_unused_looks();
+        self.note_changes();
     }
 
     pub(super) fn note_power_loss(&mut self, node: usize) {

@@ -285,6 +285,7 @@ impl World {
     fn start(&mut self, index: usize, call: CallId, action: Action) {
         self.actions.push((self.now, action.clone()));
         self.check_decision(&action);
+        self.check_progress(&action);
         self.replicas[index].calls.insert(call, action.clone());
         let is_slow = self.trouble.refusals_are_slow && self.webhook_refuses(&action);
         let hangs = is_slow.then(|| (failure("the webhook is down"), CALL_DEADLINE));
