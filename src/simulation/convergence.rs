@@ -18,7 +18,11 @@ impl World {
         for round in 0..30 {
             self.run_for(seconds(25));
             // A power-off that was under way may have hit any of them since.
-            (stay_down..self.machines.len()).for_each(|node| self.power_on(node));
+            for node in 0..self.machines.len() {
+                if node >= stay_down || self.api.nodes[node].is_none() {
+                    self.power_on(node);
+                }
+            }
             if round > 0 {
                 (0..self.machines.len()).for_each(|node| self.do_what_only_a_person_can(node));
             }
