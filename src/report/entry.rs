@@ -159,7 +159,11 @@ fn merge_pods(entries: &mut Vec<PodEntry>, reports: Vec<PodReport>) {
         let earlier = known.remove(&*report.uid);
         entries.push(match (earlier, report.fate) {
             (Some(earlier), Gone) => gone(earlier),
-            (Some(earlier), Skipped) if earlier.fate == LateArrival => earlier,
+            (Some(earlier), Skipped)
+                if matches!(earlier.fate, LateArrival | Deleted | ForceDeleted | KeptByFinalizer) =>
+            {
+                earlier
+            }
             _ => PodEntry {
                 name: report.name.to_string(),
                 uid: report.uid.to_string(),

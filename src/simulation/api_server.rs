@@ -246,6 +246,7 @@ impl World {
         self.api.reports_written += 1;
         match write.clone() {
             Write::Record(name, content, unknown) => {
+                self.check_record(&name, &content.1);
                 let (uid, version) = (Uid::from(&*name), self.next_version());
                 let record = Record { name: name.clone(), uid, version, content: Some(*content), unknown };
                 self.api.records.insert(name, record.clone());

@@ -108,10 +108,12 @@ async fn nothing_is_written_at_rest(lab: &Lab) -> Result<()> {
     })
     .await?;
     let before = audit.writes()?.len();
-    throughout(A_WHILE, "the operator writes nothing", || {
+    let rest = throughout(A_WHILE, "the operator writes nothing", || {
         audit.writes().is_ok_and(|writes| writes.len() == before)
     })
-    .await
+    .await;
+    let written = audit.writes()?.split_off(before);
+    rest.with_context(|| format!("the operator wrote at rest: {written:#?}"))
 }
 
 fn every_write_was_guarded(lab: &Lab) -> Result<()> {

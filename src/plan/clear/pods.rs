@@ -30,7 +30,11 @@ impl<'a> Case<'a> {
             let late = treatment.deletes() && arrivals_close.is_some_and(|claim| !claim.has_pod(&pod.uid));
             let (fate, note) = match treatment {
                 _ if late => (PodFate::LateArrival, late_arrival_note(pod).into()),
-                Treatment::Skip(skip) => (skip.fate(), skip.note(pod)),
+                // The pod collector marks a deleted pod Failed, after which it looks like one to skip.
+                Treatment::Skip(skip) => match departure(&pod.uid, &episode.attempts) {
+                    PodFate::Gone => (skip.fate(), skip.note(pod)),
+                    deleted => (deleted, unmarked_note(&pod.uid, episode)),
+                },
                 Treatment::ForceDelete => self.force_delete(pod, work, episode),
                 Treatment::Delete => delete(pod, work, episode),
             };

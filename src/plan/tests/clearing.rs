@@ -242,3 +242,29 @@ fn a_pod_whose_status_may_not_be_patched_is_deleted_all_the_same_and_the_record_
     let (fate, note) = world.fate(0, "web");
     assert!(fate == PodFate::Deleted && note.contains("pods/status is forbidden"), "{note}");
 }
+
+#[test]
+fn a_deleted_pod_is_still_recorded_as_deleted_when_the_pod_collector_marks_it_failed() {
+    for (restart, reports_hang) in [(false, false), (true, false), (false, true)] {
+        let mut world = World::new(4, json!({}));
+        // The finalizer keeps the pod for long enough to be seen as Failed.
+        world.add_pod("web", 0, |pod| {
+            owned_by("ReplicaSet", "apps")(pod);
+            pod.finalizers = vec!["example.com/slow".into()];
+        });
+        world.trouble.reports_hang = reports_hang;
+        world.inflict(PowerCut(0));
+        world.run_until(|world| world.pod("web").deletion != Deletion::None);
+        world.run_until(|world| world.pod("web").finished);
+        if restart {
+            world.inflict(Restart);
+        }
+        world.trouble.reports_hang = false;
+        world.run_for(seconds(30));
+        assert_eq!(
+            world.fate(0, "web").0,
+            PodFate::Deleted,
+            "restart: {restart}, reports hang: {reports_hang}"
+        );
+    }
+}

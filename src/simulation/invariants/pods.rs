@@ -2,13 +2,27 @@
 
 use super::{Verdict, ensure};
 use crate::{
-    api::Others,
+    api::{Others, PodFate, RecordStatus},
     model::{Deletion, Name, Pod, Policy, Tolerance, Uid},
     plan::{Action, Step},
     simulation::{Fault, World},
 };
 
 impl World {
+    /// Judges a record that is about to replace the stored one.
+    pub fn check_record(&self, name: &Name, status: &RecordStatus) {
+        let stored = self.api.records.get(name).and_then(|record| record.content.as_ref());
+        let mut deleted = stored.iter().flat_map(|(_, stored)| &stored.pods).filter(|pod| {
+            matches!(pod.fate, PodFate::Deleted | PodFate::ForceDeleted | PodFate::KeptByFinalizer)
+        });
+        let is_skipped =
+            |uid: &String| status.pods.iter().any(|pod| pod.uid == *uid && pod.fate == PodFate::Skipped);
+        self.enforce(ensure(
+            !deleted.any(|pod| is_skipped(&pod.uid)),
+            "a deleted pod is recorded as skipped",
+        ));
+    }
+
     pub(super) fn check_delete(&self, node: usize, action: &Action, policy: &Policy) -> Verdict {
         let target = action.step.object().expect("a delete has an object");
         let pod = self.api.pods.get(&target.name).map(|(_, pod)| pod).filter(|pod| pod.uid == target.uid);
