@@ -1,6 +1,6 @@
 //! Random histories: faults for a while, then calm, in which everything must come right.
 //!
-//! `HISTORIES` sets how many are run, and `SEED` replays one.
+//! `HISTORIES` sets how many are run, `FIRST_SEED` where they start, and `SEED` replays one.
 
 use std::{
     collections::BTreeMap,
@@ -34,11 +34,12 @@ fn random_histories_keep_every_rule_and_converge() {
         return;
     }
     let count = setting("HISTORIES").unwrap_or(HISTORIES_BY_DEFAULT);
-    let (next, with_deletes, failures) = (AtomicU64::new(0), AtomicU64::new(0), Mutex::new(Vec::new()));
+    let first = setting("FIRST_SEED").unwrap_or(0);
+    let (next, with_deletes, failures) = (AtomicU64::new(first), AtomicU64::new(0), Mutex::new(Vec::new()));
     let run_some = || {
         let mut coverage = Coverage::new();
         while let seed = next.fetch_add(1, Ordering::Relaxed)
-            && seed < count
+            && seed < first + count
             && failures.lock().unwrap().len() < MAX_FAILURES
         {
             match catch_unwind(|| run(seed)) {
