@@ -55,7 +55,8 @@ impl World {
     pub(super) fn check_progress(&mut self, action: &Action) {
         let node = machine::index(&action.node.name);
         let claim = self.api.nodes[node].as_ref().and_then(Node::claim);
-        let is_watching = claim.is_some_and(|it| it.power_off.is_some() && it.evidence.is_none());
+        let is_watching = self.replicas[0].is_powering_off(&action.node.name)
+            || claim.is_some_and(|it| it.power_off.is_some() && it.evidence.is_none());
         if is_watching || !matches!(action.step, Step::Look | Step::Probe(_)) {
             self.ledger.forget_unused_looks();
         }

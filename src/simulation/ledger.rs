@@ -292,7 +292,11 @@ impl World {
         }
 
         let is_suspect = |index: usize, node: &Node| !node.is_ready() && !self.may_be_proven(index, node);
-        let storms = self.api.policies.values().map(|it| (it.uid.clone(), self.is_storm(it, is_suspect)));
+        // Behind a dead watch, the operator still goes by a policy that has been deleted.
+        let governors = self.ledger.nodes.iter().flat_map(|truth| truth.governors_since(Moment(0))).flatten();
+        let policies =
+            BTreeMap::from_iter(governors.chain(self.api.policies.values()).map(|it| (&it.uid, it)));
+        let storms = policies.into_iter().map(|(uid, it)| (uid.clone(), self.is_storm(it, is_suspect)));
         for (policy, is_storm) in Vec::from_iter(storms) {
             self.ledger.storms.entry(policy).or_default().set(is_storm, now);
         }

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use super::{Event, World, api_server::failure, ledger::Told, machine, seconds};
 use crate::{
     control_loop::{CallId, ControlLoop},
-    model::{Moment, Now, Record},
+    model::{Moment, Name, Now, Record},
     plan::{Action, Change, Failure, Feed, Loss, Observation, Outcome, Status, Step, Watches},
     report::Write,
 };
@@ -55,6 +55,10 @@ impl Replica {
     /// Whatever happened before this has reached it.
     pub fn informed_until(&self, now: Moment) -> Moment {
         self.connections.values().filter_map(|it| it.dead_since).fold(now, Moment::min) - MAX_LAG
+    }
+
+    pub fn is_powering_off(&self, node: &Name) -> bool {
+        self.calls.values().any(|call| call.node.name == *node && matches!(call.step, Step::PowerOff(_)))
     }
 
     pub fn watches(&self) -> Watches {
