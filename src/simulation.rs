@@ -7,6 +7,7 @@ mod api_server;
 mod convergence;
 mod coverage;
 mod devices;
+mod digest;
 mod draw;
 mod faults;
 mod histories;
@@ -24,6 +25,7 @@ use jiff::Timestamp;
 use self::{
     api_server::ApiServer,
     coverage::Reached,
+    digest::Digest,
     kubernetes::{Chore, Workload},
     ledger::Ledger,
     machine::Machine,
@@ -59,6 +61,7 @@ pub struct World {
     pub trouble: Trouble,
     ledger: Ledger,
     reached: Reached,
+    digest: Digest,
     /// What each new operator process starts with.
     pub budget: Budget,
     /// Reports change no decision, so most random histories leave them out and run faster.

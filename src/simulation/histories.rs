@@ -36,6 +36,7 @@ fn random_histories_keep_every_rule_and_converge() {
     let count = setting("HISTORIES").unwrap_or(HISTORIES_BY_DEFAULT);
     let first = setting("FIRST_SEED").unwrap_or(0);
     let (next, with_deletes, failures) = (AtomicU64::new(first), AtomicU64::new(0), Mutex::new(Vec::new()));
+    let digest = AtomicU64::new(0);
     let run_some = || {
         let mut coverage = Coverage::new();
         while let seed = next.fetch_add(1, Ordering::Relaxed)
@@ -45,6 +46,7 @@ fn random_histories_keep_every_rule_and_converge() {
             match catch_unwind(|| run(seed)) {
                 Ok(world) => {
                     coverage.count(&world);
+                    digest.fetch_xor(world.digest.value(), Ordering::Relaxed);
                     with_deletes
                         .fetch_add(u64::from(!world.ledger.force_deleted.is_empty()), Ordering::Relaxed);
                 }
@@ -74,6 +76,7 @@ fn random_histories_keep_every_rule_and_converge() {
 
     let with_deletes = with_deletes.into_inner();
     println!("{coverage}{count} histories, {with_deletes} with force deletes, no violation");
+    println!("digest of all actions and reports: {:016x}", digest.into_inner());
     assert!(with_deletes >= count / 4, "too few histories get as far as a recovery to prove much");
     assert_eq!(coverage.never_reached(), [""; 0], "no history reached these");
 }

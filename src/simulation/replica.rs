@@ -278,6 +278,7 @@ impl World {
         if let Some(report) = orders.report {
             replica.statuses = report.nodes.iter().map(|it| (machine::index(&it.name), it.status)).collect();
             self.reached.note(&report);
+            self.digest.add_report(&report, self.now);
             if self.writes_reports {
                 replica.control.note(report, now);
             }
@@ -288,6 +289,7 @@ impl World {
 
     fn start(&mut self, index: usize, call: CallId, action: Action) {
         self.actions.push((self.now, action.clone()));
+        self.digest.add_action(&action, self.now);
         self.check_decision(&action);
         self.check_progress(&action);
         self.replicas[index].calls.insert(call, action.clone());

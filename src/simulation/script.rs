@@ -29,6 +29,7 @@ impl World {
             trouble: Trouble::default(),
             ledger: Default::default(),
             reached: Default::default(),
+            digest: Default::default(),
             budget,
             writes_reports,
             actions: Vec::new(),
