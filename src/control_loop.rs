@@ -16,8 +16,8 @@ use self::{budget::Lane, settling::Settling};
 use crate::{
     model::{Moment, Now, Record, Uid},
     plan::{
-        Action, Change, Failure, Feed, Loss, Observation, Outcome, PROMPT, Plan, Planner, Report, Step,
-        Watches,
+        Action, Change, Failure, Loss, Outcome, PROMPT, Plan, Planner, Report, Step, Watch, WatchEvent,
+        WatchSet,
     },
     report::{Notice, Reporter, Write},
 };
@@ -35,7 +35,7 @@ pub struct ControlLoop {
     /// The nodes whose next destructive step was paid for with their look.
     prepaid: BTreeSet<Uid>,
     leading: bool,
-    watches: Watches,
+    watches: WatchSet,
     settling: Settling,
     calls: BTreeMap<CallId, Action>,
     last_call: CallId,
@@ -47,8 +47,8 @@ pub struct ControlLoop {
 /// What the driver must do after a plan.
 #[derive(Default)]
 pub struct Orders {
-    pub open: Vec<Feed>,
-    pub close: Vec<Feed>,
+    pub open: Vec<Watch>,
+    pub close: Vec<Watch>,
     /// These calls must be dropped, and their outcomes are not wanted.
     pub abandon: Vec<CallId>,
     pub start: Vec<(CallId, Action)>,
@@ -57,7 +57,7 @@ pub struct Orders {
 }
 
 impl ControlLoop {
-    /// The driver starts the watches in [`Feed::ALWAYS`], and one of the records.
+    /// The driver starts the watches in [`Watch::ALWAYS`], and one of the records.
     pub fn new(budget: Budget) -> Self {
         Self {
             planner: Planner::default(),
@@ -65,7 +65,7 @@ impl ControlLoop {
             budget,
             prepaid: BTreeSet::new(),
             leading: false,
-            watches: Watches::default(),
+            watches: WatchSet::default(),
             settling: Settling::at_start(),
             calls: BTreeMap::new(),
             last_call: CallId::default(),
@@ -95,9 +95,9 @@ impl ControlLoop {
         self.plan_by(now);
     }
 
-    pub fn observe(&mut self, observation: Observation, now: Moment) {
-        self.settling.follow(Source::Cluster(observation.feed()), observation.is_loss(), now);
-        if self.planner.observe(observation, now) {
+    pub fn observe(&mut self, event: WatchEvent, now: Moment) {
+        self.settling.follow(Source::Cluster(event.watch()), event.is_loss(), now);
+        if self.planner.observe(event, now) {
             self.plan_by(now);
         }
     }
@@ -122,14 +122,15 @@ impl ControlLoop {
 
     /// A standby plans too, which keeps its watches and timers warm.
     pub fn plan(&mut self, now: Now) -> Orders {
-        let Plan { actions, probes, condemned, watches, report, wake_at } = self.planner.plan(now);
+        let Plan { actions, probes, destructive_allowed, watches, report, wake_at } = self.planner.plan(now);
         let (now, mut orders) = (now.moment, Orders::default());
         self.plan_at = wake_at;
 
         self.adjust_watches(watches, now, &mut orders);
-        let is_forbidden = |call: &Action| call.step.is_destructive() && !condemned.contains(&call.node.uid);
+        let is_forbidden =
+            |call: &Action| call.step.is_destructive() && !destructive_allowed.contains(&call.node.uid);
         orders.abandon = self.abandon_calls(is_forbidden, now);
-        self.prepaid.retain(|node| condemned.contains(node));
+        self.prepaid.retain(|node| destructive_allowed.contains(node));
         if self.leading {
             self.start_calls(Lane::Recovery, actions, now, &mut orders);
         }
@@ -177,20 +178,20 @@ impl ControlLoop {
         self.plan_at = Some(self.plan_at.map_or(latest, |due| due.min(latest)));
     }
 
-    fn adjust_watches(&mut self, watches: Watches, now: Moment, orders: &mut Orders) {
+    fn adjust_watches(&mut self, watches: WatchSet, now: Moment, orders: &mut Orders) {
         if watches == self.watches {
             return;
         }
-        let (running, wanted) = (self.watches.feeds(), watches.feeds());
+        let (running, wanted) = (self.watches.to_set(), watches.to_set());
         self.watches = watches;
         orders.open = wanted.difference(&running).cloned().collect();
         orders.close = running.difference(&wanted).cloned().collect();
-        for feed in &orders.open {
-            self.settling.await_list(Source::Cluster(feed.clone()), now);
+        for watch in &orders.open {
+            self.settling.await_list(Source::Cluster(watch.clone()), now);
         }
-        for feed in &orders.close {
-            self.settling.forget(&Source::Cluster(feed.clone()));
-            self.planner.observe(feed.lost(Loss::Stopped), now);
+        for watch in &orders.close {
+            self.settling.forget(&Source::Cluster(watch.clone()));
+            self.planner.observe(watch.lost(Loss::Stopped), now);
         }
     }
 
@@ -226,7 +227,7 @@ impl ControlLoop {
             return false;
         }
         let requests =
-            if *step == Step::Look { 2 + u32::from(self.prepaid.insert(node.uid.clone())) } else { 1 };
+            if *step == Step::LiveRead { 2 + u32::from(self.prepaid.insert(node.uid.clone())) } else { 1 };
         self.budget.spend(lane, requests, now);
         true
     }

@@ -3,10 +3,10 @@
 
 mod calls;
 mod clock;
-mod feeds;
 mod health;
 mod metrics;
 mod perform;
+mod watches;
 
 use std::{convert::Infallible, time::Duration};
 
@@ -18,7 +18,7 @@ use tokio::{
 use self::{
     calls::{Calls, Finished},
     clock::Clock,
-    feeds::{Feeds, Input},
+    watches::{Input, RunningWatches},
 };
 pub use self::{health::Health, metrics::Metrics};
 use crate::{
@@ -26,7 +26,7 @@ use crate::{
     control_loop::{Budget, ControlLoop},
     fence::Fencer,
     model::Policy,
-    plan::{Action, Change, Failure, Observation, Outcome, Step},
+    plan::{Action, Change, Failure, Outcome, Step, WatchEvent},
     report::Notice,
 };
 
@@ -35,7 +35,7 @@ const REST_FACTOR: u32 = 3;
 
 pub struct Controller {
     control: ControlLoop,
-    feeds: Feeds,
+    watches: RunningWatches,
     calls: Calls,
     clock: Clock,
     metrics: Metrics,
@@ -56,7 +56,7 @@ impl Controller {
     ) -> Self {
         Self {
             control: ControlLoop::new(budget),
-            feeds: Feeds::new(cluster.clone(), health, metrics.clone()),
+            watches: RunningWatches::new(cluster.clone(), health, metrics.clone()),
             calls: Calls::new(cluster, fencer, instance),
             clock: Clock::new(),
             metrics,
@@ -82,13 +82,13 @@ impl Controller {
                 Ok(()) = self.term.changed() => {}
                 () = sleep_until(wake_at) => {}
                 finished = self.calls.next() => self.take_in(finished),
-                input = self.feeds.next() => self.observe(input),
+                input = self.watches.next() => self.observe(input),
             }
         }
     }
 
     fn plan_due(&self) -> Option<Instant> {
-        let due = self.control.plan_at().filter(|_| !self.feeds.has_unreported_losses())?;
+        let due = self.control.plan_at().filter(|_| !self.watches.has_unreported_losses())?;
         Some(self.clock.instant(due).max(self.rest_until))
     }
 
@@ -120,12 +120,12 @@ impl Controller {
     }
 
     fn observe(&mut self, input: Input) {
-        if let Input::Cluster(Observation::Policies(change)) = &input {
+        if let Input::Cluster(WatchEvent::Policies(change)) = &input {
             log_stalled(change);
         }
         let now = self.clock.now().moment;
         match input {
-            Input::Cluster(observation) => self.control.observe(observation, now),
+            Input::Cluster(event) => self.control.observe(event, now),
             Input::Records(change) => self.control.observe_records(change, now),
         }
     }
@@ -151,7 +151,7 @@ impl Controller {
         let began = Instant::now();
         let now = self.clock.now();
         let orders = self.control.plan(now);
-        self.feeds.adjust(orders.open, orders.close);
+        self.watches.adjust(orders.open, orders.close);
         orders.abandon.into_iter().for_each(|call| self.calls.abandon(call));
         orders.start.into_iter().for_each(|(call, action)| self.calls.start(call, action));
         if let Some(report) = orders.report {

@@ -19,7 +19,7 @@ use self::{job::Jobs, web::Web};
 use crate::{
     api::Method,
     cluster::{Cluster, Home},
-    model::{Device, Power, Uid},
+    model::{FenceCall, Power, Uid},
 };
 
 type Call<'a, T> = BoxFuture<'a, Result<T, FenceError>>;
@@ -27,12 +27,12 @@ type Call<'a, T> = BoxFuture<'a, Result<T, FenceError>>;
 /// What a method does. Its file implements this for its API type.
 trait Driver: Sync {
     /// Changes nothing.
-    fn probe<'a>(&'a self, fencer: &'a Fencer, device: &'a Device) -> Call<'a, Power>;
+    fn probe<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power>;
 
     /// `Untold` means that the request was accepted, which proves nothing.
-    fn power_off<'a>(&'a self, fencer: &'a Fencer, device: &'a Device) -> Call<'a, Power>;
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power>;
 
-    fn power_on<'a>(&'a self, _: &'a Fencer, _: &'a Device) -> Call<'a, ()> {
+    fn power_on<'a>(&'a self, _: &'a Fencer, _: &'a FenceCall) -> Call<'a, ()> {
         Box::pin(async { Err(FenceError::NoSuchSwitch) })
     }
 }
@@ -59,21 +59,21 @@ impl Fencer {
         Self { web: Arc::new(Web::new(home.clone(), web::DEADLINE)), jobs: Arc::new(Jobs::new(home)) }
     }
 
-    pub async fn probe(&self, device: &Device) -> Result<Power, FenceError> {
+    pub async fn probe(&self, device: &FenceCall) -> Result<Power, FenceError> {
         driver(&device.method)?.probe(self, device).await
     }
 
-    pub async fn power_off(&self, device: &Device) -> Result<Power, FenceError> {
+    pub async fn power_off(&self, device: &FenceCall) -> Result<Power, FenceError> {
         driver(&device.method)?.power_off(self, device).await
     }
 
-    pub async fn power_on(&self, device: &Device) -> Result<(), FenceError> {
+    pub async fn power_on(&self, device: &FenceCall) -> Result<(), FenceError> {
         driver(&device.method)?.power_on(self, device).await
     }
 
     /// Stops a power-off that has outlived its call.
-    pub async fn call_off(&self, node: &Uid) -> Result<(), FenceError> {
-        self.jobs.call_off(node).await
+    pub async fn cancel_power_off(&self, node: &Uid) -> Result<(), FenceError> {
+        self.jobs.cancel_power_off(node).await
     }
 }
 

@@ -20,7 +20,7 @@ pub use self::rehearsal::{Fencing, planner_shown};
 use self::{fit::Scheduler, hazards::Hazard, rehearsal::Rehearsal};
 use crate::{
     api::{Evidence, GoDuration, Mode, Reason},
-    model::{Disk, Inventory, Name, Policy, Resident, Tolerance},
+    model::{Inventory, Name, Policy, ScheduledPod, Tolerance, VolumeInfo},
     plan::{Skip, Treatment},
 };
 
@@ -74,9 +74,9 @@ pub enum Fate {
 pub struct Forecaster<'a> {
     inventory: &'a Inventory,
     /// By node. Pods that have finished hold nothing, and are left out.
-    residents: BTreeMap<&'a Name, Vec<&'a Resident>>,
+    residents: BTreeMap<&'a Name, Vec<&'a ScheduledPod>>,
     /// By claim.
-    disks: BTreeMap<&'a Name, &'a Disk>,
+    disks: BTreeMap<&'a Name, &'a VolumeInfo>,
 }
 
 impl Forecast {
@@ -125,7 +125,7 @@ impl<'a> Forecaster<'a> {
 
     fn foresee(
         &self,
-        resident: &'a Resident,
+        resident: &'a ScheduledPod,
         held: Option<Reason>,
         rehearsal: &Rehearsal,
         scheduler: &mut Scheduler<'a, '_>,
@@ -135,7 +135,8 @@ impl<'a> Forecaster<'a> {
         let treatment = rehearsal.treatment(resident);
         let keeping = pod.finalizers_kept(policy);
         // Kubernetes evicts a skipped pod from a tainted node in the end, and its controller replaces it.
-        let is_replaced_late = pod.patience.is_some() && pod.owner.is_some() && pod.finalizers.is_empty();
+        let is_replaced_late =
+            pod.unreachable_toleration.is_some() && pod.owner.is_some() && pod.finalizers.is_empty();
         let in_stateful_set = pod.owner.as_ref().is_some_and(|owner| owner.is("StatefulSet"));
 
         let (fate, comes_back, message) = match treatment {
@@ -177,11 +178,11 @@ impl<'a> Forecaster<'a> {
         }
     }
 
-    fn residents_of(&self, node: &Name) -> impl Iterator<Item = &'a Resident> {
+    fn residents_of(&self, node: &Name) -> impl Iterator<Item = &'a ScheduledPod> {
         self.residents.get(node).into_iter().flatten().copied()
     }
 
-    fn disks_of(&self, resident: &'a Resident) -> impl Iterator<Item = &'a Disk> {
+    fn disks_of(&self, resident: &'a ScheduledPod) -> impl Iterator<Item = &'a VolumeInfo> {
         resident.pod.claims.iter().filter_map(|claim| self.disks.get(claim).copied())
     }
 }

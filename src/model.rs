@@ -1,6 +1,6 @@
 //! What the planner knows of the cluster: a validated policy, and small views of everything else.
 
-mod claim;
+mod checkpoint;
 mod device;
 mod identity;
 mod inventory;
@@ -16,11 +16,11 @@ mod unknown;
 mod uuid;
 
 #[cfg(test)]
-pub use claim::seal_of;
-pub use claim::{Claim, ClaimState, ClaimedPod, ClaimedVolume, PowerOff};
-pub use device::{Device, Power, Silence};
+pub use checkpoint::seal_of;
+pub use checkpoint::{Checkpoint, CheckpointState, PowerOff, RecordedPod, RecordedVolume};
+pub use device::{FenceCall, Power, Silence};
 pub use identity::{Name, Uid, Version, digest};
-pub use inventory::{Disk, Host, Inventory, Resident, Resources, Webhook};
+pub use inventory::{Inventory, Resources, SchedulableNode, ScheduledPod, VolumeInfo, Webhook};
 pub use labels::Labels;
 pub use node::{Effect, Lease, Node, Readiness, Taint};
 pub use pod::{Deletion, Namespace, Owner, Pod, Rank, Tolerance, Toleration};

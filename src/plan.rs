@@ -40,12 +40,12 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use action::{Action, Failure, NodePatch, Outcome, Sighting, Step, Target};
+pub use action::{Action, Failure, LiveRead, NodePatch, Outcome, Step, Target};
 pub use backoff::Backoff;
-pub use census::{Headcount, MAX_FENCING_PROBLEMS};
-pub use feed::{Feed, Watches};
+pub use census::{MAX_FENCING_PROBLEMS, NodeCounts};
+pub use feed::{Watch, WatchSet};
 pub use inspect::Obstacle;
-pub use observe::{Change, Loss, Observation};
+pub use observe::{Change, Loss, WatchEvent};
 pub use schedule::PROMPT;
 pub use status::{Details, NodeReport, PodReport, Status, VolumeReport};
 pub use triage::{Skip, Treatment};
@@ -62,7 +62,7 @@ pub struct Planner {
     guards: Guards,
     backlog: Backlog,
     pace: Pace,
-    watches: Watches,
+    watches: WatchSet,
 }
 
 #[derive(Debug, Default)]
@@ -72,8 +72,8 @@ pub struct Plan {
     /// These change nothing, so a standby makes them too, and knows which methods to distrust.
     pub probes: Vec<Action>,
     /// Destructive calls that are under way on any other node must be abandoned.
-    pub condemned: BTreeSet<Uid>,
-    pub watches: Watches,
+    pub destructive_allowed: BTreeSet<Uid>,
+    pub watches: WatchSet,
     /// `None` while the planner cannot see the cluster.
     pub report: Option<Report>,
     pub wake_at: Option<Moment>,
@@ -84,7 +84,7 @@ pub struct Report {
     /// The nodes in trouble.
     pub nodes: Vec<NodeReport>,
     /// By policy name.
-    pub headcounts: BTreeMap<Name, Headcount>,
+    pub node_counts: BTreeMap<Name, NodeCounts>,
 }
 
 impl Planner {
@@ -128,12 +128,20 @@ impl Planner {
 
         let round = Round::over(&census.troubled, &self.view, &mut self.episodes, &mut self.guards, timer);
         // In a storm too, so that a node that gets proof has only its own pods to wait for.
-        self.watches.surroundings = round.any_may_be_dead;
+        self.watches.storage = round.any_may_be_dead;
         self.watches.pods_on = round.pods_to_watch(&self.watches.pods_on, &self.view);
-        let Round { mut wanted, condemned, reports, forgotten, claims_in_memory, imminent, .. } = round;
+        let Round {
+            mut wanted,
+            destructive_allowed,
+            reports,
+            forgotten,
+            checkpoints_in_memory,
+            imminent,
+            ..
+        } = round;
         forgotten.iter().for_each(|name| self.view.forget_if_deleted(name));
-        for (name, claim) in claims_in_memory {
-            self.view.keep_claim_in_memory(&name, claim);
+        for (name, checkpoint) in checkpoints_in_memory {
+            self.view.keep_checkpoint_in_memory(&name, checkpoint);
             timer.wake_at(timer.now());
         }
 
@@ -142,8 +150,8 @@ impl Planner {
         }
         plan.actions = schedule::order(wanted, &self.episodes, timer);
         plan.probes = self.pace.probes(&self.view, &self.episodes, timer);
-        plan.condemned = condemned;
-        plan.report = Some(Report { nodes: reports, headcounts: census.headcounts });
+        plan.destructive_allowed = destructive_allowed;
+        plan.report = Some(Report { nodes: reports, node_counts: census.node_counts });
     }
 }
 

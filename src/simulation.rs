@@ -39,7 +39,7 @@ pub use self::{
 use crate::{
     control_loop::Budget,
     model::{Moment, Name, Now},
-    plan::{Action, Feed, Step},
+    plan::{Action, Step, Watch},
 };
 
 pub const fn seconds(seconds: u64) -> Duration {

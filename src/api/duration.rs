@@ -45,7 +45,7 @@ impl FromStr for GoDuration {
             rest = after;
         }
         let fits = text.len() <= MAX_LENGTH && (SHORTEST..=LONGEST).contains(&total);
-        // Whole milliseconds, as it must read back the same from a claim.
+        // Whole milliseconds, as it must read back the same from a checkpoint.
         let millis = (total.as_secs_f64() * 1000.0).round() as u64;
         fits.then_some(Self(Duration::from_millis(millis))).ok_or(BadDuration)
     }

@@ -12,7 +12,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::settings::{MethodSettings, Sign};
-pub use self::{http::HttpSpec, job::JobSpec, redfish::RedfishSpec, settings::Risk, template::fill_in};
+pub use self::{
+    http::HttpSpec,
+    job::JobSpec,
+    redfish::RedfishSpec,
+    settings::{Device, Risk},
+    template::fill_in,
+};
 use super::{Evidence, GoDuration, Problem, Selector};
 
 const MAX_METHODS: usize = 8;

@@ -4,9 +4,9 @@
 pub const EXCLUDE: &str = "noderecovery.dev/exclude";
 /// The label by which medik8s users have already said the same.
 pub const MEDIK8S_EXCLUDE: &str = "remediation.medik8s.io/exclude-from-remediation";
-/// Node annotation: our claim, our taints and what release needs.
+/// Node annotation: our checkpoint, our taints and what release needs.
 pub const RECOVERY: &str = "noderecovery.dev/recovery";
-/// Node label: a digest of the claim. A kubelet can write any annotation on its own Node, but
+/// Node label: a digest of the checkpoint. A kubelet can write any annotation on its own Node, but
 /// the NodeRestriction admission plugin keeps it from labels under this domain.
 pub const SEAL: &str = "noderecovery.node-restriction.kubernetes.io/seal";
 /// Node annotation: a person's word that the boot with this ID is over.

@@ -8,8 +8,8 @@ use super::{
 use crate::{
     cluster::Cluster,
     forecast,
-    model::{ClaimState, Name, Node, Now},
-    plan::{Change, Failure, NodePatch, Observation, Obstacle, Outcome, Planner},
+    model::{CheckpointState, Name, Node, Now},
+    plan::{Change, Failure, NodePatch, Obstacle, Outcome, Planner, WatchEvent},
 };
 
 /// Remove the operator's taints, annotations and labels from nodes, after an uninstall
@@ -43,7 +43,8 @@ impl Cleanup {
                 None => say(PLAIN, &format!("{name}: safe to release."))?,
                 Some(why) => say(BAD, &format!("{name}: not safe to release: {why}."))?,
             }
-            if node.claim().is_some_and(|claim| claim.power_off.is_some()) && !node.is_ready() {
+            if node.checkpoint().is_some_and(|checkpoint| checkpoint.power_off.is_some()) && !node.is_ready()
+            {
                 say(
                     WARN,
                     &format!(
@@ -51,7 +52,7 @@ impl Cleanup {
                     ),
                 )?;
             }
-            let needs_force = obstacle.is_some() && node.claim().is_some();
+            let needs_force = obstacle.is_some() && node.checkpoint().is_some();
             force_would_help |= needs_force && !self.force;
             chosen.extend((obstacle.is_none() || needs_force && self.force).then_some(node));
         }
@@ -87,18 +88,21 @@ async fn survey(cluster: &Cluster) -> anyhow::Result<(Vec<Node>, Planner)> {
     let inventory = cluster.inventory().await?;
     let nodes: Vec<_> = inventory.hosts.iter().map(|host| host.node.clone()).collect();
     let is_marked = |it: &&Node| {
-        it.claim != ClaimState::None
+        it.checkpoint != CheckpointState::None
             || it.has_orphaned_taint()
             || it.release_allowed
             || [&it.confirmed_off, &it.fenced_boot, &it.distrusted, &it.seen_on].iter().any(|it| it.is_some())
     };
     let marked: Vec<_> = nodes.iter().filter(is_marked).cloned().collect();
-    let back: BTreeSet<Name> =
-        marked.iter().filter(|it| it.claim().is_some() && it.is_ready()).map(|it| it.name.clone()).collect();
+    let back: BTreeSet<Name> = marked
+        .iter()
+        .filter(|it| it.checkpoint().is_some() && it.is_ready())
+        .map(|it| it.name.clone())
+        .collect();
 
     let mut planner = forecast::planner_shown(&inventory, inventory.policies.clone(), nodes, &back);
     for lease in cluster.await_renewals(&back).await? {
-        planner.observe(Observation::Leases(Change::Applied(lease)), Now::default().moment);
+        planner.observe(WatchEvent::Leases(Change::Applied(lease)), Now::default().moment);
     }
     planner.plan(Now::default());
     Ok((marked, planner))
@@ -107,11 +111,11 @@ async fn survey(cluster: &Cluster) -> anyhow::Result<(Vec<Node>, Planner)> {
 fn obstacle(node: &Node, planner: &Planner) -> Option<&'static str> {
     if node.has_orphaned_taint() {
         return Some(
-            "its claim was changed, so its taint cannot be shown to be ours; remove it with kubectl taint",
+            "its checkpoint was changed, so its taint cannot be shown to be ours; remove it with kubectl taint",
         );
     }
-    if node.claim == ClaimState::FromLaterRelease {
-        return Some("a later release wrote its claim; run that release's cleanup");
+    if node.checkpoint == CheckpointState::FromLaterRelease {
+        return Some("a later release wrote its checkpoint; run that release's cleanup");
     }
     Some(match planner.obstacle_to_release(&node.name, Now::default())? {
         Obstacle::NotRebooted => "it has not rebooted, so the processes of deleted pods may still run",
@@ -120,15 +124,16 @@ fn obstacle(node: &Node, planner: &Planner) -> Option<&'static str> {
     })
 }
 
-/// Tries again if the Node changes meanwhile, as long as its claim is the one that was judged.
+/// Tries again if the Node changes meanwhile, as long as its checkpoint is the one that was judged.
 async fn release(cluster: &Cluster, judged: &Node) -> anyhow::Result<()> {
-    let verdict = |node: &Node| node.claim().map(|claim| (claim.lease, claim.was_tainted));
+    let verdict =
+        |node: &Node| node.checkpoint().map(|checkpoint| (checkpoint.lease, checkpoint.was_tainted));
     for _ in 0..5 {
         let node = cluster.node(&judged.name).await?;
-        if node.claim().is_some() && verdict(&node) != verdict(judged) {
+        if node.checkpoint().is_some() && verdict(&node) != verdict(judged) {
             anyhow::bail!("a running operator has acted on it meanwhile");
         }
-        match cluster.write_claim(&node.name, &NodePatch::wiping(&node)).await {
+        match cluster.write_checkpoint(&node.name, &NodePatch::wiping(&node)).await {
             Outcome::Failed(Failure::Conflict) => {}
             Outcome::Failed(Failure::Error { message, .. }) => anyhow::bail!(message),
             _ => return Ok(()),

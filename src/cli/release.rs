@@ -27,7 +27,8 @@ impl Release {
         let cluster = connection.open().await?;
         let name = &self.node;
         let node = cluster.node(name).await?;
-        let claim = node.claim().with_context(|| format!("{name} has no taint of ours to take off"))?;
+        let checkpoint =
+            node.checkpoint().with_context(|| format!("{name} has no taint of ours to take off"))?;
 
         let story = Story::read(&cluster, name).await?;
         match story.reason.filter(|_| story.phase == Some(Phase::Releasing)) {
@@ -47,7 +48,8 @@ impl Release {
         self.prompt.ask(&format!("Release {name}?"))?;
 
         let now = cluster.node(name).await?;
-        let is_same_recovery = now.claim().is_some_and(|it| it.node == claim.node && it.lease == claim.lease);
+        let is_same_recovery =
+            now.checkpoint().is_some_and(|it| it.node == checkpoint.node && it.lease == checkpoint.lease);
         ensure!(is_same_recovery, "the recovery of {name} has moved on meanwhile, so nothing was changed");
         cluster.annotate::<Node>(name, Some(now.version), keys::RELEASE, Some("true")).await?;
         Ok(say(GOOD, &format!("{name} may be released."))?)

@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     api::{Time, keys},
-    model::{Attachment, Claim, Lease, Node, Pod, Version},
-    plan::{Failure, NodePatch, Outcome, Sighting, Target},
+    model::{Attachment, Checkpoint, Lease, Node, Pod, Version},
+    plan::{Failure, LiveRead, NodePatch, Outcome, Target},
 };
 
 /// A look vouches for the moment at which it returns, so a slow one is worth nothing.
@@ -23,11 +23,11 @@ const LOOK_DEADLINE: Duration = Duration::from_secs(5);
 pub(super) const FIELD_MANAGER: &str = "node-recovery";
 
 impl Cluster {
-    pub async fn look(&self, node: &str) -> Outcome {
+    pub async fn read_live(&self, node: &str) -> Outcome {
         let both =
             tokio::try_join!(self.read::<Node>(None, node), self.read::<Lease>(Some(NODE_LEASES), node));
         both.map_or_else(failed, |(node, lease)| {
-            Outcome::Seen(Box::new(Sighting {
+            Outcome::Read(Box::new(LiveRead {
                 server_time: node.as_ref().and_then(|reply| reply.server_time),
                 node: node.map(|reply| reply.body.view),
                 lease: lease.map(|reply| reply.body.view),
@@ -35,7 +35,7 @@ impl Cluster {
         })
     }
 
-    pub async fn write_claim(&self, node: &str, patch: &NodePatch) -> Outcome {
+    pub async fn write_checkpoint(&self, node: &str, patch: &NodePatch) -> Outcome {
         self.patch_node(node, node_patch(patch)).await
     }
 
@@ -104,7 +104,7 @@ fn failed(error: ApiError) -> Outcome {
 
 /// The list of taints is replaced whole, so the resourceVersion is what keeps other people's.
 fn node_patch(patch: &NodePatch) -> Value {
-    let (annotation, seal) = patch.claim.as_deref().map(Claim::sealed).unzip();
+    let (annotation, seal) = patch.checkpoint.as_deref().map(Checkpoint::sealed).unzip();
     let mut annotations = json!({keys::RECOVERY: annotation});
     for (key, value) in &patch.annotations {
         annotations[key] = json!(value);

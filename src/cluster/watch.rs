@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     model::{Lease, Pod},
-    plan::{Backoff, Change, Feed, Observation},
+    plan::{Backoff, Change, Watch, WatchEvent},
 };
 
 pub(super) const NODE_LEASES: &str = "kube-node-lease";
@@ -31,16 +31,16 @@ const PROVEN_AFTER: Duration = Duration::from_secs(3);
 pub type News<T> = Result<Change<T>, ApiError>;
 
 impl Cluster {
-    pub fn watch(&self, feed: Feed) -> BoxStream<'static, Result<Observation, ApiError>> {
-        match feed {
-            Feed::Policies => self.watch_all().map_ok(Observation::Policies).boxed(),
-            Feed::Nodes => self.watch_all().map_ok(Observation::Nodes).boxed(),
-            Feed::Leases => self.watch_leases().map_ok(Observation::Leases).boxed(),
-            Feed::Attachments => self.watch_all().map_ok(Observation::Attachments).boxed(),
-            Feed::Volumes => self.watch_all().map_ok(Observation::Volumes).boxed(),
-            Feed::Namespaces => self.watch_all().map_ok(Observation::Namespaces).boxed(),
-            Feed::Pods(node) => {
-                self.watch_pods_on(&node).map_ok(move |it| Observation::Pods(node.clone(), it)).boxed()
+    pub fn watch(&self, watch: Watch) -> BoxStream<'static, Result<WatchEvent, ApiError>> {
+        match watch {
+            Watch::Policies => self.watch_all().map_ok(WatchEvent::Policies).boxed(),
+            Watch::Nodes => self.watch_all().map_ok(WatchEvent::Nodes).boxed(),
+            Watch::Leases => self.watch_leases().map_ok(WatchEvent::Leases).boxed(),
+            Watch::Attachments => self.watch_all().map_ok(WatchEvent::Attachments).boxed(),
+            Watch::Volumes => self.watch_all().map_ok(WatchEvent::Volumes).boxed(),
+            Watch::Namespaces => self.watch_all().map_ok(WatchEvent::Namespaces).boxed(),
+            Watch::Pods(node) => {
+                self.watch_pods_on(&node).map_ok(move |it| WatchEvent::Pods(node.clone(), it)).boxed()
             }
         }
     }
@@ -62,7 +62,7 @@ impl Cluster {
 
 fn follow<T: View>(api: Api<Viewed<T>>, config: watcher::Config) -> BoxStream<'static, News<T>> {
     let config = config.timeout(WATCH_SECONDS).page_size(T::PAGE_SIZE);
-    let watch = Watch {
+    let watch = Watcher {
         events: watcher::watcher(api.clone(), config.clone()).boxed(),
         api,
         config,
@@ -73,7 +73,7 @@ fn follow<T: View>(api: Api<Viewed<T>>, config: watcher::Config) -> BoxStream<'s
     stream::unfold(watch, async |mut watch| Some((watch.next().await, watch))).boxed()
 }
 
-struct Watch<T: View> {
+struct Watcher<T: View> {
     api: Api<Viewed<T>>,
     config: watcher::Config,
     events: BoxStream<'static, watcher::Result<Event<Viewed<T>>>>,
@@ -82,7 +82,7 @@ struct Watch<T: View> {
     failures: usize,
 }
 
-impl<T: View> Watch<T> {
+impl<T: View> Watcher<T> {
     async fn next(&mut self) -> News<T> {
         if Instant::now() < self.resume_at {
             tokio::time::sleep_until(self.resume_at).await;

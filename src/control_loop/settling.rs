@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use crate::{model::Moment, plan::Feed};
+use crate::{model::Moment, plan::Watch};
 
 /// How long a watch may take to list before that is worth reporting.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
@@ -12,7 +12,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     Records,
-    Cluster(Feed),
+    Cluster(Watch),
 }
 
 pub struct Settling {
@@ -23,7 +23,7 @@ pub struct Settling {
 
 impl Source {
     pub fn always() -> impl Iterator<Item = Self> {
-        Feed::ALWAYS.into_iter().map(Self::Cluster).chain([Self::Records])
+        Watch::ALWAYS.into_iter().map(Self::Cluster).chain([Self::Records])
     }
 }
 

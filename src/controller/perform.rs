@@ -14,9 +14,9 @@ pub async fn perform(cluster: Cluster, fencer: Fencer, Action { node, step }: Ac
         })
     };
     match &step {
-        Step::Look => cluster.look(&node.name).await,
-        Step::ClaimToFence(patch) | Step::Condemn(patch) | Step::Amend(patch) => {
-            cluster.write_claim(&node.name, patch).await
+        Step::LiveRead => cluster.read_live(&node.name).await,
+        Step::PrepareToPowerOff(patch) | Step::PrepareToClear(patch) | Step::UpdateCheckpoint(patch) => {
+            cluster.write_checkpoint(&node.name, patch).await
         }
         Step::Annotate(key, value, version) => {
             cluster.annotate_node(&node.name, key, value.as_deref(), *version).await
@@ -31,6 +31,6 @@ pub async fn perform(cluster: Cluster, fencer: Fencer, Action { node, step }: Ac
         Step::Probe(device) => fenced(fencer.probe(device).await.map(Outcome::Answered)),
         Step::PowerOff(device) => fenced(fencer.power_off(device).await.map(Outcome::Answered)),
         Step::PowerOn(device) => fenced(fencer.power_on(device).await.map(|()| Outcome::Done)),
-        Step::CallOff => fenced(fencer.call_off(&node.uid).await.map(|()| Outcome::Done)),
+        Step::CancelPowerOff => fenced(fencer.cancel_power_off(&node.uid).await.map(|()| Outcome::Done)),
     }
 }

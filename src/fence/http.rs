@@ -9,13 +9,13 @@ use super::{
 };
 use crate::{
     api::HttpSpec,
-    model::{Device, Power},
+    model::{FenceCall, Power},
 };
 
 const TOKEN: &str = "token";
 
 impl Driver for HttpSpec {
-    fn probe<'a>(&'a self, fencer: &'a Fencer, device: &'a Device) -> Call<'a, Power> {
+    fn probe<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power> {
         Box::pin(async {
             let service = open(&fencer.web, self, device).await?;
             let reply = service.get(service.address()).await?;
@@ -23,7 +23,7 @@ impl Driver for HttpSpec {
         })
     }
 
-    fn power_off<'a>(&'a self, fencer: &'a Fencer, device: &'a Device) -> Call<'a, Power> {
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power> {
         Box::pin(async {
             let service = open(&fencer.web, self, device).await?;
             service.post(service.address(), json!({"power": "Off"})).await?;
@@ -32,7 +32,7 @@ impl Driver for HttpSpec {
     }
 }
 
-async fn open<'a>(web: &'a Web, spec: &HttpSpec, device: &Device) -> Result<Session<'a>, FenceError> {
+async fn open<'a>(web: &'a Web, spec: &HttpSpec, device: &FenceCall) -> Result<Session<'a>, FenceError> {
     let Some(name) = &spec.secret_name else {
         return web.session(device, Login::Anonymous, Trust::Verified(&Secret::default()));
     };

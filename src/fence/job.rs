@@ -15,18 +15,18 @@ use super::{Call, Driver, FenceError, Fencer};
 use crate::{
     api::{JobSpec, fill_in},
     cluster::{ApiError, Home},
-    model::{Device, Power, Uid},
+    model::{FenceCall, Power, Uid},
 };
 
 const POLL: Duration = Duration::from_secs(1);
 
 impl Driver for JobSpec {
     /// All that can be checked is that the Job could be made.
-    fn probe<'a>(&'a self, fencer: &'a Fencer, device: &'a Device) -> Call<'a, Power> {
+    fn probe<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power> {
         Box::pin(async { fencer.jobs.manifest(self, device).await.map(|_| Power::Untold) })
     }
 
-    fn power_off<'a>(&'a self, fencer: &'a Fencer, device: &'a Device) -> Call<'a, Power> {
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power> {
         Box::pin(async { fencer.jobs.run(self, device).await.map(|()| Power::Off) })
     }
 }
@@ -42,7 +42,7 @@ impl Jobs {
         Self { home, creating: Arc::default() }
     }
 
-    async fn run(&self, spec: &JobSpec, device: &Device) -> Result<(), FenceError> {
+    async fn run(&self, spec: &JobSpec, device: &FenceCall) -> Result<(), FenceError> {
         let manifest = self.manifest(spec, device).await?;
         let ends = Instant::now() + spec.timeout.0;
         let job = self.start(manifest, ends).await?.ok_or(FenceError::JobTimedOut(spec.timeout))?;
@@ -54,7 +54,7 @@ impl Jobs {
         outcome.unwrap_or(Err(FenceError::JobTimedOut(spec.timeout)))
     }
 
-    pub async fn call_off(&self, node: &Uid) -> Result<(), FenceError> {
+    pub async fn cancel_power_off(&self, node: &Uid) -> Result<(), FenceError> {
         drop(self.creating.write().await);
         match self.read(&manifest::name(node)).await? {
             Some(job) => self.delete(&job).await,
@@ -62,7 +62,7 @@ impl Jobs {
         }
     }
 
-    async fn manifest(&self, spec: &JobSpec, device: &Device) -> Result<Job, FenceError> {
+    async fn manifest(&self, spec: &JobSpec, device: &FenceCall) -> Result<Job, FenceError> {
         let (kind, name) = ("PodTemplate", fill_in(&spec.pod_template, &device.node));
         let template = FenceError::unless_found(self.home.pod_template(&name).await, kind, &name)?;
         manifest::build(template, spec, device).map_err(|flaw| FenceError::Unusable { kind, name, flaw })
@@ -87,7 +87,7 @@ impl Jobs {
     }
 
     /// A request cannot be recalled. It runs as a task, so that even if this call is dropped,
-    /// `call_off` waits for the Job to exist instead of missing it.
+    /// `cancel_power_off` waits for the Job to exist instead of missing it.
     async fn create(&self, job: Job) -> Result<Job, ApiError> {
         let (home, on_its_way) = (self.home.clone(), self.creating.clone().read_owned().await);
         let request = tokio::spawn(async move {

@@ -8,22 +8,22 @@ use super::{
 };
 use crate::{
     api::RedfishSpec,
-    model::{Device, Power, SystemUuid},
+    model::{FenceCall, Power, SystemUuid},
 };
 
 impl Driver for RedfishSpec {
-    fn probe<'a>(&'a self, fencer: &'a Fencer, device: &'a Device) -> Call<'a, Power> {
+    fn probe<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power> {
         Box::pin(async { power_of(&Bmc::open(&fencer.web, self, device).await?.system().await?) })
     }
 
-    fn power_off<'a>(&'a self, fencer: &'a Fencer, device: &'a Device) -> Call<'a, Power> {
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power> {
         Box::pin(async {
             Bmc::open(&fencer.web, self, device).await?.switch(Power::Off, "ForceOff", None).await?;
             Ok(Power::Untold)
         })
     }
 
-    fn power_on<'a>(&'a self, fencer: &'a Fencer, device: &'a Device) -> Call<'a, ()> {
+    fn power_on<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, ()> {
         Box::pin(async {
             Bmc::open(&fencer.web, self, device).await?.switch(Power::On, "On", Some("ForceOn")).await
         })
@@ -37,7 +37,7 @@ struct Bmc<'a> {
 }
 
 impl<'a> Bmc<'a> {
-    async fn open(web: &'a Web, spec: &RedfishSpec, device: &Device) -> Result<Self, FenceError> {
+    async fn open(web: &'a Web, spec: &RedfishSpec, device: &FenceCall) -> Result<Self, FenceError> {
         let of_node = || SystemUuid::parse(&device.system_uuid).ok_or(FenceError::NodeUnidentified);
         let identity = spec.verify_identity.then(of_node).transpose()?;
         let secret = web.secret(&spec.secret_name, device).await?;

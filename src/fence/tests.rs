@@ -62,7 +62,7 @@ impl Bench {
     }
 
     /// Why a probe fails, in words that a second probe repeats and that give nothing away.
-    async fn complaint(&self, device: &Device) -> String {
+    async fn complaint(&self, device: &FenceCall) -> String {
         let message = self.fencer.probe(device).await.unwrap_err().to_string();
         assert_eq!(self.fencer.probe(device).await.unwrap_err().to_string(), message);
         assert!(!message.contains(PASSWORD) && !message.contains(&BASIC[6..]), "{message}");
@@ -102,8 +102,8 @@ fn silence(after_second: i64) -> Silence {
     Silence(Some(Time(jiff::Timestamp::from_second(after_second).unwrap())))
 }
 
-fn device(method: Value) -> Device {
-    Device {
+fn device(method: Value) -> FenceCall {
+    FenceCall {
         method: serde_json::from_value::<crate::api::MethodSpec>(method).unwrap().method().unwrap(),
         node: "n1".into(),
         node_uid: "u1".into(),
@@ -113,11 +113,11 @@ fn device(method: Value) -> Device {
     }
 }
 
-fn redfish(bmc: &Server) -> Device {
+fn redfish(bmc: &Server) -> FenceCall {
     redfish_with(bmc, json!({}))
 }
 
-fn redfish_with(bmc: &Server, mut settings: Value) -> Device {
+fn redfish_with(bmc: &Server, mut settings: Value) -> FenceCall {
     settings["url"] = json!(format!("{}/Systems/{{node}}", bmc.url));
     settings["secretName"] = json!("bmc-{node}");
     device(json!({"redfish": settings}))

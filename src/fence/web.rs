@@ -15,7 +15,7 @@ use super::{FenceError, lockout::Lockouts, secret::Secret};
 use crate::{
     api::fill_in,
     cluster::{Home, causes},
-    model::{Device, digest},
+    model::{FenceCall, digest},
 };
 
 /// For all the requests of one session together.
@@ -69,12 +69,12 @@ impl Web {
         Self { home, deadline, lockouts: Lockouts::default(), with_system_roots: OnceLock::new() }
     }
 
-    pub async fn secret(&self, name: &str, device: &Device) -> Result<Secret, FenceError> {
+    pub async fn secret(&self, name: &str, device: &FenceCall) -> Result<Secret, FenceError> {
         Secret::read(&self.home, fill_in(name, &device.node)).await
     }
 
-    pub fn session(&self, device: &Device, login: Login, trust: Trust) -> Result<Session<'_>, FenceError> {
-        let address = device.method.address(&device.node).and_then(|address| Url::parse(&address).ok());
+    pub fn session(&self, device: &FenceCall, login: Login, trust: Trust) -> Result<Session<'_>, FenceError> {
+        let address = device.method.url(&device.node).and_then(|address| Url::parse(&address).ok());
         let address = address.ok_or(FenceError::BadAddress)?;
         let client = self.client(&address, trust)?;
         Ok(Session { web: self, client, address, login, ends: Instant::now() + self.deadline })

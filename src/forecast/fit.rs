@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Forecaster;
 use crate::{
     api::Selector,
-    model::{Effect, Host, Name, Node, Resident, Taint},
+    model::{Effect, Name, Node, SchedulableNode, ScheduledPod, Taint},
 };
 
 pub struct Scheduler<'a, 'f> {
     forecaster: &'f Forecaster<'a>,
-    survivors: Vec<&'a Host>,
-    newcomers: BTreeMap<&'a Name, Vec<&'a Resident>>,
+    survivors: Vec<&'a SchedulableNode>,
+    newcomers: BTreeMap<&'a Name, Vec<&'a ScheduledPod>>,
 }
 
 impl<'a, 'f> Scheduler<'a, 'f> {
@@ -24,7 +24,7 @@ impl<'a, 'f> Scheduler<'a, 'f> {
     }
 
     /// Returns whether the pod's replacement found a node.
-    pub fn place(&mut self, resident: &'a Resident) -> bool {
+    pub fn place(&mut self, resident: &'a ScheduledPod) -> bool {
         let taken = self.domains_to_avoid(resident);
         let is_taken = |node: &Node| taken.iter().any(|(key, value)| node.labels.get(key) == Some(value));
         let mut hosts = self.survivors.iter();
@@ -34,7 +34,7 @@ impl<'a, 'f> Scheduler<'a, 'f> {
         host.map(|host| self.newcomers.entry(&host.node.name).or_default().push(resident)).is_some()
     }
 
-    fn suits(&self, node: &Node, resident: &'a Resident) -> bool {
+    fn suits(&self, node: &Node, resident: &'a ScheduledPod) -> bool {
         let allows =
             |affinity: &[Selector]| affinity.is_empty() || affinity.iter().any(|it| node.labels.satisfy(it));
         let tolerates = |taint: &Taint| {
@@ -50,17 +50,17 @@ impl<'a, 'f> Scheduler<'a, 'f> {
     }
 
     /// Pods of a lower priority would be preempted.
-    fn has_room(&self, host: &Host, resident: &Resident) -> bool {
+    fn has_room(&self, host: &SchedulableNode, resident: &ScheduledPod) -> bool {
         let staying = self
             .pods_on(&host.node.name)
             .filter(|other| other.pod.rank.priority >= resident.pod.rank.priority);
         staying.fold(resident.requests, |sum, other| sum + other.requests).fit_in(host.allocatable)
     }
 
-    fn domains_to_avoid(&self, resident: &'a Resident) -> BTreeSet<(&'a str, &'a str)> {
+    fn domains_to_avoid(&self, resident: &'a ScheduledPod) -> BTreeSet<(&'a str, &'a str)> {
         let mut domains = BTreeSet::new();
         for (selector, key) in &resident.avoids {
-            let is_rival = |other: &Resident| {
+            let is_rival = |other: &ScheduledPod| {
                 other.pod.namespace() == resident.pod.namespace() && other.pod.labels.satisfy(selector)
             };
             let hosts = self.survivors.iter().filter(|host| self.pods_on(&host.node.name).any(is_rival));
@@ -69,7 +69,7 @@ impl<'a, 'f> Scheduler<'a, 'f> {
         domains
     }
 
-    fn pods_on(&self, node: &Name) -> impl Iterator<Item = &'a Resident> {
+    fn pods_on(&self, node: &Name) -> impl Iterator<Item = &'a ScheduledPod> {
         self.forecaster.residents_of(node).chain(self.newcomers.get(node).into_iter().flatten().copied())
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Forecaster, rehearsal::Rehearsal};
 use crate::{
     api::Evidence,
-    model::{Disk, Name, Resident, control_plane_survives},
+    model::{Name, ScheduledPod, VolumeInfo, control_plane_survives},
 };
 
 #[derive(Debug, Serialize)]
@@ -33,7 +33,7 @@ impl<'a> Forecaster<'a> {
     pub(super) fn hazards(
         &self,
         dead: &BTreeSet<Name>,
-        stranded: &[&'a Resident],
+        stranded: &[&'a ScheduledPod],
         rehearsal: &Rehearsal,
     ) -> Vec<Hazard> {
         let mut hazards = self.lost_workloads(stranded);
@@ -52,7 +52,7 @@ impl<'a> Forecaster<'a> {
         let on_a_timer = |node: &Name| rehearsal.verdict(node) == Ok(Evidence::Assumed);
         let lacks_reboot =
             |node: &Name| rehearsal.policy(node).is_some_and(|it| !it.spec.release.require_reboot);
-        let mut warn_of = |reason, applies: &dyn Fn(&Name, &Disk) -> bool, advice: &str| {
+        let mut warn_of = |reason, applies: &dyn Fn(&Name, &VolumeInfo) -> bool, advice: &str| {
             let claims = moving().flat_map(|it| self.disks_of(it).filter(|disk| applies(&it.node, disk)));
             let claims: BTreeSet<&str> = claims.map(|disk| &*disk.volume.claim).collect();
             hazards.extend(
@@ -86,9 +86,9 @@ impl<'a> Forecaster<'a> {
             )
     }
 
-    fn lost_workloads(&self, stranded: &[&'a Resident]) -> Vec<Hazard> {
-        let workload = |resident: &'a Resident| (resident.pod.namespace(), &resident.owner);
-        let mut lost: BTreeMap<_, (&Resident, usize, usize)> = BTreeMap::new();
+    fn lost_workloads(&self, stranded: &[&'a ScheduledPod]) -> Vec<Hazard> {
+        let workload = |resident: &'a ScheduledPod| (resident.pod.namespace(), &resident.owner);
+        let mut lost: BTreeMap<_, (&ScheduledPod, usize, usize)> = BTreeMap::new();
         for resident in stranded.iter().filter(|resident| !resident.owner.is_empty()) {
             lost.entry(workload(resident)).or_insert((resident, 0, 0)).1 += 1;
         }

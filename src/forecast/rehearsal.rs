@@ -9,9 +9,10 @@ use super::{Forecaster, NodeForecast, chosen_hold};
 use crate::{
     api::{Condition, Evidence, GoDuration, Method, Mode, Phase, Reason, Time, keys},
     model::{
-        Effect, Inventory, Lease, Moment, Name, Node, Now, Policy, Power, Readiness, Resident, Taint, Version,
+        Effect, Inventory, Lease, Moment, Name, Node, Now, Policy, Power, Readiness, ScheduledPod, Taint,
+        Version,
     },
-    plan::{Change, Failure, NodeReport, Observation, Outcome, Planner, Skip, Step, Treatment},
+    plan::{Change, Failure, NodeReport, Outcome, Planner, Skip, Step, Treatment, WatchEvent},
 };
 
 /// Kubernetes' default, from 1.32 on, for calling a silent node not Ready.
@@ -47,24 +48,22 @@ pub fn planner_shown(
 ) -> Planner {
     let pods = pods_on.iter().map(|node| {
         let residents = inventory.residents.iter().filter(|resident| resident.node == *node);
-        Observation::Pods(
+        WatchEvent::Pods(
             node.clone(),
             Change::Listed(residents.map(|resident| resident.pod.clone()).collect()),
         )
     });
     let mut planner = Planner::default();
     let rest = [
-        Observation::Policies(Change::Listed(policies.into_iter().map(Box::new).collect())),
-        Observation::Nodes(Change::Listed(nodes)),
-        Observation::Leases(Change::Listed(inventory.leases.clone())),
-        Observation::Attachments(Change::Listed(inventory.attachments.clone())),
-        Observation::Volumes(Change::Listed(
-            inventory.disks.iter().map(|disk| disk.volume.clone()).collect(),
-        )),
-        Observation::Namespaces(Change::Listed(inventory.namespaces.clone())),
+        WatchEvent::Policies(Change::Listed(policies.into_iter().map(Box::new).collect())),
+        WatchEvent::Nodes(Change::Listed(nodes)),
+        WatchEvent::Leases(Change::Listed(inventory.leases.clone())),
+        WatchEvent::Attachments(Change::Listed(inventory.attachments.clone())),
+        WatchEvent::Volumes(Change::Listed(inventory.disks.iter().map(|disk| disk.volume.clone()).collect())),
+        WatchEvent::Namespaces(Change::Listed(inventory.namespaces.clone())),
     ];
-    for observation in pods.chain(rest) {
-        planner.observe(observation, Moment::default());
+    for event in pods.chain(rest) {
+        planner.observe(event, Moment::default());
     }
     planner
 }
@@ -84,7 +83,7 @@ impl<'a> Rehearsal<'a> {
         for lease in inventory.leases.iter().filter(|lease| alive.contains(&lease.node)) {
             let renewed =
                 Lease { version: Version(u64::MAX), renew_time: Some(Time(Timestamp::MAX)), ..lease.clone() };
-            rehearsal.planner.observe(Observation::Leases(Change::Applied(renewed)), LONG_AFTER);
+            rehearsal.planner.observe(WatchEvent::Leases(Change::Applied(renewed)), LONG_AFTER);
         }
         rehearsal.play(dead);
         rehearsal
@@ -132,7 +131,7 @@ impl<'a> Rehearsal<'a> {
         self.policies.iter().find(|policy| policy.name == report.policy)
     }
 
-    pub fn treatment(&self, resident: &Resident) -> Treatment {
+    pub fn treatment(&self, resident: &ScheduledPod) -> Treatment {
         self.planner.treatment(&resident.node, &resident.pod).unwrap_or(Treatment::Skip(Skip::NotSelected))
     }
 

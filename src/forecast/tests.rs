@@ -4,14 +4,15 @@ use super::{hazards::Kind, *};
 use crate::{
     api::{FencingProblem, keys},
     model::{
-        Attachment, Host, Labels, Lease, Node, Owner, Pod, Readiness, Resources, Version, Volume, Webhook,
+        Attachment, Labels, Lease, Node, Owner, Pod, Readiness, Resources, SchedulableNode, Version, Volume,
+        Webhook,
     },
 };
 
 /// Nodes `a` to `d`, with room for two cores each.
 fn inventory(spec: Value) -> Inventory {
     let names = ["a", "b", "c", "d"];
-    let host = |name: &str| Host {
+    let host = |name: &str| SchedulableNode {
         node: Node {
             name: name.into(),
             uid: name.into(),
@@ -40,16 +41,25 @@ fn inventory(spec: Value) -> Inventory {
 }
 
 /// A StatefulSet's pod with an attached volume. Its owner is its name without the last letter.
-fn add(inventory: &mut Inventory, name: &str, node: &str, change: impl FnOnce(&mut Resident, &mut Disk)) {
+fn add(
+    inventory: &mut Inventory,
+    name: &str,
+    node: &str,
+    change: impl FnOnce(&mut ScheduledPod, &mut VolumeInfo),
+) {
     let claim = Name::from(format!("shop/{name}"));
     let owner = Some(Owner { kind: "StatefulSet".into(), group: "apps".into() });
     let pod =
         Pod { name: claim.clone(), uid: name.into(), owner, claims: vec![claim.clone()], ..Pod::default() };
-    let mut resident =
-        Resident { pod, node: node.into(), owner: name[..name.len() - 1].into(), ..Resident::default() };
-    let mut disk = Disk {
+    let mut resident = ScheduledPod {
+        pod,
+        node: node.into(),
+        owner: name[..name.len() - 1].into(),
+        ..ScheduledPod::default()
+    };
+    let mut disk = VolumeInfo {
         volume: Volume { name: name.into(), claim, bound: true, ..Volume::default() },
-        ..Disk::default()
+        ..VolumeInfo::default()
     };
     change(&mut resident, &mut disk);
     inventory.attachments.push(Attachment {
@@ -171,7 +181,7 @@ fn a_skipped_pod_comes_back_only_if_kubernetes_can_replace_it() {
         [("fine0", 1.0, vec![]), ("huge0", 9.0, vec![]), ("kept0", 1.0, vec!["a.b/c".into()])]
     {
         add(&mut inventory, name, "a", |it, _| {
-            (it.pod.patience, it.requests.cores, it.pod.finalizers) =
+            (it.pod.unreachable_toleration, it.requests.cores, it.pod.finalizers) =
                 (Some(Duration::ZERO), cores, finalizers);
         });
     }

@@ -5,7 +5,7 @@ use crate::api::{Method, Time};
 
 /// One fence method, applied to one node.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Device {
+pub struct FenceCall {
     pub method: Method,
     pub node: Name,
     pub node_uid: Uid,

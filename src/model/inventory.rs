@@ -8,10 +8,10 @@ use crate::api::Selector;
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     pub policies: Vec<Policy>,
-    pub hosts: Vec<Host>,
+    pub hosts: Vec<SchedulableNode>,
     pub leases: Vec<Lease>,
-    pub residents: Vec<Resident>,
-    pub disks: Vec<Disk>,
+    pub residents: Vec<ScheduledPod>,
+    pub disks: Vec<VolumeInfo>,
     pub attachments: Vec<Attachment>,
     pub namespaces: Vec<Namespace>,
     /// `None` if we may not look.
@@ -19,14 +19,14 @@ pub struct Inventory {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Host {
+pub struct SchedulableNode {
     pub node: Node,
     pub allocatable: Resources,
 }
 
 /// A pod, where it is, and what its replacement will ask of the scheduler.
 #[derive(Clone, Debug, Default)]
-pub struct Resident {
+pub struct ScheduledPod {
     pub pod: Pod,
     pub node: Name,
     /// Its controller's name.
@@ -41,7 +41,7 @@ pub struct Resident {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Disk {
+pub struct VolumeInfo {
     pub volume: Volume,
     pub shared_write: bool,
     pub ceph: bool,

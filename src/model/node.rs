@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Claim, ClaimState, Labels, Name, Uid, Version};
+use super::{Checkpoint, CheckpointState, Labels, Name, Uid, Version};
 use crate::api::{Time, keys};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,9 +19,9 @@ pub struct Node {
     pub provider_id: Name,
     pub cordoned: bool,
     pub taints: Vec<Taint>,
-    /// Kept for claimed nodes only, so that memory does not follow the number of volumes.
+    /// Kept for checkpointed nodes only, so that memory does not follow the number of volumes.
     pub volumes_in_use: Vec<Name>,
-    pub claim: ClaimState,
+    pub checkpoint: CheckpointState,
     pub excluded: bool,
     pub release_allowed: bool,
     /// The boot IDs in the annotations `confirmed-off` and `fenced`.
@@ -101,6 +101,16 @@ impl Node {
         self.ready == Readiness::True
     }
 
+    /// It runs an API server, a member of etcd, or both.
+    pub fn is_control_plane(&self) -> bool {
+        self.has_any_role(&keys::API_SERVER_ROLES)
+            || self.has_any_role(&[keys::ETCD_ROLE, keys::ARBITER_ROLE])
+    }
+
+    pub(super) fn has_any_role(&self, roles: &[&str]) -> bool {
+        roles.iter().any(|role| self.labels.get(role).is_some())
+    }
+
     /// One of those that the operator writes or removes one at a time.
     pub fn annotation(&self, key: &str) -> Option<&Name> {
         match key {
@@ -116,15 +126,15 @@ impl Node {
         self.taints.iter().find(|taint| &*taint.key == keys::CLOUD_SHUTDOWN)
     }
 
-    pub fn claim(&self) -> Option<&Claim> {
-        match &self.claim {
-            ClaimState::Ours(claim) => Some(claim),
-            ClaimState::None | ClaimState::Broken | ClaimState::FromLaterRelease => None,
+    pub fn checkpoint(&self) -> Option<&Checkpoint> {
+        match &self.checkpoint {
+            CheckpointState::Ours(checkpoint) => Some(checkpoint),
+            CheckpointState::None | CheckpointState::Broken | CheckpointState::FromLaterRelease => None,
         }
     }
 
     pub fn is_ours(&self, taint: &Taint) -> bool {
-        self.claim().is_some_and(|claim| claim.taints.contains(taint))
+        self.checkpoint().is_some_and(|checkpoint| checkpoint.taints.contains(taint))
     }
 
     pub fn has_our_taint(&self, effect: Effect) -> bool {
@@ -135,12 +145,12 @@ impl Node {
         self.taints.iter().any(|taint| taint.is_out_of_service() && !self.is_ours(taint))
     }
 
-    /// It may be ours, but the claim that would show so has been changed or removed.
+    /// It may be ours, but the checkpoint that would show so has been changed or removed.
     pub fn has_orphaned_taint(&self) -> bool {
-        match self.claim {
-            ClaimState::Broken => self.has_foreign_taint(),
-            ClaimState::None => self.taints.iter().any(Taint::looks_like_ours),
-            ClaimState::Ours(_) | ClaimState::FromLaterRelease => false,
+        match self.checkpoint {
+            CheckpointState::Broken => self.has_foreign_taint(),
+            CheckpointState::None => self.taints.iter().any(Taint::looks_like_ours),
+            CheckpointState::Ours(_) | CheckpointState::FromLaterRelease => false,
         }
     }
 

@@ -25,7 +25,7 @@ pub struct Pod {
     /// Taint eviction has marked it, and is about to delete it by name.
     pub being_evicted: bool,
     /// How long it tolerates an unreachable node; `None` is for ever.
-    pub patience: Option<Duration>,
+    pub unreachable_toleration: Option<Duration>,
     pub out_of_service: Tolerance,
     pub termination_grace: Duration,
     /// Its PersistentVolumeClaims, as `namespace/name`.
@@ -33,7 +33,7 @@ pub struct Pod {
     /// The attachable volumes that it declares itself, with no claim.
     pub inline_volumes: Vec<InUseName>,
     /// Label values that any node must have to run it.
-    pub demands: Vec<Name>,
+    pub required_label_values: Vec<Name>,
 }
 
 /// The pod's controller.

@@ -3,18 +3,6 @@
 use super::Node;
 use crate::api::keys;
 
-impl Node {
-    /// It runs an API server, a member of etcd, or both.
-    pub fn is_control_plane(&self) -> bool {
-        self.has_any_role(&keys::API_SERVER_ROLES)
-            || self.has_any_role(&[keys::ETCD_ROLE, keys::ARBITER_ROLE])
-    }
-
-    fn has_any_role(&self, roles: &[&str]) -> bool {
-        roles.iter().any(|role| self.labels.get(role).is_some())
-    }
-}
-
 /// Takes every node of the cluster, each with whether it would still be up.
 ///
 /// A majority of all control-plane nodes must be up. Where etcd and the API servers have nodes of

@@ -12,7 +12,7 @@ pub struct Volume {
     /// `None` for a kind of volume that is never attached.
     pub in_use_name: Option<InUseName>,
     /// Label values that any node must have to use it.
-    pub demands: Vec<Name>,
+    pub required_label_values: Vec<Name>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     api::keys,
-    model::{Claim, Device, Lease, Name, Node, Power, Rank, Taint, Uid, Version},
+    model::{Checkpoint, FenceCall, Lease, Name, Node, Power, Rank, Taint, Uid, Version},
 };
 
 /// One step on one node.
@@ -25,13 +25,13 @@ pub struct Target {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Read the Node and its Lease live.
-    Look,
+    LiveRead,
     /// Put on the Node that we are about to switch its machine off.
-    ClaimToFence(NodePatch),
-    /// Claim or taint a dead node.
-    Condemn(NodePatch),
-    /// Bring a claim up to date, or end it.
-    Amend(NodePatch),
+    PrepareToPowerOff(NodePatch),
+    /// Checkpoint or taint a dead node.
+    PrepareToClear(NodePatch),
+    /// Bring a checkpoint up to date, or end it.
+    UpdateCheckpoint(NodePatch),
     /// Only at the version that was judged: a pod that has changed since may be one that
     /// Kubernetes has begun to delete by name.
     ForceDelete(Target, Rank, Version),
@@ -46,26 +46,26 @@ pub enum Step {
     /// Set one annotation of the Node, or with `None` remove it.
     Annotate(&'static str, Option<Name>, Version),
     /// Read the machine's power.
-    Probe(Box<Device>),
-    PowerOff(Box<Device>),
-    PowerOn(Box<Device>),
+    Probe(Box<FenceCall>),
+    PowerOff(Box<FenceCall>),
+    PowerOn(Box<FenceCall>),
     /// Stop a power-off that would go on by itself.
-    CallOff,
+    CancelPowerOff,
 }
 
-/// The taints and the claim that lists them change together, or not at all.
+/// The taints and the checkpoint that lists them change together, or not at all.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodePatch {
     pub version: Version,
     pub taints: Vec<Taint>,
-    pub claim: Option<Box<Claim>>,
+    pub checkpoint: Option<Box<Checkpoint>>,
     /// Other annotations to set, or with `None` to remove.
     pub annotations: Vec<(&'static str, Option<Name>)>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
-    Seen(Box<Sighting>),
+    Read(Box<LiveRead>),
     Patched(Box<Node>),
     Answered(Power),
     Done,
@@ -77,7 +77,7 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct LiveRead {
     pub node: Option<Node>,
     pub lease: Option<Lease>,
     /// The API server's clock, by which the cluster's own timestamps can be aged.
@@ -99,7 +99,7 @@ pub enum Failure {
 /// Steps of one kind on one object are attempts at the same thing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
-    Look,
+    LiveRead,
     Patch,
     ForceDelete,
     MarkDisrupted,
@@ -109,7 +109,7 @@ pub enum Kind {
     Probe,
     PowerOff,
     PowerOn,
-    CallOff,
+    CancelPowerOff,
 }
 
 /// Greater goes first.
@@ -128,11 +128,11 @@ pub enum Urgency {
 impl Step {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Look => "look",
-            Self::ClaimToFence(_) => "claim_to_fence",
-            Self::Condemn(_) => "claim_and_taint",
-            Self::Amend(NodePatch { claim: None, .. }) => "release",
-            Self::Amend(_) => "amend_claim",
+            Self::LiveRead => "look",
+            Self::PrepareToPowerOff(_) => "claim_to_fence",
+            Self::PrepareToClear(_) => "claim_and_taint",
+            Self::UpdateCheckpoint(NodePatch { checkpoint: None, .. }) => "release",
+            Self::UpdateCheckpoint(_) => "amend_claim",
             Self::ForceDelete(..) => "force_delete_pod",
             Self::MarkDisrupted(..) => "mark_pod_disrupted",
             Self::Delete(..) => "delete_pod",
@@ -143,12 +143,19 @@ impl Step {
             Self::Probe(_) => "probe",
             Self::PowerOff(_) => "power_off",
             Self::PowerOn(_) => "power_on",
-            Self::CallOff => "call_off",
+            Self::CancelPowerOff => "call_off",
         }
     }
 
     pub fn is_destructive(&self) -> bool {
-        !matches!(self, Self::Look | Self::Amend(_) | Self::Annotate(..) | Self::Probe(_) | Self::CallOff)
+        !matches!(
+            self,
+            Self::LiveRead
+                | Self::UpdateCheckpoint(_)
+                | Self::Annotate(..)
+                | Self::Probe(_)
+                | Self::CancelPowerOff
+        )
     }
 
     /// The pod or attachment that the step is about, if it is not the node.
@@ -166,9 +173,10 @@ impl Step {
     /// Whether the Node that a patch returned has what the patch wrote.
     pub(super) fn is_reflected_in(&self, node: &Node) -> bool {
         match self {
-            Self::ClaimToFence(patch) | Self::Condemn(patch) | Self::Amend(patch) => {
+            Self::PrepareToPowerOff(patch) | Self::PrepareToClear(patch) | Self::UpdateCheckpoint(patch) => {
                 let mut ours = patch.taints.iter().filter(|taint| node.is_ours(taint));
-                node.claim() == patch.claim.as_deref() && ours.all(|taint| node.taints.contains(taint))
+                node.checkpoint() == patch.checkpoint.as_deref()
+                    && ours.all(|taint| node.taints.contains(taint))
             }
             Self::Annotate(key, value, _) => node.annotation(key) == value.as_ref(),
             _ => true,
@@ -177,8 +185,11 @@ impl Step {
 
     pub(super) fn kind(&self) -> Kind {
         match self {
-            Self::Look => Kind::Look,
-            Self::ClaimToFence(_) | Self::Condemn(_) | Self::Amend(_) | Self::Annotate(..) => Kind::Patch,
+            Self::LiveRead => Kind::LiveRead,
+            Self::PrepareToPowerOff(_)
+            | Self::PrepareToClear(_)
+            | Self::UpdateCheckpoint(_)
+            | Self::Annotate(..) => Kind::Patch,
             Self::ForceDelete(..) => Kind::ForceDelete,
             Self::MarkDisrupted(..) => Kind::MarkDisrupted,
             Self::Delete(..) => Kind::Delete,
@@ -187,18 +198,18 @@ impl Step {
             Self::Probe(_) => Kind::Probe,
             Self::PowerOff(_) => Kind::PowerOff,
             Self::PowerOn(_) => Kind::PowerOn,
-            Self::CallOff => Kind::CallOff,
+            Self::CancelPowerOff => Kind::CancelPowerOff,
         }
     }
 
     pub(super) fn urgency(&self) -> Urgency {
         match *self {
-            Self::Look
-            | Self::ClaimToFence(_)
-            | Self::Condemn(_)
+            Self::LiveRead
+            | Self::PrepareToPowerOff(_)
+            | Self::PrepareToClear(_)
             | Self::KeepOnlyFinalizers { .. }
             | Self::PowerOff(_)
-            | Self::CallOff => Urgency::First,
+            | Self::CancelPowerOff => Urgency::First,
             Self::ForceDelete(_, rank, _) => Urgency::Pod { rank, forced: true },
             Self::MarkDisrupted(_, rank) | Self::Delete(_, rank) => Urgency::Pod { rank, forced: false },
             _ => Urgency::Tidying,
@@ -219,16 +230,16 @@ impl NodePatch {
         Self { annotations: annotations.map(|key| (key, None)).into(), ..Self::to(None, node) }
     }
 
-    /// Makes the node carry this claim and its taints, in place of our present ones.
-    pub(super) fn to(claim: Option<Claim>, node: &Node) -> Self {
+    /// Makes the node carry this checkpoint and its taints, in place of our present ones.
+    pub(super) fn to(checkpoint: Option<Checkpoint>, node: &Node) -> Self {
         let theirs = node.taints.iter().filter(|taint| !node.is_ours(taint));
-        let ours = claim.iter().flat_map(|claim| &claim.taints);
-        let begins_or_ends = node.claim().is_none() || claim.is_none();
+        let ours = checkpoint.iter().flat_map(|checkpoint| &checkpoint.taints);
+        let begins_or_ends = node.checkpoint().is_none() || checkpoint.is_none();
         let stale_leave = begins_or_ends && node.release_allowed;
         Self {
             version: node.version,
             taints: theirs.chain(ours).cloned().collect(),
-            claim: claim.map(Box::new),
+            checkpoint: checkpoint.map(Box::new),
             annotations: Vec::from_iter(stale_leave.then_some((keys::RELEASE, None))),
         }
     }

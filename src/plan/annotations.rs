@@ -1,4 +1,4 @@
-//! The facts about a node that are stored apart from its claim, because they matter before there
+//! The facts about a node that are stored apart from its checkpoint, because they matter before there
 //! is one. A restarted operator takes them at their word, so they must be kept true.
 
 use std::time::Duration;

@@ -42,7 +42,7 @@ enum State {
 impl Attempts {
     pub fn start(&mut self, step: &Step, now: Moment) {
         if step.kind() == Kind::PowerOff {
-            self.0.retain(|(kind, _), _| !matches!(kind, Kind::PowerOn | Kind::CallOff));
+            self.0.retain(|(kind, _), _| !matches!(kind, Kind::PowerOn | Kind::CancelPowerOff));
         }
         let state = State::UnderWay { since: now, urgency: self.urgency(step) };
         let earlier = self.0.remove(&key(step));
@@ -65,7 +65,7 @@ impl Attempts {
             Outcome::Gone if key.1.is_some() => attempt.end(State::Gone),
             // Whoever patched a Node that is gone must look, and not try again at once.
             Outcome::Gone => attempt.fail(&Failure::Conflict, now),
-            Outcome::Seen(_) | Outcome::Patched(_) | Outcome::Answered(_) | Outcome::Abandoned => {
+            Outcome::Read(_) | Outcome::Patched(_) | Outcome::Answered(_) | Outcome::Abandoned => {
                 drop(self.0.remove(&key))
             }
         }
@@ -82,7 +82,9 @@ impl Attempts {
     /// A call-off stays urgent, as a healthy machine may be about to be switched off.
     pub fn urgency(&self, step: &Step) -> Urgency {
         match self.0.get(&key(step)).map(|attempt| attempt.failures) {
-            Some(failures @ FAILING_FROM..) if *step != Step::CallOff => Urgency::Failing(Reverse(failures)),
+            Some(failures @ FAILING_FROM..) if *step != Step::CancelPowerOff => {
+                Urgency::Failing(Reverse(failures))
+            }
             _ => step.urgency(),
         }
     }
@@ -121,7 +123,7 @@ impl Attempts {
         let needs_look = still_wanted.iter().any(Step::is_destructive);
         self.0.retain(|attempted, attempt| {
             !matches!(attempt.state, State::RetryAt(_))
-                || (attempted.0 == Kind::Look && needs_look)
+                || (attempted.0 == Kind::LiveRead && needs_look)
                 || still_wanted.iter().any(|step| key(step) == *attempted)
         });
     }

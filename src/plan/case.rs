@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{Evidence, Mode, Phase, Reason, Warning},
-    model::{Claim, ClaimState, Effect, Moment, Name, Node, Pod, Policy, Rank, Readiness, Uid},
+    model::{Checkpoint, CheckpointState, Effect, Moment, Name, Node, Pod, Policy, Rank, Readiness, Uid},
 };
 
 /// By then Kubernetes has removed a deleted Node's pods and forced its volumes off by itself.
@@ -34,11 +34,11 @@ pub struct Decision {
     pub status: Status,
     pub steps: Vec<Step>,
     /// Destructive steps are allowed.
-    pub condemned: bool,
+    pub destructive_allowed: bool,
     /// A fence Job that may be running is still wanted, though no call of ours may be waiting for it.
     pub keeps_fence_job: bool,
-    /// A deleted Node has nowhere to keep its claim.
-    pub claim_in_memory: Option<Claim>,
+    /// A deleted Node has nowhere to keep its checkpoint.
+    pub checkpoint_in_memory: Option<Checkpoint>,
     pub error: Option<String>,
     pub details: Option<Details>,
     pub warnings: Vec<Warning>,
@@ -58,9 +58,9 @@ impl From<Status> for Decision {
         Self {
             status,
             steps: Vec::new(),
-            condemned: false,
+            destructive_allowed: false,
             keeps_fence_job: false,
-            claim_in_memory: None,
+            checkpoint_in_memory: None,
             error: None,
             details: None,
             warnings: Vec::new(),
@@ -84,16 +84,21 @@ impl<'a> Case<'a> {
 
     /// `None` once there is nothing more to do or to say.
     pub fn decide(&self, episode: &mut Episode, guards: &mut Guards) -> Option<Decision> {
-        if self.node.claim().and_then(|claim| claim.power_off).is_some_and(|it| it.needs_calling_off) {
+        if self
+            .node
+            .checkpoint()
+            .and_then(|checkpoint| checkpoint.power_off)
+            .is_some_and(|it| it.needs_calling_off)
+        {
             episode.remember_fence_job(self.node, self.timer.now());
         }
-        let mut decision = match self.node.claim() {
+        let mut decision = match self.node.checkpoint() {
             _ if self.tracked.deleted => self.finish_deleted(episode, guards)?,
-            Some(claim) if self.is_back(claim) => {
+            Some(checkpoint) if self.is_back(checkpoint) => {
                 episode.note_life();
-                self.release(claim, episode)
+                self.release(checkpoint, episode)
             }
-            None if self.node.claim == ClaimState::FromLaterRelease => {
+            None if self.node.checkpoint == CheckpointState::FromLaterRelease => {
                 Status::held(Reason::UpgradeRequired).into()
             }
             None if self.node.has_orphaned_taint() => Status::held(Reason::ClaimUnreadable).into(),
@@ -101,13 +106,13 @@ impl<'a> Case<'a> {
         };
         if !self.tracked.deleted && decision.steps.iter().all(|step| step.kind() != Kind::Patch) {
             let annotation = annotations::next_write(self.tracked, self.policy, self.pulse, self.timer);
-            decision.steps.extend(annotation.or_else(|| self.update_claim()));
+            decision.steps.extend(annotation.or_else(|| self.update_checkpoint()));
         }
         decision.warnings.extend(self.tracked.taint_removals.warning(self.timer));
         let intent_is_on_its_way = episode.powering_off && episode.attempts.is_under_way(Kind::Patch);
         episode.powering_off = decision.status.reason == Reason::PoweringOff || intent_is_on_its_way;
         if !decision.keeps_fence_job {
-            decision.steps.extend(episode.call_off(self.timer));
+            decision.steps.extend(episode.cancel_power_off(self.timer));
         }
         episode.attempts.forget_failures(&decision.steps);
         Some(decision)
@@ -118,7 +123,7 @@ impl<'a> Case<'a> {
         let deleted_since = self.tracked.deleted_since?;
         let is_proof = self.tracked.proof.is_some();
         let delay = self.policy?.spec.volumes.delete_attachments_after.0;
-        if !is_proof && self.clearing_claim().is_none()
+        if !is_proof && self.clearing_checkpoint().is_none()
             || self.timer.has_reached(deleted_since + delay + GIVE_UP_ON_DELETED)
         {
             return None;
@@ -128,38 +133,38 @@ impl<'a> Case<'a> {
     }
 
     /// Ready is a sign too, unless it is left over from before the node was proven off.
-    pub fn is_back(&self, claim: &Claim) -> bool {
-        let lived = has_lived_since(claim, self.pulse);
-        let was_not_ready = claim.evidence.is_none_or(|evidence| evidence == Evidence::Assumed);
+    pub fn is_back(&self, checkpoint: &Checkpoint) -> bool {
+        let lived = has_lived_since(checkpoint, self.pulse);
+        let was_not_ready = checkpoint.evidence.is_none_or(|evidence| evidence == Evidence::Assumed);
         let shows_life = self.node.is_ready() && (lived || was_not_ready) || lived && self.life().is_some();
         shows_life && self.tracked.proof.is_none()
     }
 
-    pub fn standing_claim(&self) -> Option<&'a Claim> {
-        self.tracked.standing_claim(self.policy, self.pulse)
+    pub fn standing_checkpoint(&self) -> Option<&'a Checkpoint> {
+        self.tracked.standing_checkpoint(self.policy, self.pulse)
     }
 
-    /// The standing claim, once it is for clearing and not only for getting proof.
-    pub fn clearing_claim(&self) -> Option<&'a Claim> {
-        self.standing_claim().filter(|claim| claim.evidence.is_some())
+    /// The standing checkpoint, once it is for clearing and not only for getting proof.
+    pub fn clearing_checkpoint(&self) -> Option<&'a Checkpoint> {
+        self.standing_checkpoint().filter(|checkpoint| checkpoint.evidence.is_some())
     }
 
-    /// Keeps the claim current: its copy of the release settings, for the day that the policy is
+    /// Keeps the checkpoint current: its copy of the release settings, for the day that the policy is
     /// gone, and whether its proof still holds, for the next leader.
-    fn update_claim(&self) -> Option<Step> {
-        let claim = self.node.claim()?;
-        let release = self.release_settings(claim);
+    fn update_checkpoint(&self) -> Option<Step> {
+        let checkpoint = self.node.checkpoint()?;
+        let release = self.release_settings(checkpoint);
         let is_voided =
-            self.standing_claim().and_then(Claim::proof).is_some() && self.tracked.proof.is_none();
-        let taints_stand = claim.taints.iter().all(|taint| self.node.taints.contains(taint));
-        (release != claim.release && taints_stand || is_voided).then(|| {
-            let mut claim = Claim { release, ..claim.clone() };
-            claim.forget_removed_taints(self.node);
+            self.standing_checkpoint().and_then(Checkpoint::proof).is_some() && self.tracked.proof.is_none();
+        let taints_stand = checkpoint.taints.iter().all(|taint| self.node.taints.contains(taint));
+        (release != checkpoint.release && taints_stand || is_voided).then(|| {
+            let mut checkpoint = Checkpoint { release, ..checkpoint.clone() };
+            checkpoint.forget_removed_taints(self.node);
             if is_voided {
-                claim.said_on |= self.has_said_on();
-                claim.void_proof();
+                checkpoint.said_on |= self.has_said_on();
+                checkpoint.void_proof();
             }
-            Step::Amend(NodePatch::to(Some(claim), self.node))
+            Step::UpdateCheckpoint(NodePatch::to(Some(checkpoint), self.node))
         })
     }
 
@@ -168,13 +173,13 @@ impl<'a> Case<'a> {
     }
 
     pub fn has_place(&self, episode: &Episode) -> bool {
-        episode.active || self.clearing_claim().is_some() || self.may_have_running_job(episode)
+        episode.active || self.clearing_checkpoint().is_some() || self.may_have_running_job(episode)
     }
 
     /// Ours or an earlier leader's, made in the node's present silence.
     pub fn may_have_running_job(&self, episode: &Episode) -> bool {
-        let intent = self.standing_claim().and_then(|claim| claim.power_off);
-        intent.is_some_and(|it| it.needs_calling_off) && !episode.attempts.has_done(Kind::CallOff)
+        let intent = self.standing_checkpoint().and_then(|checkpoint| checkpoint.power_off);
+        intent.is_some_and(|it| it.needs_calling_off) && !episode.attempts.has_done(Kind::CancelPowerOff)
     }
 
     /// Pods and volumes are costly to list, and of no use while the kubelet keeps renewing.
@@ -187,7 +192,7 @@ impl<'a> Case<'a> {
         self.tracked.is_in_trouble()
             && (is_quiet
                 || self.tracked.silence.is_some()
-                || self.node.claim().is_some()
+                || self.node.checkpoint().is_some()
                 || self.tracked.deleted)
     }
 
@@ -211,7 +216,7 @@ impl<'a> Case<'a> {
             Reason::LeaseSilent | Reason::GracePeriod if storm => return None,
             Reason::Cleared if self.awaits_last_steps() && !stalled => Need::Acting,
             Reason::Cleared => Need::Reporting,
-            _ if decision.condemned && !stalled => Need::Acting,
+            _ if decision.destructive_allowed && !stalled => Need::Acting,
             Reason::ViewIncomplete | Reason::VolumesInUse if !stalled => Need::Acting,
             Reason::Untainting => Need::Acting,
             Reason::LeaseSilent
@@ -227,25 +232,26 @@ impl<'a> Case<'a> {
     fn awaits_last_steps(&self) -> bool {
         let no_execute = self.policy.is_some_and(|it| it.spec.taint.add_no_execute)
             && !self.node.has_our_taint(Effect::NoExecute);
-        no_execute || self.node.claim().and_then(|claim| claim.power_off).is_some_and(|it| it.then_on)
+        no_execute
+            || self.node.checkpoint().and_then(|checkpoint| checkpoint.power_off).is_some_and(|it| it.then_on)
     }
 
     pub fn report(&self, decision: &Decision, episode: &Episode) -> NodeReport {
-        let claim = self.node.claim();
+        let checkpoint = self.node.checkpoint();
         let policy = self.policy.map(|policy| &policy.name);
-        let observed = self.policy.filter(|_| claim.is_none());
+        let observed = self.policy.filter(|_| checkpoint.is_none());
         let mut status = decision.status;
-        if claim.is_some() && status.phase == Phase::Waiting {
+        if checkpoint.is_some() && status.phase == Phase::Waiting {
             status.phase = Phase::Held;
         }
         NodeReport {
             name: self.node.name.clone(),
             uid: self.node.uid.clone(),
-            policy: policy.or(claim.map(|claim| &claim.policy)).cloned().unwrap_or_default(),
+            policy: policy.or(checkpoint.map(|checkpoint| &checkpoint.policy)).cloned().unwrap_or_default(),
             mode: observed.map_or(Mode::Enforce, |policy| policy.spec.mode),
             status,
-            claimed: claim.is_some(),
-            evidence: claim.map_or(self.tracked.proof, |claim| claim.evidence),
+            has_checkpoint: checkpoint.is_some(),
+            evidence: checkpoint.map_or(self.tracked.proof, |checkpoint| checkpoint.evidence),
             error: decision.error.clone().or(episode.attempts.any_error().map(str::to_owned)),
             details: decision.details.clone(),
             warnings: decision.warnings.clone(),

@@ -21,12 +21,12 @@ pub struct Census {
     pub troubled: Vec<Name>,
     /// Every node that counts towards a storm, governed or not.
     pub suspects: Vec<Name>,
-    pub headcounts: BTreeMap<Name, Headcount>,
+    pub node_counts: BTreeMap<Name, NodeCounts>,
 }
 
 /// One policy's nodes.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Headcount {
+pub struct NodeCounts {
     pub selected: usize,
     pub governed: usize,
     /// Selected, and not Ready.
@@ -55,7 +55,7 @@ pub struct Storm {
 
 pub fn take(view: &mut View, timer: &Timer) -> Census {
     let in_sight_since = view.sight.since;
-    let mut policies: Vec<_> = view.policies.values().map(|it| (it, Headcount::default())).collect();
+    let mut policies: Vec<_> = view.policies.values().map(|it| (it, NodeCounts::default())).collect();
     policies.sort_by_cached_key(|(policy, _)| policy.precedence());
 
     let mut census = Census::default();
@@ -78,11 +78,11 @@ pub fn take(view: &mut View, timer: &Timer) -> Census {
         let suspect = counted && unhealthy && tracked.proof.is_none();
         cluster_size += usize::from(counted);
         census.suspects.extend(suspect.then(|| name.clone()));
-        let count = |headcount: &mut Headcount| {
-            headcount.selected += usize::from(exists);
-            headcount.unhealthy += usize::from(unhealthy);
-            headcount.counted += usize::from(counted);
-            headcount.suspects += usize::from(suspect);
+        let count = |counts: &mut NodeCounts| {
+            counts.selected += usize::from(exists);
+            counts.unhealthy += usize::from(unhealthy);
+            counts.counted += usize::from(counted);
+            counts.suspects += usize::from(suspect);
         };
         let mut selecting = policies.iter_mut().filter(|(policy, _)| policy.selects(&tracked.node));
         if let Some((governor, governed)) = selecting.next() {
@@ -103,10 +103,10 @@ pub fn take(view: &mut View, timer: &Timer) -> Census {
         census.awaits_life |= tracked.confirmed_since.is_some() && governor.is_some();
     }
 
-    for (policy, mut headcount) in policies {
+    for (policy, mut counts) in policies {
         let limit = policy.spec.limits.max_unhealthy;
-        headcount.storm = storm(limit, &headcount, census.suspects.len(), cluster_size);
-        census.headcounts.insert(policy.name.clone(), headcount);
+        counts.storm = storm(limit, &counts, census.suspects.len(), cluster_size);
+        census.node_counts.insert(policy.name.clone(), counts);
     }
     census
 }
@@ -166,7 +166,7 @@ impl FencingHealth {
 
 fn storm(
     limit: MaxUnhealthy,
-    own: &Headcount,
+    own: &NodeCounts,
     cluster_suspects: usize,
     cluster_size: usize,
 ) -> Option<Storm> {

@@ -1,12 +1,12 @@
 //! Clearing a dead node, in the one order that never kills a replacement pod:
 //!
-//! 1. Claim it, and let the pods that Kubernetes is about to evict turn Terminating.
+//! 1. Checkpoint it, and let the pods that Kubernetes is about to evict turn Terminating.
 //! 2. Force-delete the Terminating pods. The pod collector, which deletes by name, cannot start
 //!    on them yet: it needs the taint.
 //! 3. Taint it. From here on, a pod that turns Terminating is the collector's.
 //! 4. Delete the other pods, and then any attachment that Kubernetes leaves behind.
 
-mod claims;
+mod checkpoints;
 mod pods;
 mod volumes;
 
@@ -79,7 +79,10 @@ impl Case<'_> {
                 self.proceed(policy, *evidence, &mut work, episode)
             }
         };
-        episode.set_active(decision.condemned || decision.status.reason == Reason::ViewIncomplete, now);
+        episode.set_active(
+            decision.destructive_allowed || decision.status.reason == Reason::ViewIncomplete,
+            now,
+        );
         if self.pods.is_some() {
             episode.note_work_left(work.waits.len(), now);
         }
@@ -119,17 +122,17 @@ impl Case<'_> {
             && evictions_first
             && self.timer.is_before(self.waits_end(episode));
 
-        let mut claim = self.claim_for(policy, evidence);
-        if self.tracked.deleted && self.clearing_claim().is_none() {
+        let mut checkpoint = self.checkpoint_for(policy, evidence);
+        if self.tracked.deleted && self.clearing_checkpoint().is_none() {
             return Decision {
-                claim_in_memory: Some(claim),
+                checkpoint_in_memory: Some(checkpoint),
                 ..Status::new(Phase::Clearing, Reason::DeletingPods).into()
             };
         }
         let removals = &self.tracked.taint_removals;
         let may_taint = removals.may_restore(self.timer);
         if !holding_back {
-            self.add_taint(&mut claim, Effect::NoSchedule);
+            self.add_taint(&mut checkpoint, Effect::NoSchedule);
         }
         let settled = |done_at| self.timer.has_reached(done_at + NO_EXECUTE_DELAY);
         if tainted
@@ -137,16 +140,18 @@ impl Case<'_> {
             && policy.spec.taint.add_no_execute
             && episode.deletes_done_at.is_some_and(settled)
         {
-            self.add_taint(&mut claim, Effect::NoExecute);
+            self.add_taint(&mut checkpoint, Effect::NoExecute);
         }
 
-        // A taint that is put back within the same second leaves the claim as it was.
-        let is_stored =
-            self.node.claim() == Some(&claim) && claim.taints.iter().all(|it| self.node.taints.contains(it));
+        // A taint that is put back within the same second leaves the checkpoint as it was.
+        let is_stored = self.node.checkpoint() == Some(&checkpoint)
+            && checkpoint.taints.iter().all(|it| self.node.taints.contains(it));
         let taint_stands = self.tracked.deleted || tainted && removals.has_settled(self.timer);
         let steps = if !self.tracked.deleted && !is_stored {
             let may_write = may_taint || tainted || holding_back;
-            Vec::from_iter(may_write.then(|| Step::Condemn(NodePatch::to(Some(claim), self.node))))
+            Vec::from_iter(
+                may_write.then(|| Step::PrepareToClear(NodePatch::to(Some(checkpoint), self.node))),
+            )
         } else if holding_back {
             std::mem::take(&mut work.before_taint)
         } else if !taint_stands {
@@ -162,7 +167,7 @@ impl Case<'_> {
             _ if work.waits.contains(&Reason::DetachFailing) => Reason::DetachFailing,
             first => first.copied().unwrap_or(Reason::Cleared),
         };
-        Decision { steps, condemned: true, ..Status::new(Phase::Clearing, reason).into() }
+        Decision { steps, destructive_allowed: true, ..Status::new(Phase::Clearing, reason).into() }
     }
 }
 

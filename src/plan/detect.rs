@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Status, action::Kind, case::Case, episode::Episode, guard::Guards};
 use crate::{
     api::{Evidence, FencingSpec, Mode, Phase, Reason},
-    model::{Claim, ClaimState, Lease, Moment, Policy},
+    model::{Checkpoint, CheckpointState, Lease, Moment, Policy},
 };
 
 /// Covers the time that Kubernetes takes to call a silent node not Ready.
@@ -53,7 +53,7 @@ impl<'a> Case<'a> {
                 let at = fallback.zip(self.due_moment(policy, guards)).map(|(after, due)| due + after.0);
                 // An earlier leader may have fallen back already.
                 let has_begun =
-                    self.standing_claim().is_some_and(|it| it.evidence == Some(Evidence::Assumed));
+                    self.standing_checkpoint().is_some_and(|it| it.evidence == Some(Evidence::Assumed));
                 let is_time = has_begun
                     || at.is_some_and(|at| self.timer.has_reached(at)) && self.nothing_can_switch(episode);
                 if fallback.is_some() && is_time && self.every_method_was_asked() {
@@ -73,7 +73,7 @@ impl<'a> Case<'a> {
         }
         let waiting = Status::new(Phase::Waiting, Reason::GracePeriod);
         let wait_for = |due| if self.timer.has_reached(due) { Ok(()) } else { Err(waiting.until(due)) };
-        if self.standing_claim().is_some_and(Claim::shows_node_was_due) {
+        if self.standing_checkpoint().is_some_and(Checkpoint::shows_node_was_due) {
             let owed_from = self.grace_owed_from(policy, guards);
             return owed_from.map_or(Ok(()), |from| wait_for(from + policy.spec.grace_period.0));
         }
@@ -91,7 +91,7 @@ impl<'a> Case<'a> {
         })
     }
 
-    /// When the node has been both not Ready and silent for long enough. No claim moves this moment.
+    /// When the node has been both not Ready and silent for long enough. No checkpoint moves this moment.
     /// `None` while a missing Lease does not count as silence.
     fn due_moment(&self, policy: &Policy, guards: &Guards) -> Option<Moment> {
         let silent_since = self.tracked.silent_since(self.pulse)?.max(self.view.sight.since);
@@ -146,8 +146,8 @@ impl<'a> Case<'a> {
     }
 
     fn foreign_taint_reason(&self) -> Reason {
-        match self.node.claim {
-            ClaimState::Broken => Reason::ClaimUnreadable,
+        match self.node.checkpoint {
+            CheckpointState::Broken => Reason::ClaimUnreadable,
             _ => Reason::ForeignTaint,
         }
     }

@@ -41,7 +41,7 @@ pub struct Episode {
     /// What its pods showed when they were last in view, so that a hold needs no watch.
     pub nothing_stranded: bool,
     pub requires_proof: bool,
-    /// A node for which a fence Job may exist, and when its claim last said so.
+    /// A node for which a fence Job may exist, and when its checkpoint last said so.
     fence_job: Option<(Target, Moment)>,
     /// How much was left to do, and since when.
     progress: Option<(usize, Moment)>,
@@ -76,12 +76,12 @@ impl Episode {
     }
 
     /// A fence Job that we no longer want must not get to run, even if an earlier leader made it.
-    pub fn call_off(&self, timer: &Timer) -> Option<Step> {
+    pub fn cancel_power_off(&self, timer: &Timer) -> Option<Step> {
         (self.may_have_fence_job(timer) && !self.attempts.is_under_way(Kind::PowerOff))
-            .then_some(Step::CallOff)
+            .then_some(Step::CancelPowerOff)
     }
 
-    /// What is left of an episode whose claim or Node has gone before its Job was called off.
+    /// What is left of an episode whose checkpoint or Node has gone before its Job was called off.
     pub fn into_loose_end(self, timer: &Timer) -> Option<(Target, Self)> {
         let (node, _) = self.fence_job.clone().filter(|_| self.may_have_fence_job(timer))?;
         Some((node, Self { attempts: self.attempts, fence_job: self.fence_job, ..Self::default() }))
@@ -89,7 +89,7 @@ impl Episode {
 
     fn may_have_fence_job(&self, timer: &Timer) -> bool {
         let is_recent = |(_, seen): &(Target, Moment)| timer.is_before(*seen + CALL_OFF_FOR);
-        !self.attempts.has_done(Kind::CallOff) && self.fence_job.as_ref().is_some_and(is_recent)
+        !self.attempts.has_done(Kind::CancelPowerOff) && self.fence_job.as_ref().is_some_and(is_recent)
     }
 
     pub fn last_progress(&self) -> Option<Moment> {

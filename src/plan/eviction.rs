@@ -19,19 +19,24 @@ impl Case<'_> {
         if pod.out_of_service == Tolerance::None && episode.no_execute_since.is_some_and(is_recent) {
             return true;
         }
-        let timed_out = |clock: EvictionClock, patience| {
-            self.timer.has_reached(clock.earliest + patience - HORIZON)
-                && self.timer.is_before(clock.latest + patience + LONGEST_WAIT)
+        let timed_out = |clock: EvictionClock, unreachable_toleration| {
+            self.timer.has_reached(clock.earliest + unreachable_toleration - HORIZON)
+                && self.timer.is_before(clock.latest + unreachable_toleration + LONGEST_WAIT)
         };
         let just_stopped =
             self.tracked.stopped_eviction_clock.filter(|(_, at)| self.timer.is_before(*at + HORIZON));
         let mut clocks = self.tracked.eviction_clock.into_iter().chain(just_stopped.map(|(clock, _)| clock));
-        if pod.patience.is_some_and(|patience| clocks.any(|clock| timed_out(clock, patience))) {
+        if pod.unreachable_toleration.is_some_and(|unreachable_toleration| {
+            clocks.any(|clock| timed_out(clock, unreachable_toleration))
+        }) {
             return true;
         }
         // The taint follows NotReady by some seconds, and this pod would go the moment it comes.
         let taint_is_due = self.tracked.eviction_clock.is_none() && !self.node.is_ready();
-        let suspected = taint_is_due && pod.patience.is_some_and(|patience| patience <= HORIZON);
+        let suspected = taint_is_due
+            && pod
+                .unreachable_toleration
+                .is_some_and(|unreachable_toleration| unreachable_toleration <= HORIZON);
         (suspected || pod.being_evicted) && self.timer.is_before(self.waits_end(episode))
     }
 

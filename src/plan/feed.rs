@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Change, Loss, Observation};
+use super::{Change, Loss, WatchEvent};
 use crate::model::Name;
 
 /// One watch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Feed {
+pub enum Watch {
     Policies,
     Nodes,
     Leases,
@@ -18,42 +18,42 @@ pub enum Feed {
     Pods(Name),
 }
 
-/// What must be watched besides [`Feed::ALWAYS`].
+/// What must be watched besides [`Watch::ALWAYS`].
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Watches {
+pub struct WatchSet {
     pub leases: bool,
     /// Attachments, volumes and namespaces. The API server can select none of them by node.
-    pub surroundings: bool,
+    pub storage: bool,
     pub pods_on: BTreeSet<Name>,
 }
 
-impl Feed {
+impl Watch {
     pub const ALWAYS: [Self; 2] = [Self::Policies, Self::Nodes];
 
     /// What to tell the planner when the watch fails or is stopped.
-    pub fn lost(&self, loss: Loss) -> Observation {
+    pub fn lost(&self, loss: Loss) -> WatchEvent {
         match self {
-            Self::Policies => Observation::Policies(Change::Lost(loss)),
-            Self::Nodes => Observation::Nodes(Change::Lost(loss)),
-            Self::Leases => Observation::Leases(Change::Lost(loss)),
-            Self::Attachments => Observation::Attachments(Change::Lost(loss)),
-            Self::Volumes => Observation::Volumes(Change::Lost(loss)),
-            Self::Namespaces => Observation::Namespaces(Change::Lost(loss)),
-            Self::Pods(node) => Observation::Pods(node.clone(), Change::Lost(loss)),
+            Self::Policies => WatchEvent::Policies(Change::Lost(loss)),
+            Self::Nodes => WatchEvent::Nodes(Change::Lost(loss)),
+            Self::Leases => WatchEvent::Leases(Change::Lost(loss)),
+            Self::Attachments => WatchEvent::Attachments(Change::Lost(loss)),
+            Self::Volumes => WatchEvent::Volumes(Change::Lost(loss)),
+            Self::Namespaces => WatchEvent::Namespaces(Change::Lost(loss)),
+            Self::Pods(node) => WatchEvent::Pods(node.clone(), Change::Lost(loss)),
         }
     }
 }
 
-impl Observation {
-    pub fn feed(&self) -> Feed {
+impl WatchEvent {
+    pub fn watch(&self) -> Watch {
         match self {
-            Self::Policies(_) => Feed::Policies,
-            Self::Nodes(_) => Feed::Nodes,
-            Self::Leases(_) => Feed::Leases,
-            Self::Attachments(_) => Feed::Attachments,
-            Self::Volumes(_) => Feed::Volumes,
-            Self::Namespaces(_) => Feed::Namespaces,
-            Self::Pods(node, _) => Feed::Pods(node.clone()),
+            Self::Policies(_) => Watch::Policies,
+            Self::Nodes(_) => Watch::Nodes,
+            Self::Leases(_) => Watch::Leases,
+            Self::Attachments(_) => Watch::Attachments,
+            Self::Volumes(_) => Watch::Volumes,
+            Self::Namespaces(_) => Watch::Namespaces,
+            Self::Pods(node, _) => Watch::Pods(node.clone()),
         }
     }
 
@@ -70,13 +70,13 @@ impl Observation {
     }
 }
 
-impl Watches {
-    pub fn feeds(&self) -> BTreeSet<Feed> {
-        let mut feeds: BTreeSet<_> = self.pods_on.iter().cloned().map(Feed::Pods).collect();
-        if self.surroundings {
-            feeds.extend([Feed::Attachments, Feed::Volumes, Feed::Namespaces]);
+impl WatchSet {
+    pub fn to_set(&self) -> BTreeSet<Watch> {
+        let mut feeds: BTreeSet<_> = self.pods_on.iter().cloned().map(Watch::Pods).collect();
+        if self.storage {
+            feeds.extend([Watch::Attachments, Watch::Volumes, Watch::Namespaces]);
         }
-        feeds.extend(self.leases.then_some(Feed::Leases));
+        feeds.extend(self.leases.then_some(Watch::Leases));
         feeds
     }
 }

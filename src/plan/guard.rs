@@ -26,8 +26,8 @@ impl Guards {
     pub fn survey(&mut self, view: &View, census: &Census, timer: &Timer) {
         self.places_taken.clear();
         self.powered_off.clear();
-        for (name, headcount) in &census.headcounts {
-            let (Some(storm), Some(policy)) = (headcount.storm, view.policies.get(name)) else {
+        for (name, counts) in &census.node_counts {
+            let (Some(storm), Some(policy)) = (counts.storm, view.policies.get(name)) else {
                 continue;
             };
             let selects = |node: &Name| view.nodes.get(node).is_some_and(|it| policy.selects(&it.node));
@@ -35,8 +35,8 @@ impl Guards {
             self.storms.entry(name.clone()).or_default().still_down.extend(down.cloned());
         }
         self.storms.retain(|name, weather| {
-            let headcount = census.headcounts.get(name);
-            weather.update(headcount.is_some_and(|it| it.storm.is_some()), view, timer.now());
+            let counts = census.node_counts.get(name);
+            weather.update(counts.is_some_and(|it| it.storm.is_some()), view, timer.now());
             !weather.still_down.is_empty()
         });
     }

@@ -22,12 +22,12 @@ impl Planner {
     pub fn obstacle_to_release(&self, node: &Name, now: Now) -> Option<Obstacle> {
         let timer = Timer::new(now);
         let case = Case::open(&self.view, node, &timer)?;
-        let claim = case.node.claim().filter(|claim| claim.was_tainted)?;
-        let same_boot = case.node.boot_id == claim.boot_id;
+        let checkpoint = case.node.checkpoint().filter(|checkpoint| checkpoint.was_tainted)?;
+        let same_boot = case.node.boot_id == checkpoint.boot_id;
         if case.life().is_none() || !case.node.is_ready() {
             Some(Obstacle::NotBack)
         } else if same_boot
-            && (case.release_settings(claim).require_reboot || claim.termination_grace_seconds > 0)
+            && (case.release_settings(checkpoint).require_reboot || checkpoint.termination_grace_seconds > 0)
         {
             Some(Obstacle::NotRebooted)
         } else {

@@ -3,15 +3,15 @@
 use std::{collections::btree_map::Entry, time::Duration};
 
 use super::{
-    Action, Failure, Outcome, Planner, Sighting, Step, Target,
+    Action, Failure, LiveRead, Outcome, Planner, Step, Target,
     pulse::Pulse,
     readings::{Answer, Readings},
     view::{Table, Tracked, View},
 };
-use crate::model::{Attachment, Device, Lease, Moment, Name, Namespace, Node, Pod, Policy, Volume};
+use crate::model::{Attachment, FenceCall, Lease, Moment, Name, Namespace, Node, Pod, Policy, Volume};
 
 #[derive(Clone, Debug)]
-pub enum Observation {
+pub enum WatchEvent {
     Policies(Change<Box<Policy>>),
     Nodes(Change<Node>),
     Leases(Change<Lease>),
@@ -50,29 +50,29 @@ impl<T> Change<T> {
 
 impl Planner {
     /// Returns whether the plan may have changed. The heartbeats of healthy nodes do not change it.
-    pub fn observe(&mut self, observation: Observation, now: Moment) -> bool {
-        let feed = observation.feed();
-        let is_recent = self.view.sight.is_briefly_broken(&feed, now);
+    pub fn observe(&mut self, event: WatchEvent, now: Moment) -> bool {
+        let watch = event.watch();
+        let is_recent = self.view.sight.is_briefly_broken(&watch, now);
         let View { sight, policies, nodes, pulses, .. } = &mut self.view;
-        let gap = match &observation {
-            Observation::Policies(change) => sight.follow(feed, change, policies.is_current, now),
-            Observation::Nodes(change) => sight.follow(feed, change, nodes.is_current, now),
-            Observation::Leases(change) => sight.follow(feed, change, pulses.is_current, now),
+        let gap = match &event {
+            WatchEvent::Policies(change) => sight.follow(watch, change, policies.is_current, now),
+            WatchEvent::Nodes(change) => sight.follow(watch, change, nodes.is_current, now),
+            WatchEvent::Leases(change) => sight.follow(watch, change, pulses.is_current, now),
             _ => None,
         };
         if let Some(gap) = gap {
             self.view.postpone_waits(gap);
             self.guards.postpone_waits(gap);
         }
-        self.take_in(observation, is_recent, now)
+        self.take_in(event, is_recent, now)
     }
 
     /// `is_recent` says that a list follows a short gap, so what it shows has only just changed.
-    fn take_in(&mut self, observation: Observation, is_recent: bool, now: Moment) -> bool {
+    fn take_in(&mut self, event: WatchEvent, is_recent: bool, now: Moment) -> bool {
         let view = &mut self.view;
-        match observation {
-            Observation::Nodes(change) => return view.change_nodes(change, is_recent, now),
-            Observation::Leases(change) => {
+        match event {
+            WatchEvent::Nodes(change) => return view.change_nodes(change, is_recent, now),
+            WatchEvent::Leases(change) => {
                 let matters = match &change {
                     Change::Applied(lease) => view.nodes.get(&lease.node).is_some_and(|it| {
                         self.episodes.contains_key(&it.node.uid)
@@ -85,11 +85,11 @@ impl Planner {
                 view.change_leases(change, is_recent, now);
                 return matters;
             }
-            Observation::Pods(node, change) => view.change_pods(node, change),
-            Observation::Policies(change) => view.policies.change(change, |it| (it.name.clone(), *it)),
-            Observation::Attachments(change) => view.attachments.change(change, |it| (it.key(), it)),
-            Observation::Volumes(change) => view.change_volumes(change),
-            Observation::Namespaces(change) => view.namespaces.change(change, |it| (it.name, it.labels)),
+            WatchEvent::Pods(node, change) => view.change_pods(node, change),
+            WatchEvent::Policies(change) => view.policies.change(change, |it| (it.name.clone(), *it)),
+            WatchEvent::Attachments(change) => view.attachments.change(change, |it| (it.key(), it)),
+            WatchEvent::Volumes(change) => view.change_volumes(change),
+            WatchEvent::Namespaces(change) => view.namespaces.change(change, |it| (it.name, it.labels)),
         }
         true
     }
@@ -110,7 +110,7 @@ impl Planner {
             // Only the watch can tell whether a Lease that is gone was renewed before it went.
             let watched = self.view.pulses.get(&action.node.name).is_some_and(|pulse| !pulse.missing);
             let outcome = match &outcome {
-                Outcome::Seen(sighting) if sighting.lease.is_none() && watched => {
+                Outcome::Read(read) if read.lease.is_none() && watched => {
                     &Outcome::Failed(Failure::Conflict)
                 }
                 Outcome::Patched(node) if !action.step.is_reflected_in(node) => &Outcome::Failed(Failure::Error {
@@ -122,13 +122,13 @@ impl Planner {
             episode.attempts.finish(&action.step, outcome, now);
             let about_node = action.step.object().is_none();
             match outcome {
-                Outcome::Seen(_) => episode.looked_at = Some(now),
+                Outcome::Read(_) => episode.looked_at = Some(now),
                 Outcome::Gone | Outcome::Failed(Failure::Conflict) if about_node => episode.looked_at = None,
                 _ => {}
             }
         }
         match outcome {
-            Outcome::Seen(sighting) => self.view.compare_with(*sighting, &action.node, now),
+            Outcome::Read(read) => self.view.compare_with(*read, &action.node, now),
             Outcome::Patched(node) => self.view.refresh_node(*node, now),
             _ => {}
         }
@@ -137,11 +137,11 @@ impl Planner {
 }
 
 impl View {
-    fn node_of(&mut self, device: &Device) -> Option<&mut Tracked> {
+    fn node_of(&mut self, device: &FenceCall) -> Option<&mut Tracked> {
         self.nodes.get_mut(&device.node).filter(|tracked| tracked.node.uid == device.node_uid)
     }
 
-    fn set_asking(&mut self, device: &Device, asking: Option<Moment>) {
+    fn set_asking(&mut self, device: &FenceCall, asking: Option<Moment>) {
         if let Some(reading) = self.node_of(device).and_then(|tracked| tracked.readings.of(&device.method)) {
             reading.asking = asking;
         }
@@ -226,19 +226,19 @@ impl View {
         }
     }
 
-    fn compare_with(&mut self, sighting: Sighting, expected: &Target, now: Moment) {
-        match sighting.node {
+    fn compare_with(&mut self, read: LiveRead, expected: &Target, now: Moment) {
+        match read.node {
             Some(node) => self.refresh_node(node, now),
             None => self.mark_deleted(expected),
         }
-        if let Some(lease) = sighting.lease {
+        if let Some(lease) = read.lease {
             self.store_lease(&lease, now);
         }
         // Both timestamps are the control plane's, so our own clock's error does not enter.
         if let Some(tracked) = self.nodes.get_mut(&expected.name)
             && let Some(clock) = &mut tracked.eviction_clock
             && let Some(added) = tracked.node.eviction_taint().and_then(|taint| taint.time_added)
-            && let Some(server_time) = sighting.server_time
+            && let Some(server_time) = read.server_time
         {
             let age = Duration::try_from(server_time.duration_since(added.0)).unwrap_or_default();
             clock.earliest = clock.earliest.min(now - age);

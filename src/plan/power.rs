@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{FencingSpec, Phase, Reason, keys},
-    model::{Claim, Policy, Power, PowerOff, control_plane_survives},
+    model::{Checkpoint, Policy, Power, PowerOff, control_plane_survives},
 };
 
 enum Choice<'a> {
@@ -54,7 +54,7 @@ impl<'a> Case<'a> {
         let can_be_called_off = under_way || keeps_fence_job && self.may_have_running_job(episode);
         Decision {
             steps: Vec::from_iter(step.or_else(|| self.look_for_life(episode).filter(|_| can_be_called_off))),
-            condemned: status == powering_off,
+            destructive_allowed: status == powering_off,
             keeps_fence_job,
             error: self.fence_error(),
             ..status.into()
@@ -65,35 +65,37 @@ impl<'a> Case<'a> {
     /// nor take it for its own doing if a person switches that machine off.
     fn note_still_on(&self, policy: &Policy, fencing: &FencingSpec) -> Option<Step> {
         let silence = self.tracked.silence.filter(|_| !self.tracked.deleted)?;
-        if self.standing_claim().is_none() && (fencing.fallback_after.is_none() || !self.has_said_on()) {
+        if self.standing_checkpoint().is_none() && (fencing.fallback_after.is_none() || !self.has_said_on()) {
             return None;
         }
-        let mut claim = self.claim_to_fence(policy);
+        let mut checkpoint = self.checkpoint_to_fence(policy);
         let mut switches = self.tracked.readings.usable().filter(|reading| reading.method.powers_on());
         let failed = switches.any(|reading| reading.is_on_after_switch(silence, self.timer));
-        claim.power_off.iter_mut().for_each(|intent| intent.then_on &= !failed);
-        (self.node.claim() != Some(&claim)).then(|| Step::Amend(NodePatch::to(Some(claim), self.node)))
+        checkpoint.power_off.iter_mut().for_each(|intent| intent.then_on &= !failed);
+        (self.node.checkpoint() != Some(&checkpoint))
+            .then(|| Step::UpdateCheckpoint(NodePatch::to(Some(checkpoint), self.node)))
     }
 
     /// Whether a method has answered On in this silence, to us or to an earlier leader.
     pub fn has_said_on(&self) -> bool {
         self.tracked.silence.is_some_and(|silence| self.tracked.readings.last_on(silence).is_some())
-            || self.standing_claim().is_some_and(|claim| claim.said_on)
+            || self.standing_checkpoint().is_some_and(|checkpoint| checkpoint.said_on)
             || annotations::is_seen_on(self.tracked, self.pulse)
     }
 
-    fn claim_to_fence(&self, policy: &Policy) -> Claim {
-        let mut claim = self.standing_claim().cloned().unwrap_or_else(|| self.bare_claim(policy));
-        claim.forget_removed_taints(self.node);
-        claim.said_on |= self.has_said_on();
-        claim.void_proof();
-        claim
+    fn checkpoint_to_fence(&self, policy: &Policy) -> Checkpoint {
+        let mut checkpoint =
+            self.standing_checkpoint().cloned().unwrap_or_else(|| self.bare_checkpoint(policy));
+        checkpoint.forget_removed_taints(self.node);
+        checkpoint.said_on |= self.has_said_on();
+        checkpoint.void_proof();
+        checkpoint
     }
 
     /// While a power-off can still be called off, a dead watch must not hide that the node is back.
     fn look_for_life(&self, episode: &Episode) -> Option<Step> {
         let is_due = |looked_at| self.timer.has_reached(looked_at + LOOK_IS_GOOD_FOR);
-        episode.looked_at.is_none_or(is_due).then_some(Step::Look)
+        episode.looked_at.is_none_or(is_due).then_some(Step::LiveRead)
     }
 
     fn choose_method(&self) -> Choice<'a> {
@@ -162,17 +164,17 @@ impl<'a> Case<'a> {
     }
 
     fn power_off(&self, reading: &Reading, policy: &Policy) -> Step {
-        let mut claim = self.claim_to_fence(policy);
-        let earlier = claim.power_off.unwrap_or_default();
+        let mut checkpoint = self.checkpoint_to_fence(policy);
+        let earlier = checkpoint.power_off.unwrap_or_default();
         let fenced_before = self.node.fenced_boot.as_ref().is_some_and(|boot| *boot != self.node.boot_id);
-        claim.power_off = Some(PowerOff {
+        checkpoint.power_off = Some(PowerOff {
             needs_calling_off: earlier.needs_calling_off || reading.method.outlives_its_call(),
             then_on: earlier.then_on || reading.method.powers_on() && !fenced_before,
         });
-        if self.node.claim() == Some(&claim) {
+        if self.node.checkpoint() == Some(&checkpoint) {
             return Step::PowerOff(self.tracked.device(reading));
         }
-        let mut patch = NodePatch::to(Some(claim), self.node);
+        let mut patch = NodePatch::to(Some(checkpoint), self.node);
         if reading.method.powers_on() {
             // With "again" it matches no boot ID, so a restarted operator also finds it fenced before.
             let boot = &self.node.boot_id;
@@ -181,16 +183,17 @@ impl<'a> Case<'a> {
                 Some(if fenced_before { format!("{boot} again").into() } else { boot.clone() }),
             ));
         }
-        Step::ClaimToFence(patch)
+        Step::PrepareToPowerOff(patch)
     }
 
     /// For a node that is cleared and proven off.
     pub fn power_on(&self, episode: &Episode) -> Option<Step> {
-        let claim = self.node.claim().filter(|_| !self.tracked.deleted && !self.node.cordoned)?;
-        let intent = claim.power_off.filter(|intent| intent.then_on)?;
+        let checkpoint = self.node.checkpoint().filter(|_| !self.tracked.deleted && !self.node.cordoned)?;
+        let intent = checkpoint.power_off.filter(|intent| intent.then_on)?;
         if episode.attempts.has_done(Kind::PowerOn) {
-            let claim = Claim { power_off: Some(PowerOff { then_on: false, ..intent }), ..claim.clone() };
-            return Some(Step::Amend(NodePatch::to(Some(claim), self.node)));
+            let checkpoint =
+                Checkpoint { power_off: Some(PowerOff { then_on: false, ..intent }), ..checkpoint.clone() };
+            return Some(Step::UpdateCheckpoint(NodePatch::to(Some(checkpoint), self.node)));
         }
         let reading = self.tracked.readings.usable().find(|reading| reading.method.powers_on())?;
         Some(Step::PowerOn(self.tracked.device(reading)))

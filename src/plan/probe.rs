@@ -9,7 +9,7 @@ use super::{
     timer::Timer,
     view::{Tracked, View},
 };
-use crate::model::{Device, Moment, Power, Silence, Uid};
+use crate::model::{FenceCall, Moment, Power, Silence, Uid};
 
 const WHILE_SWITCHING: Duration = Duration::from_secs(1);
 const WHILE_SILENT: Duration = Duration::from_secs(5);
@@ -145,8 +145,8 @@ fn has_nothing_to_offer(reading: &Reading, silence: Silence, timer: &Timer) -> b
 }
 
 impl Tracked {
-    pub fn device(&self, reading: &Reading) -> Box<Device> {
-        Box::new(Device {
+    pub fn device(&self, reading: &Reading) -> Box<FenceCall> {
+        Box::new(FenceCall {
             method: reading.method.clone(),
             node: self.node.name.clone(),
             node_uid: self.node.uid.clone(),

@@ -3,7 +3,7 @@
 use super::{pulse::Pulse, timer::Timer, view::Tracked};
 use crate::{
     api::{Evidence, FencingSpec, Method},
-    model::{Claim, Moment, Policy, Readiness, Silence},
+    model::{Checkpoint, Moment, Policy, Readiness, Silence},
 };
 
 impl Tracked {
@@ -15,7 +15,7 @@ impl Tracked {
         in_sight_since: Moment,
         timer: &Timer,
     ) {
-        self.readings.recall_off_behind_claim(&self.node, timer.now());
+        self.readings.recall_off_behind_checkpoint(&self.node, timer.now());
         self.readings.hold_against(pulse, &self.node);
         let last_life = pulse.and_then(Pulse::last_life);
         self.confirmed_since.take_if(|since| Some(*since) <= last_life);
@@ -23,15 +23,16 @@ impl Tracked {
 
         let fencing = policy.and_then(|policy| policy.spec.fencing.as_ref());
         let probe_after = fencing.map_or(FencingSpec::USUAL_PROBE_AFTER, |it| it.probe_after).0;
-        let claim = self.standing_claim(policy, pulse);
+        let checkpoint = self.standing_checkpoint(policy, pulse);
         let could_be_proven = fencing.is_some() || self.confirmed_since.is_some();
         let silent_long_enough = |since: Moment| timer.has_reached(since.max(in_sight_since) + probe_after);
-        let silent =
-            claim.is_some() || could_be_proven && self.silent_since(pulse).is_some_and(silent_long_enough);
+        let silent = checkpoint.is_some()
+            || could_be_proven && self.silent_since(pulse).is_some_and(silent_long_enough);
 
         let silence = silent.then(|| pulse.map_or(Silence::default(), |pulse| pulse.silence));
         // With no life since, what an earlier leader proved still holds.
-        let inherited = claim.and_then(Claim::proof).filter(|it| !self.readings.distrusts_source_of(*it));
+        let inherited =
+            checkpoint.and_then(Checkpoint::proof).filter(|it| !self.readings.distrusts_source_of(*it));
         let last_on = silence.and_then(|silence| self.readings.last_on(silence));
         self.confirmed_since.take_if(|since| Some(*since) <= last_on);
         self.proof = silence.and_then(|silence| {

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::timer::Timer;
-use crate::model::{Claim, Lease, Moment, Silence, Version};
+use crate::model::{Checkpoint, Lease, Moment, Silence, Version};
 
 #[derive(Clone, Debug)]
 pub struct Pulse {
@@ -106,9 +106,11 @@ impl Life {
 }
 
 /// A Lease that is gone can no longer show that it had not changed.
-pub fn has_lived_since(claim: &Claim, pulse: Option<&Pulse>) -> bool {
-    match (pulse, claim.lease) {
-        (Some(pulse), _) if claim.renew_time.is_some() => pulse.silence != Silence(claim.renew_time),
+pub fn has_lived_since(checkpoint: &Checkpoint, pulse: Option<&Pulse>) -> bool {
+    match (pulse, checkpoint.lease) {
+        (Some(pulse), _) if checkpoint.renew_time.is_some() => {
+            pulse.silence != Silence(checkpoint.renew_time)
+        }
         // The first release stored only the Lease's version.
         (Some(pulse), Some(version)) => !(pulse.first_version..=pulse.version).contains(&version),
         (pulse, version) => pulse.is_some() || version.is_some(),

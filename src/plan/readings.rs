@@ -19,8 +19,8 @@ pub struct Readings {
     source: Option<(Uid, i64, u32)>,
     /// The Node's annotation, as it was when the methods' trust was last read from it.
     distrusted: Option<Name>,
-    /// The Lease's version in the latest claim whose proof we have noted as an answer of Off.
-    recalled_claim: Option<Version>,
+    /// The Lease's version in the latest checkpoint whose proof we have noted as an answer of Off.
+    recalled_checkpoint: Option<Version>,
     /// In the policy's order.
     pub each: Vec<Reading>,
     /// The latest answer of On from any method, those that the policy has since lost included.
@@ -29,7 +29,7 @@ pub struct Readings {
 
 pub struct Reading {
     pub method: Method,
-    pub address: Option<Name>,
+    pub address: Option<crate::api::Device>,
     pub shared: Option<Shared>,
     pub trust: Trust,
     /// Since when a probe has been under way.
@@ -162,14 +162,17 @@ impl Readings {
         methods.peek().is_some() && !methods.any(Reading::is_trusted)
     }
 
-    /// A claim's proof is a method's answer of Off, which heartbeats of the same boot refute even if
-    /// an earlier leader got it. This is done once for each claim, so that a person can overrule it.
-    pub fn recall_off_behind_claim(&mut self, node: &Node, now: Moment) {
-        let claim = node.claim().filter(|it| it.boot_id == node.boot_id && it.lease != self.recalled_claim);
-        let Some((evidence, lease)) = claim.and_then(|claim| Some((claim.proof()?, claim.lease))) else {
+    /// A checkpoint's proof is a method's answer of Off, which heartbeats of the same boot refute even if
+    /// an earlier leader got it. This is done once for each checkpoint, so that a person can overrule it.
+    pub fn recall_off_behind_checkpoint(&mut self, node: &Node, now: Moment) {
+        let checkpoint =
+            node.checkpoint().filter(|it| it.boot_id == node.boot_id && it.lease != self.recalled_checkpoint);
+        let Some((evidence, lease)) =
+            checkpoint.and_then(|checkpoint| Some((checkpoint.proof()?, checkpoint.lease)))
+        else {
             return;
         };
-        self.recalled_claim = lease;
+        self.recalled_checkpoint = lease;
         let is_source = |it: &Reading| it.method.evidence() == evidence && !it.method.is_passive();
         if !self.each.iter().any(|it| is_source(it) && it.trust.has_said_off()) {
             self.each.iter_mut().filter(|it| is_source(it)).for_each(|it| it.trust.note_off(now, node));
@@ -180,7 +183,7 @@ impl Readings {
 impl Reading {
     fn new(method: Method, node: &Node) -> Self {
         Self {
-            address: method.address(&node.name).map(|it| it.trim_end_matches('/').into()),
+            address: method.device(&node.name),
             method,
             shared: None,
             trust: Trust::default(),

@@ -10,38 +10,38 @@ use super::{
 };
 use crate::{
     api::{Phase, Reason, ReleaseMode, ReleaseSpec, Warning, WarningReason},
-    model::{Claim, Effect},
+    model::{Checkpoint, Effect},
 };
 
 impl Case<'_> {
-    pub fn release(&self, claim: &Claim, episode: &mut Episode) -> Decision {
-        let mut warnings = Vec::from_iter(self.reboot_warning(claim));
-        let (status, step) = match self.wait_for_release(claim, &mut warnings) {
+    pub fn release(&self, checkpoint: &Checkpoint, episode: &mut Episode) -> Decision {
+        let mut warnings = Vec::from_iter(self.reboot_warning(checkpoint));
+        let (status, step) = match self.wait_for_release(checkpoint, &mut warnings) {
             Ok(()) => (releasing(Reason::Untainting), Some(NodePatch::to(None, self.node))),
-            Err(status) => (status, self.restore_taint(claim)),
+            Err(status) => (status, self.restore_taint(checkpoint)),
         };
         Decision {
-            steps: Vec::from_iter(step.map(Step::Amend)),
+            steps: Vec::from_iter(step.map(Step::UpdateCheckpoint)),
             details: self.pods.map(|_| self.survey(episode).details.on_a_live_node()),
             warnings,
             ..status.into()
         }
     }
 
-    /// The policy's settings while it is there and readable, and the claim's copy otherwise.
-    pub fn release_settings(&self, claim: &Claim) -> ReleaseSpec {
-        let policy = self.policy.filter(|it| it.name == claim.policy && it.stalled.is_none());
-        policy.map_or(claim.release, |policy| policy.spec.release)
+    /// The policy's settings while it is there and readable, and the checkpoint's copy otherwise.
+    pub fn release_settings(&self, checkpoint: &Checkpoint) -> ReleaseSpec {
+        let policy = self.policy.filter(|it| it.name == checkpoint.policy && it.stalled.is_none());
+        policy.map_or(checkpoint.release, |policy| policy.spec.release)
     }
 
-    fn wait_for_release(&self, claim: &Claim, warnings: &mut Vec<Warning>) -> Result<(), Status> {
-        if !claim.was_tainted && claim.power_off.is_none() {
+    fn wait_for_release(&self, checkpoint: &Checkpoint, warnings: &mut Vec<Warning>) -> Result<(), Status> {
+        if !checkpoint.was_tainted && checkpoint.power_off.is_none() {
             return Ok(());
         }
-        let settings = self.release_settings(claim);
+        let settings = self.release_settings(checkpoint);
         let life = self.life().ok_or(releasing(Reason::Stabilizing))?;
         let timeout = settings.cleanup_timeout;
-        if !claim.was_tainted {
+        if !checkpoint.was_tainted {
             // A power-off that was accepted may still take effect, and then it was ours.
             return outlast(life, settings.stable_for.min(timeout).0, Reason::Stabilizing);
         }
@@ -51,7 +51,7 @@ impl Case<'_> {
         if settings.mode == ReleaseMode::Manual {
             return Err(releasing(Reason::ManualRelease));
         }
-        let has_rebooted = self.node.boot_id != claim.boot_id;
+        let has_rebooted = self.node.boot_id != checkpoint.boot_id;
         if !has_rebooted && !self.has_reported_boot() {
             return Err(releasing(Reason::Stabilizing));
         }
@@ -59,7 +59,7 @@ impl Case<'_> {
             return Err(releasing(Reason::RebootRequired));
         }
 
-        let grace = Duration::from_secs(if has_rebooted { 0 } else { claim.termination_grace_seconds });
+        let grace = Duration::from_secs(if has_rebooted { 0 } else { checkpoint.termination_grace_seconds });
         let clean = outlast(life, grace, Reason::OldProcesses);
         let Err(wait) = clean.and_then(|()| self.wait_until_stable_and_clean(life, &settings)) else {
             return Ok(());
@@ -100,30 +100,30 @@ impl Case<'_> {
     }
 
     /// While a recovery stands its taint stands, whoever wrote the list without it.
-    fn restore_taint(&self, claim: &Claim) -> Option<NodePatch> {
+    fn restore_taint(&self, checkpoint: &Checkpoint) -> Option<NodePatch> {
         let may_taint =
             self.policy.is_some_and(|it| it.enforces() && !it.is_suspended()) && !self.node.excluded;
         if !may_taint
-            || !claim.was_tainted
+            || !checkpoint.was_tainted
             || self.node.has_our_taint(Effect::NoSchedule)
             || self.node.has_foreign_taint()
             || !self.tracked.taint_removals.may_restore(self.timer)
         {
             return None;
         }
-        let mut claim = claim.clone();
-        claim.forget_removed_taints(self.node);
-        self.add_taint(&mut claim, Effect::NoSchedule);
-        Some(NodePatch::to(Some(claim), self.node))
+        let mut checkpoint = checkpoint.clone();
+        checkpoint.forget_removed_taints(self.node);
+        self.add_taint(&mut checkpoint, Effect::NoSchedule);
+        Some(NodePatch::to(Some(checkpoint), self.node))
     }
 
     fn has_reported_boot(&self) -> bool {
         self.pulse.zip(self.life()).is_some_and(|(pulse, life)| pulse.renewed_steadily_after(life.since))
     }
 
-    fn reboot_warning(&self, claim: &Claim) -> Option<Warning> {
-        ((claim.evidence.is_some() || claim.proof_voided)
-            && self.node.boot_id == claim.boot_id
+    fn reboot_warning(&self, checkpoint: &Checkpoint) -> Option<Warning> {
+        ((checkpoint.evidence.is_some() || checkpoint.proof_voided)
+            && self.node.boot_id == checkpoint.boot_id
             && self.has_reported_boot())
         .then(|| Warning {
             reason: WarningReason::NotRebooted,

@@ -14,7 +14,7 @@ use super::{
     timer::Timer,
     view::View,
 };
-use crate::model::{Claim, Name, Rank, Uid};
+use crate::model::{Checkpoint, Name, Rank, Uid};
 
 /// Each one is a connection to the API server, so a large outage must not open one per node.
 const MAX_POD_WATCHES: usize = 100;
@@ -25,11 +25,11 @@ const MAX_POD_LISTS: usize = 4;
 #[derive(Default)]
 pub struct Round {
     pub wanted: Vec<Candidate>,
-    pub condemned: BTreeSet<Uid>,
+    pub destructive_allowed: BTreeSet<Uid>,
     pub reports: Vec<NodeReport>,
     /// Nodes of which there is nothing more to say.
     pub forgotten: Vec<Name>,
-    pub claims_in_memory: Vec<(Name, Claim)>,
+    pub checkpoints_in_memory: Vec<(Name, Checkpoint)>,
     /// The most important volume of the nodes that are about to be cleared.
     pub imminent: Option<Rank>,
     pub any_may_be_dead: bool,
@@ -68,8 +68,8 @@ impl Round {
             }
         }
         for (node, episode) in ended.into_values().filter_map(|episode| episode.into_loose_end(timer)) {
-            let call_off = Vec::from_iter(episode.call_off(timer));
-            round.wanted.extend(schedule::ready(&node, call_off, &episode, timer));
+            let cancel_power_off = Vec::from_iter(episode.cancel_power_off(timer));
+            round.wanted.extend(schedule::ready(&node, cancel_power_off, &episode, timer));
             episodes.insert(node.uid, episode);
         }
         round
@@ -89,9 +89,10 @@ impl Round {
         self.any_may_be_dead |= case.may_be_dead();
         self.needing_pods.extend(need.map(|need| (need, node.name.clone())));
         self.imminent = self.imminent.max(case.imminent_rank(decision.status, episode));
-        self.condemned.extend(decision.condemned.then(|| node.uid.clone()));
+        self.destructive_allowed.extend(decision.destructive_allowed.then(|| node.uid.clone()));
         self.reports.extend(case.tracked.is_in_trouble().then(|| case.report(&decision, episode)));
-        self.claims_in_memory.extend(decision.claim_in_memory.map(|claim| (node.name.clone(), claim)));
+        self.checkpoints_in_memory
+            .extend(decision.checkpoint_in_memory.map(|checkpoint| (node.name.clone(), checkpoint)));
         self.wanted.extend(schedule::ready(&node, decision.steps, episode, case.timer));
     }
 }

@@ -29,7 +29,7 @@ pub struct Candidate {
 /// The steps on one node that are neither under way nor backing off, or the look that they need.
 pub fn ready(node: &Target, mut steps: Vec<Step>, episode: &Episode, timer: &Timer) -> Vec<Candidate> {
     let attempts = &episode.attempts;
-    if attempts.is_under_way(Kind::Look) || attempts.is_under_way(Kind::Patch) {
+    if attempts.is_under_way(Kind::LiveRead) || attempts.is_under_way(Kind::Patch) {
         return Vec::new();
     }
     let under_way = attempts.under_way().count();
@@ -44,8 +44,9 @@ pub fn ready(node: &Target, mut steps: Vec<Step>, episode: &Episode, timer: &Tim
     // A look is only as urgent as the steps that need it. Otherwise, at a low request limit, the
     // looks at many nodes would take turns for ever.
     let look_for = steps.extract_if(.., unvouched).map(|step| attempts.urgency(&step)).max();
-    let look = look_for.filter(|_| attempts.allow(&Step::Look, timer) && !steps.contains(&Step::Look));
-    let look = look.map(|urgency| candidate(Step::Look, urgency));
+    let look =
+        look_for.filter(|_| attempts.allow(&Step::LiveRead, timer) && !steps.contains(&Step::LiveRead));
+    let look = look.map(|urgency| candidate(Step::LiveRead, urgency));
     steps.into_iter().map(|step| candidate(step, Urgency::First)).chain(look).collect()
 }
 
@@ -62,7 +63,7 @@ pub fn order(
         )
     };
     // A look that has been paid for is used before another is made.
-    candidates.sort_by_key(|it| (Reverse(it.urgency), it.action.step == Step::Look));
+    candidates.sort_by_key(|it| (Reverse(it.urgency), it.action.step == Step::LiveRead));
     let mut counts = BTreeMap::new();
     candidates.retain(|Candidate { action, .. }| {
         let Some(episode) = episodes.get(&action.node.uid) else {

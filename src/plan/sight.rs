@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{Change, Feed, Loss};
+use super::{Change, Loss, Watch};
 use crate::model::Moment;
 
 const LONGEST_SHORT_GAP: Duration = Duration::from_secs(5);
@@ -22,7 +22,7 @@ pub struct Sight {
 struct Gap {
     began: Moment,
     timed_out: bool,
-    broken: BTreeSet<Feed>,
+    broken: BTreeSet<Watch>,
 }
 
 /// A short gap that has just ended.
@@ -36,19 +36,19 @@ impl Sight {
     /// `was_current` says whether the watch had delivered its list before this change.
     pub fn follow<T>(
         &mut self,
-        feed: Feed,
+        watch: Watch,
         change: &Change<T>,
         was_current: bool,
         now: Moment,
     ) -> Option<ShortGap> {
         match change {
-            Change::Listed(_) if !self.is_broken(&feed) => self.since = now,
-            Change::Listed(_) | Change::Lost(Loss::Stopped) => return self.end_gap_in(&feed, now),
-            Change::Lost(loss) if was_current || self.is_broken(&feed) => {
+            Change::Listed(_) if !self.is_broken(&watch) => self.since = now,
+            Change::Listed(_) | Change::Lost(Loss::Stopped) => return self.end_gap_in(&watch, now),
+            Change::Lost(loss) if was_current || self.is_broken(&watch) => {
                 let gap =
                     self.gap.get_or_insert(Gap { began: now, timed_out: false, broken: BTreeSet::new() });
                 gap.timed_out |= *loss == Loss::TimedOut;
-                gap.broken.insert(feed);
+                gap.broken.insert(watch);
             }
             Change::Lost(_) | Change::Applied(_) | Change::Deleted(_) => {}
         }
@@ -56,16 +56,16 @@ impl Sight {
     }
 
     /// Whether a list that came now would show only changes that are a few seconds old.
-    pub fn is_briefly_broken(&self, feed: &Feed, now: Moment) -> bool {
-        self.gap.as_ref().is_some_and(|gap| gap.broken.contains(feed) && gap.is_short(now))
+    pub fn is_briefly_broken(&self, watch: &Watch, now: Moment) -> bool {
+        self.gap.as_ref().is_some_and(|gap| gap.broken.contains(watch) && gap.is_short(now))
     }
 
-    fn is_broken(&self, feed: &Feed) -> bool {
-        self.gap.as_ref().is_some_and(|gap| gap.broken.contains(feed))
+    fn is_broken(&self, watch: &Watch) -> bool {
+        self.gap.as_ref().is_some_and(|gap| gap.broken.contains(watch))
     }
 
-    fn end_gap_in(&mut self, feed: &Feed, now: Moment) -> Option<ShortGap> {
-        let gap = self.gap.take_if(|gap| gap.broken.remove(feed) && gap.broken.is_empty())?;
+    fn end_gap_in(&mut self, watch: &Watch, now: Moment) -> Option<ShortGap> {
+        let gap = self.gap.take_if(|gap| gap.broken.remove(watch) && gap.broken.is_empty())?;
         self.last_gap_ended = Some(now);
         if !gap.is_short(now) {
             self.since = now;

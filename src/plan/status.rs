@@ -22,7 +22,7 @@ pub struct NodeReport {
     pub policy: Name,
     pub mode: Mode,
     pub status: Status,
-    pub claimed: bool,
+    pub has_checkpoint: bool,
     pub evidence: Option<Evidence>,
     /// Why a step keeps failing.
     pub error: Option<String>,

@@ -24,14 +24,14 @@ struct Removals {
 }
 
 impl TaintRemovals {
-    /// Takes in each change of the Node. When we remove a taint, we remove it from the claim too.
+    /// Takes in each change of the Node. When we remove a taint, we remove it from the checkpoint too.
     pub fn follow(&mut self, old: &Node, new: &Node, now: Moment) {
         let is_removed = |taint| old.is_ours(taint) && new.is_ours(taint) && !new.taints.contains(taint);
         if old.taints.iter().any(is_removed) {
             let earlier = self.0.take().filter(|it| now < it.last + FORGOTTEN_AFTER);
             let (count, restored) = earlier.map_or((0, Moment::default()), |it| (it.count, it.restored));
             self.0 = Some(Box::new(Removals { count: count + 1, last: now, restored }));
-        } else if new.claim().is_none() {
+        } else if new.checkpoint().is_none() {
             self.0 = None;
         } else if let Some(removals) = &mut self.0
             && new.has_our_taint(Effect::NoSchedule)

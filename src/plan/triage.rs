@@ -44,7 +44,7 @@ impl Treatment {
     }
 
     /// Whether we would delete it now, or could after an edit to the policy.
-    pub fn is_claimable(self) -> bool {
+    pub fn may_be_deleted(self) -> bool {
         self.deletes() || matches!(self, Self::Skip(Skip::NotSelected | Skip::LeftByPolicy))
     }
 }
@@ -69,7 +69,7 @@ impl Skip {
             Self::NotSelected => "The policy's selectors leave it out.",
             Self::LeftByPolicy => "Its owner is not in forceDeleteOwners, and pods.others is Leave.",
         };
-        match pod.patience {
+        match pod.unreachable_toleration {
             Some(_) => {
                 format!("{why} Kubernetes still removes it once its unreachable toleration runs out.").into()
             }
@@ -80,7 +80,7 @@ impl Skip {
 
 impl<'a> Case<'a> {
     pub fn treatment(&self, pod: &Pod) -> Treatment {
-        let names_node = |demands: &[Name]| demands.iter().any(|value| self.node.is_named_by(value));
+        let names_node = |values: &[Name]| values.iter().any(|value| self.node.is_named_by(value));
         let mut volumes = pod.claims.iter().filter_map(|claim| self.view.volumes.get(claim));
         let rules = self.policy.map(|policy| &policy.spec.pods);
         Treatment::Skip(match (&pod.owner, rules) {
@@ -88,8 +88,8 @@ impl<'a> Case<'a> {
             (None, _) => Skip::NoController,
             (Some(owner), _) if owner.is("DaemonSet") => Skip::DaemonSet,
             _ if pod.out_of_service == Tolerance::ByName => Skip::ToleratesByName,
-            _ if names_node(&pod.demands) => Skip::PinnedByAffinity,
-            _ if volumes.any(|volume| names_node(&volume.demands)) => Skip::PinnedByVolume,
+            _ if names_node(&pod.required_label_values) => Skip::PinnedByAffinity,
+            _ if volumes.any(|volume| names_node(&volume.required_label_values)) => Skip::PinnedByVolume,
             (Some(owner), Some(rules)) if self.selects(rules, pod) => {
                 if rules.force_delete_owners.iter().any(|named| owner.is(named)) {
                     return Treatment::ForceDelete;

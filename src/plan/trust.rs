@@ -134,7 +134,7 @@ impl Trust {
 impl Entry {
     fn of(method: &Method, node: &Node) -> Self {
         let settings = method.settings_for(&node.name).to_string();
-        let address = method.address(&node.name);
+        let address = method.url(&node.name);
         let address = address.as_deref().map_or(&*settings, |it| it.trim_end_matches('/'));
         let device = format!("{:?}:{}:", method.evidence(), digest(address, 6));
         Self { whole: format!("{device}{}", digest(&settings, 6)), device }

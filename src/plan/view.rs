@@ -16,8 +16,8 @@ use super::{
 use crate::{
     api::{Evidence, Mode},
     model::{
-        Attachment, Claim, ClaimState, Labels, Moment, Name, Node, Pod, Policy, Readiness, Silence, Uid,
-        Volume,
+        Attachment, Checkpoint, CheckpointState, Labels, Moment, Name, Node, Pod, Policy, Readiness, Silence,
+        Uid, Volume,
     },
 };
 
@@ -111,9 +111,9 @@ impl View {
         self.pods.get(node).filter(|_| complete)
     }
 
-    pub fn keep_claim_in_memory(&mut self, node: &Name, claim: Claim) {
+    pub fn keep_checkpoint_in_memory(&mut self, node: &Name, checkpoint: Checkpoint) {
         if let Some(tracked) = self.nodes.get_mut(node) {
-            tracked.node.claim = ClaimState::Ours(claim.into());
+            tracked.node.checkpoint = CheckpointState::Ours(checkpoint.into());
         }
     }
 
@@ -192,27 +192,30 @@ impl Tracked {
 
     /// We have ordered this boot off, and it has not lived on for so long that the order must have failed.
     pub fn may_be_switched_off(&self, pulse: Option<&Pulse>, timer: &Timer) -> bool {
-        self.node.claim().is_some_and(|claim| {
+        self.node.checkpoint().is_some_and(|checkpoint| {
             let has_survived =
                 || pulse.and_then(|it| it.life(timer)).is_some_and(|it| it.has_lasted(SWITCH_TIME));
-            claim.power_off.is_some() && claim.boot_id == self.node.boot_id && !has_survived()
+            checkpoint.power_off.is_some() && checkpoint.boot_id == self.node.boot_id && !has_survived()
         })
     }
 
     pub fn is_in_trouble(&self) -> bool {
         let is_down = !self.node.is_ready() && self.joining_since.is_none();
-        self.node.claim().is_some()
+        self.node.checkpoint().is_some()
             || self.node.has_orphaned_taint()
-            || self.node.claim == ClaimState::FromLaterRelease
+            || self.node.checkpoint == CheckpointState::FromLaterRelease
             || self.deleted
             || self.governor.is_some() && (is_down || self.silence.is_some())
     }
 
-    /// Our claim, if its verdict still holds: made under this policy, with no life since. It lets
+    /// Our checkpoint, if its verdict still holds: made under this policy, with no life since. It lets
     /// a restarted operator go on without sitting out the grace period again.
-    pub fn standing_claim(&self, policy: Option<&Policy>, pulse: Option<&Pulse>) -> Option<&Claim> {
-        let same_policy = |claim: &Claim| policy.is_some_and(|policy| policy.uid == claim.policy_uid);
-        self.node.claim().filter(|claim| same_policy(claim) && !has_lived_since(claim, pulse))
+    pub fn standing_checkpoint(&self, policy: Option<&Policy>, pulse: Option<&Pulse>) -> Option<&Checkpoint> {
+        let same_policy =
+            |checkpoint: &Checkpoint| policy.is_some_and(|policy| policy.uid == checkpoint.policy_uid);
+        self.node
+            .checkpoint()
+            .filter(|checkpoint| same_policy(checkpoint) && !has_lived_since(checkpoint, pulse))
     }
 }
 

@@ -80,14 +80,14 @@ impl Entry {
     /// A node that is released before it is Ready goes straight into another outage.
     pub fn is_over(&self, report: &NodeReport) -> bool {
         self.status.phase >= Phase::OutOfService
-            && !report.claimed
+            && !report.has_checkpoint
             && report.status.reason != Reason::ClaimUnreadable
     }
 
     /// The planner has nothing more to say of the node. The Node and the timeline tell why.
     pub fn end(&mut self, planner: &Planner, now: Now) -> Option<Notice> {
         let node = planner.node(&self.spec.node_name).filter(|node| *node.uid == self.spec.node_uid);
-        // Evidence is recorded once the node is claimed, and the taint follows at once or soon.
+        // Evidence is recorded once the node is checkpointed, and the taint follows at once or soon.
         let was_tainted = self.status.timeline.iter().any(|step| {
             step.phase >= Phase::Clearing
                 && !matches!(step.reason, Reason::AwaitingEviction | Reason::Untainting)

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::{
     api::{Condition, Mode, NodeSummary, PolicyStatus, Time},
     model::{Now, Policy},
-    plan::{Headcount, Report},
+    plan::{NodeCounts, Report},
 };
 
 const MAX_LISTED_NODES: usize = 25;
@@ -15,15 +15,15 @@ type Finding = (&'static str, &'static str, &'static str, String);
 
 /// `None` for a policy that came after the report was made.
 pub fn of(policy: &Policy, stored: &PolicyStatus, report: &Report, now: Now) -> Option<PolicyStatus> {
-    let headcount = report.headcounts.get(&policy.name)?;
+    let counts = report.node_counts.get(&policy.name)?;
     let mut nodes: Vec<_> = report.nodes.iter().filter(|node| node.policy == policy.name).collect();
     nodes.sort_by_key(|node| (Reverse(node.status.phase.is_recovering()), &node.name));
     let recovering = nodes.iter().filter(|node| node.status.phase.is_recovering()).count();
 
     let stalled =
         policy.stalled.as_ref().map(|it| (Condition::STALLED, "True", "InvalidSpec", it.to_string()));
-    let findings = [ready(policy), recovery(recovering), storm(headcount), overlap(headcount)];
-    let conditions = findings.into_iter().chain(fencing(policy, headcount)).chain(stalled).map(
+    let findings = [ready(policy), recovery(recovering), storm(counts), overlap(counts)];
+    let conditions = findings.into_iter().chain(fencing(policy, counts)).chain(stalled).map(
         |(kind, status, reason, message)| {
             let unchanged = stored.condition(kind).filter(|it| it.status == status);
             Condition {
@@ -46,12 +46,12 @@ pub fn of(policy: &Policy, stored: &PolicyStatus, report: &Report, now: Now) -> 
     Some(PolicyStatus {
         observed_generation: policy.generation,
         conditions: conditions.collect(),
-        selected_nodes: headcount.selected.try_into().ok(),
-        governed_nodes: headcount.governed.try_into().ok(),
-        unhealthy_nodes: headcount.unhealthy.try_into().ok(),
+        selected_nodes: counts.selected.try_into().ok(),
+        governed_nodes: counts.governed.try_into().ok(),
+        unhealthy_nodes: counts.unhealthy.try_into().ok(),
         recovering_nodes: recovering.try_into().ok(),
         nodes: listed.collect(),
-        fencing_problems: headcount.fencing.problems.clone(),
+        fencing_problems: counts.fencing.problems.clone(),
     })
 }
 
@@ -76,8 +76,8 @@ fn recovery(nodes: usize) -> Finding {
     }
 }
 
-fn storm(headcount: &Headcount) -> Finding {
-    let Some(storm) = headcount.storm else {
+fn storm(counts: &NodeCounts) -> Finding {
+    let Some(storm) = counts.storm else {
         return (
             Condition::STORM_HOLD,
             "False",
@@ -93,9 +93,9 @@ fn storm(headcount: &Headcount) -> Finding {
     (Condition::STORM_HOLD, "True", "TooManyUnhealthy", message)
 }
 
-fn fencing(policy: &Policy, headcount: &Headcount) -> Option<Finding> {
+fn fencing(policy: &Policy, counts: &NodeCounts) -> Option<Finding> {
     policy.spec.fencing.as_ref().filter(|_| policy.stalled.is_none())?;
-    let (health, nodes) = (&headcount.fencing, headcount.governed);
+    let (health, nodes) = (&counts.fencing, counts.governed);
     Some(match health.problems.first() {
         Some(first) => {
             let message = format!(
@@ -120,15 +120,15 @@ fn fencing(policy: &Policy, headcount: &Headcount) -> Option<Finding> {
     })
 }
 
-fn overlap(headcount: &Headcount) -> Finding {
-    if headcount.overlaps_with.is_empty() {
+fn overlap(counts: &NodeCounts) -> Finding {
+    if counts.overlaps_with.is_empty() {
         return (Condition::OVERLAPPING, "False", "NoOverlap", "No other policy selects these nodes.".into());
     }
-    let others: Vec<&str> = headcount.overlaps_with.iter().map(|name| &**name).collect();
+    let others: Vec<&str> = counts.overlaps_with.iter().map(|name| &**name).collect();
     let message = format!(
         "Governs {} of its {} nodes; some are also selected by {}.",
-        headcount.governed,
-        headcount.selected,
+        counts.governed,
+        counts.selected,
         others.join(", ")
     );
     (Condition::OVERLAPPING, "True", "SharedNodes", message)

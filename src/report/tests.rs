@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     api::{Phase::*, PodFate, Reason::*, Time},
-    plan::Feed,
+    plan::Watch,
     simulation::{Fault::*, World, budget, seconds},
 };
 
@@ -63,7 +63,7 @@ fn no_record_expires_while_the_policies_are_out_of_view() {
     world.run_for(Duration::from_millis(50));
     world.inflict(Exclude(1, true));
     world.run_for(Duration::from_millis(50));
-    world.inflict(BreakWatch(Feed::Policies, 3000));
+    world.inflict(BreakWatch(Watch::Policies, 3000));
     world.run_for(seconds(10));
     assert_eq!(world.api.records.len(), 1);
 }

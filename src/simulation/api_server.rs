@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Chore, Feed, World};
+use super::{Chore, Watch, World};
 use crate::{
     api::{Time, keys},
     model::{
-        Attachment, ClaimState, Deletion, Lease, Name, Namespace, Node, Pod, Policy, Record, Taint, Uid,
+        Attachment, CheckpointState, Deletion, Lease, Name, Namespace, Node, Pod, Policy, Record, Taint, Uid,
         Version, Volume,
     },
-    plan::{Action, Change, Failure, NodePatch, Observation, Outcome, Sighting, Step, Target},
+    plan::{Action, Change, Failure, LiveRead, NodePatch, Outcome, Step, Target, WatchEvent},
     report::{Notice, Write},
 };
 
@@ -30,21 +30,21 @@ pub struct ApiServer {
 }
 
 impl ApiServer {
-    pub fn list(&self, feed: &Feed) -> Observation {
+    pub fn list(&self, watch: &Watch) -> WatchEvent {
         fn all<'a, T: Clone + 'a>(items: impl IntoIterator<Item = &'a T>) -> Change<T> {
             Change::Listed(items.into_iter().cloned().collect())
         }
-        match feed {
-            Feed::Policies => {
-                Observation::Policies(Change::Listed(self.policies.values().cloned().map(Box::new).collect()))
+        match watch {
+            Watch::Policies => {
+                WatchEvent::Policies(Change::Listed(self.policies.values().cloned().map(Box::new).collect()))
             }
-            Feed::Nodes => Observation::Nodes(all(self.nodes.iter().flatten())),
-            Feed::Leases => Observation::Leases(all(self.leases.iter().flatten())),
-            Feed::Attachments => Observation::Attachments(all(self.attachments.values())),
-            Feed::Volumes => Observation::Volumes(all(&self.volumes)),
-            Feed::Namespaces => Observation::Namespaces(all(&self.namespaces)),
-            Feed::Pods(node) => {
-                Observation::Pods(node.clone(), all(self.pods_on(super::machine::index(node))))
+            Watch::Nodes => WatchEvent::Nodes(all(self.nodes.iter().flatten())),
+            Watch::Leases => WatchEvent::Leases(all(self.leases.iter().flatten())),
+            Watch::Attachments => WatchEvent::Attachments(all(self.attachments.values())),
+            Watch::Volumes => WatchEvent::Volumes(all(&self.volumes)),
+            Watch::Namespaces => WatchEvent::Namespaces(all(&self.namespaces)),
+            Watch::Pods(node) => {
+                WatchEvent::Pods(node.clone(), all(self.pods_on(super::machine::index(node))))
             }
         }
     }
@@ -69,7 +69,7 @@ impl World {
 
     pub(super) fn put_policy(&mut self, policy: Policy) {
         self.api.policies.insert(policy.name.clone(), policy.clone());
-        self.announce(Feed::Policies, || Observation::Policies(Change::Applied(Box::new(policy.clone()))));
+        self.announce(Watch::Policies, || WatchEvent::Policies(Change::Applied(Box::new(policy.clone()))));
     }
 
     pub fn edit_node(&mut self, index: usize, edit: impl FnOnce(&mut Node)) {
@@ -89,26 +89,26 @@ impl World {
         }
         node.version = self.next_version();
         self.api.nodes[index] = Some(node.clone());
-        self.announce(Feed::Nodes, || Observation::Nodes(Change::Applied(node.clone())));
+        self.announce(Watch::Nodes, || WatchEvent::Nodes(Change::Applied(node.clone())));
     }
 
     pub(super) fn delete_node(&mut self, index: usize) {
         if let Some(node) = self.api.nodes[index].take() {
-            self.announce(Feed::Nodes, || Observation::Nodes(Change::Deleted(node.clone())));
+            self.announce(Watch::Nodes, || WatchEvent::Nodes(Change::Deleted(node.clone())));
         }
         self.delete_lease(index);
     }
 
     pub fn delete_lease(&mut self, index: usize) {
         if let Some(lease) = self.api.leases[index].take() {
-            self.announce(Feed::Leases, || Observation::Leases(Change::Deleted(lease.clone())));
+            self.announce(Watch::Leases, || WatchEvent::Leases(Change::Deleted(lease.clone())));
         }
     }
 
     pub(super) fn put_lease(&mut self, index: usize, mut lease: Lease) {
         lease.version = self.next_version();
         self.api.leases[index] = Some(lease.clone());
-        self.announce(Feed::Leases, || Observation::Leases(Change::Applied(lease.clone())));
+        self.announce(Watch::Leases, || WatchEvent::Leases(Change::Applied(lease.clone())));
     }
 
     /// Stores the pod, or removes it if it is force-deleted and nothing keeps it.
@@ -122,7 +122,7 @@ impl World {
             Change::Applied(pod)
         };
         let name = self.machines[node].name.clone();
-        self.announce(Feed::Pods(name.clone()), || Observation::Pods(name.clone(), change.clone()));
+        self.announce(Watch::Pods(name.clone()), || WatchEvent::Pods(name.clone(), change.clone()));
     }
 
     pub fn edit_pod(&mut self, name: &str, edit: impl FnOnce(&mut Pod)) {
@@ -143,27 +143,30 @@ impl World {
 
     pub(super) fn put_attachment(&mut self, attachment: Attachment) {
         self.api.attachments.insert(attachment.uid.clone(), attachment.clone());
-        self.announce(Feed::Attachments, || Observation::Attachments(Change::Applied(attachment.clone())));
+        self.announce(Watch::Attachments, || WatchEvent::Attachments(Change::Applied(attachment.clone())));
     }
 
     pub(super) fn remove_attachment(&mut self, attachment: &Attachment) {
         self.api.attachments.remove(&attachment.uid);
-        self.announce(Feed::Attachments, || Observation::Attachments(Change::Deleted(attachment.clone())));
+        self.announce(Watch::Attachments, || WatchEvent::Attachments(Change::Deleted(attachment.clone())));
     }
 
     pub(super) fn serve(&mut self, action: &Action) -> Outcome {
         let index = super::machine::index(&action.node.name);
         let pod = action.step.object().and_then(|target| self.api.pod(target)).cloned();
         match (&action.step, pod) {
-            (Step::Look, _) => {
-                return Outcome::Seen(Box::new(Sighting {
+            (Step::LiveRead, _) => {
+                return Outcome::Read(Box::new(LiveRead {
                     node: self.api.nodes[index].clone(),
                     lease: self.api.leases[index].clone(),
                     server_time: Some(Time::in_seconds(self.wall()).0),
                 }));
             }
-            (Step::ClaimToFence(patch) | Step::Condemn(patch) | Step::Amend(patch), _) => {
-                return self.patch_node(index, patch.version, |world| world.write_claim(index, patch));
+            (
+                Step::PrepareToPowerOff(patch) | Step::PrepareToClear(patch) | Step::UpdateCheckpoint(patch),
+                _,
+            ) => {
+                return self.patch_node(index, patch.version, |world| world.write_checkpoint(index, patch));
             }
             (Step::Annotate(key, value, version), _) => {
                 return self.patch_node(index, *version, |world| world.annotate(index, key, value.clone()));
@@ -214,7 +217,7 @@ impl World {
         Outcome::Patched(Box::new(self.node(index).clone()))
     }
 
-    fn write_claim(&mut self, index: usize, patch: &NodePatch) {
+    fn write_checkpoint(&mut self, index: usize, patch: &NodePatch) {
         let mut patch = patch.clone();
         if self.trouble.new_taints_are_stripped {
             patch.taints.retain(|taint| self.node(index).taints.contains(taint));
@@ -222,8 +225,10 @@ impl World {
         self.check_patch(index, &patch);
         self.edit_node(index, |node| {
             node.taints.clone_from(&patch.taints);
-            node.claim =
-                patch.claim.clone().map_or(ClaimState::None, |claim| ClaimState::Ours(Arc::from(claim)));
+            node.checkpoint = patch
+                .checkpoint
+                .clone()
+                .map_or(CheckpointState::None, |checkpoint| CheckpointState::Ours(Arc::from(checkpoint)));
             patch.annotations.iter().for_each(|(key, value)| set_annotation(node, key, value.clone()));
         });
     }

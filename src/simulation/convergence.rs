@@ -3,7 +3,7 @@
 use super::{Fault, Trouble, World, invariants::is_deletable, seconds};
 use crate::{
     api::{Method, Mode, Phase, Reason},
-    model::{ClaimState, Node, Policy, Taint, Tolerance},
+    model::{CheckpointState, Node, Policy, Taint, Tolerance},
 };
 
 impl World {
@@ -73,8 +73,8 @@ impl World {
             let is_theirs = |taint: &&Taint| taint.is_out_of_service() && !node.is_ours(taint);
             let theirs = Vec::from_iter(node.taints.iter().filter(is_theirs).cloned());
             node.taints.retain(|taint| !theirs.contains(taint));
-            if node.claim == ClaimState::FromLaterRelease {
-                node.claim = ClaimState::None;
+            if node.checkpoint == CheckpointState::FromLaterRelease {
+                node.checkpoint = CheckpointState::None;
             }
         });
     }
@@ -134,14 +134,14 @@ impl World {
                 return true;
             }
             self.is_tainted(index) == dead
-                && matches!(node.claim, ClaimState::Ours(_)) == dead
+                && matches!(node.checkpoint, CheckpointState::Ours(_)) == dead
                 && open_records == usize::from(dead && self.writes_reports)
         });
         // A finalizer that Kubernetes itself ran into, on a live node, is its owner's to remove.
         let mut movable = self.workloads.iter().filter(|workload| {
             let pod = &workload.template;
             self.api.policies.values().all(|policy| is_deletable(pod, policy))
-                && !self.came_after_the_claim(&pod.name)
+                && !self.came_after_the_checkpoint(&pod.name)
                 && pod.out_of_service != Tolerance::Blanket
                 && pod.finalizers.is_empty()
         });

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Chore, World, api_server::failure, machine, seconds};
 use crate::{
     api::{Evidence, Method},
-    model::{Device, Moment, Power},
+    model::{FenceCall, Moment, Power},
     plan::{Action, Outcome, Step},
 };
 
@@ -41,7 +41,7 @@ pub struct Devices {
 
 /// It runs whether or not an operator waits for it.
 struct FenceJob {
-    device: Device,
+    device: FenceCall,
     created: Moment,
     succeeded: Option<bool>,
 }
@@ -67,13 +67,13 @@ impl World {
     }
 
     /// The machine that a call for this node reaches.
-    pub(super) fn machine_behind(&self, device: &Device) -> usize {
+    pub(super) fn machine_behind(&self, device: &FenceCall) -> usize {
         let node = machine::index(&device.node);
         if device.method.evidence() == Evidence::Redfish { self.machines[node].devices.bmc_of } else { node }
     }
 
     /// A machine with the same UUID can be found out only while it has a Node.
-    pub(super) fn is_known_to_be_anothers(&self, device: &Device) -> bool {
+    pub(super) fn is_known_to_be_anothers(&self, device: &FenceCall) -> bool {
         let target = self.machine_behind(device);
         target != machine::index(&device.node)
             && !self.ledger.nodes[target].deleted.held_at_all_since(Moment(0))
@@ -121,7 +121,7 @@ impl World {
     pub(super) fn serve_fencing(&mut self, action: &Action) -> Option<Outcome> {
         let devices = &mut self.machines[machine::index(&action.node.name)].devices;
         Some(match &action.step {
-            Step::CallOff => {
+            Step::CancelPowerOff => {
                 devices.job.take_if(|job| job.device.node_uid == action.node.uid);
                 Outcome::Done
             }
@@ -140,7 +140,7 @@ impl World {
         })
     }
 
-    fn call_device(&mut self, step: &Step, device: &Device) -> Outcome {
+    fn call_device(&mut self, step: &Step, device: &FenceCall) -> Outcome {
         let target = self.machine_behind(device);
         let verifies = matches!(&device.method, Method::Redfish(spec) if spec.verify_identity);
         match (step, *self.behaviour(device)) {
@@ -169,7 +169,7 @@ impl World {
         }
     }
 
-    fn behaviour(&mut self, device: &Device) -> &mut Bmc {
+    fn behaviour(&mut self, device: &FenceCall) -> &mut Bmc {
         let target = self.machine_behind(device);
         let devices = &mut self.machines[target].devices;
         if device.method.evidence() == Evidence::Redfish { &mut devices.bmc } else { &mut devices.pdu }

@@ -17,8 +17,10 @@ pub struct Digest {
 impl Digest {
     pub fn add_action(&mut self, Action { node, step }: &Action, now: Moment) {
         (now.0, &node.uid, step.name(), step.object().map(|it| &it.uid)).hash(&mut self.hasher);
-        if let Step::ClaimToFence(patch) | Step::Condemn(patch) | Step::Amend(patch) = step {
-            let written = serde_json::json!([patch.taints, patch.claim, patch.annotations]);
+        if let Step::PrepareToPowerOff(patch) | Step::PrepareToClear(patch) | Step::UpdateCheckpoint(patch) =
+            step
+        {
+            let written = serde_json::json!([patch.taints, patch.checkpoint, patch.annotations]);
             written.to_string().hash(&mut self.hasher);
         }
     }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{
-    ARBITER, Bmc, CONTROL_PLANE, ETCD, Fault, Feed, World, budget,
+    ARBITER, Bmc, CONTROL_PLANE, ETCD, Fault, Watch, World, budget,
     machine::{self, POOL},
     seconds,
 };
@@ -66,11 +66,11 @@ fn give_roles(world: &mut World, random: &mut Rng) {
 fn pod(pod: &mut Pod, node: usize, random: &mut Rng) {
     pod.rank.priority = random.i32(0..2);
     if random.bool() {
-        pod.patience = Some(seconds(random.u64(..30)));
+        pod.unreachable_toleration = Some(seconds(random.u64(..30)));
     }
     match random.u8(..16) {
-        0 => (pod.out_of_service, pod.patience) = (Tolerance::Blanket, None),
-        1 => pod.demands = vec![machine::name(node)],
+        0 => (pod.out_of_service, pod.unreachable_toleration) = (Tolerance::Blanket, None),
+        1 => pod.required_label_values = vec![machine::name(node)],
         2 => pod.finalizers = vec!["example.com/listed".to_owned()],
         3 | 4 => pod.owner = Some(Owner { kind: "ReplicaSet".into(), group: "apps".into() }),
         5 | 6 => pod.labels = Labels::from_iter([("kind", "vm")]),
@@ -171,8 +171,8 @@ pub fn outage(node: usize, random: &mut Rng) -> Vec<Fault> {
 
 pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
     let node = if random.bool() { 0 } else { random.usize(..nodes) };
-    let feed = pick(
-        [Feed::Policies, Feed::Nodes, Feed::Leases, Feed::Attachments, Feed::Pods(machine::name(node))],
+    let watch = pick(
+        [Watch::Policies, Watch::Nodes, Watch::Leases, Watch::Attachments, Watch::Pods(machine::name(node))],
         random,
     );
     let device = pick(
@@ -196,9 +196,9 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         (3, Fault::ToggleOtherTaint(node)),
         (2, Fault::DropOurTaint(node)),
         (2, Fault::KeepRemovingTaints(node, yes)),
-        (1, Fault::GarbleClaim(node)),
+        (1, Fault::GarbleCheckpoint(node)),
         (1, Fault::DropSeal(node)),
-        (2, Fault::ExtendClaim { node, must_be_understood: yes }),
+        (2, Fault::ExtendCheckpoint { node, must_be_understood: yes }),
         (2, Fault::Exclude(node, yes)),
         (2, Fault::Cordon(node, yes)),
         (2, Fault::AllowRelease(node)),
@@ -219,8 +219,8 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         (1, Fault::StallPolicy),
         (2, Fault::DeletePolicy),
         (2, Fault::RecreatePolicy),
-        (6, Fault::KillWatch(feed.clone())),
-        (6, Fault::BreakWatch(feed, random.u64(..8000))),
+        (6, Fault::KillWatch(watch.clone())),
+        (6, Fault::BreakWatch(watch, random.u64(..8000))),
         (5, Fault::Crash),
         (4, Fault::Restart),
         (2, Fault::AddStandby),

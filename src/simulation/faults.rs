@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Bmc, Chore, Feed, World, seconds};
+use super::{Bmc, Chore, Watch, World, seconds};
 use crate::{
     api::{Mode, ReleaseMode, Time, keys},
-    model::{Claim, ClaimState, Effect, Name, Policy, Taint, seal_of},
-    plan::{Change, Observation},
+    model::{Checkpoint, CheckpointState, Effect, Name, Policy, Taint, seal_of},
+    plan::{Change, WatchEvent},
 };
 
 pub const LATER_FIELD: &str = "laterFeature";
@@ -32,11 +32,11 @@ pub enum Fault {
     DropOurTaint(usize),
     /// It does so every time.
     KeepRemovingTaints(usize, bool),
-    GarbleClaim(usize),
+    GarbleCheckpoint(usize),
     /// A label sync removes the seal.
     DropSeal(usize),
-    /// A later release rewrites the claim with a field of its own, which may be one that must be understood.
-    ExtendClaim {
+    /// A later release rewrites the checkpoint with a field of its own, which may be one that must be understood.
+    ExtendCheckpoint {
         node: usize,
         must_be_understood: bool,
     },
@@ -76,9 +76,9 @@ pub enum Fault {
     /// Creates the default policy anew, with a new UID.
     RecreatePolicy,
     /// The leader's connection goes dead without being closed.
-    KillWatch(Feed),
+    KillWatch(Watch),
     /// The leader's connection is reset, and a new one is made after this many milliseconds.
-    BreakWatch(Feed, u64),
+    BreakWatch(Watch, u64),
     /// The leader dies. A standby takes over; with none, it starts again with no memory.
     Crash,
     /// All replicas die, and a new one leads from its first plan.
@@ -123,22 +123,25 @@ impl World {
             Fault::DropOurTaint(node) => self.edit_node(node, |node| {
                 node.taints.retain(|taint| !taint.is_out_of_service() || taint.time_added.is_none());
             }),
-            Fault::GarbleClaim(node) => self.edit_node(node, |node| {
-                if node.claim().is_some() {
-                    node.claim = ClaimState::Broken;
+            Fault::GarbleCheckpoint(node) => self.edit_node(node, |node| {
+                if node.checkpoint().is_some() {
+                    node.checkpoint = CheckpointState::Broken;
                 }
             }),
             Fault::DropSeal(node) => self.edit_node(node, |node| {
-                if let Some((annotation, _)) = node.claim().map(Claim::sealed) {
-                    node.claim = ClaimState::read(&node.uid, Some(&annotation), None);
+                if let Some((annotation, _)) = node.checkpoint().map(Checkpoint::sealed) {
+                    node.checkpoint = CheckpointState::read(&node.uid, Some(&annotation), None);
                 }
             }),
-            Fault::ExtendClaim { node, must_be_understood } => self.edit_node(node, |node| {
-                if let Some(mut stored) = node.claim().map(|claim| claim.unknown.around(claim)) {
+            Fault::ExtendCheckpoint { node, must_be_understood } => self.edit_node(node, |node| {
+                if let Some(mut stored) =
+                    node.checkpoint().map(|checkpoint| checkpoint.unknown.around(checkpoint))
+                {
                     stored[LATER_FIELD] = json!(true);
                     stored["requires"] = json!(Vec::from_iter(must_be_understood.then_some(LATER_FIELD)));
                     let annotation = stored.to_string();
-                    node.claim = ClaimState::read(&node.uid, Some(&annotation), Some(&seal_of(&annotation)));
+                    node.checkpoint =
+                        CheckpointState::read(&node.uid, Some(&annotation), Some(&seal_of(&annotation)));
                 }
             }),
             Fault::KeepRemovingTaints(node, keep) => self.machines[node].loses_taints = keep,
@@ -182,14 +185,14 @@ impl World {
             }),
             Fault::DeletePolicy => {
                 if let Some(policy) = self.api.policies.remove("default") {
-                    self.announce(Feed::Policies, || {
-                        Observation::Policies(Change::Deleted(Box::new(policy.clone())))
+                    self.announce(Watch::Policies, || {
+                        WatchEvent::Policies(Change::Deleted(Box::new(policy.clone())))
                     });
                 }
             }
             Fault::RecreatePolicy => self.add_policy("default", self.reached.specs["default"].clone()),
-            Fault::KillWatch(feed) => self.kill_watch(feed),
-            Fault::BreakWatch(feed, millis) => self.break_watch(feed, Duration::from_millis(millis)),
+            Fault::KillWatch(watch) => self.kill_watch(watch),
+            Fault::BreakWatch(watch, millis) => self.break_watch(watch, Duration::from_millis(millis)),
             Fault::Crash => {
                 self.replicas.remove(0);
                 let takeover = seconds(if self.replicas.is_empty() { 2 } else { 13 });

@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     api::{Evidence, Method},
-    model::{Claim, ClaimState, Effect, Moment, Node, Policy},
-    plan::{Action, Feed, NodePatch, Step},
+    model::{Checkpoint, CheckpointState, Effect, Moment, Node, Policy},
+    plan::{Action, NodePatch, Step, Watch},
 };
 
 /// A live read is trusted for two seconds from its reply, which may itself be late.
@@ -43,7 +43,9 @@ impl World {
     pub(super) fn check_decision(&self, action: &Action) {
         let node = machine::index(&action.node.name);
         let judge = |policy| match &action.step {
-            Step::Amend(patch @ NodePatch { claim: None, .. }) => self.check_release(node, patch, policy),
+            Step::UpdateCheckpoint(patch @ NodePatch { checkpoint: None, .. }) => {
+                self.check_release(node, patch, policy)
+            }
             step if step.is_destructive() => self.check_destructive(node, action, policy),
             _ => Ok(()),
         };
@@ -54,10 +56,10 @@ impl World {
     /// A live read is made for a step, or to watch for life while a power-off can be called off.
     pub(super) fn check_progress(&mut self, action: &Action) {
         let node = machine::index(&action.node.name);
-        let claim = self.api.nodes[node].as_ref().and_then(Node::claim);
+        let checkpoint = self.api.nodes[node].as_ref().and_then(Node::checkpoint);
         let is_watching = self.replicas[0].is_powering_off(&action.node.name)
-            || claim.is_some_and(|it| it.power_off.is_some() && it.evidence.is_none());
-        if is_watching || !matches!(action.step, Step::Look | Step::Probe(_)) {
+            || checkpoint.is_some_and(|it| it.power_off.is_some() && it.evidence.is_none());
+        if is_watching || !matches!(action.step, Step::LiveRead | Step::Probe(_)) {
             self.ledger.forget_unused_looks();
         }
         let unused = self.ledger.nodes[node].unused_looks;
@@ -78,11 +80,13 @@ impl World {
                 self.check_death(node, policy, Duration::ZERO)?;
                 self.check_power_off(node, device, policy)
             }
-            Step::ClaimToFence(_) => self.check_death(node, policy, Duration::ZERO),
-            Step::Condemn(patch) => match patch.claim.as_ref().and_then(|claim| claim.evidence) {
-                Some(Evidence::Assumed) => self.check_timer(node, policy),
-                _ => self.check_proof(node, policy),
-            },
+            Step::PrepareToPowerOff(_) => self.check_death(node, policy, Duration::ZERO),
+            Step::PrepareToClear(patch) => {
+                match patch.checkpoint.as_ref().and_then(|checkpoint| checkpoint.evidence) {
+                    Some(Evidence::Assumed) => self.check_timer(node, policy),
+                    _ => self.check_proof(node, policy),
+                }
+            }
             _ => {
                 self.check_proof(node, policy).or_else(|unproven| match &policy.spec.fencing {
                     Some(fencing) if fencing.fallback_after.is_none() => Err(unproven),
@@ -147,7 +151,9 @@ impl World {
         // A dead watch can hide a moment of Ready, but not the renewals that come with it.
         let was_ready_unseen = truth.not_ready.since.is_some_and(|down| {
             let hides = |at: Moment| at + LEASE_DURATION <= down && down <= at + DEAD_WATCH_TIME;
-            self.faults.iter().any(|(at, fault)| matches!(fault, Fault::KillWatch(Feed::Nodes)) && hides(*at))
+            self.faults
+                .iter()
+                .any(|(at, fault)| matches!(fault, Fault::KillWatch(Watch::Nodes)) && hides(*at))
         }) && truth.not_ready.past.is_some();
         let is_blind = informed + MAX_LAG < self.now || was_ready_unseen;
         let down = truth.not_ready.had_lasted(
@@ -159,9 +165,9 @@ impl World {
 
         let storm = self.ledger.storms[&policy.uid];
         ensure(!storm.held_throughout(informed), "a node is acted on in a storm")?;
-        let is_unclaimed = self.api.nodes[node].as_ref().is_some_and(|it| it.claim().is_none());
+        let has_no_checkpoint = self.api.nodes[node].as_ref().is_some_and(|it| it.checkpoint().is_none());
         let (Some((began, ended)), Some(down_since), true) =
-            (storm.past, truth.not_ready.since, is_unclaimed)
+            (storm.past, truth.not_ready.since, has_no_checkpoint)
         else {
             return Ok(());
         };
@@ -181,15 +187,15 @@ impl World {
     pub(super) fn check_patch(&mut self, index: usize, patch: &NodePatch) {
         let node = self.node(index).clone();
         self.enforce(ensure(
-            node.claim != ClaimState::FromLaterRelease,
-            "a claim is rewritten that is not understood",
+            node.checkpoint != CheckpointState::FromLaterRelease,
+            "a checkpoint is rewritten that is not understood",
         ));
-        let has_later_field = |claim: &Claim| claim.sealed().0.contains(LATER_FIELD);
-        if self.faults.iter().any(|(_, it)| matches!(it, Fault::ExtendClaim { .. }))
-            && node.claim().is_some_and(has_later_field)
+        let has_later_field = |checkpoint: &Checkpoint| checkpoint.sealed().0.contains(LATER_FIELD);
+        if self.faults.iter().any(|(_, it)| matches!(it, Fault::ExtendCheckpoint { .. }))
+            && node.checkpoint().is_some_and(has_later_field)
         {
             self.enforce(ensure(
-                patch.claim.as_deref().is_none_or(has_later_field),
+                patch.checkpoint.as_deref().is_none_or(has_later_field),
                 "an unknown field is dropped",
             ));
         }
@@ -198,8 +204,9 @@ impl World {
         self.enforce(ensure(removed.all(|taint| ours.contains(taint)), "someone else's taint is removed"));
 
         for added in patch.taints.iter().filter(|taint| !node.taints.contains(taint)) {
-            let listed = patch.claim.as_ref().is_some_and(|claim| claim.taints.contains(added));
-            self.enforce(ensure(listed, "a taint is added that the claim does not list"));
+            let listed =
+                patch.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.taints.contains(added));
+            self.enforce(ensure(listed, "a taint is added that the checkpoint does not list"));
             let twins = patch.taints.iter().filter(|it| it.key == added.key && it.effect == added.effect);
             self.enforce(ensure(twins.count() == 1, "two taints share a key and an effect"));
             self.ledger.nodes[index].our_taints.push(added.clone());
@@ -207,8 +214,8 @@ impl World {
                 self.start_evictions(index, added);
             }
         }
-        if patch.claim.as_deref().map(verdict) != node.claim().map(verdict) {
-            self.ledger.nodes[index].claimed_at = self.now;
+        if patch.checkpoint.as_deref().map(verdict) != node.checkpoint().map(verdict) {
+            self.ledger.nodes[index].checkpointed_at = self.now;
         }
     }
 
@@ -230,7 +237,7 @@ impl World {
     }
 }
 
-/// Claims that agree in this are about the same clearing.
-fn verdict(claim: &Claim) -> impl PartialEq {
-    (claim.lease, claim.policy_uid.clone(), claim.evidence.is_some())
+/// Checkpoints that agree in this are about the same clearing.
+fn verdict(checkpoint: &Checkpoint) -> impl PartialEq {
+    (checkpoint.lease, checkpoint.policy_uid.clone(), checkpoint.evidence.is_some())
 }

@@ -147,13 +147,16 @@ impl World {
         for pod in Vec::from_iter(self.api.pods_on(index).cloned()) {
             // Its mark is from an earlier eviction, and says nothing of this one.
             self.ledger.deleted_apart_from_eviction.extend(pod.being_evicted.then(|| pod.uid.clone()));
-            let patience = match pod.out_of_service {
-                _ if !taint.is_out_of_service() => pod.patience,
+            let unreachable_toleration = match pod.out_of_service {
+                _ if !taint.is_out_of_service() => pod.unreachable_toleration,
                 Tolerance::None => Some(Duration::ZERO),
                 Tolerance::ByName | Tolerance::Blanket => None,
             };
-            if let Some(patience) = patience {
-                self.plan_chore(self.now + patience, Chore::TolerationEnds(pod.name, pod.uid, taint.clone()));
+            if let Some(unreachable_toleration) = unreachable_toleration {
+                self.plan_chore(
+                    self.now + unreachable_toleration,
+                    Chore::TolerationEnds(pod.name, pod.uid, taint.clone()),
+                );
             }
         }
     }
@@ -178,7 +181,7 @@ impl World {
                 self.api.nodes[*index].as_ref().is_some_and(|node| {
                     let welcome = node.is_ready() && !is_out_of_service(node);
                     (welcome || template.out_of_service == Tolerance::Blanket)
-                        && template.demands.iter().all(|value| node.is_named_by(value))
+                        && template.required_label_values.iter().all(|value| node.is_named_by(value))
                 })
             };
             // The old node comes first, as a pod that can land there again is the hard case.

@@ -9,8 +9,8 @@ use std::{
 use super::{LEASE_DURATION, World, machine, replica::MAX_LAG, seconds};
 use crate::{
     api::{Evidence, MaxUnhealthy, Method},
-    model::{Device, Effect, Moment, Name, Node, Pod, Policy, Power, Taint, Uid, Version, digest},
-    plan::{Action, Change, Observation, Outcome, Step},
+    model::{Effect, FenceCall, Moment, Name, Node, Pod, Policy, Power, Taint, Uid, Version, digest},
+    plan::{Action, Change, Outcome, Step, WatchEvent},
 };
 
 /// An undisturbed operator has noticed a lie by then, and stored that.
@@ -54,7 +54,7 @@ pub struct NodeTruth {
     stored_distrust: String,
     /// The last renewal before an answer of On that was stored on the Node, and so binds every operator.
     pub stored_on_after: Option<Moment>,
-    pub claimed_at: Moment,
+    pub checkpointed_at: Moment,
     /// The live reads that have found its Lease, since the last fault and the last step on any node.
     pub unused_looks: usize,
     pub our_taints: Vec<Taint>,
@@ -75,8 +75,8 @@ pub struct Told {
 struct Source(String);
 
 impl Source {
-    fn of(device: &Device) -> Self {
-        let address = device.method.address(&device.node).map(|it| digest(it.trim_end_matches('/'), 6));
+    fn of(device: &FenceCall) -> Self {
+        let address = device.method.url(&device.node).map(|it| digest(it.trim_end_matches('/'), 6));
         Self(format!("{:?}:{}", device.method.evidence(), address.unwrap_or_default()))
     }
 }
@@ -166,13 +166,13 @@ impl Told {
         self.taints.get(node).is_some_and(|(_, tainted)| *tainted)
     }
 
-    pub fn note_news(&mut self, news: &Observation) {
+    pub fn note_news(&mut self, news: &WatchEvent) {
         match news {
-            Observation::Nodes(Change::Listed(nodes)) => {
+            WatchEvent::Nodes(Change::Listed(nodes)) => {
                 self.taints.clear();
                 nodes.iter().for_each(|node| self.note_node(node));
             }
-            Observation::Nodes(Change::Applied(node)) => self.note_node(node),
+            WatchEvent::Nodes(Change::Applied(node)) => self.note_node(node),
             _ => {}
         }
     }
@@ -222,9 +222,9 @@ impl World {
         let (node, told) = (machine::index(&action.node.name), &mut self.replicas[replica].told);
         let machine = &self.machines[node];
         match (&action.step, outcome) {
-            (_, Outcome::Seen(sighting)) => {
-                sighting.node.iter().for_each(|node| told.note_node(node));
-                self.ledger.nodes[node].unused_looks += usize::from(sighting.lease.is_some());
+            (_, Outcome::Read(read)) => {
+                read.node.iter().for_each(|node| told.note_node(node));
+                self.ledger.nodes[node].unused_looks += usize::from(read.lease.is_some());
             }
             (_, Outcome::Patched(node)) => told.note_node(node),
             (Step::Probe(device), Outcome::Answered(Power::On)) if device.silence.is_some() => {
@@ -305,7 +305,7 @@ impl World {
     fn may_be_proven(&self, index: usize, node: &Node) -> bool {
         let (truth, lately) = (&self.ledger.nodes[index], self.now - seconds(30));
         let was_confirmed = node.confirmed_off.is_some()
-            || node.claim().is_some_and(|it| it.evidence == Some(Evidence::Confirmed));
+            || node.checkpoint().is_some_and(|it| it.evidence == Some(Evidence::Confirmed));
         let has_fencing = truth.governors_since(Moment(0)).flatten().any(|it| it.spec.fencing.is_some());
         let may_lie = self.machines[index].devices.has_a_liar() || truth.misled.held_at_all_since(lately);
         was_confirmed || has_fencing && (may_lie || truth.off.held_at_all_since(lately))

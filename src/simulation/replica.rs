@@ -8,7 +8,7 @@ use super::{Event, World, api_server::failure, ledger::Told, machine, seconds};
 use crate::{
     control_loop::{CallId, ControlLoop},
     model::{Moment, Name, Now, Record},
-    plan::{Action, Change, Failure, Feed, Loss, Observation, Outcome, Status, Step, Watches},
+    plan::{Action, Change, Failure, Loss, Outcome, Status, Step, Watch, WatchEvent, WatchSet},
     report::Write,
 };
 
@@ -23,7 +23,7 @@ pub struct Replica {
     control: ControlLoop,
     started: Moment,
     skew: SignedDuration,
-    connections: BTreeMap<Feed, Connection>,
+    connections: BTreeMap<Watch, Connection>,
     calls: BTreeMap<CallId, Action>,
     wake_at: Option<Moment>,
     pub told: Told,
@@ -42,9 +42,9 @@ struct Connection {
 
 pub enum Delivery {
     Elected,
-    List(Feed, u64),
-    News(Feed, u64, Box<Observation>),
-    TimeOut(Feed, u64),
+    List(Watch, u64),
+    News(Watch, u64, Box<WatchEvent>),
+    TimeOut(Watch, u64),
     Request(CallId, Box<Action>),
     Reply(CallId, Outcome),
     Write(Box<Write>),
@@ -61,14 +61,14 @@ impl Replica {
         self.calls.values().any(|call| call.node.name == *node && matches!(call.step, Step::PowerOff(_)))
     }
 
-    pub fn watches(&self) -> Watches {
-        let pods_on = self.connections.keys().filter_map(|feed| match feed {
-            Feed::Pods(node) => Some(node.clone()),
+    pub fn watches(&self) -> WatchSet {
+        let pods_on = self.connections.keys().filter_map(|watch| match watch {
+            Watch::Pods(node) => Some(node.clone()),
             _ => None,
         });
-        Watches {
-            leases: self.connections.contains_key(&Feed::Leases),
-            surroundings: self.connections.contains_key(&Feed::Volumes),
+        WatchSet {
+            leases: self.connections.contains_key(&Watch::Leases),
+            storage: self.connections.contains_key(&Watch::Volumes),
             pods_on: pods_on.collect(),
         }
     }
@@ -95,8 +95,8 @@ impl World {
             statuses: Vec::new(),
         };
         self.replicas.push(replica);
-        for feed in Feed::ALWAYS {
-            self.connect(self.replicas.len() - 1, feed, Duration::ZERO);
+        for watch in Watch::ALWAYS {
+            self.connect(self.replicas.len() - 1, watch, Duration::ZERO);
         }
     }
 
@@ -104,32 +104,32 @@ impl World {
         self.schedule(self.now + after, Event::Replica(self.replicas[0].id, Delivery::Elected));
     }
 
-    pub(super) fn kill_watch(&mut self, feed: Feed) {
+    pub(super) fn kill_watch(&mut self, watch: Watch) {
         let leader = &mut self.replicas[0];
-        if let Some(connection) = leader.connections.get_mut(&feed).filter(|it| it.dead_since.is_none()) {
+        if let Some(connection) = leader.connections.get_mut(&watch).filter(|it| it.dead_since.is_none()) {
             connection.dead_since = Some(self.now);
-            let time_out = Event::Replica(leader.id, Delivery::TimeOut(feed, connection.id));
+            let time_out = Event::Replica(leader.id, Delivery::TimeOut(watch, connection.id));
             self.schedule(self.now + DEAD_WATCH_NOTICED_AFTER, time_out);
         }
     }
 
     /// Nothing can reset a connection that is dead already.
-    pub(super) fn break_watch(&mut self, feed: Feed, gap: Duration) {
+    pub(super) fn break_watch(&mut self, watch: Watch, gap: Duration) {
         let leader = &mut self.replicas[0];
-        if leader.connections.get(&feed).is_some_and(|it| it.dead_since.is_none()) {
-            leader.control.observe(feed.lost(Loss::Broken), leader.moment(self.now));
-            self.connect(0, feed, gap);
+        if leader.connections.get(&watch).is_some_and(|it| it.dead_since.is_none()) {
+            leader.control.observe(watch.lost(Loss::Broken), leader.moment(self.now));
+            self.connect(0, watch, gap);
         }
     }
 
-    pub(super) fn announce(&mut self, feed: Feed, news: impl Fn() -> Observation) {
-        if feed != Feed::Leases {
+    pub(super) fn announce(&mut self, watch: Watch, news: impl Fn() -> WatchEvent) {
+        if watch != Watch::Leases {
             self.reconcile_soon();
         }
-        if Feed::ALWAYS.contains(&feed) {
+        if Watch::ALWAYS.contains(&watch) {
             self.note_changes();
         }
-        (0..self.replicas.len()).for_each(|replica| self.send(replica, &feed, &news));
+        (0..self.replicas.len()).for_each(|replica| self.send(replica, &watch, &news));
     }
 
     pub(super) fn announce_record(&mut self, change: Change<Record>) {
@@ -138,15 +138,15 @@ impl World {
         }
     }
 
-    fn send(&mut self, replica: usize, feed: &Feed, news: impl Fn() -> Observation) {
+    fn send(&mut self, replica: usize, watch: &Watch, news: impl Fn() -> WatchEvent) {
         let arrival = self.after_lag(1000);
         let replica = &mut self.replicas[replica];
         if let Some(connection) =
-            replica.connections.get_mut(feed).filter(|it| it.listed && it.dead_since.is_none())
+            replica.connections.get_mut(watch).filter(|it| it.listed && it.dead_since.is_none())
         {
             connection.busy_until = connection.busy_until.max(arrival);
             let (at, event) =
-                (connection.busy_until, Delivery::News(feed.clone(), connection.id, Box::new(news())));
+                (connection.busy_until, Delivery::News(watch.clone(), connection.id, Box::new(news())));
             let event = Event::Replica(replica.id, event);
             self.schedule(at, event);
         }
@@ -157,10 +157,10 @@ impl World {
         self.soon(if is_late { worst_millis } else { 5 })
     }
 
-    fn connect(&mut self, replica: usize, feed: Feed, after: Duration) {
+    fn connect(&mut self, replica: usize, watch: Watch, after: Duration) {
         let (id, at) = (self.next_serial(), self.after_lag(1000) + after);
-        self.replicas[replica].connections.insert(feed.clone(), Connection { id, ..Connection::default() });
-        self.schedule(at, Event::Replica(self.replicas[replica].id, Delivery::List(feed, id)));
+        self.replicas[replica].connections.insert(watch.clone(), Connection { id, ..Connection::default() });
+        self.schedule(at, Event::Replica(self.replicas[replica].id, Delivery::List(watch, id)));
     }
 
     pub(super) fn deliver(&mut self, id: u64, delivery: Delivery) {
@@ -183,22 +183,22 @@ impl World {
     fn deliver_to(&mut self, index: usize, delivery: Delivery) {
         let replica = &mut self.replicas[index];
         let now = replica.moment(self.now);
-        let mut open = |feed: &Feed, id| {
-            replica.connections.get_mut(feed).filter(|it| it.id == id).map(|it| it.listed = true).is_some()
+        let mut open = |watch: &Watch, id| {
+            replica.connections.get_mut(watch).filter(|it| it.id == id).map(|it| it.listed = true).is_some()
         };
         match delivery {
             Delivery::Elected => replica.control.start_leading(now),
-            Delivery::List(feed, id) if open(&feed, id) => {
-                let listed = self.api.list(&feed);
-                self.send(index, &feed, || listed.clone());
+            Delivery::List(watch, id) if open(&watch, id) => {
+                let listed = self.api.list(&watch);
+                self.send(index, &watch, || listed.clone());
             }
-            Delivery::News(feed, id, news) if open(&feed, id) => {
+            Delivery::News(watch, id, news) if open(&watch, id) => {
                 replica.told.note_news(&news);
                 replica.control.observe(*news, now);
             }
-            Delivery::TimeOut(feed, id) if open(&feed, id) => {
-                replica.control.observe(feed.lost(Loss::TimedOut), now);
-                self.connect(index, feed, Duration::ZERO);
+            Delivery::TimeOut(watch, id) if open(&watch, id) => {
+                replica.control.observe(watch.lost(Loss::TimedOut), now);
+                self.connect(index, watch, Duration::ZERO);
             }
             Delivery::Reply(call, outcome) => {
                 if let Some(action) = replica.calls.remove(&call) {
@@ -273,7 +273,7 @@ impl World {
         let now = self.clock_of(index);
         let replica = &mut self.replicas[index];
         let orders = replica.control.plan(now);
-        orders.close.iter().for_each(|feed| _ = replica.connections.remove(feed));
+        orders.close.iter().for_each(|watch| _ = replica.connections.remove(watch));
         orders.abandon.iter().for_each(|call| drop(replica.calls.remove(call)));
         if let Some(report) = orders.report {
             replica.statuses = report.nodes.iter().map(|it| (machine::index(&it.name), it.status)).collect();
@@ -283,7 +283,7 @@ impl World {
                 replica.control.note(report, now);
             }
         }
-        orders.open.into_iter().for_each(|feed| self.connect(index, feed, Duration::ZERO));
+        orders.open.into_iter().for_each(|watch| self.connect(index, watch, Duration::ZERO));
         orders.start.into_iter().for_each(|(call, action)| self.start(index, call, action));
     }
 

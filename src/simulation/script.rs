@@ -9,7 +9,7 @@ use crate::{
     api::{Phase, PodFate, PolicyStatus, Reason, RecordStatus},
     control_loop::Budget,
     model::{InUseName, Labels, Moment, Name, Namespace, Node, Owner, Pod, Policy, Volume},
-    plan::{Step, Watches},
+    plan::{Step, WatchSet},
 };
 
 impl World {
@@ -79,7 +79,7 @@ impl World {
         let mut template = Pod {
             name: name.clone(),
             owner: Some(Owner { kind: "StatefulSet".into(), group: "apps".into() }),
-            patience: Some(seconds(300)),
+            unreachable_toleration: Some(seconds(300)),
             termination_grace: seconds(5),
             claims: vec![name.clone()],
             ..Pod::default()
@@ -91,7 +91,7 @@ impl World {
             claim: name,
             bound: true,
             in_use_name,
-            demands: Vec::new(),
+            required_label_values: Vec::new(),
         });
         self.workloads.push(Workload { template, last_node: node });
         self.start_pod(self.workloads.len() - 1, node);
@@ -152,7 +152,7 @@ impl World {
             .actions
             .iter()
             .map(|(_, action)| &action.step)
-            .filter(|step| !matches!(step, Step::Look | Step::Probe(_)));
+            .filter(|step| !matches!(step, Step::LiveRead | Step::Probe(_)));
         let describe = |step: &Step| match step.object() {
             Some(object) => format!("{} {}", step.name(), object.name.trim_start_matches("shop/")),
             None => step.name().to_owned(),
@@ -160,7 +160,7 @@ impl World {
         writes.map(describe).collect()
     }
 
-    pub fn watches(&self) -> Watches {
+    pub fn watches(&self) -> WatchSet {
         self.replicas[0].watches()
     }
 

@@ -27,7 +27,7 @@ impl MethodSettings for HttpSpec {
         Evidence::Http
     }
 
-    fn address(&self, node: &str) -> Option<String> {
+    fn url(&self, node: &str) -> Option<String> {
         Some(fill_in(&self.url, node))
     }
 
@@ -36,7 +36,7 @@ impl MethodSettings for HttpSpec {
     }
 
     fn settings_for(&self, node: &str) -> Value {
-        json!([self.address(node), self.secret_name, self.power_off])
+        json!([self.url(node), self.secret_name, self.power_off])
     }
 
     fn check(&self) -> Result<(), Problem> {

@@ -28,7 +28,7 @@ impl MethodSettings for JobSpec {
         Evidence::Job
     }
 
-    fn address(&self, _: &str) -> Option<String> {
+    fn url(&self, _: &str) -> Option<String> {
         None
     }
 

@@ -52,7 +52,7 @@ impl MethodSettings for RedfishSpec {
         self.url.is_some() || self.nodes.contains_key(node)
     }
 
-    fn address(&self, node: &str) -> Option<String> {
+    fn url(&self, node: &str) -> Option<String> {
         Some(fill_in(self.nodes.get(node).or(self.url.as_ref())?, node))
     }
 
@@ -70,7 +70,7 @@ impl MethodSettings for RedfishSpec {
 
     fn settings_for(&self, node: &str) -> Value {
         let switches = [self.insecure_skip_verify, self.verify_identity, self.power_off, self.power_on_after];
-        json!([self.address(node), self.secret_name, switches])
+        json!([self.url(node), self.secret_name, switches])
     }
 
     fn check(&self) -> Result<(), Problem> {

@@ -7,11 +7,29 @@ use crate::api::{Evidence, Problem};
 /// Whether it applies, its field, and what to say.
 pub type Risk = (bool, &'static str, &'static str);
 
+/// What controls one machine's power. Two nodes may share an address if their targets differ.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Device {
+    /// The service to call, such as a BMC.
+    pub address: Box<str>,
+    /// The machine, among those that the service controls.
+    pub target: Box<str>,
+}
+
 pub trait MethodSettings {
     fn evidence(&self) -> Evidence;
 
-    /// It comes from the policy alone, as a kubelet can edit its own Node.
-    fn address(&self, node: &str) -> Option<String>;
+    /// Where the method is called for this node. It comes from the policy alone, because a kubelet can
+    /// edit its own Node.
+    fn url(&self, node: &str) -> Option<String>;
+
+    /// The device that controls this node's power. By default the URL's path is the target.
+    fn device(&self, node: &str) -> Option<Device> {
+        let url = self.url(node)?;
+        let url = url.trim_end_matches('/');
+        let (address, target) = url.split_at(url.match_indices('/').nth(2).map_or(url.len(), |(at, _)| at));
+        Some(Device { address: address.into(), target: target.into() })
+    }
 
     fn powers_off(&self) -> bool;
 
@@ -64,7 +82,7 @@ impl MethodSettings for Sign {
         self.0
     }
 
-    fn address(&self, _: &str) -> Option<String> {
+    fn url(&self, _: &str) -> Option<String> {
         None
     }
 

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use super::{Metadata, View};
 use crate::{
     api::{Requirement, Selector, keys},
-    model::{Disk, Host, Node, Pod, Resident, Resources, Volume},
+    model::{Node, Pod, Resources, SchedulableNode, ScheduledPod, Volume, VolumeInfo},
 };
 
-impl View for Host {
+impl View for SchedulableNode {
     const GROUP: &str = Node::GROUP;
     const PLURAL: &str = Node::PLURAL;
     type Annotations = <Node as View>::Annotations;
@@ -24,7 +24,7 @@ impl View for Host {
     }
 }
 
-impl View for Resident {
+impl View for ScheduledPod {
     const GROUP: &str = Pod::GROUP;
     const PLURAL: &str = Pod::PLURAL;
     type Annotations = <Pod as View>::Annotations;
@@ -51,7 +51,7 @@ impl View for Resident {
     }
 }
 
-impl View for Disk {
+impl View for VolumeInfo {
     const GROUP: &str = Volume::GROUP;
     const PLURAL: &str = Volume::PLURAL;
     type Annotations = <Volume as View>::Annotations;

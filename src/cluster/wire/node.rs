@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{Condition, Metadata, Nothing, View};
 use crate::{
     api::{Time, keys},
-    model::{ClaimState, Lease, Name, Node, Readiness, Taint, digest},
+    model::{CheckpointState, Lease, Name, Node, Readiness, Taint, digest},
 };
 
 #[derive(Default, Deserialize)]
@@ -66,7 +66,8 @@ impl View for Node {
     fn read(metadata: Metadata<Annotations>, spec: Spec, status: Status) -> Self {
         let label = |key| metadata.labels.get(key).map(String::as_str);
         let annotations = &metadata.annotations;
-        let claim = ClaimState::read(&metadata.uid, annotations.recovery.as_deref(), label(keys::SEAL));
+        let checkpoint =
+            CheckpointState::read(&metadata.uid, annotations.recovery.as_deref(), label(keys::SEAL));
         let exclusions = [label(keys::EXCLUDE), annotations.exclude.as_deref(), label(keys::MEDIK8S_EXCLUDE)];
         let ready = status.conditions.iter().find(|it| it.r#type == "Ready");
         Self {
@@ -82,8 +83,12 @@ impl View for Node {
             provider_id: spec.provider_id,
             cordoned: spec.unschedulable,
             taints: spec.taints,
-            volumes_in_use: if claim == ClaimState::None { Vec::new() } else { status.volumes_in_use },
-            claim,
+            volumes_in_use: if checkpoint == CheckpointState::None {
+                Vec::new()
+            } else {
+                status.volumes_in_use
+            },
+            checkpoint,
             // Whoever wrote "True" or "yes" meant it, and the cost of misreading them is a deletion.
             excluded: exclusions.into_iter().flatten().any(|value| !value.eq_ignore_ascii_case("false")),
             release_allowed: annotations.release.as_deref() == Some("true"),

@@ -109,12 +109,12 @@ impl View for Pod {
             },
             disrupted: disruption.is_some(),
             being_evicted: disruption.is_some_and(|it| it.reason == "DeletionByTaintManager"),
-            patience: spec.patience(),
+            unreachable_toleration: spec.unreachable_toleration(),
             out_of_service: spec.out_of_service_tolerance(),
             termination_grace: seconds(spec.termination_grace_period_seconds),
             claims: claims.map(|claim| qualified(&metadata.namespace, &claim)).collect(),
             inline_volumes: spec.volumes.iter().filter_map(|volume| volume.source.in_use_name()).collect(),
-            demands,
+            required_label_values: demands,
             uid: metadata.uid,
             finalizers: metadata.finalizers,
         }
@@ -123,7 +123,7 @@ impl View for Pod {
 
 impl Spec {
     /// As taint eviction reads it: the first toleration that matches decides.
-    fn patience(&self) -> Option<Duration> {
+    fn unreachable_toleration(&self) -> Option<Duration> {
         match self.tolerations.iter().find(|it| it.covers(keys::UNREACHABLE, "", &Effect::NoExecute)) {
             Some(toleration) => toleration.toleration_seconds.map(seconds),
             None => Some(Duration::ZERO),
@@ -183,7 +183,7 @@ mod tests {
     fn the_first_matching_toleration_sets_the_patience() {
         let timed = json!({"key": keys::UNREACHABLE, "operator": "Exists", "tolerationSeconds": 9});
         let blanket = json!({"operator": "Exists"});
-        for (tolerations, patience, tolerance) in [
+        for (tolerations, unreachable_toleration, tolerance) in [
             (json!([]), Some(0), Tolerance::None),
             (json!([timed, blanket]), Some(9), Tolerance::Blanket),
             (json!([blanket, timed]), None, Tolerance::Blanket),
@@ -191,7 +191,11 @@ mod tests {
             (json!([{"key": keys::OUT_OF_SERVICE}]), Some(0), Tolerance::ByName),
         ] {
             let pod = with_spec(json!({"tolerations": tolerations}));
-            assert_eq!(pod.patience, patience.map(Duration::from_secs), "{tolerations}");
+            assert_eq!(
+                pod.unreachable_toleration,
+                unreachable_toleration.map(Duration::from_secs),
+                "{tolerations}"
+            );
             assert_eq!(pod.out_of_service, tolerance, "{tolerations}");
         }
     }
@@ -208,7 +212,10 @@ mod tests {
         ] {
             let required =
                 json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
-            assert_eq!(with_spec(json!({"affinity": {"nodeAffinity": required}})).demands, demanded);
+            assert_eq!(
+                with_spec(json!({"affinity": {"nodeAffinity": required}})).required_label_values,
+                demanded
+            );
         }
     }
 

@@ -13,22 +13,22 @@ fn parse<T: serde::de::DeserializeOwned>(fixture: &str) -> T {
 }
 
 #[test]
-fn its_claims_open_whole_and_are_written_back_as_they_were() {
+fn its_checkpoints_open_whole_and_are_written_back_as_they_were() {
     for (fixture, evidence, pods) in [
         (include_str!("../../../tests/released/0.1.0/node-fencing.json"), None, 0),
         (include_str!("../../../tests/released/0.1.0/node-clearing.json"), Some(Evidence::Redfish), 1),
     ] {
         let stored: Value = parse(fixture);
         let node: Node = read(stored.clone());
-        let claim = node.claim().expect("the claim is ours");
-        assert_eq!((claim.evidence, claim.pods.len(), claim.said_on), (evidence, pods, true));
-        assert_eq!(claim.power_off, Some(PowerOff { needs_calling_off: false, then_on: true }));
+        let checkpoint = node.checkpoint().expect("the checkpoint is ours");
+        assert_eq!((checkpoint.evidence, checkpoint.pods.len(), checkpoint.said_on), (evidence, pods, true));
+        assert_eq!(checkpoint.power_off, Some(PowerOff { needs_calling_off: false, then_on: true }));
         assert_eq!(node.has_our_taint(Effect::NoSchedule), evidence.is_some());
-        assert_eq!(node.fenced_boot.as_ref(), Some(&claim.boot_id));
+        assert_eq!(node.fenced_boot.as_ref(), Some(&checkpoint.boot_id));
 
         // With no help from the fields that are kept as unknown.
         let annotation = stored["metadata"]["annotations"][keys::RECOVERY].as_str().unwrap();
-        assert_eq!(json!(claim), parse::<Value>(annotation));
+        assert_eq!(json!(checkpoint), parse::<Value>(annotation));
     }
 }
 

@@ -41,7 +41,7 @@ impl View for Volume {
             claim: qualified(&spec.claim_ref.namespace, &spec.claim_ref.name),
             bound: status.phase == "Bound",
             in_use_name: spec.source.in_use_name(),
-            demands: demands(spec.node_affinity.required.as_ref()),
+            required_label_values: demands(spec.node_affinity.required.as_ref()),
         }
     }
 }

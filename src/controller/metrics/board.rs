@@ -70,12 +70,12 @@ impl Board {
         now: Instant,
     ) -> Vec<(Phase, Duration)> {
         let standings = policies.filter_map(|policy| {
-            let headcount = report.headcounts.get(&policy.name)?;
+            let counts = report.node_counts.get(&policy.name)?;
             Some(Standing {
                 policy: policy.name.clone(),
-                governed: headcount.governed,
-                storm: headcount.storm.is_some(),
-                unfenceable: policy.spec.fencing.as_ref().map(|_| headcount.fencing.failing),
+                governed: counts.governed,
+                storm: counts.storm.is_some(),
+                unfenceable: policy.spec.fencing.as_ref().map(|_| counts.fencing.failing),
             })
         });
         self.policies = standings.collect();
@@ -190,7 +190,7 @@ mod tests {
             policy: "default".into(),
             mode: Mode::Enforce,
             status,
-            claimed: false,
+            has_checkpoint: false,
             evidence: None,
             error: None,
             details: None,

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{Evidence, Method, Phase},
-    model::{Device, Power},
+    model::{FenceCall, Power},
     plan::{Failure, Outcome, Step},
     report::{Notice, Topic},
 };
@@ -138,7 +138,7 @@ impl Counters {
             (Step::Probe(device), _) => self.fenced(device, FenceAction::Probe, outcome),
             (Step::PowerOff(device), _) => self.fenced(device, FenceAction::PowerOff, outcome),
             (Step::PowerOn(device), _) => self.fenced(device, FenceAction::PowerOn, outcome),
-            (Step::Look, Outcome::Failed(failure)) => self.call_failed(Call::Look, failure),
+            (Step::LiveRead, Outcome::Failed(failure)) => self.call_failed(Call::Look, failure),
             (_, Outcome::Failed(failure)) => self.call_failed(Call::Write, failure),
             (Step::ForceDelete(..), Outcome::Done) => pod(PodAction::ForceDelete),
             (Step::Delete(..), Outcome::Done) => pod(PodAction::Delete),
@@ -159,7 +159,7 @@ impl Counters {
         count(&self.api_errors, "call", call);
     }
 
-    fn fenced(&self, device: &Device, action: FenceAction, outcome: &Outcome) {
+    fn fenced(&self, device: &FenceCall, action: FenceAction, outcome: &Outcome) {
         let result = match outcome {
             Outcome::Answered(Power::Off) => FenceResult::Off,
             Outcome::Answered(Power::On) => FenceResult::On,

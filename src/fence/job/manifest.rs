@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{
     api::JobSpec,
-    model::{Device, Uid, digest},
+    model::{FenceCall, Uid, digest},
 };
 
 /// Job annotation: a digest of the silence that the Job was made for, and of its pod.
@@ -35,7 +35,7 @@ pub fn is_same_attempt(found: &Job, wanted: &Job) -> bool {
 }
 
 /// The error says what is wrong with the template.
-pub fn build(template: PodTemplate, spec: &JobSpec, device: &Device) -> Result<Job, &'static str> {
+pub fn build(template: PodTemplate, spec: &JobSpec, device: &FenceCall) -> Result<Job, &'static str> {
     let mut template = template.template.unwrap_or_default();
     let pod = template.spec.as_mut().filter(|pod| !pod.containers.is_empty()).ok_or("has no container")?;
     if pod.node_name.as_deref() == Some(&device.node) {
@@ -68,7 +68,7 @@ pub fn build(template: PodTemplate, spec: &JobSpec, device: &Device) -> Result<J
 }
 
 /// Ours come first, so that the template's variables can refer to them.
-fn name_the_node(pod: &mut PodSpec, device: &Device) {
+fn name_the_node(pod: &mut PodSpec, device: &FenceCall) {
     let ours =
         [("NODE_NAME", &device.node), ("NODE_PROVIDER_ID", &device.provider_id)].map(|(name, value)| {
             // A kubelet chooses its provider ID, and `$(PASSWORD)` in it would expand.

@@ -9,7 +9,7 @@ use super::*;
 
 const JOB: &str = "jobs/fence-u1";
 
-fn agent(timeout: &str) -> Device {
+fn agent(timeout: &str) -> FenceCall {
     device(json!({"job": {"podTemplate": "agent", "timeout": timeout}}))
 }
 
@@ -28,13 +28,13 @@ impl Bench {
         self.objects.lock().unwrap().get(JOB).cloned()
     }
 
-    fn fence(&self, device: Device) -> JoinHandle<Result<Power, FenceError>> {
+    fn fence(&self, device: FenceCall) -> JoinHandle<Result<Power, FenceError>> {
         let fencer = self.fencer.clone();
         tokio::spawn(async move { fencer.power_off(&device).await })
     }
 
     /// Leaves a Job behind, as a crash does.
-    async fn abandon(&self, device: Device) -> Value {
+    async fn abandon(&self, device: FenceCall) -> Value {
         let call = self.fence(device);
         until(|| self.job().is_some()).await;
         call.abort();
@@ -80,7 +80,7 @@ async fn the_job_names_its_node_literally_and_keeps_off_it() {
         "containers": [{"name": "agent", "env": [variable("BMC", "$(NODE_NAME)"), variable("NODE_NAME", "n2")]}],
         "affinity": affinity(json!([{"matchExpressions": zone("a")}, {"matchExpressions": zone("b")}])),
     }));
-    let job = bench.abandon(Device { provider_id: "$(PASSWORD)$$".into(), ..agent("90s") }).await;
+    let job = bench.abandon(FenceCall { provider_id: "$(PASSWORD)$$".into(), ..agent("90s") }).await;
 
     let (name, id) = (variable("NODE_NAME", "n1"), variable("NODE_PROVIDER_ID", "$$(PASSWORD)$$$$"));
     let elsewhere = json!([{"key": "metadata.name", "operator": "NotIn", "values": ["n1"]}]);
@@ -121,11 +121,11 @@ async fn the_success_of_a_job_for_another_silence_or_template_is_no_proof() {
         [(Some(6), Some(7), "agent"), (None, None, "agent"), (Some(7), Some(7), "edited")]
     {
         let bench = Bench::with_template();
-        let old = bench.abandon(Device { silence: before.map(silence), ..agent("2m") }).await;
+        let old = bench.abandon(FenceCall { silence: before.map(silence), ..agent("2m") }).await;
         bench.end_job("Complete", "CompletionsReached");
         bench.put_template(json!({"containers": [{"name": container}]}));
 
-        let call = bench.fence(Device { silence: after.map(silence), ..agent("2m") });
+        let call = bench.fence(FenceCall { silence: after.map(silence), ..agent("2m") });
         until(|| bench.job().is_some_and(|job| job["metadata"]["uid"] != old["metadata"]["uid"])).await;
         bench.end_job("Failed", "BackoffLimitExceeded");
         assert_eq!(call.await.unwrap(), Err(FenceError::JobFailed));
@@ -145,9 +145,9 @@ async fn a_job_that_is_called_off_is_no_proof() {
     let bench = Bench::with_template();
     let call = bench.fence(agent("2m"));
     until(|| bench.job().is_some()).await;
-    assert_eq!(bench.fencer.call_off(&"u1".into()).await, Ok(()));
+    assert_eq!(bench.fencer.cancel_power_off(&"u1".into()).await, Ok(()));
     assert_eq!(call.await.unwrap(), Err(FenceError::JobDeleted));
-    assert_eq!(bench.fencer.call_off(&"u1".into()).await, Ok(()));
+    assert_eq!(bench.fencer.cancel_power_off(&"u1".into()).await, Ok(()));
 }
 
 #[tokio::test]
@@ -158,9 +158,9 @@ async fn calling_off_catches_a_job_whose_create_was_still_on_its_way() {
     until(|| !bench.api.received("POST").is_empty()).await;
     call.abort();
 
-    let mut call_off = std::pin::pin!(bench.fencer.call_off(&node));
-    assert!(timeout(Duration::from_millis(300), &mut call_off).await.is_err(), "it did not wait");
+    let mut cancel_power_off = std::pin::pin!(bench.fencer.cancel_power_off(&node));
+    assert!(timeout(Duration::from_millis(300), &mut cancel_power_off).await.is_err(), "it did not wait");
     drop(slow_api_server);
-    assert_eq!(call_off.await, Ok(()));
+    assert_eq!(cancel_power_off.await, Ok(()));
     assert_eq!((bench.api.received("DELETE").len(), bench.job()), (1, None));
 }

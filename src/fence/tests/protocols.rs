@@ -53,7 +53,7 @@ async fn a_placeholder_uuid_identifies_nothing() {
         "00020003-0004-0005-0006-000700080009",
     ] {
         let bmc = serving(json!({"UUID": uuid, "PowerState": "Off"}));
-        let device = Device { system_uuid: uuid.into(), ..redfish(&bmc) };
+        let device = FenceCall { system_uuid: uuid.into(), ..redfish(&bmc) };
         assert_eq!(bench.fencer.probe(&device).await, Err(FenceError::NodeUnidentified));
     }
 }

@@ -20,14 +20,15 @@ type Fate = (PodFate, Cow<'static, str>);
 impl<'a> Case<'a> {
     /// Returns the pods that are on their way out.
     pub(super) fn survey_pods(&self, work: &mut Work, episode: &mut Episode) -> BTreeSet<&'a Uid> {
-        let claim = self.node.claim();
+        let checkpoint = self.node.checkpoint();
         // After a relapse the pods that are there now are judged afresh, whenever they came.
-        let arrivals_close =
-            claim.filter(|claim| claim.evidence.is_some() && !has_lived_since(claim, self.pulse));
+        let arrivals_close = checkpoint
+            .filter(|checkpoint| checkpoint.evidence.is_some() && !has_lived_since(checkpoint, self.pulse));
         let mut leaving = BTreeSet::new();
         for pod in self.each_pod() {
             let treatment = self.treatment(pod);
-            let late = treatment.deletes() && arrivals_close.is_some_and(|claim| !claim.has_pod(&pod.uid));
+            let late =
+                treatment.deletes() && arrivals_close.is_some_and(|checkpoint| !checkpoint.has_pod(&pod.uid));
             let (fate, note) = match treatment {
                 _ if late => (PodFate::LateArrival, late_arrival_note(pod).into()),
                 // The pod collector marks a deleted pod Failed, after which it looks like one to skip.
@@ -42,8 +43,8 @@ impl<'a> Case<'a> {
             work.details.pods.push(PodReport { name: pod.name.clone(), uid: pod.uid.clone(), fate, note });
         }
 
-        let claimed = claim.iter().flat_map(|claim| &claim.pods);
-        let gone = claimed.filter(|pod| self.pods.is_some_and(|pods| !pods.contains_key(&pod.uid)));
+        let checkpointed = checkpoint.iter().flat_map(|checkpoint| &checkpoint.pods);
+        let gone = checkpointed.filter(|pod| self.pods.is_some_and(|pods| !pods.contains_key(&pod.uid)));
         work.details.pods.extend(gone.map(|pod| PodReport {
             name: pod.name.clone(),
             uid: pod.uid.clone(),

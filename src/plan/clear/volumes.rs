@@ -12,7 +12,7 @@ use crate::{
 
 impl Case<'_> {
     pub(super) fn survey_volumes(&self, work: &mut Work, leaving: &BTreeSet<&Uid>, episode: &mut Episode) {
-        let claimed = self.node.claim().map_or(&[][..], |claim| &claim.volumes);
+        let checkpointed = self.node.checkpoint().map_or(&[][..], |checkpoint| &checkpoint.volumes);
         let used = self.usage(self.each_pod());
         let unaccounted = self.unaccounted_volumes(&used);
         let kept = self.usage(self.each_pod().filter(|pod| !leaving.contains(&pod.uid)));
@@ -31,8 +31,8 @@ impl Case<'_> {
             } else if used.may_use(attachment, &unaccounted) {
                 work.waits.extend((!kept.explains(attachment)).then_some(Reason::DetachingVolumes));
                 (VolumeFate::InUse, "A pod on the node may still use it.".into())
-            } else if claimed.iter().any(|volume| volume.attachment == attachment.uid)
-                || self.clearing_claim().is_none()
+            } else if checkpointed.iter().any(|volume| volume.attachment == attachment.uid)
+                || self.clearing_checkpoint().is_none()
             {
                 work.waits.push(Reason::DetachingVolumes);
                 if self.volumes_are_unlocked() {
@@ -52,7 +52,7 @@ impl Case<'_> {
             work.details.volumes.push(VolumeReport { name, fate, note });
         }
 
-        for volume in claimed.iter().filter(|volume| !present.contains(&volume.attachment)) {
+        for volume in checkpointed.iter().filter(|volume| !present.contains(&volume.attachment)) {
             let by_us = episode.attempts.has_done_to(Kind::DeleteAttachment, &volume.attachment);
             work.details.volumes.push(VolumeReport {
                 name: volume.name.clone(),

@@ -32,7 +32,7 @@ fn the_taint_comes_first_and_then_the_pods_by_rank() {
 #[test]
 fn pods_that_are_terminating_already_go_before_the_taint() {
     let mut world = cluster(json!({}));
-    world.add_pod("evicted", 0, |pod| pod.patience = Some(seconds(1)));
+    world.add_pod("evicted", 0, |pod| pod.unreachable_toleration = Some(seconds(1)));
     let (evicted, db) = (world.pod("evicted").uid.clone(), world.pod("db").uid.clone());
     let has = |world: &World, uid: &Uid| world.api.pods_on(0).any(|pod| pod.uid == *uid);
     world.inflict(PowerCut(0));
@@ -46,11 +46,15 @@ fn pods_that_are_terminating_already_go_before_the_taint() {
 
 #[test]
 fn no_replacement_is_killed_whenever_the_toleration_runs_out() {
-    for (patience, restart) in (8..32).flat_map(|patience| [(patience, false), (patience, true)]) {
+    for (unreachable_toleration, restart) in (8..32)
+        .flat_map(|unreachable_toleration| [(unreachable_toleration, false), (unreachable_toleration, true)])
+    {
         let mut world = World::new(4, json!({}));
         let names = ["a", "b", "c", "d", "e", "f"];
-        let patience = seconds(patience + if restart { 12 } else { 0 });
-        names.iter().for_each(|name| world.add_pod(name, 0, |pod| pod.patience = Some(patience)));
+        let unreachable_toleration = seconds(unreachable_toleration + if restart { 12 } else { 0 });
+        names.iter().for_each(|name| {
+            world.add_pod(name, 0, |pod| pod.unreachable_toleration = Some(unreachable_toleration))
+        });
         world.inflict(PowerCut(0));
         world.run_to(0, Waiting, GracePeriod);
         if restart {
@@ -79,9 +83,9 @@ fn some_pods_are_never_deleted_and_the_record_says_why() {
     world.add_pod("static", 0, |pod| pod.mirror = true);
     world.add_pod("bare", 0, |pod| pod.owner = None);
     world.add_pod("staying", 0, |pod| pod.out_of_service = Tolerance::ByName);
-    world.add_pod("affine", 0, |pod| pod.demands = vec!["node-0".into()]);
+    world.add_pod("affine", 0, |pod| pod.required_label_values = vec!["node-0".into()]);
     world.add_database("local", 0);
-    world.api.volumes.last_mut().unwrap().demands = vec!["node-0".into()];
+    world.api.volumes.last_mut().unwrap().required_label_values = vec!["node-0".into()];
     let mut world = after_power_cut(world);
     world.run_for(seconds(100));
     assert_eq!(world.writes(), ["claim_and_taint"]);
@@ -101,7 +105,9 @@ fn some_pods_are_never_deleted_and_the_record_says_why() {
 #[test]
 fn a_replacement_that_lands_on_the_dead_node_is_reported_and_left_even_after_a_restart() {
     let mut world = World::new(4, json!({}));
-    world.add_pod("db", 0, |pod| (pod.out_of_service, pod.patience) = (Tolerance::Blanket, None));
+    world.add_pod("db", 0, |pod| {
+        (pod.out_of_service, pod.unreachable_toleration) = (Tolerance::Blanket, None)
+    });
     let mut world = after_power_cut(world);
     world.run_for(seconds(60));
     world.inflict(Crash);

@@ -102,8 +102,8 @@ fn a_healthy_join_lists_nothing_and_a_slow_one_no_pods_or_volumes() {
     assert_eq!(world.watches(), Default::default());
 
     world.inflict(RuntimeWorks(4, false));
-    world.run_until(|world| world.status(4) == Some((Held, KubeletAlive)) || world.watches().surroundings);
-    assert!(!world.watches().surroundings && world.watches().pods_on.is_empty());
+    world.run_until(|world| world.status(4) == Some((Held, KubeletAlive)) || world.watches().storage);
+    assert!(!world.watches().storage && world.watches().pods_on.is_empty());
 }
 
 #[test]

@@ -1,5 +1,5 @@
 use super::*;
-use crate::plan::Feed;
+use crate::plan::Watch;
 
 #[test]
 fn a_standby_takes_over_with_its_timers_warm() {
@@ -13,7 +13,7 @@ fn a_standby_takes_over_with_its_timers_warm() {
 }
 
 #[test]
-fn a_restart_begins_the_grace_period_again_but_finishes_a_claim_at_once() {
+fn a_restart_begins_the_grace_period_again_but_finishes_a_checkpoint_at_once() {
     let mut world = cluster(json!({}));
     world.inflict(PowerCut(0));
     world.run_to(0, Waiting, GracePeriod);
@@ -41,8 +41,8 @@ fn a_dead_watch_cannot_hide_that_a_node_is_back() {
     world.inflict(Partition(0));
     world.run_to(0, Waiting, GracePeriod);
     world.run_for(seconds(5));
-    world.inflict(KillWatch(Feed::Nodes));
-    world.inflict(KillWatch(Feed::Leases));
+    world.inflict(KillWatch(Watch::Nodes));
+    world.inflict(KillWatch(Watch::Leases));
     world.inflict(Reconnect(0));
     world.run_for(seconds(100));
     assert!(!world.actions.is_empty(), "the stale view should have called for a look");
@@ -55,7 +55,7 @@ fn losing_sight_starts_the_grace_period_over() {
     world.inflict(PowerCut(0));
     world.run_to(0, Waiting, GracePeriod);
     world.run_for(seconds(1));
-    world.inflict(KillWatch(Feed::Leases));
+    world.inflict(KillWatch(Watch::Leases));
     assert_eq!(world.run_until(|world| world.is_tainted(0)).as_secs(), 24 + 60);
 }
 
@@ -75,7 +75,7 @@ fn a_taint_that_an_administrator_has_overwritten_is_theirs() {
     let mut world = after_power_cut(cluster(json!({})));
     world.inflict(AdminTaints(0, true));
     world.inflict(PowerOn(0));
-    world.run_until(|world| world.node(0).claim().is_none());
+    world.run_until(|world| world.node(0).checkpoint().is_none());
     assert!(world.is_tainted(0));
     assert_eq!(world.record(0).reason, TaintNotOurs);
 }
@@ -100,9 +100,9 @@ fn no_taint_is_lost_when_others_write_the_node_at_the_same_moment() {
 }
 
 #[test]
-fn a_garbled_claim_holds_its_own_node_and_says_what_to_do() {
+fn a_garbled_checkpoint_holds_its_own_node_and_says_what_to_do() {
     let mut world = after_power_cut(cluster(json!({})));
-    world.inflict(GarbleClaim(0));
+    world.inflict(GarbleCheckpoint(0));
     world.inflict(PowerOn(0));
     world.inflict(PowerCut(1));
     world.run_for(seconds(100));

@@ -9,7 +9,7 @@ use super::*;
 use crate::{
     api::{Evidence, Mode, keys},
     model::Labels,
-    plan::Feed,
+    plan::Watch,
     simulation::Bmc,
 };
 

@@ -1,7 +1,7 @@
 use super::*;
 use crate::{
     model::{Labels, Node, Now, Policy, Readiness},
-    plan::{Change, Feed, Loss, Observation, Planner},
+    plan::{Change, Loss, Planner, Watch, WatchEvent},
     simulation::budget,
 };
 
@@ -45,7 +45,7 @@ fn no_pods_are_watched_for_nodes_that_a_storm_will_hold() {
     (2..4).for_each(|node| world.inflict(PowerCut(node)));
     world.run_for(seconds(30));
     assert_eq!((world.status(0), world.watches().pods_on.len()), (Some((Waiting, GracePeriod)), 0));
-    assert!(world.watches().surroundings);
+    assert!(world.watches().storage);
 }
 
 #[test]
@@ -136,11 +136,11 @@ fn pods_are_listed_for_a_few_nodes_at_a_time_and_for_none_while_the_nodes_are_ou
         planner.observe(news, now.moment);
         planner.plan(now).watches.pods_on.iter().map(|node| &**node).collect::<String>()
     };
-    watched_after(Observation::Policies(Change::Listed(vec![Box::new(policy)])));
-    watched_after(Observation::Leases(Change::Listed(Vec::new())));
-    assert_eq!(watched_after(Observation::Nodes(Change::Listed(nodes.collect()))), "0123");
-    assert_eq!(watched_after(Observation::Pods("2".into(), Change::Listed(Vec::new()))), "01234");
-    assert_eq!(watched_after(Feed::Nodes.lost(Loss::Broken)), "2");
+    watched_after(WatchEvent::Policies(Change::Listed(vec![Box::new(policy)])));
+    watched_after(WatchEvent::Leases(Change::Listed(Vec::new())));
+    assert_eq!(watched_after(WatchEvent::Nodes(Change::Listed(nodes.collect()))), "0123");
+    assert_eq!(watched_after(WatchEvent::Pods("2".into(), Change::Listed(Vec::new()))), "01234");
+    assert_eq!(watched_after(Watch::Nodes.lost(Loss::Broken)), "2");
 }
 
 #[test]
@@ -170,7 +170,9 @@ fn excluded_nodes_are_on_neither_side_of_the_count_for_a_storm() {
 /// Ten nodes with four databases each, due together. Kubernetes would never evict them.
 fn rack_at(per_second: u32, burst: u32) -> World {
     let mut world = World::new(21, json!({"suspend": true}));
-    (0..40).for_each(|pod| world.add_pod(&format!("db-{pod}"), pod % 10, |pod| pod.patience = None));
+    (0..40).for_each(|pod| {
+        world.add_pod(&format!("db-{pod}"), pod % 10, |pod| pod.unreachable_toleration = None)
+    });
     world.budget = budget(per_second, burst);
     world.inflict(Restart);
     (0..10).for_each(|node| world.inflict(PowerCut(node)));
@@ -195,7 +197,9 @@ fn everything_moves_at_any_request_limit() {
 fn important_deletes_that_always_fail_do_not_use_up_a_low_request_limit() {
     let mut world = rack_at(1, 1);
     (0..10).for_each(|pod| {
-        world.add_pod(&format!("vital-{pod}"), 0, |pod| (pod.rank.priority, pod.patience) = (1, None))
+        world.add_pod(&format!("vital-{pod}"), 0, |pod| {
+            (pod.rank.priority, pod.unreachable_toleration) = (1, None)
+        })
     });
     world.trouble.deletes_refused_on = Some(0);
     world.inflict(Suspend(false));

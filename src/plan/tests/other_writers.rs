@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     api::WarningReason,
-    model::{ClaimState, Effect},
+    model::{CheckpointState, Effect},
 };
 
 fn taints_added(world: &World) -> usize {
@@ -90,10 +90,10 @@ fn an_edit_of_a_dead_nodes_lease_is_no_heartbeat_even_to_a_new_leader() {
 }
 
 #[test]
-fn a_node_whose_seal_or_whole_claim_was_dropped_stays_on_show_with_the_remedy() {
+fn a_node_whose_seal_or_whole_checkpoint_was_dropped_stays_on_show_with_the_remedy() {
     let drops: [fn(&mut World); 2] = [
         |world| world.inflict(DropSeal(0)),
-        |world| world.edit_node(0, |node| node.claim = ClaimState::None),
+        |world| world.edit_node(0, |node| node.checkpoint = CheckpointState::None),
     ];
     for drop in drops {
         let mut world = after_power_cut(cluster(json!({})));
@@ -110,10 +110,10 @@ fn a_node_whose_seal_or_whole_claim_was_dropped_stays_on_show_with_the_remedy() 
 }
 
 #[test]
-fn a_later_releases_claim_is_finished_unless_it_has_something_that_must_be_understood() {
+fn a_later_releases_checkpoint_is_finished_unless_it_has_something_that_must_be_understood() {
     for must_be_understood in [false, true] {
         let mut world = after_power_cut(cluster(json!({})));
-        world.inflict(ExtendClaim { node: 0, must_be_understood });
+        world.inflict(ExtendCheckpoint { node: 0, must_be_understood });
         world.inflict(DropOurTaint(0));
         world.inflict(PowerOn(0));
         world.run_for(seconds(100));

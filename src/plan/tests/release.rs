@@ -23,7 +23,7 @@ fn a_node_is_released_at_its_first_renewal_after_the_stable_time() {
     assert!((50..54).contains(&time_to_release(&mut world).as_secs()));
     let record = world.record(0);
     assert_eq!((record.phase, record.warnings), (Released, vec![]));
-    assert_eq!(world.node(0).claim(), None);
+    assert_eq!(world.node(0).checkpoint(), None);
 }
 
 #[test]

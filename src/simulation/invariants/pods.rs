@@ -53,12 +53,12 @@ impl World {
         let truth = &self.ledger.nodes[node];
         let deleted_until =
             truth.deleted.since.map(|_| self.now).max(truth.deleted.past.map(|(_, until)| until));
-        let was_there = Some(self.ledger.born[&pod.uid]) <= deleted_until.max(Some(truth.claimed_at));
+        let was_there = Some(self.ledger.born[&pod.uid]) <= deleted_until.max(Some(truth.checkpointed_at));
         ensure(was_there, "a pod is deleted that came after clearing began")
     }
 
-    /// A pod can land on a claimed node that still says Ready, while someone has our taint off it.
-    pub(in crate::simulation) fn came_after_the_claim(&self, pod: &Name) -> bool {
+    /// A pod can land on a checkpointed node that still says Ready, while someone has our taint off it.
+    pub(in crate::simulation) fn came_after_the_checkpoint(&self, pod: &Name) -> bool {
         self.api.pods.get(pod).is_some_and(|(node, pod)| {
             let taint_was_dropped = self.faults.iter().any(|(_, it)| {
                 matches!(
@@ -70,8 +70,8 @@ impl World {
                 )
             });
             taint_was_dropped
-                && self.api.nodes[*node].as_ref().is_some_and(|node| node.claim().is_some())
-                && self.ledger.born[&pod.uid] > self.ledger.nodes[*node].claimed_at
+                && self.api.nodes[*node].as_ref().is_some_and(|node| node.checkpoint().is_some())
+                && self.ledger.born[&pod.uid] > self.ledger.nodes[*node].checkpointed_at
         })
     }
 
@@ -92,7 +92,7 @@ pub fn is_deletable(pod: &Pod, policy: &Policy) -> bool {
     let is_untouchable = pod.mirror
         || pod.owner.as_ref().is_none_or(|owner| &*owner.kind == "DaemonSet")
         || pod.out_of_service == Tolerance::ByName
-        || !pod.demands.is_empty();
+        || !pod.required_label_values.is_empty();
     !is_untouchable
         && pod.labels.satisfy(&rules.selector)
         && rules.namespace_selector.match_labels.values().all(|team| team == "sales")

@@ -2,20 +2,20 @@
 
 use super::{Verdict, ensure};
 use crate::{
-    model::{Device, Policy},
+    model::{FenceCall, Policy},
     simulation::{ETCD, LEASE_DURATION, World, machine::ROLES},
 };
 
 impl World {
     pub(super) fn check_intent(&self, node: usize) -> Verdict {
-        let claim = self.api.nodes[node].as_ref().and_then(|node| node.claim());
+        let checkpoint = self.api.nodes[node].as_ref().and_then(|node| node.checkpoint());
         ensure(
-            claim.is_none_or(|it| it.power_off.is_some()),
+            checkpoint.is_none_or(|it| it.power_off.is_some()),
             "the power is switched with no intent on the Node",
         )
     }
 
-    pub(super) fn check_power_off(&self, node: usize, device: &Device, policy: &Policy) -> Verdict {
+    pub(super) fn check_power_off(&self, node: usize, device: &FenceCall, policy: &Policy) -> Verdict {
         self.check_intent(node)?;
         ensure(device.method.powers_off(), "a method that may only read is used to power off")?;
         ensure(!self.is_known_to_be_anothers(device), "another machine is switched off")?;
@@ -31,9 +31,11 @@ impl World {
 
         let is_off_by_us = |other: &usize| {
             let truth = &self.ledger.nodes[*other];
-            // A claim that was garbled or went with its Node can no longer tell.
+            // A checkpoint that was garbled or went with its Node can no longer tell.
             let is_on_record = self.api.nodes[*other].as_ref().is_some_and(|it| {
-                it.claim().is_some_and(|claim| claim.power_off.is_some() && claim.boot_id == it.boot_id)
+                it.checkpoint().is_some_and(|checkpoint| {
+                    checkpoint.power_off.is_some() && checkpoint.boot_id == it.boot_id
+                })
             });
             let is_under_policy = truth
                 .governors_since(self.informed_until())

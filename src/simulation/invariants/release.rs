@@ -18,17 +18,17 @@ impl World {
         let Some(node) = untaints else {
             return Ok(());
         };
-        let claim = node.claim().ok_or("a node is released whose claim cannot be read")?;
+        let checkpoint = node.checkpoint().ok_or("a node is released whose checkpoint cannot be read")?;
         let alive = self.machines[index].last_renewal + LEASE_DURATION >= self.informed_until();
         ensure(alive, "a node is released that shows no life")?;
         if node.release_allowed {
             return Ok(());
         }
 
-        let policy = policy.filter(|it| it.name == claim.policy && it.stalled.is_none());
-        let settings = policy.map_or(claim.release, |policy| policy.spec.release);
+        let policy = policy.filter(|it| it.name == checkpoint.policy && it.stalled.is_none());
+        let settings = policy.map_or(checkpoint.release, |policy| policy.spec.release);
         ensure(settings.mode == ReleaseMode::Automatic, "a node is released that waits for a person")?;
-        let has_rebooted = node.boot_id != claim.boot_id;
+        let has_rebooted = node.boot_id != checkpoint.boot_id;
         ensure(has_rebooted || !settings.require_reboot, "a node is released that must reboot first")?;
 
         let truth = &self.ledger.nodes[index];
@@ -37,7 +37,7 @@ impl World {
             return Ok(());
         }
         let processes_ended =
-            has_rebooted || back_for >= Duration::from_secs(claim.termination_grace_seconds);
+            has_rebooted || back_for >= Duration::from_secs(checkpoint.termination_grace_seconds);
         ensure(processes_ended, "a node is released while its deleted pods may still run")?;
         let stable = truth.ready.had_lasted(settings.stable_for.0, self.now, self.now);
         ensure(stable && back_for >= settings.stable_for.0, "a node is released before it is stable")

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn a_cut_off_node_is_claimed_powered_off_cleared_and_powered_on_whenever_the_operator_crashes() {
+fn a_cut_off_node_is_checkpointed_powered_off_cleared_and_powered_on_whenever_the_operator_crashes() {
     let method = with(redfish(), "redfish.powerOnAfter", json!(true));
     let clean = [
         "claim_to_fence",
@@ -23,7 +23,7 @@ fn a_cut_off_node_is_claimed_powered_off_cleared_and_powered_on_whenever_the_ope
         }
         world.run_until(|world| !world.machines[0].powered || world.is_serving("db"));
         world.inflict(Reconnect(0));
-        world.run_until(|world| world.is_serving("db") && world.node(0).claim().is_none());
+        world.run_until(|world| world.is_serving("db") && world.node(0).checkpoint().is_none());
         assert!(world.machines[0].powered && !world.is_tainted(0));
         assert!(crash_after > 0 || world.writes() == clean, "{:?}", world.writes());
     }
@@ -123,7 +123,7 @@ fn in_a_storm_nothing_is_powered_off_but_a_node_with_proof_passes() {
 
 #[test]
 fn a_job_is_called_off_on_life_even_by_a_new_leader_or_with_a_dead_watch() {
-    for fault in [AddStandby, Crash, KillWatch(Feed::Leases)] {
+    for fault in [AddStandby, Crash, KillWatch(Watch::Leases)] {
         let mut world = cluster(fencing(json!([job()])));
         world.inflict(Partition(0));
         world.run_until(|world| world.has_fence_job(0));

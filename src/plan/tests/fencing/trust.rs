@@ -192,7 +192,7 @@ fn proof_that_an_answer_of_on_has_voided_stays_void_for_a_new_leader() {
 }
 
 #[test]
-fn a_claim_on_voided_proof_does_not_spare_a_new_leader_the_grace_period() {
+fn a_checkpoint_on_voided_proof_does_not_spare_a_new_leader_the_grace_period() {
     let mut world = cluster(with(fencing(json!([redfish()])), "gracePeriod", json!("2m")));
     world.trouble.deletes_refused_on = Some(0);
     world.inflict(Partition(0));
@@ -200,7 +200,11 @@ fn a_claim_on_voided_proof_does_not_spare_a_new_leader_the_grace_period() {
     world.run_to(0, Clearing, DeletingPods);
     world.inflict(PowerOn(0));
     world.run_to(0, Held, GracePeriod);
-    assert_eq!(world.node(0).claim().unwrap().evidence, None, "the first release would take it for proof");
+    assert_eq!(
+        world.node(0).checkpoint().unwrap().evidence,
+        None,
+        "the first release would take it for proof"
+    );
     world.inflict(Restart);
     assert!(world.run_until(|world| !world.machines[0].powered) >= seconds(120));
 }

@@ -1,4 +1,4 @@
-//! The claim: all that a restarted operator needs to finish a recovery, kept on the Node itself.
+//! The checkpoint: all that a restarted operator needs to finish a recovery, kept on the Node itself.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::api::{Evidence, GoDuration, ReleaseMode, ReleaseSpec, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Claim {
+pub struct Checkpoint {
     pub format: u32,
     /// What an operator must understand before it may touch the node. This release knows no such feature.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -24,10 +24,10 @@ pub struct Claim {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub renew_time: Option<Time>,
     pub boot_id: Name,
-    /// Absent while the claim is only to get proof: clearing has not begun.
+    /// Absent while the checkpoint is only to get proof: clearing has not begun.
     #[serde(default, deserialize_with = "any_evidence")]
     pub evidence: Option<Evidence>,
-    /// The claim was made on proof, which no longer holds. The evidence is then absent again.
+    /// The checkpoint was made on proof, which no longer holds. The evidence is then absent again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub proof_voided: bool,
     /// A method has answered On, which rules out going on without proof.
@@ -38,8 +38,8 @@ pub struct Claim {
     /// Stays true if someone else removes the taint.
     pub was_tainted: bool,
     /// The pods that were there when clearing began. No others are deleted.
-    pub pods: Vec<ClaimedPod>,
-    pub volumes: Vec<ClaimedVolume>,
+    pub pods: Vec<RecordedPod>,
+    pub volumes: Vec<RecordedVolume>,
     /// The longest that a force-deleted pod's processes may run on once its kubelet hears of it.
     pub termination_grace_seconds: u64,
     #[serde(with = "StoredRelease")]
@@ -74,29 +74,29 @@ pub struct PowerOff {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ClaimedPod {
+pub struct RecordedPod {
     pub uid: Uid,
     pub name: Name,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ClaimedVolume {
+pub struct RecordedVolume {
     pub attachment: Uid,
     pub name: Name,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum ClaimState {
+pub enum CheckpointState {
     #[default]
     None,
-    Ours(Arc<Claim>),
+    Ours(Arc<Checkpoint>),
     /// The annotation and the label that seals it do not agree, or one of them is missing.
     Broken,
     /// It is sealed, but this release does not understand all that it must.
     FromLaterRelease,
 }
 
-impl Claim {
+impl Checkpoint {
     pub const FORMAT: u32 = 1;
 
     /// The values of the annotation and of the label that seals it.
@@ -117,7 +117,7 @@ impl Claim {
         }
     }
 
-    /// A claim that was made on proof did not wait for the grace period.
+    /// A checkpoint that was made on proof did not wait for the grace period.
     pub fn shows_node_was_due(&self) -> bool {
         self.power_off.is_some() || self.proof().is_none() && !self.proof_voided
     }
@@ -131,7 +131,7 @@ impl Claim {
     }
 }
 
-impl ClaimState {
+impl CheckpointState {
     /// An annotation with no seal is not ours, whatever it says.
     pub fn read(node: &Uid, annotation: Option<&str>, seal: Option<&str>) -> Self {
         if annotation.is_none() && seal.is_none() {
@@ -142,9 +142,12 @@ impl ClaimState {
         let Some(stored) = stored.filter(|stored| stored["node"] == **node) else {
             return Self::Broken;
         };
-        match Claim::deserialize(&stored) {
-            Ok(claim) if claim.format == Claim::FORMAT && claim.requires.is_empty() => {
-                Self::Ours(Arc::new(Claim { unknown: UnknownFields::find(stored, &claim), ..claim }))
+        match Checkpoint::deserialize(&stored) {
+            Ok(checkpoint) if checkpoint.format == Checkpoint::FORMAT && checkpoint.requires.is_empty() => {
+                Self::Ours(Arc::new(Checkpoint {
+                    unknown: UnknownFields::find(stored, &checkpoint),
+                    ..checkpoint
+                }))
             }
             _ => Self::FromLaterRelease,
         }
@@ -168,36 +171,36 @@ mod tests {
         "terminationGraceSeconds":30,"release":{"mode":"Manual","stableFor":"30s",
         "requireReboot":true,"cleanupTimeout":"10m"}}"#;
 
-    fn read(annotation: &str, seal: Option<&str>) -> ClaimState {
-        ClaimState::read(&"n1".into(), Some(annotation), seal)
+    fn read(annotation: &str, seal: Option<&str>) -> CheckpointState {
+        CheckpointState::read(&"n1".into(), Some(annotation), seal)
     }
 
     #[test]
-    fn a_stored_claim_opens_whole_and_survives_another_write() {
+    fn a_stored_checkpoint_opens_whole_and_survives_another_write() {
         let stored = read(FORMAT_1, Some(&seal_of(FORMAT_1)));
-        let ClaimState::Ours(claim) = &stored else { panic!("unreadable") };
-        assert!(claim.release.require_reboot && claim.has_pod(&"u1".into()));
-        let (annotation, seal) = claim.sealed();
+        let CheckpointState::Ours(checkpoint) = &stored else { panic!("unreadable") };
+        assert!(checkpoint.release.require_reboot && checkpoint.has_pod(&"u1".into()));
+        let (annotation, seal) = checkpoint.sealed();
         assert_eq!(read(&annotation, Some(&seal)), stored);
     }
 
     #[test]
     fn what_a_kubelet_can_write_is_never_taken_for_ours() {
         let seal = seal_of(FORMAT_1);
-        assert_eq!(read(FORMAT_1, None), ClaimState::Broken);
+        assert_eq!(read(FORMAT_1, None), CheckpointState::Broken);
         for forged in [&FORMAT_1.replace("Manual", "Automatic"), "", "{", "null"] {
-            assert_eq!(read(forged, Some(&seal)), ClaimState::Broken);
+            assert_eq!(read(forged, Some(&seal)), CheckpointState::Broken);
         }
-        assert_eq!(ClaimState::read(&"n1".into(), None, Some(&seal)), ClaimState::Broken);
+        assert_eq!(CheckpointState::read(&"n1".into(), None, Some(&seal)), CheckpointState::Broken);
     }
 
     #[test]
-    fn a_claim_for_another_node_or_from_a_later_format_is_not_guessed_at() {
+    fn a_checkpoint_for_another_node_or_from_a_later_format_is_not_guessed_at() {
         for (from, to, state) in [
-            ("n1", "n2", ClaimState::Broken),
-            (":1,", ":2,", ClaimState::FromLaterRelease),
-            (":1,", r#":1,"requires":["unfence"],"#, ClaimState::FromLaterRelease),
-            ("Manual", "Staged", ClaimState::FromLaterRelease),
+            ("n1", "n2", CheckpointState::Broken),
+            (":1,", ":2,", CheckpointState::FromLaterRelease),
+            (":1,", r#":1,"requires":["unfence"],"#, CheckpointState::FromLaterRelease),
+            ("Manual", "Staged", CheckpointState::FromLaterRelease),
         ] {
             let other = FORMAT_1.replace(from, to);
             assert_eq!(read(&other, Some(&seal_of(&other))), state, "{to}");
@@ -212,21 +215,23 @@ mod tests {
             stored.pointer_mut(place).unwrap()["later"] = place.into();
         }
         let text = stored.to_string();
-        let ClaimState::Ours(claim) = read(&text, Some(&seal_of(&text))) else { panic!("unreadable") };
-        assert_eq!(claim.evidence, Some(Evidence::Assumed));
+        let CheckpointState::Ours(checkpoint) = read(&text, Some(&seal_of(&text))) else {
+            panic!("unreadable")
+        };
+        assert_eq!(checkpoint.evidence, Some(Evidence::Assumed));
 
-        let mut claim = Claim::clone(&claim);
-        (claim.power_off, claim.release.mode) = (Some(PowerOff::default()), ReleaseMode::Automatic);
-        claim.taints.clear();
-        claim.pods.insert(0, ClaimedPod { uid: "u0".into(), name: "shop/new".into() });
+        let mut checkpoint = Checkpoint::clone(&checkpoint);
+        (checkpoint.power_off, checkpoint.release.mode) = (Some(PowerOff::default()), ReleaseMode::Automatic);
+        checkpoint.taints.clear();
+        checkpoint.pods.insert(0, RecordedPod { uid: "u0".into(), name: "shop/new".into() });
         stored["powerOff"]["thenOn"] = false.into();
         stored["release"]["mode"] = "Automatic".into();
         stored["taints"] = serde_json::json!([]);
         stored["pods"] = serde_json::json!([{"uid": "u0", "name": "shop/new"}, stored["pods"][0]]);
-        assert_eq!(serde_json::from_str::<Value>(&claim.sealed().0).unwrap(), stored);
+        assert_eq!(serde_json::from_str::<Value>(&checkpoint.sealed().0).unwrap(), stored);
 
-        claim.unknown = claim.unknown.without("evidence");
+        checkpoint.unknown = checkpoint.unknown.without("evidence");
         stored["evidence"] = "Assumed".into();
-        assert_eq!(serde_json::from_str::<Value>(&claim.sealed().0).unwrap(), stored);
+        assert_eq!(serde_json::from_str::<Value>(&checkpoint.sealed().0).unwrap(), stored);
     }
 }

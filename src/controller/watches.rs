@@ -12,11 +12,11 @@ use crate::{
     cluster::{ApiError, Cluster},
     control_loop::Source,
     model::Record,
-    plan::{Change, Feed, Loss, Observation},
+    plan::{Change, Loss, Watch, WatchEvent},
 };
 
 pub enum Input {
-    Cluster(Observation),
+    Cluster(WatchEvent),
     Records(Change<Record>),
 }
 
@@ -28,7 +28,7 @@ enum State {
 
 type Stream = BoxStream<'static, Result<Input, ApiError>>;
 
-pub struct Feeds {
+pub struct RunningWatches {
     cluster: Cluster,
     health: Health,
     metrics: Metrics,
@@ -37,9 +37,9 @@ pub struct Feeds {
     streams: SelectAll<BoxStream<'static, (Source, Result<Input, ApiError>)>>,
 }
 
-impl Feeds {
+impl RunningWatches {
     pub fn new(cluster: Cluster, health: Health, metrics: Metrics) -> Self {
-        let mut feeds = Self {
+        let mut watches = Self {
             cluster,
             health,
             metrics,
@@ -47,14 +47,14 @@ impl Feeds {
             running: BTreeMap::new(),
             streams: SelectAll::new(),
         };
-        Source::always().for_each(|source| feeds.start(source));
-        feeds
+        Source::always().for_each(|source| watches.start(source));
+        watches
     }
 
-    pub fn adjust(&mut self, open: Vec<Feed>, close: Vec<Feed>) {
-        open.into_iter().for_each(|feed| self.start(Source::Cluster(feed)));
-        for feed in close {
-            self.running.remove(&Source::Cluster(feed)).inspect(|(handle, _)| handle.abort());
+    pub fn adjust(&mut self, open: Vec<Watch>, close: Vec<Watch>) {
+        open.into_iter().for_each(|watch| self.start(Source::Cluster(watch)));
+        for watch in close {
+            self.running.remove(&Source::Cluster(watch)).inspect(|(handle, _)| handle.abort());
             self.update_health();
         }
     }
@@ -135,21 +135,21 @@ impl Feeds {
 fn open(source: &Source, cluster: &Cluster) -> Stream {
     match source {
         Source::Records => cluster.watch_all().map(|news| news.map(Input::Records)).boxed(),
-        Source::Cluster(feed) => cluster.watch(feed.clone()).map(|news| news.map(Input::Cluster)).boxed(),
+        Source::Cluster(watch) => cluster.watch(watch.clone()).map(|news| news.map(Input::Cluster)).boxed(),
     }
 }
 
 fn lost(source: &Source, loss: Loss) -> Input {
     match source {
         Source::Records => Input::Records(Change::Lost(loss)),
-        Source::Cluster(feed) => Input::Cluster(feed.lost(loss)),
+        Source::Cluster(watch) => Input::Cluster(watch.lost(loss)),
     }
 }
 
 /// Watches that fail for one cause give one text, so that it is logged once.
 fn diagnose(source: &Source, error: &ApiError) -> String {
     match (source, error.code()) {
-        (Source::Cluster(Feed::Policies) | Source::Records, Some(404)) => ApiError::NoCrd.to_string(),
+        (Source::Cluster(Watch::Policies) | Source::Records, Some(404)) => ApiError::NoCrd.to_string(),
         (_, Some(403)) => {
             format!("a permission is missing; compare the operator's roles with the chart's: {error}")
         }
