@@ -70,7 +70,9 @@ spec:
                 format: date-time
                 type: string
               evidence:
-                description: Why the node is taken to be off. Assumed means that only a timer says so.
+                description: >-
+                  The kind of proof that the node is off. Assumed means that there is none, and
+                  only a timer has run out.
                 type: string
               message:
                 description: What the reason means, and what a person can do.
@@ -92,7 +94,7 @@ spec:
                       description: What became of it.
                       type: string
                     message:
-                      description: Why.
+                      description: The reason for that fate.
                       type: string
                     name:
                       description: The pod, as namespace/name.
@@ -110,11 +112,11 @@ spec:
                 description: The rule or step that the recovery is at.
                 type: string
               startedAt:
-                description: When the outage became due.
+                description: "When the recovery began: the node's grace period ended, or it was proven off."
                 format: date-time
                 type: string
               timeline:
-                description: The steps, oldest first. A long history loses its middle.
+                description: The steps, oldest first. If there are too many, those in the middle are dropped.
                 items:
                   properties:
                     message:
@@ -147,7 +149,7 @@ spec:
                       description: What became of its attachment to the node.
                       type: string
                     message:
-                      description: Why.
+                      description: The reason for that fate.
                       type: string
                     name:
                       description: The PersistentVolume, or the VolumeAttachment if it has none.

@@ -54,14 +54,15 @@ spec:
             properties:
               fencing:
                 description: >-
-                  If present, a node is cleared only once it is proven off. If absent, the grace
-                  period alone decides, which only assumes that.
+                  If set, a node is recovered only once it is proven off. If not, a node is
+                  assumed to be off when its grace period ends.
                 properties:
                   fallbackAfter:
                     description: >-
-                      Go on without proof this long after the grace period, as a power cut takes the
-                      BMC too. Never while a method is untried or under way, after an answer of On, for
-                      a requireProof pod, or in a storm.
+                      Recover the node without proof this long after its grace period ends, because a
+                      power cut also takes down the BMC. This never applies while a fence method is
+                      untried or still running, after a method has answered On, to a node with a
+                      requireProof pod, or while limits.maxUnhealthy is exceeded.
                     maxLength: 32
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -71,15 +72,17 @@ spec:
                         duration(self) >= duration('1s') && duration(self) <= duration('87600h')
                   maxPoweredOff:
                     default: 2
-                    description: How many machines may be switched off by the operator and not back yet.
+                    description: >-
+                      The most machines that the operator may have powered off and that are not back
+                      yet.
                     format: int32
                     minimum: 0.0
                     type: integer
                   methods:
                     default: []
                     description: >-
-                      Ways to get proof, tried in order. With none, only a person's confirmation
-                      counts.
+                      The ways to prove that a machine is off, tried in order. With none, only a
+                      person's confirmation is proof.
                     items:
                       properties:
                         cloudShutdownTaint:
@@ -93,12 +96,14 @@ spec:
                           properties:
                             powerOff:
                               default: true
-                              description: Past the grace period, POST {"power":"Off"} and read until it says Off.
+                              description: >-
+                                Once the grace period has ended, POST {"power":"Off"}, and then poll until the
+                                answer is Off.
                               type: boolean
                             secretName:
                               description: >-
-                                A Secret in the operator's namespace with token, ca.crt or both. {node} is
-                                filled in.
+                                A Secret in the operator's namespace with token, ca.crt or both. {node} stands
+                                for the node's name.
                               maxLength: 253
                               type: string
                               x-kubernetes-validations:
@@ -108,7 +113,9 @@ spec:
                                 rule: >-
                                   self.matches('^([a-z0-9]|[{]node[}])(-*([a-z0-9]|[{]node[}]))*([.]([a-z0-9]|[{]node[}])(-*([a-z0-9]|[{]node[}]))*)*$')
                             url:
-                              description: Where GET answers {"power":"On"} or {"power":"Off"}. {node} is filled in.
+                              description: >-
+                                The URL at which GET answers {"power":"On"} or {"power":"Off"}. {node} stands
+                                for the node's name.
                               maxLength: 512
                               type: string
                               x-kubernetes-validations:
@@ -123,7 +130,7 @@ spec:
                           description: Run a fence agent. Exit code 0 means that the node is off.
                           properties:
                             podTemplate:
-                              description: A PodTemplate in the operator's namespace. {node} is filled in.
+                              description: A PodTemplate in the operator's namespace. {node} stands for the node's name.
                               maxLength: 253
                               type: string
                               x-kubernetes-validations:
@@ -225,23 +232,25 @@ spec:
                                 maxLength: 512
                                 pattern: ^https?://([^/@{} ]|[{]node[}])+(/([^{} ]|[{]node[}])*)?$
                                 type: string
-                              description: Addresses for single nodes, by name. They come before url.
+                              description: Addresses for individual nodes, by node name. They take precedence over url.
                               maxProperties: 1000
                               type: object
                             powerOff:
                               default: true
-                              description: Past the grace period, force the machine off and read until it says Off.
+                              description: >-
+                                Once the grace period has ended, force the machine off, and then poll until the
+                                BMC says Off.
                               type: boolean
                             powerOnAfter:
                               default: false
                               description: >-
-                                Switch a machine that the operator powered off on again, once its attachments
-                                are gone.
+                                If the operator powered the machine off, power it on again once its
+                                VolumeAttachments are gone.
                               type: boolean
                             secretName:
                               description: >-
                                 A Secret in the operator's namespace with username, password and optionally
-                                ca.crt. {node} is filled in.
+                                ca.crt. {node} stands for the node's name.
                               maxLength: 253
                               type: string
                               x-kubernetes-validations:
@@ -280,8 +289,9 @@ spec:
                   probeAfter:
                     default: 15s
                     description: >-
-                      Once the node's Lease has been silent this long, look for proof, read-only.
-                      Proof starts the recovery at once, even while the Node still says Ready.
+                      Once the node's Lease has not been renewed for this long, the operator starts
+                      read-only checks for proof that the machine is off. Proof starts the recovery at
+                      once, even while the Node still says Ready.
                     maxLength: 32
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -292,7 +302,9 @@ spec:
                 type: object
               gracePeriod:
                 default: 2m
-                description: How long a node must be both not Ready and silent before it counts as dead.
+                description: >-
+                  How long a node must be not Ready, and not renew its Lease, before it counts as
+                  dead.
                 maxLength: 32
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
@@ -322,12 +334,12 @@ spec:
                 default:
                   maxConcurrent: 10
                   maxUnhealthy: 50%
-                description: Brakes for failures of many nodes at once.
+                description: Limits that apply when many nodes fail at once.
                 properties:
                   maxConcurrent:
                     default: 10
                     description: >-
-                      How many nodes are worked on at once. A node gives up its place after 60s
+                      How many nodes are recovered at once. A node gives up its slot after 60s
                       without progress.
                     format: int32
                     minimum: 1.0
@@ -347,8 +359,8 @@ spec:
               mode:
                 default: Enforce
                 description: >-
-                  Enforce acts. Observe writes records of what would be done and reads power
-                  states. It changes nothing else, but to note on a Node that a fence method has lied
+                  Enforce recovers nodes. Observe only reads power states and writes records of
+                  what it would do; its one change to a Node is to note that a fence method has lied
                   about it.
                 enum:
                 - Enforce
@@ -644,8 +656,8 @@ spec:
               priority:
                 default: 0
                 description: >-
-                  Where policies overlap, the highest priority governs the node; then one with
-                  fencing; then the first by name.
+                  If several policies select a node, the one with the highest priority governs
+                  it. A tie goes to a policy with fencing, and then to the first by name.
                 format: int32
                 type: integer
               release:
@@ -659,8 +671,9 @@ spec:
                   cleanupTimeout:
                     default: 10m
                     description: >-
-                      After this long of unbroken life the node is released with a warning, even if
-                      it is not Ready or not clean, or its deleted pods may still be ending.
+                      Once a returned node has been alive for this long without a break, it is
+                      released with a warning, even if it is not Ready, still has volumes that have moved, or
+                      may still run processes of its deleted pods.
                     maxLength: 32
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -670,7 +683,9 @@ spec:
                         duration(self) >= duration('1s') && duration(self) <= duration('87600h')
                   mode:
                     default: Automatic
-                    description: Automatic releases a node that is stable and clean. Manual waits for a person.
+                    description: >-
+                      Automatic releases a node once it is stable and has let go of the pods and
+                      volumes that moved. Manual waits for a person.
                     enum:
                     - Automatic
                     - Manual
@@ -728,10 +743,13 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the operator makes of the policy and its nodes.
+            description: The state of the policy and its nodes, as the operator last saw it.
             properties:
               conditions:
-                description: "Ready: valid and in force, through outages too. Stalled: the spec cannot work. Recovering, StormHold, FencingReady and Overlapping tell the rest."
+                description: >-
+                  Ready means that the policy is valid and in force, and stays True during an
+                  outage. Stalled means that the spec is invalid. The others are Recovering,
+                  StormHold, FencingReady and Overlapping.
                 items:
                   properties:
                     lastTransitionTime:
@@ -785,7 +803,7 @@ spec:
                   type: object
                 type: array
               governedNodes:
-                description: Selected nodes that no other policy takes.
+                description: Selected nodes for which no other policy takes precedence.
                 format: int64
                 type: integer
               nodes:

@@ -1,4 +1,4 @@
-//! The wire types: what users write, what the operator writes back, and their schema.
+//! The custom resources: what users write, what the operator writes back, and their schemas.
 
 pub mod crd;
 pub mod keys;

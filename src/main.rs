@@ -27,7 +27,7 @@ async fn main() -> ExitCode {
         Ok(exit) => return ExitCode::from(exit as u8),
         Err(error) => error,
     };
-    // A reader such as `head` has had all that it wanted.
+    // A reader such as `head` closed the pipe because it has read enough. That is not an error.
     if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }

@@ -1,7 +1,8 @@
-//! What the planner knows of the cluster: a validated policy, and small views of everything else.
+//! The cluster's objects as the planner sees them: validated policies, and only the fields that it
+//! needs of everything else.
 
 mod checkpoint;
-mod device;
+mod fence_call;
 mod identity;
 mod inventory;
 mod labels;
@@ -18,7 +19,7 @@ mod uuid;
 #[cfg(test)]
 pub use checkpoint::seal_of;
 pub use checkpoint::{Checkpoint, CheckpointState, PowerOff, RecordedPod, RecordedVolume};
-pub use device::{FenceCall, Power, Silence};
+pub use fence_call::{FenceCall, Power, Silence};
 pub use identity::{Name, Uid, Version, digest};
 pub use inventory::{Inventory, Resources, SchedulableNode, ScheduledPod, VolumeInfo, Webhook};
 pub use labels::Labels;

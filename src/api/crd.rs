@@ -19,7 +19,7 @@ fn policies() -> Value {
     let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     root["required"] = Value::Null;
     root["properties"]["spec"]["default"] = json!({});
-    // With no status at all, kstatus would call a policy healthy that no operator has seen.
+    // Without a default status, kstatus would report a policy as healthy before any operator has seen it.
     root["properties"]["status"]["default"] = json!({"observedGeneration": -1});
     tidy(&mut crd);
     crd
@@ -27,13 +27,13 @@ fn policies() -> Value {
 
 fn records() -> Value {
     let mut crd = json!(NodeRecovery::crd());
-    // One writer owns the whole record, so it can be written in one request.
+    // Only the operator writes a record. With no status subresource, it can do so in one request.
     crd["spec"]["versions"][0]["subresources"] = Value::Null;
     tidy(&mut crd);
     crd
 }
 
-/// Drops what the generators leave empty, which GitOps tools would show as drift.
+/// Drops the null and `nullable` fields that the generators emit, which GitOps tools would show as drift.
 fn tidy(value: &mut Value) {
     match value {
         Value::Object(fields) => {
@@ -74,16 +74,16 @@ mod tests {
         }
     }
 
-    /// The fixture has each field's place in the schema, with its type, default and bounds.
+    /// The fixture has each field's path in the schema, with its type, default and bounds.
     #[test]
     fn every_policy_field_of_the_first_release_is_as_it_was() {
         let released = include_str!("../../tests/released/0.1.0/policy-fields.json");
         let released: BTreeMap<String, BTreeMap<String, Value>> = serde_json::from_str(released).unwrap();
         let crd = policies();
         let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
-        for (place, rules) in released {
-            let field = spec.pointer(&place).unwrap_or_else(|| panic!("{place} is gone"));
-            rules.iter().for_each(|(rule, value)| assert_eq!(field[rule], *value, "{rule} of {place}"));
+        for (path, rules) in released {
+            let field = spec.pointer(&path).unwrap_or_else(|| panic!("{path} is gone"));
+            rules.iter().for_each(|(rule, value)| assert_eq!(field[rule], *value, "{rule} of {path}"));
         }
     }
 

@@ -23,7 +23,7 @@ impl GoDuration {
         Self(Duration::from_secs(seconds))
     }
 
-    /// The API server prices a rule on an int-or-string too high to allow it in a list.
+    /// A plain string, because in a list a rule on an int-or-string exceeds the API server's CEL cost limit.
     pub(super) fn schema_in_list(_: &mut SchemaGenerator) -> Schema {
         json_schema!({
             "type": "string",
@@ -45,7 +45,7 @@ impl FromStr for GoDuration {
             rest = after;
         }
         let fits = text.len() <= MAX_LENGTH && (SHORTEST..=LONGEST).contains(&total);
-        // Whole milliseconds, as it must read back the same from a checkpoint.
+        // Round to milliseconds, so that the value reads back unchanged from a checkpoint.
         let millis = (total.as_secs_f64() * 1000.0).round() as u64;
         fits.then_some(Self(Duration::from_millis(millis))).ok_or(BadDuration)
     }
@@ -105,7 +105,7 @@ impl JsonSchema for GoDuration {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        // Integers pass the type check only so that the rule can tell their author the fix.
+        // Integers pass the type check so that they reach the rule, whose message says what to write.
         json_schema!({
             "x-kubernetes-int-or-string": true,
             "maxLength": MAX_LENGTH,

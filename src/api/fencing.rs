@@ -11,7 +11,7 @@ use std::{ops::Deref, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::settings::{MethodSettings, Sign};
+use self::settings::{MethodSettings, Passive};
 pub use self::{
     http::HttpSpec,
     job::JobSpec,
@@ -27,15 +27,15 @@ const BAD_METHOD: &str = "must have exactly one of cloudShutdownTaint, nodeDelet
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct FencingSpec {
-    /// Once the node's Lease has been silent this long, look for proof, read-only. Proof starts the recovery at once, even while the Node still says Ready.
+    /// Once the node's Lease has not been renewed for this long, the operator starts read-only checks for proof that the machine is off. Proof starts the recovery at once, even while the Node still says Ready.
     pub probe_after: GoDuration,
-    /// How many machines may be switched off by the operator and not back yet.
+    /// The most machines that the operator may have powered off and that are not back yet.
     #[schemars(range(min = 0))]
     pub max_powered_off: i32,
-    /// Go on without proof this long after the grace period, as a power cut takes the BMC too. Never while a method is untried or under way, after an answer of On, for a requireProof pod, or in a storm.
+    /// Recover the node without proof this long after its grace period ends, because a power cut also takes down the BMC. This never applies while a fence method is untried or still running, after a method has answered On, to a node with a requireProof pod, or while limits.maxUnhealthy is exceeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback_after: Option<GoDuration>,
-    /// Ways to get proof, tried in order. With none, only a person's confirmation counts.
+    /// The ways to prove that a machine is off, tried in order. With none, only a person's confirmation is proof.
     #[schemars(length(max = MAX_METHODS))]
     pub methods: Vec<MethodSpec>,
 }
@@ -81,7 +81,7 @@ pub struct MethodSpec {
 #[serde(deny_unknown_fields)]
 struct NoSettings {}
 
-/// A method, whichever it is.
+/// The one fence method that a [`MethodSpec`] sets.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Method {
     CloudShutdownTaint,
@@ -92,7 +92,7 @@ pub enum Method {
 }
 
 impl Method {
-    /// The evidence of the methods that have somebody to ask.
+    /// The evidence of the methods that the operator calls, as opposed to the passive ones.
     pub const ASKED: [Evidence; 3] = [Evidence::Redfish, Evidence::Http, Evidence::Job];
 }
 
@@ -101,8 +101,8 @@ impl Deref for Method {
 
     fn deref(&self) -> &Self::Target {
         match self {
-            Self::CloudShutdownTaint => &Sign(Evidence::CloudShutdownTaint),
-            Self::NodeDeleted => &Sign(Evidence::NodeDeleted),
+            Self::CloudShutdownTaint => &Passive(Evidence::CloudShutdownTaint),
+            Self::NodeDeleted => &Passive(Evidence::NodeDeleted),
             Self::Redfish(spec) => &**spec,
             Self::Http(spec) => &**spec,
             Self::Job(spec) => &**spec,

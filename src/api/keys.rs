@@ -2,24 +2,25 @@
 
 /// Node label or annotation: leave this node alone.
 pub const EXCLUDE: &str = "noderecovery.dev/exclude";
-/// The label by which medik8s users have already said the same.
+/// Node label: medik8s' equivalent of [`EXCLUDE`], which we honour too.
 pub const MEDIK8S_EXCLUDE: &str = "remediation.medik8s.io/exclude-from-remediation";
-/// Node annotation: our checkpoint, our taints and what release needs.
+/// Node annotation: the checkpoint, which lists our taints and all that is needed to release the node.
 pub const RECOVERY: &str = "noderecovery.dev/recovery";
 /// Node label: a digest of the checkpoint. A kubelet can write any annotation on its own Node, but
 /// the NodeRestriction admission plugin keeps it from labels under this domain.
 pub const SEAL: &str = "noderecovery.node-restriction.kubernetes.io/seal";
-/// Node annotation: a person's word that the boot with this ID is over.
+/// Node annotation: a person confirms that the machine is off. The value is its last boot ID.
 pub const CONFIRMED_OFF: &str = "noderecovery.dev/confirmed-off";
-/// Node annotation: the boot that we ended within the last hour, meaning to power it on again.
+/// Node annotation: the boot ID of a machine that we powered off within the last hour, under
+/// `powerOnAfter`. If it is fenced again in that time, it stays off.
 pub const FENCED: &str = "noderecovery.dev/fenced";
-/// Node annotation: the fence methods that said Off while this node's kubelet lived.
+/// Node annotation: the fence methods that said Off while this node's kubelet was alive.
 pub const DISTRUSTED: &str = "noderecovery.dev/distrusted";
 /// Node annotation: a fence method has said On since the heartbeat with this `renewTime`.
 pub const SEEN_ON: &str = "noderecovery.dev/seen-on";
-/// Node annotation: a person's leave to release.
+/// Node annotation: a person's permission to release the node.
 pub const RELEASE: &str = "noderecovery.dev/release";
-/// Policy annotation: acts as `suspend`, in a place that GitOps does not revert.
+/// Policy annotation: has the effect of `suspend`, but is not in the spec, so GitOps does not revert it.
 pub const PAUSED: &str = "noderecovery.dev/paused";
 
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
@@ -28,7 +29,7 @@ pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const CLOUD_SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
-/// The last is RKE's spelling.
+/// The role labels of nodes that run an API server. The last is RKE's spelling.
 pub const API_SERVER_ROLES: [&str; 3] = [
     "node-role.kubernetes.io/control-plane",
     "node-role.kubernetes.io/master",

@@ -42,15 +42,15 @@ const BAD_MAX_UNHEALTHY: &str = "must be a count of at least 1, or a percentage 
 pub struct PolicySpec {
     /// The nodes that this policy covers. Empty selects every node.
     pub node_selector: Selector,
-    /// Where policies overlap, the highest priority governs the node; then one with fencing; then the first by name.
+    /// If several policies select a node, the one with the highest priority governs it. A tie goes to a policy with fencing, and then to the first by name.
     pub priority: i32,
-    /// Enforce acts. Observe writes records of what would be done and reads power states. It changes nothing else, but to note on a Node that a fence method has lied about it.
+    /// Enforce recovers nodes. Observe only reads power states and writes records of what it would do; its one change to a Node is to note that a fence method has lied about it.
     pub mode: Mode,
     /// Stops every taint, delete and power-off. Nodes that return are still released.
     pub suspend: bool,
-    /// How long a node must be both not Ready and silent before it counts as dead.
+    /// How long a node must be not Ready, and not renew its Lease, before it counts as dead.
     pub grace_period: GoDuration,
-    /// Brakes for failures of many nodes at once.
+    /// Limits that apply when many nodes fail at once.
     pub limits: LimitsSpec,
     /// How the out-of-service taint is applied.
     pub taint: TaintSpec,
@@ -62,7 +62,7 @@ pub struct PolicySpec {
     pub release: ReleaseSpec,
     /// How long NodeRecovery records are kept.
     pub history: HistorySpec,
-    /// If present, a node is cleared only once it is proven off. If absent, the grace period alone decides, which only assumes that.
+    /// If set, a node is recovered only once it is proven off. If not, a node is assumed to be off when its grace period ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fencing: Option<FencingSpec>,
 }
@@ -98,7 +98,7 @@ pub enum Mode {
 pub struct LimitsSpec {
     /// With more nodes than this not Ready, a broken network is likelier than dead machines, and nodes without proof are held. A count, or a percentage that must hold both among the selected nodes and in the whole cluster. Excluded nodes are not counted.
     pub max_unhealthy: MaxUnhealthy,
-    /// How many nodes are worked on at once. A node gives up its place after 60s without progress.
+    /// How many nodes are recovered at once. A node gives up its slot after 60s without progress.
     #[schemars(range(min = 1))]
     pub max_concurrent: i32,
 }
@@ -217,13 +217,13 @@ impl Default for VolumesSpec {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ReleaseSpec {
-    /// Automatic releases a node that is stable and clean. Manual waits for a person.
+    /// Automatic releases a node once it is stable and has let go of the pods and volumes that moved. Manual waits for a person.
     pub mode: ReleaseMode,
     /// How long a returned node must be alive and Ready without a break.
     pub stable_for: GoDuration,
     /// Release only after the node's boot ID has changed. Ceph needs this.
     pub require_reboot: bool,
-    /// After this long of unbroken life the node is released with a warning, even if it is not Ready or not clean, or its deleted pods may still be ending.
+    /// Once a returned node has been alive for this long without a break, it is released with a warning, even if it is not Ready, still has volumes that have moved, or may still run processes of its deleted pods.
     pub cleanup_timeout: GoDuration,
 }
 
@@ -318,7 +318,7 @@ mod tests {
 
     use super::*;
 
-    /// The lab holds the API server against the same table.
+    /// An end-to-end test checks the API server against the same table.
     #[test]
     fn reading_a_spec_agrees_with_the_schema() {
         let table: Vec<Value> = serde_saphyr::from_str(include_str!("../../e2e/policies.yaml")).unwrap();

@@ -5,21 +5,21 @@ use serde::{Deserialize, Serialize};
 
 use super::{Evidence, Phase, Reason, Time};
 
-/// What the operator makes of the policy and its nodes.
+/// The state of the policy and its nodes, as the operator last saw it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PolicyStatus {
     /// The generation that this status describes; -1 until the operator has seen the policy.
     #[serde(default = "not_seen_yet")]
     pub observed_generation: i64,
-    /// Ready: valid and in force, through outages too. Stalled: the spec cannot work. Recovering, StormHold, FencingReady and Overlapping tell the rest.
+    /// Ready means that the policy is valid and in force, and stays True during an outage. Stalled means that the spec is invalid. The others are Recovering, StormHold, FencingReady and Overlapping.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// Nodes that the selector matches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selected_nodes: Option<i64>,
-    /// Selected nodes that no other policy takes.
+    /// Selected nodes for which no other policy takes precedence.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub governed_nodes: Option<i64>,
     /// Selected nodes that are not Ready.

@@ -20,7 +20,7 @@ impl Problem {
         Self::unless(length <= most, field, message)
     }
 
-    /// The same problem, as seen from the object that holds `parent`.
+    /// Puts `parent` in front of the field's path.
     pub fn under(mut self, parent: &str) -> Self {
         self.field = format!("{parent}.{}", self.field);
         self

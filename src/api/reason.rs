@@ -1,4 +1,4 @@
-//! Why a recovery is where it is. The names are API; the sentences are for people.
+//! Why a recovery is in its phase. The names are part of the API, and the messages may change.
 
 use serde::{Deserialize, Serialize};
 
@@ -81,13 +81,13 @@ impl Reason {
                 "The node is not Ready, but its kubelet is alive and renews its Lease, so its processes would outlive a force delete. Repair or drain the node, or switch it off."
             }
             Self::LeaseMissing => {
-                "The node has no Lease, which counts as silence only once Ready is Unknown."
+                "The node has no Lease. It counts as silent only once its Ready condition is Unknown."
             }
             Self::NoPolicy => {
                 "No policy selects the node any more, so nothing more is deleted. It is still released when it returns."
             }
             Self::PolicyStalled => {
-                "The node's policy cannot be read. Its Stalled condition says what to mend."
+                "The node's policy cannot be read. Its Stalled condition says what to fix."
             }
             Self::Excluded => {
                 "The node is excluded by a label or annotation. Remove that to let it be recovered."
@@ -106,13 +106,13 @@ impl Reason {
                 "More nodes are not Ready than limits.maxUnhealthy allows, which looks like a broken network. Bring nodes back, or raise the limit."
             }
             Self::ViewIncomplete => {
-                "The node's pods and volumes are not in view yet. If this lasts, the operator's log says why."
+                "The operator has not listed the node's pods and volumes yet. If this lasts, the operator's log says why."
             }
             Self::ObserveMode => {
                 "The node would be fenced or recovered now, but the policy only observes. Set mode: Enforce to act."
             }
             Self::ConcurrencyLimit => {
-                "The node waits its turn: limits.maxConcurrent nodes are being worked on."
+                "The node is waiting for a slot: limits.maxConcurrent other nodes are being recovered."
             }
             Self::ProofRequired => &format!(
                 "The node runs a pod that pods.requireProof selects, and the policy has no fencing. {confirm}"
@@ -124,22 +124,24 @@ impl Reason {
                 "The node is cordoned and may be in maintenance, so its power is not touched. {confirm}"
             ),
             Self::NothingStranded => {
-                "The node is not proven off, and holds nothing that is worth switching it off for."
+                "The node is not proven off, and has no pod or volume to recover, so it is not switched off."
             }
             Self::ControlPlaneAtRisk => &format!(
                 "Switching this node off could cost etcd its quorum: too few of the other control-plane and etcd nodes are Ready. {confirm}"
             ),
-            Self::PowerOffLimit => {
-                &format!("fencing.maxPoweredOff machines are switched off and not back yet. {confirm}")
-            }
+            Self::PowerOffLimit => &format!(
+                "No more machines may be switched off: fencing.maxPoweredOff others are not back yet. {confirm}"
+            ),
             Self::ReadingPower => "Asking whether the machine is off.",
             Self::PoweringOff => "Switching the machine off, and waiting until it is known to be off.",
             Self::Tainting => "Putting the out-of-service taint on.",
             Self::AwaitingEviction => {
-                "Kubernetes is about to evict pods by name, which would hit their replacements. Waiting for them to turn Terminating."
+                "Taint eviction is about to delete pods by name, which could hit their replacements. Waiting until the pods are Terminating."
             }
             Self::DeletingPods => "Deleting the stranded pods.",
-            Self::AwaitingCollector => "Waiting for Kubernetes' pod collector to remove Terminating pods.",
+            Self::AwaitingCollector => {
+                "Waiting for Kubernetes' pod garbage collector (PodGC) to remove Terminating pods."
+            }
             Self::FinalizerBlocks => {
                 "A finalizer keeps a force-deleted pod. Its controller must remove it, or pods.removeFinalizers must list it."
             }

@@ -1,4 +1,4 @@
-//! NodeRecovery: the record of one outage. The operator writes it, and never decides from it.
+//! NodeRecovery: the record of one recovery. The operator writes it, and never bases a decision on it.
 
 use std::borrow::Cow;
 
@@ -53,19 +53,19 @@ pub struct RecordStatus {
     pub message: String,
     /// Observe marks a record of what would have been done.
     pub mode: Mode,
-    /// Why the node is taken to be off. Assumed means that only a timer says so.
+    /// The kind of proof that the node is off. Assumed means that there is none, and only a timer has run out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub evidence: Option<Evidence>,
     /// When the present wait ends, if it has an end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_until: Option<Time>,
-    /// When the outage became due.
+    /// When the recovery began: the node's grace period ended, or it was proven off.
     pub started_at: Time,
     /// When the recovery ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Time>,
-    /// The steps, oldest first. A long history loses its middle.
+    /// The steps, oldest first. If there are too many, those in the middle are dropped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<TimelineEntry>,
     /// What became of each pod; at most 150, those that need attention first.
@@ -82,7 +82,7 @@ pub struct RecordStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(JsonSchema))]
 pub enum Phase {
-    /// The grace period runs. Only a policy's status shows this: there is no record yet.
+    /// The grace period is running. Only a policy's status shows this phase, as there is no record yet.
     Waiting,
     Held,
     Fencing,
@@ -134,7 +134,7 @@ pub struct PodEntry {
     /// What became of it.
     #[schemars(with = "String")]
     pub fate: PodFate,
-    /// Why.
+    /// The reason for that fate.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
 }
@@ -162,7 +162,7 @@ pub struct VolumeEntry {
     /// What became of its attachment to the node.
     #[schemars(with = "String")]
     pub fate: VolumeFate,
-    /// Why.
+    /// The reason for that fate.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
 }

@@ -3,7 +3,7 @@
 use schemars::{Schema, json_schema};
 
 pub const MAX_NAME: usize = 253;
-/// A domain, a slash and a name of 63.
+/// The length of a domain, a slash and a name of 63 characters.
 pub(super) const MAX_KEY: usize = 317;
 pub(super) const KEY_PATTERN: &str = "^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?\
                            [A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
@@ -30,7 +30,7 @@ fn is_word(text: &str, punctuation: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || is_punctuation(c))
 }
 
-/// Unlike a schema's own `pattern`, a rule can say what to write in place of the bad text.
+/// Uses a CEL rule, because unlike `pattern` it can have a message that says how to fix the value.
 pub(super) fn text_schema(max_length: usize, pattern: &str, fix: &str) -> Schema {
     json_schema!({
         "type": "string",

@@ -12,25 +12,25 @@ use crate::api::{Evidence, GoDuration, ReleaseMode, ReleaseSpec, Time};
 #[serde(rename_all = "camelCase")]
 pub struct Checkpoint {
     pub format: u32,
-    /// What an operator must understand before it may touch the node. This release knows no such feature.
+    /// Features that an operator must understand before it may touch the node. This release knows none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub requires: Vec<Name>,
     pub node: Uid,
     pub policy: Name,
     pub policy_uid: Uid,
-    /// The Lease as it was when the node was judged dead. While its `renewTime` is the same, there
-    /// was no life. The first release has only the version to go by.
+    /// The Lease's resourceVersion and `renewTime` when the node was judged dead. While `renewTime` is
+    /// unchanged, there has been no heartbeat. The first release stores only the resourceVersion.
     pub lease: Option<Version>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub renew_time: Option<Time>,
     pub boot_id: Name,
-    /// Absent while the checkpoint is only to get proof: clearing has not begun.
+    /// `None` while the node is still being fenced, and clearing has not begun.
     #[serde(default, deserialize_with = "any_evidence")]
     pub evidence: Option<Evidence>,
-    /// The checkpoint was made on proof, which no longer holds. The evidence is then absent again.
+    /// The checkpoint was based on proof that no longer holds, so `evidence` is `None` again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub proof_voided: bool,
-    /// A method has answered On, which rules out going on without proof.
+    /// A fence method has answered On, which rules out `fallbackAfter`.
     pub said_on: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub power_off: Option<PowerOff>,
@@ -40,7 +40,7 @@ pub struct Checkpoint {
     /// The pods that were there when clearing began. No others are deleted.
     pub pods: Vec<RecordedPod>,
     pub volumes: Vec<RecordedVolume>,
-    /// The longest that a force-deleted pod's processes may run on once its kubelet hears of it.
+    /// How long a force-deleted pod's processes may keep running after its kubelet learns of the delete.
     pub termination_grace_seconds: u64,
     #[serde(with = "StoredRelease")]
     pub release: ReleaseSpec,
@@ -48,7 +48,8 @@ pub struct Checkpoint {
     pub unknown: UnknownFields,
 }
 
-/// In a policy an unknown field is an error. Here it is kept, unless `requires` says otherwise.
+/// [`ReleaseSpec`] without `deny_unknown_fields`. A field that a later release adds to the checkpoint
+/// is kept, and stops this release only if it is listed in `requires`.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "ReleaseSpec", rename_all = "camelCase")]
 struct StoredRelease {
@@ -58,18 +59,19 @@ struct StoredRelease {
     cleanup_timeout: GoDuration,
 }
 
-/// Proof of a kind that this release cannot check is worth no more to it than a timer.
+/// Reads evidence that this release does not know as `Assumed`, because it cannot check such proof.
 fn any_evidence<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Evidence>, D::Error> {
     let stored = Option::<Value>::deserialize(deserializer)?;
     Ok(stored.map(|it| Evidence::deserialize(it).unwrap_or(Evidence::Assumed)))
 }
 
-/// We are about to switch the machine off, or have.
+/// Records that we are about to power the machine off, or have done so.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PowerOff {
+    /// The power-off keeps running by itself, and must be cancelled if the node returns.
     pub needs_calling_off: bool,
-    /// We have yet to switch it on again.
+    /// We still have to power the machine on again.
     pub then_on: bool,
 }
 
@@ -92,7 +94,7 @@ pub enum CheckpointState {
     Ours(Arc<Checkpoint>),
     /// The annotation and the label that seals it do not agree, or one of them is missing.
     Broken,
-    /// It is sealed, but this release does not understand all that it must.
+    /// The seal is valid, but a later release wrote something that this one must understand and does not.
     FromLaterRelease,
 }
 
@@ -106,7 +108,7 @@ impl Checkpoint {
         (annotation, seal)
     }
 
-    /// Its evidence, if that is more than a timer.
+    /// The evidence, unless it is only `Assumed`.
     pub fn proof(&self) -> Option<Evidence> {
         self.evidence.filter(|evidence| *evidence != Evidence::Assumed)
     }
@@ -117,7 +119,7 @@ impl Checkpoint {
         }
     }
 
-    /// A checkpoint that was made on proof did not wait for the grace period.
+    /// Whether the node's grace period had ended. A checkpoint that was based on proof did not wait for it.
     pub fn shows_node_was_due(&self) -> bool {
         self.power_off.is_some() || self.proof().is_none() && !self.proof_voided
     }
@@ -176,7 +178,7 @@ mod tests {
     }
 
     #[test]
-    fn a_stored_checkpoint_opens_whole_and_survives_another_write() {
+    fn a_stored_checkpoint_is_read_in_full_and_survives_another_write() {
         let stored = read(FORMAT_1, Some(&seal_of(FORMAT_1)));
         let CheckpointState::Ours(checkpoint) = &stored else { panic!("unreadable") };
         assert!(checkpoint.release.require_reboot && checkpoint.has_pod(&"u1".into()));
@@ -211,8 +213,8 @@ mod tests {
     fn what_a_later_release_added_survives_a_rewrite_at_any_depth() {
         let mut stored: Value = serde_json::from_str(FORMAT_1).unwrap();
         stored["evidence"] = "Watchdog".into();
-        for place in ["", "/powerOff", "/release", "/pods/0", "/volumes/0"] {
-            stored.pointer_mut(place).unwrap()["later"] = place.into();
+        for path in ["", "/powerOff", "/release", "/pods/0", "/volumes/0"] {
+            stored.pointer_mut(path).unwrap()["later"] = path.into();
         }
         let text = stored.to_string();
         let CheckpointState::Ours(checkpoint) = read(&text, Some(&seal_of(&text))) else {

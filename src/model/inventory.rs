@@ -1,4 +1,4 @@
-//! A still picture of the whole cluster, with what only `preflight` needs to know on top.
+//! A snapshot of the whole cluster for the CLI, including scheduling details that only `preflight` needs.
 
 use std::ops::Add;
 
@@ -14,7 +14,7 @@ pub struct Inventory {
     pub disks: Vec<VolumeInfo>,
     pub attachments: Vec<Attachment>,
     pub namespaces: Vec<Namespace>,
-    /// `None` if we may not look.
+    /// `None` if they were not listed, or could not be.
     pub webhooks: Option<Vec<Webhook>>,
 }
 
@@ -24,7 +24,7 @@ pub struct SchedulableNode {
     pub allocatable: Resources,
 }
 
-/// A pod, where it is, and what its replacement will ask of the scheduler.
+/// A pod, its node, and the scheduling constraints that its replacement will have.
 #[derive(Clone, Debug, Default)]
 pub struct ScheduledPod {
     pub pod: Pod,
@@ -36,7 +36,7 @@ pub struct ScheduledPod {
     /// A node must match one of these, unless there are none.
     pub affinity: Vec<Selector>,
     pub tolerations: Vec<Toleration>,
-    /// Pods that it will not share a value of this node label with.
+    /// Its required pod anti-affinity terms, each as a pod selector and a topology key.
     pub avoids: Vec<(Selector, String)>,
 }
 
@@ -49,7 +49,7 @@ pub struct VolumeInfo {
     pub affinity: Vec<Selector>,
 }
 
-/// An admission webhook that a recovery's requests pass, and that refuses them when it is down.
+/// An admission webhook that intercepts a recovery's requests, and fails them when it is down.
 #[derive(Clone, Debug)]
 pub struct Webhook {
     pub name: Name,

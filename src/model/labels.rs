@@ -1,4 +1,4 @@
-//! An object's labels, and how a selector reads them.
+//! An object's labels, and matching them against a selector.
 
 use crate::api::{Operator, Requirement, Selector};
 

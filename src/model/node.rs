@@ -1,4 +1,4 @@
-//! Views of a Node and its Lease.
+//! The fields that the operator uses of a Node and its Lease.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ pub struct Node {
     pub provider_id: Name,
     pub cordoned: bool,
     pub taints: Vec<Taint>,
-    /// Kept for checkpointed nodes only, so that memory does not follow the number of volumes.
+    /// Kept only for nodes with a checkpoint, so that memory does not grow with the number of volumes.
     pub volumes_in_use: Vec<Name>,
     pub checkpoint: CheckpointState,
     pub excluded: bool,
@@ -66,7 +66,7 @@ pub struct Lease {
     pub node: Name,
     pub version: Version,
     pub duration: Duration,
-    /// By the kubelet's clock, so it is only ever compared for equality.
+    /// This comes from the kubelet's clock, so it is only ever compared for equality.
     pub renew_time: Option<Time>,
 }
 
@@ -76,7 +76,7 @@ impl Lease {
 }
 
 impl Taint {
-    /// The time tells our taint from an identical one that someone else sets later.
+    /// `timeAdded` distinguishes our taint from an otherwise identical one that someone else sets later.
     pub fn out_of_service(effect: Effect, added: Time) -> Self {
         Self {
             key: keys::OUT_OF_SERVICE.into(),
@@ -101,7 +101,7 @@ impl Node {
         self.ready == Readiness::True
     }
 
-    /// It runs an API server, a member of etcd, or both.
+    /// Whether the node runs an API server, a member of etcd, or both.
     pub fn is_control_plane(&self) -> bool {
         self.has_any_role(&keys::API_SERVER_ROLES)
             || self.has_any_role(&[keys::ETCD_ROLE, keys::ARBITER_ROLE])
@@ -111,7 +111,7 @@ impl Node {
         roles.iter().any(|role| self.labels.get(role).is_some())
     }
 
-    /// One of those that the operator writes or removes one at a time.
+    /// The value of one of the annotations that the operator writes separately from the checkpoint.
     pub fn annotation(&self, key: &str) -> Option<&Name> {
         match key {
             keys::CONFIRMED_OFF => self.confirmed_off.as_ref(),
@@ -145,7 +145,7 @@ impl Node {
         self.taints.iter().any(|taint| taint.is_out_of_service() && !self.is_ours(taint))
     }
 
-    /// It may be ours, but the checkpoint that would show so has been changed or removed.
+    /// Whether the node has a taint that may be ours, but whose checkpoint was changed or removed.
     pub fn has_orphaned_taint(&self) -> bool {
         match self.checkpoint {
             CheckpointState::Broken => self.has_foreign_taint(),
@@ -154,14 +154,14 @@ impl Node {
         }
     }
 
-    /// The taint by which Kubernetes times the eviction of pods from a node that is not Ready.
+    /// The `unreachable` or `not-ready` taint, from which taint eviction times the pods' tolerations.
     pub fn eviction_taint(&self) -> Option<&Taint> {
         self.taints.iter().find(|taint| {
             taint.effect == Effect::NoExecute && [keys::UNREACHABLE, keys::NOT_READY].contains(&&*taint.key)
         })
     }
 
-    /// Whether an affinity that demands this label value can mean no other node.
+    /// Whether this is the node's name or hostname, so that an affinity that requires it pins a pod here.
     pub fn is_named_by(&self, value: &str) -> bool {
         *self.name == *value || self.labels.get(keys::HOSTNAME) == Some(value)
     }

@@ -1,4 +1,4 @@
-//! Views of a Pod and its Namespace.
+//! The fields that the operator uses of a Pod and its Namespace.
 
 use std::time::Duration;
 
@@ -43,10 +43,11 @@ pub struct Owner {
     pub group: Name,
 }
 
-/// Who goes first. Kubernetes moves only a few pods a second, so this decides who is back first.
+/// The order in which pods are deleted, highest first. Kubernetes moves only a few pods a second, so
+/// this decides which are back first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
-    /// No volume moves until a CSI attacher runs again.
+    /// The pod is a CSI attacher. It goes first, because no volume of its driver moves until it runs again.
     pub attaches_volumes: bool,
     pub priority: i32,
 }
@@ -65,7 +66,7 @@ pub enum Deletion {
 pub enum Tolerance {
     #[default]
     None,
-    /// Its author asked for it to stay.
+    /// It has a toleration for this taint's key, so its author wants it to stay.
     ByName,
     /// It tolerates every taint.
     Blanket,
@@ -92,7 +93,7 @@ impl Pod {
         self.name.split('/').next().unwrap_or_default()
     }
 
-    /// Those that the policy does not let us remove.
+    /// The finalizers that the policy does not let us remove.
     pub fn finalizers_kept(&self, policy: Option<&Policy>) -> Vec<String> {
         let removable = policy.map_or(&[][..], |policy| &policy.spec.pods.remove_finalizers);
         self.finalizers.iter().filter(|it| !removable.contains(it)).cloned().collect()

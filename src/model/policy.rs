@@ -48,14 +48,14 @@ impl Policy {
         selected.filter_map(|it| it.method()).filter(|method| method.covers(&node.name))
     }
 
-    /// Of the policies that select a node, the least by this key governs it.
+    /// A sort key: of the policies that select a node, the one that sorts first governs it.
     pub fn precedence(&self) -> impl Ord + use<> {
         (Reverse(self.spec.priority), self.spec.fencing.is_none(), self.name.clone())
     }
 }
 
-/// A stalled policy keeps its nodes, so that a laxer one cannot act on them. Leaving out the
-/// terms that cannot be read only widens a selector, so none of its nodes is lost.
+/// Reads what it can of an invalid spec. A stalled policy must keep its nodes, so that a less strict
+/// one cannot act on them. Dropping the unreadable terms only widens the selector, so no node is lost.
 fn salvage(spec: &Value) -> PolicySpec {
     let selector = &spec["nodeSelector"];
     let labels = selector["matchLabels"].as_object().into_iter().flatten();

@@ -3,7 +3,7 @@
 use super::Node;
 use crate::api::keys;
 
-/// Takes every node of the cluster, each with whether it would still be up.
+/// `nodes` is every node of the cluster, each with whether it would still be up.
 ///
 /// A majority of all control-plane nodes must be up. Where etcd and the API servers have nodes of
 /// their own, that is not enough: etcd needs its own majority, and one API server must be left.

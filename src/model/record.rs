@@ -12,12 +12,12 @@ pub struct Record {
     pub version: Version,
     /// `None` if it cannot be read. Such a record is left alone.
     pub content: Option<(RecordSpec, RecordStatus)>,
-    /// Of its [`Self::body`], while the record is open.
+    /// The unknown fields of its [`Self::body`]. They are kept only while the record is open.
     pub unknown: UnknownFields,
 }
 
 impl Record {
-    /// All of a record but its type and its metadata.
+    /// The record without its `apiVersion`, `kind` and `metadata`.
     pub fn body((spec, status): &(RecordSpec, RecordStatus)) -> Value {
         json!({"spec": spec, "status": status})
     }

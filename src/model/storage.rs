@@ -1,4 +1,4 @@
-//! Views of a PersistentVolume and a VolumeAttachment.
+//! The fields that the operator uses of a PersistentVolume and a VolumeAttachment.
 
 use super::{Name, Uid};
 
@@ -7,7 +7,7 @@ pub struct Volume {
     pub name: Name,
     /// The claim that it is or was bound to, as `namespace/name`.
     pub claim: Name,
-    /// A released volume still names its old claim, which another volume may serve by now.
+    /// Whether it is still bound. A Released volume names its old claim, which may have a new volume by now.
     pub bound: bool,
     /// `None` for a kind of volume that is never attached.
     pub in_use_name: Option<InUseName>,
@@ -27,7 +27,7 @@ pub struct Attachment {
     pub detach_error: Option<Name>,
 }
 
-/// How a Node's `volumesInUse` names a volume. Only the end of that name can be told from its spec.
+/// A volume's name in a Node's `volumesInUse`. Only its suffix can be derived from the volume's spec.
 #[derive(Clone, Debug, PartialEq)]
 pub struct InUseName(Name);
 
@@ -42,7 +42,7 @@ impl InUseName {
 }
 
 impl Attachment {
-    /// Sorts a node's attachments together.
+    /// A key that sorts each node's attachments together.
     pub fn key(&self) -> (Name, Name) {
         (self.node.clone(), self.name.clone())
     }

@@ -1,4 +1,4 @@
-//! Time as a value, so that nothing that decides has to read a clock.
+//! Time as a value that is passed in, so that the code that makes decisions never reads a clock.
 
 use std::{
     ops::{Add, Sub},
@@ -38,7 +38,7 @@ fn millis(duration: Duration) -> i64 {
     duration.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
-/// The present. Waits are timed on `moment`; `wall` is for what people read.
+/// The current time. Waits are measured with `moment`, and `wall` is for timestamps that people read.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Now {
     pub moment: Moment,

@@ -1,4 +1,4 @@
-//! What a later release stored and this one does not know. It is written back as it was found.
+//! Fields that a later release stored and this one does not know. They are written back unchanged.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ impl UnknownFields {
         Self((stored != understood).then(|| Arc::new((stored, understood))))
     }
 
-    /// The same, but for what was stored under this top-level key.
+    /// A copy that forgets what was stored under this top-level key.
     pub fn without(&self, key: &str) -> Self {
         Self(self.0.as_deref().cloned().map(|(mut stored, understood)| {
             stored.as_object_mut().map(|fields| fields.remove(key));
@@ -32,7 +32,7 @@ impl UnknownFields {
     }
 }
 
-/// They never decide anything, so they are no reason to write.
+/// Always equal: unknown fields affect no decision, so a difference in them must not cause a write.
 impl PartialEq for UnknownFields {
     fn eq(&self, _: &Self) -> bool {
         true
@@ -69,7 +69,7 @@ fn merge(stored: &Value, understood: &Value, current: Value) -> Value {
     }
 }
 
-/// What tells an item of a list from the others, even after it has changed.
+/// What identifies an item of a list, even after its other fields have changed.
 fn identity(item: &Value) -> &Value {
     item.get("uid").or(item.get("name")).unwrap_or(item)
 }

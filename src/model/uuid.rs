@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// What firmware says when nobody has given the machine a UUID. The last is AMI's default.
+/// The UUIDs that firmware reports when the machine was never given one. The last is AMI's default.
 const PLACEHOLDERS: [u128; 3] = [0, u128::MAX, 0x03000200_0400_0500_0006_000700080009];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,14 +19,14 @@ impl SystemUuid {
         (is_hex && !is_placeholder).then_some(uuid)
     }
 
-    /// The same for both byte orders. SMBIOS stores the first three fields little-endian, and not
-    /// every reader turns them round.
+    /// A form that is equal for both byte orders. SMBIOS stores the first three fields little-endian,
+    /// and not every reader swaps them.
     pub fn canonical(self) -> Self {
-        let mut turned = self;
+        let mut swapped = self;
         for field in [0..4, 4..6, 6..8] {
-            turned.0[field].reverse();
+            swapped.0[field].reverse();
         }
-        self.min(turned)
+        self.min(swapped)
     }
 }
 

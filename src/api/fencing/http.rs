@@ -10,14 +10,14 @@ use crate::api::{Evidence, Problem};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct HttpSpec {
-    /// Where GET answers {"power":"On"} or {"power":"Off"}. {node} is filled in.
+    /// The URL at which GET answers {"power":"On"} or {"power":"Off"}. {node} stands for the node's name.
     #[schemars(schema_with = "url_schema")]
     pub url: String,
-    /// A Secret in the operator's namespace with token, ca.crt or both. {node} is filled in.
+    /// A Secret in the operator's namespace with token, ca.crt or both. {node} stands for the node's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "name_schema")]
     pub secret_name: Option<String>,
-    /// Past the grace period, POST {"power":"Off"} and read until it says Off.
+    /// Once the grace period has ended, POST {"power":"Off"}, and then poll until the answer is Off.
     #[serde(default = "yes")]
     pub power_off: bool,
 }

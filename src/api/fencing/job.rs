@@ -10,7 +10,7 @@ use crate::api::{Evidence, GoDuration, Problem};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct JobSpec {
-    /// A PodTemplate in the operator's namespace. {node} is filled in.
+    /// A PodTemplate in the operator's namespace. {node} stands for the node's name.
     #[schemars(schema_with = "name_schema")]
     pub pod_template: String,
     /// The Job is deleted if it has not ended after this long.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{MethodSettings, Risk, template::*, yes};
 use crate::api::{Evidence, Problem};
 
-const MAX_EXCEPTIONS: usize = 1000;
+const MAX_NODES: usize = 1000;
 const NO_ADDRESS: &str = "needs url, nodes or both";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,11 +22,11 @@ pub struct RedfishSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "url_schema")]
     pub url: Option<String>,
-    /// Addresses for single nodes, by name. They come before url.
+    /// Addresses for individual nodes, by node name. They take precedence over url.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(schema_with = "exceptions_schema")]
+    #[schemars(schema_with = "nodes_schema")]
     pub nodes: BTreeMap<String, String>,
-    /// A Secret in the operator's namespace with username, password and optionally ca.crt. {node} is filled in.
+    /// A Secret in the operator's namespace with username, password and optionally ca.crt. {node} stands for the node's name.
     #[schemars(schema_with = "name_schema")]
     pub secret_name: String,
     /// Accept any certificate. Whoever can intercept the connection then gets the password, and can fake proof.
@@ -35,10 +35,10 @@ pub struct RedfishSpec {
     /// Require the system's UUID to be the Node's systemUUID, in either byte order.
     #[serde(default = "yes")]
     pub verify_identity: bool,
-    /// Past the grace period, force the machine off and read until it says Off.
+    /// Once the grace period has ended, force the machine off, and then poll until the BMC says Off.
     #[serde(default = "yes")]
     pub power_off: bool,
-    /// Switch a machine that the operator powered off on again, once its attachments are gone.
+    /// If the operator powered the machine off, power it on again once its VolumeAttachments are gone.
     #[serde(default)]
     pub power_on_after: bool,
 }
@@ -75,7 +75,7 @@ impl MethodSettings for RedfishSpec {
 
     fn check(&self) -> Result<(), Problem> {
         Problem::unless(self.url.is_some() || !self.nodes.is_empty(), "redfish", NO_ADDRESS)?;
-        Problem::if_longer(self.nodes.len(), MAX_EXCEPTIONS, "redfish.nodes")?;
+        Problem::if_longer(self.nodes.len(), MAX_NODES, "redfish.nodes")?;
         self.url.iter().try_for_each(|url| check_url(url, "redfish.url"))?;
         self.nodes.iter().try_for_each(|(node, url)| check_url(url, &format!("redfish.nodes.{node}")))?;
         check_name(&self.secret_name, "redfish.secretName")
@@ -100,11 +100,11 @@ impl MethodSettings for RedfishSpec {
     }
 }
 
-/// A rule for each of so many addresses would cost more than the API server allows.
-fn exceptions_schema(_: &mut SchemaGenerator) -> Schema {
+/// Uses `pattern`, because a CEL rule for this many addresses exceeds the API server's cost limit.
+fn nodes_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",
-        "maxProperties": MAX_EXCEPTIONS,
+        "maxProperties": MAX_NODES,
         "additionalProperties": {"type": "string", "maxLength": MAX_URL, "pattern": URL_PATTERN},
     })
 }

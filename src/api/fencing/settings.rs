@@ -1,10 +1,10 @@
-//! All that the rest of the program knows of the differences between fence methods.
+//! The trait through which the rest of the program uses a fence method without knowing which one it is.
 
 use serde_json::Value;
 
 use crate::api::{Evidence, Problem};
 
-/// Whether it applies, its field, and what to say.
+/// A warning for `validate`: whether it applies, the field that it is about, and its message.
 pub type Risk = (bool, &'static str, &'static str);
 
 /// What controls one machine's power. Two nodes may share an address if their targets differ.
@@ -33,14 +33,15 @@ pub trait MethodSettings {
 
     fn powers_off(&self) -> bool;
 
-    /// Its settings as they apply to one node, by which an edit is noticed. Their digest is stored,
-    /// so a setting that a release adds must leave this as it is while it has its default.
+    /// The method's settings for one node, which are compared to notice an edit. Their digest is stored
+    /// on the Node, so a setting that a later release adds must not change this value while it has its
+    /// default.
     fn settings_for(&self, node: &str) -> Value;
 
-    /// What the schema's rules check. Fields are named from the method's own key on.
+    /// Makes the same checks as the CRD's rules. Field paths start with the method's key, as in `http.url`.
     fn check(&self) -> Result<(), Problem>;
 
-    /// Whether its proof is to be seen in the cluster, with nobody to ask.
+    /// Whether its proof appears in the cluster by itself, so that there is nothing to call.
     fn is_passive(&self) -> bool {
         false
     }
@@ -63,21 +64,21 @@ pub trait MethodSettings {
         false
     }
 
-    /// Whether a power-off goes on by itself, and has to be called off.
+    /// Whether a power-off keeps running after its call is dropped, and so has to be cancelled.
     fn outlives_its_call(&self) -> bool {
         false
     }
 
-    /// What `validate` warns of.
+    /// The settings that `validate` warns about.
     fn risks(&self) -> Vec<Risk> {
         Vec::new()
     }
 }
 
-/// A sign that Kubernetes or the cloud leaves in the cluster.
-pub struct Sign(pub Evidence);
+/// A method whose proof is a change that Kubernetes or the cloud controller makes to the Node.
+pub struct Passive(pub Evidence);
 
-impl MethodSettings for Sign {
+impl MethodSettings for Passive {
     fn evidence(&self) -> Evidence {
         self.0
     }

@@ -18,7 +18,7 @@ const BAD_NAME: &str =
 const IN_THE_CLEAR: &str = "is http://, so credentials travel in the clear and proof can be faked";
 const ONE_ADDRESS: &str = "has no {node}, and a method is not used for nodes that share an address";
 
-/// The API server allows only letters, digits, `-` and `.` in a node's name, so it stays text.
+/// Nothing needs escaping, as the API server allows only letters, digits, `-` and `.` in a node's name.
 pub fn fill_in(template: &str, node: &str) -> String {
     template.replace(NODE, node)
 }

@@ -1,4 +1,4 @@
-//! What can be asked about a machine's power, and what it answers.
+//! A call to a fence method, and the power state that it returns.
 
 use super::{Name, Uid};
 use crate::api::{Method, Time};
@@ -11,19 +11,19 @@ pub struct FenceCall {
     pub node_uid: Uid,
     pub system_uuid: Name,
     pub provider_id: Name,
-    /// `None` if the node is not silent. An answer says nothing of any other silence.
+    /// The silence that the call is about, or `None` if the node is alive. The answer holds for no other.
     pub silence: Option<Silence>,
 }
 
-/// One silence of a node, named by the `renewTime` of the heartbeat before it.
+/// A period in which a node sends no heartbeat, identified by the `renewTime` of its last one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Silence(pub Option<Time>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Power {
-    /// Anything but Off, the states between the two included.
+    /// Any state but Off, including those in between, such as PoweringOff.
     On,
     Off,
-    /// The call went well, but does not tell.
+    /// The call succeeded, but does not report a power state.
     Untold,
 }
