@@ -1,4 +1,4 @@
-//! The command line: one file per command, and three for what they share.
+//! The command line. Each command has a file, and `connection`, `output` and `prompt` are shared.
 
 mod connection;
 mod output;
@@ -60,7 +60,7 @@ pub enum Exit {
 }
 
 impl Cli {
-    /// Help speaks of the program as it was called: by itself, or as a kubectl plugin.
+    /// Parses the arguments. The help names the program as it was called: directly, or as a kubectl plugin.
     pub fn from_arguments() -> Self {
         let matches = Self::command().bin_name(program_name()).get_matches();
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())

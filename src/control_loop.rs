@@ -1,7 +1,7 @@
 //! One replica's loop, without its I/O: when to plan, which watches to run, and which calls start,
 //! wait for the request budget, or are abandoned.
 //!
-//! The controller drives it with a real clock and real requests, and the simulation with made-up ones.
+//! The controller drives it with a real clock and real requests, and the simulation with simulated ones.
 
 mod budget;
 mod settling;
@@ -22,7 +22,7 @@ use crate::{
     report::{Notice, Reporter, Write},
 };
 
-/// Answers that no recovery waits for share one plan, as each plan goes over every node.
+/// Results that no recovery waits for are batched for this long, because each plan goes over every node.
 const ROUTINE_PLAN_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +32,7 @@ pub struct ControlLoop {
     planner: Planner,
     reporter: Reporter,
     budget: Budget,
-    /// The nodes whose next destructive step was paid for with their look.
+    /// The nodes whose next destructive step was charged to the budget together with their live read.
     prepaid: BTreeSet<Uid>,
     leading: bool,
     watches: WatchSet,
@@ -52,12 +52,12 @@ pub struct Orders {
     /// These calls must be dropped, and their outcomes are not wanted.
     pub abandon: Vec<CallId>,
     pub start: Vec<(CallId, Action)>,
-    /// For [`ControlLoop::note`]. `None` while the cluster is not fully in view.
+    /// To be passed to [`ControlLoop::note`]. `None` while the cache is too incomplete to report from.
     pub report: Option<Report>,
 }
 
 impl ControlLoop {
-    /// The driver starts the watches in [`Watch::ALWAYS`], and one of the records.
+    /// The driver must start the watches in [`Watch::ALWAYS`], and a watch of the NodeRecovery records.
     pub fn new(budget: Budget) -> Self {
         Self {
             planner: Planner::default(),
@@ -120,7 +120,7 @@ impl ControlLoop {
         self.plan_at
     }
 
-    /// A standby plans too, which keeps its watches and timers warm.
+    /// A standby plans too, so that its watches and timers are already running when it takes over.
     pub fn plan(&mut self, now: Now) -> Orders {
         let Plan { actions, probes, destructive_allowed, watches, report, wake_at } = self.planner.plan(now);
         let (now, mut orders) = (now.moment, Orders::default());
@@ -135,7 +135,7 @@ impl ControlLoop {
             self.start_calls(Lane::Recovery, actions, now, &mut orders);
         }
         if !orders.start.is_empty() {
-            // What starts now may hang, and must then not keep the rest waiting.
+            // Plan again soon, so that calls which hang do not keep the others waiting.
             self.plan_by(now + PROMPT);
         }
         self.start_calls(Lane::Probe, probes, now, &mut orders);
@@ -215,8 +215,9 @@ impl ControlLoop {
         }
     }
 
-    /// A look is two requests, and also pays for the first step that it allows. So however low
-    /// the limit is, that step starts before the look is too old.
+    /// Charges the action to the budget, or returns false if it must wait. A live read costs two
+    /// requests, and also pays for the first step that follows it. However low the limit is, that step
+    /// can then start before the live read is too old.
     fn pay_for(&mut self, Action { node, step }: &Action, lane: Lane, now: Moment) -> bool {
         if step.is_destructive() && self.prepaid.remove(&node.uid) {
             return true;

@@ -1,5 +1,5 @@
-//! Drives the control loop with real watches, calls and clocks. It waits only for news and for
-//! exact wake-ups.
+//! Drives the control loop with real watches, calls and clocks. It never polls: it sleeps until a watch
+//! event, a finished call, a change of leader or the next deadline.
 
 mod calls;
 mod clock;
@@ -30,7 +30,7 @@ use crate::{
     report::Notice,
 };
 
-/// After a plan that took long, events pile up for this many times as long before the next.
+/// After a slow plan, the next waits this many times as long as it took, so that events are batched.
 const REST_FACTOR: u32 = 3;
 
 pub struct Controller {
@@ -81,7 +81,7 @@ impl Controller {
                 biased;
                 Ok(()) = self.term.changed() => {}
                 () = sleep_until(wake_at) => {}
-                finished = self.calls.next() => self.take_in(finished),
+                finished = self.calls.next() => self.handle_finished(finished),
                 input = self.watches.next() => self.observe(input),
             }
         }
@@ -130,7 +130,7 @@ impl Controller {
         }
     }
 
-    fn take_in(&mut self, finished: Finished) {
+    fn handle_finished(&mut self, finished: Finished) {
         let now = self.clock.now();
         match finished {
             Finished::Action(call, action, outcome) => {
@@ -173,7 +173,7 @@ fn log_outcome(action: &Action, outcome: &Outcome) {
     let step = action.step.name();
     let object = action.step.object().map(|object| &*object.name);
     match outcome {
-        // A probe that fails does so again and again, and shows in the policy's status.
+        // A failing probe repeats and would flood the log. The policy's status shows the failure.
         _ if matches!(action.step, Step::Probe(_)) => tracing::debug!(node, step, ?outcome, "finished"),
         Outcome::Failed(Failure::Error { message, .. } | Failure::NotAsked(message)) => {
             tracing::warn!(node, step, object, error = message, "a step failed, and will be planned again");
@@ -185,7 +185,7 @@ fn log_outcome(action: &Action, outcome: &Outcome) {
     }
 }
 
-/// The API server may refuse a status for such a policy, so the log has to say it too.
+/// Logs each invalid policy, because the API server may refuse the status update that would report it.
 fn log_stalled(change: &Change<Box<Policy>>) {
     let policies = match change {
         Change::Listed(policies) => policies,

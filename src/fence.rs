@@ -1,4 +1,4 @@
-//! Reads and switches machines' power: one file per method. When to do so is the planner's business.
+//! Reads and switches machines' power, with one file for each fence method. The planner decides when.
 
 mod error;
 mod http;
@@ -22,18 +22,18 @@ use crate::{
     model::{FenceCall, Power, Uid},
 };
 
-type Call<'a, T> = BoxFuture<'a, Result<T, FenceError>>;
+type Answer<'a, T> = BoxFuture<'a, Result<T, FenceError>>;
 
-/// What a method does. Its file implements this for its API type.
+/// The calls of one fence method. Each method's file implements this for its settings type.
 trait Driver: Sync {
-    /// Changes nothing.
-    fn probe<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power>;
+    /// Reads the power state, and changes nothing.
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power>;
 
     /// `Untold` means that the request was accepted, which proves nothing.
-    fn power_off<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power>;
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power>;
 
-    fn power_on<'a>(&'a self, _: &'a Fencer, _: &'a FenceCall) -> Call<'a, ()> {
-        Box::pin(async { Err(FenceError::NoSuchSwitch) })
+    fn power_on<'a>(&'a self, _: &'a Fencer, _: &'a FenceCall) -> Answer<'a, ()> {
+        Box::pin(async { Err(FenceError::Unsupported) })
     }
 }
 
@@ -42,7 +42,7 @@ fn driver(method: &Method) -> Result<&dyn Driver, FenceError> {
         Method::Redfish(spec) => Ok(&**spec),
         Method::Http(spec) => Ok(&**spec),
         Method::Job(spec) => Ok(&**spec),
-        Method::CloudShutdownTaint | Method::NodeDeleted => Err(FenceError::NoSuchSwitch),
+        Method::CloudShutdownTaint | Method::NodeDeleted => Err(FenceError::Unsupported),
     }
 }
 
@@ -59,25 +59,25 @@ impl Fencer {
         Self { web: Arc::new(Web::new(home.clone(), web::DEADLINE)), jobs: Arc::new(Jobs::new(home)) }
     }
 
-    pub async fn probe(&self, device: &FenceCall) -> Result<Power, FenceError> {
-        driver(&device.method)?.probe(self, device).await
+    pub async fn probe(&self, call: &FenceCall) -> Result<Power, FenceError> {
+        driver(&call.method)?.probe(self, call).await
     }
 
-    pub async fn power_off(&self, device: &FenceCall) -> Result<Power, FenceError> {
-        driver(&device.method)?.power_off(self, device).await
+    pub async fn power_off(&self, call: &FenceCall) -> Result<Power, FenceError> {
+        driver(&call.method)?.power_off(self, call).await
     }
 
-    pub async fn power_on(&self, device: &FenceCall) -> Result<(), FenceError> {
-        driver(&device.method)?.power_on(self, device).await
+    pub async fn power_on(&self, call: &FenceCall) -> Result<(), FenceError> {
+        driver(&call.method)?.power_on(self, call).await
     }
 
-    /// Stops a power-off that has outlived its call.
+    /// Cancels a power-off that is still running after its call was dropped.
     pub async fn cancel_power_off(&self, node: &Uid) -> Result<(), FenceError> {
         self.jobs.cancel_power_off(node).await
     }
 }
 
-/// A machine that is on its way down, or paused, may still write.
+/// Only `Off` counts as off, because a machine that is shutting down or paused may still write.
 fn power_named(state: &str) -> Power {
     if state == "Off" { Power::Off } else { Power::On }
 }

@@ -1,5 +1,5 @@
-//! What would happen if some nodes died now. The operator's own planner is shown a cluster in
-//! which they have; what Kubernetes then does with the pods is estimated.
+//! Forecasts what would happen if some nodes died now. The real planner is run on a copy of the cluster
+//! in which they are dead, and what Kubernetes then does with their pods is estimated.
 
 mod fit;
 mod hazards;
@@ -16,7 +16,7 @@ use std::{
 
 use serde::Serialize;
 
-pub use self::rehearsal::{Fencing, planner_shown};
+pub use self::rehearsal::{Fencing, planner_with};
 use self::{fit::Scheduler, hazards::Hazard, rehearsal::Rehearsal};
 use crate::{
     api::{Evidence, GoDuration, Mode, Reason},
@@ -45,7 +45,7 @@ pub struct NodeForecast {
     pub evidence: Option<Evidence>,
     /// From the power cut until the pods that move are serving.
     pub recovery_time: Option<GoDuration>,
-    /// If the policy only observes or is suspended, these are their fates once it acts.
+    /// If the policy only observes or is suspended, these are the fates that the pods have once it acts.
     pub pods: Vec<PodForecast>,
 }
 
@@ -73,10 +73,10 @@ pub enum Fate {
 /// The inventory, indexed once for any number of forecasts.
 pub struct Forecaster<'a> {
     inventory: &'a Inventory,
-    /// By node. Pods that have finished hold nothing, and are left out.
-    residents: BTreeMap<&'a Name, Vec<&'a ScheduledPod>>,
-    /// By claim.
-    disks: BTreeMap<&'a Name, &'a VolumeInfo>,
+    /// Finished pods use no resources or volumes, and are left out.
+    pods_by_node: BTreeMap<&'a Name, Vec<&'a ScheduledPod>>,
+    /// The bound volumes, by claim.
+    volumes: BTreeMap<&'a Name, &'a VolumeInfo>,
 }
 
 impl Forecast {
@@ -87,28 +87,28 @@ impl Forecast {
 
 impl<'a> Forecaster<'a> {
     pub fn new(inventory: &'a Inventory) -> Self {
-        let mut residents: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for resident in inventory.residents.iter().filter(|it| !it.pod.finished && !it.node.is_empty()) {
-            residents.entry(&resident.node).or_default().push(resident);
+        let mut pods_by_node: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for scheduled in inventory.residents.iter().filter(|it| !it.pod.finished && !it.node.is_empty()) {
+            pods_by_node.entry(&scheduled.node).or_default().push(scheduled);
         }
-        let bound = inventory.disks.iter().filter(|disk| disk.volume.bound);
-        Self { inventory, residents, disks: bound.map(|disk| (&disk.volume.claim, disk)).collect() }
+        let bound = inventory.disks.iter().filter(|info| info.volume.bound);
+        Self { inventory, pods_by_node, volumes: bound.map(|info| (&info.volume.claim, info)).collect() }
     }
 
     pub fn forecast(&self, dead: &BTreeSet<Name>) -> Forecast {
         let rehearsal = Rehearsal::of(self, dead);
-        let mut nodes: BTreeMap<_, _> = dead.iter().map(|name| (name, rehearsal.outlook(name))).collect();
+        let mut nodes: BTreeMap<_, _> = dead.iter().map(|name| (name, rehearsal.forecast(name))).collect();
 
-        let mut stranded: Vec<_> = dead.iter().flat_map(|node| self.residents_of(node)).collect();
-        stranded.sort_by_key(|resident| (Reverse(resident.pod.rank), &resident.pod.name));
+        let mut stranded: Vec<_> = dead.iter().flat_map(|node| self.pods_on(node)).collect();
+        stranded.sort_by_key(|scheduled| (Reverse(scheduled.pod.rank), &scheduled.pod.name));
         let mut scheduler = Scheduler::new(self, dead);
         let loses_control_plane = self.loses_control_plane(dead);
         let mut moves = 0;
-        for resident in &stranded {
-            let Some(node) = nodes.get_mut(&resident.node) else {
+        for scheduled in &stranded {
+            let Some(node) = nodes.get_mut(&scheduled.node) else {
                 continue;
             };
-            let mut pod = self.foresee(resident, node.held, &rehearsal, &mut scheduler);
+            let mut pod = self.forecast_pod(scheduled, node.held, &rehearsal, &mut scheduler);
             pod.stays_down |= loses_control_plane;
             moves += usize::from(pod.fate == Fate::Moved);
             node.pods.push(pod);
@@ -123,16 +123,16 @@ impl<'a> Forecaster<'a> {
         Forecast { warnings: self.hazards(dead, &stranded, &rehearsal), nodes: nodes.into_values().collect() }
     }
 
-    fn foresee(
+    fn forecast_pod(
         &self,
-        resident: &'a ScheduledPod,
+        scheduled: &'a ScheduledPod,
         held: Option<Reason>,
         rehearsal: &Rehearsal,
         scheduler: &mut Scheduler<'a, '_>,
     ) -> PodForecast {
-        let pod = &resident.pod;
-        let policy = rehearsal.policy(&resident.node);
-        let treatment = rehearsal.treatment(resident);
+        let pod = &scheduled.pod;
+        let policy = rehearsal.policy(&scheduled.node);
+        let treatment = rehearsal.treatment(scheduled);
         let keeping = pod.finalizers_kept(policy);
         // Kubernetes evicts a skipped pod from a tainted node in the end, and its controller replaces it.
         let is_replaced_late =
@@ -148,7 +148,8 @@ impl<'a> Forecaster<'a> {
                 (Fate::Pinned, false, skip.note(pod).into())
             }
             Treatment::Skip(skip) => {
-                (Fate::LeftToKubernetes, is_replaced_late && scheduler.place(resident), skip.note(pod).into())
+                let comes_back = is_replaced_late && scheduler.place(scheduled);
+                (Fate::LeftToKubernetes, comes_back, skip.note(pod).into())
             }
             _ if (treatment == Treatment::ForceDelete || in_stateful_set) && !keeping.is_empty() => (
                 Fate::KeptByFinalizer,
@@ -160,10 +161,10 @@ impl<'a> Forecaster<'a> {
                 false,
                 "It tolerates every taint, so its replacement may well be put there again.".into(),
             ),
-            _ if !scheduler.place(resident) => (
+            _ if !scheduler.place(scheduled) => (
                 Fate::NoNodeFits,
                 false,
-                "An estimate: no node that is left has room, or meets its demands.".into(),
+                "An estimate: no remaining node has room for it and meets its constraints.".into(),
             ),
             _ => (Fate::Moved, true, String::new()),
         };
@@ -178,16 +179,17 @@ impl<'a> Forecaster<'a> {
         }
     }
 
-    fn residents_of(&self, node: &Name) -> impl Iterator<Item = &'a ScheduledPod> {
-        self.residents.get(node).into_iter().flatten().copied()
+    fn pods_on(&self, node: &Name) -> impl Iterator<Item = &'a ScheduledPod> {
+        self.pods_by_node.get(node).into_iter().flatten().copied()
     }
 
-    fn disks_of(&self, resident: &'a ScheduledPod) -> impl Iterator<Item = &'a VolumeInfo> {
-        resident.pod.claims.iter().filter_map(|claim| self.disks.get(claim).copied())
+    fn volumes_of(&self, scheduled: &'a ScheduledPod) -> impl Iterator<Item = &'a VolumeInfo> {
+        scheduled.pod.claims.iter().filter_map(|claim| self.volumes.get(claim).copied())
     }
 }
 
-/// A hold that the policy's author lifts with one switch. Behind it, they want to see the rest.
+/// The hold that `suspend`, a pause or Observe mode causes. The user can lift it at will, so the
+/// forecast also shows what would happen then.
 fn chosen_hold(policy: &Policy) -> Option<Reason> {
     let observing = (policy.spec.mode == Mode::Observe).then_some(Reason::ObserveMode);
     policy.is_suspended().then_some(Reason::Suspended).or(observing)

@@ -22,7 +22,7 @@ use crate::{
     plan::{Backoff, Change, Failure, Planner, Report, Target},
 };
 
-/// Changes that come closer together than this share a write.
+/// The shortest time between two rounds of writes, so that changes in quick succession share one write.
 const ROUND: Duration = Duration::from_millis(250);
 const RETRIES: Backoff = Backoff { first: ROUND, longest: Duration::from_secs(8) };
 const MAX_QUEUED_EVENTS: usize = 200;
@@ -57,7 +57,7 @@ pub enum Topic {
     Warned(WarningReason),
 }
 
-/// As the reason of an Event.
+/// Formats the topic as the `reason` of an Event.
 impl fmt::Display for Topic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -71,14 +71,14 @@ impl fmt::Display for Topic {
 pub struct Reporter {
     journal: Journal,
     latest: Option<Report>,
-    /// By policy: what we wrote last, and what the policy showed when we did.
+    /// For each policy: the status that we last wrote, and the status that the cache had at that time.
     statuses: BTreeMap<Uid, (PolicyStatus, PolicyStatus)>,
     queue: VecDeque<Write>,
     events: VecDeque<Write>,
     /// When something may next need writing.
     due: Option<Moment>,
     rest_until: Moment,
-    /// By object: how often in a row it could not be written, and when to try again.
+    /// For each object: how many writes in a row have failed, and when to try again.
     retries: BTreeMap<Name, (usize, Moment)>,
 }
 
@@ -102,7 +102,7 @@ impl Reporter {
         notices
     }
 
-    /// Another replica reports from here on, so what we have not written is out of date.
+    /// Drops what has not been written, because another replica now leads and it would be out of date.
     pub fn stand_down(&mut self) {
         let mut journal = std::mem::take(&mut self.journal);
         journal.forget_unwritten();
@@ -122,7 +122,7 @@ impl Reporter {
         Some(if self.queue.is_empty() { self.due?.max(self.rest_until) } else { Moment::default() })
     }
 
-    /// A record's write gives back the record as it was stored.
+    /// Takes the result of a write. For a record, that is the record as the API server stored it.
     pub fn finished(
         &mut self,
         write: Write,
@@ -193,7 +193,7 @@ impl Reporter {
 }
 
 impl Write {
-    /// What it is retried for. Events are a courtesy, as the record holds the same.
+    /// The name under which the write is retried. Events are not retried, as the record has the same facts.
     fn object(&self) -> Option<&Name> {
         match self {
             Self::Status(object, _) | Self::DeleteRecord(object) => Some(&object.name),

@@ -1,3 +1,5 @@
+//! `cleanup`: removes what the operator left on Nodes, after it has been uninstalled.
+
 use std::collections::BTreeSet;
 
 use super::{
@@ -34,7 +36,7 @@ pub struct Cleanup {
 impl Cleanup {
     pub async fn execute(self, connection: &Connection) -> anyhow::Result<Exit> {
         let cluster = connection.open().await?;
-        let (marked, planner) = survey(&cluster).await?;
+        let (marked, planner) = find_marked_nodes(&cluster).await?;
         let mut chosen = Vec::new();
         let mut force_would_help = false;
         for node in &marked {
@@ -58,7 +60,10 @@ impl Cleanup {
         }
 
         if !chosen.is_empty() {
-            self.prompt.ask(&format!("Remove what is ours from {} of these nodes?", chosen.len()))?;
+            self.prompt.ask(&format!(
+                "Remove the operator's taints and annotations from {} of these nodes?",
+                chosen.len()
+            ))?;
         }
         let mut released = 0;
         for node in chosen {
@@ -68,25 +73,21 @@ impl Cleanup {
             }
         }
         let left = marked.len() - released;
+        let hint = if force_would_help { "; --force releases them too" } else { "" };
         match (released, left) {
             (0, 0) => say(GOOD, "No node carries anything of ours.")?,
-            (released, 0) => say(GOOD, &format!("Nodes released: {released}."))?,
-            (released, _) if !force_would_help => {
-                say(WARN, &format!("Nodes released: {released}. Left tainted: {left}."))?
-            }
-            (released, _) => say(
-                WARN,
-                &format!("Nodes released: {released}. Left tainted: {left}; --force releases them too."),
-            )?,
+            (_, 0) => say(GOOD, &format!("Nodes released: {released}."))?,
+            _ => say(WARN, &format!("Nodes released: {released}. Left tainted: {left}{hint}."))?,
         }
         Ok(if left == 0 || self.exit_zero { Exit::Success } else { Exit::Findings })
     }
 }
 
-/// The nodes that carry something of ours, and a planner that has listened to them for life.
-async fn survey(cluster: &Cluster) -> anyhow::Result<(Vec<Node>, Planner)> {
+/// Returns the nodes that have a taint, annotation or label of ours, and a planner that has been given
+/// the heartbeats of those that are back.
+async fn find_marked_nodes(cluster: &Cluster) -> anyhow::Result<(Vec<Node>, Planner)> {
     let inventory = cluster.inventory().await?;
-    let nodes: Vec<_> = inventory.hosts.iter().map(|host| host.node.clone()).collect();
+    let nodes: Vec<_> = inventory.hosts.iter().map(|it| it.node.clone()).collect();
     let is_marked = |it: &&Node| {
         it.checkpoint != CheckpointState::None
             || it.has_orphaned_taint()
@@ -100,7 +101,7 @@ async fn survey(cluster: &Cluster) -> anyhow::Result<(Vec<Node>, Planner)> {
         .map(|it| it.name.clone())
         .collect();
 
-    let mut planner = forecast::planner_shown(&inventory, inventory.policies.clone(), nodes, &back);
+    let mut planner = forecast::planner_with(&inventory, inventory.policies.clone(), nodes, &back);
     for lease in cluster.await_renewals(&back).await? {
         planner.observe(WatchEvent::Leases(Change::Applied(lease)), Now::default().moment);
     }
@@ -111,11 +112,13 @@ async fn survey(cluster: &Cluster) -> anyhow::Result<(Vec<Node>, Planner)> {
 fn obstacle(node: &Node, planner: &Planner) -> Option<&'static str> {
     if node.has_orphaned_taint() {
         return Some(
-            "its checkpoint was changed, so its taint cannot be shown to be ours; remove it with kubectl taint",
+            "its noderecovery.dev/recovery annotation was changed, so its taint cannot be shown to be ours; remove it with kubectl taint",
         );
     }
     if node.checkpoint == CheckpointState::FromLaterRelease {
-        return Some("a later release wrote its checkpoint; run that release's cleanup");
+        return Some(
+            "a later release wrote its noderecovery.dev/recovery annotation; run that release's cleanup",
+        );
     }
     Some(match planner.obstacle_to_release(&node.name, Now::default())? {
         Obstacle::NotRebooted => "it has not rebooted, so the processes of deleted pods may still run",
@@ -124,13 +127,13 @@ fn obstacle(node: &Node, planner: &Planner) -> Option<&'static str> {
     })
 }
 
-/// Tries again if the Node changes meanwhile, as long as its checkpoint is the one that was judged.
-async fn release(cluster: &Cluster, judged: &Node) -> anyhow::Result<()> {
-    let verdict =
+/// Retries on a conflict, as long as the Node's checkpoint is still the one that the user was shown.
+async fn release(cluster: &Cluster, shown: &Node) -> anyhow::Result<()> {
+    let progress =
         |node: &Node| node.checkpoint().map(|checkpoint| (checkpoint.lease, checkpoint.was_tainted));
     for _ in 0..5 {
-        let node = cluster.node(&judged.name).await?;
-        if node.checkpoint().is_some() && verdict(&node) != verdict(judged) {
+        let node = cluster.node(&shown.name).await?;
+        if node.checkpoint().is_some() && progress(&node) != progress(shown) {
             anyhow::bail!("a running operator has acted on it meanwhile");
         }
         match cluster.write_checkpoint(&node.name, &NodePatch::wiping(&node)).await {

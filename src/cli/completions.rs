@@ -1,3 +1,5 @@
+//! `completions`: prints a shell's completion script.
+
 use std::io::Write;
 
 use clap::CommandFactory;
@@ -11,7 +13,7 @@ pub struct Completions {
 
 impl Completions {
     pub fn execute(self) -> anyhow::Result<()> {
-        // Into memory first, as the generator panics on a closed pipe.
+        // Generate into memory first, because the generator panics on a closed pipe.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut super::Cli::command(), "node-recovery", &mut script);
         Ok(std::io::stdout().write_all(&script)?)

@@ -1,3 +1,5 @@
+//! `confirm`: records a person's confirmation that a node is off, which counts as proof.
+
 use anyhow::{Context, bail, ensure};
 
 use super::{
@@ -11,10 +13,11 @@ use crate::{
     model::{Node, Readiness},
 };
 
-/// Give your word that a node is switched off, so that it is recovered at once
+/// Confirm that a node is switched off, so that it is recovered at once
 #[derive(clap::Args)]
 #[command(after_help = "\
-Your word counts as proof for this boot, and until the node shows life. It passes a storm.
+A confirmation counts as proof for the current boot, until the node renews its Lease again.
+The node is then recovered even if more nodes are down than limits.maxUnhealthy allows.
 
 Example:
   node-recovery confirm worker-3")]
@@ -30,7 +33,7 @@ impl Confirm {
         let node = cluster.node(&self.node).await?;
         let (name, dead) = (&node.name, [node.name.clone()].into());
         if node.ready != Readiness::Unknown {
-            say(PLAIN, &format!("Kubernetes has not lost {name} yet. Listening for its kubelet..."))?;
+            say(PLAIN, &format!("Kubernetes has not marked {name} unreachable. Watching its Lease..."))?;
             ensure!(
                 cluster.await_renewals(&dead).await?.is_empty(),
                 "{name} is not off: its kubelet renews its Lease"
@@ -38,12 +41,12 @@ impl Confirm {
         }
 
         let mut inventory = cluster.inventory().await?;
-        for host in inventory.hosts.iter_mut().filter(|host| host.node.uid == node.uid) {
-            host.node.confirmed_off = Some(node.boot_id.clone());
+        for listed in inventory.hosts.iter_mut().filter(|it| it.node.uid == node.uid) {
+            listed.node.confirmed_off = Some(node.boot_id.clone());
         }
         let forecast = Forecaster::new(&inventory).forecast(&dead).nodes.pop().context("the node is gone")?;
         match forecast.held {
-            Some(Reason::NoPolicy) => bail!("no policy selects {name}, so your word would start nothing"),
+            Some(Reason::NoPolicy) => bail!("no policy selects {name}, so confirming would do nothing"),
             Some(reason) => say(WARN, &format!("{name} will still be held ({reason:?}). Once that ends:"))?,
             None => {}
         }
@@ -60,7 +63,7 @@ impl Confirm {
         say(BAD, "If the machine is still running, two pods may write the same data.")?;
         self.prompt.ask(&format!("Is {name} switched off?"))?;
 
-        // The boot ID is the guard: if the node has rebooted since, the annotation counts for nothing.
+        // The value is the boot ID, so the annotation is ignored if the node has rebooted meanwhile.
         cluster.annotate::<Node>(name, None, keys::CONFIRMED_OFF, Some(&node.boot_id)).await?;
         Ok(say(GOOD, &format!("Confirmed. To follow it: {} explain {name}", super::program_name()))?)
     }

@@ -30,14 +30,14 @@ impl Connection {
             (None, None) => {
                 return Config::infer()
                     .await
-                    .map_err(plainly)
+                    .map_err(first_line)
                     .context("cannot find a cluster: set KUBECONFIG, or pass --kubeconfig");
             }
         };
-        let kubeconfig = kubeconfig.map_err(plainly).context("cannot read the kubeconfig")?;
+        let kubeconfig = kubeconfig.map_err(first_line).context("cannot read the kubeconfig")?;
         Config::from_custom_kubeconfig(kubeconfig, &options)
             .await
-            .map_err(plainly)
+            .map_err(first_line)
             .context("cannot use the kubeconfig")
     }
 
@@ -46,7 +46,8 @@ impl Connection {
     }
 }
 
-/// kube's errors repeat their causes, and a YAML error quotes the file, which holds credentials.
-fn plainly(error: impl std::error::Error) -> anyhow::Error {
+/// Keeps only the first line: kube's errors repeat their causes, and a YAML error quotes the
+/// kubeconfig, which holds credentials.
+fn first_line(error: impl std::error::Error) -> anyhow::Error {
     anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default())
 }

@@ -1,3 +1,5 @@
+//! `crd`: prints the CustomResourceDefinitions.
+
 use std::io::Write;
 
 use crate::api::crd;

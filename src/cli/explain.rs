@@ -1,3 +1,5 @@
+//! `explain`: shows the state of one node, its latest record, and the command to run next.
+
 use std::io::{self, Write};
 
 use serde::Serialize;
@@ -14,7 +16,7 @@ use crate::{
 
 const MAX_LISTED: usize = 15;
 
-/// Tell one node's story: what happened, what it waits for, and what would move it on
+/// Show what happened to one node, what it is waiting for, and what to do next
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  node-recovery explain worker-3\n  node-recovery explain worker-3 -o yaml"
@@ -27,27 +29,27 @@ pub struct Explain {
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Story {
+pub struct Explanation {
     node: String,
     policy: Option<Name>,
-    /// These are absent while the node is not in trouble.
+    /// The phase and the three fields after it are `None` while the node is not in trouble.
     pub phase: Option<Phase>,
     pub reason: Option<Reason>,
     until: Option<Time>,
     next_command: Option<String>,
     pub message: String,
-    /// Of this outage, or else of the last.
+    /// The record of the current recovery, or else of the last one.
     pub record: Option<RecordStatus>,
 }
 
 impl Explain {
     pub async fn execute(self, connection: &Connection) -> anyhow::Result<()> {
-        let story = Story::read(&connection.open().await?, &self.node).await?;
-        self.output.print(&story, |out| story.write(out))
+        let explanation = Explanation::read(&connection.open().await?, &self.node).await?;
+        self.output.print(&explanation, |out| explanation.write(out))
     }
 }
 
-impl Story {
+impl Explanation {
     pub async fn read(cluster: &Cluster, name: &str) -> anyhow::Result<Self> {
         let (policies, records) = tokio::try_join!(cluster.policies(), cluster.list::<Record>())?;
         let own = records.iter().filter_map(|it| {
@@ -103,7 +105,7 @@ impl Story {
             head.row(PLAIN, &[&"Until:", &format!("{} ({})", until.0, relative(until))]);
         }
         head.write(out)?;
-        // On one line, however long, so that it can be copied.
+        // The command is never wrapped, so that it can be copied.
         if let Some(command) = &self.next_command {
             writeln!(out, "Next:    {BOLD}{command}{BOLD:#}")?;
         }

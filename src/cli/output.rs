@@ -17,7 +17,7 @@ const WIDTH: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Output {
-    /// Print for a program to read
+    /// Print in a machine-readable format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
@@ -39,10 +39,11 @@ impl Output {
         data: &impl Serialize,
         for_people: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> anyhow::Result<()> {
-        self.print_while_read(data, for_people).or_else(|error| Ok(unless_unread(error.downcast()?)?))
+        self.print_or_fail(data, for_people).or_else(|error| Ok(ignore_closed_pipe(error.downcast()?)?))
     }
 
-    pub fn print_while_read(
+    /// Like [`Self::print`], but a closed pipe is an error, which ends a `--watch`.
+    pub fn print_or_fail(
         &self,
         data: &impl Serialize,
         for_people: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -89,7 +90,8 @@ impl Table {
     }
 }
 
-/// `text` after `lead`, with later lines indented to match. A cluster's text cannot steer the terminal.
+/// Writes `text` after `lead`, and indents later lines to match. Control characters are replaced, so
+/// that text from the cluster cannot send escape sequences to the terminal.
 pub fn wrapped(out: &mut dyn Write, style: Style, lead: &str, text: &str) -> io::Result<()> {
     let indent = " ".repeat(lead.chars().count().min(WIDTH * 6 / 10));
     let mut lines = vec![lead.to_owned()];
@@ -108,10 +110,10 @@ pub fn wrapped(out: &mut dyn Write, style: Style, lead: &str, text: &str) -> io:
 
 /// Prints one paragraph.
 pub fn say(style: Style, text: &str) -> io::Result<()> {
-    wrapped(&mut anstream::stdout().lock(), style, "", text).or_else(unless_unread)
+    wrapped(&mut anstream::stdout().lock(), style, "", text).or_else(ignore_closed_pipe)
 }
 
-fn unless_unread(error: io::Error) -> io::Result<()> {
+fn ignore_closed_pipe(error: io::Error) -> io::Result<()> {
     if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) }
 }
 

@@ -51,9 +51,9 @@ impl Resume {
     pub async fn execute(self, connection: &Connection) -> anyhow::Result<()> {
         let cluster = connection.open().await?;
         let policies = named(&cluster, &self.policies).await?;
-        let waking = policies.iter().filter(|policy| policy.paused.is_some() && !policy.spec.suspend);
+        let resuming = policies.iter().filter(|policy| policy.paused.is_some() && !policy.spec.suspend);
         let due =
-            waking.flat_map(|policy| &policy.status.nodes).filter(|node| node.reason == Reason::Suspended);
+            resuming.flat_map(|policy| &policy.status.nodes).filter(|node| node.reason == Reason::Suspended);
         let due: Vec<&str> = due.map(|node| &*node.name).collect();
         if !due.is_empty() {
             say(
@@ -91,7 +91,7 @@ async fn named(cluster: &Cluster, names: &[String]) -> anyhow::Result<Vec<Policy
     names.iter().map(find).collect()
 }
 
-/// All are written before anything is printed, so that a closed pipe cannot leave some out.
+/// Annotates every policy before anything is printed, so that a closed pipe cannot stop it halfway.
 async fn set_paused(cluster: &Cluster, policies: &[Policy], reason: Option<&str>) -> anyhow::Result<()> {
     for policy in policies {
         let written = cluster.annotate::<Box<Policy>>(&policy.name, None, keys::PAUSED, reason).await;

@@ -1,3 +1,5 @@
+//! `preflight`: prints the forecast of what would happen if some nodes died now.
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     io::{self, Write},
@@ -57,7 +59,7 @@ impl Preflight {
         let mut inventory = cluster.inventory().await?;
         inventory.webhooks = cluster.webhooks().await.ok();
         for mut policy in tried {
-            // Applying it would neither end a pause nor mend a BMC.
+            // Applying the file would not end a pause or fix a BMC, so keep what is known of those.
             for applied in inventory.policies.extract_if(.., |applied| applied.name == policy.name) {
                 policy.paused = policy.paused.or(applied.paused);
                 if applied.spec.fencing == policy.spec.fencing {
@@ -86,7 +88,7 @@ impl Preflight {
 }
 
 fn failures(inventory: &Inventory, together: BTreeSet<Name>) -> anyhow::Result<Vec<BTreeSet<Name>>> {
-    let all: BTreeSet<_> = inventory.hosts.iter().map(|host| host.node.name.clone()).collect();
+    let all: BTreeSet<_> = inventory.hosts.iter().map(|it| it.node.name.clone()).collect();
     if let Some(unknown) = together.difference(&all).next() {
         bail!("there is no node {:?}", &**unknown);
     }
@@ -97,11 +99,11 @@ impl Findings {
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         for failure in &self.failures {
             for node in &failure.nodes {
-                let company = match failure.nodes.len() - 1 {
+                let with_others = match failure.nodes.len() - 1 {
                     0 => String::new(),
                     others => format!(", with {others} more"),
                 };
-                writeln!(out, "{BOLD}If {} lost its power now{company}{BOLD:#}", node.name)?;
+                writeln!(out, "{BOLD}If {} lost its power now{with_others}{BOLD:#}", node.name)?;
                 write_node(out, node)?;
             }
             for warning in &failure.warnings {
@@ -120,26 +122,21 @@ fn write_node(out: &mut dyn Write, node: &NodeForecast) -> io::Result<()> {
     let fencing = match &node.fencing {
         Fencing::None => "no fencing",
         Fencing::Ready => "fencing ready",
-        Fencing::Unchecked => "fencing not checked yet, and taken to work",
+        Fencing::Unchecked => "fencing not checked yet, and assumed to work",
         Fencing::Failing(why) => &format!("fencing fails: {why}"),
     };
     if let Some(policy) = &node.policy {
         wrapped(out, PLAIN, "  Policy:    ", &format!("{policy} ({fencing})"))?;
     }
-    match node.held {
-        Some(Reason::NoPolicy) => wrapped(out, BAD, "  Held:      ", "No policy selects this node.")?,
-        Some(reason) if is_by_choice(reason) => {
-            wrapped(
-                out,
-                BAD,
-                "  Held:      ",
-                &format!("{reason:?}. The rest is what would happen once the policy acts."),
-            )?;
-        }
-        Some(reason) => {
-            wrapped(out, BAD, "  Held:      ", &format!("{reason:?}. {}", reason.explain(&node.name)))?
-        }
-        None => {}
+    if let Some(reason) = node.held {
+        let why = match reason {
+            Reason::NoPolicy => "No policy selects this node.",
+            _ if is_by_choice(reason) => {
+                &format!("{reason:?}. The rest is what would happen once the policy acts.")
+            }
+            _ => &format!("{reason:?}. {}", reason.explain(&node.name)),
+        };
+        wrapped(out, BAD, "  Held:      ", why)?;
     }
     if let Some((time, evidence)) = node.recovery_time.zip(node.evidence) {
         let basis = match evidence {
@@ -151,7 +148,7 @@ fn write_node(out: &mut dyn Write, node: &NodeForecast) -> io::Result<()> {
     write_pods(out, node)
 }
 
-/// Pods that need a look are listed, and the rest are counted.
+/// Lists the pods that need attention, and counts all pods by fate.
 fn write_pods(out: &mut dyn Write, node: &NodeForecast) -> io::Result<()> {
     let mut counts: BTreeMap<Fate, usize> = BTreeMap::new();
     let mut table = Table::default();
@@ -165,11 +162,7 @@ fn write_pods(out: &mut dyn Write, node: &NodeForecast) -> io::Result<()> {
         }
     }
     let counts: Vec<_> = counts.iter().rev().map(|(fate, count)| format!("{count} {fate:?}")).collect();
-    wrapped(
-        out,
-        PLAIN,
-        "  Pods:      ",
-        &if counts.is_empty() { "none".to_owned() } else { counts.join(", ") },
-    )?;
+    let counts = if counts.is_empty() { "none".to_owned() } else { counts.join(", ") };
+    wrapped(out, PLAIN, "  Pods:      ", &counts)?;
     table.write(out)
 }

@@ -1,8 +1,10 @@
+//! `release`: gives a person's permission to remove a node's taint without the usual checks.
+
 use anyhow::{Context, ensure};
 
 use super::{
     Connection,
-    explain::Story,
+    explain::Explanation,
     output::{BAD, GOOD, PLAIN, say},
     prompt::Prompt,
 };
@@ -11,10 +13,10 @@ use crate::{
     model::Node,
 };
 
-/// Let a returned node back into service now, whatever it still waits for
+/// Put a returned node back into service now, skipping the checks that it is waiting for
 #[derive(clap::Args)]
 #[command(
-    after_help = "The operator takes its taint off once the node shows life.\n\nExample:\n  node-recovery release worker-3"
+    after_help = "The operator removes its taint once the node renews its Lease.\n\nExample:\n  node-recovery release worker-3"
 )]
 pub struct Release {
     node: String,
@@ -30,19 +32,19 @@ impl Release {
         let checkpoint =
             node.checkpoint().with_context(|| format!("{name} has no taint of ours to take off"))?;
 
-        let story = Story::read(&cluster, name).await?;
-        match story.reason.filter(|_| story.phase == Some(Phase::Releasing)) {
+        let explanation = Explanation::read(&cluster, name).await?;
+        match explanation.reason.filter(|_| explanation.phase == Some(Phase::Releasing)) {
             Some(reason) => {
-                say(PLAIN, &format!("{name} is back, and waits ({reason:?}). Its taint will come off now."))?
+                say(PLAIN, &format!("{name} is back and waiting ({reason:?}). Its taint will come off now."))?
             }
             None => say(
                 PLAIN,
                 &format!(
-                    "{name} is not back. Its taint will come off at its first sign of life, with no checks."
+                    "{name} is not back. Its taint will come off as soon as it renews its Lease, with no checks."
                 ),
             )?,
         }
-        for warning in story.record.iter().flat_map(|record| &record.warnings) {
+        for warning in explanation.record.iter().flat_map(|record| &record.warnings) {
             say(BAD, &warning.message)?;
         }
         self.prompt.ask(&format!("Release {name}?"))?;

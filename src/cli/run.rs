@@ -1,3 +1,5 @@
+//! `run`: starts the operator, with its leader election, its logging and its HTTP endpoints.
+
 use std::{io::IsTerminal, net::SocketAddr, num::NonZeroU32};
 
 use anyhow::Context;
@@ -34,7 +36,7 @@ pub struct Run {
     /// Requests per second to the API server, besides watches and the leader Lease
     #[arg(long, value_name = "N", default_value = "200")]
     kube_api_qps: NonZeroU32,
-    /// Requests that may be sent at once, after a quiet time
+    /// How many requests may be sent in a burst, above the steady rate
     #[arg(long, value_name = "N", default_value = "400")]
     kube_api_burst: NonZeroU32,
     /// How to write the log. RUST_LOG sets its level
@@ -87,14 +89,14 @@ impl Run {
             served = axum::serve(listener, endpoints(health.clone(), metrics)) => served.context("cannot serve HTTP")?,
         }
         if let Err(error) = election.resign().await {
-            tracing::warn!(%error, "cannot release the leader Lease; it will run out");
+            tracing::warn!(%error, "cannot release the leader Lease; it will expire");
         }
         tracing::info!("stopped");
         Ok(())
     }
 }
 
-/// Liveness needs only that the one thread still turns. A restart would not mend the API server.
+/// `/healthz` shows only that the process responds, because a restart would not fix an API server outage.
 fn endpoints(health: Health, metrics: Metrics) -> Router {
     let readiness = async |State(health): State<Health>| match health.problem() {
         None => (StatusCode::OK, "ok\n".to_owned()),
@@ -111,7 +113,7 @@ fn endpoints(health: Health, metrics: Metrics) -> Router {
         .with_state(health)
 }
 
-/// Unique to this process, so that two processes can never both take a Lease for their own.
+/// The holder identity. It is unique to this process, so that two can never both think they hold the Lease.
 fn identity() -> String {
     let name = std::env::var("POD_NAME").unwrap_or_else(|_| "node-recovery".to_owned());
     let process = format!("{} {}", std::process::id(), jiff::Timestamp::now());

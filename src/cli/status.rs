@@ -1,3 +1,5 @@
+//! `status`: shows the leader, the policies, the nodes in trouble and the latest recoveries.
+
 use std::{
     cmp::Reverse,
     collections::BTreeMap,
@@ -57,7 +59,7 @@ struct NodeLine {
     phase: Phase,
     reason: Reason,
     evidence: Option<Evidence>,
-    /// When it became due, or when it ended.
+    /// When the recovery began or, if it is over, when it ended.
     since: Option<Time>,
     until: Option<Time>,
 }
@@ -71,7 +73,7 @@ impl Status {
             if redraws {
                 write!(io::stdout(), "\x1b[H\x1b[2J")?;
             }
-            self.output.print_while_read(&shown, |out| shown.write(out))?;
+            self.output.print_or_fail(&shown, |out| shown.write(out))?;
             if !self.watch {
                 return Ok(());
             }
@@ -84,7 +86,7 @@ impl Status {
                         break screen;
                     }
                     Ok(_) => {}
-                    // An outage is just when the API server comes and goes.
+                    // Keep watching: the API server is most likely to be unreliable during an outage.
                     Err(error) if self.output.is_for_people() => say(BAD, &format!("Out of date: {error}"))?,
                     Err(error) => writeln!(io::stderr(), "out of date: {error}")?,
                 }
@@ -152,7 +154,7 @@ impl Screen {
                 out,
                 WARN,
                 "Leader: ",
-                "none in view. The operator is down, or runs without an election.",
+                "none found. The operator is down, or runs without an election.",
             )?,
         }
         writeln!(out)?;
@@ -162,7 +164,7 @@ impl Screen {
             writeln!(out, "No node is in trouble.")?;
         } else {
             write_nodes(out, "DUE", &self.nodes)?;
-            // Such a node may look healthy, and nothing but a person will ever release it.
+            // Such a node may look healthy, but it stays tainted until a person acts.
             let stranded =
                 |node: &&NodeLine| matches!(node.reason, Reason::ClaimUnreadable | Reason::UpgradeRequired);
             for node in self.nodes.iter().filter(stranded).take(MAX_NODES_SHOWN) {

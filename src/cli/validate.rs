@@ -1,3 +1,5 @@
+//! `validate`: checks policy files without a cluster, and prints the findings.
+
 use std::{
     io::{self, Write},
     path::PathBuf,

@@ -4,15 +4,15 @@ use std::{num::NonZeroU32, time::Duration};
 
 use crate::model::Moment;
 
-/// However busy the budget is, each lane gets one request this often, so that none starves.
+/// However little budget is left, probes and reports each get one request this often, so neither starves.
 const GUARANTEED_EVERY: Duration = Duration::from_secs(5);
 
-/// Who spends. The control loop serves them in this order.
+/// The kinds of request, in the order in which the control loop serves them.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lane {
     Recovery,
     Probe,
-    /// Draws on the upper half of the burst only, so that the rest is there for a recovery.
+    /// May use only half of the burst, so that the other half is left for recoveries.
     Report,
 }
 
@@ -20,7 +20,7 @@ pub enum Lane {
 pub struct Budget {
     per_request: Duration,
     burst: u32,
-    /// When all that has been spent will have been earned back. It is finer than a [`Moment`].
+    /// When the budget will be full again. This needs a finer resolution than a [`Moment`] has.
     full_at: Duration,
     last_probe: Moment,
     last_report: Moment,
@@ -37,8 +37,9 @@ impl Budget {
         }
     }
 
-    /// A call of several requests starts as soon as one would, and leaves the budget in debt.
-    /// Otherwise cheaper calls could overtake it for ever.
+    /// When the lane may next start a call. A call of several requests starts as soon as a single
+    /// request could, and leaves the budget in debt. Otherwise cheaper calls could overtake it for
+    /// ever.
     pub fn affordable_at(&self, lane: Lane) -> Moment {
         match lane {
             Lane::Recovery => self.has_room_at(1),

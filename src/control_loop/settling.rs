@@ -1,5 +1,5 @@
-//! Holds reports back while a watch is about to deliver its list. A view that is a moment from
-//! complete would only put false holds on record.
+//! Delays reports briefly while a watch is listing. Otherwise records would show nodes as held only
+//! because the cache was incomplete for a moment.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -44,8 +44,7 @@ impl Settling {
         self.awaited.remove(source);
     }
 
-    /// When the wait ends, or `None` if there is none. One watch that starts after another does
-    /// not put the end off.
+    /// When the wait ends, or `None` if there is none. A watch that starts during a wait does not extend it.
     pub fn until(&mut self, now: Moment) -> Option<Moment> {
         let latest = self.awaited.values().max().map(|since| *since + LONGEST_WAIT);
         let end = latest.map(|end| self.ends.map_or(end, |earlier| earlier.min(end)));

@@ -1,4 +1,4 @@
-//! The calls that are under way. They run side by side, and any can be abandoned.
+//! The calls that are under way. They run concurrently, and any of them can be abandoned.
 
 use std::collections::BTreeMap;
 

@@ -7,7 +7,8 @@ use tokio::time::Instant;
 
 use crate::model::{Moment, Now};
 
-/// The wall clock is followed only when it jumps, so that reported deadlines do not jitter.
+/// Wall time is derived from the monotonic clock, so that reported deadlines do not jitter. It is set
+/// from the system clock again when the two differ by more than this.
 const JUMP: SignedDuration = SignedDuration::from_secs(2);
 
 pub struct Clock {
@@ -30,7 +31,7 @@ impl Clock {
         Now { moment, wall: self.anchor.wall_at(moment) }
     }
 
-    /// Far moments are brought nearer, as waking early is harmless and overflowing is not.
+    /// The result is at most a day ahead, because waking early is harmless and an overflow would panic.
     pub fn instant(&self, moment: Moment) -> Instant {
         let horizon = self.start.elapsed() + Duration::from_secs(86_400);
         self.start + moment.since(Moment::default()).min(horizon)

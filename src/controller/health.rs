@@ -10,32 +10,32 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Health {
-    sight: watch::Sender<Option<String>>,
+    watches: watch::Sender<Option<String>>,
     access: watch::Sender<Option<String>>,
 }
 
 impl Health {
     pub fn new() -> Self {
         let starting = || watch::Sender::new(Some("starting".to_owned()));
-        Self { sight: starting(), access: starting() }
+        Self { watches: starting(), access: starting() }
     }
 
-    /// A standby is ready too: it could take over.
+    /// Why this replica is not ready, if it is not. A standby counts as ready, because it could take over.
     pub fn problem(&self) -> Option<String> {
-        self.sight.borrow().clone().or_else(|| self.access.borrow().clone())
+        self.watches.borrow().clone().or_else(|| self.access.borrow().clone())
     }
 
-    pub(super) fn set_sight(&self, problem: Option<String>) {
-        if self.sight.send_replace(problem).is_some() && self.sight.borrow().is_none() {
-            tracing::info!("the cluster is in sight");
+    pub(super) fn set_watch_problem(&self, problem: Option<String>) {
+        if self.watches.send_replace(problem).is_some() && self.watches.borrow().is_none() {
+            tracing::info!("all watches are in sync");
         }
     }
 
-    /// Asks until every permission that a recovery needs is there.
+    /// Repeats access reviews until the operator has every permission that a recovery needs.
     pub async fn check_access(&self, cluster: &Cluster) -> Infallible {
         loop {
-            // An error here is one that the watches report too.
-            let _ = self.sight.subscribe().wait_for(Option::is_none).await;
+            // Wait until the watches work. Until then, a failed review would only repeat their error.
+            let _ = self.watches.subscribe().wait_for(Option::is_none).await;
             match cluster.missing_permissions().await {
                 Ok(missing) if missing.is_empty() => break,
                 Ok(missing) => {
@@ -48,7 +48,7 @@ impl Health {
                         tracing::error!("{problem}");
                     }
                 }
-                // Some clusters do not let accounts ask, which shows nothing either way.
+                // Some clusters forbid access reviews, which says nothing about the other permissions.
                 Err(error) if error.code() == Some(403) => break,
                 Err(error) => drop(self.access.send_replace(Some(error.to_string()))),
             }

@@ -1,8 +1,8 @@
 //! What `/metrics` serves. Label values are the names of enum variants and of policies, so the
 //! number of series does not grow with the cluster.
 
-mod board;
 mod counters;
+mod gauges;
 
 use std::{
     fmt::{self, Debug},
@@ -16,7 +16,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use self::{board::Board, counters::Counters};
+use self::{counters::Counters, gauges::Gauges};
 use crate::{
     plan::{Action, Failure, Outcome, Planner, Report},
     report::Notice,
@@ -33,7 +33,7 @@ pub struct Metrics(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     leading: bool,
-    board: Board,
+    gauges: Gauges,
     counters: Counters,
 }
 
@@ -49,7 +49,7 @@ impl Metrics {
         state.counters.register(&mut registry);
         // A standby sees the same nodes, and a sum over the replicas would count them twice.
         if state.leading {
-            state.board.register(&mut registry, Instant::now());
+            state.gauges.register(&mut registry, Instant::now());
         }
         let mut text = String::new();
         encode(&mut text, &registry)?;
@@ -60,10 +60,10 @@ impl Metrics {
         self.state().leading = leading;
     }
 
-    /// A standby follows the nodes too, so that a takeover does not start their waits over.
+    /// A standby tracks the nodes too, so that a takeover does not reset how long they have waited.
     pub(super) fn planned(&self, report: &Report, planner: &Planner) {
         let mut state = self.state();
-        let ended = state.board.update(report, planner.policies(), Instant::now());
+        let ended = state.gauges.update(report, planner.policies(), Instant::now());
         if state.leading {
             ended.into_iter().for_each(|(phase, lasted)| state.counters.phase_ended(phase, lasted));
         }
@@ -74,7 +74,7 @@ impl Metrics {
         self.state().counters.noticed(notice);
     }
 
-    /// A standby's only actions are its own readings of the power states that the leader reads.
+    /// A standby's calls are not counted: they are only power probes, which the leader makes too.
     pub(super) fn acted(&self, action: &Action, outcome: &Outcome) {
         let state = self.state();
         if state.leading {

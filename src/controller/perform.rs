@@ -1,4 +1,4 @@
-//! Hands each step to whoever can carry it out: the API server, or a fence method.
+//! Carries out one step, by calling the API server or a fence method.
 
 use crate::{
     cluster::Cluster,
@@ -28,9 +28,9 @@ pub async fn perform(cluster: Cluster, fencer: Fencer, Action { node, step }: Ac
             cluster.keep_only_finalizers(pod, *version, finalizers).await
         }
         Step::DeleteAttachment(attachment) => cluster.delete_attachment(attachment).await,
-        Step::Probe(device) => fenced(fencer.probe(device).await.map(Outcome::Answered)),
-        Step::PowerOff(device) => fenced(fencer.power_off(device).await.map(Outcome::Answered)),
-        Step::PowerOn(device) => fenced(fencer.power_on(device).await.map(|()| Outcome::Done)),
+        Step::Probe(call) => fenced(fencer.probe(call).await.map(Outcome::Answered)),
+        Step::PowerOff(call) => fenced(fencer.power_off(call).await.map(Outcome::Answered)),
+        Step::PowerOn(call) => fenced(fencer.power_on(call).await.map(|()| Outcome::Done)),
         Step::CancelPowerOff => fenced(fencer.cancel_power_off(&node.uid).await.map(|()| Outcome::Done)),
     }
 }

@@ -63,10 +63,10 @@ impl RunningWatches {
         if let Some(source) = self.unreported_losses.pop() {
             return lost(&source, Loss::TimedOut);
         }
-        let Some((source, news)) = self.streams.next().await else {
+        let Some((source, event)) = self.streams.next().await else {
             return std::future::pending().await;
         };
-        match news {
+        match event {
             Ok(input) => {
                 self.set_state(&source, State::Current);
                 input
@@ -85,15 +85,16 @@ impl RunningWatches {
                 self.set_state(&source, State::Failing(problem));
                 let timed_out = matches!(error, ApiError::TimedOut);
                 if was_current && timed_out {
-                    self.start_over();
+                    self.restart_all();
                 }
                 lost(&source, if timed_out { Loss::TimedOut } else { Loss::Broken })
             }
         }
     }
 
-    /// Where one connection has died without a sign, the others probably have too, and have yet to time out.
-    fn start_over(&mut self) {
+    /// Restarts every working watch. If one connection died silently, the others probably did too, and
+    /// have not timed out yet.
+    fn restart_all(&mut self) {
         let current = self.running.extract_if(.., |_, (_, state)| matches!(state, State::Current));
         for (source, (handle, _)) in current.collect::<Vec<_>>() {
             handle.abort();
@@ -109,7 +110,7 @@ impl RunningWatches {
     fn start(&mut self, source: Source) {
         let (stream, handle) = stream::abortable(open(&source, &self.cluster));
         self.running.insert(source.clone(), (handle, State::Starting));
-        self.streams.push(stream.map(move |news| (source.clone(), news)).boxed());
+        self.streams.push(stream.map(move |event| (source.clone(), event)).boxed());
     }
 
     fn set_state(&mut self, source: &Source, new: State) {
@@ -128,14 +129,14 @@ impl RunningWatches {
             State::Starting if Source::always().any(|it| it == *source) => Some("starting".to_owned()),
             _ => None,
         });
-        self.health.set_sight(problem);
+        self.health.set_watch_problem(problem);
     }
 }
 
 fn open(source: &Source, cluster: &Cluster) -> Stream {
     match source {
-        Source::Records => cluster.watch_all().map(|news| news.map(Input::Records)).boxed(),
-        Source::Cluster(watch) => cluster.watch(watch.clone()).map(|news| news.map(Input::Cluster)).boxed(),
+        Source::Records => cluster.watch_all().map(|event| event.map(Input::Records)).boxed(),
+        Source::Cluster(watch) => cluster.watch(watch.clone()).map(|event| event.map(Input::Cluster)).boxed(),
     }
 }
 
@@ -146,13 +147,13 @@ fn lost(source: &Source, loss: Loss) -> Input {
     }
 }
 
-/// Watches that fail for one cause give one text, so that it is logged once.
+/// Watches that fail for the same cause get the same message, so that it is logged only once.
 fn diagnose(source: &Source, error: &ApiError) -> String {
     match (source, error.code()) {
         (Source::Cluster(Watch::Policies) | Source::Records, Some(404)) => ApiError::NoCrd.to_string(),
         (_, Some(403)) => {
             format!("a permission is missing; compare the operator's roles with the chart's: {error}")
         }
-        _ => format!("{error}; no node is judged dead until it is in sight again"),
+        _ => format!("{error}; no node is judged dead until the watch works again"),
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::lockout::PAUSE;
 use crate::{api::GoDuration, cluster::ApiError, model::SystemUuid};
 
-/// Its text goes into status and records as it is. So it is the same for each like failure, and
-/// holds no credential and no words of a device's, which could echo one.
+/// The message is copied into statuses and records. So it must be the same each time that a failure
+/// repeats, and must contain no credential and no text from a device, which could echo one.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum FenceError {
     #[error("the {kind} {name} does not exist in the operator's namespace")]
@@ -17,8 +17,8 @@ pub enum FenceError {
     MissingKey { secret: String, key: &'static str },
     #[error("cannot {verb} the {kind} {name}: {cause}")]
     Api { verb: &'static str, kind: &'static str, name: String, cause: ApiError },
-    #[error("this method has no such switch")]
-    NoSuchSwitch,
+    #[error("this method does not support that operation")]
+    Unsupported,
 
     #[error("the address is not a valid URL")]
     BadAddress,
@@ -68,7 +68,8 @@ pub enum FenceError {
 }
 
 impl FenceError {
-    /// It says nothing of the method, unlike a missing Secret or a refused Job.
+    /// Whether the API server itself failed. Unlike a missing Secret or a refused Job, that does not
+    /// show that the fence method is broken.
     pub fn is_api_server_trouble(&self) -> bool {
         matches!(self, Self::Api { cause, .. } if cause.code().is_none_or(|code| code == 429 || code >= 500))
     }
@@ -77,7 +78,7 @@ impl FenceError {
         Self::Api { verb, kind, name: name.to_owned(), cause }
     }
 
-    /// For the answer to a read of an object that has to exist.
+    /// Unwraps the result of reading an object that has to exist.
     pub(super) fn unless_found<T>(
         answer: Result<Option<T>, ApiError>,
         kind: &'static str,

@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use super::{Call, Driver, FenceError, Fencer};
+use super::{Answer, Driver, FenceError, Fencer};
 use crate::{
     api::{JobSpec, fill_in},
     cluster::{ApiError, Home},
@@ -21,19 +21,19 @@ use crate::{
 const POLL: Duration = Duration::from_secs(1);
 
 impl Driver for JobSpec {
-    /// All that can be checked is that the Job could be made.
-    fn probe<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power> {
-        Box::pin(async { fencer.jobs.manifest(self, device).await.map(|_| Power::Untold) })
+    /// Checks only that a Job can be built from the PodTemplate.
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
+        Box::pin(async { fencer.jobs.manifest(self, call).await.map(|_| Power::Untold) })
     }
 
-    fn power_off<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power> {
-        Box::pin(async { fencer.jobs.run(self, device).await.map(|()| Power::Off) })
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
+        Box::pin(async { fencer.jobs.run(self, call).await.map(|()| Power::Off) })
     }
 }
 
 pub struct Jobs {
     home: Home,
-    /// Read-locked by each create that is on its way.
+    /// Each create request holds a read lock while it is in flight, so that a cancel can wait for it.
     creating: Arc<RwLock<()>>,
 }
 
@@ -42,14 +42,14 @@ impl Jobs {
         Self { home, creating: Arc::default() }
     }
 
-    async fn run(&self, spec: &JobSpec, device: &FenceCall) -> Result<(), FenceError> {
-        let manifest = self.manifest(spec, device).await?;
+    async fn run(&self, spec: &JobSpec, call: &FenceCall) -> Result<(), FenceError> {
+        let manifest = self.manifest(spec, call).await?;
         let ends = Instant::now() + spec.timeout.0;
         let job = self.start(manifest, ends).await?.ok_or(FenceError::JobTimedOut(spec.timeout))?;
         let outcome = timeout_at(ends, self.outcome(&job, spec)).await;
-        // The Job's own deadline and time to live make up for this.
+        // If the delete fails, the Job's `activeDeadlineSeconds` and TTL still stop and remove it.
         if let Err(error) = self.delete(&job).await {
-            tracing::warn!(node = %device.node, "{error}");
+            tracing::warn!(node = %call.node, "{error}");
         }
         outcome.unwrap_or(Err(FenceError::JobTimedOut(spec.timeout)))
     }
@@ -62,13 +62,14 @@ impl Jobs {
         }
     }
 
-    async fn manifest(&self, spec: &JobSpec, device: &FenceCall) -> Result<Job, FenceError> {
-        let (kind, name) = ("PodTemplate", fill_in(&spec.pod_template, &device.node));
+    async fn manifest(&self, spec: &JobSpec, call: &FenceCall) -> Result<Job, FenceError> {
+        let (kind, name) = ("PodTemplate", fill_in(&spec.pod_template, &call.node));
         let template = FenceError::unless_found(self.home.pod_template(&name).await, kind, &name)?;
-        manifest::build(template, spec, device).map_err(|flaw| FenceError::Unusable { kind, name, flaw })
+        manifest::build(template, spec, call).map_err(|flaw| FenceError::Unusable { kind, name, flaw })
     }
 
-    /// Creates the Job, or adopts it from before a restart. `None` if an old one would not make way.
+    /// Creates the Job, or adopts one from before a restart. `None` if an old Job is still in the way
+    /// at `ends`.
     async fn start(&self, manifest: Job, ends: Instant) -> Result<Option<Job>, FenceError> {
         let name = manifest.name_any();
         while Instant::now() < ends {
@@ -86,12 +87,12 @@ impl Jobs {
         Ok(None)
     }
 
-    /// A request cannot be recalled. It runs as a task, so that even if this call is dropped,
-    /// `cancel_power_off` waits for the Job to exist instead of missing it.
+    /// A request that has been sent cannot be taken back. So it runs as its own task: even if this call
+    /// is dropped, `cancel_power_off` waits until the Job exists, and does not miss it.
     async fn create(&self, job: Job) -> Result<Job, ApiError> {
-        let (home, on_its_way) = (self.home.clone(), self.creating.clone().read_owned().await);
+        let (home, in_flight) = (self.home.clone(), self.creating.clone().read_owned().await);
         let request = tokio::spawn(async move {
-            let _on_its_way = on_its_way;
+            let _in_flight = in_flight;
             home.create_job(&job).await
         });
         request.await.map_err(|error| ApiError::Unsendable(error.to_string()))?
@@ -100,7 +101,7 @@ impl Jobs {
     async fn outcome(&self, started: &Job, spec: &JobSpec) -> Result<(), FenceError> {
         let name = started.name_any();
         loop {
-            // The agent works on while the API server is away.
+            // A failed read is ignored, because the agent keeps running while the API server is unavailable.
             if let Ok(job) = self.read(&name).await {
                 let job = job.filter(|job| job.uid() == started.uid()).ok_or(FenceError::JobDeleted)?;
                 if let Some(outcome) = ending(&job, spec) {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Call, Driver, FenceError, Fencer, power_named,
+    Answer, Driver, FenceError, Fencer, power_named,
     web::{Login, Session, Trust, Web},
 };
 use crate::{
@@ -12,38 +12,38 @@ use crate::{
 };
 
 impl Driver for RedfishSpec {
-    fn probe<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power> {
-        Box::pin(async { power_of(&Bmc::open(&fencer.web, self, device).await?.system().await?) })
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
+        Box::pin(async { power_of(&Bmc::open(&fencer.web, self, call).await?.system().await?) })
     }
 
-    fn power_off<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, Power> {
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
         Box::pin(async {
-            Bmc::open(&fencer.web, self, device).await?.switch(Power::Off, "ForceOff", None).await?;
+            Bmc::open(&fencer.web, self, call).await?.switch(Power::Off, "ForceOff", None).await?;
             Ok(Power::Untold)
         })
     }
 
-    fn power_on<'a>(&'a self, fencer: &'a Fencer, device: &'a FenceCall) -> Call<'a, ()> {
+    fn power_on<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, ()> {
         Box::pin(async {
-            Bmc::open(&fencer.web, self, device).await?.switch(Power::On, "On", Some("ForceOn")).await
+            Bmc::open(&fencer.web, self, call).await?.switch(Power::On, "On", Some("ForceOn")).await
         })
     }
 }
 
 struct Bmc<'a> {
     session: Session<'a>,
-    /// Who the machine must be, unless the policy waives that.
+    /// The UUID that the BMC must report. `None` if the policy turns `verifyIdentity` off.
     identity: Option<SystemUuid>,
 }
 
 impl<'a> Bmc<'a> {
-    async fn open(web: &'a Web, spec: &RedfishSpec, device: &FenceCall) -> Result<Self, FenceError> {
-        let of_node = || SystemUuid::parse(&device.system_uuid).ok_or(FenceError::NodeUnidentified);
+    async fn open(web: &'a Web, spec: &RedfishSpec, call: &FenceCall) -> Result<Self, FenceError> {
+        let of_node = || SystemUuid::parse(&call.system_uuid).ok_or(FenceError::NodeUnidentified);
         let identity = spec.verify_identity.then(of_node).transpose()?;
-        let secret = web.secret(&spec.secret_name, device).await?;
+        let secret = web.secret(&spec.secret_name, call).await?;
         let login = Login::Basic { username: secret.line("username")?, password: secret.line("password")? };
         let trust = if spec.insecure_skip_verify { Trust::Anyone } else { Trust::Verified(&secret) };
-        Ok(Self { session: web.session(device, login, trust)?, identity })
+        Ok(Self { session: web.session(call, login, trust)?, identity })
     }
 
     async fn system(&self) -> Result<Value, FenceError> {
@@ -75,7 +75,7 @@ impl<'a> Bmc<'a> {
         let target =
             self.session.follow(action["target"].as_str().ok_or(FenceError::Lacks("reset action"))?)?;
         let reset_type = match self.allowed_reset_types(action).await? {
-            // Listing them is optional.
+            // Redfish does not require a BMC to list its reset types.
             None => usual,
             Some(allowed) => ([Some(usual), other].into_iter().flatten())
                 .find(|choice| allowed.iter().any(|it| it == choice))

@@ -25,7 +25,7 @@ impl Secret {
         self.data.get(key).map(|value| value.0.as_slice()).filter(|value| !value.is_empty())
     }
 
-    /// Without the line break that `echo` and editors leave at the end.
+    /// The value as text, without the line break that `echo` and editors leave at the end.
     pub fn line(&self, key: &'static str) -> Result<String, FenceError> {
         let missing = || FenceError::MissingKey { secret: self.name.clone(), key };
         let text = str::from_utf8(self.bytes(key).ok_or_else(missing)?).ok();

@@ -1,4 +1,4 @@
-//! The methods against servers on loopback, one of which plays the API server.
+//! Tests the fence methods against servers on loopback, one of which acts as the API server.
 
 mod faults;
 mod jobs;
@@ -61,10 +61,10 @@ impl Bench {
         self.put("secrets/bmc-n1", json!({"data": data.collect::<BTreeMap<_, _>>()}));
     }
 
-    /// Why a probe fails, in words that a second probe repeats and that give nothing away.
-    async fn complaint(&self, device: &FenceCall) -> String {
-        let message = self.fencer.probe(device).await.unwrap_err().to_string();
-        assert_eq!(self.fencer.probe(device).await.unwrap_err().to_string(), message);
+    /// A failing probe's message. It must be the same on a second probe, and contain no credential.
+    async fn probe_error(&self, call: &FenceCall) -> String {
+        let message = self.fencer.probe(call).await.unwrap_err().to_string();
+        assert_eq!(self.fencer.probe(call).await.unwrap_err().to_string(), message);
         assert!(!message.contains(PASSWORD) && !message.contains(&BASIC[6..]), "{message}");
         message
     }
@@ -72,7 +72,7 @@ impl Bench {
 
 fn cluster_at(api: &Server) -> Cluster {
     let mut config = kube::Config::new(api.url.parse().unwrap());
-    // Otherwise it insists on system roots, which these tests must pass without.
+    // Otherwise kube requires system root certificates, and these tests must pass without them.
     config.root_cert = Some(Vec::new());
     Cluster::new(config).unwrap()
 }
@@ -102,7 +102,7 @@ fn silence(after_second: i64) -> Silence {
     Silence(Some(Time(jiff::Timestamp::from_second(after_second).unwrap())))
 }
 
-fn device(method: Value) -> FenceCall {
+fn call_to(method: Value) -> FenceCall {
     FenceCall {
         method: serde_json::from_value::<crate::api::MethodSpec>(method).unwrap().method().unwrap(),
         node: "n1".into(),
@@ -120,7 +120,7 @@ fn redfish(bmc: &Server) -> FenceCall {
 fn redfish_with(bmc: &Server, mut settings: Value) -> FenceCall {
     settings["url"] = json!(format!("{}/Systems/{{node}}", bmc.url));
     settings["secretName"] = json!("bmc-{node}");
-    device(json!({"redfish": settings}))
+    call_to(json!({"redfish": settings}))
 }
 
 fn system(state: &str, reset: Value) -> Value {

@@ -18,13 +18,13 @@ use crate::{
     model::{FenceCall, digest},
 };
 
-/// For all the requests of one session together.
+/// The time limit for all the requests of one session together.
 pub const DEADLINE: Duration = Duration::from_secs(10);
 const LARGEST_REPLY: usize = 256 << 10;
 const JSON: &str = "application/json";
 pub const CA: &str = "ca.crt";
 
-/// What outlasts a call. It keeps no connection, and nothing for a node whose login works.
+/// The state that calls share. It keeps no connections, and nothing for a node whose login works.
 pub struct Web {
     home: Home,
     deadline: Duration,
@@ -69,12 +69,12 @@ impl Web {
         Self { home, deadline, lockouts: Lockouts::default(), with_system_roots: OnceLock::new() }
     }
 
-    pub async fn secret(&self, name: &str, device: &FenceCall) -> Result<Secret, FenceError> {
-        Secret::read(&self.home, fill_in(name, &device.node)).await
+    pub async fn secret(&self, name: &str, call: &FenceCall) -> Result<Secret, FenceError> {
+        Secret::read(&self.home, fill_in(name, &call.node)).await
     }
 
-    pub fn session(&self, device: &FenceCall, login: Login, trust: Trust) -> Result<Session<'_>, FenceError> {
-        let address = device.method.url(&device.node).and_then(|address| Url::parse(&address).ok());
+    pub fn session(&self, call: &FenceCall, login: Login, trust: Trust) -> Result<Session<'_>, FenceError> {
+        let address = call.method.url(&call.node).and_then(|address| Url::parse(&address).ok());
         let address = address.ok_or(FenceError::BadAddress)?;
         let client = self.client(&address, trust)?;
         Ok(Session { web: self, client, address, login, ends: Instant::now() + self.deadline })
@@ -100,14 +100,15 @@ impl Web {
     }
 }
 
-/// Credentials go to the policy's address and nowhere else, and a power-off is sent once.
+/// A client with no redirects, proxies or retries, so that credentials go only to the policy's address
+/// and a power-off is sent only once.
 fn strict_client() -> ClientBuilder {
     Client::builder()
         .redirect(redirect::Policy::none())
         .no_proxy()
         .retry(reqwest::retry::never())
         .pool_max_idle_per_host(0)
-        // Some BMCs know header names only in their usual spelling.
+        // Some BMCs accept header names only in title case.
         .http1_title_case_headers()
         .user_agent(concat!("node-recovery/", env!("CARGO_PKG_VERSION")))
 }
@@ -125,7 +126,7 @@ impl Session<'_> {
     }
 
     pub async fn get(&self, url: &Url) -> Result<Value, FenceError> {
-        // A cache's old Off would be false proof.
+        // A stale Off from a cache would be false proof.
         let mut response =
             self.send(self.client.get(url.clone()).header(CACHE_CONTROL, "no-cache"), Access::Read).await?;
         let mut body = Vec::new();
@@ -159,7 +160,7 @@ impl Session<'_> {
         match response.status().as_u16() {
             200..=299 => Ok(response),
             status @ 300..=399 => Err(FenceError::Redirected(status)),
-            // The login works, and must go on reading: a person may switch the machine off instead.
+            // This is not a refused login. Probes must go on, as a person may switch the machine off instead.
             403 if access == Access::Switch => Err(FenceError::MayNotSwitch),
             status @ (401 | 403) => {
                 self.web.lockouts.note(&login, status, Instant::now().into_std());
@@ -176,7 +177,7 @@ impl Session<'_> {
     }
 }
 
-/// The libraries' own words quote the server's certificate and the time of day.
+/// Maps the error to fixed text, as the libraries' messages quote the certificate and the current time.
 fn explain(error: &reqwest::Error) -> FenceError {
     match causes(error).find_map(|cause| cause.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(flaw)) => return FenceError::Certificate(describe(flaw)),
@@ -196,7 +197,7 @@ fn describe(flaw: &CertificateError) -> &'static str {
     use CertificateError::*;
     match flaw {
         UnknownIssuer | BadSignature => "is not signed by a trusted CA: put its CA in the Secret as ca.crt",
-        NotValidForName | NotValidForNameContext { .. } => "is for another name than the address has",
+        NotValidForName | NotValidForNameContext { .. } => "is for another name than the one in the address",
         Expired | ExpiredContext { .. } => "has expired",
         NotValidYet | NotValidYetContext { .. } => "is not valid yet",
         _ => "is not a valid server certificate",

@@ -12,64 +12,62 @@ use crate::{
 pub struct Scheduler<'a, 'f> {
     forecaster: &'f Forecaster<'a>,
     survivors: Vec<&'a SchedulableNode>,
-    newcomers: BTreeMap<&'a Name, Vec<&'a ScheduledPod>>,
+    replacements: BTreeMap<&'a Name, Vec<&'a ScheduledPod>>,
 }
 
 impl<'a, 'f> Scheduler<'a, 'f> {
     pub fn new(forecaster: &'f Forecaster<'a>, dead: &BTreeSet<Name>) -> Self {
-        let hosts = forecaster.inventory.hosts.iter();
-        let survivors =
-            hosts.filter(|host| host.node.is_ready() && !dead.contains(&host.node.name)).collect();
-        Self { forecaster, survivors, newcomers: BTreeMap::new() }
+        let nodes = forecaster.inventory.hosts.iter();
+        let survivors = nodes.filter(|it| it.node.is_ready() && !dead.contains(&it.node.name)).collect();
+        Self { forecaster, survivors, replacements: BTreeMap::new() }
     }
 
     /// Returns whether the pod's replacement found a node.
-    pub fn place(&mut self, resident: &'a ScheduledPod) -> bool {
-        let taken = self.domains_to_avoid(resident);
+    pub fn place(&mut self, scheduled: &'a ScheduledPod) -> bool {
+        let taken = self.domains_to_avoid(scheduled);
         let is_taken = |node: &Node| taken.iter().any(|(key, value)| node.labels.get(key) == Some(value));
-        let mut hosts = self.survivors.iter();
-        let host = hosts.find(|host| {
-            self.suits(&host.node, resident) && !is_taken(&host.node) && self.has_room(host, resident)
+        let found = self.survivors.iter().find(|it| {
+            self.suits(&it.node, scheduled) && !is_taken(&it.node) && self.has_room(it, scheduled)
         });
-        host.map(|host| self.newcomers.entry(&host.node.name).or_default().push(resident)).is_some()
+        found.map(|it| self.replacements.entry(&it.node.name).or_default().push(scheduled)).is_some()
     }
 
-    fn suits(&self, node: &Node, resident: &'a ScheduledPod) -> bool {
+    fn suits(&self, node: &Node, scheduled: &'a ScheduledPod) -> bool {
         let allows =
             |affinity: &[Selector]| affinity.is_empty() || affinity.iter().any(|it| node.labels.satisfy(it));
         let tolerates = |taint: &Taint| {
             let only_a_preference = matches!(taint.effect, Effect::Other(_));
             only_a_preference
-                || resident.tolerations.iter().any(|it| it.covers(&taint.key, &taint.value, &taint.effect))
+                || scheduled.tolerations.iter().any(|it| it.covers(&taint.key, &taint.value, &taint.effect))
         };
         !node.cordoned
-            && node.labels.satisfy(&resident.node_selector)
-            && allows(&resident.affinity)
-            && self.forecaster.disks_of(resident).all(|disk| allows(&disk.affinity))
+            && node.labels.satisfy(&scheduled.node_selector)
+            && allows(&scheduled.affinity)
+            && self.forecaster.volumes_of(scheduled).all(|info| allows(&info.affinity))
             && node.taints.iter().all(tolerates)
     }
 
-    /// Pods of a lower priority would be preempted.
-    fn has_room(&self, host: &SchedulableNode, resident: &ScheduledPod) -> bool {
+    /// Pods of a lower priority are not counted, because they would be preempted.
+    fn has_room(&self, survivor: &SchedulableNode, scheduled: &ScheduledPod) -> bool {
         let staying = self
-            .pods_on(&host.node.name)
-            .filter(|other| other.pod.rank.priority >= resident.pod.rank.priority);
-        staying.fold(resident.requests, |sum, other| sum + other.requests).fit_in(host.allocatable)
+            .pods_on(&survivor.node.name)
+            .filter(|other| other.pod.rank.priority >= scheduled.pod.rank.priority);
+        staying.fold(scheduled.requests, |sum, other| sum + other.requests).fit_in(survivor.allocatable)
     }
 
-    fn domains_to_avoid(&self, resident: &'a ScheduledPod) -> BTreeSet<(&'a str, &'a str)> {
+    fn domains_to_avoid(&self, scheduled: &'a ScheduledPod) -> BTreeSet<(&'a str, &'a str)> {
         let mut domains = BTreeSet::new();
-        for (selector, key) in &resident.avoids {
-            let is_rival = |other: &ScheduledPod| {
-                other.pod.namespace() == resident.pod.namespace() && other.pod.labels.satisfy(selector)
+        for (selector, key) in &scheduled.avoids {
+            let conflicts = |other: &ScheduledPod| {
+                other.pod.namespace() == scheduled.pod.namespace() && other.pod.labels.satisfy(selector)
             };
-            let hosts = self.survivors.iter().filter(|host| self.pods_on(&host.node.name).any(is_rival));
-            domains.extend(hosts.filter_map(|host| Some((key.as_str(), host.node.labels.get(key)?))));
+            let nodes = self.survivors.iter().filter(|it| self.pods_on(&it.node.name).any(conflicts));
+            domains.extend(nodes.filter_map(|it| Some((key.as_str(), it.node.labels.get(key)?))));
         }
         domains
     }
 
     fn pods_on(&self, node: &Name) -> impl Iterator<Item = &'a ScheduledPod> {
-        self.forecaster.residents_of(node).chain(self.newcomers.get(node).into_iter().flatten().copied())
+        self.forecaster.pods_on(node).chain(self.replacements.get(node).into_iter().flatten().copied())
     }
 }

@@ -1,4 +1,4 @@
-//! What stalls or endangers a real recovery, beyond the fate of single pods.
+//! Warnings about what would stall or endanger a recovery, apart from the fates of individual pods.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -48,13 +48,13 @@ impl<'a> Forecaster<'a> {
 
         let attachments = self.inventory.attachments.iter().filter(|it| dead.contains(&it.node));
         let attached: BTreeSet<_> = attachments.map(|it| (&it.node, it.volume_name())).collect();
-        let moving = || stranded.iter().filter(|resident| rehearsal.treatment(resident).deletes());
+        let moving = || stranded.iter().filter(|scheduled| rehearsal.treatment(scheduled).deletes());
         let on_a_timer = |node: &Name| rehearsal.verdict(node) == Ok(Evidence::Assumed);
         let lacks_reboot =
             |node: &Name| rehearsal.policy(node).is_some_and(|it| !it.spec.release.require_reboot);
         let mut warn_of = |reason, applies: &dyn Fn(&Name, &VolumeInfo) -> bool, advice: &str| {
-            let claims = moving().flat_map(|it| self.disks_of(it).filter(|disk| applies(&it.node, disk)));
-            let claims: BTreeSet<&str> = claims.map(|disk| &*disk.volume.claim).collect();
+            let claims = moving().flat_map(|it| self.volumes_of(it).filter(|info| applies(&it.node, info)));
+            let claims: BTreeSet<&str> = claims.map(|info| &*info.volume.claim).collect();
             hazards.extend(
                 (!claims.is_empty())
                     .then(|| Hazard { reason, message: format!("{}: {advice}", some_of(&claims)) }),
@@ -62,18 +62,18 @@ impl<'a> Forecaster<'a> {
         };
         warn_of(
             Kind::NoAttachment,
-            &|node, disk| !attached.contains(&(node, &disk.volume.name)),
-            "no VolumeAttachment protects these, so nothing but power keeps the old pod from writing.",
+            &|node, info| !attached.contains(&(node, &info.volume.name)),
+            "these have no VolumeAttachment, so the old pod can write for as long as its machine runs.",
         );
         warn_of(
             Kind::SharedWriteOnTimer,
-            &|node, disk| disk.shared_write && on_a_timer(node),
+            &|node, info| info.shared_write && on_a_timer(node),
             "shared-write volumes, and only a timer says that the node is off. Add fencing or pods.requireProof.",
         );
         warn_of(
             Kind::CephWithoutReboot,
-            &|node, disk| disk.ceph && lacks_reboot(node),
-            "Ceph volumes, whose old client must be rebooted away. Set release.requireReboot.",
+            &|node, info| info.ceph && lacks_reboot(node),
+            "Ceph volumes, whose old client stops only when its node reboots. Set release.requireReboot.",
         );
         hazards
     }
@@ -87,13 +87,13 @@ impl<'a> Forecaster<'a> {
     }
 
     fn lost_workloads(&self, stranded: &[&'a ScheduledPod]) -> Vec<Hazard> {
-        let workload = |resident: &'a ScheduledPod| (resident.pod.namespace(), &resident.owner);
+        let workload = |scheduled: &'a ScheduledPod| (scheduled.pod.namespace(), &scheduled.owner);
         let mut lost: BTreeMap<_, (&ScheduledPod, usize, usize)> = BTreeMap::new();
-        for resident in stranded.iter().filter(|resident| !resident.owner.is_empty()) {
-            lost.entry(workload(resident)).or_insert((resident, 0, 0)).1 += 1;
+        for scheduled in stranded.iter().filter(|scheduled| !scheduled.owner.is_empty()) {
+            lost.entry(workload(scheduled)).or_insert((scheduled, 0, 0)).1 += 1;
         }
-        for resident in self.residents.values().flatten() {
-            lost.entry(workload(resident)).and_modify(|(.., total)| *total += 1);
+        for scheduled in self.pods_by_node.values().flatten() {
+            lost.entry(workload(scheduled)).and_modify(|(.., total)| *total += 1);
         }
         let hazards = lost.into_iter().filter_map(|((namespace, owner), (sample, lost, total))| {
             let pod = &sample.pod;
@@ -122,7 +122,7 @@ impl<'a> Forecaster<'a> {
         let hazard = |name: &Name| Hazard {
             reason: Kind::OnlyWebhook,
             message: format!(
-                "Webhook {name} is served only from here, and while it is down it refuses requests that a recovery needs."
+                "Webhook {name} runs only on the lost nodes, and while it is down it refuses requests that a recovery needs."
             ),
         };
         lost.map(|webhook| hazard(&webhook.name)).collect()

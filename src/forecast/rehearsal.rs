@@ -1,4 +1,4 @@
-//! Plays a power cut to the planner, in time that is only a number.
+//! Runs the planner through a power cut, in simulated time.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -17,18 +17,18 @@ use crate::{
 
 /// Kubernetes' default, from 1.32 on, for calling a silent node not Ready.
 const NOT_READY_AFTER: Duration = Duration::from_secs(50);
-/// Past the longest grace period and the longest fallback together.
+/// A moment that is later than the longest grace period plus the longest `fallbackAfter`.
 const LONG_AFTER: Moment = Moment(25 * 365 * 86_400_000);
 /// Each round gets one more method's answer, and a policy has at most eight.
 const ROUNDS: usize = 10;
 
-/// What the operator last found when it checked the node's methods.
+/// The result of the operator's last check of the node's fence methods.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "state", content = "message")]
 pub enum Fencing {
     None,
     Ready,
-    /// The policy is not applied, or the check has not got round. It is taken to work.
+    /// The policy is not applied, or the node has not been checked yet. Fencing is assumed to work.
     Unchecked,
     Failing(String),
 }
@@ -39,19 +39,16 @@ pub struct Rehearsal<'a> {
     reports: Vec<NodeReport>,
 }
 
-/// A planner that has just been shown the inventory, with the pods of the given nodes.
-pub fn planner_shown(
+/// A new planner that has been given the inventory as watch events, with only the pods of `pods_on`.
+pub fn planner_with(
     inventory: &Inventory,
     policies: Vec<Policy>,
     nodes: Vec<Node>,
     pods_on: &BTreeSet<Name>,
 ) -> Planner {
     let pods = pods_on.iter().map(|node| {
-        let residents = inventory.residents.iter().filter(|resident| resident.node == *node);
-        WatchEvent::Pods(
-            node.clone(),
-            Change::Listed(residents.map(|resident| resident.pod.clone()).collect()),
-        )
+        let pods = inventory.residents.iter().filter(|it| it.node == *node);
+        WatchEvent::Pods(node.clone(), Change::Listed(pods.map(|it| it.pod.clone()).collect()))
     });
     let mut planner = Planner::default();
     let rest = [
@@ -59,7 +56,7 @@ pub fn planner_shown(
         WatchEvent::Nodes(Change::Listed(nodes)),
         WatchEvent::Leases(Change::Listed(inventory.leases.clone())),
         WatchEvent::Attachments(Change::Listed(inventory.attachments.clone())),
-        WatchEvent::Volumes(Change::Listed(inventory.disks.iter().map(|disk| disk.volume.clone()).collect())),
+        WatchEvent::Volumes(Change::Listed(inventory.disks.iter().map(|info| info.volume.clone()).collect())),
         WatchEvent::Namespaces(Change::Listed(inventory.namespaces.clone())),
     ];
     for event in pods.chain(rest) {
@@ -73,9 +70,9 @@ impl<'a> Rehearsal<'a> {
         let inventory = forecaster.inventory;
         let nodes = || inventory.hosts.iter().map(|host| &host.node);
         let after =
-            nodes().map(|node| if dead.contains(&node.name) { powerless(node) } else { node.clone() });
-        let policies = inventory.policies.iter().map(unbraked).collect();
-        let planner = planner_shown(inventory, policies, after.collect(), dead);
+            nodes().map(|node| if dead.contains(&node.name) { after_power_cut(node) } else { node.clone() });
+        let policies = inventory.policies.iter().map(without_holds).collect();
+        let planner = planner_with(inventory, policies, after.collect(), dead);
         let mut rehearsal = Self { policies: &inventory.policies, planner, reports: Vec::new() };
 
         let alive: BTreeSet<_> =
@@ -85,24 +82,24 @@ impl<'a> Rehearsal<'a> {
                 Lease { version: Version(u64::MAX), renew_time: Some(Time(Timestamp::MAX)), ..lease.clone() };
             rehearsal.planner.observe(WatchEvent::Leases(Change::Applied(renewed)), LONG_AFTER);
         }
-        rehearsal.play(dead);
+        rehearsal.answer_probes(dead);
         rehearsal
     }
 
     /// Answers the planner's probes until it has no more. Its other actions are never taken.
-    fn play(&mut self, dead: &BTreeSet<Name>) {
+    fn answer_probes(&mut self, dead: &BTreeSet<Name>) {
         let now = Now { moment: LONG_AFTER, ..Now::default() };
         for _ in 0..ROUNDS + dead.len() / 100 {
             let plan = self.planner.plan(now);
             self.reports = plan.report.map(|report| report.nodes).unwrap_or_default();
             let mut answered = false;
             for probe in plan.probes {
-                let Step::Probe(device) = &probe.step else {
+                let Step::Probe(call) = &probe.step else {
                     continue;
                 };
-                let outcome = match &device.method {
-                    _ if device.silence.is_none() => continue,
-                    method if !dead.contains(&device.node) || self.fails(&device.node, method) => {
+                let outcome = match &call.method {
+                    _ if call.silence.is_none() => continue,
+                    method if !dead.contains(&call.node) || self.fails(&call.node, method) => {
                         Outcome::Failed(Failure::Error { message: String::new(), retry_after: None })
                     }
                     method if !method.reads_power() => Outcome::Answered(Power::Untold),
@@ -131,11 +128,11 @@ impl<'a> Rehearsal<'a> {
         self.policies.iter().find(|policy| policy.name == report.policy)
     }
 
-    pub fn treatment(&self, resident: &ScheduledPod) -> Treatment {
-        self.planner.treatment(&resident.node, &resident.pod).unwrap_or(Treatment::Skip(Skip::NotSelected))
+    pub fn treatment(&self, scheduled: &ScheduledPod) -> Treatment {
+        self.planner.treatment(&scheduled.node, &scheduled.pod).unwrap_or(Treatment::Skip(Skip::NotSelected))
     }
 
-    /// How the node would be known to be off, or why it would be held.
+    /// The evidence on which the node would be recovered, or the reason why it would be held.
     pub fn verdict(&self, node: &Name) -> Result<Evidence, Reason> {
         let (report, policy) = self.report(node).zip(self.policy(node)).ok_or(Reason::NoPolicy)?;
         let methods = || self.planner.node(node).into_iter().flat_map(|node| policy.methods_for(node));
@@ -153,7 +150,7 @@ impl<'a> Rehearsal<'a> {
         }
     }
 
-    pub fn outlook(&self, node: &Name) -> NodeForecast {
+    pub fn forecast(&self, node: &Name) -> NodeForecast {
         let (policy, verdict) = (self.policy(node), self.verdict(node));
         NodeForecast {
             name: node.clone(),
@@ -169,8 +166,8 @@ impl<'a> Rehearsal<'a> {
     }
 }
 
-/// Without the brakes that only delay, or that [`chosen_hold`] reports.
-fn unbraked(policy: &Policy) -> Policy {
+/// The policy without `maxConcurrent`, which only delays, and without the holds of [`chosen_hold`].
+fn without_holds(policy: &Policy) -> Policy {
     let mut policy = Policy { paused: None, ..policy.clone() };
     (policy.spec.mode, policy.spec.suspend) = (Mode::Enforce, false);
     policy.spec.limits.max_concurrent = i32::MAX;
@@ -181,7 +178,7 @@ fn is_in_a_cloud(node: &Node) -> bool {
     !node.provider_id.is_empty()
 }
 
-fn powerless(node: &Node) -> Node {
+fn after_power_cut(node: &Node) -> Node {
     let mut node = Node { ready: Readiness::Unknown, ..node.clone() };
     if is_in_a_cloud(&node) {
         node.taints.push(Taint {
@@ -197,7 +194,7 @@ fn powerless(node: &Node) -> Node {
 fn fencing(policy: &Policy, node: &str) -> Fencing {
     let status = &policy.status;
     let checked = status.condition(Condition::FENCING_READY).filter(|it| it.status != "Unknown");
-    // The list of problems is in the order of names, and may have been cut short before this one.
+    // The list of problems is sorted by node name, and may have been cut off before this node.
     let cut_short = status.fencing_problems.len() >= crate::plan::MAX_FENCING_PROBLEMS;
     match status.fencing_problems.iter().find(|problem| problem.node == node) {
         _ if policy.spec.fencing.is_none() => Fencing::None,

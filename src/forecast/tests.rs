@@ -1,3 +1,5 @@
+//! Forecasts for small inventories: holds, times, pods' fates and warnings.
+
 use serde_json::{Value, json};
 
 use super::{hazards::Kind, *};
@@ -12,7 +14,7 @@ use crate::{
 /// Nodes `a` to `d`, with room for two cores each.
 fn inventory(spec: Value) -> Inventory {
     let names = ["a", "b", "c", "d"];
-    let host = |name: &str| SchedulableNode {
+    let schedulable = |name: &str| SchedulableNode {
         node: Node {
             name: name.into(),
             uid: name.into(),
@@ -26,7 +28,7 @@ fn inventory(spec: Value) -> Inventory {
     assert_eq!(policy.stalled, None);
     Inventory {
         policies: vec![policy],
-        hosts: names.map(host).into(),
+        hosts: names.map(schedulable).into(),
         leases: names
             .map(|name| Lease {
                 node: name.into(),
@@ -51,25 +53,25 @@ fn add(
     let owner = Some(Owner { kind: "StatefulSet".into(), group: "apps".into() });
     let pod =
         Pod { name: claim.clone(), uid: name.into(), owner, claims: vec![claim.clone()], ..Pod::default() };
-    let mut resident = ScheduledPod {
+    let mut scheduled = ScheduledPod {
         pod,
         node: node.into(),
         owner: name[..name.len() - 1].into(),
         ..ScheduledPod::default()
     };
-    let mut disk = VolumeInfo {
+    let mut info = VolumeInfo {
         volume: Volume { name: name.into(), claim, bound: true, ..Volume::default() },
         ..VolumeInfo::default()
     };
-    change(&mut resident, &mut disk);
+    change(&mut scheduled, &mut info);
     inventory.attachments.push(Attachment {
         name: name.into(),
         node: node.into(),
         volume: Some(name.into()),
         ..Attachment::default()
     });
-    inventory.residents.push(resident);
-    inventory.disks.push(disk);
+    inventory.residents.push(scheduled);
+    inventory.disks.push(info);
 }
 
 fn forecast(inventory: &Inventory, dead: &[&str]) -> Forecast {
@@ -115,22 +117,22 @@ fn a_method_that_the_operator_found_failing_gives_no_proof() {
 }
 
 #[test]
-fn replacements_take_up_room_and_keep_their_distance() {
+fn replacements_take_up_room_and_respect_anti_affinity() {
     let mut inventory = inventory(json!({}));
     for name in ["big0", "big1", "big2", "big3"] {
-        add(&mut inventory, name, "a", |resident, _| resident.requests.cores = 1.5);
+        add(&mut inventory, name, "a", |scheduled, _| scheduled.requests.cores = 1.5);
     }
     for node in ["a", "b", "c", "d"] {
-        add(&mut inventory, &format!("spread{node}"), node, |resident, _| {
-            resident.pod.labels = Labels::from_iter([("app", "spread")]);
-            resident.avoids = vec![(
+        add(&mut inventory, &format!("spread{node}"), node, |scheduled, _| {
+            scheduled.pod.labels = Labels::from_iter([("app", "spread")]);
+            scheduled.avoids = vec![(
                 serde_json::from_value(json!({"matchLabels": {"app": "spread"}})).unwrap(),
                 keys::HOSTNAME.into(),
             )];
         });
     }
-    add(&mut inventory, "zonal0", "a", |_, disk| {
-        disk.affinity = vec![serde_json::from_value(json!({"matchLabels": {"zone": "x"}})).unwrap()]
+    add(&mut inventory, "zonal0", "a", |_, info| {
+        info.affinity = vec![serde_json::from_value(json!({"matchLabels": {"zone": "x"}})).unwrap()]
     });
     let pods = forecast(&inventory, &["a"]).nodes.remove(0).pods;
     let unplaced =
@@ -141,14 +143,14 @@ fn replacements_take_up_room_and_keep_their_distance() {
 #[test]
 fn each_hazard_is_named_only_where_it_applies() {
     let mut inventory = inventory(json!({}));
-    add(&mut inventory, "csi0", "a", |resident, _| resident.pod.rank.attaches_volumes = true);
+    add(&mut inventory, "csi0", "a", |scheduled, _| scheduled.pod.rank.attaches_volumes = true);
     add(&mut inventory, "op0", "a", |it, _| {
         it.pod.labels = Labels::from_iter([("app.kubernetes.io/name", "node-recovery")])
     });
     for (name, node) in [("etcd0", "a"), ("etcd1", "a"), ("etcd2", "b")] {
         add(&mut inventory, name, node, |_, _| {});
     }
-    add(&mut inventory, "nfs0", "a", |_, disk| (disk.shared_write, disk.ceph) = (true, true));
+    add(&mut inventory, "nfs0", "a", |_, info| (info.shared_write, info.ceph) = (true, true));
     inventory.attachments.pop();
     inventory.webhooks = Some(vec![Webhook { name: "gate".into(), served_from: vec!["a".into()] }]);
 
@@ -192,12 +194,12 @@ fn a_skipped_pod_comes_back_only_if_kubernetes_can_replace_it() {
 #[test]
 fn nodes_that_run_only_etcd_count_towards_the_quorum() {
     let mut inventory = inventory(json!({}));
-    for (host, role) in inventory.hosts.iter_mut().zip([
+    for (listed, role) in inventory.hosts.iter_mut().zip([
         keys::ETCD_ROLE,
         keys::API_SERVER_ROLES[0],
         keys::API_SERVER_ROLES[0],
     ]) {
-        host.node.labels = Labels::from_iter([(role, "")]);
+        listed.node.labels = Labels::from_iter([(role, "")]);
     }
     let is_lost =
         |dead| forecast(&inventory, &[dead]).warnings.iter().any(|it| it.reason == Kind::ControlPlaneLost);

@@ -12,13 +12,13 @@ pub const MAX_ENDED: usize = 500;
 
 /// The records to delete now, and when the next one expires.
 ///
-/// Records outlive processes, so this alone is timed on the wall clock. No recovery depends on it.
+/// Records outlive the process, so this is the one wait that uses the wall clock. No recovery depends on it.
 pub fn expire<'a>(
     records: impl Iterator<Item = &'a Record>,
     planner: &Planner,
     now: Now,
 ) -> (Vec<Target>, Option<Moment>) {
-    // A record whose policy is gone gets the default, which must not befall one that is only out of view.
+    // A record whose policy is gone gets the default TTL. Without the list of policies, all would seem gone.
     if !planner.sees_policies() {
         return (Vec::new(), None);
     }
@@ -33,7 +33,7 @@ pub fn expire<'a>(
     let mut expiries = Vec::new();
     for (newer, (ended_at, record, policy)) in ended.into_iter().enumerate() {
         let ttl = match planner.policies().find(|it| *it.name == **policy) {
-            // Its own setting may be far longer than the default.
+            // Keep the record: the policy's TTL cannot be read, and may be far longer than the default.
             Some(policy) if policy.stalled.is_some() => Duration::MAX,
             Some(policy) => policy.spec.history.ttl.0,
             None => HistorySpec::default().ttl.0,

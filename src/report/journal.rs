@@ -1,4 +1,4 @@
-//! Keeps one record per outage, across restarts and failed writes.
+//! Keeps one record for each recovery, across restarts and failed writes.
 
 use std::collections::BTreeMap;
 
@@ -9,18 +9,19 @@ use crate::{
     plan::{Change, NodeReport, Planner, Target},
 };
 
-/// In a storm, thousands of records would say one thing. The policy's status has the count.
+/// The most records for held nodes. In a storm, thousands would all say the same, and the policy's
+/// status has the count.
 const MAX_HELD: usize = 100;
 
 #[derive(Default)]
 pub struct Journal {
-    /// `None` while the cluster's records are not in view.
+    /// `None` while the watch of the records is not in sync.
     stored: Option<BTreeMap<Name, Record>>,
     /// By node.
     open: BTreeMap<Uid, Entry>,
     /// Ended, but not yet stored as such.
     ended: Vec<Entry>,
-    /// A second record of one outage, which a change of leader can leave.
+    /// Extra records of one recovery, which a change of leader can leave behind. They are deleted.
     duplicates: Vec<Target>,
 }
 
@@ -61,7 +62,7 @@ impl Journal {
         self.stored.iter().flat_map(BTreeMap::values)
     }
 
-    /// Takes the details out of the reports.
+    /// Updates the records from the reports, whose details it takes, and returns what is new.
     pub fn note(&mut self, reports: &mut [NodeReport], planner: &Planner, now: Now) -> Vec<Notice> {
         self.adopt();
         let mut notices = Vec::new();

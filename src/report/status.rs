@@ -1,9 +1,9 @@
-//! A policy's status, computed whole.
+//! Computes a policy's whole status from a plan's report.
 
 use std::cmp::Reverse;
 
 use crate::{
-    api::{Condition, Mode, NodeSummary, PolicyStatus, Time},
+    api::{Condition, FencingProblem, Mode, NodeSummary, PolicyStatus, Time},
     model::{Now, Policy},
     plan::{NodeCounts, Report},
 };
@@ -13,7 +13,7 @@ const MAX_LISTED_NODES: usize = 25;
 /// A condition, without its timestamps: type, status, reason and message.
 type Finding = (&'static str, &'static str, &'static str, String);
 
-/// `None` for a policy that came after the report was made.
+/// `None` for a policy that was created after the report was made.
 pub fn of(policy: &Policy, stored: &PolicyStatus, report: &Report, now: Now) -> Option<PolicyStatus> {
     let counts = report.node_counts.get(&policy.name)?;
     let mut nodes: Vec<_> = report.nodes.iter().filter(|node| node.policy == policy.name).collect();
@@ -55,7 +55,7 @@ pub fn of(policy: &Policy, stored: &PolicyStatus, report: &Report, now: Now) -> 
     })
 }
 
-/// An outage leaves this True, so that it never blocks a GitOps pipeline.
+/// Ready stays True during an outage, so that it never blocks a GitOps pipeline.
 fn ready(policy: &Policy) -> Finding {
     let (reason, message) = match (&policy.stalled, &policy.paused) {
         (Some(problem), _) => return (Condition::READY, "False", "InvalidSpec", problem.to_string()),
@@ -78,12 +78,8 @@ fn recovery(nodes: usize) -> Finding {
 
 fn storm(counts: &NodeCounts) -> Finding {
     let Some(storm) = counts.storm else {
-        return (
-            Condition::STORM_HOLD,
-            "False",
-            "WithinLimit",
-            "No more nodes are down than limits.maxUnhealthy allows.".into(),
-        );
+        let message = "No more nodes are down than limits.maxUnhealthy allows.";
+        return (Condition::STORM_HOLD, "False", "WithinLimit", message.into());
     };
     let among = if storm.cluster_wide { "the cluster's" } else { "the selected" };
     let message = format!(
@@ -96,28 +92,22 @@ fn storm(counts: &NodeCounts) -> Finding {
 fn fencing(policy: &Policy, counts: &NodeCounts) -> Option<Finding> {
     policy.spec.fencing.as_ref().filter(|_| policy.stalled.is_none())?;
     let (health, nodes) = (&counts.fencing, counts.governed);
-    Some(match health.problems.first() {
-        Some(first) => {
-            let message = format!(
-                "Fencing would fail for {} of {nodes} nodes. {}: {}",
-                health.failing, first.node, first.message
-            );
-            (Condition::FENCING_READY, "False", "MethodFails", message)
+    let (status, reason, message) = match health.problems.first() {
+        Some(FencingProblem { node, message, .. }) => {
+            let failing = health.failing;
+            (
+                "False",
+                "MethodFails",
+                format!("Fencing would fail for {failing} of {nodes} nodes. {node}: {message}"),
+            )
         }
-        // A count would change with every answer, and each change is a write.
-        None if health.unchecked > 0 => (
-            Condition::FENCING_READY,
-            "Unknown",
-            "Checking",
-            format!("Checking the methods of {nodes} nodes."),
-        ),
-        None => (
-            Condition::FENCING_READY,
-            "True",
-            "MethodsWork",
-            format!("No method fails for any of {nodes} nodes."),
-        ),
-    })
+        // The message leaves out how many are unchecked, because each change to it would cost a write.
+        None if health.unchecked > 0 => {
+            ("Unknown", "Checking", format!("Checking the methods of {nodes} nodes."))
+        }
+        None => ("True", "MethodsWork", format!("No method fails for any of {nodes} nodes.")),
+    };
+    Some((Condition::FENCING_READY, status, reason, message))
 }
 
 fn overlap(counts: &NodeCounts) -> Finding {

@@ -1,3 +1,5 @@
+//! Records, events and their retention, tested on the simulated cluster.
+
 use std::time::Duration;
 
 use serde_json::json;
@@ -8,7 +10,7 @@ use crate::{
     simulation::{Fault::*, World, budget, seconds},
 };
 
-fn live_through_an_outage(world: &mut World) {
+fn fail_and_return(world: &mut World) {
     world.inflict(PowerCut(0));
     world.run_to(0, OutOfService, Cleared);
     world.inflict(PowerOn(0));
@@ -19,7 +21,7 @@ fn live_through_an_outage(world: &mut World) {
 fn an_outage_leaves_one_record_and_an_event_per_phase_on_node_and_policy() {
     let mut world = World::new(3, json!({}));
     world.add_database("db", 0);
-    live_through_an_outage(&mut world);
+    fail_and_return(&mut world);
     let mut phases = Vec::from_iter(world.record(0).timeline.iter().map(|step| step.phase));
     phases.dedup();
     assert_eq!(phases, [Clearing, OutOfService, Releasing, Released]);
@@ -32,7 +34,7 @@ fn a_recovery_does_not_wait_for_its_record_and_the_record_catches_up() {
     let time_to_recover = |reports_fail, reports_hang| {
         let mut world = World::new(3, json!({}));
         (0..10).for_each(|pod| world.add_database(&format!("db-{pod}"), 0));
-        // So low that reports would take a recovery's requests, if they could.
+        // The limit is so low that reports would use up a recovery's requests, if they were allowed to.
         world.budget = budget(2, 30);
         world.inflict(Restart);
         (world.trouble.reports_fail, world.trouble.reports_hang) = (reports_fail, reports_hang);
@@ -40,7 +42,7 @@ fn a_recovery_does_not_wait_for_its_record_and_the_record_catches_up() {
         world.run_until(|world| !world.node(0).is_ready());
         let took = world.run_until(|world| (0..10).all(|pod| world.is_serving(&format!("db-{pod}"))));
 
-        live_through_an_outage(&mut world);
+        fail_and_return(&mut world);
         assert_eq!(world.api.records.is_empty(), reports_fail);
         (world.trouble.reports_fail, world.trouble.reports_hang) = (false, false);
         world.run_for(seconds(30));
@@ -52,9 +54,9 @@ fn a_recovery_does_not_wait_for_its_record_and_the_record_catches_up() {
 }
 
 #[test]
-fn no_record_expires_while_the_policies_are_out_of_view() {
+fn no_record_expires_while_the_policy_watch_is_broken() {
     let mut world = World::new(3, json!({"history": {"ttl": "1000h"}}));
-    live_through_an_outage(&mut world);
+    fail_and_return(&mut world);
     world.run_for(seconds(1));
     let (_, ended) = world.api.records.values_mut().next().unwrap().content.as_mut().unwrap();
     ended.ended_at = ended.ended_at.map(|at| Time(at.0 - seconds(500 * 3600)));
@@ -71,7 +73,7 @@ fn no_record_expires_while_the_policies_are_out_of_view() {
 #[test]
 fn an_ended_record_is_deleted_when_its_time_is_up() {
     let mut world = World::new(3, json!({"history": {"ttl": "5m"}}));
-    live_through_an_outage(&mut world);
+    fail_and_return(&mut world);
     let kept_for = world.run_until(|world| world.api.records.is_empty());
     assert!((299..=300).contains(&kept_for.as_secs()), "{kept_for:?}");
 }
@@ -79,7 +81,7 @@ fn an_ended_record_is_deleted_when_its_time_is_up() {
 #[test]
 fn only_the_newest_ended_records_are_kept() {
     let mut world = World::new(3, json!({}));
-    live_through_an_outage(&mut world);
+    fail_and_return(&mut world);
     world.run_for(seconds(1));
     let (_, oldest) = world.api.records.pop_first().unwrap();
     for copy in 0..super::history::MAX_ENDED {
@@ -87,7 +89,7 @@ fn only_the_newest_ended_records_are_kept() {
         world.api.records.insert(name.clone(), crate::model::Record { name, ..oldest.clone() });
     }
     world.inflict(Crash);
-    live_through_an_outage(&mut world);
+    fail_and_return(&mut world);
     world.run_for(seconds(1));
     assert_eq!(world.api.records.len(), super::history::MAX_ENDED);
     assert!(world.api.records.keys().any(|name| name.starts_with("node-0")));

@@ -1,4 +1,4 @@
-//! What has happened since the process began.
+//! The counters and histograms, which cover the time since the process started.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -9,7 +9,7 @@ use prometheus_client::{
 
 use super::{
     By,
-    board::{OPEN_PHASES, WARNINGS},
+    gauges::{OPEN_PHASES, WARNINGS},
     label,
 };
 use crate::{
@@ -25,6 +25,7 @@ const SECONDS: [f64; 14] =
 
 #[derive(Clone, Copy, Debug)]
 pub enum Call {
+    /// A live read. The variant's name is a label value, so it cannot change.
     Look,
     Write,
     Report,
@@ -100,8 +101,8 @@ impl Counters {
         for (name, help, family) in [
             ("recoveries", "Recoveries that have ended", &self.recoveries),
             ("warnings", "Warnings put on records", &self.warnings),
-            ("pod_actions", "Pods deleted, or relieved of finalizers", &self.pod_actions),
-            ("api_errors", "Calls to the API server that failed, conflicts aside", &self.api_errors),
+            ("pod_actions", "Pods deleted, or whose finalizers were removed", &self.pod_actions),
+            ("api_errors", "Calls to the API server that failed, except for conflicts", &self.api_errors),
         ] {
             registry.register(name, help, family.clone());
         }
@@ -135,9 +136,9 @@ impl Counters {
     pub fn acted(&self, step: &Step, outcome: &Outcome) {
         let pod = |action| count(&self.pod_actions, "action", action);
         match (step, outcome) {
-            (Step::Probe(device), _) => self.fenced(device, FenceAction::Probe, outcome),
-            (Step::PowerOff(device), _) => self.fenced(device, FenceAction::PowerOff, outcome),
-            (Step::PowerOn(device), _) => self.fenced(device, FenceAction::PowerOn, outcome),
+            (Step::Probe(call), _) => self.fenced(call, FenceAction::Probe, outcome),
+            (Step::PowerOff(call), _) => self.fenced(call, FenceAction::PowerOff, outcome),
+            (Step::PowerOn(call), _) => self.fenced(call, FenceAction::PowerOn, outcome),
             (Step::LiveRead, Outcome::Failed(failure)) => self.call_failed(Call::Look, failure),
             (_, Outcome::Failed(failure)) => self.call_failed(Call::Write, failure),
             (Step::ForceDelete(..), Outcome::Done) => pod(PodAction::ForceDelete),
@@ -148,7 +149,7 @@ impl Counters {
         }
     }
 
-    /// A conflict is a precondition doing its job.
+    /// A conflict is not counted as an error, because it only shows that a precondition worked.
     pub fn call_failed(&self, call: Call, failure: &Failure) {
         if !matches!(failure, Failure::Conflict) {
             self.api_error(call);
@@ -159,7 +160,7 @@ impl Counters {
         count(&self.api_errors, "call", call);
     }
 
-    fn fenced(&self, device: &FenceCall, action: FenceAction, outcome: &Outcome) {
+    fn fenced(&self, call: &FenceCall, action: FenceAction, outcome: &Outcome) {
         let result = match outcome {
             Outcome::Answered(Power::Off) => FenceResult::Off,
             Outcome::Answered(Power::On) => FenceResult::On,
@@ -167,7 +168,7 @@ impl Counters {
             Outcome::Failed(_) => FenceResult::Error,
             _ => return,
         };
-        self.fence_calls.get_or_create(&fence_labels(device.method.evidence(), action, result)).inc();
+        self.fence_calls.get_or_create(&fence_labels(call.method.evidence(), action, result)).inc();
     }
 }
 

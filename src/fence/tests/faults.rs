@@ -1,4 +1,4 @@
-//! Bad settings and bad servers: never proof, and always a cause.
+//! Bad settings and bad servers never give proof, and the error always names the cause.
 
 use super::{server::Authority, *};
 
@@ -10,13 +10,13 @@ fn off(_: &Request) -> Reply {
 async fn what_is_wrong_with_a_secret_is_named() {
     let (bench, bmc) = (Bench::new(), Server::plain(off));
     bench.put_secret(&[("username", "admin")]);
-    assert_eq!(bench.complaint(&redfish(&bmc)).await, "the Secret bmc-n1 has no key password");
+    assert_eq!(bench.probe_error(&redfish(&bmc)).await, "the Secret bmc-n1 has no key password");
     bench.put_secret(&[("username", "admin"), ("password", &format!("{PASSWORD}\nmore"))]);
-    assert_mentions(&bench.complaint(&redfish(&bmc)).await, "not one line");
+    assert_mentions(&bench.probe_error(&redfish(&bmc)).await, "not one line");
     bench.put("secrets/bmc-n1", json!({"data": PASSWORD}));
-    assert_mentions(&bench.complaint(&redfish(&bmc)).await, "cannot read the Secret bmc-n1");
+    assert_mentions(&bench.probe_error(&redfish(&bmc)).await, "cannot read the Secret bmc-n1");
     bench.objects.lock().unwrap().clear();
-    assert_mentions(&bench.complaint(&redfish(&bmc)).await, "the Secret bmc-n1 does not exist");
+    assert_mentions(&bench.probe_error(&redfish(&bmc)).await, "the Secret bmc-n1 does not exist");
     assert!(bmc.requests().is_empty());
 }
 
@@ -28,7 +28,7 @@ async fn a_refused_login_is_not_repeated_until_the_credentials_change() {
             BASIC => Reply::Json(status, json!({"error": format!("{PASSWORD} is wrong")})),
             _ => off(request),
         });
-        assert_mentions(&bench.complaint(&redfish(&bmc)).await, &format!("login was refused ({status})"));
+        assert_mentions(&bench.probe_error(&redfish(&bmc)).await, &format!("login was refused ({status})"));
         assert_eq!(bench.fencer.power_off(&redfish(&bmc)).await, Err(FenceError::LoginRefused(status)));
         assert_eq!(bmc.requests().len(), 1);
 
@@ -44,7 +44,7 @@ async fn an_account_that_may_only_read_goes_on_reading_after_a_refused_power_off
         "POST" => Reply::Json(403, json!({})),
         _ => Reply::Json(200, json!({"power": "Off"})),
     });
-    let (bench, service) = (Bench::new(), device(json!({"http": {"url": server.url}})));
+    let (bench, service) = (Bench::new(), call_to(json!({"http": {"url": server.url}})));
     assert_eq!(bench.fencer.power_off(&service).await, Err(FenceError::MayNotSwitch));
     assert_eq!(bench.fencer.probe(&service).await, Ok(Power::Off));
 }
@@ -55,9 +55,9 @@ async fn a_certificate_must_be_current_for_the_address_and_from_the_secrets_ca()
     let trust =
         |pem: &str| bench.put_secret(&[("username", "admin"), ("password", PASSWORD), ("ca.crt", pem)]);
     let good = Server::start(ca.certify("127.0.0.1", 4000), off);
-    assert_mentions(&bench.complaint(&redfish(&good)).await, "ca.crt");
+    assert_mentions(&bench.probe_error(&redfish(&good)).await, "ca.crt");
     trust(PASSWORD);
-    assert_mentions(&bench.complaint(&redfish(&good)).await, "not PEM");
+    assert_mentions(&bench.probe_error(&redfish(&good)).await, "not PEM");
     assert!(good.requests().is_empty());
     trust(&ca.pem());
     assert_eq!(bench.fencer.probe(&redfish(&good)).await, Ok(Power::Off));
@@ -68,7 +68,7 @@ async fn a_certificate_must_be_current_for_the_address_and_from_the_secrets_ca()
         (ca.certify("127.0.0.1", 2001), "expired"),
     ] {
         let bad = Server::start(tls, off);
-        assert_mentions(&bench.complaint(&redfish(&bad)).await, cause);
+        assert_mentions(&bench.probe_error(&redfish(&bad)).await, cause);
         assert!(bad.requests().is_empty());
         let careless = redfish_with(&bad, json!({"insecureSkipVerify": true}));
         assert_eq!(bench.fencer.probe(&careless).await, Ok(Power::Off));
@@ -76,7 +76,7 @@ async fn a_certificate_must_be_current_for_the_address_and_from_the_secrets_ca()
 
     let mut plain = Server::plain(off);
     plain.url = plain.url.replace("http:", "https:");
-    assert_mentions(&bench.complaint(&redfish(&plain)).await, "TLS handshake");
+    assert_mentions(&bench.probe_error(&redfish(&plain)).await, "TLS handshake");
 }
 
 #[tokio::test]
@@ -84,7 +84,7 @@ async fn a_server_that_stalls_is_given_up_on() {
     let bench = Bench::new().with_deadline(Duration::from_millis(300));
     for start in ["", "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{"] {
         let bmc = Server::plain(move |_| Reply::Stall(start));
-        assert_eq!(bench.complaint(&redfish(&bmc)).await, "no answer in 300ms");
+        assert_eq!(bench.probe_error(&redfish(&bmc)).await, "no answer in 300ms");
     }
 }
 
@@ -93,8 +93,8 @@ async fn a_redirect_is_not_followed() {
     let (bench, other) = (Bench::new(), Server::plain(off));
     let redirect = format!("HTTP/1.1 307 X\r\nLocation: {}/\r\nContent-Length: 0\r\n\r\n", other.url);
     let bmc = Server::plain(move |_| Reply::Raw(redirect.clone()));
-    assert_mentions(&bench.complaint(&redfish(&bmc)).await, "redirect");
-    let service = device(json!({"http": {"url": bmc.url}}));
+    assert_mentions(&bench.probe_error(&redfish(&bmc)).await, "redirect");
+    let service = call_to(json!({"http": {"url": bmc.url}}));
     assert_eq!(bench.fencer.power_off(&service).await, Err(FenceError::Redirected(307)));
     assert!(other.requests().is_empty());
 }
@@ -118,7 +118,7 @@ async fn a_huge_or_malformed_reply_is_an_error() {
     ] {
         let server = Server::plain(move |_| Reply::Raw(reply.clone()));
         let bmc = redfish_with(&server, json!({"verifyIdentity": false}));
-        assert_mentions(&bench.complaint(&bmc).await, cause);
-        assert_mentions(&bench.complaint(&device(json!({"http": {"url": server.url}}))).await, cause);
+        assert_mentions(&bench.probe_error(&bmc).await, cause);
+        assert_mentions(&bench.probe_error(&call_to(json!({"http": {"url": server.url}}))).await, cause);
     }
 }

@@ -1,4 +1,4 @@
-//! The life of a fence Job.
+//! How a fence Job is created, adopted, cancelled and deleted.
 
 use tokio::{
     task::JoinHandle,
@@ -10,7 +10,7 @@ use super::*;
 const JOB: &str = "jobs/fence-u1";
 
 fn agent(timeout: &str) -> FenceCall {
-    device(json!({"job": {"podTemplate": "agent", "timeout": timeout}}))
+    call_to(json!({"job": {"podTemplate": "agent", "timeout": timeout}}))
 }
 
 impl Bench {
@@ -28,16 +28,16 @@ impl Bench {
         self.objects.lock().unwrap().get(JOB).cloned()
     }
 
-    fn fence(&self, device: FenceCall) -> JoinHandle<Result<Power, FenceError>> {
+    fn fence(&self, call: FenceCall) -> JoinHandle<Result<Power, FenceError>> {
         let fencer = self.fencer.clone();
-        tokio::spawn(async move { fencer.power_off(&device).await })
+        tokio::spawn(async move { fencer.power_off(&call).await })
     }
 
     /// Leaves a Job behind, as a crash does.
-    async fn abandon(&self, device: FenceCall) -> Value {
-        let call = self.fence(device);
+    async fn abandon(&self, call: FenceCall) -> Value {
+        let task = self.fence(call);
         until(|| self.job().is_some()).await;
-        call.abort();
+        task.abort();
         self.job().unwrap()
     }
 
@@ -60,9 +60,9 @@ async fn until(condition: impl Fn() -> bool) {
 #[tokio::test]
 async fn a_probe_checks_the_template_and_starts_nothing() {
     let bench = Bench::new();
-    assert_mentions(&bench.complaint(&agent("2m")).await, "the PodTemplate agent does not exist");
+    assert_mentions(&bench.probe_error(&agent("2m")).await, "the PodTemplate agent does not exist");
     bench.put_template(json!({"nodeName": "n1", "containers": [{"name": "agent"}]}));
-    assert_mentions(&bench.complaint(&agent("2m")).await, "nodeName");
+    assert_mentions(&bench.probe_error(&agent("2m")).await, "nodeName");
     bench.put_template(json!({"containers": [{"name": "agent"}]}));
     assert_eq!(bench.fencer.probe(&agent("2m")).await, Ok(Power::Untold));
     assert!(bench.api.received("POST").is_empty());
@@ -125,10 +125,10 @@ async fn the_success_of_a_job_for_another_silence_or_template_is_no_proof() {
         bench.end_job("Complete", "CompletionsReached");
         bench.put_template(json!({"containers": [{"name": container}]}));
 
-        let call = bench.fence(FenceCall { silence: after.map(silence), ..agent("2m") });
+        let task = bench.fence(FenceCall { silence: after.map(silence), ..agent("2m") });
         until(|| bench.job().is_some_and(|job| job["metadata"]["uid"] != old["metadata"]["uid"])).await;
         bench.end_job("Failed", "BackoffLimitExceeded");
-        assert_eq!(call.await.unwrap(), Err(FenceError::JobFailed));
+        assert_eq!(task.await.unwrap(), Err(FenceError::JobFailed));
     }
 }
 
@@ -141,26 +141,26 @@ async fn a_job_is_deleted_at_its_timeout() {
 }
 
 #[tokio::test]
-async fn a_job_that_is_called_off_is_no_proof() {
+async fn a_job_that_is_cancelled_is_no_proof() {
     let bench = Bench::with_template();
-    let call = bench.fence(agent("2m"));
+    let task = bench.fence(agent("2m"));
     until(|| bench.job().is_some()).await;
     assert_eq!(bench.fencer.cancel_power_off(&"u1".into()).await, Ok(()));
-    assert_eq!(call.await.unwrap(), Err(FenceError::JobDeleted));
+    assert_eq!(task.await.unwrap(), Err(FenceError::JobDeleted));
     assert_eq!(bench.fencer.cancel_power_off(&"u1".into()).await, Ok(()));
 }
 
 #[tokio::test]
-async fn calling_off_catches_a_job_whose_create_was_still_on_its_way() {
+async fn cancelling_catches_a_job_whose_create_was_still_on_its_way() {
     let (bench, node) = (Bench::with_template(), Uid::from("u1"));
     let slow_api_server = bench.gate.lock().await;
-    let call = bench.fence(agent("2m"));
+    let task = bench.fence(agent("2m"));
     until(|| !bench.api.received("POST").is_empty()).await;
-    call.abort();
+    task.abort();
 
-    let mut cancel_power_off = std::pin::pin!(bench.fencer.cancel_power_off(&node));
-    assert!(timeout(Duration::from_millis(300), &mut cancel_power_off).await.is_err(), "it did not wait");
+    let mut cancel = std::pin::pin!(bench.fencer.cancel_power_off(&node));
+    assert!(timeout(Duration::from_millis(300), &mut cancel).await.is_err(), "it did not wait");
     drop(slow_api_server);
-    assert_eq!(cancel_power_off.await, Ok(()));
+    assert_eq!(cancel.await, Ok(()));
     assert_eq!((bench.api.received("DELETE").len(), bench.job()), (1, None));
 }

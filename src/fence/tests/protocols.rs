@@ -34,7 +34,7 @@ async fn another_machine_is_neither_believed_nor_switched_unless_the_check_is_wa
         let mut reply = system("On", json!({"target": "/reset"}));
         reply["UUID"] = uuid;
         let bmc = serving(reply);
-        assert_mentions(&bench.complaint(&redfish(&bmc)).await, cause);
+        assert_mentions(&bench.probe_error(&redfish(&bmc)).await, cause);
         assert!(bench.fencer.power_off(&redfish(&bmc)).await.is_err());
         assert!(bmc.received("POST").is_empty());
         let waived = redfish_with(&bmc, json!({"verifyIdentity": false}));
@@ -53,8 +53,8 @@ async fn a_placeholder_uuid_identifies_nothing() {
         "00020003-0004-0005-0006-000700080009",
     ] {
         let bmc = serving(json!({"UUID": uuid, "PowerState": "Off"}));
-        let device = FenceCall { system_uuid: uuid.into(), ..redfish(&bmc) };
-        assert_eq!(bench.fencer.probe(&device).await, Err(FenceError::NodeUnidentified));
+        let call = FenceCall { system_uuid: uuid.into(), ..redfish(&bmc) };
+        assert_eq!(bench.fencer.probe(&call).await, Err(FenceError::NodeUnidentified));
     }
 }
 
@@ -120,12 +120,12 @@ async fn only_a_machine_that_is_off_is_powered_on() {
 async fn http_reads_and_posts_at_one_address_with_its_token() {
     let (bench, service) = (Bench::new(), serving(json!({"power": "Off"})));
     let url = format!("{}/nodes/{{node}}", service.url);
-    let with_token = device(json!({"http": {"url": url, "secretName": "bmc-n1"}}));
-    assert_eq!(bench.complaint(&with_token).await, "the Secret bmc-n1 has no key token");
+    let with_token = call_to(json!({"http": {"url": url, "secretName": "bmc-n1"}}));
+    assert_eq!(bench.probe_error(&with_token).await, "the Secret bmc-n1 has no key token");
 
     bench.put_secret(&[("token", "t0ken\n")]);
     assert_eq!(bench.fencer.power_off(&with_token).await, Ok(Power::Untold));
-    assert_eq!(bench.fencer.probe(&device(json!({"http": {"url": url}}))).await, Ok(Power::Off));
+    assert_eq!(bench.fencer.probe(&call_to(json!({"http": {"url": url}}))).await, Ok(Power::Off));
     let [post, read] = &service.requests()[..] else { panic!("{:?}", service.requests()) };
     assert_eq!([&post.verb, &post.path, &post.authorization], ["POST", "/nodes/n1", "Bearer t0ken"]);
     assert_eq!(post.body, json!({"power": "Off"}));

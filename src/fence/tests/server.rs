@@ -1,4 +1,4 @@
-//! A loopback server that misbehaves to order.
+//! A loopback server whose replies, including malformed ones, are scripted by the test.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
@@ -75,7 +75,7 @@ impl Server {
 
 fn serve(stream: impl Read + Write, answer: &impl Fn(Request) -> Reply) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
-    // Only text that starts like a request is waited for: a TLS greeting has no last line.
+    // Read on only if this starts like HTTP. A TLS ClientHello has no blank line to wait for.
     let reply = match stream.fill_buf()?.first() {
         Some(b'A'..=b'Z') => answer(read_request(&mut stream)?),
         _ => Reply::Json(400, Value::Null),

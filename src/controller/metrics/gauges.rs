@@ -1,4 +1,4 @@
-//! How things stood at the last plan. A plan only tallies; labels are made when Prometheus asks.
+//! The gauges, as of the last plan. Each plan only updates counts, and labels are built at scrape time.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -30,30 +30,29 @@ pub const WARNINGS: [WarningReason; 4] = [
 ];
 
 #[derive(Default)]
-pub struct Board {
-    /// How many plans there have been.
-    round: u64,
-    stays: HashMap<Uid, Stay>,
+pub struct Gauges {
+    plan_count: u64,
+    nodes: HashMap<Uid, NodePhase>,
     pods: BTreeMap<PodFate, usize>,
     volumes: BTreeMap<VolumeFate, usize>,
-    /// Nodes, in the order of [`WARNINGS`].
+    /// How many nodes have each of the [`WARNINGS`].
     warned: [usize; WARNINGS.len()],
-    policies: Vec<Standing>,
+    policies: Vec<PolicyGauges>,
 }
 
-/// One node's time in one phase.
-struct Stay {
+/// The phase that a node is in, and since when.
+struct NodePhase {
     phase: Phase,
     reason: Reason,
     since: Instant,
-    /// Earlier than `since` after a move between Held and Fencing, which is no progress.
+    /// Like `since`, but not reset by a move between Held and Fencing, because that is no progress.
     waiting_since: Instant,
-    /// False if it was under way when the process began, so that its true length is unknown.
-    whole: bool,
-    last_round: u64,
+    /// False if the node was already in this phase when the process started, so that its duration is unknown.
+    saw_start: bool,
+    last_plan: u64,
 }
 
-struct Standing {
+struct PolicyGauges {
     policy: Name,
     governed: usize,
     storm: bool,
@@ -61,7 +60,7 @@ struct Standing {
     unfenceable: Option<usize>,
 }
 
-impl Board {
+impl Gauges {
     /// Returns the phases that nodes have left, and how long each lasted.
     pub fn update<'a>(
         &mut self,
@@ -69,16 +68,16 @@ impl Board {
         policies: impl Iterator<Item = &'a Policy>,
         now: Instant,
     ) -> Vec<(Phase, Duration)> {
-        let standings = policies.filter_map(|policy| {
+        let per_policy = policies.filter_map(|policy| {
             let counts = report.node_counts.get(&policy.name)?;
-            Some(Standing {
+            Some(PolicyGauges {
                 policy: policy.name.clone(),
                 governed: counts.governed,
                 storm: counts.storm.is_some(),
                 unfenceable: policy.spec.fencing.as_ref().map(|_| counts.fencing.failing),
             })
         });
-        self.policies = standings.collect();
+        self.policies = per_policy.collect();
         let details = || report.nodes.iter().flat_map(|node| &node.details);
         self.pods = tally(details().flat_map(|it| &it.pods).map(|pod| pod.fate));
         self.volumes = tally(details().flat_map(|it| &it.volumes).map(|volume| volume.fate));
@@ -89,60 +88,61 @@ impl Board {
     }
 
     fn follow(&mut self, nodes: &[NodeReport], now: Instant) -> Vec<(Phase, Duration)> {
-        self.round += 1;
-        let round = self.round;
+        self.plan_count += 1;
+        let plan = self.plan_count;
         let mut ended = Vec::new();
         for node in nodes {
             let (phase, reason) = (node.status.phase, node.status.reason);
-            let fresh = || Stay {
+            let fresh = || NodePhase {
                 phase,
                 reason,
                 since: now,
                 waiting_since: now,
-                whole: round > 1,
-                last_round: round,
+                saw_start: plan > 1,
+                last_plan: plan,
             };
-            let stay = self.stays.entry(node.uid.clone()).or_insert_with(fresh);
-            if stay.phase != phase {
-                let past = std::mem::replace(stay, fresh());
+            let current = self.nodes.entry(node.uid.clone()).or_insert_with(fresh);
+            if current.phase != phase {
+                let past = std::mem::replace(current, fresh());
                 if matches!(
                     (past.phase, phase),
                     (Phase::Held, Phase::Fencing) | (Phase::Fencing, Phase::Held)
                 ) {
-                    stay.waiting_since = past.waiting_since;
+                    current.waiting_since = past.waiting_since;
                 }
                 ended.push(past);
             }
-            (stay.reason, stay.last_round) = (reason, round);
+            (current.reason, current.last_plan) = (reason, plan);
         }
-        ended.extend(self.stays.extract_if(|_, stay| stay.last_round != round).map(|(_, stay)| stay));
-        ended.iter().filter(|stay| stay.whole).map(|stay| (stay.phase, now - stay.since)).collect()
+        ended.extend(self.nodes.extract_if(|_, it| it.last_plan != plan).map(|(_, it)| it));
+        ended.iter().filter(|it| it.saw_start).map(|it| (it.phase, now - it.since)).collect()
     }
 
     pub fn register(&self, registry: &mut Registry, now: Instant) {
-        let stays = || self.stays.values();
-        let in_phase = OPEN_PHASES.map(|phase| (phase, stays().filter(|stay| stay.phase == phase).count()));
-        let held = tally(stays().filter(|stay| stay.phase == Phase::Held).map(|stay| stay.reason));
-        gauges(registry, "nodes", "Nodes in trouble", by("phase", in_phase));
-        gauges(registry, "held_nodes", "Nodes that a rule forbids acting on", by("reason", held));
+        let nodes = || self.nodes.values();
+        let in_phase = OPEN_PHASES.map(|phase| (phase, nodes().filter(|it| it.phase == phase).count()));
+        let held = tally(nodes().filter(|it| it.phase == Phase::Held).map(|it| it.reason));
+        add_gauge(registry, "nodes", "Nodes in trouble", by("phase", in_phase));
+        add_gauge(registry, "held_nodes", "Nodes that a rule forbids acting on", by("reason", held));
         let warned = by("reason", WARNINGS.into_iter().zip(self.warned));
-        gauges(registry, "warned_nodes", "Nodes for which a warning holds now", warned);
-        gauges(registry, "pods", "Pods of nodes in trouble", by("fate", self.pods.clone()));
-        gauges(registry, "attachments", "Attachments of nodes in trouble", by("fate", self.volumes.clone()));
+        add_gauge(registry, "warned_nodes", "Nodes for which a warning holds now", warned);
+        add_gauge(registry, "pods", "Pods of nodes in trouble", by("fate", self.pods.clone()));
+        let attachments = by("fate", self.volumes.clone());
+        add_gauge(registry, "attachments", "Attachments of nodes in trouble", attachments);
 
         let mut earliest = BTreeMap::new();
-        for stay in stays() {
-            let since = earliest.entry((stay.phase, stay.reason)).or_insert(stay.waiting_since);
-            *since = stay.waiting_since.min(*since);
+        for node in nodes() {
+            let since = earliest.entry((node.phase, node.reason)).or_insert(node.waiting_since);
+            *since = node.waiting_since.min(*since);
         }
         let waits = earliest.into_iter().map(|((phase, reason), since)| {
             ([label("phase", phase), label("reason", reason)], (now - since).as_secs())
         });
-        gauges(registry, "longest_wait_seconds", "The longest that a node has been in its phase", waits);
+        add_gauge(registry, "longest_wait_seconds", "The longest that a node has been in its phase", waits);
 
-        let mut per_policy = |name, help, value: fn(&Standing) -> Option<usize>| {
-            let series = |it: &Standing| Some(([("policy", it.policy.to_string())], value(it)?));
-            gauges(registry, name, help, self.policies.iter().filter_map(series));
+        let mut per_policy = |name, help, value: fn(&PolicyGauges) -> Option<usize>| {
+            let series = |it: &PolicyGauges| Some(([("policy", it.policy.to_string())], value(it)?));
+            add_gauge(registry, name, help, self.policies.iter().filter_map(series));
         };
         per_policy("governed_nodes", "Nodes under the policy", |it| Some(it.governed));
         per_policy("storm", "Whether more nodes are down than the policy allows", |it| Some(it.storm.into()));
@@ -163,7 +163,7 @@ fn by(
     counts.into_iter().map(move |(variant, count)| ([label(key, variant)], count))
 }
 
-fn gauges<L>(
+fn add_gauge<L>(
     registry: &mut Registry,
     name: &str,
     help: &str,
@@ -198,9 +198,9 @@ mod tests {
         }
     }
 
-    fn scrape(board: &Board, now: Instant) -> String {
+    fn scrape(gauges: &Gauges, now: Instant) -> String {
         let (mut registry, mut text) = (Registry::default(), String::new());
-        board.register(&mut registry, now);
+        gauges.register(&mut registry, now);
         prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
         text
     }
@@ -208,7 +208,7 @@ mod tests {
     #[test]
     fn trying_a_power_off_again_does_not_start_the_wait_over() {
         let start = Instant::now();
-        let mut board = Board::default();
+        let mut gauges = Gauges::default();
         for (seconds, phase, reason, wait) in [
             (0, Phase::Fencing, Reason::PoweringOff, 0),
             (60, Phase::Held, Reason::NoProof, 60),
@@ -216,8 +216,8 @@ mod tests {
             (95, Phase::Clearing, Reason::Tainting, 0),
         ] {
             let now = start + Duration::from_secs(seconds);
-            board.follow(&[node("a", Status::new(phase, reason))], now);
-            let text = scrape(&board, now);
+            gauges.follow(&[node("a", Status::new(phase, reason))], now);
+            let text = scrape(&gauges, now);
             assert!(
                 text.contains(&format!("{{phase=\"{phase:?}\",reason=\"{reason:?}\"}} {wait}\n")),
                 "{text}"
@@ -226,20 +226,20 @@ mod tests {
     }
 
     #[test]
-    fn a_stay_outlasts_its_reason_and_is_timed_only_if_its_start_was_seen() {
+    fn a_phase_outlasts_its_reason_and_is_timed_only_if_its_start_was_seen() {
         let start = Instant::now();
         let at = |seconds| start + Duration::from_secs(seconds);
         let held = |name, reason| node(name, Status::held(reason));
-        let mut board = Board::default();
-        board.follow(&[held("old", Reason::NoProof)], at(0));
-        board.follow(&[held("old", Reason::NoProof), held("new", Reason::Storm)], at(10));
-        assert_eq!(board.follow(&[held("old", Reason::NoProof), held("new", Reason::NoProof)], at(20)), []);
+        let mut gauges = Gauges::default();
+        gauges.follow(&[held("old", Reason::NoProof)], at(0));
+        gauges.follow(&[held("old", Reason::NoProof), held("new", Reason::Storm)], at(10));
+        assert_eq!(gauges.follow(&[held("old", Reason::NoProof), held("new", Reason::NoProof)], at(20)), []);
 
-        let text = scrape(&board, at(25));
+        let text = scrape(&gauges, at(25));
         assert!(text.contains("held_nodes{reason=\"NoProof\"} 2\n"), "{text}");
         assert!(text.contains("longest_wait_seconds{phase=\"Held\",reason=\"NoProof\"} 25\n"), "{text}");
         assert!(!text.contains("Storm"), "{text}");
 
-        assert_eq!(board.follow(&[], at(40)), [(Phase::Held, Duration::from_secs(30))]);
+        assert_eq!(gauges.follow(&[], at(40)), [(Phase::Held, Duration::from_secs(30))]);
     }
 }
