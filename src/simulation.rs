@@ -1,7 +1,7 @@
-//! A small, seeded model of a cluster that drives the real control loop, with time as a number.
+//! A small, seeded model of a cluster that drives the real control loop in simulated time.
 //!
-//! The planner's tests script it. [`histories`] throws random faults at it. Either way, every
-//! action is held against [`invariants`], which know the truth that the operator can only guess at.
+//! The planner's tests script it, and [`histories`] throws random faults at it. Either way, every
+//! action is checked by [`invariants`], which know the true state that the operator can only infer.
 
 mod api_server;
 mod convergence;
@@ -46,7 +46,7 @@ pub const fn seconds(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
-/// As `--kube-api-qps` and `--kube-api-burst` give it.
+/// The request budget that `--kube-api-qps` and `--kube-api-burst` would set.
 pub fn budget(per_second: u32, burst: u32) -> Budget {
     Budget::new(per_second.try_into().unwrap(), burst.try_into().unwrap())
 }
@@ -79,22 +79,22 @@ pub struct World {
 /// Conditions that last until they are changed.
 #[derive(Default)]
 pub struct Trouble {
-    /// Events and calls are late, and calls fail or lose their replies.
+    /// Watch events and calls are late, and calls fail or lose their replies.
     pub flaky_network: bool,
     /// An admission webhook refuses to delete this node's pods.
     pub deletes_refused_on: Option<usize>,
-    /// It does so only when the call is about to time out.
+    /// The webhook refuses only when the call is about to time out.
     pub refusals_are_slow: bool,
-    /// The webhook lets all other pods through.
+    /// If set, the webhook refuses only the pods that this selects.
     pub only_refused_for: Option<fn(&Name) -> bool>,
     pub status_patches_refused: bool,
-    /// A mutating webhook takes them out of our patches.
+    /// A mutating webhook removes new taints from our patches.
     pub new_taints_are_stripped: bool,
     pub detach_fails: bool,
     /// Kubernetes has lost track of the attachments, and clears none.
     pub attachments_forgotten: bool,
     pub reports_fail: bool,
-    /// They fail only when the call times out.
+    /// Writes of reports get no answer until the call times out.
     pub reports_hang: bool,
 }
 

@@ -1,4 +1,4 @@
-//! The planner's behaviour, scripted on the simulated cluster. Its invariants hold throughout.
+//! Scripted tests of the planner on the simulated cluster, whose invariants are checked throughout.
 
 mod clearing;
 mod detection;

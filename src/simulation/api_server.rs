@@ -191,7 +191,7 @@ impl World {
             }
             (Step::MarkDisrupted(..), Some(pod)) => self.edit_pod(&pod.name, |pod| pod.disrupted = true),
             (Step::KeepOnlyFinalizers { finalizers, .. }, Some(pod)) => {
-                // Once the collector has been at a kept pod, nobody can remove it without a race.
+                // Once PodGC has begun on a pod that a finalizer keeps, nobody can remove it without a race.
                 self.note_removal(&pod, !pod.finished);
                 self.edit_pod(&pod.name, |pod| pod.finalizers.clone_from(finalizers));
             }

@@ -1,4 +1,4 @@
-//! The calm after a history's faults, in which everything must come right, at any request limit.
+//! The end of a history: the faults stop, and every recovery must then finish, at any request limit.
 
 use super::{Fault, Trouble, World, invariants::is_deletable, seconds};
 use crate::{
@@ -7,17 +7,17 @@ use crate::{
 };
 
 impl World {
-    /// People undo what they did, and all machines come back but perhaps the first few.
+    /// Undoes the faults, brings back all machines but up to two, and runs until the cluster has settled.
     pub(super) fn converge(&mut self) {
         self.run_for(seconds(3));
         let stay_down = self.random.usize(..3);
-        self.calm_down(stay_down);
+        self.end_faults(stay_down);
 
         let activity = |world: &Self| (world.writes().len(), world.api.reports_written);
         let mut before = None;
         for round in 0..30 {
             self.run_for(seconds(25));
-            // A power-off that was under way may have hit any of them since.
+            // A power-off that was under way may have switched any of them off since.
             for node in 0..self.machines.len() {
                 if node >= stay_down || self.api.nodes[node].is_none() {
                     self.power_on(node);
@@ -39,7 +39,7 @@ impl World {
         });
     }
 
-    fn calm_down(&mut self, stay_down: usize) {
+    fn end_faults(&mut self, stay_down: usize) {
         self.trouble = Trouble::default();
         self.reconcile_soon();
         if self.api.policies.get("default").is_none_or(|it| it.stalled.is_some()) {
@@ -96,7 +96,7 @@ impl World {
         faults.into_iter().for_each(|fault| self.inflict(fault));
     }
 
-    /// Whether the rules leave the operator a sure way to recover this dead node.
+    /// Whether the operator can certainly recover this dead node without a person.
     fn needs_no_help(&self, index: usize, node: &Node, policy: &Policy) -> bool {
         let is_down = |other: usize| !self.machines[other].is_heard();
         if self.is_storm(policy, |other, _| is_down(other)) {
@@ -117,9 +117,9 @@ impl World {
             let is_in_doubt = may_be_shared && matches!(method, Method::Redfish(_));
             !is_in_doubt && (reads_off || method.powers_off() && may_power_off)
         };
-        // A BMC that said On before it was found to be shared is asked no more, and its word stands.
+        // A BMC that said On before it was found to be shared is not asked again, so that answer stands.
         let said_on =
-            self.replicas[0].told.said_on_after.get(&index) == Some(&self.machines[index].last_renewal);
+            self.replicas[0].received.said_on_after.get(&index) == Some(&self.machines[index].last_renewal);
         node.distrusted.is_none() && !(may_be_shared && said_on) && policy.methods_for(node).any(gives_proof)
     }
 
@@ -137,7 +137,7 @@ impl World {
                 && matches!(node.checkpoint, CheckpointState::Ours(_)) == dead
                 && open_records == usize::from(dead && self.writes_reports)
         });
-        // A finalizer that Kubernetes itself ran into, on a live node, is its owner's to remove.
+        // Pods with a finalizer are left out: on a live node, only the finalizer's controller removes it.
         let mut movable = self.workloads.iter().filter(|workload| {
             let pod = &workload.template;
             self.api.policies.values().all(|policy| is_deletable(pod, policy))

@@ -85,7 +85,7 @@ fn schema<T: JsonSchema>() -> Value {
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
-/// Variants that have a comment are listed apart from the rest.
+/// The schema lists the variants that have a doc comment separately, under `oneOf`.
 fn variants(schema: &Value) -> Vec<String> {
     let items = |key: &str| schema[key].as_array().cloned().unwrap_or_default();
     let plain = items("enum").into_iter().filter_map(|name| Some(name.as_str()?.to_owned()));

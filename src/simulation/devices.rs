@@ -16,7 +16,7 @@ const JOB_RUNS_FOR: Duration = seconds(10);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bmc {
     Works,
-    /// It shares the machine's power supply, or has none.
+    /// It cannot be reached, as when it loses power together with its machine.
     Unreachable,
     /// It never answers, so every call times out.
     Hangs,
@@ -39,9 +39,9 @@ pub struct Devices {
     pub jobs_made: Vec<Moment>,
 }
 
-/// It runs whether or not an operator waits for it.
+/// A fence Job, which runs whether or not an operator is waiting for it.
 struct FenceJob {
-    device: FenceCall,
+    call: FenceCall,
     created: Moment,
     succeeded: Option<bool>,
 }
@@ -67,33 +67,34 @@ impl World {
     }
 
     /// The machine that a call for this node reaches.
-    pub(super) fn machine_behind(&self, device: &FenceCall) -> usize {
-        let node = machine::index(&device.node);
-        if device.method.evidence() == Evidence::Redfish { self.machines[node].devices.bmc_of } else { node }
+    pub(super) fn machine_behind(&self, call: &FenceCall) -> usize {
+        let node = machine::index(&call.node);
+        if call.method.evidence() == Evidence::Redfish { self.machines[node].devices.bmc_of } else { node }
     }
 
-    /// A machine with the same UUID can be found out only while it has a Node.
-    pub(super) fn is_known_to_be_anothers(&self, device: &FenceCall) -> bool {
-        let target = self.machine_behind(device);
-        target != machine::index(&device.node)
+    /// Whether the operator can tell that the call reaches another machine. If the two share a UUID, it
+    /// can only while that machine has a Node.
+    pub(super) fn is_known_to_be_anothers(&self, call: &FenceCall) -> bool {
+        let target = self.machine_behind(call);
+        target != machine::index(&call.node)
             && !self.ledger.nodes[target].deleted.held_at_all_since(Moment(0))
     }
 
-    /// Makes or adopts the Job that the step needs. Returns the step's outcome and how long it
-    /// takes, if its device is going to hang.
+    /// Creates or adopts the Job that the step needs. If the device is going to hang, returns the
+    /// step's outcome and how long it takes.
     pub(super) fn begin_fencing(&mut self, action: &Action) -> Option<(Outcome, Duration)> {
-        let (Step::Probe(device) | Step::PowerOff(device) | Step::PowerOn(device)) = &action.step else {
+        let (Step::Probe(call) | Step::PowerOff(call) | Step::PowerOn(call)) = &action.step else {
             return None;
         };
-        if !device.method.outlives_its_call() {
-            let hangs = *self.behaviour(device) == Bmc::Hangs;
+        if !call.method.outlives_its_call() {
+            let hangs = *self.behaviour(call) == Bmc::Hangs;
             return hangs.then(|| (failure("no answer in 10s"), CALL_DEADLINE));
         }
-        let index = machine::index(&device.node);
+        let index = machine::index(&call.node);
         let devices = &mut self.machines[index].devices;
-        let is_same_attempt = |job: &FenceJob| job.device.silence == device.silence;
+        let is_same_attempt = |job: &FenceJob| job.call.silence == call.silence;
         if matches!(action.step, Step::PowerOff(_)) && !devices.job.as_ref().is_some_and(is_same_attempt) {
-            devices.job = Some(FenceJob { device: (**device).clone(), created: self.now, succeeded: None });
+            devices.job = Some(FenceJob { call: (**call).clone(), created: self.now, succeeded: None });
             devices.jobs_made.push(self.now);
             self.plan_chore(self.now + JOB_RUNS_FOR, Chore::EndFenceJob(index, self.now));
         }
@@ -113,44 +114,44 @@ impl World {
 
     /// Whether the step's call would still be waiting for its Job.
     pub(super) fn awaits_fence_job(&self, action: &Action) -> bool {
-        matches!(&action.step, Step::PowerOff(device) if device.method.outlives_its_call())
+        matches!(&action.step, Step::PowerOff(call) if call.method.outlives_its_call())
             && self.has_fence_job(machine::index(&action.node.name))
     }
 
-    /// `None` for a step that is the API server's.
+    /// Returns `None` for a step that goes to the API server.
     pub(super) fn serve_fencing(&mut self, action: &Action) -> Option<Outcome> {
         let devices = &mut self.machines[machine::index(&action.node.name)].devices;
         Some(match &action.step {
             Step::CancelPowerOff => {
-                devices.job.take_if(|job| job.device.node_uid == action.node.uid);
+                devices.job.take_if(|job| job.call.node_uid == action.node.uid);
                 Outcome::Done
             }
-            Step::Probe(device) if !device.method.reads_power() => Outcome::Answered(Power::Untold),
-            Step::PowerOff(device) if device.method.outlives_its_call() => {
+            Step::Probe(call) if !call.method.reads_power() => Outcome::Answered(Power::Untold),
+            Step::PowerOff(call) if call.method.outlives_its_call() => {
                 match devices.job.take().and_then(|job| job.succeeded) {
                     Some(true) => Outcome::Answered(Power::Off),
                     Some(false) => failure("the fence Job failed"),
                     None => failure("the fence Job was deleted"),
                 }
             }
-            Step::Probe(device) | Step::PowerOff(device) | Step::PowerOn(device) => {
-                self.call_device(&action.step, device)
+            Step::Probe(call) | Step::PowerOff(call) | Step::PowerOn(call) => {
+                self.call_device(&action.step, call)
             }
             _ => return None,
         })
     }
 
-    fn call_device(&mut self, step: &Step, device: &FenceCall) -> Outcome {
-        let target = self.machine_behind(device);
-        let verifies = matches!(&device.method, Method::Redfish(spec) if spec.verify_identity);
-        match (step, *self.behaviour(device)) {
+    fn call_device(&mut self, step: &Step, call: &FenceCall) -> Outcome {
+        let target = self.machine_behind(call);
+        let verifies = matches!(&call.method, Method::Redfish(spec) if spec.verify_identity);
+        match (step, *self.behaviour(call)) {
             (_, Bmc::Unreachable | Bmc::Hangs) => failure("no route to the BMC"),
-            _ if verifies && self.machines[target].system_uuid != device.system_uuid => {
+            _ if verifies && self.machines[target].system_uuid != call.system_uuid => {
                 failure("the BMC is another machine's")
             }
             (Step::Probe(_), Bmc::SaysOff) => Outcome::Answered(Power::Off),
             (Step::Probe(_), Bmc::SaysOffOnce) => {
-                *self.behaviour(device) = Bmc::Works;
+                *self.behaviour(call) = Bmc::Works;
                 Outcome::Answered(Power::Off)
             }
             (Step::Probe(_), _) if self.machines[target].powered => Outcome::Answered(Power::On),
@@ -169,9 +170,9 @@ impl World {
         }
     }
 
-    fn behaviour(&mut self, device: &FenceCall) -> &mut Bmc {
-        let target = self.machine_behind(device);
+    fn behaviour(&mut self, call: &FenceCall) -> &mut Bmc {
+        let target = self.machine_behind(call);
         let devices = &mut self.machines[target].devices;
-        if device.method.evidence() == Evidence::Redfish { &mut devices.bmc } else { &mut devices.pdu }
+        if call.method.evidence() == Evidence::Redfish { &mut devices.bmc } else { &mut devices.pdu }
     }
 }

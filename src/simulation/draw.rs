@@ -43,7 +43,7 @@ pub fn world(seed: u64) -> World {
     }
     world.trouble.attachments_forgotten = one_in(8, random);
 
-    // Now and then there are enough volumes for some deletes to be held back.
+    // Some histories have enough volumes for the operator to pace its deletes.
     let crowd = if one_in(32, random) { 30 } else { 0 };
     for number in 0..random.usize(2..6) + crowd {
         let node = if number < 2 { number } else { random.usize(..nodes).saturating_sub(1) };
@@ -120,7 +120,7 @@ fn fencing(swaps_bmcs: bool, random: &mut Rng) -> Value {
         ("redfish.powerOnAfter", 2, json!(true)),
     ];
     sometimes_set(&mut redfish, rare, random);
-    // With no identity to check, nothing can tell that an address is another running machine's.
+    // Without the UUID check, the operator cannot tell that an address reaches another running machine.
     if !swaps_bmcs {
         sometimes_set(&mut redfish, [("redfish.verifyIdentity", 6, json!(false))], random);
     }
@@ -148,14 +148,14 @@ fn fencing(swaps_bmcs: bool, random: &mut Rng) -> Value {
     fencing
 }
 
-/// Each entry is a field's path, its odds, and its value.
+/// Each entry is a field's path, an `n` for a chance of one in `n`, and the value to set.
 fn sometimes_set<const N: usize>(object: &mut Value, entries: [(&str, u8, Value); N], random: &mut Rng) {
     for (path, _, value) in entries.into_iter().filter(|(_, odds, _)| one_in(*odds, random)) {
         *path.split('.').fold(&mut *object, |object, name| &mut object[name]) = value;
     }
 }
 
-/// How a history begins: one node fails or a few do, in the ways that machines fail.
+/// The faults with which one node fails at the start of a history.
 pub fn outage(node: usize, random: &mut Rng) -> Vec<Fault> {
     match random.u8(..8) {
         0..=2 => vec![Fault::PowerCut(node)],
@@ -175,7 +175,7 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         [Watch::Policies, Watch::Nodes, Watch::Leases, Watch::Attachments, Watch::Pods(machine::name(node))],
         random,
     );
-    let device = pick(
+    let behaviour = pick(
         [Bmc::Works, Bmc::Unreachable, Bmc::Hangs, Bmc::StaysOn, Bmc::SaysOff, Bmc::SaysOffOnce],
         random,
     );
@@ -204,10 +204,10 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         (2, Fault::AllowRelease(node)),
         (2, Fault::Confirm(node)),
         (2, Fault::CloudTaints(node)),
-        (3, Fault::SetBmc(node, device)),
-        (2, Fault::SetPdu(node, device)),
-        (2, Fault::SetAgent(node, device)),
-        (1, Fault::Forgive(node)),
+        (3, Fault::SetBmc(node, behaviour)),
+        (2, Fault::SetPdu(node, behaviour)),
+        (2, Fault::SetAgent(node, behaviour)),
+        (1, Fault::RemoveDistrust(node)),
         (1, Fault::DetachFails(yes)),
         (1, Fault::RefuseDeletes { on: Some(node), slowly: yes }),
         (1, Fault::RefuseStatusPatches(true)),

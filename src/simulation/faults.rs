@@ -1,4 +1,4 @@
-//! Everything that can befall the cluster.
+//! The faults that can be injected into the cluster.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::{
 
 pub const LATER_FIELD: &str = "laterFeature";
 
-/// A number is a machine.
+/// A `usize` is the index of a machine.
 #[derive(Clone, Debug)]
 pub enum Fault {
     PowerCut(usize),
@@ -30,12 +30,12 @@ pub enum Fault {
     ToggleOtherTaint(usize),
     /// Another controller writes the list of taints without ours.
     DropOurTaint(usize),
-    /// It does so every time.
+    /// Another controller removes the out-of-service taint every time that it is added.
     KeepRemovingTaints(usize, bool),
     GarbleCheckpoint(usize),
     /// A label sync removes the seal.
     DropSeal(usize),
-    /// A later release rewrites the checkpoint with a field of its own, which may be one that must be understood.
+    /// A later release adds a field to the checkpoint, and may list it in `requires`.
     ExtendCheckpoint {
         node: usize,
         must_be_understood: bool,
@@ -62,8 +62,8 @@ pub enum Fault {
     SetPdu(usize, Bmc),
     SetAgent(usize, Bmc),
     /// A person removes the annotation that says which of its methods are distrusted.
-    Forgive(usize),
-    /// These two tell the truth, and so do nothing to a machine that is on.
+    RemoveDistrust(usize),
+    /// `Confirm` and `CloudTaints` never lie, so they do nothing while the machine is on.
     Confirm(usize),
     CloudTaints(usize),
     Suspend(bool),
@@ -168,7 +168,7 @@ impl World {
             Fault::SetBmc(node, bmc) => self.machines[node].devices.bmc = bmc,
             Fault::SetPdu(node, pdu) => self.machines[node].devices.pdu = pdu,
             Fault::SetAgent(node, agent) => self.machines[node].devices.agent = agent,
-            Fault::Forgive(node) => self.annotate(node, keys::DISTRUSTED, None),
+            Fault::RemoveDistrust(node) => self.annotate(node, keys::DISTRUSTED, None),
             Fault::Confirm(node) | Fault::CloudTaints(node) if self.machines[node].powered => {}
             Fault::Confirm(node) => {
                 self.edit_node(node, |node| node.confirmed_off = Some(node.boot_id.clone()))
@@ -230,7 +230,7 @@ impl World {
         self.edit_node(node, |node| node.taints.extend(node.shutdown_taint().is_none().then_some(taint)));
     }
 
-    /// As `kubectl taint --overwrite` does it: the same taint as ours, but with no time.
+    /// Acts like `kubectl taint --overwrite`: it sets the same taint as ours, but with no `timeAdded`.
     fn admin_taints(&mut self, node: usize, set: bool) {
         let ours = Taint::out_of_service(Effect::NoSchedule, Time(self.wall()));
         let theirs = Taint { time_added: None, ..ours };

@@ -1,4 +1,4 @@
-//! Random histories: faults for a while, then calm, in which everything must come right.
+//! Random histories: a period of faults, after which every recovery must finish.
 //!
 //! `HISTORIES` sets how many are run, `FIRST_SEED` where they start, and `SEED` replays one.
 
@@ -97,7 +97,7 @@ fn run(seed: u64) -> World {
         world.run_for(seconds(40));
     }
     if one_in(30, &mut world.random) {
-        // Only a kubelet that has posted Ready=False leaves it in doubt what a missing Lease means.
+        // A missing Lease is ambiguous only if the kubelet last posted Ready=False.
         world.inflict(Fault::RuntimeWorks(0, false));
         world.run_for(seconds(5));
         [Fault::Partition(0), Fault::DeleteLease(0)].into_iter().for_each(|fault| world.inflict(fault));
@@ -106,7 +106,7 @@ fn run(seed: u64) -> World {
         draw::outage(node, &mut world.random).into_iter().for_each(|fault| world.inflict(fault));
     }
     for _ in 0..world.random.usize(2..14) {
-        // Faults that follow a write closely find the narrow windows.
+        // Half of the faults come right after an action, because that is where the narrow races are.
         let (writes, pause) = (world.actions.len(), Duration::from_millis(world.random.u64(..30_000)));
         let strikes_early = world.random.bool();
         world.run_while(pause, |world| !strikes_early || world.actions.len() == writes);

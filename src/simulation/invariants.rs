@@ -1,5 +1,5 @@
-//! The rules, checked against what is really so. Each allows for exactly the time that the truth
-//! may take to reach the operator, and no more.
+//! The safety rules, checked against the true state of the cluster. Each allows for exactly the time
+//! that a change may take to reach the operator, and no more.
 
 mod pods;
 mod power;
@@ -22,10 +22,10 @@ use crate::{
 };
 
 /// A live read is trusted for two seconds from its reply, which may itself be late.
-const LOOK_SLACK: Duration = seconds(2).saturating_add(MAX_LAG);
+const LIVE_READ_SLACK: Duration = seconds(2).saturating_add(MAX_LAG);
 
-/// A live read may show that its step is no longer needed, but not time after time.
-const MAX_UNUSED_LOOKS: usize = 4;
+/// A live read may show that its step is no longer needed, but that must not happen again and again.
+const MAX_UNUSED_LIVE_READS: usize = 4;
 
 /// The longest that a watch can be dead before the operator notices.
 const DEAD_WATCH_TIME: Duration = DEAD_WATCH_NOTICED_AFTER.saturating_add(seconds(1));
@@ -38,8 +38,8 @@ fn ensure(holds: bool, broken_rule: &'static str) -> Verdict {
 }
 
 impl World {
-    /// Judges an action at the moment that the operator decides on it. It may go by any policy
-    /// that it could still believe to govern the node.
+    /// Checks an action at the moment that the operator decides on it. The action passes if it is right
+    /// under any policy that the operator could still believe to govern the node.
     pub(super) fn check_decision(&self, action: &Action) {
         let node = machine::index(&action.node.name);
         let judge = |policy| match &action.step {
@@ -49,38 +49,39 @@ impl World {
             step if step.is_destructive() => self.check_destructive(node, action, policy),
             _ => Ok(()),
         };
-        let verdicts = self.ledger.nodes[node].governors_since(self.informed_until()).map(judge);
+        let verdicts = self.ledger.nodes[node].policies_since(self.informed_until()).map(judge);
         self.enforce(verdicts.reduce(|newer, older| older.or(newer)).unwrap_or(Ok(())));
     }
 
-    /// A live read is made for a step, or to watch for life while a power-off can be called off.
+    /// Checks that live reads are not wasted. Each must lead to a step, or watch for a heartbeat while
+    /// a power-off can still be cancelled.
     pub(super) fn check_progress(&mut self, action: &Action) {
         let node = machine::index(&action.node.name);
         let checkpoint = self.api.nodes[node].as_ref().and_then(Node::checkpoint);
         let is_watching = self.replicas[0].is_powering_off(&action.node.name)
             || checkpoint.is_some_and(|it| it.power_off.is_some() && it.evidence.is_none());
         if is_watching || !matches!(action.step, Step::LiveRead | Step::Probe(_)) {
-            self.ledger.forget_unused_looks();
+            self.ledger.forget_unused_live_reads();
         }
-        let unused = self.ledger.nodes[node].unused_looks;
-        self.enforce(ensure(unused <= MAX_UNUSED_LOOKS, "live reads take the whole request budget"));
+        let unused = self.ledger.nodes[node].unused_live_reads;
+        self.enforce(ensure(unused <= MAX_UNUSED_LIVE_READS, "live reads take the whole request budget"));
     }
 
     fn check_destructive(&self, node: usize, action: &Action, policy: Option<&Policy>) -> Verdict {
         let truth = &self.ledger.nodes[node];
         ensure(
-            !truth.off_limits.held_throughout(self.looked_at()),
+            !truth.off_limits.held_throughout(self.live_read_at()),
             "an excluded or foreign-tainted node is acted on",
         )?;
         let policy = policy.filter(|it| it.enforces() && !it.is_suspended());
         let policy = policy.ok_or("a node is acted on with no policy in force")?;
         match &action.step {
             Step::PowerOn(_) => self.check_intent(node),
-            Step::PowerOff(device) => {
-                self.check_death(node, policy, Duration::ZERO)?;
-                self.check_power_off(node, device, policy)
+            Step::PowerOff(call) => {
+                self.check_due(node, policy, Duration::ZERO)?;
+                self.check_power_off(node, call, policy)
             }
-            Step::PrepareToPowerOff(_) => self.check_death(node, policy, Duration::ZERO),
+            Step::PrepareToPowerOff(_) => self.check_due(node, policy, Duration::ZERO),
             Step::PrepareToClear(patch) => {
                 match patch.checkpoint.as_ref().and_then(|checkpoint| checkpoint.evidence) {
                     Some(Evidence::Assumed) => self.check_timer(node, policy),
@@ -101,31 +102,34 @@ impl World {
         let truth = &self.ledger.nodes[node];
         let was_confirmed =
             || self.faults.iter().any(|(_, it)| matches!(it, Fault::Confirm(of) if *of == node));
-        ensure(policy.spec.fencing.is_some() || was_confirmed(), "there is proof with nobody to give it")?;
-        if [truth.off, truth.misled].iter().any(|spell| spell.held_at_all_since(self.looked_at())) {
+        ensure(
+            policy.spec.fencing.is_some() || was_confirmed(),
+            "there is proof without a fence method or a confirmation",
+        )?;
+        if [truth.off, truth.misled].iter().any(|period| period.held_at_all_since(self.live_read_at())) {
             return Ok(());
         }
         ensure(!truth.has_caught_a_liar(), "a method that was caught lying is believed")?;
         Err("a node that is running is cleared")
     }
 
-    /// The node is cleared with no proof.
+    /// Checks the conditions for clearing a node without proof.
     fn check_timer(&self, node: usize, policy: &Policy) -> Verdict {
         let requires_proof = policy.spec.pods.require_proof.as_ref().is_some_and(|selector| {
             let mut known =
                 self.api.pods_on(node).filter(|pod| self.ledger.born[&pod.uid] < self.informed_until());
             known.any(|pod| !pod.finished && pod.labels.satisfy(selector))
         });
-        ensure(!requires_proof, "a pod that requires proof is moved without")?;
+        ensure(!requires_proof, "a pod that requires proof is moved without it")?;
         let Some(fencing) = &policy.spec.fencing else {
-            return self.check_death(node, policy, Duration::ZERO);
+            return self.check_due(node, policy, Duration::ZERO);
         };
         let fallback = fencing.fallback_after.ok_or("a node is cleared on a timer under fencing")?;
-        self.check_death(node, policy, Duration::ZERO)?;
-        self.check_death(node, policy, fallback.0).or(Err("the fallback comes before it is due"))?;
+        self.check_due(node, policy, Duration::ZERO)?;
+        self.check_due(node, policy, fallback.0).or(Err("the fallback comes before it is due"))?;
 
         let machine = &self.machines[node];
-        let heard = self.replicas[0].told.said_on_after.get(&node);
+        let heard = self.replicas[0].received.said_on_after.get(&node);
         let said_on =
             [heard, self.ledger.nodes[node].stored_on_after.as_ref()].contains(&Some(&machine.last_renewal));
         ensure(!said_on, "the fallback comes after an answer of On")?;
@@ -134,21 +138,22 @@ impl World {
         };
         let has_job = policy.methods_for(stored).any(|method| matches!(method, Method::Job(_)));
         let silence_began =
-            self.ledger.nodes[node].last_silence.filter(|(ended, _)| *ended >= self.looked_at());
+            self.ledger.nodes[node].last_silence.filter(|(ended, _)| *ended >= self.live_read_at());
         let silence_began = silence_began.map_or(machine.last_renewal, |(ended, length)| ended - length);
         let was_tried = machine.devices.jobs_made.last().is_some_and(|made| *made >= silence_began);
         ensure(!has_job || was_tried, "the fallback comes before the fence Job has run")
     }
 
-    /// The node has been due for at least `overdue`.
-    fn check_death(&self, node: usize, policy: &Policy, overdue: Duration) -> Verdict {
-        let (truth, looked, informed) = (&self.ledger.nodes[node], self.looked_at(), self.informed_until());
+    /// Checks that the node has been due for at least `overdue`.
+    fn check_due(&self, node: usize, policy: &Policy, overdue: Duration) -> Verdict {
+        let (truth, read_at, informed) =
+            (&self.ledger.nodes[node], self.live_read_at(), self.informed_until());
         let grace = policy.spec.grace_period.0;
-        let just_ended = truth.last_silence.filter(|(ended, _)| *ended >= looked).map(|(_, length)| length);
+        let just_ended = truth.last_silence.filter(|(ended, _)| *ended >= read_at).map(|(_, length)| length);
         let silence = just_ended.unwrap_or(self.now.since(self.machines[node].last_renewal));
-        ensure(silence >= grace.max(LEASE_DURATION) + overdue, "a node that shows life is acted on")?;
+        ensure(silence >= grace.max(LEASE_DURATION) + overdue, "a node that is alive is acted on")?;
 
-        // A dead watch can hide a moment of Ready, but not the renewals that come with it.
+        // A dead watch can hide that the node was briefly Ready, but not the heartbeats that came with that.
         let was_ready_unseen = truth.not_ready.since.is_some_and(|down| {
             let hides = |at: Moment| at + LEASE_DURATION <= down && down <= at + DEAD_WATCH_TIME;
             self.faults
@@ -158,7 +163,7 @@ impl World {
         let is_blind = informed + MAX_LAG < self.now || was_ready_unseen;
         let down = truth.not_ready.had_lasted(
             if is_blind { Duration::ZERO } else { grace + overdue },
-            looked,
+            read_at,
             self.now,
         );
         ensure(down, "a node is acted on within its grace period")?;
@@ -183,7 +188,7 @@ impl World {
         ensure(!witnessed || self.now + MAX_LAG >= ended + grace, "no fresh grace period after a storm")
     }
 
-    /// Judges a patch that is about to be stored.
+    /// Checks a patch that is about to be stored.
     pub(super) fn check_patch(&mut self, index: usize, patch: &NodePatch) {
         let node = self.node(index).clone();
         self.enforce(ensure(
@@ -214,7 +219,7 @@ impl World {
                 self.start_evictions(index, added);
             }
         }
-        if patch.checkpoint.as_deref().map(verdict) != node.checkpoint().map(verdict) {
+        if patch.checkpoint.as_deref().map(clearing_id) != node.checkpoint().map(clearing_id) {
             self.ledger.nodes[index].checkpointed_at = self.now;
         }
     }
@@ -225,8 +230,8 @@ impl World {
     }
 
     /// Whatever happened to a node before this has been seen by the live read of it.
-    fn looked_at(&self) -> Moment {
-        self.now - LOOK_SLACK
+    fn live_read_at(&self) -> Moment {
+        self.now - LIVE_READ_SLACK
     }
 
     #[track_caller]
@@ -237,7 +242,7 @@ impl World {
     }
 }
 
-/// Checkpoints that agree in this are about the same clearing.
-fn verdict(checkpoint: &Checkpoint) -> impl PartialEq {
+/// Two checkpoints for which this is equal belong to the same clearing of a node.
+fn clearing_id(checkpoint: &Checkpoint) -> impl PartialEq {
     (checkpoint.lease, checkpoint.policy_uid.clone(), checkpoint.evidence.is_some())
 }

@@ -1,5 +1,5 @@
-//! Kubernetes' own controllers, as far as they bear on a dead node. A claim, its volume and its
-//! entry in `volumesInUse` all go by one name here.
+//! Kubernetes' own controllers, as far as they affect a dead node. Here a claim, its volume and its
+//! entry in `volumesInUse` all have the same name.
 
 use std::time::Duration;
 
@@ -11,12 +11,12 @@ use crate::{
 
 const MONITOR_GRACE: Duration = seconds(15);
 const MONITOR_EVERY: Duration = seconds(5);
-const COLLECT_EVERY: Duration = seconds(20);
+const POD_GC_EVERY: Duration = seconds(20);
 const ORPHAN_QUARANTINE: Duration = seconds(40);
-/// How long a throttled request of theirs can wait.
+/// The longest that a controller's rate limit delays one of its requests.
 const THROTTLE_MILLIS: u64 = 2000;
 
-/// A controller that keeps one pod of one name.
+/// A controller that keeps one pod running under a fixed name, like a StatefulSet of one.
 pub struct Workload {
     pub template: Pod,
     pub last_node: usize,
@@ -25,8 +25,8 @@ pub struct Workload {
 pub enum Chore {
     Reconcile,
     MonitorNodes,
-    CollectPods,
-    /// A BMC gets round to it.
+    PodGc,
+    /// A BMC carries out the power-off that it accepted.
     SwitchOff(usize),
     /// The fence Job that was made at this moment has run.
     EndFenceJob(usize, Moment),
@@ -35,7 +35,7 @@ pub enum Chore {
     /// A new node's network plugin has started.
     BecomeReady(usize),
     TolerationEnds(Name, Uid, Taint),
-    /// Each of the next three knows the UID that it was meant for, and acts by name all the same.
+    /// The next three act on a pod by name, as Kubernetes does. The UID is that of the pod that was meant.
     MarkEvicted(Name, Uid),
     MarkFailed(Name, Uid),
     DeleteByName {
@@ -66,16 +66,16 @@ impl World {
             Chore::Reconcile => {
                 self.reconcile_due = false;
                 self.replace_pods();
-                (0..self.machines.len()).for_each(|index| self.tend_pods(index));
+                (0..self.machines.len()).for_each(|index| self.sync_pods(index));
                 self.move_volumes();
             }
             Chore::MonitorNodes => {
                 (0..self.machines.len()).for_each(|index| self.monitor(index));
                 self.plan_chore(self.now + MONITOR_EVERY, chore);
             }
-            Chore::CollectPods => {
-                self.collect_pods();
-                self.plan_chore(self.now + COLLECT_EVERY, chore);
+            Chore::PodGc => {
+                self.run_pod_gc();
+                self.plan_chore(self.now + POD_GC_EVERY, chore);
             }
             Chore::SwitchOff(index) => self.switch_off(index),
             Chore::EndFenceJob(index, created) => self.end_fence_job(index, created),
@@ -145,23 +145,23 @@ impl World {
 
     pub(super) fn start_evictions(&mut self, index: usize, taint: &Taint) {
         for pod in Vec::from_iter(self.api.pods_on(index).cloned()) {
-            // Its mark is from an earlier eviction, and says nothing of this one.
+            // If the pod is already marked, that is from an earlier eviction and says nothing about this one.
             self.ledger.deleted_apart_from_eviction.extend(pod.being_evicted.then(|| pod.uid.clone()));
-            let unreachable_toleration = match pod.out_of_service {
+            let toleration = match pod.out_of_service {
                 _ if !taint.is_out_of_service() => pod.unreachable_toleration,
                 Tolerance::None => Some(Duration::ZERO),
                 Tolerance::ByName | Tolerance::Blanket => None,
             };
-            if let Some(unreachable_toleration) = unreachable_toleration {
+            if let Some(toleration) = toleration {
                 self.plan_chore(
-                    self.now + unreachable_toleration,
+                    self.now + toleration,
                     Chore::TolerationEnds(pod.name, pod.uid, taint.clone()),
                 );
             }
         }
     }
 
-    fn collect_pods(&mut self) {
+    fn run_pod_gc(&mut self) {
         let doomed = self.api.pods.values().filter(|(on, pod)| match &self.api.nodes[*on] {
             Some(node) => pod.deletion != Deletion::None && !node.is_ready() && is_out_of_service(node),
             None => self.ledger.deleted_for(*on, self.now) >= ORPHAN_QUARANTINE,

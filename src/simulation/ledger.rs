@@ -1,4 +1,4 @@
-//! What has really happened, for the invariants to judge by. The operator sees none of it.
+//! The true history of the cluster, which the invariants check against. The operator sees none of it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,82 +13,84 @@ use crate::{
     plan::{Action, Change, Outcome, Step, WatchEvent},
 };
 
-/// An undisturbed operator has noticed a lie by then, and stored that.
+/// With no faults in between, the operator must have noticed a lie and stored it within this time.
 const LIE_IS_CAUGHT_AFTER: Duration = seconds(30);
 
 #[derive(Default)]
 pub struct Ledger {
     pub born: BTreeMap<Uid, Moment>,
-    /// The pods that we removed, but for those on which no operator could avoid the race.
+    /// The pods that we removed, except those for which no operator could avoid the race with Kubernetes.
     pub force_deleted: BTreeSet<Uid>,
     pub deleted_apart_from_eviction: BTreeSet<Uid>,
     pub nodes: Vec<NodeTruth>,
     /// By policy.
-    pub storms: BTreeMap<Uid, Spell>,
+    pub storms: BTreeMap<Uid, Period>,
 }
 
 #[derive(Default)]
 pub struct NodeTruth {
-    pub not_ready: Spell,
-    pub ready: Spell,
-    pub deleted: Spell,
+    pub not_ready: Period,
+    pub ready: Period,
+    pub deleted: Period,
     /// Excluded, or tainted by someone else.
-    pub off_limits: Spell,
-    pub cordoned: Spell,
+    pub off_limits: Period,
+    pub cordoned: Period,
     /// Each policy that has governed it, and when the next took over.
     governors: Vec<(Option<Rc<Policy>>, Option<Moment>)>,
     /// When the last silence that outlasted a Lease ended, and how long it was.
     pub last_silence: Option<(Moment, Duration)>,
-    /// When a gap last ended that no delay on the way could hide.
+    /// The end of the last gap in its heartbeats that was too long for network delay to hide.
     pub alive_since: Moment,
     /// It has lost its power, and not renewed its Lease since: its old processes are gone.
-    pub off: Spell,
+    pub off: Period,
     /// A device has accepted our power-off, and the machine has not come back from it.
     pub ordered_off: bool,
-    /// Since its last renewal it has been called off while it ran, by a source that nobody could doubt.
-    pub misled: Spell,
-    /// Answers of Off that the leader got while the kubelet lived: the method, when, and of which boot.
+    /// Since its last heartbeat, a source that the operator had no reason to doubt has said that it is
+    /// off while it was running.
+    pub misled: Period,
+    /// Answers of Off that the leader got while the kubelet was alive: their source, time and boot.
     lies: Vec<(Source, Moment, u64)>,
-    /// The sources that every operator must know to have lied: by what it saw, and by the Node.
+    /// The sources that the operator must have caught lying, and the Node's `distrusted` annotation.
     caught: Vec<Source>,
     stored_distrust: String,
-    /// The last renewal before an answer of On that was stored on the Node, and so binds every operator.
+    /// The last heartbeat before an answer of On that was stored on the Node, which every replica must
+    /// honour.
     pub stored_on_after: Option<Moment>,
     pub checkpointed_at: Moment,
     /// The live reads that have found its Lease, since the last fault and the last step on any node.
-    pub unused_looks: usize,
+    pub unused_live_reads: usize,
     pub our_taints: Vec<Taint>,
 }
 
-/// What has reached one replica. It has no excuse for acting against that.
+/// What one replica has received. It must never act against that.
 #[derive(Default)]
-pub struct Told {
+pub struct Received {
     /// By node: the newest version, and whether that has our taint.
     taints: BTreeMap<Name, (Version, bool)>,
-    /// By node: the last renewal before a method said On of its silence.
+    /// For each node: the last heartbeat before a method answered On while the node was silent.
     pub said_on_after: BTreeMap<usize, Moment>,
 }
 
-/// A method and its address, as the Node's annotation begins to name them. Nobody can know that
-/// another address leads to the same device.
+/// A method and its address, in the form with which an entry of the `distrusted` annotation starts. The
+/// operator cannot know that another address leads to the same device.
 #[derive(PartialEq)]
 struct Source(String);
 
 impl Source {
-    fn of(device: &FenceCall) -> Self {
-        let address = device.method.url(&device.node).map(|it| digest(it.trim_end_matches('/'), 6));
-        Self(format!("{:?}:{}", device.method.evidence(), address.unwrap_or_default()))
+    fn of(call: &FenceCall) -> Self {
+        let address = call.method.url(&call.node).map(|it| digest(it.trim_end_matches('/'), 6));
+        Self(format!("{:?}:{}", call.method.evidence(), address.unwrap_or_default()))
     }
 }
 
-/// A condition's present or latest stretch of being true.
+/// The current and the previous period in which a condition was true.
 #[derive(Clone, Copy, Default)]
-pub struct Spell {
+pub struct Period {
     pub since: Option<Moment>,
     pub past: Option<(Moment, Moment)>,
 }
 
-impl Spell {
+impl Period {
     fn set(&mut self, holds: bool, now: Moment) {
         match (self.since, holds) {
             (None, true) => self.since = Some(now),
@@ -107,8 +109,8 @@ impl Spell {
 
     /// Whether it had held for this long at some moment between `from` and `now`.
     pub fn had_lasted(self, duration: Duration, from: Moment, now: Moment) -> bool {
-        let spells = self.since.map(|since| (since, now)).into_iter().chain(self.past);
-        spells.into_iter().any(|(since, until)| until >= from && until.since(since) >= duration)
+        let periods = self.since.map(|since| (since, now)).into_iter().chain(self.past);
+        periods.into_iter().any(|(since, until)| until >= from && until.since(since) >= duration)
     }
 }
 
@@ -117,8 +119,8 @@ impl Ledger {
         self.nodes.push(NodeTruth::default());
     }
 
-    pub fn forget_unused_looks(&mut self) {
-        self.nodes.iter_mut().for_each(|truth| truth.unused_looks = 0);
+    pub fn forget_unused_live_reads(&mut self) {
+        self.nodes.iter_mut().for_each(|truth| truth.unused_live_reads = 0);
     }
 
     pub fn deleted_for(&self, node: usize, now: Moment) -> Duration {
@@ -132,7 +134,7 @@ impl NodeTruth {
     }
 
     /// The newest first. `None` stands for a time with no policy.
-    pub fn governors_since(&self, from: Moment) -> impl Iterator<Item = Option<&Policy>> {
+    pub fn policies_since(&self, from: Moment) -> impl Iterator<Item = Option<&Policy>> {
         let recent =
             self.governors.iter().rev().take_while(move |(_, until)| until.is_none_or(|it| it >= from));
         recent.map(|(policy, _)| policy.as_deref())
@@ -161,13 +163,13 @@ impl NodeTruth {
     }
 }
 
-impl Told {
+impl Received {
     pub fn has_seen_our_taint(&self, node: &Name) -> bool {
         self.taints.get(node).is_some_and(|(_, tainted)| *tainted)
     }
 
-    pub fn note_news(&mut self, news: &WatchEvent) {
-        match news {
+    pub fn note_event(&mut self, event: &WatchEvent) {
+        match event {
             WatchEvent::Nodes(Change::Listed(nodes)) => {
                 self.taints.clear();
                 nodes.iter().for_each(|node| self.note_node(node));
@@ -205,13 +207,13 @@ impl World {
 
     /// A device has just given this answer.
     pub(super) fn note_answer(&mut self, action: &Action, outcome: &Outcome) {
-        if let (Step::Probe(device) | Step::PowerOff(device), Outcome::Answered(Power::Off)) =
+        if let (Step::Probe(call) | Step::PowerOff(call), Outcome::Answered(Power::Off)) =
             (&action.step, outcome)
         {
-            let node = machine::index(&device.node);
-            let looks_its_own = !self.is_known_to_be_anothers(device);
+            let node = machine::index(&call.node);
+            let looks_its_own = !self.is_known_to_be_anothers(call);
             let truth = &mut self.ledger.nodes[node];
-            if looks_its_own && self.machines[node].powered && !truth.has_caught(&Source::of(device)) {
+            if looks_its_own && self.machines[node].powered && !truth.has_caught(&Source::of(call)) {
                 truth.misled.set(true, self.now);
             }
         }
@@ -219,32 +221,32 @@ impl World {
 
     /// A replica has just received this outcome.
     pub(super) fn note_reply(&mut self, replica: usize, action: &Action, outcome: &Outcome) {
-        let (node, told) = (machine::index(&action.node.name), &mut self.replicas[replica].told);
+        let (node, received) = (machine::index(&action.node.name), &mut self.replicas[replica].received);
         let machine = &self.machines[node];
         match (&action.step, outcome) {
             (_, Outcome::Read(read)) => {
-                read.node.iter().for_each(|node| told.note_node(node));
-                self.ledger.nodes[node].unused_looks += usize::from(read.lease.is_some());
+                read.node.iter().for_each(|node| received.note_node(node));
+                self.ledger.nodes[node].unused_live_reads += usize::from(read.lease.is_some());
             }
-            (_, Outcome::Patched(node)) => told.note_node(node),
-            (Step::Probe(device), Outcome::Answered(Power::On)) if device.silence.is_some() => {
-                // A renewal since the call began would have made the answer an old one.
+            (_, Outcome::Patched(node)) => received.note_node(node),
+            (Step::Probe(call), Outcome::Answered(Power::On)) if call.silence.is_some() => {
+                // A heartbeat since the call began would have made the answer stale.
                 let asked = self.actions.iter().rfind(|(_, started)| started == action).map(|(at, _)| *at);
                 if asked.is_some_and(|asked| asked >= machine.last_renewal + LEASE_DURATION / 3) {
-                    told.said_on_after.insert(node, machine.last_renewal);
+                    received.said_on_after.insert(node, machine.last_renewal);
                 }
             }
-            (Step::Probe(device), Outcome::Answered(Power::Off)) if replica == 0 && machine.is_heard() => {
+            (Step::Probe(call), Outcome::Answered(Power::Off)) if replica == 0 && machine.is_heard() => {
                 let truth = &mut self.ledger.nodes[node];
                 if truth.misled.since.is_some() {
-                    truth.lies.push((Source::of(device), self.now, machine.boot));
+                    truth.lies.push((Source::of(call), self.now, machine.boot));
                 }
             }
             _ => {}
         }
     }
 
-    /// What was stored on the Node goes with it. Under `nodeDeleted`, deleting it says that it is off.
+    /// The Node's annotations are lost with it. Under `nodeDeleted`, the deletion also counts as proof.
     pub(super) fn note_node_deleted(&mut self, node: usize) {
         let (Some(stored), truth) = (&self.api.nodes[node], &mut self.ledger.nodes[node]) else {
             return;
@@ -252,19 +254,19 @@ impl World {
         truth.note_stored_distrust(None);
         truth.stored_on_after = None;
         let is_proof = |policy: &Policy| policy.methods_for(stored).any(|it| it == Method::NodeDeleted);
-        if truth.governors_since(Moment(0)).flatten().any(is_proof) {
+        if truth.policies_since(Moment(0)).flatten().any(is_proof) {
             truth.misled.set(true, self.now);
         }
     }
 
-    pub(super) fn note_removal(&mut self, pod: &Pod, ours_to_answer_for: bool) {
+    pub(super) fn note_removal(&mut self, pod: &Pod, is_avoidable: bool) {
         // Such a pod looks exactly like one whose eviction is over.
         let misleading = pod.being_evicted && self.ledger.deleted_apart_from_eviction.contains(&pod.uid);
-        self.ledger.force_deleted.extend((ours_to_answer_for && !misleading).then(|| pod.uid.clone()));
+        self.ledger.force_deleted.extend((is_avoidable && !misleading).then(|| pod.uid.clone()));
     }
 
     pub(super) fn note_fault(&mut self) {
-        self.ledger.forget_unused_looks();
+        self.ledger.forget_unused_live_reads();
         self.note_changes();
     }
 
@@ -293,7 +295,7 @@ impl World {
 
         let is_suspect = |index: usize, node: &Node| !node.is_ready() && !self.may_be_proven(index, node);
         // Behind a dead watch, the operator still goes by a policy that has been deleted.
-        let governors = self.ledger.nodes.iter().flat_map(|truth| truth.governors_since(Moment(0))).flatten();
+        let governors = self.ledger.nodes.iter().flat_map(|truth| truth.policies_since(Moment(0))).flatten();
         let policies =
             BTreeMap::from_iter(governors.chain(self.api.policies.values()).map(|it| (&it.uid, it)));
         let storms = policies.into_iter().map(|(uid, it)| (uid.clone(), self.is_storm(it, is_suspect)));
@@ -306,7 +308,7 @@ impl World {
         let (truth, lately) = (&self.ledger.nodes[index], self.now - seconds(30));
         let was_confirmed = node.confirmed_off.is_some()
             || node.checkpoint().is_some_and(|it| it.evidence == Some(Evidence::Confirmed));
-        let has_fencing = truth.governors_since(Moment(0)).flatten().any(|it| it.spec.fencing.is_some());
+        let has_fencing = truth.policies_since(Moment(0)).flatten().any(|it| it.spec.fencing.is_some());
         let may_lie = self.machines[index].devices.has_a_liar() || truth.misled.held_at_all_since(lately);
         was_confirmed || has_fencing && (may_lie || truth.off.held_at_all_since(lately))
     }

@@ -127,7 +127,7 @@ impl World {
         let (name, boot) = (machine.name.clone(), machine.boot);
         let node = match &self.api.nodes[index] {
             Some(node) if node.ready == ready && node.boot_id.parse() == Ok(boot) => {
-                return self.tend_pods(index);
+                return self.sync_pods(index);
             }
             Some(node) => node.clone(),
             None => {
@@ -139,7 +139,7 @@ impl World {
     }
 
     /// Ends Terminating pods, and reports the volumes of the rest as in use.
-    pub(super) fn tend_pods(&mut self, index: usize) {
+    pub(super) fn sync_pods(&mut self, index: usize) {
         if !self.machines[index].is_heard() {
             return;
         }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::SignedDuration;
 
-use super::{Event, World, api_server::failure, ledger::Told, machine, seconds};
+use super::{Event, World, api_server::failure, ledger::Received, machine, seconds};
 use crate::{
     control_loop::{CallId, ControlLoop},
     model::{Moment, Name, Now, Record},
@@ -26,7 +26,7 @@ pub struct Replica {
     connections: BTreeMap<Watch, Connection>,
     calls: BTreeMap<CallId, Action>,
     wake_at: Option<Moment>,
-    pub told: Told,
+    pub received: Received,
     /// From its latest report.
     pub statuses: Vec<(usize, Status)>,
 }
@@ -43,7 +43,7 @@ struct Connection {
 pub enum Delivery {
     Elected,
     List(Watch, u64),
-    News(Watch, u64, Box<WatchEvent>),
+    Watch(Watch, u64, Box<WatchEvent>),
     TimeOut(Watch, u64),
     Request(CallId, Box<Action>),
     Reply(CallId, Outcome),
@@ -91,7 +91,7 @@ impl World {
             connections: BTreeMap::new(),
             calls: BTreeMap::new(),
             wake_at: None,
-            told: Told::default(),
+            received: Received::default(),
             statuses: Vec::new(),
         };
         self.replicas.push(replica);
@@ -122,14 +122,14 @@ impl World {
         }
     }
 
-    pub(super) fn announce(&mut self, watch: Watch, news: impl Fn() -> WatchEvent) {
+    pub(super) fn announce(&mut self, watch: Watch, watch_event: impl Fn() -> WatchEvent) {
         if watch != Watch::Leases {
             self.reconcile_soon();
         }
         if Watch::ALWAYS.contains(&watch) {
             self.note_changes();
         }
-        (0..self.replicas.len()).for_each(|replica| self.send(replica, &watch, &news));
+        (0..self.replicas.len()).for_each(|replica| self.send(replica, &watch, &watch_event));
     }
 
     pub(super) fn announce_record(&mut self, change: Change<Record>) {
@@ -138,15 +138,17 @@ impl World {
         }
     }
 
-    fn send(&mut self, replica: usize, watch: &Watch, news: impl Fn() -> WatchEvent) {
+    fn send(&mut self, replica: usize, watch: &Watch, watch_event: impl Fn() -> WatchEvent) {
         let arrival = self.after_lag(1000);
         let replica = &mut self.replicas[replica];
         if let Some(connection) =
             replica.connections.get_mut(watch).filter(|it| it.listed && it.dead_since.is_none())
         {
             connection.busy_until = connection.busy_until.max(arrival);
-            let (at, event) =
-                (connection.busy_until, Delivery::News(watch.clone(), connection.id, Box::new(news())));
+            let (at, event) = (
+                connection.busy_until,
+                Delivery::Watch(watch.clone(), connection.id, Box::new(watch_event())),
+            );
             let event = Event::Replica(replica.id, event);
             self.schedule(at, event);
         }
@@ -192,9 +194,9 @@ impl World {
                 let listed = self.api.list(&watch);
                 self.send(index, &watch, || listed.clone());
             }
-            Delivery::News(watch, id, news) if open(&watch, id) => {
-                replica.told.note_news(&news);
-                replica.control.observe(*news, now);
+            Delivery::Watch(watch, id, watch_event) if open(&watch, id) => {
+                replica.received.note_event(&watch_event);
+                replica.control.observe(*watch_event, now);
             }
             Delivery::TimeOut(watch, id) if open(&watch, id) => {
                 replica.control.observe(watch.lost(Loss::TimedOut), now);
@@ -235,8 +237,8 @@ impl World {
         self.note_answer(action, &outcome);
         match &action.step {
             _ if luck != 2 => outcome,
-            // All that the check of a Job does is to read its template.
-            Step::Probe(device) if !device.method.reads_power() => {
+            // A probe of the `job` method only reads its template from the API server.
+            Step::Probe(probe) if !probe.method.reads_power() => {
                 Outcome::Failed(Failure::NotAsked("no reply".into()))
             }
             _ => failure("the reply was lost"),

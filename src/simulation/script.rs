@@ -1,4 +1,4 @@
-//! Setting a world up, and asking it questions.
+//! What scripted tests use to set up a world and to inspect it.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -48,7 +48,7 @@ impl World {
         (0..nodes).for_each(|_| world.add_machine(true));
         let (monitor, collect) = (world.soon(5000), world.soon(20_000));
         world.plan_chore(monitor, Chore::MonitorNodes);
-        world.plan_chore(collect, Chore::CollectPods);
+        world.plan_chore(collect, Chore::PodGc);
         world.start_replica();
         world.elect(Duration::ZERO);
         world.run_for(seconds(1));
@@ -172,7 +172,7 @@ impl World {
             .collect()
     }
 
-    /// The node's only record, once what is due has been written.
+    /// The node's only record, after pending writes have had time to finish.
     #[track_caller]
     pub fn record(&mut self, node: usize) -> RecordStatus {
         self.run_for(Duration::from_millis(600));

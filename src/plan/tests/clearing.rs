@@ -1,3 +1,5 @@
+//! Which pods and attachments of a dead node are deleted, and in what order.
+
 use super::*;
 use crate::{
     api::{VolumeFate, WarningReason},
@@ -69,7 +71,7 @@ fn no_replacement_is_killed_whenever_the_toleration_runs_out() {
 }
 
 #[test]
-fn life_stops_the_deletes() {
+fn a_heartbeat_stops_the_deletes() {
     let mut world = back_before_its_pod_was_deleted();
     world.run_until(|world| !world.is_tainted(0));
     assert_eq!((world.node_of("db"), world.pod("db").deletion), (Some(0), Deletion::None));
@@ -250,7 +252,7 @@ fn a_pod_whose_status_may_not_be_patched_is_deleted_all_the_same_and_the_record_
 }
 
 #[test]
-fn a_deleted_pod_is_still_recorded_as_deleted_when_the_pod_collector_marks_it_failed() {
+fn a_deleted_pod_is_still_recorded_as_deleted_when_pod_gc_marks_it_failed() {
     for (restart, reports_hang) in [(false, false), (true, false), (false, true)] {
         let mut world = World::new(4, json!({}));
         // The finalizer keeps the pod for long enough to be seen as Failed.

@@ -1,3 +1,5 @@
+//! When a node becomes due, and what never makes it so.
+
 use super::*;
 use crate::simulation::LEASE_DURATION;
 

@@ -1,8 +1,10 @@
+//! Restarts, dead watches, refused requests, and taints or Nodes that others change.
+
 use super::*;
 use crate::plan::Watch;
 
 #[test]
-fn a_standby_takes_over_with_its_timers_warm() {
+fn a_standby_takes_over_with_its_timers_running() {
     let mut world = cluster(json!({"gracePeriod": "1m"}));
     world.inflict(AddStandby);
     world.inflict(PowerCut(0));
@@ -13,7 +15,7 @@ fn a_standby_takes_over_with_its_timers_warm() {
 }
 
 #[test]
-fn a_restart_begins_the_grace_period_again_but_finishes_a_checkpoint_at_once() {
+fn a_restart_begins_the_grace_period_again_but_resumes_from_a_checkpoint_at_once() {
     let mut world = cluster(json!({}));
     world.inflict(PowerCut(0));
     world.run_to(0, Waiting, GracePeriod);
@@ -45,12 +47,12 @@ fn a_dead_watch_cannot_hide_that_a_node_is_back() {
     world.inflict(KillWatch(Watch::Leases));
     world.inflict(Reconnect(0));
     world.run_for(seconds(100));
-    assert!(!world.actions.is_empty(), "the stale view should have called for a look");
+    assert!(!world.actions.is_empty(), "the stale view should have caused a live read");
     assert_eq!(world.writes(), NOTHING);
 }
 
 #[test]
-fn losing_sight_starts_the_grace_period_over() {
+fn losing_a_watch_starts_the_grace_period_over() {
     let mut world = cluster(json!({"gracePeriod": "1m"}));
     world.inflict(PowerCut(0));
     world.run_to(0, Waiting, GracePeriod);

@@ -1,3 +1,5 @@
+//! Policies with fencing, and the helpers that their tests share.
+
 mod checks;
 mod fallback;
 mod power;

@@ -1,3 +1,5 @@
+//! The limits that span nodes: storms, slots, pod watches and the request rate.
+
 use super::*;
 use crate::{
     model::{Labels, Node, Now, Policy, Readiness},
@@ -103,7 +105,7 @@ fn recovered_nodes_count_towards_a_storm() {
 }
 
 #[test]
-fn the_most_important_node_goes_first_and_a_stuck_one_gives_up_its_place() {
+fn the_most_important_node_goes_first_and_a_stuck_one_gives_up_its_slot() {
     let mut world = with_a_database_each(4, json!({"limits": {"maxConcurrent": 1}, "suspend": true}));
     world.add_pod("vital", 1, |pod| pod.rank.priority = 1000);
     world.trouble.deletes_refused_on = Some(1);
@@ -115,7 +117,7 @@ fn the_most_important_node_goes_first_and_a_stuck_one_gives_up_its_place() {
 }
 
 #[test]
-fn a_place_is_passed_on_at_once() {
+fn a_slot_is_passed_on_at_once() {
     let mut world = with_a_database_each(4, json!({"limits": {"maxConcurrent": 1}}));
     (0..2).for_each(|node| world.inflict(PowerCut(node)));
     world.run_until(|world| !tainted(world).is_empty());
@@ -123,7 +125,7 @@ fn a_place_is_passed_on_at_once() {
 }
 
 #[test]
-fn pods_are_listed_for_a_few_nodes_at_a_time_and_for_none_while_the_nodes_are_out_of_sight() {
+fn pods_are_listed_for_a_few_nodes_at_a_time_and_for_none_while_the_node_watch_is_broken() {
     let (mut planner, now) = (Planner::default(), Now::default());
     let nodes = (0..9).map(|n| Node {
         name: n.to_string().into(),
@@ -132,8 +134,8 @@ fn pods_are_listed_for_a_few_nodes_at_a_time_and_for_none_while_the_nodes_are_ou
         ..Node::default()
     });
     let policy = Policy::read("p".into(), "p".into(), &json!({"limits": {"maxUnhealthy": "100%"}}));
-    let mut watched_after = |news| {
-        planner.observe(news, now.moment);
+    let mut watched_after = |event| {
+        planner.observe(event, now.moment);
         planner.plan(now).watches.pods_on.iter().map(|node| &**node).collect::<String>()
     };
     watched_after(WatchEvent::Policies(Change::Listed(vec![Box::new(policy)])));
@@ -157,7 +159,7 @@ fn watches_records_and_status_stay_bounded_however_many_nodes_die() {
 }
 
 #[test]
-fn excluded_nodes_are_on_neither_side_of_the_count_for_a_storm() {
+fn excluded_nodes_count_as_neither_up_nor_down_in_a_storm() {
     for (parked, dead, recovered) in [(true, 1, true), (false, 3, false)] {
         let mut world = with_a_database_each(8, json!({}));
         (4..8).for_each(|node| world.inflict(Exclude(node, true)));

@@ -1,4 +1,4 @@
-//! Who is back first, when there are more volumes than Kubernetes can move at once.
+//! Which pods are deleted first, when there are more volumes than Kubernetes can move at once.
 
 use super::*;
 
@@ -80,7 +80,7 @@ fn important_deletes_that_hang_on_one_node_do_not_keep_another_waiting() {
 }
 
 #[test]
-fn a_node_that_waits_its_turn_keeps_its_place() {
+fn a_node_that_waits_its_turn_keeps_its_slot() {
     let mut world = World::new(7, json!({"suspend": true, "limits": {"maxConcurrent": 2}}));
     world.trouble.attachments_forgotten = true;
     for priority in 1..=150 {

@@ -90,7 +90,7 @@ fn an_edit_of_a_dead_nodes_lease_is_no_heartbeat_even_to_a_new_leader() {
 }
 
 #[test]
-fn a_node_whose_seal_or_whole_checkpoint_was_dropped_stays_on_show_with_the_remedy() {
+fn a_node_whose_seal_or_whole_checkpoint_was_dropped_is_still_reported_with_the_remedy() {
     let drops: [fn(&mut World); 2] = [
         |world| world.inflict(DropSeal(0)),
         |world| world.edit_node(0, |node| node.checkpoint = CheckpointState::None),

@@ -1,3 +1,5 @@
+//! Which policy governs a node, and what its mode and state allow.
+
 use super::*;
 use crate::{
     api::{Mode, PolicyStatus},

@@ -1,9 +1,11 @@
+//! When the taint comes off a node that has returned.
+
 use std::time::Duration;
 
 use super::*;
 use crate::{api::WarningReason, model::InUseName};
 
-/// How long the first node stays tainted from its first sign of life.
+/// How long the first node stays tainted after its first heartbeat.
 fn time_to_release(world: &mut World) -> Duration {
     world.run_until(|world| world.status(0).is_some_and(|(phase, _)| phase == Releasing));
     world.run_until(|world| !world.is_tainted(0))
@@ -27,7 +29,7 @@ fn a_node_is_released_at_its_first_renewal_after_the_stable_time() {
 }
 
 #[test]
-fn a_moment_of_life_releases_nothing_though_ready_stays_true_for_a_while() {
+fn a_brief_return_releases_nothing_though_ready_stays_true_for_a_while() {
     let mut world = after_power_cut(cluster(json!({})));
     world.inflict(PowerOn(0));
     world.run_until(|world| world.node(0).is_ready());
@@ -41,7 +43,7 @@ fn a_moment_of_life_releases_nothing_though_ready_stays_true_for_a_while() {
 }
 
 #[test]
-fn a_relapse_sits_out_the_grace_period_afresh() {
+fn a_node_that_fails_again_gets_a_new_grace_period() {
     let mut world = back_before_its_pod_was_deleted();
     world.inflict(PowerCut(0));
     world.run_until(|world| !world.node(0).is_ready());
@@ -69,7 +71,7 @@ fn require_reboot_never_times_out() {
 }
 
 #[test]
-fn manual_release_waits_for_leave_that_was_given_for_this_recovery() {
+fn manual_release_waits_for_permission_that_was_given_for_this_recovery() {
     let mut world = cluster(json!({"release": {"mode": "Manual"}}));
     world.inflict(AllowRelease(0));
     let mut world = after_power_cut(world);
@@ -82,7 +84,7 @@ fn manual_release_waits_for_leave_that_was_given_for_this_recovery() {
 }
 
 #[test]
-fn a_persons_leave_counts_only_once_the_node_shows_life() {
+fn permission_to_release_counts_only_once_the_node_is_alive() {
     let mut world = after_power_cut(cluster(json!({})));
     world.inflict(AllowRelease(0));
     world.run_for(seconds(100));

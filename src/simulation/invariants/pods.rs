@@ -9,7 +9,7 @@ use crate::{
 };
 
 impl World {
-    /// Judges a record that is about to replace the stored one.
+    /// Checks a record that is about to replace the stored one.
     pub fn check_record(&self, name: &Name, status: &RecordStatus) {
         let stored = self.api.records.get(name).and_then(|record| record.content.as_ref());
         let mut deleted = stored.iter().flat_map(|(_, stored)| &stored.pods).filter(|pod| {
@@ -37,17 +37,17 @@ impl World {
             (Step::KeepOnlyFinalizers { .. }, _) | (_, None) => false,
             (step, Some(pod)) => {
                 let is_forced = matches!(step, Step::ForceDelete(..));
-                self.check_victim(node, pod, is_forced, policy)?;
+                self.check_pod(node, pod, is_forced, policy)?;
                 !is_forced || pod.deletion == Deletion::None
             }
         };
         // A Node that is deleted cannot be tainted.
         let has_node = self.api.nodes[node].as_ref().is_some_and(|it| it.uid == action.node.uid);
-        let is_tainted = self.replicas[0].told.has_seen_our_taint(&action.node.name);
+        let is_tainted = self.replicas[0].received.has_seen_our_taint(&action.node.name);
         ensure(is_tainted || !needs_taint || !has_node, "a delete that needs the taint is sent without it")
     }
 
-    fn check_victim(&self, node: usize, pod: &Pod, is_forced: bool, policy: &Policy) -> Verdict {
+    fn check_pod(&self, node: usize, pod: &Pod, is_forced: bool, policy: &Policy) -> Verdict {
         ensure(is_deletable(pod, policy), "a pod is deleted that may not be")?;
         ensure(!is_forced || may_be_forced(pod, policy), "a pod is force-deleted that may not be")?;
         let truth = &self.ledger.nodes[node];
@@ -57,7 +57,8 @@ impl World {
         ensure(was_there, "a pod is deleted that came after clearing began")
     }
 
-    /// A pod can land on a checkpointed node that still says Ready, while someone has our taint off it.
+    /// Whether the pod was scheduled after the node got its checkpoint. That can happen while the node
+    /// still says Ready and someone has removed our taint.
     pub(in crate::simulation) fn came_after_the_checkpoint(&self, pod: &Name) -> bool {
         self.api.pods.get(pod).is_some_and(|(node, pod)| {
             let taint_was_dropped = self.faults.iter().any(|(_, it)| {
@@ -75,13 +76,9 @@ impl World {
         })
     }
 
-    pub(in crate::simulation) fn check_delete_by_name(&self, name: &Name, meant: &Uid, by_collector: bool) {
+    pub(in crate::simulation) fn check_delete_by_name(&self, name: &Name, meant: &Uid, by_pod_gc: bool) {
         let hits_replacement = self.api.pods.get(name).is_some_and(|(_, pod)| pod.uid != *meant);
-        let rule = if by_collector {
-            "the pod collector kills a replacement"
-        } else {
-            "eviction kills a replacement"
-        };
+        let rule = if by_pod_gc { "PodGC kills a replacement" } else { "taint eviction kills a replacement" };
         self.enforce(ensure(!hits_replacement || !self.ledger.force_deleted.contains(meant), rule));
     }
 }

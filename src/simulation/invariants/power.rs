@@ -15,11 +15,11 @@ impl World {
         )
     }
 
-    pub(super) fn check_power_off(&self, node: usize, device: &FenceCall, policy: &Policy) -> Verdict {
+    pub(super) fn check_power_off(&self, node: usize, call: &FenceCall, policy: &Policy) -> Verdict {
         self.check_intent(node)?;
-        ensure(device.method.powers_off(), "a method that may only read is used to power off")?;
-        ensure(!self.is_known_to_be_anothers(device), "another machine is switched off")?;
-        let cordoned = self.ledger.nodes[node].cordoned.held_throughout(self.looked_at());
+        ensure(call.method.powers_off(), "a method that may only read is used to power off")?;
+        ensure(!self.is_known_to_be_anothers(call), "another machine is switched off")?;
+        let cordoned = self.ledger.nodes[node].cordoned.held_throughout(self.live_read_at());
         ensure(!cordoned, "a cordoned node is switched off")?;
 
         // It takes a Lease's duration for a machine's death to show.
@@ -31,14 +31,14 @@ impl World {
 
         let is_off_by_us = |other: &usize| {
             let truth = &self.ledger.nodes[*other];
-            // A checkpoint that was garbled or went with its Node can no longer tell.
+            // A checkpoint that was garbled, or deleted with its Node, no longer records the power-off.
             let is_on_record = self.api.nodes[*other].as_ref().is_some_and(|it| {
                 it.checkpoint().is_some_and(|checkpoint| {
                     checkpoint.power_off.is_some() && checkpoint.boot_id == it.boot_id
                 })
             });
             let is_under_policy = truth
-                .governors_since(self.informed_until())
+                .policies_since(self.informed_until())
                 .all(|it| it.is_some_and(|it| it.name == policy.name));
             (truth.ordered_off || self.has_fence_job(*other)) && is_on_record && is_under_policy
         };

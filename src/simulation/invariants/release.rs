@@ -20,7 +20,7 @@ impl World {
         };
         let checkpoint = node.checkpoint().ok_or("a node is released whose checkpoint cannot be read")?;
         let alive = self.machines[index].last_renewal + LEASE_DURATION >= self.informed_until();
-        ensure(alive, "a node is released that shows no life")?;
+        ensure(alive, "a node is released that is not alive")?;
         if node.release_allowed {
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! Which methods a node gets, and how they are checked while it is well.
+//! Which fence methods a node gets, and how they are checked while it is healthy.
 
 use super::*;
 

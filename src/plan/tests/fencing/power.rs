@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn a_cut_off_node_is_checkpointed_powered_off_cleared_and_powered_on_whenever_the_operator_crashes() {
+fn a_cut_off_node_is_powered_off_cleared_and_powered_on_whenever_the_operator_crashes() {
     let method = with(redfish(), "redfish.powerOnAfter", json!(true));
     let clean = [
         "claim_to_fence",
@@ -122,7 +122,7 @@ fn in_a_storm_nothing_is_powered_off_but_a_node_with_proof_passes() {
 }
 
 #[test]
-fn a_job_is_called_off_on_life_even_by_a_new_leader_or_with_a_dead_watch() {
+fn a_job_is_cancelled_by_a_heartbeat_even_by_a_new_leader_or_with_a_dead_watch() {
     for fault in [AddStandby, Crash, KillWatch(Watch::Leases)] {
         let mut world = cluster(fencing(json!([job()])));
         world.inflict(Partition(0));
@@ -136,7 +136,7 @@ fn a_job_is_called_off_on_life_even_by_a_new_leader_or_with_a_dead_watch() {
 }
 
 #[test]
-fn a_job_is_called_off_when_its_node_is_deleted() {
+fn a_job_is_cancelled_when_its_node_is_deleted() {
     let mut world = cluster(fencing(json!([job()])));
     world.inflict(Partition(0));
     world.run_until(|world| world.has_fence_job(0));

@@ -87,7 +87,7 @@ fn a_later_answer_of_on_voids_proof() {
 }
 
 #[test]
-fn an_answer_of_on_voids_even_a_persons_word() {
+fn an_answer_of_on_voids_even_a_confirmation() {
     let method = with(redfish(), "redfish.powerOff", json!(false));
     let mut world = cluster(with(fencing(json!([method])), "suspend", json!(true)));
     world.inflict(Partition(0));
@@ -99,7 +99,7 @@ fn an_answer_of_on_voids_even_a_persons_word() {
 }
 
 #[test]
-fn the_clouds_shutdown_taint_is_proof_until_the_node_shows_life() {
+fn the_clouds_shutdown_taint_is_proof_until_the_next_heartbeat() {
     let spec = fencing(json!([{"cloudShutdownTaint": {}}]));
     let mut world = cluster(spec.clone());
     world.inflict(PowerCut(0));
