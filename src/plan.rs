@@ -1,39 +1,47 @@
-//! Every decision. No client, no async and no clock: observations and the time go in, and actions,
-//! reports and the next wake-up come out.
+//! Decides what to do about each node. Watch events and the time go in; actions, reports and the
+//! next wake-up come out. There is no client, no async code and no clock in here.
 //!
-//! One planner sees the whole cluster, because limits are cluster-wide decisions.
+//! One planner sees the whole cluster, because the limits span many nodes.
+//!
+//! # The flow
+//!
+//! [`Planner::observe`] and [`Planner::finished`] keep the [`cache`] up to date. Each call of
+//! [`Planner::plan`] then goes through four stages:
+//!
+//! 1. [`assess`] gives each node its policy, asks [`fencing`] for proof that it is off, and picks
+//!    out the nodes in trouble.
+//! 2. [`limits`] counts the nodes that are down, to tell dead nodes from a broken network.
+//! 3. [`recovery`] is the state machine. For each node in trouble it derives the state, and from
+//!    that the steps to take and the [`status`] to report.
+//! 4. [`dispatch`] picks which of those steps start now, and which watches must run.
+//!
+//! # Where each decision is made
+//!
+//! | Question                          | File                           |
+//! | --------------------------------- | ------------------------------ |
+//! | When is a node due?               | `plan/assess/due.rs`           |
+//! | What holds a node that is due?    | `plan/recovery/verdict.rs`     |
+//! | When is it powered off?           | `plan/fencing/power_off.rs`    |
+//! | When is it proven off?            | `plan/fencing/proof.rs`        |
+//! | When do we go on without proof?   | `plan/fencing/fallback.rs`     |
+//! | Which pods are deleted?           | `plan/assess/pods.rs`          |
+//! | When does the taint go on?        | `plan/recovery/clearing.rs`    |
+//! | When does the taint come off?     | `plan/recovery/releasing.rs`   |
+//!
+//! `docs/architecture.md` has a diagram of the states, and a glossary.
 
 mod action;
-mod annotations;
-mod attempts;
-mod backlog;
+mod assess;
 mod backoff;
-mod case;
-mod census;
-mod clear;
-mod detect;
-mod episode;
-mod eviction;
-mod feed;
-mod guard;
-mod inspect;
-mod observe;
-mod power;
-mod probe;
-mod proof;
-mod pulse;
-mod readings;
-mod release;
-mod round;
-mod schedule;
-mod sharing;
-mod sight;
+mod cache;
+mod dispatch;
+mod fencing;
+mod limits;
+mod recoveries;
+mod recovery;
 mod status;
-mod taint_removals;
 mod timer;
-mod triage;
-mod trust;
-mod view;
+mod watch;
 
 #[cfg(test)]
 mod tests;
@@ -41,27 +49,25 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use action::{Action, Failure, LiveRead, NodePatch, Outcome, Step, Target};
+pub use assess::pods::{Skip, Treatment};
 pub use backoff::Backoff;
-pub use census::{MAX_FENCING_PROBLEMS, NodeCounts};
-pub use feed::{Watch, WatchSet};
-pub use inspect::Obstacle;
-pub use observe::{Change, Loss, WatchEvent};
-pub use schedule::PROMPT;
+pub use dispatch::PROMPT;
+pub use fencing::health::MAX_FENCING_PROBLEMS;
+pub use limits::NodeCounts;
+pub use recovery::{ended::History, releasing::Obstacle};
 pub use status::{Details, NodeReport, PodReport, Status, VolumeReport};
-pub use triage::{Skip, Treatment};
+pub use watch::{Change, Loss, Watch, WatchEvent, WatchSet};
 
-use self::{
-    backlog::Backlog, episode::Episode, guard::Guards, probe::Pace, round::Round, timer::Timer, view::View,
-};
-use crate::model::{Lease, Moment, Name, Node, Now, Policy, Uid};
+use self::{assess::NodeInfo, cache::Cache, dispatch::pacing, recoveries::Recoveries, timer::Timer};
+use crate::model::{Moment, Name, Node, Now, Pod, Policy, Uid};
 
 #[derive(Default)]
 pub struct Planner {
-    view: View,
-    episodes: BTreeMap<Uid, Episode>,
-    guards: Guards,
-    backlog: Backlog,
-    pace: Pace,
+    cache: Cache,
+    limits: limits::Limits,
+    recoveries: Recoveries,
+    pacing: pacing::Pacing,
+    probes: fencing::probes::Probes,
     watches: WatchSet,
 }
 
@@ -69,12 +75,12 @@ pub struct Planner {
 pub struct Plan {
     /// What to start now, most urgent first. Whatever is not started is simply planned again.
     pub actions: Vec<Action>,
-    /// These change nothing, so a standby makes them too, and knows which methods to distrust.
+    /// Probes change nothing, so a standby sends them too, and learns which methods to distrust.
     pub probes: Vec<Action>,
-    /// Destructive calls that are under way on any other node must be abandoned.
+    /// The nodes on which destructive calls may go on. On any other they must be abandoned.
     pub destructive_allowed: BTreeSet<Uid>,
     pub watches: WatchSet,
-    /// `None` while the planner cannot see the cluster.
+    /// `None` while a watch that the planner depends on has not delivered its list.
     pub report: Option<Report>,
     pub wake_at: Option<Moment>,
 }
@@ -88,75 +94,120 @@ pub struct Report {
 }
 
 impl Planner {
-    pub fn policies(&self) -> impl Iterator<Item = &Policy> {
-        self.view.policies.values()
-    }
-
-    pub fn sees_policies(&self) -> bool {
-        self.view.policies.is_current
-    }
-
-    pub fn node(&self, name: &str) -> Option<&Node> {
-        let tracked = self.view.nodes.get(name)?;
-        (!tracked.deleted).then_some(&tracked.node)
-    }
-
     pub fn plan(&mut self, now: Now) -> Plan {
         let timer = Timer::new(now);
-        let mut plan = Plan::default();
-        if self.view.nodes.is_current && self.view.policies.is_current {
-            self.decide(&timer, &mut plan);
-        }
-        if plan.report.is_none() {
-            // The API server may be struggling, and no list of pods is of use until we can see.
-            self.watches.pods_on.retain(|node| self.view.pods.contains_key(node));
-        }
-        plan.watches = self.watches.clone();
-        plan.wake_at = timer.next_wake_up();
-        plan
+        let plan = self.run_stages(&timer).unwrap_or_else(|| {
+            // The API server may be struggling, and new lists of pods would be of no use yet.
+            self.watches.pods_on.retain(|node| self.cache.pods.contains_key(node));
+            Plan::default()
+        });
+        Plan { watches: self.watches.clone(), wake_at: timer.next_wake_up(), ..plan }
     }
 
-    fn decide(&mut self, timer: &Timer, plan: &mut Plan) {
-        census::assign(&mut self.view, timer.now());
-        let census = census::take(&mut self.view, timer);
-        self.watches.leases =
-            !census.troubled.is_empty() || census.awaits_life || self.policies().any(needs_leases_early);
-        if !census.troubled.is_empty() && !self.view.pulses.is_current {
-            return;
+    /// Returns `None` while the policies, the Nodes or the Leases that matter are not in the cache.
+    fn run_stages(&mut self, timer: &Timer) -> Option<Plan> {
+        let Self { cache, limits, recoveries, watches, .. } = self;
+        if !cache.nodes.is_current || !cache.policies.is_current {
+            return None;
         }
-        self.guards.survey(&self.view, &census, timer);
-
-        let round = Round::over(&census.troubled, &self.view, &mut self.episodes, &mut self.guards, timer);
-        // In a storm too, so that a node that gets proof has only its own pods to wait for.
-        self.watches.storage = round.any_may_be_dead;
-        self.watches.pods_on = round.pods_to_watch(&self.watches.pods_on, &self.view);
-        let Round {
-            mut wanted,
-            destructive_allowed,
-            reports,
-            forgotten,
-            checkpoints_in_memory,
-            imminent,
-            ..
-        } = round;
-        forgotten.iter().for_each(|name| self.view.forget_if_deleted(name));
-        for (name, checkpoint) in checkpoints_in_memory {
-            self.view.keep_checkpoint_in_memory(&name, checkpoint);
-            timer.wake_at(timer.now());
+        assess::refresh(cache, timer);
+        let troubled = assess::nodes_to_attend_to(cache, timer);
+        watches.leases = !troubled.is_empty() || dispatch::watches::needs_leases_early(cache);
+        if !troubled.is_empty() && !cache.heartbeats.is_current {
+            return None;
         }
 
-        for action in self.backlog.hold_back(&mut wanted, imminent, &self.view, timer) {
-            self.episodes.entry(action.node.uid).and_modify(|it| it.held_back_at = Some(timer.now()));
+        let node_counts = limits.refresh(cache, timer.now());
+
+        let (decisions, mut candidates) = recoveries::step_all(recoveries, troubled, limits, timer);
+
+        dispatch::watches::adjust(watches, &decisions, cache, limits);
+        for delayed in self.pacing.delay_deletes(&mut candidates, &decisions, cache, timer) {
+            recoveries.entry(delayed.node.uid).and_modify(|it| it.activity.paced_at = Some(timer.now()));
         }
-        plan.actions = schedule::order(wanted, &self.episodes, timer);
-        plan.probes = self.pace.probes(&self.view, &self.episodes, timer);
-        plan.destructive_allowed = destructive_allowed;
-        plan.report = Some(Report { nodes: reports, node_counts: census.node_counts });
+        let actions = dispatch::select(candidates, recoveries, timer);
+        let is_uncleared = |node: &Uid| recoveries.get(node).is_some_and(|it| !it.clearing.is_cleared);
+        let probes = self.probes.start(cache, is_uncleared, timer);
+
+        let allowed = decisions.iter().filter(|it| it.state.allows_destructive_steps());
+        let destructive_allowed = allowed.map(|it| it.info.node.uid.clone()).collect();
+        let deleted = Vec::from_iter(decisions.iter().filter_map(recovery::ended::change_to_deleted_node));
+        let nodes = decisions.into_iter().filter_map(|it| it.report).collect();
+        for (name, change) in deleted {
+            cache.change_deleted_node(&name, change, timer);
+        }
+        let report = Some(Report { nodes, node_counts });
+        Some(Plan { actions, probes, destructive_allowed, report, ..Plan::default() })
+    }
+
+    /// Takes in a watch event, and returns whether the plan may have changed.
+    pub fn observe(&mut self, event: WatchEvent, now: Moment) -> bool {
+        let is_routine = matches!(&event, WatchEvent::Leases(Change::Applied(lease))
+            if !self.depends_on_heartbeat_of(&lease.node));
+        let applied = cache::events::apply(&mut self.cache, event, now);
+        applied.short_gap.inspect(|gap| self.limits.storms.postpone_waits(*gap));
+        applied.is_change && !is_routine
+    }
+
+    /// Most heartbeats are those of healthy nodes, and a plan for each would be wasted.
+    fn depends_on_heartbeat_of(&self, node: &Name) -> bool {
+        self.cache.nodes.get(node).is_some_and(|it| {
+            self.recoveries.contains_key(&it.node.uid)
+                || it.signs.confirmed_since.is_some()
+                || it.fences.all.iter().any(|fence| fence.awaits_heartbeat())
+                || !self.recoveries.is_empty() && it.node.is_control_plane()
+        })
+    }
+
+    pub fn started(&mut self, action: &Action, now: Moment) {
+        self.pacing.started(action, &self.cache, now);
+        if let Step::Probe(call) = &action.step {
+            cache::outcomes::set_probing_since(&mut self.cache, call, Some(now));
+        } else if let Some(recovery) = self.recoveries.get_mut(&action.node.uid) {
+            recovery.attempts.start(&action.step, now);
+        }
+    }
+
+    /// Takes in a call's outcome, and returns whether a recovery may be waiting for it.
+    pub fn finished(&mut self, action: &Action, outcome: Outcome, now: Moment) -> bool {
+        if let Some(recovery) = self.recoveries.get_mut(&action.node.uid) {
+            let failure = cache::outcomes::hidden_failure(&self.cache, action, &outcome);
+            recovery.attempts.finish(&action.step, failure.as_ref().unwrap_or(&outcome), now);
+        }
+        cache::outcomes::apply(&mut self.cache, action, outcome, now);
+        !matches!(action.step, Step::Probe(_)) || self.recoveries.contains_key(&action.node.uid)
     }
 }
 
-/// Leases are most of a cluster's traffic, so they are watched only from the first trouble. That
-/// loses no time, unless there is fencing, or a grace period shorter than a Lease.
-fn needs_leases_early(policy: &Policy) -> bool {
-    policy.spec.fencing.is_some() || policy.spec.grace_period.0 < Lease::USUAL_DURATION
+/// Questions from the reporter and the commands, so that their answers are the operator's own.
+impl Planner {
+    pub fn policies(&self) -> impl Iterator<Item = &Policy> {
+        self.cache.policies.values()
+    }
+
+    pub fn sees_policies(&self) -> bool {
+        self.cache.policies.is_current
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.cache.nodes.get(name).filter(|it| !it.deleted).map(|it| &it.node)
+    }
+
+    /// What clearing the node would do with this pod, under the policy of the last plan.
+    pub fn treatment(&self, node: &Name, pod: &Pod) -> Option<Treatment> {
+        let timer = Timer::new(Now::default());
+        Some(assess::pods::treatment(&NodeInfo::new(&self.cache, self.cache.nodes.get(node)?, &timer), pod))
+    }
+
+    /// Why it would not be safe for a person to take our taint off right now.
+    pub fn obstacle_to_release(&self, node: &Name, now: Now) -> Option<Obstacle> {
+        let timer = Timer::new(now);
+        recovery::releasing::obstacle(&NodeInfo::new(&self.cache, self.cache.nodes.get(node)?, &timer))
+    }
+
+    /// How the recovery of a node that is no longer reported has ended.
+    pub fn ending(&self, node: &Target, history: History) -> Status {
+        let node = self.node(&node.name).filter(|it| it.uid == node.uid);
+        Status::of(&recovery::State::Ended(recovery::ended::state(node, history)))
+    }
 }

@@ -1,4 +1,4 @@
-//! What the planner asks for, and what it is told came of it. Preconditions are not optional here.
+//! The steps that the planner asks for, and their outcomes. Each write carries its precondition.
 
 use std::{cmp::Reverse, time::Duration};
 
@@ -26,14 +26,14 @@ pub struct Target {
 pub enum Step {
     /// Read the Node and its Lease live.
     LiveRead,
-    /// Put on the Node that we are about to switch its machine off.
+    /// Store in the checkpoint that we are about to power the machine off.
     PrepareToPowerOff(NodePatch),
-    /// Checkpoint or taint a dead node.
+    /// Store a dead node's checkpoint, and add the taints that it lists.
     PrepareToClear(NodePatch),
-    /// Bring a checkpoint up to date, or end it.
+    /// Bring a checkpoint up to date, or remove it together with our taints.
     UpdateCheckpoint(NodePatch),
-    /// Only at the version that was judged: a pod that has changed since may be one that
-    /// Kubernetes has begun to delete by name.
+    /// Delete the pod only if it still has this version. If it has changed, Kubernetes may have
+    /// begun to delete it by name.
     ForceDelete(Target, Rank, Version),
     MarkDisrupted(Target, Rank),
     Delete(Target, Rank),
@@ -49,7 +49,7 @@ pub enum Step {
     Probe(Box<FenceCall>),
     PowerOff(Box<FenceCall>),
     PowerOn(Box<FenceCall>),
-    /// Stop a power-off that would go on by itself.
+    /// Delete the fence Job, which would otherwise go on by itself.
     CancelPowerOff,
 }
 
@@ -86,7 +86,7 @@ pub struct LiveRead {
 
 #[derive(Clone, Debug)]
 pub enum Failure {
-    /// The object has changed since it was judged.
+    /// The object has changed since the plan was made.
     Conflict,
     /// The API server failed to hand over what a fence method needs, so the method has not been tried.
     NotAsked(String),
@@ -112,12 +112,12 @@ pub enum Kind {
     CancelPowerOff,
 }
 
-/// Greater goes first.
+/// The greater urgency goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     /// A step that has failed this often. It must not use up the requests that others need.
     Failing(Reverse<usize>),
-    Tidying,
+    Routine,
     Pod {
         rank: Rank,
         forced: bool,
@@ -126,6 +126,7 @@ pub enum Urgency {
 }
 
 impl Step {
+    /// Its name in the log. Users search for these names, so they stay as they were released.
     pub fn name(&self) -> &'static str {
         match self {
             Self::LiveRead => "look",
@@ -212,7 +213,7 @@ impl Step {
             | Self::CancelPowerOff => Urgency::First,
             Self::ForceDelete(_, rank, _) => Urgency::Pod { rank, forced: true },
             Self::MarkDisrupted(_, rank) | Self::Delete(_, rank) => Urgency::Pod { rank, forced: false },
-            _ => Urgency::Tidying,
+            _ => Urgency::Routine,
         }
     }
 }
@@ -235,12 +236,13 @@ impl NodePatch {
         let theirs = node.taints.iter().filter(|taint| !node.is_ours(taint));
         let ours = checkpoint.iter().flat_map(|checkpoint| &checkpoint.taints);
         let begins_or_ends = node.checkpoint().is_none() || checkpoint.is_none();
-        let stale_leave = begins_or_ends && node.release_allowed;
+        // A person's permission to release holds for one recovery only.
+        let is_stale = begins_or_ends && node.release_allowed;
         Self {
             version: node.version,
             taints: theirs.chain(ours).cloned().collect(),
             checkpoint: checkpoint.map(Box::new),
-            annotations: Vec::from_iter(stale_leave.then_some((keys::RELEASE, None))),
+            annotations: Vec::from_iter(is_stale.then_some((keys::RELEASE, None))),
         }
     }
 }

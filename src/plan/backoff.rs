@@ -15,7 +15,7 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// After so many earlier failures in a row. The seed keeps a simulated run repeatable.
+    /// The delay after so many earlier failures in a row. The seed keeps a simulated run repeatable.
     pub fn delay(self, failures: usize, seed: i64) -> Duration {
         let mut delays = ExponentialBuilder::new()
             .with_min_delay(self.first)

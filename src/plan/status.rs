@@ -1,11 +1,26 @@
-//! What the planner says of each node in trouble.
+//! What users are told of each node in trouble. It is derived from the recovery's state.
 
 use std::borrow::Cow;
 
+use super::{
+    NodeInfo,
+    assess::due::NotDue,
+    dispatch::Attempts,
+    fencing::{health, power_off::Blocker},
+    recovery::{
+        Hold, Remaining, State, Verdict, Work, clearing,
+        ended::Ending,
+        fencing,
+        releasing::{self, Wait},
+    },
+};
 use crate::{
     api::{Evidence, Mode, Phase, PodFate, Reason, VolumeFate, Warning},
     model::{Moment, Name, Uid},
 };
+
+const WATCHES_KEEP_BREAKING: &str = "the operator's watches keep breaking, which stops the grace period or starts \
+                                     it over. Look for a proxy or load balancer that drops its connections to the API server.";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Status {
@@ -26,7 +41,7 @@ pub struct NodeReport {
     pub evidence: Option<Evidence>,
     /// Why a step keeps failing.
     pub error: Option<String>,
-    /// `None` while the node's pods are not in view.
+    /// `None` while the node's pods are not listed.
     pub details: Option<Details>,
     pub warnings: Vec<Warning>,
 }
@@ -52,30 +67,122 @@ pub struct VolumeReport {
     pub note: Cow<'static, str>,
 }
 
-impl Status {
-    pub fn new(phase: Phase, reason: Reason) -> Self {
-        Self { phase, reason, until: None }
-    }
-
-    pub fn held(reason: Reason) -> Self {
-        Self::new(Phase::Held, reason)
-    }
-
-    pub fn until(self, moment: Moment) -> Self {
-        Self { until: Some(moment), ..self }
+impl NodeReport {
+    pub(super) fn of(info: &NodeInfo, state: &State, work: Work, attempts: &Attempts) -> Self {
+        let error = match state {
+            State::Waiting { why: NotDue::WatchesKeepBreaking, .. }
+            | State::OutOfService(Verdict::NotDue(NotDue::WatchesKeepBreaking)) => {
+                Some(WATCHES_KEEP_BREAKING.to_owned())
+            }
+            State::Fencing(_) | State::OutOfService(Verdict::NeedsProof(_)) => health::errors(info),
+            _ => None,
+        };
+        let mut warnings =
+            if let State::Releasing(it) = state { releasing::warnings(info, it) } else { work.warnings };
+        warnings.extend(info.cached.taint_removals.warning(info.timer));
+        let checkpoint = info.node.checkpoint();
+        Self {
+            name: info.node.name.clone(),
+            uid: info.node.uid.clone(),
+            policy: info
+                .policy
+                .map(|it| &it.name)
+                .or(checkpoint.map(|it| &it.policy))
+                .cloned()
+                .unwrap_or_default(),
+            // A checkpoint shows that we have acted on the node, whatever the policy's mode is now.
+            mode: info.policy.filter(|_| checkpoint.is_none()).map_or(Mode::Enforce, |it| it.spec.mode),
+            status: Status::of(state),
+            has_checkpoint: checkpoint.is_some(),
+            evidence: checkpoint.map_or(info.cached.proof, |it| it.evidence),
+            error: error.or(attempts.any_error().map(str::to_owned)),
+            details: work.details,
+            warnings,
+        }
     }
 }
 
-impl Details {
-    /// What was still to be deleted now stays.
-    pub fn on_a_live_node(mut self) -> Self {
-        use PodFate::{AwaitingEviction, DeleteFailed, Pending};
-        for pod in &mut self.pods {
-            if matches!(pod.fate, Pending | AwaitingEviction | DeleteFailed) {
-                pod.fate = PodFate::Skipped;
-                pod.note = "Its node is alive.".into();
+impl Status {
+    pub(super) fn of(state: &State) -> Self {
+        let (phase, reason) = match state {
+            State::Waiting { why, has_checkpoint } => {
+                // A node that we have acted on before is past the phase in which there is no record.
+                let phase = if *has_checkpoint { Phase::Held } else { Phase::Waiting };
+                match why {
+                    NotDue::StillReady => (phase, Reason::LeaseSilent),
+                    NotDue::GracePeriod(_) => (phase, Reason::GracePeriod),
+                    NotDue::WatchesKeepBreaking => (Phase::Held, Reason::GracePeriod),
+                    NotDue::KubeletAlive => (Phase::Held, Reason::KubeletAlive),
+                    NotDue::LeaseMissing => (Phase::Held, Reason::LeaseMissing),
+                }
             }
-        }
-        self
+            State::Held(hold) => (Phase::Held, hold_reason(*hold)),
+            State::Fencing(it) => match it.stage {
+                fencing::Stage::ReadingPower => (Phase::Fencing, Reason::ReadingPower),
+                fencing::Stage::PoweringOff(_) => (Phase::Fencing, Reason::PoweringOff),
+                fencing::Stage::NoMethod => (Phase::Held, Reason::NoProof),
+                fencing::Stage::Blocked(Blocker::Cordoned) => (Phase::Held, Reason::Cordoned),
+                fencing::Stage::Blocked(Blocker::NothingStranded) => (Phase::Held, Reason::NothingStranded),
+                fencing::Stage::Blocked(Blocker::ControlPlaneAtRisk) => {
+                    (Phase::Held, Reason::ControlPlaneAtRisk)
+                }
+                fencing::Stage::Blocked(Blocker::PowerOffLimit) => (Phase::Held, Reason::PowerOffLimit),
+                fencing::Stage::Blocked(Blocker::CacheIncomplete) => (Phase::Held, Reason::ViewIncomplete),
+            },
+            State::Clearing(it) => (Phase::Clearing, clearing_reason(it.stage)),
+            State::OutOfService(_) => (Phase::OutOfService, Reason::Cleared),
+            State::Releasing(it) => (Phase::Releasing, releasing_reason(it.stage)),
+            State::Ended(Ending::TaintRemoved) => (Phase::Released, Reason::TaintRemoved),
+            State::Ended(Ending::TaintNotOurs) => (Phase::Cancelled, Reason::TaintNotOurs),
+            State::Ended(Ending::NodeReturned) => (Phase::Cancelled, Reason::NodeReturned),
+            State::Ended(Ending::NodeDeleted) => (Phase::Cancelled, Reason::NodeDeleted),
+            State::Ended(Ending::NoLongerGoverned) => (Phase::Cancelled, Reason::NoLongerGoverned),
+        };
+        Self { phase, reason, until: state.until() }
+    }
+}
+
+fn hold_reason(hold: Hold) -> Reason {
+    match hold {
+        Hold::CheckpointUnreadable => Reason::ClaimUnreadable,
+        Hold::CheckpointFromLaterRelease => Reason::UpgradeRequired,
+        Hold::NoPolicy => Reason::NoPolicy,
+        Hold::Excluded => Reason::Excluded,
+        Hold::PolicyStalled => Reason::PolicyStalled,
+        Hold::ForeignTaint => Reason::ForeignTaint,
+        Hold::Suspended => Reason::Suspended,
+        Hold::Storm => Reason::Storm,
+        Hold::ProofRequired => Reason::ProofRequired,
+        Hold::ObserveMode => Reason::ObserveMode,
+        Hold::NoFreeSlot => Reason::ConcurrencyLimit,
+        Hold::PodsNotListed => Reason::ViewIncomplete,
+    }
+}
+
+fn clearing_reason(stage: clearing::Stage) -> Reason {
+    use clearing::Stage::*;
+    match stage {
+        NewlyDeleted => Reason::DeletingPods,
+        Tainting => Reason::Tainting,
+        BeforeTaint(remaining) | AfterTaint(remaining) => match remaining {
+            Remaining::FailingDetach => Reason::DetachFailing,
+            Remaining::Eviction => Reason::AwaitingEviction,
+            Remaining::PodDeletion => Reason::DeletingPods,
+            Remaining::PodGc => Reason::AwaitingCollector,
+            Remaining::Finalizer => Reason::FinalizerBlocks,
+            Remaining::Detach => Reason::DetachingVolumes,
+        },
+    }
+}
+
+fn releasing_reason(stage: releasing::Stage) -> Reason {
+    use releasing::Stage::*;
+    match stage {
+        Waiting(Wait::ForPerson, _) => Reason::ManualRelease,
+        Waiting(Wait::ForReboot, _) => Reason::RebootRequired,
+        Waiting(Wait::ForOldProcesses, _) => Reason::OldProcesses,
+        Waiting(Wait::ForStability, _) => Reason::Stabilizing,
+        Waiting(Wait::ForVolumes, _) => Reason::VolumesInUse,
+        Untainting { .. } => Reason::Untainting,
     }
 }

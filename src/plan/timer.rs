@@ -7,7 +7,8 @@ use crate::{
     model::{Moment, Now},
 };
 
-/// Every comparison with the present goes through here, so no wait can lack its wake-up.
+/// Asking whether a moment has come also schedules a plan for that moment, so no wait can lack
+/// its wake-up. That is the only thing that a question in the planner ever changes.
 pub struct Timer {
     now: Now,
     next: Cell<Option<Moment>>,
@@ -22,6 +23,7 @@ impl Timer {
         self.now.moment
     }
 
+    /// The wall-clock time, for the `timeAdded` of a taint.
     pub fn stamp(&self) -> Time {
         Time::in_seconds(self.now.wall)
     }

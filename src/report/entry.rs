@@ -1,4 +1,4 @@
-//! One record in the making.
+//! One open record, and how each report changes it.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::{
         VolumeFate,
     },
     model::{Name, Now, digest},
-    plan::{Details, NodeReport, Planner, PodReport, Target, VolumeReport},
+    plan::{Details, History, NodeReport, Planner, PodReport, Status, Target, VolumeReport},
 };
 
 const MAX_TIMELINE: usize = 30;
@@ -20,7 +20,7 @@ pub struct Entry {
     pub name: Name,
     pub spec: RecordSpec,
     pub status: RecordStatus,
-    /// Worked into the status only before a write, as plans come far more often.
+    /// They are merged into the status only before a write, because plans come far more often.
     details: Option<Details>,
 }
 
@@ -62,7 +62,7 @@ impl Entry {
         self.status.waiting_until = report.status.until.map(|until| Time::in_seconds(now.wall_at(until)));
         self.details = report.details.take().or(self.details.take());
 
-        // A grace period that starts over, in an outage that was due before, is a hold.
+        // A record has no Waiting phase. A grace period that starts over after the node was due is a hold.
         let phase = report.status.phase.max(Phase::Held);
         let mut notices = Vec::from_iter(self.enter(phase, report.status.reason, now));
         if let Some(error) = &report.error {
@@ -77,31 +77,24 @@ impl Entry {
         notices
     }
 
-    /// A node that is released before it is Ready goes straight into another outage.
+    /// Whether the report is about a new outage. A node that is released before it is Ready goes
+    /// straight into one.
     pub fn is_over(&self, report: &NodeReport) -> bool {
         self.status.phase >= Phase::OutOfService
             && !report.has_checkpoint
             && report.status.reason != Reason::ClaimUnreadable
     }
 
-    /// The planner has nothing more to say of the node. The Node and the timeline tell why.
+    /// Ends the record of a node that the planner no longer reports.
     pub fn end(&mut self, planner: &Planner, now: Now) -> Option<Notice> {
-        let node = planner.node(&self.spec.node_name).filter(|node| *node.uid == self.spec.node_uid);
-        // Evidence is recorded once the node is checkpointed, and the taint follows at once or soon.
+        // Evidence is recorded once the checkpoint is stored, and the taint follows at once or soon.
         let was_tainted = self.status.timeline.iter().any(|step| {
             step.phase >= Phase::Clearing
                 && !matches!(step.reason, Reason::AwaitingEviction | Reason::Untainting)
                 && self.status.evidence.is_some()
         });
-        let (phase, reason) = match node {
-            None => (Phase::Cancelled, Reason::NodeDeleted),
-            Some(node) if was_tainted && node.has_foreign_taint() => (Phase::Cancelled, Reason::TaintNotOurs),
-            Some(_) if was_tainted => (Phase::Released, Reason::TaintRemoved),
-            Some(node) if node.is_ready() || self.status.phase == Phase::Releasing => {
-                (Phase::Cancelled, Reason::NodeReturned)
-            }
-            Some(_) => (Phase::Cancelled, Reason::NoLongerGoverned),
-        };
+        let history = History { was_tainted, was_releasing: self.status.phase == Phase::Releasing };
+        let Status { phase, reason, .. } = planner.ending(&self.node(), history);
         self.status.ended_at = Some(Time(now.wall));
         self.status.waiting_until = None;
         self.enter(phase, reason, now)
@@ -130,12 +123,13 @@ impl Entry {
             .then(|| self.notice(needs_a_person, Topic::Entered(phase), &message))
     }
 
+    fn node(&self) -> Target {
+        Target { name: self.spec.node_name.as_str().into(), uid: self.spec.node_uid.as_str().into() }
+    }
+
     fn notice(&self, warning: bool, topic: Topic, message: &str) -> Notice {
         Notice {
-            node: Target {
-                name: self.spec.node_name.as_str().into(),
-                uid: self.spec.node_uid.as_str().into(),
-            },
+            node: self.node(),
             policy: self.spec.policy_name.as_str().into(),
             warning,
             topic,

@@ -216,7 +216,7 @@ mod tests {
             (95, Phase::Clearing, Reason::Tainting, 0),
         ] {
             let now = start + Duration::from_secs(seconds);
-            gauges.follow(&[node("a", Status::new(phase, reason))], now);
+            gauges.follow(&[node("a", Status { phase, reason, until: None })], now);
             let text = scrape(&gauges, now);
             assert!(
                 text.contains(&format!("{{phase=\"{phase:?}\",reason=\"{reason:?}\"}} {wait}\n")),
@@ -229,7 +229,7 @@ mod tests {
     fn a_phase_outlasts_its_reason_and_is_timed_only_if_its_start_was_seen() {
         let start = Instant::now();
         let at = |seconds| start + Duration::from_secs(seconds);
-        let held = |name, reason| node(name, Status::held(reason));
+        let held = |name, reason| node(name, Status { phase: Phase::Held, reason, until: None });
         let mut gauges = Gauges::default();
         gauges.follow(&[held("old", Reason::NoProof)], at(0));
         gauges.follow(&[held("old", Reason::NoProof), held("new", Reason::Storm)], at(10));

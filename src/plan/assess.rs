@@ -1,0 +1,67 @@
+//! Questions about one node: which policy governs it, whether it is alive or due, and which of its
+//! pods can move. Only [`refresh`] changes anything.
+
+pub mod due;
+pub mod eviction;
+mod node_info;
+pub mod pods;
+pub mod volumes;
+
+use std::time::Duration;
+
+pub use node_info::NodeInfo;
+
+use super::{
+    Timer,
+    cache::{Assignment, Cache, CachedNode},
+    fencing::{annotations, proof, sharing},
+};
+use crate::model::{Moment, Policy};
+
+/// How long a new node may take to become Ready before it counts as in trouble. If it dies
+/// meanwhile, Kubernetes turns Ready to Unknown, which ends the wait at once.
+const JOIN_TIME: Duration = Duration::from_secs(600);
+
+/// Brings each node's policy, fences and proof up to date with the cache and the time.
+pub fn refresh(cache: &mut Cache, timer: &Timer) {
+    assign_policies(cache, timer.now());
+    for (name, cached) in cache.nodes.iter_mut() {
+        cached.joining_since.take_if(|since| timer.has_reached(*since + JOIN_TIME));
+        // This needs the silence of the previous plan, so it comes before that is reset.
+        cached.signs.follow_deletion(cached.deleted, cached.silence, timer.now());
+        (cached.silence, cached.proof) = (None, None);
+        if cache.heartbeats.is_current {
+            let policy = cached.assignment.policy_name().and_then(|name| cache.policies.get(name));
+            proof::refresh(cached, policy, cache.heartbeats.get_mut(name), cache.gaps.watched_since, timer);
+        }
+    }
+}
+
+/// The nodes that are in trouble, or that have an annotation of ours to be put right.
+pub fn nodes_to_attend_to<'a>(cache: &'a Cache, timer: &'a Timer) -> Vec<NodeInfo<'a>> {
+    let nodes = cache.nodes.values().map(|cached| NodeInfo::new(cache, cached, timer));
+    nodes.filter(|info| info.is_in_trouble() || annotations::next_write(info).is_some()).collect()
+}
+
+fn assign_policies(cache: &mut Cache, now: Moment) {
+    let mut policies: Vec<_> = cache.policies.values().collect();
+    policies.sort_by_cached_key(|policy| policy.precedence());
+    let mut fences_changed = false;
+    for cached in cache.nodes.values_mut() {
+        let policy = policies.iter().copied().find(|it| it.selects(&cached.node));
+        assign(cached, policy, now);
+        fences_changed |= cached.fences.follow(policy, &cached.node);
+    }
+    if std::mem::take(&mut cache.machines_changed) || fences_changed {
+        sharing::mark_shared(cache, now);
+    }
+}
+
+/// A node that comes under another policy, or from Observe to Enforce, gets a fresh grace period.
+fn assign(cached: &mut CachedNode, policy: Option<&Policy>, now: Moment) {
+    let to_policy = |it: &Policy| Assignment::Policy(it.name.clone(), it.uid.clone(), it.spec.mode);
+    let earlier = std::mem::replace(&mut cached.assignment, policy.map_or(Assignment::NoPolicy, to_policy));
+    if earlier != Assignment::Pending && earlier != cached.assignment {
+        cached.grace_from = Some(now);
+    }
+}

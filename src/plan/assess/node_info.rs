@@ -1,0 +1,82 @@
+//! All that the cache knows of one node, gathered for one plan. It is read-only.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    model::{Checkpoint, CheckpointState, Effect, Node, Pod, Policy, Readiness, Uid},
+    plan::{
+        Timer,
+        cache::{Cache, CachedNode, Heartbeats, Streak},
+    },
+};
+
+#[derive(Clone, Copy)]
+pub struct NodeInfo<'a> {
+    pub cache: &'a Cache,
+    pub cached: &'a CachedNode,
+    pub node: &'a Node,
+    /// `None` if the node has no Lease.
+    pub heartbeats: Option<&'a Heartbeats>,
+    /// The policy that governs the node.
+    pub policy: Option<&'a Policy>,
+    /// `None` until the node's pods, and their volumes and namespaces, have been listed.
+    pub pods: Option<&'a BTreeMap<Uid, Pod>>,
+    pub timer: &'a Timer,
+}
+
+impl<'a> NodeInfo<'a> {
+    pub fn new(cache: &'a Cache, cached: &'a CachedNode, timer: &'a Timer) -> Self {
+        let (node, policy) = (&cached.node, cache.policy_of(cached));
+        let (heartbeats, pods) = (cache.heartbeats.get(&node.name), cache.pods_on(&node.name));
+        Self { cache, cached, node, heartbeats, policy, pods, timer }
+    }
+
+    pub fn each_pod(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.pods.into_iter().flat_map(BTreeMap::values)
+    }
+
+    /// The node's present streak of heartbeats. It is alive if it has one.
+    pub fn streak(&self) -> Option<Streak> {
+        self.heartbeats?.streak(self.timer)
+    }
+
+    pub fn is_in_trouble(&self) -> bool {
+        let is_down = !self.node.is_ready() && self.cached.joining_since.is_none();
+        self.node.checkpoint().is_some()
+            || self.node.has_orphaned_taint()
+            || self.node.checkpoint == CheckpointState::FromLaterRelease
+            || self.cached.deleted
+            || self.policy.is_some() && (is_down || self.cached.silence.is_some())
+    }
+
+    /// Whether there is more reason to think it dead than a kubelet that says it is not Ready.
+    pub fn may_be_dead(&self) -> bool {
+        let is_quiet = match self.node.ready {
+            Readiness::True => false,
+            Readiness::False => self.heartbeats.is_some_and(|it| it.has_missed_one(self.timer)),
+            Readiness::Unknown => true,
+        };
+        let CachedNode { node, silence, deleted, .. } = self.cached;
+        self.is_in_trouble() && (is_quiet || silence.is_some() || node.checkpoint().is_some() || *deleted)
+    }
+
+    /// Whether the policy lets us change this node at all.
+    pub fn is_enforced(&self) -> bool {
+        self.policy.is_some_and(|it| it.enforces() && !it.is_suspended()) && !self.node.excluded
+    }
+
+    /// See [`CachedNode::valid_checkpoint`].
+    pub fn valid_checkpoint(&self) -> Option<&'a Checkpoint> {
+        self.cached.valid_checkpoint(self.policy, self.heartbeats)
+    }
+
+    /// The valid checkpoint, once clearing has begun. Until then it only records the fencing.
+    pub fn clearing_checkpoint(&self) -> Option<&'a Checkpoint> {
+        self.valid_checkpoint().filter(|checkpoint| checkpoint.evidence.is_some())
+    }
+
+    /// Kubernetes detaches a dead node's volumes at once if it has our taint or has been deleted.
+    pub fn volumes_can_detach(&self) -> bool {
+        self.node.has_our_taint(Effect::NoSchedule) || self.cached.deleted
+    }
+}

@@ -1,0 +1,121 @@
+//! A Node, and its history as far as we have seen it.
+
+use super::{Heartbeats, has_renewed_since, taint_removals::TaintRemovals};
+use crate::{
+    api::{Evidence, Mode},
+    model::{Checkpoint, Moment, Name, Node, Policy, Readiness, Silence, Uid},
+    plan::fencing::{Fences, Signs},
+};
+
+#[derive(Default)]
+pub struct CachedNode {
+    pub node: Node,
+    /// The Node object is gone, but its pods and attachments may not be.
+    pub deleted: bool,
+    /// When the Ready condition got its present value.
+    pub readiness_since: Moment,
+    /// When we saw the node register, for as long as it is still starting.
+    pub joining_since: Option<Moment>,
+    /// The last event after which the node is owed a whole grace period.
+    pub grace_from: Option<Moment>,
+    pub eviction_timer: Option<EvictionTimer>,
+    /// The previous timer, and when its taint went. Evictions that it had queued are still sent.
+    pub stopped_eviction_timer: Option<(EvictionTimer, Moment)>,
+    pub taint_removals: TaintRemovals,
+    pub signs: Signs,
+    pub fences: Fences,
+
+    // The rest is derived from the cache by `assess::refresh`, at the start of each plan.
+    pub assignment: Assignment,
+    /// Set once the node has been silent for long enough to look for proof.
+    pub silence: Option<Silence>,
+    /// What shows that the machine is off.
+    pub proof: Option<Evidence>,
+}
+
+/// Which policy governs a node.
+#[derive(Default, PartialEq)]
+pub enum Assignment {
+    /// No plan has been made since the node came into the cache.
+    #[default]
+    Pending,
+    NoPolicy,
+    Policy(Name, Uid, Mode),
+}
+
+/// Taint eviction began to count down the tolerations of a node's pods between these two moments.
+#[derive(Clone, Copy)]
+pub struct EvictionTimer {
+    /// When we first saw the taint, until a live read tells us its real age.
+    pub earliest: Moment,
+    pub latest: Moment,
+}
+
+impl CachedNode {
+    /// `is_recent` says that the Node has only just appeared. Otherwise it may be of any age.
+    pub fn new(node: Node, now: Moment, is_recent: bool) -> Self {
+        let mut signs = Signs::default();
+        signs.follow(&Node::default(), &node, now);
+        Self {
+            readiness_since: now,
+            joining_since: (is_recent && node.ready == Readiness::False).then_some(now),
+            grace_from: is_recent.then_some(now),
+            eviction_timer: node.eviction_taint().map(|_| EvictionTimer { earliest: now, latest: now }),
+            signs,
+            node,
+            ..Self::default()
+        }
+    }
+
+    pub fn update(&mut self, node: Node, now: Moment, is_recent: bool) {
+        if node.uid != self.node.uid {
+            *self = Self::new(node, now, is_recent);
+            return;
+        }
+        if node.ready != self.node.ready {
+            (self.readiness_since, self.joining_since) = (now, None);
+            // Moving between False and Unknown is still the same outage.
+            if self.node.ready == Readiness::True {
+                self.grace_from = Some(now);
+            }
+        }
+        if node.eviction_taint() != self.node.eviction_taint() {
+            self.stopped_eviction_timer =
+                self.eviction_timer.map(|it| (it, now)).or(self.stopped_eviction_timer);
+            // The countdown runs on when the not-ready and unreachable taints replace each other.
+            let earliest = self.eviction_timer.map_or(now, |it| it.earliest);
+            self.eviction_timer = node.eviction_taint().map(|_| EvictionTimer { earliest, latest: now });
+        }
+        self.taint_removals.follow(&self.node, &node, now);
+        self.signs.follow(&self.node, &node, now);
+        self.node = node;
+    }
+
+    /// The checkpoint, if it was made under this policy and there has been no heartbeat since. It
+    /// lets a restarted operator go on without waiting out the grace period again.
+    pub fn valid_checkpoint(
+        &self,
+        policy: Option<&Policy>,
+        heartbeats: Option<&Heartbeats>,
+    ) -> Option<&Checkpoint> {
+        let checkpoint = self.node.checkpoint().filter(|it| !has_renewed_since(it, heartbeats))?;
+        policy.is_some_and(|policy| policy.uid == checkpoint.policy_uid).then_some(checkpoint)
+    }
+
+    /// When the node fell silent. A missing Lease counts as silence only while Ready is Unknown,
+    /// or if the Node was deleted with it.
+    pub fn silent_since(&self, heartbeats: Option<&Heartbeats>) -> Option<Moment> {
+        match heartbeats {
+            Some(it) if !it.lease_is_missing || self.deleted => Some(it.silent_since),
+            _ if self.node.ready != Readiness::Unknown => None,
+            Some(it) => Some(it.silent_since.max(self.readiness_since)),
+            None => Some(self.readiness_since),
+        }
+    }
+}
+
+impl Assignment {
+    pub fn policy_name(&self) -> Option<&Name> {
+        if let Self::Policy(name, ..) = self { Some(name) } else { None }
+    }
+}

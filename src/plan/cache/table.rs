@@ -1,0 +1,48 @@
+//! The cached objects of one kind.
+
+use std::{
+    collections::BTreeMap,
+    ops::{Deref, DerefMut},
+};
+
+use crate::plan::Change;
+
+pub struct Table<K, V> {
+    items: BTreeMap<K, V>,
+    /// Whether a watch has listed the objects, and still follows them.
+    pub is_current: bool,
+}
+
+impl<K: Ord, V> Table<K, V> {
+    /// `entry` makes a key and a value of an object.
+    pub fn apply<T>(&mut self, change: Change<T>, entry: impl Fn(T) -> (K, V)) {
+        match change {
+            Change::Listed(items) => {
+                *self = Self { items: items.into_iter().map(entry).collect(), is_current: true }
+            }
+            Change::Applied(item) => self.extend([entry(item)]),
+            Change::Deleted(item) => drop(self.remove(&entry(item).0)),
+            Change::Lost(_) => *self = Self::default(),
+        }
+    }
+}
+
+impl<K, V> Default for Table<K, V> {
+    fn default() -> Self {
+        Self { items: BTreeMap::new(), is_current: false }
+    }
+}
+
+impl<K, V> Deref for Table<K, V> {
+    type Target = BTreeMap<K, V>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.items
+    }
+}
+
+impl<K, V> DerefMut for Table<K, V> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.items
+    }
+}

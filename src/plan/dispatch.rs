@@ -1,0 +1,91 @@
+//! Picks which of the wanted steps start now. Nothing is queued, so nothing is sent on an old decision.
+//!
+//! [`ready`] leaves out what is under way or backing off, and puts a live read before a destructive
+//! step. [`pacing`] delays deletes for the sake of more important pods. [`select`] starts the most
+//! urgent of the rest.
+
+mod attempts;
+pub mod pacing;
+pub mod watches;
+
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+
+pub use attempts::Attempts;
+
+use super::{
+    Action, Recoveries, Step, Target, Timer,
+    action::{Kind, Urgency},
+};
+
+/// For how long after a live read destructive steps may start. A watch alone is not enough,
+/// because it can be dead for far longer without a sign.
+pub const LIVE_READ_IS_GOOD_FOR: Duration = Duration::from_secs(2);
+/// A call that takes longer than this counts as hanging, and no longer keeps others waiting.
+pub const PROMPT: Duration = Duration::from_millis(250);
+const MAX_PROMPT_CALLS: usize = 32;
+const MAX_PROMPT_PER_NODE: usize = 16;
+/// This limit counts the calls that hang too. It is high enough to give every pod a first try.
+const MAX_PER_NODE: usize = 128;
+/// A dead admission webhook gets only a few retries at once.
+const MAX_PER_NODE_FOR_A_RETRY: usize = 16;
+
+/// An action that could start now.
+pub struct Candidate {
+    pub action: Action,
+    pub urgency: Urgency,
+}
+
+/// The steps on one node that are neither under way nor backing off, or the live read that they need.
+pub fn ready(node: &Target, mut steps: Vec<Step>, attempts: &Attempts, timer: &Timer) -> Vec<Candidate> {
+    if attempts.is_under_way(Kind::LiveRead) || attempts.is_under_way(Kind::Patch) {
+        return Vec::new();
+    }
+    let under_way = attempts.under_way().count();
+    steps.retain(|step| attempts.allow(step, timer) && under_way < limit_for(step, attempts));
+    let candidate = |step: Step, at_most: Urgency| Candidate {
+        urgency: attempts.urgency(&step).min(at_most),
+        action: Action { node: node.clone(), step },
+    };
+
+    let is_fresh = attempts.read_live_at.is_some_and(|at| timer.now() < at + LIVE_READ_IS_GOOD_FOR);
+    let needs_read = |step: &mut Step| step.is_destructive() && !is_fresh;
+    // A live read is only as urgent as the steps that need it. Otherwise, at a low request limit,
+    // the reads of many nodes would take turns for ever.
+    let urgency = steps.extract_if(.., needs_read).map(|step| attempts.urgency(&step)).max();
+    let read = urgency.filter(|_| attempts.allow(&Step::LiveRead, timer) && !steps.contains(&Step::LiveRead));
+    let read = read.map(|urgency| candidate(Step::LiveRead, urgency));
+    steps.into_iter().map(|step| candidate(step, Urgency::First)).chain(read).collect()
+}
+
+/// Starts only the most urgent actions, across all nodes, so that the API server gets them in order.
+pub fn select(mut candidates: Vec<Candidate>, recoveries: &Recoveries, timer: &Timer) -> Vec<Action> {
+    let prompt_calls = |attempts: &Attempts| {
+        let calls = attempts.under_way().filter(|(_, since)| timer.is_before(*since + PROMPT));
+        Vec::from_iter(calls.map(|(urgency, _)| urgency))
+    };
+    // A live read that has been paid for is used before another is made.
+    candidates.sort_by_key(|it| (Reverse(it.urgency), it.action.step == Step::LiveRead));
+    let mut counts = BTreeMap::new();
+    candidates.retain(|Candidate { action, .. }| {
+        let Some(attempts) = recoveries.get(&action.node.uid).map(|it| &it.attempts) else {
+            return false;
+        };
+        let count = || (prompt_calls(attempts).len(), attempts.under_way().count());
+        let (prompt, all) = counts.entry(action.node.uid.clone()).or_insert_with(count);
+        let fits = *prompt < MAX_PROMPT_PER_NODE && *all < limit_for(&action.step, attempts);
+        (*prompt, *all) = (*prompt + usize::from(fits), *all + usize::from(fits));
+        fits
+    });
+    if candidates.is_empty() {
+        return Vec::new();
+    }
+    let prompt = Vec::from_iter(recoveries.values().flat_map(|it| prompt_calls(&it.attempts)));
+    let most_urgent = candidates.iter().map(|it| it.urgency).chain(prompt.iter().copied()).max();
+    let starting = candidates.into_iter().filter(|it| Some(it.urgency) == most_urgent);
+    starting.take(MAX_PROMPT_CALLS.saturating_sub(prompt.len())).map(|it| it.action).collect()
+}
+
+fn limit_for(step: &Step, attempts: &Attempts) -> usize {
+    let is_retry = step.object().is_some() && attempts.errors(step) > 0;
+    if is_retry { MAX_PER_NODE_FOR_A_RETRY } else { MAX_PER_NODE }
+}

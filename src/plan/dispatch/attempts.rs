@@ -1,0 +1,182 @@
+//! What has been tried on one node, so that nothing is sent twice and failures back off.
+
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+
+use crate::{
+    model::{Moment, Uid},
+    plan::{
+        Backoff, Failure, Outcome, Step, Timer,
+        action::{Kind, Urgency},
+    },
+};
+
+const AFTER_ERROR: Backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(8) };
+/// The first delay is short, because the watch is about to show what has changed.
+const AFTER_CONFLICT: Backoff = Backoff { first: Duration::from_millis(2), ..AFTER_ERROR };
+
+/// After this many failures in a row, a step goes behind all that have not failed.
+const FAILING_FROM: usize = 3;
+
+/// The step's kind, and its object unless that is the node.
+type Key = (Kind, Option<Uid>);
+
+#[derive(Default)]
+pub struct Attempts {
+    by_step: BTreeMap<Key, Attempt>,
+    /// When the Node and its Lease were last read live, unless they are known to have changed since.
+    pub read_live_at: Option<Moment>,
+}
+
+struct Attempt {
+    progress: Progress,
+    failures: usize,
+    last_error: Option<String>,
+}
+
+enum Progress {
+    UnderWay {
+        since: Moment,
+        urgency: Urgency,
+    },
+    RetryAt(Moment),
+    /// Remembered because the watch shows the result a little later.
+    Done,
+    Gone,
+}
+
+impl Attempts {
+    pub fn start(&mut self, step: &Step, now: Moment) {
+        if step.kind() == Kind::PowerOff {
+            self.by_step.retain(|(kind, _), _| !matches!(kind, Kind::PowerOn | Kind::CancelPowerOff));
+        }
+        let progress = Progress::UnderWay { since: now, urgency: self.urgency(step) };
+        let earlier = self.by_step.remove(&key(step));
+        let (failures, last_error) = earlier.map_or((0, None), |it| (it.failures, it.last_error));
+        self.by_step.insert(key(step), Attempt { progress, failures, last_error });
+    }
+
+    pub fn finish(&mut self, step: &Step, outcome: &Outcome, now: Moment) {
+        let key = key(step);
+        match outcome {
+            Outcome::Read(_) => self.read_live_at = Some(now),
+            Outcome::Gone | Outcome::Failed(Failure::Conflict) if key.1.is_none() => self.read_live_at = None,
+            _ => {}
+        }
+        let Some(attempt) = self.by_step.get_mut(&key) else {
+            return;
+        };
+        match outcome {
+            Outcome::Failed(failure) => attempt.fail(failure, now),
+            // The step may be needed again, if the policy is edited to list more finalizers.
+            Outcome::Done if key.0 == Kind::Finalizers => {
+                attempt.end(Progress::RetryAt(now + Duration::from_secs(2)))
+            }
+            Outcome::Done => attempt.end(Progress::Done),
+            Outcome::Gone if key.1.is_some() => attempt.end(Progress::Gone),
+            // A patch of a Node that is gone must not be sent again at once. A live read comes first.
+            Outcome::Gone => attempt.fail(&Failure::Conflict, now),
+            Outcome::Read(_) | Outcome::Patched(_) | Outcome::Answered(_) | Outcome::Abandoned => {
+                drop(self.by_step.remove(&key))
+            }
+        }
+    }
+
+    /// Whether the step may start: it is not under way, done or backing off.
+    pub fn allow(&self, step: &Step, timer: &Timer) -> bool {
+        match self.by_step.get(&key(step)).map(|attempt| &attempt.progress) {
+            None => true,
+            Some(Progress::RetryAt(moment)) => timer.has_reached(*moment),
+            Some(Progress::UnderWay { .. } | Progress::Done | Progress::Gone) => false,
+        }
+    }
+
+    /// Cancelling a power-off stays urgent, because a healthy machine may be about to lose power.
+    pub fn urgency(&self, step: &Step) -> Urgency {
+        match self.by_step.get(&key(step)).map(|attempt| attempt.failures) {
+            Some(failures @ FAILING_FROM..) if *step != Step::CancelPowerOff => {
+                Urgency::Failing(Reverse(failures))
+            }
+            _ => step.urgency(),
+        }
+    }
+
+    /// How many times in a row the step has failed. It is zero if every failure was a conflict.
+    pub fn errors(&self, step: &Step) -> usize {
+        self.by_step
+            .get(&key(step))
+            .filter(|it| it.last_error.is_some())
+            .map_or(0, |attempt| attempt.failures)
+    }
+
+    pub fn has_done_to(&self, kind: Kind, object: &Uid) -> bool {
+        matches!(self.on(kind, object), Some(Attempt { progress: Progress::Done, .. }))
+    }
+
+    pub fn has_done(&self, kind: Kind) -> bool {
+        matches!(self.by_step.get(&(kind, None)), Some(Attempt { progress: Progress::Done, .. }))
+    }
+
+    pub fn is_under_way(&self, kind: Kind) -> bool {
+        matches!(self.by_step.get(&(kind, None)), Some(Attempt { progress: Progress::UnderWay { .. }, .. }))
+    }
+
+    pub fn found_gone(&self, kind: Kind, object: &Uid) -> bool {
+        matches!(self.on(kind, object), Some(Attempt { progress: Progress::Gone, .. }))
+    }
+
+    pub fn error_on(&self, kind: Kind, object: &Uid) -> Option<&str> {
+        self.on(kind, object)?.last_error.as_deref()
+    }
+
+    pub fn any_error(&self) -> Option<&str> {
+        self.by_step.values().find_map(|attempt| attempt.last_error.as_deref())
+    }
+
+    /// Errors of steps that are no longer wanted would otherwise be reported for ever.
+    pub fn forget_failures(&mut self, still_wanted: &[Step]) {
+        let needs_live_read = still_wanted.iter().any(Step::is_destructive);
+        self.by_step.retain(|attempted, attempt| {
+            !matches!(attempt.progress, Progress::RetryAt(_))
+                || (attempted.0 == Kind::LiveRead && needs_live_read)
+                || still_wanted.iter().any(|step| key(step) == *attempted)
+        });
+    }
+
+    pub fn under_way(&self) -> impl Iterator<Item = (Urgency, Moment)> {
+        self.by_step.values().filter_map(|attempt| match attempt.progress {
+            Progress::UnderWay { since, urgency } => Some((urgency, since)),
+            _ => None,
+        })
+    }
+
+    fn on(&self, kind: Kind, object: &Uid) -> Option<&Attempt> {
+        self.by_step.get(&(kind, Some(object.clone())))
+    }
+}
+
+impl Attempt {
+    fn end(&mut self, progress: Progress) {
+        self.progress = progress;
+        self.last_error = None;
+    }
+
+    fn fail(&mut self, failure: &Failure, now: Moment) {
+        let delay = match failure {
+            Failure::Conflict => AFTER_CONFLICT.delay(self.failures, now.0),
+            Failure::NotAsked(message) => {
+                self.last_error = Some(message.clone());
+                AFTER_ERROR.delay(self.failures, now.0)
+            }
+            Failure::Error { message, retry_after } => {
+                self.last_error = Some(message.clone());
+                AFTER_ERROR.delay(self.failures, now.0).max(retry_after.unwrap_or_default())
+            }
+        };
+        self.failures += 1;
+        self.progress = Progress::RetryAt(now + delay);
+    }
+}
+
+fn key(step: &Step) -> Key {
+    (step.kind(), step.object().map(|object| object.uid.clone()))
+}

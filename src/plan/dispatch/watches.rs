@@ -1,0 +1,88 @@
+//! Which watches must run. Memory and the API server's load follow from this, so it is as few as will do.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    model::{Lease, Moment},
+    plan::{
+        Cache, WatchSet,
+        assess::due::NotDue,
+        limits::Limits,
+        recovery::{
+            Decision, Hold, State,
+            fencing::{self, Fencing},
+            out_of_service,
+            releasing::{self, Releasing},
+        },
+    },
+};
+
+/// Each one is a connection to the API server, so a large outage must not open one per node.
+const MAX_POD_WATCHES: usize = 100;
+/// To list one node's pods, an API server that cannot use its cache reads every pod in etcd. A
+/// hundred such lists at once can bring it down.
+const MAX_POD_LISTS: usize = 4;
+
+/// Why a node needs its pods watched. If there are not enough watches for all, the earlier need wins.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Acting,
+    /// It is expected to act at this moment.
+    Preparing(Option<Moment>),
+    Retrying,
+    Reporting,
+}
+
+/// Leases are most of a cluster's traffic, so they are usually watched only from the first trouble.
+/// That would lose time if a policy has fencing, or a grace period shorter than a Lease. It would
+/// also miss the heartbeat that voids a person's confirmation.
+pub fn needs_leases_early(cache: &Cache) -> bool {
+    cache
+        .policies
+        .values()
+        .any(|it| it.spec.fencing.is_some() || it.spec.grace_period.0 < Lease::USUAL_DURATION)
+        || cache.nodes.values().any(|it| it.signs.confirmed_since.is_some() && cache.policy_of(it).is_some())
+}
+
+/// Sets the watches of pods and storage. They are costly, and of no use while a kubelet keeps renewing.
+pub fn adjust(watches: &mut WatchSet, decisions: &[Decision], cache: &Cache, limits: &Limits) {
+    let maybe_dead = Vec::from_iter(decisions.iter().filter(|it| !it.has_ended() && it.info.may_be_dead()));
+    // Storage is watched in a storm too, so that a node that gets proof has only its own pods to wait for.
+    watches.storage = !maybe_dead.is_empty();
+
+    let needs = maybe_dead.into_iter().filter_map(|it| Some((need(it, limits)?, &it.info.node.name)));
+    let nodes = BTreeSet::from_iter(needs).into_iter().take(MAX_POD_WATCHES).map(|(_, node)| node);
+    let (listed, mut unlisted): (Vec<_>, Vec<_>) = nodes.partition(|node| cache.pods.contains_key(*node));
+    // Lists that are under way get to finish, and the next ones begin as they do.
+    unlisted.sort_by_key(|node| !watches.pods_on.contains(*node));
+    watches.pods_on = listed.into_iter().chain(unlisted.into_iter().take(MAX_POD_LISTS)).cloned().collect();
+}
+
+fn need(
+    &Decision { ref info, ref state, is_active, is_stalled, .. }: &Decision,
+    limits: &Limits,
+) -> Option<Need> {
+    use NotDue::{GracePeriod, StillReady, WatchesKeepBreaking};
+    use releasing::{Stage::*, Wait::*};
+    let in_storm = info.policy.is_some_and(|policy| limits.storms.is_ongoing(policy));
+    Some(match state {
+        State::Held(Hold::Storm) => return None,
+        // The storm would hold this node when it is due, and its watch would pass to the next of thousands.
+        State::Waiting { why: StillReady | GracePeriod(_) | WatchesKeepBreaking, .. } if in_storm => {
+            return None;
+        }
+        State::OutOfService(_) if out_of_service::has_steps_left(info) && !is_stalled => Need::Acting,
+        State::OutOfService(_) => Need::Reporting,
+        _ if state.is_active() && !is_stalled => Need::Acting,
+        State::Releasing(Releasing { stage: Waiting(ForVolumes, _), .. }) if !is_stalled => Need::Acting,
+        State::Releasing(Releasing { stage: Untainting { .. }, .. }) => Need::Acting,
+        State::Waiting { why: StillReady | GracePeriod(_) | WatchesKeepBreaking, .. }
+        | State::Held(Hold::NoFreeSlot)
+        | State::Fencing(Fencing { stage: fencing::Stage::ReadingPower, .. })
+        | State::Releasing(Releasing { stage: Waiting(ForStability, _), .. }) => {
+            Need::Preparing(state.until())
+        }
+        _ if is_active => Need::Retrying,
+        _ => Need::Reporting,
+    })
+}

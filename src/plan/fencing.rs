@@ -1,0 +1,27 @@
+//! Making sure that a machine is off.
+//!
+//! A [`Fence`] is one of the policy's fence methods, applied to one node. Each goes the same way:
+//!
+//! - [`probes`] reads the machine's power, and [`trust`] and [`sharing`] say whether to believe it.
+//! - [`power_off`] says when a fence is engaged to switch the machine off.
+//! - [`proof`] says when the machine is proven off, now or at a known time.
+//! - [`undo`] powers the machine on again, or cancels a fence Job that is no longer wanted.
+//!
+//! [`fallback`] says when to give up on proof, and [`health`] which fences would fail if needed.
+
+pub mod annotations;
+pub mod fallback;
+mod fence;
+mod fences;
+pub mod health;
+pub mod power_off;
+pub mod probes;
+pub mod proof;
+pub mod sharing;
+mod signs;
+mod trust;
+pub mod undo;
+
+pub use fence::{Answer, Fence, PowerOffState};
+pub use fences::Fences;
+pub use signs::Signs;

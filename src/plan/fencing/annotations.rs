@@ -1,0 +1,49 @@
+//! The facts about fencing that have Node annotations of their own, because they matter before
+//! there is a checkpoint. A restarted operator believes them, so they must be kept true.
+
+use std::time::Duration;
+
+use crate::{
+    api::keys,
+    model::{Name, Silence},
+    plan::{NodeInfo, Step},
+};
+
+/// A node that we powered on, and that is fenced again within this time, stays off.
+const FENCED_RECENTLY: Duration = Duration::from_secs(3600);
+
+/// The next change to make, if any.
+pub fn next_write(info: &NodeInfo) -> Option<Step> {
+    let NodeInfo { node, cached, .. } = info;
+    let enforcing = info.policy.filter(|policy| policy.enforces());
+    let write = |key, value| Some(Step::Annotate(key, value, node.version));
+    if let Some(value) = cached.fences.all.iter().find_map(|it| it.trust.changed_annotation(&it.method, node))
+    {
+        return write(keys::DISTRUSTED, value);
+    }
+    let is_confirmation_void = node.confirmed_off.is_some() && cached.signs.confirmed_since.is_none();
+    if is_confirmation_void && enforcing.is_some() {
+        return write(keys::CONFIRMED_OFF, None);
+    }
+
+    let has_fallback = enforcing.and_then(|it| it.spec.fencing.as_ref()?.fallback_after).is_some();
+    match cached.silence {
+        Some(silence) if has_fallback && cached.fences.last_on(silence).is_some() && !is_seen_on(info) => {
+            return write(keys::SEEN_ON, Some(name_of(silence)));
+        }
+        None if node.seen_on.is_some() && !is_seen_on(info) => return write(keys::SEEN_ON, None),
+        _ => {}
+    }
+    cached.signs.fenced_since.filter(|since| info.timer.has_reached(*since + FENCED_RECENTLY))?;
+    write(keys::FENCED, None)
+}
+
+/// Whether the Node says that a method has answered On, and no heartbeat is known to have followed.
+pub fn is_seen_on(info: &NodeInfo) -> bool {
+    let is_current = |seen: &Name| info.heartbeats.is_none_or(|it| name_of(it.silence) == *seen);
+    info.node.seen_on.as_ref().is_some_and(is_current)
+}
+
+fn name_of(silence: Silence) -> Name {
+    silence.0.map_or_else(|| "never".into(), |renew_time| renew_time.0.to_string().into())
+}

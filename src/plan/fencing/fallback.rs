@@ -1,0 +1,46 @@
+//! When do we go on without proof?
+//!
+//! Only if the policy sets `fencing.fallbackAfter`, which counts from the moment at which the node
+//! is due. Every method must have been asked, none may have answered On, and no power-off may be
+//! left to try.
+
+use super::{proof, undo};
+use crate::{
+    api::{Evidence, FencingSpec},
+    model::Moment,
+    plan::{NodeInfo, action::Kind, dispatch::Attempts},
+};
+
+pub enum Fallback {
+    Now,
+    /// It has the moment at which the timer runs out, if that timer applies and is still running.
+    NotNow(Option<Moment>),
+}
+
+pub fn check(info: &NodeInfo, spec: &FencingSpec, due: Option<Moment>, attempts: &Attempts) -> Fallback {
+    let fences = &info.cached.fences;
+    // A method that is in doubt is not asked, so nobody knows whether it would say On.
+    let may_apply = !proof::has_said_on(info) && fences.all.iter().all(|fence| fence.is_trusted());
+    let Some(after) = spec.fallback_after.filter(|_| may_apply) else {
+        return Fallback::NotNow(None);
+    };
+    let at = due.map(|due| due + after.0);
+    // An earlier leader may have fallen back already.
+    let has_begun = info.valid_checkpoint().is_some_and(|it| it.evidence == Some(Evidence::Assumed));
+    let is_time =
+        has_begun || at.is_some_and(|at| info.timer.has_reached(at)) && !may_yet_power_off(info, attempts);
+    let all_asked = |silence| fences.usable().all(|fence| fence.asked_in == Some(silence));
+    if is_time && info.cached.silence.is_some_and(all_asked) {
+        Fallback::Now
+    } else {
+        Fallback::NotNow(at.filter(|at| info.timer.is_before(*at)))
+    }
+}
+
+/// Whether a power-off is under way, or a method that might manage one has yet to fail.
+fn may_yet_power_off(info: &NodeInfo, attempts: &Attempts) -> bool {
+    let is_untried = |silence| info.cached.fences.usable().any(|it| it.might_still_power_off(silence));
+    attempts.is_under_way(Kind::PowerOff)
+        || undo::job_may_be_running(info, attempts)
+        || info.cached.silence.is_some_and(is_untried)
+}

@@ -1,0 +1,194 @@
+//! One fence method applied to one node: what it has answered, and how far it can be believed.
+
+use std::time::Duration;
+
+use super::{sharing::Shared, trust::Trust};
+use crate::{
+    api::{Device, Method},
+    model::{FenceCall, Moment, Name, Node, Power, Silence},
+    plan::{
+        Failure, Outcome, Timer,
+        cache::{CachedNode, Heartbeats},
+    },
+};
+
+/// How long a machine gets to go off before the next method is tried.
+pub const POWER_OFF_TIME: Duration = Duration::from_secs(60);
+/// How long a method that failed to power a machine off is left alone.
+const RETRY_AFTER: Duration = Duration::from_secs(60);
+
+pub struct Fence {
+    pub method: Method,
+    pub device: Option<Device>,
+    pub shared: Option<Shared>,
+    pub trust: Trust,
+    /// When the probe that is under way began.
+    pub probing_since: Option<Moment>,
+    pub last_probe: Option<Answer>,
+    last_power_off: Option<Answer>,
+    pub off: Option<OffAnswers>,
+    /// The latest silence in which a probe got as far as the method.
+    pub asked_in: Option<Silence>,
+    /// The latest silence in which a probe succeeded.
+    reached_in: Option<Silence>,
+}
+
+pub struct Answer {
+    pub at: Moment,
+    /// The silence that the call was about. It is `None` for a check of a healthy node.
+    pub silence: Option<Silence>,
+    pub result: Result<Power, String>,
+    /// False if the call failed before it got to the method.
+    was_asked: bool,
+}
+
+/// A run of answers of Off, with no On between them.
+pub struct OffAnswers {
+    pub first: Moment,
+    pub last: Moment,
+    pub silence: Option<Silence>,
+    boot_id: Name,
+}
+
+/// How far a power-off by one method has got.
+#[derive(PartialEq)]
+pub enum PowerOffState<'a> {
+    Untried,
+    AwaitingOff,
+    Failed(&'a str),
+}
+
+impl Answer {
+    /// Returns `None` for a call that was abandoned.
+    pub fn of(call: &FenceCall, outcome: Outcome, at: Moment) -> Option<Self> {
+        let (result, was_asked) = match outcome {
+            Outcome::Answered(power) => (Ok(power), true),
+            Outcome::Failed(Failure::Error { message, .. }) => (Err(message), true),
+            Outcome::Failed(Failure::NotAsked(message)) => (Err(message), false),
+            _ => return None,
+        };
+        Some(Self { at, silence: call.silence, result, was_asked })
+    }
+}
+
+impl Fence {
+    pub fn new(method: Method, node: &Node) -> Self {
+        Self {
+            device: method.device(&node.name),
+            method,
+            shared: None,
+            trust: Trust::default(),
+            probing_since: None,
+            last_probe: None,
+            last_power_off: None,
+            off: None,
+            asked_in: None,
+            reached_in: None,
+        }
+    }
+
+    pub fn call(&self, cached: &CachedNode) -> Box<FenceCall> {
+        Box::new(FenceCall {
+            method: self.method.clone(),
+            node: cached.node.name.clone(),
+            node_uid: cached.node.uid.clone(),
+            system_uuid: cached.node.system_uuid.clone(),
+            provider_id: cached.node.provider_id.clone(),
+            silence: cached.silence,
+        })
+    }
+
+    pub fn record_probe(&mut self, answer: Answer, node: &Node) {
+        self.record_power(&answer, node);
+        self.trust.note_check(answer.silence.is_none() && answer.result == Ok(Power::On));
+        self.asked_in = answer.silence.filter(|_| answer.was_asked).or(self.asked_in);
+        self.reached_in = answer.silence.filter(|_| answer.result.is_ok()).or(self.reached_in);
+        self.last_probe = Some(answer);
+    }
+
+    pub fn record_power_off(&mut self, answer: Answer, node: &Node) {
+        self.record_power(&answer, node);
+        self.last_power_off = Some(answer);
+    }
+
+    fn record_power(&mut self, answer: &Answer, node: &Node) {
+        match answer.result {
+            Ok(Power::On) => self.off = None,
+            Ok(Power::Off) => {
+                self.trust.note_off(answer.at, node);
+                let Answer { at, silence, .. } = *answer;
+                let first =
+                    self.off.as_ref().filter(|off| off.silence == silence).map_or(at, |off| off.first);
+                self.off = Some(OffAnswers { first, last: at, silence, boot_id: node.boot_id.clone() });
+            }
+            Ok(Power::Untold) | Err(_) => {}
+        }
+    }
+
+    /// Compares what the method has said with what the node has done since.
+    pub fn follow_node(&mut self, heartbeats: Option<&Heartbeats>, node: &Node) {
+        self.off.take_if(|off| off.boot_id != node.boot_id);
+        let last_heartbeat = heartbeats.and_then(Heartbeats::last);
+        self.shared
+            .take_if(|it| matches!(it, Shared::WithDeleted(_, since) if last_heartbeat > Some(*since)));
+        self.change_trust(|trust, method| trust.follow_heartbeats(method, heartbeats, node));
+    }
+
+    /// A method that is trusted again is checked at once, and what it said before counts for nothing.
+    pub fn change_trust(&mut self, change: impl FnOnce(&mut Trust, &Method)) {
+        let was_trusted = self.trust.is_trusted();
+        change(&mut self.trust, &self.method);
+        if self.trust.is_trusted() && !was_trusted {
+            (self.last_probe, self.off) = (None, None);
+        }
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        self.shared.is_none() && self.trust.is_trusted()
+    }
+
+    /// Whether the node's next heartbeat could change how far the method is believed.
+    pub fn awaits_heartbeat(&self) -> bool {
+        self.trust.awaits_heartbeat() || matches!(self.shared, Some(Shared::WithDeleted(..)))
+    }
+
+    pub fn probe_in(&self, silence: Silence) -> Option<&Answer> {
+        self.last_probe.as_ref().filter(|answer| answer.silence == Some(silence))
+    }
+
+    pub fn power_off_in(&self, silence: Silence) -> Option<&Answer> {
+        self.last_power_off.as_ref().filter(|answer| answer.silence == Some(silence))
+    }
+
+    pub fn power_off_state(&self, silence: Silence, timer: &Timer) -> PowerOffState<'_> {
+        use PowerOffState::{AwaitingOff, Failed, Untried};
+        match self.power_off_in(silence).map(|answer| (answer.at, &answer.result)) {
+            Some((at, Err(error))) if timer.is_before(at + RETRY_AFTER) => Failed(error),
+            Some((at, Ok(_))) if timer.is_before(at + POWER_OFF_TIME) => AwaitingOff,
+            Some((at, Ok(_))) if timer.is_before(at + POWER_OFF_TIME + RETRY_AFTER) => {
+                Failed("the power-off was accepted, but the machine is still on")
+            }
+            _ => Untried,
+        }
+    }
+
+    /// Whether it can power off, has been reached, and has not failed to power off in this silence.
+    pub fn might_still_power_off(&self, silence: Silence) -> bool {
+        let has_failed = self.power_off_in(silence).is_some_and(|it| it.was_asked && it.result.is_err());
+        self.method.powers_off() && self.reached_in == Some(silence) && !has_failed
+    }
+
+    /// Whether its power-off has failed, and the machine has said On since.
+    pub fn is_on_after_power_off(&self, silence: Silence, timer: &Timer) -> bool {
+        let answers = self.power_off_in(silence).zip(self.probe_in(silence));
+        matches!(self.power_off_state(silence, timer), PowerOffState::Failed(_))
+            && answers.is_some_and(|(off, probe)| probe.at > off.at && probe.result == Ok(Power::On))
+    }
+
+    /// Why the method would fail if it were needed now.
+    pub fn problem(&self, node: &Node) -> Option<String> {
+        let doubt =
+            self.shared.as_ref().map(Shared::to_string).or_else(|| self.trust.problem(&self.method, node));
+        doubt.or_else(|| self.last_probe.as_ref()?.result.clone().err())
+    }
+}

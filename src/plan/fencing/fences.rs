@@ -1,0 +1,101 @@
+//! All the fences of one node, kept in step with its policy.
+
+use super::{Answer, Fence};
+use crate::{
+    api::{Evidence, Method},
+    model::{Moment, Name, Node, Policy, Power, Silence, Uid, Version},
+};
+
+#[derive(Default)]
+pub struct Fences {
+    /// In the policy's order.
+    pub all: Vec<Fence>,
+    /// What they were built from: the policy, its generation, and a bit for each method that selects the node.
+    source: Option<(Uid, i64, u32)>,
+    /// The Node's `distrusted` annotation, as it was when we last read it.
+    distrusted: Option<Name>,
+    /// The Lease version of the latest checkpoint whose proof we have noted as an answer of Off.
+    recalled_checkpoint: Option<Version>,
+    /// The latest answer of On from any method, even one that the policy no longer has.
+    last_on: Option<(Moment, Silence)>,
+}
+
+impl Fences {
+    /// Takes in changes of the policy and of the Node. Returns whether the list of fences was rebuilt.
+    pub fn follow(&mut self, policy: Option<&Policy>, node: &Node) -> bool {
+        let changed = self.follow_policy(policy, node);
+        if self.distrusted != node.distrusted || changed && node.distrusted.is_some() {
+            self.distrusted.clone_from(&node.distrusted);
+            let methods = Vec::from_iter(self.all.iter().map(|fence| fence.method.clone()));
+            for fence in &mut self.all {
+                fence.change_trust(|trust, method| trust.follow_annotation(method, &methods, node));
+            }
+        }
+        changed
+    }
+
+    fn follow_policy(&mut self, policy: Option<&Policy>, node: &Node) -> bool {
+        let methods = policy.and_then(|it| it.spec.fencing.as_ref()).map_or(&[][..], |it| &it.methods);
+        let selected = methods.iter().enumerate().filter(|(_, it)| node.labels.satisfy(&it.node_selector));
+        let chosen = selected.fold(0, |chosen, (index, _)| chosen | 1 << index);
+        let source = policy.filter(|_| chosen != 0).map(|it| (it.uid.clone(), it.generation, chosen));
+        if self.source == source {
+            return false;
+        }
+        self.source = source;
+        let mut earlier = std::mem::take(&mut self.all);
+        for method in policy.into_iter().flat_map(|policy| policy.methods_for(node)) {
+            if self.get_mut(&method).is_none() {
+                let known = earlier.extract_if(.., |fence| fence.method == method).next();
+                self.all.push(known.unwrap_or_else(|| Fence::new(method, node)));
+            }
+        }
+        self.all.shrink_to_fit();
+        true
+    }
+
+    pub fn get_mut(&mut self, method: &Method) -> Option<&mut Fence> {
+        self.all.iter_mut().find(|fence| fence.method == *method)
+    }
+
+    /// The fences that can be called, and that we have no reason to doubt.
+    pub fn usable(&self) -> impl Iterator<Item = &Fence> {
+        self.all.iter().filter(|fence| !fence.method.is_passive() && fence.is_trusted())
+    }
+
+    pub fn record_probe(&mut self, method: &Method, answer: Answer, node: &Node) {
+        if let (Ok(Power::On), Some(silence)) = (&answer.result, answer.silence) {
+            self.last_on = Some((answer.at, silence));
+        }
+        if let Some(fence) = self.get_mut(method) {
+            fence.record_probe(answer, node);
+        }
+    }
+
+    /// When any method last answered On during this silence.
+    pub fn last_on(&self, silence: Silence) -> Option<Moment> {
+        self.last_on.filter(|(_, during)| *during == silence).map(|(at, _)| at)
+    }
+
+    /// Whether the node has methods with this evidence, and none of them can be believed.
+    pub fn distrusts(&self, evidence: Evidence) -> bool {
+        let mut fences = self.all.iter().filter(|it| it.method.evidence() == evidence).peekable();
+        fences.peek().is_some() && !fences.any(Fence::is_trusted)
+    }
+
+    /// Notes the answer of Off behind a checkpoint's proof, even if an earlier leader got it, so that
+    /// heartbeats from the same boot show the method to have lied. This is done once for each
+    /// checkpoint, so that a person can overrule it.
+    pub fn recall_off_from_checkpoint(&mut self, node: &Node, now: Moment) {
+        if let Some(checkpoint) = node.checkpoint().filter(|it| it.boot_id == node.boot_id)
+            && let Some(evidence) = checkpoint.proof()
+            && checkpoint.lease != self.recalled_checkpoint
+        {
+            self.recalled_checkpoint = checkpoint.lease;
+            let is_source = |it: &Fence| it.method.evidence() == evidence && !it.method.is_passive();
+            if !self.all.iter().any(|it| is_source(it) && it.trust.has_said_off()) {
+                self.all.iter_mut().filter(|it| is_source(it)).for_each(|it| it.trust.note_off(now, node));
+            }
+        }
+    }
+}

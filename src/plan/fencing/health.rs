@@ -1,0 +1,49 @@
+//! Which fences would fail if they were needed, and why.
+
+use super::PowerOffState;
+use crate::{
+    api::{FencingProblem, FencingSpec},
+    plan::{NodeInfo, cache::CachedNode},
+};
+
+pub const MAX_FENCING_PROBLEMS: usize = 25;
+
+/// The health of the fences of one policy's nodes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FencingHealth {
+    /// How many nodes have a problem.
+    pub failing: usize,
+    /// How many others have a fence that has yet to be probed.
+    pub unchecked: usize,
+    pub problems: Vec<FencingProblem>,
+}
+
+impl FencingHealth {
+    pub fn add(&mut self, CachedNode { node, fences, .. }: &CachedNode, spec: &FencingSpec) {
+        let is_uncovered = fences.all.is_empty() && !spec.methods.is_empty();
+        let uncovered = is_uncovered.then(|| (None, "no method is for this node".to_owned()));
+        let failing =
+            fences.all.iter().filter_map(|it| Some((Some(it.method.evidence()), it.problem(node)?)));
+        let mut problems = failing.chain(uncovered).peekable();
+        if problems.peek().is_some() {
+            self.failing += 1;
+        } else if fences.usable().any(|fence| fence.last_probe.is_none()) {
+            self.unchecked += 1;
+        }
+        for (method, message) in problems.take(MAX_FENCING_PROBLEMS - self.problems.len()) {
+            self.problems.push(FencingProblem { node: node.name.to_string(), method, message });
+        }
+    }
+}
+
+/// What is wrong with the node's fences in this outage, for its record.
+pub fn errors(info: &NodeInfo) -> Option<String> {
+    let errors = info.cached.fences.all.iter().filter_map(|fence| {
+        let error = match info.cached.silence.map(|silence| fence.power_off_state(silence, info.timer)) {
+            Some(PowerOffState::Failed(error)) => error.to_owned(),
+            _ => fence.problem(info.node)?,
+        };
+        Some(format!("{:?}: {error}", fence.method.evidence()))
+    });
+    Some(errors.collect::<Vec<_>>().join("; ")).filter(|errors| !errors.is_empty())
+}

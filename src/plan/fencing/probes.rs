@@ -1,0 +1,155 @@
+//! When to probe a machine's power: at once when its node falls silent, and now and then as a check.
+
+use std::time::Duration;
+
+use super::{Fence, PowerOffState};
+use crate::{
+    model::{Moment, Power, Silence, Uid},
+    plan::{Action, Cache, Step, Target, Timer},
+};
+
+const WHILE_POWERING_OFF: Duration = Duration::from_secs(1);
+const WHILE_SILENT: Duration = Duration::from_secs(5);
+const WHILE_FAILING: Duration = Duration::from_secs(15);
+const WHILE_HEALTHY: Duration = Duration::from_secs(30 * 60);
+/// Checks of healthy nodes fall due together, so that a large cluster does not need a plan for each.
+const CHECK_BATCH_MILLIS: i64 = 5000;
+/// A probe that has taken this long may be hanging, and no longer keeps others waiting.
+const PROMPT: Duration = Duration::from_secs(1);
+const MAX_PROMPT: usize = 256;
+/// This limit counts the probes that hang too.
+const MAX_UNDER_WAY: usize = 1024;
+/// A method that failed the last time must leave most of the room to the others.
+const MAX_UNDER_WAY_FOR_A_RETRY: usize = 256;
+const MAX_ROUTINE_PER_SECOND: usize = 10;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Occasion {
+    /// A recovery waits for this answer.
+    Awaited,
+    /// The node is silent, and the fence has answered once already.
+    StillSilent,
+    /// No recovery depends on the fence at present.
+    Check,
+}
+
+/// Spaces out the probes that no recovery waits for. Methods that fail have an allowance of their
+/// own, so that they delay none that works.
+#[derive(Default)]
+pub struct Probes {
+    working: Allowance,
+    failing: Allowance,
+}
+
+#[derive(Default)]
+struct Allowance {
+    second_began: Moment,
+    taken: usize,
+}
+
+impl Probes {
+    /// Returns the probes to start now. `is_uncleared` says whether a node's recovery still needs proof.
+    pub fn start(
+        &mut self,
+        cache: &Cache,
+        is_uncleared: impl Fn(&Uid) -> bool,
+        timer: &Timer,
+    ) -> Vec<Action> {
+        let mut under_way = Vec::new();
+        let mut due = Vec::new();
+        for cached in cache.nodes.values().filter(|cached| !cached.deleted) {
+            let awaited = cached.silence.filter(|_| is_uncleared(&cached.node.uid));
+            // Methods are asked in order. This is `None` once an earlier one may still bring proof.
+            let mut in_turn = awaited;
+            // A distrusted method is still checked while its node is alive, so that it can earn its trust back.
+            let is_worth_asking = |it: &&Fence| {
+                !it.method.is_passive()
+                    && (it.is_trusted() || it.shared.is_none() && cached.silence.is_none())
+            };
+            for fence in cached.fences.all.iter().filter(is_worth_asking) {
+                let awaits_off =
+                    |it: &Silence| fence.power_off_state(*it, timer) == PowerOffState::AwaitingOff;
+                let silence = in_turn.or(awaited.filter(awaits_off));
+                let (occasion, at) = next_probe(fence, silence, timer);
+                under_way.extend(fence.probing_since);
+                if fence.probing_since.is_none() && timer.has_reached(at) {
+                    let is_retry = occasion != Occasion::Awaited && is_failing(fence);
+                    due.push(((is_retry, occasion, at), cached, fence));
+                }
+                in_turn = in_turn.filter(|silence| has_nothing_to_offer(fence, *silence, timer));
+            }
+        }
+        if due.is_empty() {
+            return Vec::new();
+        }
+
+        due.sort_by_key(|(order, ..)| *order);
+        let prompt = under_way.iter().filter(|since| timer.is_before(**since + PROMPT)).count();
+        let mut probes = Vec::new();
+        for ((is_retry, occasion, _), cached, fence) in due {
+            let (limit, allowance) = match is_retry {
+                true => (MAX_UNDER_WAY_FOR_A_RETRY, &mut self.failing),
+                false => (MAX_UNDER_WAY, &mut self.working),
+            };
+            if prompt + probes.len() >= MAX_PROMPT || under_way.len() + probes.len() >= limit {
+                timer.wake_at(timer.now() + PROMPT);
+                break;
+            }
+            if occasion == Occasion::Awaited || allowance.take_one(timer) {
+                let node = Target::new(&cached.node.name, &cached.node.uid);
+                probes.push(Action { node, step: Step::Probe(fence.call(cached)) });
+            }
+        }
+        probes
+    }
+}
+
+impl Allowance {
+    /// Returns false if this second's allowance is used up.
+    fn take_one(&mut self, timer: &Timer) -> bool {
+        if self.taken >= MAX_ROUTINE_PER_SECOND {
+            if timer.is_before(self.second_began + Duration::from_secs(1)) {
+                return false;
+            }
+            self.taken = 0;
+        }
+        if self.taken == 0 {
+            self.second_began = timer.now();
+        }
+        self.taken += 1;
+        true
+    }
+}
+
+fn is_failing(fence: &Fence) -> bool {
+    !fence.is_trusted() || fence.last_probe.as_ref().is_some_and(|answer| answer.result.is_err())
+}
+
+fn next_probe(fence: &Fence, silence: Option<Silence>, timer: &Timer) -> (Occasion, Moment) {
+    let at_once = Moment(i64::MIN);
+    let Some(silence) = silence else {
+        let batched = |due: Moment| Moment(due.0 - due.0 % CHECK_BATCH_MILLIS);
+        let every = if is_failing(fence) { WHILE_FAILING } else { WHILE_HEALTHY };
+        let due = fence.last_probe.as_ref().map(|answer| batched(answer.at + every));
+        return (Occasion::Check, due.unwrap_or(at_once));
+    };
+    match (fence.probe_in(silence), fence.power_off_state(silence, timer)) {
+        (None, _) => (Occasion::Awaited, at_once),
+        (Some(answer), PowerOffState::AwaitingOff) if answer.result != Ok(Power::Off) => {
+            (Occasion::Awaited, answer.at + WHILE_POWERING_OFF)
+        }
+        (Some(answer), _) => (Occasion::StillSilent, answer.at + WHILE_SILENT),
+    }
+}
+
+/// Whether the fence can bring no proof, so that it is the next one's turn.
+fn has_nothing_to_offer(fence: &Fence, silence: Silence, timer: &Timer) -> bool {
+    match fence.probe_in(silence).map(|answer| &answer.result) {
+        None | Some(Ok(Power::Off)) => false,
+        Some(Ok(Power::On)) => {
+            !fence.method.powers_off()
+                || matches!(fence.power_off_state(silence, timer), PowerOffState::Failed(_))
+        }
+        Some(Ok(Power::Untold) | Err(_)) => true,
+    }
+}

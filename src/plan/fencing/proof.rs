@@ -1,0 +1,120 @@
+//! When is a node proven off?
+//!
+//! The node must be silent, and one of these must hold:
+//!
+//! - A trusted fence method has answered Off, and no method before it in the policy disagrees.
+//! - The policy lists `cloudShutdownTaint` or `nodeDeleted`, and the Node shows that sign.
+//! - A person has confirmed that this boot is over.
+//! - The checkpoint holds proof that an earlier leader got.
+//!
+//! An error, or no answer, is never proof. A later heartbeat or answer of On voids it.
+
+use super::{Fences, annotations};
+use crate::{
+    api::{Evidence, FencingSpec, Method},
+    model::{Checkpoint, Moment, Policy, Power, Silence},
+    plan::{
+        NodeInfo, Timer,
+        cache::{CachedNode, Heartbeats},
+    },
+};
+
+/// Brings [`CachedNode::silence`] and [`CachedNode::proof`] up to date.
+pub fn refresh(
+    cached: &mut CachedNode,
+    policy: Option<&Policy>,
+    heartbeats: Option<&mut Heartbeats>,
+    watched_since: Moment,
+    timer: &Timer,
+) {
+    let seen = heartbeats.as_deref();
+    let last_heartbeat = seen.and_then(Heartbeats::last);
+    cached.fences.recall_off_from_checkpoint(&cached.node, timer.now());
+    cached.fences.all.iter_mut().for_each(|fence| fence.follow_node(seen, &cached.node));
+    cached.signs.confirmed_since.take_if(|since| Some(*since) <= last_heartbeat);
+    cached.signs.shut_down_since.take_if(|since| Some(*since) <= last_heartbeat);
+
+    // Proof is looked for once the node has been silent for `probeAfter`, or has a valid checkpoint.
+    let fencing = policy.and_then(|policy| policy.spec.fencing.as_ref());
+    let probe_after = fencing.map_or(FencingSpec::USUAL_PROBE_AFTER, |it| it.probe_after).0;
+    let is_long_enough = |since: Moment| timer.has_reached(since.max(watched_since) + probe_after);
+    let can_be_proven = fencing.is_some() || cached.signs.confirmed_since.is_some();
+    let checkpoint = cached.valid_checkpoint(policy, seen);
+    if checkpoint.is_none() && !(can_be_proven && cached.silent_since(seen).is_some_and(is_long_enough)) {
+        return;
+    }
+
+    let silence = seen.map_or(Silence::default(), |it| it.silence);
+    let last_on = cached.fences.last_on(silence);
+    let stored = checkpoint
+        .and_then(Checkpoint::proof)
+        .filter(|it| last_on.is_none() && !cached.fences.distrusts(*it));
+    cached.signs.confirmed_since.take_if(|since| Some(*since) <= last_on);
+    cached.silence = Some(silence);
+    cached.proof =
+        stored.or_else(|| first_valid(offers(cached, silence), last_heartbeat.max(last_on), timer));
+    if let Some(heartbeats) = heartbeats {
+        heartbeats.streak_is_broken |= cached.proof.is_some();
+    }
+}
+
+/// For each fence, and then for a person: the moment at which it shows the machine to be off.
+fn offers(cached: &CachedNode, silence: Silence) -> impl Iterator<Item = (Evidence, Moment)> {
+    let CachedNode { node, fences, signs, .. } = cached;
+    let by_fences = fences.all.iter().enumerate().filter_map(move |(index, fence)| {
+        let off_at = match fence.method {
+            Method::CloudShutdownTaint => signs.shut_down_since,
+            Method::NodeDeleted => signs.deleted_since.filter(|_| signs.deleted_during == Some(silence)),
+            _ => answered_off_at(fences, index, silence),
+        };
+        Some((fence.method.evidence(), off_at?))
+    });
+    let confirmed = signs.confirmed_since.filter(|_| node.confirmed_off.as_ref() == Some(&node.boot_id));
+    by_fences.chain(confirmed.map(|at| (Evidence::Confirmed, at)))
+}
+
+/// A fence may name a moment that lies ahead, if it knows when the machine must be off. It is proof
+/// from then on. What comes at or before `voided_at` counts for nothing.
+fn first_valid(
+    mut offers: impl Iterator<Item = (Evidence, Moment)>,
+    voided_at: Option<Moment>,
+    timer: &Timer,
+) -> Option<Evidence> {
+    offers.find(|(_, at)| Some(*at) > voided_at && timer.has_reached(*at)).map(|(evidence, _)| evidence)
+}
+
+/// When the fence at this index last answered Off, unless one that comes before it says On. An On
+/// from before this fence powered the machine off is no disagreement.
+fn answered_off_at(fences: &Fences, index: usize, silence: Silence) -> Option<Moment> {
+    let fence = fences.all.get(index).filter(|fence| fence.is_trusted())?;
+    let off = fence.off.as_ref().filter(|off| off.silence == Some(silence))?;
+    let powered_off = fence.power_off_in(silence).is_some();
+    let mut earlier = fences.all[..index].iter().filter_map(|earlier| earlier.probe_in(silence));
+    let is_disputed = earlier.any(|it| it.result == Ok(Power::On) && !(powered_off && it.at < off.first));
+    (!is_disputed).then_some(off.last)
+}
+
+/// Whether a method has answered On during this silence, to us or to an earlier leader.
+pub fn has_said_on(info: &NodeInfo) -> bool {
+    info.cached.silence.is_some_and(|silence| info.cached.fences.last_on(silence).is_some())
+        || info.valid_checkpoint().is_some_and(|checkpoint| checkpoint.said_on)
+        || annotations::is_seen_on(info)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Now;
+
+    #[test]
+    fn a_fence_that_names_a_later_moment_is_proof_from_then_on() {
+        let judge = |now, voided_at: Option<i64>| {
+            let timer = Timer::new(Now { moment: Moment(now), ..Now::default() });
+            let proof = first_valid([(Evidence::Job, Moment(50))].into_iter(), voided_at.map(Moment), &timer);
+            (proof, timer.next_wake_up())
+        };
+        assert_eq!(judge(49, None), (None, Some(Moment(50))));
+        assert_eq!(judge(50, None), (Some(Evidence::Job), None));
+        assert_eq!(judge(60, Some(50)), (None, None));
+    }
+}

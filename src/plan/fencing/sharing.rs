@@ -1,0 +1,78 @@
+//! Finds the devices and system UUIDs that two nodes share. Such a one is wrong for at least one of
+//! the two, and we cannot tell which, so it is believed for neither.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use crate::{
+    model::{Moment, Name, SystemUuid},
+    plan::Cache,
+};
+
+/// What a fence's node shares, and with which other node.
+pub enum Shared {
+    Device(Name),
+    SystemUuid(Name),
+    /// Its UUID is missing, or is one that firmware gives to many machines.
+    PlaceholderUuid,
+    /// The other Node was deleted at this moment, and its machine may well remain. That must not
+    /// change the course of an outage, so the doubt lasts until this node's next heartbeat.
+    WithDeleted(Name, Moment),
+}
+
+impl fmt::Display for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Device(other) => write!(f, "node {other} has the same address"),
+            Self::SystemUuid(other) => {
+                write!(f, "node {other} has the same systemUUID, so a BMC cannot be shown to be this node's")
+            }
+            Self::PlaceholderUuid => f.write_str(
+                "its systemUUID is missing or a placeholder, so a BMC cannot be shown to be this node's",
+            ),
+            Self::WithDeleted(other, _) => {
+                write!(f, "node {other} had the same address or systemUUID until it was deleted")
+            }
+        }
+    }
+}
+
+pub fn mark_shared(cache: &mut Cache, now: Moment) {
+    if cache.nodes.values().all(|cached| cached.fences.all.is_empty()) {
+        return;
+    }
+    let uuid = |text: &str| SystemUuid::parse(text).map(SystemUuid::canonical);
+    let (mut by_device, mut by_uuid) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+    for (node, cached) in cache.nodes.iter().filter(|(_, cached)| !cached.deleted) {
+        for device in cached.fences.all.iter().filter_map(|fence| fence.device.clone()) {
+            by_device.entry(device).or_default().push(node.clone());
+        }
+        if let Some(uuid) = uuid(&cached.node.system_uuid) {
+            by_uuid.entry(uuid).or_default().push(node.clone());
+        }
+    }
+    let existing =
+        BTreeSet::from_iter(cache.nodes.iter().filter(|(_, it)| !it.deleted).map(|(node, _)| node.clone()));
+    for (node, cached) in cache.nodes.iter_mut() {
+        let other = |users: Option<&Vec<Name>>| users?.iter().find(|user| *user != node).cloned();
+        let own_uuid = uuid(&cached.node.system_uuid);
+        for fence in &mut cached.fences.all {
+            let same_device = other(fence.device.as_ref().and_then(|device| by_device.get(device)));
+            let same_uuid = match own_uuid {
+                _ if !fence.method.verifies_identity() => None,
+                Some(uuid) => other(by_uuid.get(&uuid)).map(Shared::SystemUuid),
+                None => Some(Shared::PlaceholderUuid),
+            };
+            let lingering = fence.shared.take().and_then(|shared| match shared {
+                Shared::Device(other) | Shared::SystemUuid(other) => {
+                    (!existing.contains(&other)).then_some(Shared::WithDeleted(other, now))
+                }
+                Shared::WithDeleted(..) => Some(shared),
+                Shared::PlaceholderUuid => None,
+            });
+            fence.shared = same_device.map(Shared::Device).or(same_uuid).or(lingering);
+        }
+    }
+}

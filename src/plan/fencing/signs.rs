@@ -1,0 +1,35 @@
+//! The signs on a Node that bear on fencing, and when each appeared. Nobody has to be asked for them.
+
+use crate::model::{Moment, Node, Silence};
+
+#[derive(Default)]
+pub struct Signs {
+    /// A person's `confirmed-off` annotation. It is `None` again once a heartbeat has voided it.
+    pub confirmed_since: Option<Moment>,
+    /// The cloud provider's shutdown taint. A heartbeat voids it likewise.
+    pub shut_down_since: Option<Moment>,
+    /// Our own `fenced` annotation.
+    pub fenced_since: Option<Moment>,
+    pub deleted_since: Option<Moment>,
+    /// Deleting a Node silences even a healthy kubelet, so it is proof only for a silence that came first.
+    pub deleted_during: Option<Silence>,
+}
+
+impl Signs {
+    pub fn follow(&mut self, old: &Node, new: &Node, now: Moment) {
+        fn restart<T: PartialEq>(since: &mut Option<Moment>, old: Option<T>, new: Option<T>, now: Moment) {
+            if old != new {
+                *since = new.map(|_| now);
+            }
+        }
+        restart(&mut self.confirmed_since, old.confirmed_off.as_ref(), new.confirmed_off.as_ref(), now);
+        restart(&mut self.shut_down_since, old.shutdown_taint(), new.shutdown_taint(), now);
+        restart(&mut self.fenced_since, old.fenced_boot.as_ref(), new.fenced_boot.as_ref(), now);
+    }
+
+    pub fn follow_deletion(&mut self, is_deleted: bool, silence: Option<Silence>, now: Moment) {
+        if is_deleted != self.deleted_since.is_some() {
+            (self.deleted_since, self.deleted_during) = (is_deleted.then_some(now), silence);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Undoing a fence: powering the machine on again, and cancelling a fence Job that is no longer wanted.
+
+use std::time::Duration;
+
+use crate::{
+    model::{Checkpoint, Moment, Node, PowerOff},
+    plan::{NodeInfo, NodePatch, Step, Target, Timer, action::Kind, dispatch::Attempts},
+};
+
+/// A standby never sees the cancellation succeed, so it must forget the Job after some time.
+const REMEMBER_JOB_FOR: Duration = Duration::from_secs(15 * 60);
+
+/// The next step towards powering on a node that is cleared and proven off, if its method asks for that.
+pub fn power_on(info: &NodeInfo, attempts: &Attempts) -> Option<Step> {
+    let checkpoint = info.node.checkpoint().filter(|_| !info.node.cordoned)?;
+    let intent = checkpoint.power_off.filter(|intent| intent.then_on)?;
+    if attempts.has_done(Kind::PowerOn) {
+        let done =
+            Checkpoint { power_off: Some(PowerOff { then_on: false, ..intent }), ..checkpoint.clone() };
+        return Some(Step::UpdateCheckpoint(NodePatch::to(Some(done), info.node)));
+    }
+    let fence = info.cached.fences.usable().find(|fence| fence.method.powers_on())?;
+    Some(Step::PowerOn(fence.call(info.cached)))
+}
+
+/// Whether a fence Job for the node's present silence may be running, ours or an earlier leader's.
+pub fn job_may_be_running(info: &NodeInfo, attempts: &Attempts) -> bool {
+    info.valid_checkpoint().is_some_and(has_job) && !attempts.has_done(Kind::CancelPowerOff)
+}
+
+fn has_job(checkpoint: &Checkpoint) -> bool {
+    checkpoint.power_off.is_some_and(|intent| intent.needs_calling_off)
+}
+
+/// A node for which a fence Job may exist, and when its checkpoint last said so. This is kept in
+/// memory because the Job can outlast both the checkpoint and the Node.
+#[derive(Default)]
+pub struct FenceJob(Option<(Target, Moment)>);
+
+impl FenceJob {
+    pub fn follow(&mut self, node: &Node, now: Moment) {
+        if node.checkpoint().is_some_and(has_job) {
+            self.0 = Some((Target::new(&node.name, &node.uid), now));
+        }
+    }
+
+    /// The Job's node, unless the Job has been cancelled.
+    pub fn node(&self, attempts: &Attempts, timer: &Timer) -> Option<&Target> {
+        let (node, seen) = self.0.as_ref().filter(|_| !attempts.has_done(Kind::CancelPowerOff))?;
+        timer.is_before(*seen + REMEMBER_JOB_FOR).then_some(node)
+    }
+
+    /// A Job that we no longer want must not get to run, even if an earlier leader created it.
+    pub fn cancellation(&self, attempts: &Attempts, timer: &Timer) -> Option<Step> {
+        self.node(attempts, timer)?;
+        (!attempts.is_under_way(Kind::PowerOff)).then_some(Step::CancelPowerOff)
+    }
+}

@@ -1,0 +1,53 @@
+//! The limits that span many nodes: storms, `limits.maxConcurrent` and `fencing.maxPoweredOff`.
+
+mod activity;
+mod counts;
+mod storms;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use activity::Activity;
+pub use counts::NodeCounts;
+
+use super::Cache;
+use crate::model::{Moment, Name, Policy, Uid};
+
+#[derive(Default)]
+pub struct Limits {
+    pub storms: storms::Storms,
+    /// By policy name. Both are counted anew in each plan, as the recoveries take their steps.
+    slots_taken: BTreeMap<Name, i32>,
+    powered_off: BTreeMap<Name, BTreeSet<Uid>>,
+}
+
+impl Limits {
+    /// Begins a plan. Returns the node counts, by policy name.
+    pub fn refresh(&mut self, cache: &Cache, now: Moment) -> BTreeMap<Name, NodeCounts> {
+        self.slots_taken.clear();
+        self.powered_off.clear();
+        let counts = counts::by_policy(cache);
+        self.storms.refresh(cache, &counts, now);
+        counts
+    }
+
+    pub fn has_free_slot(&self, policy: &Policy) -> bool {
+        self.slots_taken.get(&policy.name).copied().unwrap_or(0) < policy.spec.limits.max_concurrent
+    }
+
+    pub fn take_slot(&mut self, policy: &Policy) {
+        *self.slots_taken.entry(policy.name.clone()).or_default() += 1;
+    }
+
+    /// Whether fewer than `limit` other machines are powered off. An intent in the node's own
+    /// checkpoint gives it no right to go ahead, because it may date from under another limit. But a
+    /// power-off that has begun is not stopped for another node's intent that has turned up since.
+    pub fn may_power_off(&self, policy: &Policy, node: &Uid, limit: i32, has_begun: bool) -> bool {
+        let counted = self.powered_off.get(&policy.name).into_iter().flatten();
+        let others = counted.filter(|other| *other != node && !has_begun).count();
+        others < limit.try_into().unwrap_or(0)
+    }
+
+    pub fn count_powered_off(&mut self, policy: &Policy, node: &Uid) {
+        self.powered_off.entry(policy.name.clone()).or_default().insert(node.clone());
+    }
+}

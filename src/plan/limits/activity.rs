@@ -1,0 +1,42 @@
+//! Whether a recovery is being worked on, and whether it is getting anywhere.
+
+use std::time::Duration;
+
+use crate::{model::Moment, plan::Timer};
+
+/// After this long without progress a recovery gives up its slot, so that it keeps no others waiting.
+const STALLED_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Activity {
+    pub is_active: bool,
+    /// How many pods and attachments were left, and when that last changed.
+    progress: Option<(usize, Moment)>,
+    /// When its deletes last had to wait for more important ones. That is not being stalled.
+    pub paced_at: Option<Moment>,
+}
+
+impl Activity {
+    /// `work_left` is `None` while the node's pods are not listed.
+    pub fn update(&mut self, is_active: bool, work_left: Option<usize>, now: Moment) {
+        if is_active && !self.is_active {
+            self.progress = Some((usize::MAX, now));
+        }
+        self.is_active = is_active;
+        if let Some(left) = work_left.filter(|left| self.progress.is_none_or(|(before, _)| *left != before)) {
+            self.progress = Some((left, now));
+        }
+    }
+
+    pub fn stop(&mut self) {
+        (self.is_active, self.progress) = (false, None);
+    }
+
+    pub fn last_progress(&self) -> Option<Moment> {
+        self.progress.map(|(_, since)| since)
+    }
+
+    pub fn is_stalled(&self, timer: &Timer) -> bool {
+        self.last_progress().max(self.paced_at).is_some_and(|since| timer.has_reached(since + STALLED_AFTER))
+    }
+}

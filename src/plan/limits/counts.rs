@@ -1,0 +1,96 @@
+//! Counts each policy's nodes, and finds out whether too many of them are down.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    api::MaxUnhealthy,
+    model::Name,
+    plan::{Cache, cache::CachedNode, fencing::health::FencingHealth},
+};
+
+/// One policy's nodes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeCounts {
+    pub selected: usize,
+    /// Selected, and not outranked by another policy.
+    pub governed: usize,
+    /// Selected, and not Ready.
+    pub unhealthy: usize,
+    for_storm: StormCount,
+    pub overlaps_with: BTreeSet<Name>,
+    pub storm: Option<Storm>,
+    pub fencing: FencingHealth,
+}
+
+/// More nodes are down than `limits.maxUnhealthy` allows, which looks like a broken network.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Storm {
+    pub cluster_wide: bool,
+    pub down: usize,
+    pub allowed: usize,
+}
+
+/// The two sides of the comparison. Excluded nodes are on neither.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct StormCount {
+    all: usize,
+    down: usize,
+}
+
+pub fn by_policy(cache: &Cache) -> BTreeMap<Name, NodeCounts> {
+    let mut policies: Vec<_> = cache.policies.values().map(|it| (it, NodeCounts::default())).collect();
+    policies.sort_by_cached_key(|(policy, _)| policy.precedence());
+    let mut cluster = StormCount::default();
+    for cached in cache.nodes.values() {
+        cluster.add(cached);
+        let mut selecting = policies.iter_mut().filter(|(policy, _)| policy.selects(&cached.node));
+        let Some((policy, counts)) = selecting.next() else { continue };
+        counts.add_selected(cached);
+        if !cached.deleted {
+            counts.governed += 1;
+            policy.spec.fencing.iter().for_each(|spec| counts.fencing.add(cached, spec));
+        }
+        for (outranked, its_counts) in selecting {
+            its_counts.add_selected(cached);
+            its_counts.overlaps_with.insert(policy.name.clone());
+            counts.overlaps_with.insert(outranked.name.clone());
+        }
+    }
+    for (policy, counts) in &mut policies {
+        counts.storm = storm(policy.spec.limits.max_unhealthy, counts.for_storm, cluster);
+    }
+    policies.into_iter().map(|(policy, counts)| (policy.name.clone(), counts)).collect()
+}
+
+/// A node that is proven off is no sign of a broken network.
+pub fn counts_as_down(cached: &CachedNode) -> bool {
+    !cached.deleted && !cached.node.excluded && !cached.node.is_ready() && cached.proof.is_none()
+}
+
+/// A percentage applies both to the whole cluster and to the policy's own nodes.
+fn storm(limit: MaxUnhealthy, own: StormCount, cluster: StormCount) -> Option<Storm> {
+    let over =
+        |cluster_wide, down, allowed| (down > allowed).then_some(Storm { cluster_wide, down, allowed });
+    match limit {
+        MaxUnhealthy::Count(count) => over(false, own.down, count),
+        MaxUnhealthy::Percent(percent) => {
+            let share = |nodes: usize| (nodes * percent / 100).max(1);
+            over(true, cluster.down, share(cluster.all)).or(over(false, own.down, share(own.all)))
+        }
+    }
+}
+
+impl NodeCounts {
+    fn add_selected(&mut self, cached: &CachedNode) {
+        self.selected += usize::from(!cached.deleted);
+        self.unhealthy += usize::from(!cached.deleted && !cached.node.is_ready());
+        self.for_storm.add(cached);
+    }
+}
+
+impl StormCount {
+    fn add(&mut self, cached: &CachedNode) {
+        self.all += usize::from(!cached.deleted && !cached.node.excluded);
+        self.down += usize::from(counts_as_down(cached));
+    }
+}

@@ -1,0 +1,213 @@
+//! The state machine of one node's recovery.
+//!
+//! The [`State`] is not stored. Each plan derives it anew from the cluster, in [`current_state`], so
+//! a restarted operator is in the same state as the one before it. One match, in [`steps`], says
+//! what each state does. The phase and the reason that users see are derived from the state, in
+//! `status.rs`, and nothing is ever decided from them.
+
+mod checkpoint;
+pub mod clearing;
+pub mod ended;
+pub mod fencing;
+pub mod out_of_service;
+pub mod releasing;
+mod verdict;
+mod work;
+
+pub use verdict::{Hold, Verdict};
+pub use work::{Remaining, Work};
+
+use self::{clearing::Clearing, ended::Ending, fencing::Fencing, releasing::Releasing};
+use super::{
+    NodeInfo, NodeReport, Step,
+    action::Kind,
+    assess::due::NotDue,
+    dispatch::Attempts,
+    fencing::{annotations, power_off::Blocker, undo},
+    limits::{Activity, Limits},
+};
+use crate::model::Moment;
+
+pub enum State<'a> {
+    /// The node is in trouble, but it is neither due nor proven off.
+    Waiting {
+        why: NotDue,
+        has_checkpoint: bool,
+    },
+    /// The node is due or proven off, but something forbids us to act on it.
+    Held(Hold),
+    /// The node is due, and we are getting proof that it is off.
+    Fencing(Fencing<'a>),
+    /// The node is dead. We taint it, delete its pods, and see that its volumes are detached.
+    Clearing(Clearing<'a>),
+    /// Nothing is left on the tainted node. The verdict says what we may still do to it.
+    OutOfService(Verdict<'a>),
+    /// The node is back, and our taint comes off as soon as that is safe.
+    Releasing(Releasing<'a>),
+    Ended(Ending),
+}
+
+/// What the planner remembers of one recovery between plans. Losing it costs time, never safety.
+#[derive(Default)]
+pub struct Recovery {
+    pub attempts: Attempts,
+    pub activity: Activity,
+    pub fencing: fencing::Memory,
+    pub clearing: work::Memory,
+}
+
+/// Where one recovery stands after a plan.
+pub struct Decision<'a> {
+    pub info: NodeInfo<'a>,
+    pub state: State<'a>,
+    pub is_active: bool,
+    pub is_stalled: bool,
+    pub report: Option<NodeReport>,
+}
+
+/// Moves one recovery on, and returns the steps that it wants.
+pub fn step<'a>(
+    info: NodeInfo<'a>,
+    recovery: &mut Recovery,
+    limits: &mut Limits,
+) -> (Decision<'a>, Vec<Step>) {
+    recovery.fencing.job.follow(info.node, info.timer.now());
+    let (state, work) = current_state(&info, recovery, limits);
+    if let State::Ended(_) = state {
+        return (Decision { info, state, is_active: false, is_stalled: false, report: None }, Vec::new());
+    }
+    recovery.remember(&state, work.as_ref(), info.timer.now());
+    let mut work = work.unwrap_or_default();
+
+    let mut wanted = steps(&info, &state, &mut work, recovery, limits);
+    add_upkeep(&mut wanted, &info, &state, recovery);
+    recovery.attempts.forget_failures(&wanted);
+
+    let (is_active, is_stalled) = (recovery.activity.is_active, recovery.activity.is_stalled(info.timer));
+    count_towards_limits(&info, &state, is_stalled, limits);
+    let report = info.is_in_trouble().then(|| NodeReport::of(&info, &state, work, &recovery.attempts));
+    (Decision { info, state, is_active, is_stalled, report }, wanted)
+}
+
+/// Derives the state, and what is left to do on the node. A node whose checkpoint we cannot read
+/// is not looked into.
+fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> (State<'a>, Option<Work>) {
+    if info.cached.deleted {
+        if !ended::should_clear_deleted_node(info) {
+            return (State::Ended(Ending::NodeDeleted), None);
+        }
+    } else if let Some(releasing) = releasing::state(info) {
+        return (State::Releasing(releasing), Some(Work::on_returned_node(info, recovery)));
+    } else if let Some(hold) = verdict::unreadable_checkpoint(info) {
+        return (State::Held(hold), None);
+    }
+
+    let verdict = verdict::reach(info, recovery, limits);
+    let work = Work::on_failed_node(info, recovery, verdict.is_dead());
+    let state = match verdict {
+        _ if work.memory.is_cleared => State::OutOfService(verdict),
+        Verdict::NotDue(why) => State::Waiting { why, has_checkpoint: info.node.checkpoint().is_some() },
+        Verdict::Held(hold) => State::Held(hold),
+        Verdict::NeedsProof(it) => State::Fencing(fencing::state(info, it, &work, recovery, limits)),
+        Verdict::Dead(dead) => State::Clearing(clearing::state(info, dead, &work)),
+    };
+    if ended::is_deleted_node_done(info, &state) {
+        return (State::Ended(Ending::NodeDeleted), None);
+    }
+    (state, Some(work))
+}
+
+/// What each state does.
+fn steps(info: &NodeInfo, state: &State, work: &mut Work, recovery: &Recovery, limits: &Limits) -> Vec<Step> {
+    match state {
+        State::Waiting { .. } | State::Held(_) | State::Ended(_) => Vec::new(),
+        State::Fencing(fencing) => Vec::from_iter(fencing::step(info, fencing, &recovery.attempts)),
+        State::Clearing(clearing) => clearing::steps(info, clearing, work),
+        State::OutOfService(verdict) => {
+            Vec::from_iter(out_of_service::step(info, verdict, work, recovery, limits))
+        }
+        State::Releasing(releasing) => Vec::from_iter(releasing::step(info, releasing)),
+    }
+}
+
+/// Adds what is done in every state: keeping our annotations true, and cancelling an unwanted fence Job.
+fn add_upkeep(steps: &mut Vec<Step>, info: &NodeInfo, state: &State, recovery: &Recovery) {
+    // A second patch of the Node would only conflict with the first.
+    if !info.cached.deleted && steps.iter().all(|step| step.kind() != Kind::Patch) {
+        steps.extend(annotations::next_write(info).or_else(|| checkpoint::update(info)));
+    }
+    if !matches!(state, State::Fencing(Fencing { keeps_job: true, .. })) {
+        steps.extend(recovery.fencing.job.cancellation(&recovery.attempts, info.timer));
+    }
+}
+
+fn count_towards_limits(info: &NodeInfo, state: &State, is_stalled: bool, limits: &mut Limits) {
+    let Some(policy) = info.policy else { return };
+    if state.is_powering_off() {
+        limits.count_powered_off(policy, &info.node.uid);
+    }
+    if state.is_active() && !is_stalled && !matches!(state, State::OutOfService(_)) {
+        limits.take_slot(policy);
+    }
+}
+
+impl State<'_> {
+    /// Destructive calls start only in these states, and are abandoned as soon as the node leaves them.
+    pub fn allows_destructive_steps(&self) -> bool {
+        match self {
+            Self::Clearing(clearing) => clearing.stage != clearing::Stage::NewlyDeleted,
+            Self::OutOfService(verdict) => matches!(verdict, Verdict::Dead(_)),
+            _ => self.is_powering_off(),
+        }
+    }
+
+    /// Whether we are acting on the node, or will as soon as the cache is complete.
+    pub fn is_active(&self) -> bool {
+        match self {
+            Self::Held(Hold::PodsNotListed) | Self::OutOfService(Verdict::Held(Hold::PodsNotListed)) => true,
+            Self::Fencing(Fencing { stage: fencing::Stage::Blocked(Blocker::CacheIncomplete), .. }) => true,
+            _ => self.allows_destructive_steps(),
+        }
+    }
+
+    fn is_powering_off(&self) -> bool {
+        matches!(self, Self::Fencing(Fencing { stage: fencing::Stage::PoweringOff(_), .. }))
+    }
+
+    /// When the present wait ends, if nothing else happens.
+    pub fn until(&self) -> Option<Moment> {
+        match self {
+            Self::Waiting { why: NotDue::GracePeriod(due), .. } => Some(*due),
+            Self::Fencing(fencing) => fencing.verdict.fallback_at,
+            Self::Releasing(Releasing { stage: releasing::Stage::Waiting(_, until), .. }) => *until,
+            _ => None,
+        }
+    }
+}
+
+impl Recovery {
+    /// Whether the node has one of the `limits.maxConcurrent` slots, from us or from an earlier leader.
+    pub fn has_slot(&self, info: &NodeInfo) -> bool {
+        self.activity.is_active
+            || info.clearing_checkpoint().is_some()
+            || undo::job_may_be_running(info, &self.attempts)
+    }
+
+    fn remember(&mut self, state: &State, work: Option<&Work>, now: Moment) {
+        // The patch that stores our intent to power off may still be on its way.
+        let is_intent_on_its_way = self.fencing.is_powering_off && self.attempts.is_under_way(Kind::Patch);
+        self.fencing.is_powering_off = state.is_powering_off() || is_intent_on_its_way;
+        let Some(work) = work else { return };
+        self.clearing = work.memory.clone();
+        match state {
+            State::Releasing(_) => self.activity.stop(),
+            _ => self.activity.update(state.is_active(), work.amount_left(), now),
+        }
+    }
+}
+
+impl Decision<'_> {
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state, State::Ended(_))
+    }
+}

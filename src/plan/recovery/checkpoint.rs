@@ -1,0 +1,109 @@
+//! What a node's checkpoint should say at each point of its recovery.
+
+use std::cmp::Reverse;
+
+use super::verdict::Dead;
+use crate::{
+    api::ReleaseSpec,
+    model::{Checkpoint, Effect, Pod, Policy, RecordedPod, RecordedVolume, Taint},
+    plan::{NodeInfo, NodePatch, Step, Timer, Treatment, assess::pods::treatment, fencing::proof},
+};
+
+/// Keeps the checkpoint well inside the 256 KiB that all of a Node's annotations share.
+const MAX_RECORDED: usize = 512;
+
+pub fn for_fencing(info: &NodeInfo, policy: &Policy) -> Checkpoint {
+    let mut checkpoint = info.valid_checkpoint().cloned().unwrap_or_else(|| fresh(info, policy));
+    checkpoint.forget_removed_taints(info.node);
+    checkpoint.said_on |= proof::has_said_on(info);
+    checkpoint.void_proof();
+    checkpoint
+}
+
+/// It lists those of our taints that the node has now. The caller adds any new ones.
+pub fn for_clearing(info: &NodeInfo, Dead { policy, evidence }: Dead) -> Checkpoint {
+    let mut checkpoint =
+        info.clearing_checkpoint().cloned().unwrap_or_else(|| with_all_present(info, policy));
+    checkpoint.evidence = Some(evidence);
+    checkpoint.forget_removed_taints(info.node);
+    checkpoint.release = policy.spec.release;
+    let is_forced =
+        |pod: &&Pod| checkpoint.has_pod(&pod.uid) && treatment(info, pod) == Treatment::ForceDelete;
+    let graces = info.each_pod().filter(is_forced).map(|pod| pod.termination_grace.as_secs());
+    checkpoint.termination_grace_seconds = graces.fold(checkpoint.termination_grace_seconds, u64::max);
+    checkpoint
+}
+
+/// Records the pods and attachments that are on the node now. No others are ever deleted.
+fn with_all_present(info: &NodeInfo, policy: &Policy) -> Checkpoint {
+    let mut pods: Vec<_> = info.each_pod().filter(|pod| treatment(info, pod).may_be_deleted()).collect();
+    pods.sort_by_cached_key(|pod| Reverse((treatment(info, pod) == Treatment::ForceDelete, pod.rank)));
+    let pods = pods.into_iter().map(|pod| RecordedPod { uid: pod.uid.clone(), name: pod.name.clone() });
+    let attachments = info.cache.attachments_on(&info.node.name);
+    let volumes =
+        attachments.map(|it| RecordedVolume { attachment: it.uid.clone(), name: it.volume_name().clone() });
+    Checkpoint {
+        pods: pods.take(MAX_RECORDED).collect(),
+        volumes: volumes.take(MAX_RECORDED).collect(),
+        ..fresh(info, policy)
+    }
+}
+
+/// A checkpoint for a new verdict. It keeps what must outlast an earlier one, such as our taints.
+fn fresh(info: &NodeInfo, policy: &Policy) -> Checkpoint {
+    let earlier = info.node.checkpoint();
+    Checkpoint {
+        format: Checkpoint::FORMAT,
+        requires: Vec::new(),
+        node: info.node.uid.clone(),
+        policy: policy.name.clone(),
+        policy_uid: policy.uid.clone(),
+        lease: info.heartbeats.map(|it| it.version),
+        renew_time: info.heartbeats.and_then(|it| it.silence.0),
+        boot_id: info.node.boot_id.clone(),
+        evidence: None,
+        proof_voided: false,
+        said_on: info.valid_checkpoint().is_some_and(|it| it.said_on),
+        power_off: earlier.filter(|it| it.boot_id == info.node.boot_id).and_then(|it| it.power_off),
+        taints: earlier.map(|it| it.taints.clone()).unwrap_or_default(),
+        was_tainted: earlier.is_some_and(|it| it.was_tainted),
+        pods: Vec::new(),
+        volumes: Vec::new(),
+        termination_grace_seconds: earlier.map_or(0, |it| it.termination_grace_seconds),
+        release: policy.spec.release,
+        // Evidence of a kind that we do not know was for the earlier verdict alone.
+        unknown: earlier.map(|it| it.unknown.without("evidence")).unwrap_or_default(),
+    }
+}
+
+pub fn add_taint(checkpoint: &mut Checkpoint, effect: Effect, timer: &Timer) {
+    checkpoint.was_tainted = true;
+    if !checkpoint.taints.iter().any(|taint| taint.effect == effect) {
+        checkpoint.taints.push(Taint::out_of_service(effect, timer.stamp()));
+    }
+}
+
+/// The policy's release settings while it exists and can be read, and the checkpoint's copy otherwise.
+pub fn release_settings(info: &NodeInfo, checkpoint: &Checkpoint) -> ReleaseSpec {
+    let policy = info.policy.filter(|it| it.name == checkpoint.policy && it.stalled.is_none());
+    policy.map_or(checkpoint.release, |policy| policy.spec.release)
+}
+
+/// Keeps two things in the stored checkpoint current: the release settings, in case the policy is
+/// deleted, and whether its proof still holds, for the next leader.
+pub fn update(info: &NodeInfo) -> Option<Step> {
+    let stored = info.node.checkpoint()?;
+    let release = release_settings(info, stored);
+    let is_voided =
+        info.valid_checkpoint().and_then(Checkpoint::proof).is_some() && info.cached.proof.is_none();
+    let taints_stand = stored.taints.iter().all(|taint| info.node.taints.contains(taint));
+    (release != stored.release && taints_stand || is_voided).then(|| {
+        let mut checkpoint = Checkpoint { release, ..stored.clone() };
+        checkpoint.forget_removed_taints(info.node);
+        if is_voided {
+            checkpoint.said_on |= proof::has_said_on(info);
+            checkpoint.void_proof();
+        }
+        Step::UpdateCheckpoint(NodePatch::to(Some(checkpoint), info.node))
+    })
+}

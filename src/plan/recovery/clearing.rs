@@ -1,0 +1,105 @@
+//! The Clearing state: freeing a dead node's pods and volumes.
+//!
+//! Taint eviction and PodGC, Kubernetes' pod garbage collector, both delete by name. This is the one
+//! order in which neither can hit a replacement pod:
+//!
+//! 1. Store the checkpoint, and let the pods that are about to be evicted turn Terminating.
+//! 2. Force-delete the Terminating pods. PodGC cannot start on them yet, because it needs the taint.
+//! 3. Put the taint on. From here on, a pod that turns Terminating is left to PodGC.
+//! 4. Delete the other pods, and then any attachment that Kubernetes leaves behind.
+//!
+//! Usually no pod is near its eviction, and steps 1 to 3 are a single patch.
+
+use std::time::Duration;
+
+use super::{Remaining, Work, checkpoint, verdict::Dead};
+use crate::{
+    model::Effect,
+    plan::{NodeInfo, NodePatch, Step},
+};
+
+/// The time that taint eviction gets to hear of our deletes, before a NoExecute taint sets it going.
+const NO_EXECUTE_DELAY: Duration = Duration::from_secs(5);
+
+pub struct Clearing<'a> {
+    pub stage: Stage,
+    pub dead: Dead<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// The Node has been deleted, and its checkpoint has yet to be put in the cache.
+    NewlyDeleted,
+    /// Steps 1 and 2.
+    BeforeTaint(Remaining),
+    /// Step 3, which lasts until the taint is seen to stay on.
+    Tainting,
+    /// Step 4.
+    AfterTaint(Remaining),
+}
+
+pub fn state<'a>(info: &NodeInfo, dead: Dead<'a>, work: &Work) -> Clearing<'a> {
+    // While the node says Ready, PodGC ignores it, and only the taint keeps replacements off it.
+    let taint_must_wait = !info.node.has_our_taint(Effect::NoSchedule)
+        && !info.node.is_ready()
+        && work.must_precede_taint()
+        && info.timer.is_before(work.memory.stop_waiting_at(info.timer));
+    let remaining = work.most_pressing().unwrap_or(Remaining::PodDeletion);
+    let stage = if info.cached.deleted && info.clearing_checkpoint().is_none() {
+        Stage::NewlyDeleted
+    } else if taint_must_wait {
+        Stage::BeforeTaint(if work.awaits_eviction() { remaining } else { Remaining::PodDeletion })
+    } else if info.cached.deleted || taint_stands(info) {
+        Stage::AfterTaint(remaining)
+    } else {
+        Stage::Tainting
+    };
+    Clearing { stage, dead }
+}
+
+pub fn steps(info: &NodeInfo, clearing: &Clearing, work: &mut Work) -> Vec<Step> {
+    let wants_taint = !matches!(clearing.stage, Stage::BeforeTaint(_));
+    if let Some(patch) = patch_node(info, clearing.dead, wants_taint, work) {
+        return vec![patch];
+    }
+    match clearing.stage {
+        Stage::NewlyDeleted | Stage::Tainting => Vec::new(),
+        Stage::BeforeTaint(_) => std::mem::take(&mut work.before_taint),
+        Stage::AfterTaint(_) => work.before_taint.drain(..).chain(work.after_taint.drain(..)).collect(),
+    }
+}
+
+pub fn taint_stands(info: &NodeInfo) -> bool {
+    info.node.has_our_taint(Effect::NoSchedule) && info.cached.taint_removals.has_settled(info.timer)
+}
+
+/// The patch that gives the Node the checkpoint and the taints that it should have, if it lacks any.
+pub fn patch_node(info: &NodeInfo, dead: Dead, wants_taint: bool, work: &Work) -> Option<Step> {
+    let is_tainted = info.node.has_our_taint(Effect::NoSchedule);
+    let may_taint = info.cached.taint_removals.may_restore(info.timer);
+    if info.cached.deleted || wants_taint && !is_tainted && !may_taint {
+        return None;
+    }
+    let mut wanted = checkpoint::for_clearing(info, dead);
+    if wants_taint {
+        checkpoint::add_taint(&mut wanted, Effect::NoSchedule, info.timer);
+    }
+    let wants_no_execute = dead.policy.spec.taint.add_no_execute && is_tainted && may_taint;
+    if wants_no_execute
+        && work.memory.deletes_done_at.is_some_and(|at| info.timer.has_reached(at + NO_EXECUTE_DELAY))
+    {
+        checkpoint::add_taint(&mut wanted, Effect::NoExecute, info.timer);
+    }
+    // A taint that is put back within the same second leaves the checkpoint as it was.
+    let is_stored = info.node.checkpoint() == Some(&wanted)
+        && wanted.taints.iter().all(|it| info.node.taints.contains(it));
+    (!is_stored).then(|| Step::PrepareToClear(NodePatch::to(Some(wanted), info.node)))
+}
+
+impl Clearing<'_> {
+    /// Whether only the taint or an eviction stands between us and the deletes.
+    pub fn is_about_to_delete(&self) -> bool {
+        use {Remaining::Eviction, Stage::*};
+        matches!(self.stage, Tainting | BeforeTaint(Eviction) | AfterTaint(Eviction))
+    }
+}

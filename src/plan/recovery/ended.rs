@@ -1,0 +1,64 @@
+//! The Ended state: how a recovery ended, and when that of a deleted Node does.
+
+use std::time::Duration;
+
+use super::{Clearing, Decision, State, checkpoint, clearing::Stage};
+use crate::{
+    model::{Name, Node},
+    plan::{NodeInfo, cache::DeletedNodeChange},
+};
+
+/// By then Kubernetes has removed a deleted Node's pods, and forced its volumes off, by itself.
+const GIVE_UP_ON_DELETED: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy)]
+pub enum Ending {
+    TaintRemoved,
+    TaintNotOurs,
+    NodeReturned,
+    NodeDeleted,
+    NoLongerGoverned,
+}
+
+/// How far the recovery had got. The checkpoint is gone by the end, so only the record can tell.
+pub struct History {
+    pub was_tainted: bool,
+    pub was_releasing: bool,
+}
+
+/// `node` is the Node as it is now, or `None` if it has been deleted.
+pub fn state(node: Option<&Node>, history: History) -> Ending {
+    match node {
+        None => Ending::NodeDeleted,
+        Some(node) if history.was_tainted && node.has_foreign_taint() => Ending::TaintNotOurs,
+        Some(_) if history.was_tainted => Ending::TaintRemoved,
+        Some(node) if node.is_ready() || history.was_releasing => Ending::NodeReturned,
+        Some(_) => Ending::NoLongerGoverned,
+    }
+}
+
+/// We finish clearing a deleted Node if we had begun, and begin only if it is proven off.
+pub fn should_clear_deleted_node(info: &NodeInfo) -> bool {
+    let Some((policy, deleted_since)) = info.policy.zip(info.cached.signs.deleted_since) else {
+        return false;
+    };
+    let give_up_at = deleted_since + policy.spec.volumes.delete_attachments_after.0 + GIVE_UP_ON_DELETED;
+    (info.cached.proof.is_some() || info.clearing_checkpoint().is_some()) && info.timer.is_before(give_up_at)
+}
+
+/// A deleted Node will never return, so its recovery ends once it is cleared, or is held without proof.
+pub fn is_deleted_node_done(info: &NodeInfo, state: &State) -> bool {
+    let is_given_up = info.cached.proof.is_none() && !state.is_active();
+    info.cached.deleted && (matches!(state, State::OutOfService(_)) || is_given_up)
+}
+
+pub fn change_to_deleted_node(Decision { info, state, .. }: &Decision) -> Option<(Name, DeletedNodeChange)> {
+    let change = match *state {
+        State::Clearing(Clearing { stage: Stage::NewlyDeleted, dead }) => {
+            DeletedNodeChange::KeepCheckpoint(Box::new(checkpoint::for_clearing(info, dead)))
+        }
+        State::Ended(_) => DeletedNodeChange::Forget,
+        _ => return None,
+    };
+    Some((info.node.name.clone(), change))
+}

@@ -1,0 +1,123 @@
+//! The Fencing state: the node is due, and we read its power or switch it off to get proof.
+//!
+//! `fencing/power_off.rs` says when it is powered off. Our intent is stored in the checkpoint first.
+
+use super::{Recovery, Work, checkpoint, verdict::NeedsProof};
+use crate::{
+    api::keys,
+    model::{Policy, PowerOff},
+    plan::{
+        NodeInfo, NodePatch, Step,
+        action::Kind,
+        dispatch::{Attempts, LIVE_READ_IS_GOOD_FOR},
+        fencing::{
+            Fence,
+            power_off::{self, Blocker, Choice},
+            proof, undo,
+        },
+        limits::Limits,
+    },
+};
+
+pub struct Fencing<'a> {
+    pub stage: Stage<'a>,
+    pub verdict: NeedsProof<'a>,
+    /// A fence Job that may be running is still wanted, although no call of ours may be waiting for it.
+    pub keeps_job: bool,
+}
+
+pub enum Stage<'a> {
+    ReadingPower,
+    /// It has the fence to use, or `None` once the power-off has been asked for.
+    PoweringOff(Option<&'a Fence>),
+    Blocked(Blocker),
+    /// No method shows that the machine is off, or can power it off.
+    NoMethod,
+}
+
+/// What this state remembers between plans.
+#[derive(Default)]
+pub struct Memory {
+    /// The node counts towards `fencing.maxPoweredOff`, although its checkpoint may not show that yet.
+    pub is_powering_off: bool,
+    pub job: undo::FenceJob,
+}
+
+pub fn state<'a>(
+    info: &NodeInfo<'a>,
+    verdict: NeedsProof<'a>,
+    work: &Work,
+    recovery: &Recovery,
+    limits: &Limits,
+) -> Fencing<'a> {
+    let is_under_way = recovery.attempts.is_under_way(Kind::PowerOff);
+    let choice = if is_under_way { Choice::AwaitOff } else { power_off::choose_fence(info) };
+    let (limit, has_begun) = (verdict.spec.max_powered_off, recovery.fencing.is_powering_off);
+    let is_within_limit = limits.may_power_off(verdict.policy, &info.node.uid, limit, has_begun);
+    let blocker = power_off::blocker(info, work.memory.nothing_stranded, is_within_limit);
+    // A new leader keeps the Job while it waits for its probes and its lists, and then adopts it.
+    let keeps_job =
+        !matches!(choice, Choice::NoMethod) && blocker.is_none_or(|it| it == Blocker::CacheIncomplete);
+    let stage = match (choice, blocker) {
+        (Choice::AwaitAnswer, _) => Stage::ReadingPower,
+        (Choice::NoMethod, _) => Stage::NoMethod,
+        (_, Some(blocker)) => Stage::Blocked(blocker),
+        (Choice::AwaitOff, None) => Stage::PoweringOff(None),
+        (Choice::Use(fence), None) => Stage::PoweringOff(Some(fence)),
+    };
+    Fencing { stage, verdict, keeps_job }
+}
+
+pub fn step(info: &NodeInfo, fencing: &Fencing, attempts: &Attempts) -> Option<Step> {
+    let step = match fencing.stage {
+        Stage::PoweringOff(Some(fence)) => Some(power_off(info, fence, fencing.verdict.policy)),
+        Stage::Blocked(_) | Stage::NoMethod => record_still_on(info, fencing.verdict),
+        Stage::ReadingPower | Stage::PoweringOff(None) => None,
+    };
+    // While a power-off can still be cancelled, a dead watch must not hide that the node is back.
+    let can_cancel = attempts.is_under_way(Kind::PowerOff)
+        || fencing.keeps_job && undo::job_may_be_running(info, attempts);
+    let is_stale =
+        || attempts.read_live_at.is_none_or(|at| info.timer.has_reached(at + LIVE_READ_IS_GOOD_FOR));
+    step.or_else(|| (is_stale() && can_cancel).then_some(Step::LiveRead))
+}
+
+/// Stores the intent, or sends the power-off once the intent is stored.
+fn power_off(info: &NodeInfo, fence: &Fence, policy: &Policy) -> Step {
+    let NodeInfo { node, .. } = info;
+    let mut wanted = checkpoint::for_fencing(info, policy);
+    let earlier = wanted.power_off.unwrap_or_default();
+    // A machine that fails again soon after we powered it on is left off.
+    let was_fenced_before = node.fenced_boot.as_ref().is_some_and(|boot| *boot != node.boot_id);
+    wanted.power_off = Some(PowerOff {
+        needs_calling_off: earlier.needs_calling_off || fence.method.outlives_its_call(),
+        then_on: earlier.then_on || fence.method.powers_on() && !was_fenced_before,
+    });
+    if node.checkpoint() == Some(&wanted) {
+        return Step::PowerOff(fence.call(info.cached));
+    }
+    let mut patch = NodePatch::to(Some(wanted), node);
+    if fence.method.powers_on() {
+        // The suffix keeps the annotation different from this boot's ID, so that a restarted
+        // operator also finds that the node was fenced before.
+        let suffix = if was_fenced_before { " again" } else { "" };
+        patch.annotations.push((keys::FENCED, Some(format!("{}{suffix}", node.boot_id).into())));
+    }
+    Step::PrepareToPowerOff(patch)
+}
+
+/// Stores that the machine was seen to be on. A restarted operator must then not fall back on the
+/// timer, and must not power the machine on if a person has switched it off.
+fn record_still_on(info: &NodeInfo, verdict: NeedsProof) -> Option<Step> {
+    let silence = info.cached.silence.filter(|_| !info.cached.deleted)?;
+    let rules_out_fallback = verdict.spec.fallback_after.is_some() && proof::has_said_on(info);
+    if info.valid_checkpoint().is_none() && !rules_out_fallback {
+        return None;
+    }
+    let mut wanted = checkpoint::for_fencing(info, verdict.policy);
+    let mut fences = info.cached.fences.usable().filter(|fence| fence.method.powers_on());
+    let has_failed = fences.any(|fence| fence.is_on_after_power_off(silence, info.timer));
+    wanted.power_off.iter_mut().for_each(|intent| intent.then_on &= !has_failed);
+    (info.node.checkpoint() != Some(&wanted))
+        .then(|| Step::UpdateCheckpoint(NodePatch::to(Some(wanted), info.node)))
+}

@@ -1,0 +1,124 @@
+//! May we act on a node that is down? This decides between waiting, holding, fencing and clearing.
+
+use super::Recovery;
+use crate::{
+    api::{Evidence, FencingSpec, Mode},
+    model::{CheckpointState, Moment, Policy},
+    plan::{
+        NodeInfo,
+        assess::due::{self, NotDue},
+        fencing::fallback::{self, Fallback},
+        limits::Limits,
+    },
+};
+
+#[derive(Clone, Copy)]
+pub enum Verdict<'a> {
+    NotDue(NotDue),
+    Held(Hold),
+    /// We may get proof that the node is off, but we may not clear it yet.
+    NeedsProof(NeedsProof<'a>),
+    /// We may clear the node.
+    Dead(Dead<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub struct NeedsProof<'a> {
+    pub policy: &'a Policy,
+    pub spec: &'a FencingSpec,
+    /// When the node will be cleared without proof, if that moment is known.
+    pub fallback_at: Option<Moment>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Dead<'a> {
+    pub policy: &'a Policy,
+    pub evidence: Evidence,
+}
+
+/// What forbids us to act on a node.
+#[derive(Clone, Copy)]
+pub enum Hold {
+    CheckpointUnreadable,
+    CheckpointFromLaterRelease,
+    NoPolicy,
+    Excluded,
+    PolicyStalled,
+    ForeignTaint,
+    Suspended,
+    Storm,
+    ProofRequired,
+    ObserveMode,
+    NoFreeSlot,
+    /// The node is dead, and will be cleared as soon as its pods have been listed.
+    PodsNotListed,
+}
+
+impl Verdict<'_> {
+    pub fn is_dead(&self) -> bool {
+        matches!(self, Self::Dead(_) | Self::Held(Hold::PodsNotListed))
+    }
+}
+
+/// This hold applies whether the node is up or down.
+pub fn unreadable_checkpoint(info: &NodeInfo) -> Option<Hold> {
+    match info.node.checkpoint {
+        CheckpointState::FromLaterRelease => Some(Hold::CheckpointFromLaterRelease),
+        _ => info.node.has_orphaned_taint().then_some(Hold::CheckpointUnreadable),
+    }
+}
+
+pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> Verdict<'a> {
+    let Some(policy) = info.policy else {
+        return Verdict::Held(Hold::NoPolicy);
+    };
+    let storm_eased = limits.storms.eased_at(policy, &info.node.name);
+    // Proof is the one shortcut past the grace period.
+    if info.cached.proof.is_none()
+        && let Err(why) = due::check(info, policy, storm_eased)
+    {
+        return Verdict::NotDue(why);
+    }
+    if let Some(hold) = hold(info, policy, recovery, limits) {
+        return Verdict::Held(hold);
+    }
+
+    let evidence = match (info.cached.proof, &policy.spec.fencing) {
+        (Some(proof), _) => proof,
+        (None, None) => Evidence::Assumed,
+        (None, Some(spec)) if recovery.clearing.requires_proof(info) => {
+            return Verdict::NeedsProof(NeedsProof { policy, spec, fallback_at: None });
+        }
+        (None, Some(spec)) => {
+            match fallback::check(info, spec, due::moment(info, policy, storm_eased), &recovery.attempts) {
+                Fallback::Now => Evidence::Assumed,
+                Fallback::NotNow(fallback_at) => {
+                    return Verdict::NeedsProof(NeedsProof { policy, spec, fallback_at });
+                }
+            }
+        }
+    };
+    if info.pods.is_some() {
+        Verdict::Dead(Dead { policy, evidence })
+    } else {
+        Verdict::Held(Hold::PodsNotListed)
+    }
+}
+
+/// The first hold that applies is the one that is reported.
+fn hold(info: &NodeInfo, policy: &Policy, recovery: &Recovery, limits: &Limits) -> Option<Hold> {
+    let (node, is_unproven) = (info.node, info.cached.proof.is_none());
+    let cannot_get_proof = is_unproven && policy.spec.fencing.is_none();
+    let holds = [
+        (Hold::Excluded, node.excluded),
+        (Hold::PolicyStalled, policy.stalled.is_some()),
+        (Hold::CheckpointUnreadable, node.has_foreign_taint() && node.checkpoint == CheckpointState::Broken),
+        (Hold::ForeignTaint, node.has_foreign_taint()),
+        (Hold::Suspended, policy.is_suspended()),
+        (Hold::Storm, is_unproven && limits.storms.is_ongoing(policy)),
+        (Hold::ProofRequired, cannot_get_proof && recovery.clearing.requires_proof(info)),
+        (Hold::ObserveMode, policy.spec.mode == Mode::Observe),
+        (Hold::NoFreeSlot, !recovery.has_slot(info) && !limits.has_free_slot(policy)),
+    ];
+    holds.into_iter().find_map(|(hold, applies)| applies.then_some(hold))
+}

@@ -1,0 +1,141 @@
+//! What is left to do on a node: how far each of its pods and attachments has got, and its next step.
+
+mod pods;
+mod volumes;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Recovery;
+use crate::{
+    api::{PodFate, Warning},
+    model::{Effect, Moment, Uid},
+    plan::{
+        Details, NodeInfo, Step, Timer,
+        assess::{self, eviction},
+        dispatch::Attempts,
+    },
+};
+
+#[derive(Default)]
+pub struct Work {
+    /// The steps that the taint waits for, if it is not on yet.
+    pub before_taint: Vec<Step>,
+    pub after_taint: Vec<Step>,
+    /// A pod that we have force-deleted may yet turn out to be kept by a finalizer.
+    has_unconfirmed_delete: bool,
+    /// One entry for each pod or attachment that is not done with.
+    remaining: Vec<Remaining>,
+    /// `None` while the node's pods are not listed.
+    pub details: Option<Details>,
+    pub warnings: Vec<Warning>,
+    /// What to remember for the next plan.
+    pub memory: Memory,
+}
+
+/// What a pod or an attachment is waiting for. Of several, the one that comes first here is reported.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Remaining {
+    FailingDetach,
+    Eviction,
+    PodDeletion,
+    PodGc,
+    Finalizer,
+    Detach,
+}
+
+/// What clearing remembers between plans. It outlasts a hold, and a gap in the watch of the pods.
+#[derive(Clone, Default)]
+pub struct Memory {
+    /// When the node was first found dead with its pods listed.
+    dead_since: Option<Moment>,
+    /// Since when Kubernetes has been free to detach each attachment.
+    unused_since: BTreeMap<Uid, Moment>,
+    /// The pods that were already Terminating when their eviction drew near.
+    left_to_pod_gc: BTreeSet<Uid>,
+    /// The pods that are deleted without the DisruptionTarget condition, each with the error.
+    unmarked: BTreeMap<Uid, String>,
+    /// When our own NoExecute taint went on, which has Kubernetes evict what is left.
+    no_execute_since: Option<Moment>,
+    pub deletes_done_at: Option<Moment>,
+
+    // The rest is what the pods showed when they were last listed, so that a held node needs no watch.
+    pub nothing_stranded: bool,
+    /// Nothing is stranded, and the node is tainted or deleted.
+    pub is_cleared: bool,
+    required_proof: bool,
+}
+
+impl Work {
+    pub fn on_failed_node(info: &NodeInfo, recovery: &Recovery, is_dead: bool) -> Self {
+        let since = |earlier: Option<Moment>, holds: bool| holds.then(|| earlier.unwrap_or(info.timer.now()));
+        let mut memory = recovery.clearing.clone();
+        memory.required_proof = memory.requires_proof(info);
+        memory.no_execute_since = since(memory.no_execute_since, info.node.has_our_taint(Effect::NoExecute));
+        memory.dead_since =
+            since(memory.dead_since, is_dead && (info.pods.is_some() || memory.dead_since.is_some()));
+
+        let mut work = Self::survey(info, &recovery.attempts, memory);
+        if info.pods.is_some() {
+            let has_deletes_left = !work.before_taint.is_empty()
+                || work.awaits_eviction()
+                || work.remaining.contains(&Remaining::PodDeletion);
+            work.memory.deletes_done_at = since(work.memory.deletes_done_at, !has_deletes_left);
+            work.memory.nothing_stranded = work.remaining.is_empty();
+            work.memory.is_cleared = work.remaining.is_empty();
+        }
+        work.memory.is_cleared &= info.volumes_can_detach();
+        work
+    }
+
+    /// Only for the report, since nothing is deleted on a node that is alive. If it fails again,
+    /// it is judged afresh.
+    pub fn on_returned_node(info: &NodeInfo, recovery: &Recovery) -> Self {
+        let Memory { left_to_pod_gc, unmarked, no_execute_since, .. } = recovery.clearing.clone();
+        let memory = Memory { left_to_pod_gc, unmarked, no_execute_since, ..Memory::default() };
+        let Self { mut details, memory, .. } = Self::survey(info, &recovery.attempts, memory);
+        for pod in details.iter_mut().flat_map(|details| &mut details.pods) {
+            if matches!(pod.fate, PodFate::Pending | PodFate::AwaitingEviction | PodFate::DeleteFailed) {
+                (pod.fate, pod.note) = (PodFate::Skipped, "Its node is alive.".into());
+            }
+        }
+        Self { details, memory, ..Self::default() }
+    }
+
+    fn survey(info: &NodeInfo, attempts: &Attempts, memory: Memory) -> Self {
+        let mut work = Self { memory, ..Self::default() };
+        if info.pods.is_some() {
+            let pods = pods::add_to(&mut work, info, attempts);
+            work.details = Some(Details { pods, volumes: volumes::add_to(&mut work, info, attempts) });
+        }
+        work
+    }
+
+    /// Whether some pod must be dealt with before the taint goes on.
+    pub fn must_precede_taint(&self) -> bool {
+        self.has_unconfirmed_delete || !self.before_taint.is_empty() || self.awaits_eviction()
+    }
+
+    pub fn awaits_eviction(&self) -> bool {
+        self.remaining.contains(&Remaining::Eviction)
+    }
+
+    pub fn most_pressing(&self) -> Option<Remaining> {
+        self.remaining.iter().min().copied()
+    }
+
+    pub fn amount_left(&self) -> Option<usize> {
+        self.details.is_some().then_some(self.remaining.len())
+    }
+}
+
+impl Memory {
+    /// Whether the node runs a pod that `pods.requireProof` selects, or did when its pods were last listed.
+    pub fn requires_proof(&self, info: &NodeInfo) -> bool {
+        if info.pods.is_some() { assess::pods::any_requires_proof(info) } else { self.required_proof }
+    }
+
+    /// When the taint stops waiting for evictions.
+    pub fn stop_waiting_at(&self, timer: &Timer) -> Moment {
+        self.dead_since.unwrap_or(timer.now()) + eviction::LONGEST_WAIT
+    }
+}

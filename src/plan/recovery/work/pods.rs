@@ -1,0 +1,169 @@
+//! How far each pod of a dead node has got, and its next step.
+
+use std::borrow::Cow;
+
+use super::{Memory, Remaining, Work};
+use crate::{
+    api::PodFate,
+    model::{Deletion, Effect, Pod, Tolerance, Uid},
+    plan::{
+        NodeInfo, PodReport, Step, Target, Treatment,
+        action::Kind,
+        assess::{eviction, pods::treatment},
+        cache::has_renewed_since,
+        dispatch::Attempts,
+    },
+};
+
+/// A pod is deleted without its DisruptionTarget condition after this many errors.
+const MAX_MARK_ERRORS: usize = 2;
+
+/// A pod's fate, and the note that explains it.
+type Progress = (PodFate, Cow<'static, str>);
+
+/// Adds each pod's next step to the work, and returns the pods' reports.
+pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<PodReport> {
+    let mut reports = Vec::new();
+    for pod in info.each_pod() {
+        let (fate, note) = match treatment(info, pod) {
+            // PodGC marks a deleted pod Failed, after which it looks like one to skip.
+            Treatment::Skip(skip) => match how_it_left(&pod.uid, attempts) {
+                PodFate::Gone => (skip.fate(), skip.note(pod)),
+                deleted => (deleted, unmarked_note(&pod.uid, &work.memory)),
+            },
+            _ if arrived_late(info, pod) => (PodFate::LateArrival, late_arrival_note(pod).into()),
+            Treatment::ForceDelete => add_force_delete(work, info, pod, attempts),
+            Treatment::Delete => add_delete(work, pod, attempts),
+        };
+        reports.push(PodReport { name: pod.name.clone(), uid: pod.uid.clone(), fate, note });
+    }
+
+    let recorded = info.node.checkpoint().into_iter().flat_map(|checkpoint| &checkpoint.pods);
+    for pod in recorded.filter(|pod| info.pods.is_some_and(|pods| !pods.contains_key(&pod.uid))) {
+        let (fate, note) = (how_it_left(&pod.uid, attempts), unmarked_note(&pod.uid, &work.memory));
+        reports.push(PodReport { name: pod.name.clone(), uid: pod.uid.clone(), fate, note });
+    }
+    reports
+}
+
+/// Whether the pod reached the node after clearing began. If the node has been alive since and
+/// fails again, all its pods are judged afresh.
+pub fn arrived_late(info: &NodeInfo, pod: &Pod) -> bool {
+    let checkpoint = info.node.checkpoint().filter(|it| it.evidence.is_some());
+    checkpoint.is_some_and(|it| !has_renewed_since(it, info.heartbeats) && !it.has_pod(&pod.uid))
+}
+
+fn add_force_delete(work: &mut Work, info: &NodeInfo, pod: &Pod, attempts: &Attempts) -> Progress {
+    let memory = &mut work.memory;
+    let faces_eviction =
+        eviction::is_imminent(info, pod, memory.no_execute_since, memory.stop_waiting_at(info.timer));
+    // It is Terminating already, so nothing would show when eviction's own delete has gone through.
+    if faces_eviction && pod.deletion != Deletion::None && !pod.being_evicted {
+        memory.left_to_pod_gc.insert(pod.uid.clone());
+    }
+    let is_left_to_pod_gc = memory.left_to_pod_gc.contains(&pod.uid);
+    let was_sent =
+        attempts.has_done_to(Kind::ForceDelete, &pod.uid) || attempts.found_gone(Kind::ForceDelete, &pod.uid);
+    let (remaining, progress) = match pod.deletion {
+        Deletion::Forced if !pod.finalizers.is_empty() => {
+            add_finalizer_removal(work, info, pod, faces_eviction && is_left_to_pod_gc);
+            let note = format!("Force-deleted, but kept by {}.", pod.finalizers.join(", "));
+            (Remaining::Finalizer, (PodFate::KeptByFinalizer, note.into()))
+        }
+        _ if was_sent || pod.deletion == Deletion::Forced => {
+            work.has_unconfirmed_delete |= !pod.finalizers.is_empty();
+            (Remaining::PodDeletion, (how_it_left(&pod.uid, attempts), "".into()))
+        }
+        Deletion::None if faces_eviction => {
+            (Remaining::Eviction, (PodFate::AwaitingEviction, "Kubernetes is about to evict it.".into()))
+        }
+        _ if is_left_to_pod_gc || pod_gc_may_have_begun(info, pod) => {
+            let note = "Kubernetes may be deleting it by name already, so it is left to the pod collector.";
+            (Remaining::PodGc, (PodFate::LeftToCollector, note.into()))
+        }
+        deletion => {
+            let steps =
+                if deletion == Deletion::None { &mut work.after_taint } else { &mut work.before_taint };
+            steps.push(Step::ForceDelete(Target::new(&pod.name, &pod.uid), pod.rank, pod.version));
+            let error = attempts.error_on(Kind::ForceDelete, &pod.uid);
+            (Remaining::PodDeletion, pending(error, "To be force-deleted, in order of priority."))
+        }
+    };
+    work.remaining.push(remaining);
+    progress
+}
+
+/// PodGC deletes the pods of a deleted Node, and the Terminating pods of a tainted node that is not
+/// Ready. It marks a pod Failed as it begins, which shows even if someone has since removed the taint.
+fn pod_gc_may_have_begun(info: &NodeInfo, pod: &Pod) -> bool {
+    match pod.deletion {
+        Deletion::None => pod.finished && info.cached.deleted,
+        _ => pod.finished || info.node.has_our_taint(Effect::NoSchedule) && !info.node.is_ready(),
+    }
+}
+
+/// `must_stay` says that an eviction is on its way, which would hit the replacement if the pod went now.
+fn add_finalizer_removal(work: &mut Work, info: &NodeInfo, pod: &Pod, must_stay: bool) {
+    let finalizers = pod.finalizers_kept(info.policy);
+    let removes_some = finalizers.len() < pod.finalizers.len();
+    if removes_some && must_stay {
+        work.remaining.push(Remaining::Eviction);
+    } else if removes_some {
+        // PodGC deletes such a pod by name too, so this is best done before the taint.
+        let (pod, version) = (Target::new(&pod.name, &pod.uid), pod.version);
+        work.before_taint.push(Step::KeepOnlyFinalizers { pod, version, finalizers });
+    }
+}
+
+/// The pod gets the DisruptionTarget condition first, so that a Job can tell this from its own failure.
+fn add_delete(work: &mut Work, pod: &Pod, attempts: &Attempts) -> Progress {
+    let is_gone = [Kind::MarkDisrupted, Kind::Delete].iter().any(|kind| attempts.found_gone(*kind, &pod.uid));
+    if is_gone || pod.deletion != Deletion::None || attempts.has_done_to(Kind::Delete, &pod.uid) {
+        return (PodFate::Deleted, unmarked_note(&pod.uid, &work.memory));
+    }
+    let target = Target::new(&pod.name, &pod.uid);
+    let mark = Step::MarkDisrupted(target.clone(), pod.rank);
+    if let Some(error) = attempts.error_on(Kind::MarkDisrupted, &pod.uid)
+        && attempts.errors(&mark) >= MAX_MARK_ERRORS
+        && !pod.disrupted
+    {
+        work.memory.unmarked.insert(pod.uid.clone(), error.to_owned());
+    }
+    let is_marked = pod.disrupted || attempts.has_done_to(Kind::MarkDisrupted, &pod.uid);
+    let needs_mark = !is_marked && !work.memory.unmarked.contains_key(&pod.uid);
+    let step = if needs_mark { mark } else { Step::Delete(target, pod.rank) };
+    let error = attempts.error_on(step.kind(), &pod.uid);
+    work.after_taint.push(step);
+    work.remaining.push(Remaining::PodDeletion);
+    pending(error, "To be deleted.")
+}
+
+fn unmarked_note(pod: &Uid, memory: &Memory) -> Cow<'static, str> {
+    let note = |error| format!("It could not be given the DisruptionTarget condition first: {error}").into();
+    memory.unmarked.get(pod).map_or("".into(), note)
+}
+
+fn pending(error: Option<&str>, intent: &'static str) -> Progress {
+    error.map_or((PodFate::Pending, intent.into()), |error| (PodFate::DeleteFailed, error.to_owned().into()))
+}
+
+/// It is `Gone` unless we deleted it ourselves.
+fn how_it_left(pod: &Uid, attempts: &Attempts) -> PodFate {
+    if attempts.has_done_to(Kind::ForceDelete, pod) {
+        PodFate::ForceDeleted
+    } else if attempts.has_done_to(Kind::Delete, pod) {
+        PodFate::Deleted
+    } else {
+        PodFate::Gone
+    }
+}
+
+fn late_arrival_note(pod: &Pod) -> &'static str {
+    match pod.out_of_service {
+        Tolerance::Blanket => {
+            "It landed on the dead node after clearing began, because its toleration with no key \
+             (operator: Exists) tolerates every taint. Deleting it would only repeat that: narrow the toleration."
+        }
+        _ => "It was not among the node's pods when clearing began, so it is left to Kubernetes.",
+    }
+}
