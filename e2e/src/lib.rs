@@ -4,6 +4,7 @@
 //! [`Lab`] is the place to start, and `docs/lab.md` says what is real and what stands in.
 
 pub mod audit;
+mod cases;
 pub mod chart;
 pub mod cli;
 pub mod cluster;
@@ -30,6 +31,7 @@ mod view;
 pub mod wait;
 pub mod workload;
 
+pub use cases::Cases;
 pub use cluster::Cluster;
 pub use control_plane::ControlPlane;
 pub use lab::{Lab, Setup};

@@ -7,16 +7,21 @@ mod rollback;
 
 use anyhow::Result;
 use lab::power::Devices;
-use lab::{Lab, Workload, releases};
+use lab::{Lab, Workload, cases, releases};
 use serde_json::json;
 
-/// One test, so that no cluster runs during the build.
+/// This is one test so that no cluster runs during the build. Each case starts its own.
 #[tokio::test]
 async fn the_first_release_is_honoured() -> Result<()> {
     let first_release = releases::first_release().await?;
-    let (outputs, rollback) =
-        tokio::join!(outputs::still_have_their_keys(), rollback::there_and_back(&first_release));
-    outputs.and(rollback)
+    cases![
+        outputs::still_have_their_keys(),
+        rollback::upgrade_then_roll_back(&first_release),
+        rollback::roll_back_then_upgrade(&first_release),
+    ]
+    .run()
+    .await
+    .map(drop)
 }
 
 const ON_A_TIMER: &str = "worker-1";

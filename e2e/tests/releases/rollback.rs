@@ -10,14 +10,16 @@ use lab::{Lab, Operator, Setup};
 
 use crate::{FENCED, ON_A_TIMER, prepare};
 
-/// The release changes at each stage, so every kind of claim is handed over in both directions.
-pub async fn there_and_back(first_release: &Path) -> Result<()> {
-    let current = operator::binary().await?;
-    let (upgrade, rollback) =
-        tokio::join!(take_turns([first_release, current]), take_turns([current, first_release]));
-    upgrade.and(rollback)
+pub async fn upgrade_then_roll_back(first_release: &Path) -> Result<()> {
+    take_turns([first_release, operator::binary().await?]).await
 }
 
+pub async fn roll_back_then_upgrade(first_release: &Path) -> Result<()> {
+    take_turns([operator::binary().await?, first_release]).await
+}
+
+/// The binary changes at each stage. Between them, the two cases hand over every kind of checkpoint
+/// in both directions.
 async fn take_turns(binaries: [&Path; 2]) -> Result<()> {
     let lab = Lab::start(Setup::workers(2)).await?;
     let devices = Devices::start(&lab).await?;

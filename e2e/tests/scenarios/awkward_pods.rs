@@ -8,7 +8,7 @@ use kube::{Api, ResourceExt};
 use lab::objects::PodExt;
 use lab::wait::{poll, throughout};
 use lab::workload::only_node;
-use lab::{Lab, Setup, Workload};
+use lab::{Lab, Setup, Workload, cases};
 use serde_json::json;
 
 use crate::{A_WHILE, assert_mentions, quick_policy};
@@ -36,29 +36,67 @@ async fn each_awkward_pod_gets_its_own_fate_and_holds_up_no_other() -> Result<()
     lab.deploy(NODE, &[&plain, &listed, &unlisted, &local, &tied, &tolerant, &job, &broker]).await?;
 
     lab.machine(NODE)?.power_off();
-    lab.until_moved(&[&plain, &listed]).await?;
-    lab.until_pod_fate(NODE, "broker", "ForceDeleted").await?;
-    lab.until_pod_fate(NODE, "local-0", "Pinned").await?;
-    lab.until_pod_fate(NODE, "tied-0", "Pinned").await?;
-    tokio::try_join!(
+    lab.until_moved(&[&plain]).await?;
+    let stayers = cases![
+        a_listed_finalizer_is_removed(&lab, &listed),
+        a_pod_of_a_listed_owner_is_force_deleted(&lab),
+        a_pod_with_a_local_disk_is_pinned(&lab, &local),
+        a_pod_with_node_affinity_is_pinned(&lab, &tied),
         an_unlisted_finalizer_is_named_and_left_in_place(&lab, &unlisted),
-        a_replacement_on_the_dead_node_is_reported_and_not_deleted(&lab),
+        a_replacement_on_the_dead_node_is_reported_and_not_deleted(&lab, &tolerant),
         a_job_goes_on_without_counting_a_failure(&lab, &job),
-    )?;
-    assert!(lab.view.pod("broker").is_none());
+    ]
+    .run()
+    .await?;
 
+    // If its case was not selected, this pod is still there and would delay the release.
+    if lab.view.pod("unlisted-0").is_some_and(|pod| pod.node() == Some(NODE)) {
+        remove_the_unlisted_finalizer(&lab).await?;
+    }
     lab.machine(NODE)?.power_on();
     lab.until_released(NODE).await?;
-    for stayer in [&local, &tied, &tolerant] {
-        lab.until_running_on(NODE, stayer).await?;
-    }
-    for (pod, deletes) in [("local-0", 0), ("tied-0", 0), ("tolerant-0", 1)] {
-        assert_eq!(lab.control_plane.audit().pod_deletes(pod)?.len(), deletes, "deletes of {pod}");
+    for Stayer { set, deletes } in stayers.into_iter().flatten().flatten() {
+        lab.until_running_on(NODE, set).await?;
+        let pod = format!("{}-0", set.name());
+        assert_eq!(lab.control_plane.audit().pod_deletes(&pod)?.len(), deletes, "deletes of {pod}");
     }
     lab.finish()
 }
 
-async fn an_unlisted_finalizer_is_named_and_left_in_place(lab: &Lab, set: &Workload) -> Result<()> {
+/// A StatefulSet whose pod must run on the node again once the node is released. The cases share
+/// the node, so they return this and the scenario checks it after they have all ended.
+struct Stayer<'a> {
+    set: &'a Workload,
+    /// How often the operator must have deleted the pod by then.
+    deletes: usize,
+}
+
+type Outcome<'a> = Result<Option<Stayer<'a>>>;
+
+async fn a_listed_finalizer_is_removed<'a>(lab: &Lab, set: &Workload) -> Outcome<'a> {
+    lab.until_moved(&[set]).await?;
+    Ok(None)
+}
+
+async fn a_pod_of_a_listed_owner_is_force_deleted<'a>(lab: &Lab) -> Outcome<'a> {
+    lab.until_pod_fate(NODE, "broker", "ForceDeleted").await?;
+    // Records and pods come by different watches, so the record may be ahead.
+    tokio::time::sleep(A_WHILE).await;
+    assert!(lab.view.pod("broker").is_none());
+    Ok(None)
+}
+
+async fn a_pod_with_a_local_disk_is_pinned<'a>(lab: &Lab, set: &'a Workload) -> Outcome<'a> {
+    lab.until_pod_fate(NODE, "local-0", "Pinned").await?;
+    Ok(Some(Stayer { set, deletes: 0 }))
+}
+
+async fn a_pod_with_node_affinity_is_pinned<'a>(lab: &Lab, set: &'a Workload) -> Outcome<'a> {
+    lab.until_pod_fate(NODE, "tied-0", "Pinned").await?;
+    Ok(Some(Stayer { set, deletes: 0 }))
+}
+
+async fn an_unlisted_finalizer_is_named_and_left_in_place<'a>(lab: &Lab, set: &Workload) -> Outcome<'a> {
     let entry = lab.until_pod_fate(NODE, "unlisted-0", "KeptByFinalizer").await?;
     assert_mentions(&entry["message"], UNLISTED_FINALIZER);
     throughout(A_WHILE, "the finalizer keeps the pod", || {
@@ -68,13 +106,23 @@ async fn an_unlisted_finalizer_is_named_and_left_in_place(lab: &Lab, set: &Workl
     })
     .await?;
 
-    let its_controller_lets_go = Patch::Merge(json!({"metadata": {"finalizers": null}}));
-    let pods = Api::<Pod>::default_namespaced(lab.cluster.client());
-    pods.patch("unlisted-0", &PatchParams::default(), &its_controller_lets_go).await?;
-    lab.until_moved(&[set]).await
+    remove_the_unlisted_finalizer(lab).await?;
+    lab.until_moved(&[set]).await?;
+    Ok(None)
 }
 
-async fn a_replacement_on_the_dead_node_is_reported_and_not_deleted(lab: &Lab) -> Result<()> {
+/// Does what the finalizer's own controller would do.
+async fn remove_the_unlisted_finalizer(lab: &Lab) -> Result<()> {
+    let no_finalizers = Patch::Merge(json!({"metadata": {"finalizers": null}}));
+    let pods = Api::<Pod>::default_namespaced(lab.cluster.client());
+    pods.patch("unlisted-0", &PatchParams::default(), &no_finalizers).await?;
+    Ok(())
+}
+
+async fn a_replacement_on_the_dead_node_is_reported_and_not_deleted<'a>(
+    lab: &Lab,
+    set: &'a Workload,
+) -> Outcome<'a> {
     let entry = lab.until_pod_fate(NODE, "tolerant-0", "LateArrival").await?;
     assert_mentions(&entry["message"], "tolerat");
     throughout(A_WHILE, "the replacement is left alone", || {
@@ -82,14 +130,15 @@ async fn a_replacement_on_the_dead_node_is_reported_and_not_deleted(lab: &Lab) -
             .pod("tolerant-0")
             .is_some_and(|pod| entry["uid"] == json!(pod.uid()) && !pod.is_terminating())
     })
-    .await
+    .await?;
+    Ok(Some(Stayer { set, deletes: 1 }))
 }
 
-async fn a_job_goes_on_without_counting_a_failure(lab: &Lab, job: &Workload) -> Result<()> {
+async fn a_job_goes_on_without_counting_a_failure<'a>(lab: &Lab, job: &Workload) -> Outcome<'a> {
     lab.until_moved(&[job]).await?;
     let stored = Api::<Job>::default_namespaced(lab.cluster.client()).get(job.name()).await?;
     assert_eq!(stored.status.context("the Job has no status")?.failed.unwrap_or(0), 0);
-    Ok(())
+    Ok(None)
 }
 
 /// Tolerates every taint and likes its node, so its replacement lands there again.

@@ -1,66 +1,113 @@
-//! The commands for during and after an outage, in the order that an engineer on call needs them.
+//! The commands that an engineer on call uses during and after an outage.
+//!
+//! `pause` and `cleanup` act on the whole cluster, so each has a cluster of its own.
 
 use anyhow::{Context, Result};
 use lab::wait::until;
-use lab::{Lab, Setup, Workload, chart};
+use lab::{Lab, Setup, Workload, cases, chart};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::quick_policy;
 
 #[tokio::test]
-async fn a_person_follows_a_held_node_confirms_it_releases_it_and_cleans_up() -> Result<()> {
-    let lab = Lab::start(Setup::workers(3)).await?;
-    let mut operator = lab.start_operator().await?;
+async fn a_person_inspects_confirms_and_releases_single_nodes() -> Result<()> {
+    let lab = Lab::start(Setup::workers(5)).await?;
+    let _operator = lab.start_operator().await?;
     lab.run("status").await?.shows(0, &["no NodeRecoveryPolicy"]);
-    let settings = json!({"release": {"mode": "Manual"}, "fencing": {"probeAfter": "5s"}});
-    lab.apply_policy("default", quick_policy(settings)).await?;
-    let db = Workload::stateful_set("db", 2);
-    lab.deploy("worker-1", &[&db]).await?;
-    lab.run("explain worker-1").await?.shows(0, &["is Ready"]);
+    apply_manual_policy(&lab).await?;
+    cases![
+        a_healthy_node_is_explained_but_not_confirmed_or_released(&lab, "worker-1"),
+        confirm_asks_before_it_recovers_a_held_node(&lab, "worker-2"),
+        release_lets_a_returned_node_back_in(&lab, "worker-3"),
+        status_shows_current_and_recent_recoveries(&lab, "worker-4", "worker-5"),
+    ]
+    .run()
+    .await?;
+    lab.finish()
+}
+
+async fn a_healthy_node_is_explained_but_not_confirmed_or_released(lab: &Lab, node: &str) -> Result<()> {
+    lab.deploy(node, &[&Workload::stateful_set("healthy", 2)]).await?;
+    lab.run(&format!("explain {node}")).await?.shows(0, &["is Ready"]);
     lab.run("explain worker-9").await?.shows(1, &["no node \"worker-9\""]);
-    lab.run("confirm worker-1 --yes").await?.shows(1, &["its kubelet renews its Lease"]);
-    lab.run("release worker-1 --yes").await?.shows(1, &["no taint of ours"]);
+    lab.run(&format!("confirm {node} --yes")).await?.shows(1, &["its kubelet renews its Lease"]);
+    lab.run(&format!("release {node} --yes")).await?.shows(1, &["no taint of ours"]);
+    Ok(())
+}
+
+async fn confirm_asks_before_it_recovers_a_held_node(lab: &Lab, node: &str) -> Result<()> {
+    let db = Workload::stateful_set("held", 2);
+    lab.deploy(node, &[&db]).await?;
+    lab.machine(node)?.power_off();
+    lab.until_reason(node, "Held", "NoProof").await?;
+    let next = format!("Next: node-recovery confirm {node}");
+    lab.run(&format!("explain {node}")).await?.shows(0, &["Held (NoProof)", &next]);
+    lab.run_typing(&format!("confirm {node}"), "n\n")
+        .await?
+        .shows(1, &["default/held-0", "nothing was changed"]);
+    assert!(lab.is_unmarked(node));
+    confirm(lab, node).await?;
+    lab.until_moved(&[&db]).await
+}
+
+async fn release_lets_a_returned_node_back_in(lab: &Lab, node: &str) -> Result<()> {
+    let db = Workload::stateful_set("db", 2);
+    lab.deploy(node, &[&db]).await?;
+    power_off_and_confirm(lab, &[node]).await?;
+    lab.until_moved(&[&db]).await?;
+
+    power_on_until_it_awaits_release(lab, node).await?;
+    let story = lab.run(&format!("explain {node} -o json")).await?.json()?;
+    assert_eq!(story["nextCommand"], format!("node-recovery release {node}"));
+    release(lab, node).await?;
+    lab.run(&format!("explain {node}"))
+        .await?
+        .shows(0, &["Its last outage", "default/db-1 ForceDeleted", "TaintRemoved"]);
+    Ok(())
+}
+
+async fn status_shows_current_and_recent_recoveries(lab: &Lab, current: &str, recent: &str) -> Result<()> {
+    power_off_and_confirm(lab, &[current, recent]).await?;
+    power_on_until_it_awaits_release(lab, recent).await?;
+    release(lab, recent).await?;
+    lab.run("status").await?.shows(0, &[&format!("{current} OutOfService"), "Recently"]);
+    lab.run("status -o yaml").await?.shows(0, &["phase: OutOfService"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn pause_holds_every_node_and_resume_asks_first() -> Result<()> {
+    let lab = Lab::start(Setup::workers(3)).await?;
+    let _operator = lab.start_operator().await?;
+    apply_manual_policy(&lab).await?;
+    lab.deploy("worker-1", &[&Workload::stateful_set("db", 2)]).await?;
 
     lab.run("pause --reason firmware").await?.shows(0, &["Paused default"]);
-    let workers = ["worker-1", "worker-2", "worker-3"];
-    workers.iter().try_for_each(|node| lab.machine(node).map(lab::Machine::power_off))?;
+    lab.machines()[..3].iter().for_each(lab::Machine::power_off);
     watch_until(&lab, "Suspended").await?;
     lab.run("status").await?.shows(0, &["Leader: node-recovery", "Paused: firmware", "Held Suspended"]);
     lab.run("resume").await?.shows(1, &["These nodes are due", "pass --yes"]);
     lab.run_typing("resume default", "y\n").await?.shows(0, &["Resumed default"]);
-
     lab.until_reason("worker-1", "Held", "NoProof").await?;
-    lab.run("explain worker-1").await?.shows(0, &["Held (NoProof)", "Next: node-recovery confirm worker-1"]);
-    lab.run_typing("confirm worker-1", "n\n").await?.shows(1, &["default/db-0", "nothing was changed"]);
-    assert!(lab.is_unmarked("worker-1"));
-    for node in workers {
-        lab.run_typing(&format!("confirm {node}"), "yes\n").await?.shows(0, &["Confirmed"]);
-        lab.until_phase(node, "OutOfService").await?;
-    }
-    lab.until_moved(&[&db]).await?;
-
-    for node in &workers[..2] {
-        lab.machine(node)?.power_on();
-    }
-    lab.until_reason("worker-1", "Releasing", "ManualRelease").await?;
-    let story = lab.run("explain worker-1 -o json").await?.json()?;
-    assert_eq!(story["nextCommand"], "node-recovery release worker-1");
-    lab.run("release worker-1 --yes").await?.shows(0, &["ManualRelease"]);
-    lab.until_released("worker-1").await?;
-    lab.run("explain worker-1")
-        .await?
-        .shows(0, &["Its last outage", "default/db-1 ForceDeleted", "TaintRemoved"]);
-    lab.run("status").await?.shows(0, &["worker-3 OutOfService", "Recently"]);
-    lab.run("status -o yaml").await?.shows(0, &["phase: OutOfService"]);
-
-    operator.terminate().await?;
-    lab.control_plane.helm(&["uninstall", "node-recovery", "--namespace", chart::NAMESPACE]).await?;
-    cleanup_releases_what_is_safe_and_the_rest_only_by_force(&lab).await?;
     lab.finish()
 }
 
-async fn cleanup_releases_what_is_safe_and_the_rest_only_by_force(lab: &Lab) -> Result<()> {
+#[tokio::test]
+async fn cleanup_releases_what_is_safe_and_the_rest_only_by_force() -> Result<()> {
+    let lab = Lab::start(Setup::workers(3)).await?;
+    let mut operator = lab.start_operator().await?;
+    apply_manual_policy(&lab).await?;
+    // One node has been released, one is back and awaits its release, and one is still off.
+    power_off_and_confirm(&lab, &["worker-1", "worker-2", "worker-3"]).await?;
+    tokio::try_join!(
+        power_on_until_it_awaits_release(&lab, "worker-1"),
+        power_on_until_it_awaits_release(&lab, "worker-2"),
+    )?;
+    release(&lab, "worker-1").await?;
+    operator.terminate().await?;
+    lab.control_plane.helm(&["uninstall", "node-recovery", "--namespace", chart::NAMESPACE]).await?;
+
     let theirs = json!({"key": "node.kubernetes.io/out-of-service", "effect": "NoSchedule"});
     lab.cluster.taint("spare-4", theirs).await?;
     lab.run("cleanup --yes").await?.shows(3, &["worker-2: safe", "worker-3: not safe", "it is not back"]);
@@ -70,7 +117,39 @@ async fn cleanup_releases_what_is_safe_and_the_rest_only_by_force(lab: &Lab) -> 
     until("worker-3 is released", || lab.is_unmarked("worker-3")).await?;
     lab.run("cleanup").await?.shows(0, &["No node carries anything of ours"]);
     assert!(!lab.view.out_of_service("spare-4").is_empty());
+    lab.finish()
+}
+
+/// Under this policy only a person can confirm that a node is off, or release it.
+async fn apply_manual_policy(lab: &Lab) -> Result<()> {
+    let settings = json!({"release": {"mode": "Manual"}, "fencing": {"probeAfter": "5s"}});
+    lab.apply_policy("default", quick_policy(settings)).await
+}
+
+async fn power_off_and_confirm(lab: &Lab, nodes: &[&str]) -> Result<()> {
+    for node in nodes {
+        lab.machine(node)?.power_off();
+    }
+    for node in nodes {
+        lab.until_reason(node, "Held", "NoProof").await?;
+        confirm(lab, node).await?;
+    }
     Ok(())
+}
+
+async fn confirm(lab: &Lab, node: &str) -> Result<()> {
+    lab.run_typing(&format!("confirm {node}"), "yes\n").await?.shows(0, &["Confirmed"]);
+    lab.until_phase(node, "OutOfService").await.map(drop)
+}
+
+async fn power_on_until_it_awaits_release(lab: &Lab, node: &str) -> Result<()> {
+    lab.machine(node)?.power_on();
+    lab.until_reason(node, "Releasing", "ManualRelease").await.map(drop)
+}
+
+async fn release(lab: &Lab, node: &str) -> Result<()> {
+    lab.run(&format!("release {node} --yes")).await?.shows(0, &["ManualRelease"]);
+    lab.until_released(node).await.map(drop)
 }
 
 async fn watch_until(lab: &Lab, word: &str) -> Result<()> {

@@ -5,14 +5,13 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures::future::try_join_all;
 use kube::ResourceExt;
 use lab::objects::{NodeExt, PodExt};
 use lab::operator::Launch;
 use lab::proxy::Call;
 use lab::reports::text;
 use lab::wait::until;
-use lab::{Lab, Proxy, Setup, Timings, Workload};
+use lab::{Cases, Lab, Proxy, Setup, Timings, Workload};
 use serde_json::json;
 
 use crate::obstacles::attach_behind_kubernetes_back;
@@ -32,62 +31,87 @@ struct State {
     records: Vec<String>,
 }
 
+/// Each case fails one node, and kills the operator after a different write to that node.
 #[tokio::test]
 async fn a_crash_after_any_write_ends_in_the_same_state_as_a_clean_run() -> Result<()> {
-    // Each restart waits out a Lease before it claims a node.
-    let timings = Timings { lease_duration: Duration::from_secs(5), ..Timings::FAST };
-    let lab = Lab::start(Setup { workers: MOST_WRITES + 2, spares: 10, timings }).await?;
-    let nodes: Vec<_> = (1..=MOST_WRITES + 2).map(|n| format!("worker-{n}")).collect();
-    let (clean, unlucky, others) = (&nodes[0], &nodes[1], &nodes[2..]);
-
-    let proxy = Proxy::start(&lab.control_plane).await?;
-    let operator = lab.start_operator_with(Launch { flags: ALONE, server: Some(proxy.url()) }).await?;
-    lab.apply_policy("default", quick_policy(json!({"volumes": {"deleteAttachmentsAfter": "2s"}}))).await?;
-    let expected = outage(&lab, clean).await?;
-    drop(operator);
-    let writes = proxy.calls(|call| call.was_applied() && acts_on(call, clean));
-    let kinds: BTreeSet<_> = writes.iter().map(|write| write.resource.as_str()).collect();
-    assert_eq!(kinds, ["nodes", "pods", "pods/status", "volumeattachments"].into());
-    let others = others.get(..writes.len()).with_context(|| format!("too many writes: {writes:#?}"))?;
+    let lab = start_lab(1 + MOST_WRITES).await?;
+    let (expected, writes) = clean_run(&lab).await?;
+    ensure!(writes.len() <= MOST_WRITES, "too many writes: {writes:#?}");
+    let nodes: Vec<_> = (0..writes.len()).map(|index| format!("worker-{}", index + 2)).collect();
 
     let mut counts = HashMap::new();
     let is_the_nth_write_to_the_nth_node = |write: &Call| {
-        others
+        nodes
             .iter()
             .position(|node| acts_on(write, node))
             .is_some_and(|index| *counts.entry(index).and_modify(|count| *count += 1).or_insert(0) == index)
     };
-    let single = outages_with_crashes(&lab, others, &expected, is_the_nth_write_to_the_nth_node).await?;
-    assert_eq!(single.len(), writes.len(), "{single:#?}");
-
-    // A restart moves each deadline and reports that. Dying of it every time, it would never act.
-    let mut reported = BTreeSet::new();
-    let is_news = |write: &Call| !write.resource.starts_with("noderecover") || reported.insert(gist(write));
-    let serial = outages_with_crashes(&lab, std::slice::from_ref(unlucky), &expected, is_news).await?;
-    assert!(serial.iter().filter(|write| acts_on(write, unlucky)).count() >= writes.len(), "{serial:#?}");
-    for report in ["noderecoveries", "noderecoverypolicies/status"] {
-        assert!(serial.iter().any(|write| write.resource == report), "no crash after a write to {report}");
-    }
-    eprintln!("{} crashes in separate outages, and {} in one", single.len(), serial.len());
+    let cases = nodes.iter().zip(1..).fold(Cases::default(), |cases, (node, n)| {
+        cases.case(format!("a_crash_after_write_{n}"), ends_like_the_clean_run(&lab, node, &expected))
+    });
+    let (ran, crashes) = with_crashes(&lab, is_the_nth_write_to_the_nth_node, cases.run()).await?;
+    assert_eq!(crashes.len(), ran.iter().flatten().count(), "{crashes:#?}");
+    eprintln!("{} crashes in separate outages", crashes.len());
     lab.finish()
 }
 
-/// Returns the writes after which the operator was killed.
-async fn outages_with_crashes(
+#[tokio::test]
+async fn a_crash_after_any_write_or_report_of_one_outage_ends_in_the_same_state_too() -> Result<()> {
+    let (lab, node) = (start_lab(2).await?, "worker-2");
+    let (expected, writes) = clean_run(&lab).await?;
+
+    // A restart moves each deadline and reports that. If every such report killed the operator, it
+    // would never act, so only a report with a new phase or reason does.
+    let mut reported = BTreeSet::new();
+    let is_new = |write: &Call| {
+        !write.resource.starts_with("noderecover") || reported.insert(phases_and_reasons(write))
+    };
+    let ((), crashes) = with_crashes(&lab, is_new, ends_like_the_clean_run(&lab, node, &expected)).await?;
+    assert!(crashes.iter().filter(|write| acts_on(write, node)).count() >= writes.len(), "{crashes:#?}");
+    for report in ["noderecoveries", "noderecoverypolicies/status"] {
+        assert!(crashes.iter().any(|write| write.resource == report), "no crash after a write to {report}");
+    }
+    eprintln!("{} crashes in one outage", crashes.len());
+    lab.finish()
+}
+
+async fn start_lab(workers: usize) -> Result<Lab> {
+    // After each restart the operator waits one Lease duration before it starts a recovery.
+    let timings = Timings { lease_duration: Duration::from_secs(5), ..Timings::FAST };
+    Lab::start(Setup { timings, ..Setup::workers(workers) }).await
+}
+
+/// Recovers `worker-1` with no crash. Returns the states to expect, and the writes that it took.
+async fn clean_run(lab: &Lab) -> Result<([State; 2], Vec<Call>)> {
+    let node = "worker-1";
+    let proxy = Proxy::start(&lab.control_plane).await?;
+    let operator = lab.start_operator_with(Launch { flags: ALONE, server: Some(proxy.url()) }).await?;
+    lab.apply_policy("default", quick_policy(json!({"volumes": {"deleteAttachmentsAfter": "2s"}}))).await?;
+    let expected = outage(lab, node).await?;
+    drop(operator);
+    let writes = proxy.calls(|call| call.was_applied() && acts_on(call, node));
+    let kinds: BTreeSet<_> = writes.iter().map(|write| write.resource.as_str()).collect();
+    assert_eq!(kinds, ["nodes", "pods", "pods/status", "volumeattachments"].into());
+    Ok((expected, writes))
+}
+
+async fn ends_like_the_clean_run(lab: &Lab, node: &str, expected: &[State; 2]) -> Result<()> {
+    assert_eq!(&outage(lab, node).await?, expected, "{node} differs from the clean run");
+    Ok(())
+}
+
+/// Kills and restarts the operator after each fatal write until `outages` ends. Also returns those writes.
+async fn with_crashes<T>(
     lab: &Lab,
-    nodes: &[String],
-    expected: &[State; 2],
     is_fatal: impl FnMut(&Call) -> bool,
-) -> Result<Vec<Call>> {
+    outages: impl Future<Output = Result<T>>,
+) -> Result<(T, Vec<Call>)> {
     let mut crashes = Vec::new();
-    let states = tokio::select! {
-        states = try_join_all(nodes.iter().map(|node| outage(lab, node))) => states?,
+    let outcome = tokio::select! {
+        outcome = outages => outcome?,
         Err(error) = keep_crashing(lab, is_fatal, &mut crashes) => return Err(error),
     };
-    for (node, states) in nodes.iter().zip(&states) {
-        assert_eq!(states, expected, "{node} differs from the clean run");
-    }
-    Ok(crashes)
+    Ok((outcome, crashes))
 }
 
 async fn keep_crashing(
@@ -159,7 +183,7 @@ fn acts_on(call: &Call, node: &str) -> bool {
 }
 
 /// What a record or a status says, without its times.
-fn gist(report: &Call) -> String {
+fn phases_and_reasons(report: &Call) -> String {
     let status = &report.body["status"];
     let parts = status["nodes"].as_array().into_iter().flatten().chain([status]);
     let stages: Vec<_> = parts.map(|part| [text(&part["phase"]), text(&part["reason"])]).collect();

@@ -7,7 +7,7 @@ use lab::objects::NodeExt;
 use lab::operator::Launch;
 use lab::proxy::{ALWAYS, Call, Fault};
 use lab::wait::until;
-use lab::{Lab, Port, Proxy, Setup, Workload};
+use lab::{Lab, Port, Proxy, Setup, Workload, cases};
 use serde_json::json;
 
 use crate::obstacles::{allow_deletes_of, attach_behind_kubernetes_back, block_deletes_of};
@@ -15,20 +15,22 @@ use crate::{OUR_TAINT, assert_mentions, quick_policy};
 
 #[tokio::test]
 async fn recoveries_end_properly_when_writes_are_refused_lost_or_overtaken() -> Result<()> {
-    let lab = Lab::start(Setup::workers(7)).await?;
+    let lab = Lab::start(Setup::workers(8)).await?;
     let proxy = Proxy::start(&lab.control_plane).await?;
     let _operator =
         lab.start_operator_with(Launch { server: Some(proxy.url()), ..Launch::default() }).await?;
     lab.apply_policy("default", quick_policy(json!({"volumes": {"deleteAttachmentsAfter": "3s"}}))).await?;
-    tokio::try_join!(
-        a_dead_webhook_is_reported_and_retried_while_other_nodes_go_on(&lab, &proxy, "worker-1", "worker-2"),
+    cases![
+        a_dead_webhook_is_reported_and_retried_while_other_nodes_go_on(&lab, &proxy, "worker-1", "worker-8"),
         retry_after_is_honoured(&lab, &proxy, "worker-2"),
         server_errors_are_retried_with_backoff(&lab, &proxy, "worker-3"),
         a_lost_reply_repeats_nothing(&lab, &proxy, "worker-4"),
         no_taint_is_lost_to_a_race(&lab, &proxy, "worker-5"),
         a_node_deleted_halfway_is_still_cleared(&lab, &proxy, "worker-6"),
         a_404_from_a_proxy_is_retried(&lab, &proxy, "worker-7"),
-    )?;
+    ]
+    .run()
+    .await?;
     lab.finish()
 }
 
@@ -39,9 +41,11 @@ async fn a_dead_webhook_is_reported_and_retried_while_other_nodes_go_on(
     other_node: &str,
 ) -> Result<()> {
     let db = deploy(lab, node, "guarded").await?;
+    deploy(lab, other_node, "bystander").await?;
     let nobody_listens = Port::reserve()?;
     block_deletes_of(lab, &db, &nobody_listens).await?;
     lab.machine(node)?.power_off();
+    lab.machine(other_node)?.power_off();
     assert_mentions(&lab.until_pod_fate(node, "guarded-0", "DeleteFailed").await?["message"], "webhook");
     until("the delete is retried", || proxy.calls(|call| call.deletes_pod("guarded")).len() >= 5).await?;
     assert_backs_off(&proxy.calls(|call| call.deletes_pod("guarded")));

@@ -12,7 +12,7 @@ use lab::power::{ENCODED_LOGIN, PASSWORD};
 use lab::reports::text;
 use lab::wait::{throughout, until};
 use lab::workload::merge;
-use lab::{Lab, Operator, Setup, Workload};
+use lab::{Lab, Operator, Setup, Workload, cases};
 use serde_json::{Value, json};
 
 use crate::{A_WHILE, quick_policy_for};
@@ -22,14 +22,16 @@ async fn a_job_a_cloud_or_a_person_can_give_proof() -> Result<()> {
     let lab = Lab::start(Setup::workers(6)).await?;
     jobs::install_the_example(&lab).await?;
     let _operator = lab.start_operator().await?;
-    tokio::try_join!(
+    cases![
         jobs::a_job_that_succeeds_is_proof(&lab, "worker-1"),
         jobs::a_job_is_deleted_when_its_node_shows_life(&lab, "worker-2"),
         witnesses::the_clouds_shutdown_taint_is_proof(&lab, "worker-3"),
         witnesses::a_deleted_node_is_proof(&lab, "worker-4"),
         witnesses::with_no_method_only_a_person_can_confirm(&lab, "worker-5"),
         witnesses::a_pod_can_require_proof(&lab, "worker-6"),
-    )?;
+    ]
+    .run()
+    .await?;
     lab.finish()
 }
 

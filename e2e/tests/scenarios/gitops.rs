@@ -18,20 +18,6 @@ const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
 const HEAD: &str = "apiVersion: noderecovery.dev/v1alpha1\nkind: NodeRecoveryPolicy\nmetadata: {name: a}";
 
 #[tokio::test]
-async fn validate_agrees_with_kubectl_and_every_example_applies_without_drift() -> Result<()> {
-    // With no node, none of the examples' addresses is called.
-    let lab = Lab::start(Setup { spares: 0, ..Setup::workers(0) }).await?;
-    let mut operator = lab.start_operator().await?;
-    validate_agrees_with_kubectl(&lab).await?;
-    examples_apply_without_drift(&lab).await?;
-    argo_sees_suspended_and_paused_policies(&lab).await?;
-    // A watch that was opened under the old schema would prune the new field.
-    operator.terminate().await?;
-    argo_sees_a_stalled_policy(&lab).await?;
-    lab.finish()
-}
-
-#[tokio::test]
 async fn a_chart_with_a_policy_waits_for_the_operator_but_never_for_an_outage() -> Result<()> {
     let lab = Lab::start(Setup::workers(1)).await?;
     let helm = async |args: &[&str]| lab.control_plane.helm(args).await;
@@ -71,7 +57,8 @@ async fn a_chart_with_a_policy_waits_for_the_operator_but_never_for_an_outage() 
     lab.finish()
 }
 
-async fn validate_agrees_with_kubectl(lab: &Lab) -> Result<()> {
+#[tokio::test]
+async fn validate_agrees_with_kubectl() -> Result<()> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Case {
@@ -79,26 +66,32 @@ async fn validate_agrees_with_kubectl(lab: &Lab) -> Result<()> {
         error: Option<String>,
     }
 
+    let lab = lab_without_nodes().await?;
     let cases: Vec<Case> = serde_saphyr::from_str(include_str!("../../policy-files.yaml"))?;
     let compare = async |(index, Case { file, error })| {
         let name = format!("case-{index}.yaml");
         lab.control_plane.sandbox.write(&name, file.replace("HEAD", HEAD))?;
         let created = lab.control_plane.kubectl(&["create", "--dry-run=server", "-f", &name]).await;
         ensure!(created.is_ok() == error.is_none(), "kubectl gives {created:?} for:\n{file}");
-        let checked = validate(lab, &[&name]).await?;
+        let checked = validate(&lab, &[&name]).await?;
         let code = if error.is_none() { 0 } else { 3 };
         ensure!(checked.status.code() == Some(code), "validate gives {checked:?} for:\n{file}");
         Ok(())
     };
-    stream::iter(cases.into_iter().enumerate()).map(compare).buffered(4).try_collect().await
+    stream::iter(cases.into_iter().enumerate()).map(compare).buffered(4).try_collect::<()>().await?;
+    lab.finish()
 }
 
-async fn examples_apply_without_drift(lab: &Lab) -> Result<()> {
+#[tokio::test]
+async fn every_example_applies_without_drift() -> Result<()> {
+    // With no nodes, the operator calls none of the examples' addresses.
+    let lab = lab_without_nodes().await?;
+    let _operator = lab.start_operator().await?;
     let (policies, ipmi) = (format!("{EXAMPLES}/policies"), format!("{EXAMPLES}/fence-ipmilan.yaml"));
     let kubectl = async |verb: &str| {
         lab.control_plane.kubectl(&[verb, "--server-side", "-f", &policies, "-f", &ipmi]).await
     };
-    let names = valid_names(lab, &["--strict", EXAMPLES]).await?;
+    let names = valid_names(&lab, &["--strict", EXAMPLES]).await?;
     kubectl("apply").await?;
     for name in &names {
         until(&format!("example {name} is Ready"), || lab.view.policy(name).is("Ready")).await?;
@@ -112,38 +105,48 @@ async fn examples_apply_without_drift(lab: &Lab) -> Result<()> {
         let owners: Vec<_> = managers.filter(|it| it.subresource.is_none()).map(|it| it.manager).collect();
         assert_eq!(json!(owners), json!(["kubectl"]));
     }
-    assert_only_statuses_were_written(lab)?;
+    assert_only_statuses_were_written(&lab)?;
 
     let stored = lab.control_plane.kubectl(&["get", "nrp", "-o=yaml", "--show-managed-fields"]).await?;
     lab.control_plane.sandbox.write("stored.yaml", stored)?;
-    assert_eq!(valid_names(lab, &["--strict", "stored.yaml"]).await?, names);
-    Ok(())
+    assert_eq!(valid_names(&lab, &["--strict", "stored.yaml"]).await?, names);
+    lab.finish()
 }
 
-async fn argo_sees_suspended_and_paused_policies(lab: &Lab) -> Result<()> {
+#[tokio::test]
+async fn argo_sees_suspended_and_paused_policies() -> Result<()> {
+    let lab = lab_without_nodes().await?;
+    let _operator = lab.start_operator().await?;
     let kubectl = async |args: &[&str]| lab.control_plane.kubectl(args).await;
     lab.apply_policy("suspended", json!({"suspend": true})).await?;
-    assert_eq!(argo_health(lab, "suspended").await?, "Suspended");
+    assert_eq!(argo_health(&lab, "suspended").await?, "Suspended");
 
     lab.apply_policy("paused", json!({})).await?;
     kubectl(&["annotate", "nrp", "paused", "noderecovery.dev/paused=maintenance"]).await?;
     lab.apply_policy("paused", json!({"priority": 1})).await?;
-    assert_eq!(argo_health(lab, "paused").await?, "Suspended", "a sync must not undo a pause");
-    Ok(())
+    assert_eq!(argo_health(&lab, "paused").await?, "Suspended", "a sync must not undo a pause");
+    lab.finish()
 }
 
 /// A CRD that is newer than the operator lets in a field that it cannot read.
-async fn argo_sees_a_stalled_policy(lab: &Lab) -> Result<()> {
+#[tokio::test]
+async fn argo_sees_a_stalled_policy() -> Result<()> {
+    let lab = lab_without_nodes().await?;
     let kubectl = async |args: &[&str]| lab.control_plane.kubectl(args).await;
     let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/future";
     let patch = json!([{"op": "add", "path": path, "value": {"type": "boolean"}}]).to_string();
     kubectl(&["patch", "crd", "noderecoverypolicies.noderecovery.dev", "--type=json", "-p", &patch]).await?;
     let manifest = policy_manifest("stalled", json!({"future": true}));
     poll("the field is accepted", async || Ok(lab.cluster.apply(manifest.clone()).await.ok())).await?;
+    // It starts only now, because a watch that was opened under the old schema would prune the new field.
     let _operator = lab.start_operator().await?;
     until("the policy is Stalled", || lab.view.policy("stalled").is("Stalled")).await?;
-    assert_eq!(argo_health(lab, "stalled").await?, "Degraded");
-    Ok(())
+    assert_eq!(argo_health(&lab, "stalled").await?, "Degraded");
+    lab.finish()
+}
+
+async fn lab_without_nodes() -> Result<Lab> {
+    Lab::start(Setup { spares: 0, ..Setup::workers(0) }).await
 }
 
 fn assert_only_statuses_were_written(lab: &Lab) -> Result<()> {

@@ -1,7 +1,8 @@
 //! The operator against a real control plane. Each test is one cluster.
 //!
 //! Starting a cluster and waiting out an outage is most of the cost, so cases that do not disturb
-//! one another share a test. Each is then a function of its own, with a node or a pod of its own.
+//! one another share a test. Each case is a function with its own node or pod. `cases!` runs them
+//! side by side, and `LAB_CASE` selects some by name: see `docs/lab.md`.
 
 mod awkward_pods;
 mod bad_policies;

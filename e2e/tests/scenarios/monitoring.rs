@@ -10,7 +10,7 @@ use lab::proxy::Fault;
 use lab::reports::text;
 use lab::sandbox::Sandbox;
 use lab::wait::poll;
-use lab::{Lab, Proxy, Setup, Workload, programs};
+use lab::{Lab, Proxy, Setup, Workload, cases, programs};
 use serde_json::{Value, json};
 
 use crate::{quick_policy, quick_policy_for};
@@ -19,6 +19,28 @@ const FENCED: &str = "worker-1";
 const CUT_OFF: &str = "worker-2";
 /// Goes down only to make a storm.
 const BYSTANDER: &str = "worker-3";
+
+const RELEASES: &str = r#"sum(node_recovery_recoveries_total{outcome="Released"})"#;
+const OUT_OF_SERVICE_PHASES: &str =
+    r#"sum(node_recovery_phase_duration_seconds_count{phase="OutOfService"})"#;
+const FORCE_DELETES: &str = r#"sum(node_recovery_pod_actions_total{action="ForceDelete"})"#;
+const WRITE_ERRORS: &str = r#"sum(node_recovery_api_errors_total{call="Write"})"#;
+const REPLICAS_THAT_PROBED_OFF: &str =
+    r#"count(node_recovery_fence_calls_total{method="Http", action="Probe", result="Off"} > 0)"#;
+const NOT_REBOOTED: &str = r#"sum(node_recovery_warnings_total{reason="NotRebooted"})"#;
+const ATTACHED_TWICE: &str = r#"sum(node_recovery_warnings_total{reason="AttachedTwice"})"#;
+const COUNTERS: [&str; 7] = [
+    RELEASES,
+    OUT_OF_SERVICE_PHASES,
+    FORCE_DELETES,
+    WRITE_ERRORS,
+    REPLICAS_THAT_PROBED_OFF,
+    NOT_REBOOTED,
+    ATTACHED_TWICE,
+];
+
+/// What one case adds to the [`COUNTERS`]. No metric names a node, so only the totals can be checked.
+type Counts = Vec<(&'static str, u32)>;
 
 #[tokio::test]
 async fn every_dashboard_and_alert_query_finds_what_prometheus_scraped_from_a_recovery() -> Result<()> {
@@ -51,32 +73,31 @@ async fn every_dashboard_and_alert_query_finds_what_prometheus_scraped_from_a_re
         ensure!(found.is_empty(), "{} finds {found:?} in a healthy cluster", alert["alert"]);
     }
 
-    proxy.inject(Fault::Fail, 2, |call| call.deletes_pod("db"));
-    tokio::try_join!(
+    let counts = cases![
         a_fenced_node_keeps_a_volume(&lab, &prometheus),
-        a_node_is_held_and_returns_without_a_reboot(&lab, &prometheus, &db),
+        a_node_is_held_and_returns_without_a_reboot(&lab, &prometheus, &proxy, &db),
         a_node_has_no_fence_method(&lab, &prometheus, &devices),
-    )?;
-    // Sums over both replicas, so that they also show that the standby counts nothing twice.
-    for total in [
-        r#"sum(node_recovery_leader) == 1"#,
-        r#"sum(node_recovery_recoveries_total{outcome="Released"}) == 2"#,
-        r#"sum(node_recovery_phase_duration_seconds_count{phase="OutOfService"}) == 2"#,
-        r#"sum(node_recovery_pod_actions_total{action="ForceDelete"}) == 3"#,
-        r#"sum(node_recovery_api_errors_total{call="Write"}) == 2"#,
-        r#"count(node_recovery_fence_calls_total{method="Http", action="Probe", result="Off"} > 0) == 1"#,
-        r#"sum(node_recovery_warnings_total{reason="NotRebooted"}) == 1"#,
-        r#"sum(node_recovery_warnings_total{reason="AttachedTwice"}) == 1"#,
-        r#"sum(node_recovery_nodes) == 0"#,
-    ] {
-        prometheus.until(total).await?;
+    ]
+    .run()
+    .await?;
+    // These sum over both replicas, so they also show that the standby counts nothing twice.
+    prometheus.until("sum(node_recovery_leader) == 1").await?;
+    for counter in COUNTERS {
+        let added = counts.iter().flatten().flatten().filter(|(query, _)| *query == counter);
+        let total: u32 = added.map(|(_, count)| count).sum();
+        prometheus.until(&format!("({counter} or vector(0)) == {total}")).await?;
     }
+    prometheus.until("sum(node_recovery_nodes) == 0").await?;
     every_metric_is_documented_and_names_no_node_or_pod(&prometheus).await?;
 
     drop(standby);
     drop(proxy);
     prometheus.until(r#"node_recovery_api_errors_total{call="Watch"} > 0"#).await?;
     prometheus.until("node_recovery_ready == 0").await?;
+    if counts.iter().any(Option::is_none) {
+        println!("The dashboard and alert queries are not checked: they need the series of every case.");
+        return lab.finish();
+    }
     let of_alerts = alerts.iter().map(|alert| text(&alert["expr"]).to_owned());
     for query in of_alerts.chain(dashboard_queries(sandbox)?) {
         poll(&format!("{query} has had a result"), async || Ok(prometheus.ever(&query).await?.pop())).await?;
@@ -84,7 +105,7 @@ async fn every_dashboard_and_alert_query_finds_what_prometheus_scraped_from_a_re
     lab.finish()
 }
 
-async fn a_fenced_node_keeps_a_volume(lab: &Lab, prometheus: &Prometheus) -> Result<()> {
+async fn a_fenced_node_keeps_a_volume(lab: &Lab, prometheus: &Prometheus) -> Result<Counts> {
     lab.disks.fail_detach("disk-stuck-0", "the array is in maintenance");
     lab.machine(FENCED)?.power_off();
     prometheus.until(r#"sum(node_recovery_warned_nodes{reason="AttachedTwice"}) == 1"#).await?;
@@ -92,14 +113,23 @@ async fn a_fenced_node_keeps_a_volume(lab: &Lab, prometheus: &Prometheus) -> Res
     lab.disks.mend("disk-stuck-0");
     lab.until_phase(FENCED, "OutOfService").await?;
     lab.machine(FENCED)?.power_on();
-    lab.until_released(FENCED).await.map(drop)
+    lab.until_released(FENCED).await?;
+    Ok(vec![
+        (RELEASES, 1),
+        (OUT_OF_SERVICE_PHASES, 1),
+        (FORCE_DELETES, 1),
+        (REPLICAS_THAT_PROBED_OFF, 1),
+        (ATTACHED_TWICE, 1),
+    ])
 }
 
 async fn a_node_is_held_and_returns_without_a_reboot(
     lab: &Lab,
     prometheus: &Prometheus,
+    proxy: &Proxy,
     db: &Workload,
-) -> Result<()> {
+) -> Result<Counts> {
+    proxy.inject(Fault::Fail, 2, |call| call.deletes_pod("db"));
     lab.machine(CUT_OFF)?.disconnect();
     lab.machine(BYSTANDER)?.disconnect();
     prometheus.until(r#"sum(node_recovery_storm{policy="timer"}) == 1"#).await?;
@@ -110,14 +140,22 @@ async fn a_node_is_held_and_returns_without_a_reboot(
     lab.until_moved(&[db]).await?;
     lab.until_phase(CUT_OFF, "OutOfService").await?;
     lab.machine(CUT_OFF)?.reconnect();
-    lab.until_released(CUT_OFF).await.map(drop)
+    lab.until_released(CUT_OFF).await?;
+    Ok(vec![
+        (RELEASES, 1),
+        (OUT_OF_SERVICE_PHASES, 1),
+        (FORCE_DELETES, 2),
+        (WRITE_ERRORS, 2),
+        (NOT_REBOOTED, 1),
+    ])
 }
 
-async fn a_node_has_no_fence_method(lab: &Lab, prometheus: &Prometheus, devices: &Devices) -> Result<()> {
+async fn a_node_has_no_fence_method(lab: &Lab, prometheus: &Prometheus, devices: &Devices) -> Result<Counts> {
     let mut method = devices.http();
     method["nodeSelector"] = json!({"matchLabels": {"rack": "elsewhere"}});
     lab.apply_policy("bare", quick_policy_for("spare-1", json!({"fencing": {"methods": [method]}}))).await?;
-    prometheus.until(r#"sum(node_recovery_fencing_failing_nodes{policy="bare"}) == 1"#).await
+    prometheus.until(r#"sum(node_recovery_fencing_failing_nodes{policy="bare"}) == 1"#).await?;
+    Ok(Counts::new())
 }
 
 async fn every_metric_is_documented_and_names_no_node_or_pod(prometheus: &Prometheus) -> Result<()> {

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use lab::wait::{throughout, until};
-use lab::{Lab, Setup, Workload};
+use lab::{Lab, Setup, Workload, cases};
 use serde_json::{Value, json};
 
 use crate::{A_WHILE, GRACE_PERIOD, OUR_TAINT, quick_policy_for};
@@ -13,14 +13,16 @@ use crate::{A_WHILE, GRACE_PERIOD, OUR_TAINT, quick_policy_for};
 async fn each_node_is_treated_as_its_own_policy_says() -> Result<()> {
     let lab = Lab::start(Setup::workers(6)).await?;
     let _operator = lab.start_operator().await?;
-    tokio::try_join!(
+    cases![
         observing_changes_nothing_and_enforcing_starts_a_fresh_grace_period(&lab, "worker-1"),
         suspending_stops_a_recovery_but_not_a_release(&lab, "worker-2"),
         the_highest_priority_governs_and_the_overlap_is_reported(&lab, "worker-3"),
         an_ended_record_expires(&lab, "worker-4"),
         no_execute_is_added_after_the_deletes(&lab, "worker-5"),
         a_node_that_no_policy_selects_is_left_alone(&lab, "worker-6"),
-    )?;
+    ]
+    .run()
+    .await?;
     lab.finish()
 }
 

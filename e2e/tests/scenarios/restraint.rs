@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use lab::objects::OUT_OF_SERVICE;
 use lab::wait::{throughout, until};
-use lab::{Lab, Setup, Workload};
+use lab::{Lab, Setup, Workload, cases};
 use serde_json::json;
 
 use crate::{A_WHILE, GRACE_PERIOD, quick_policy, quick_policy_for};
@@ -13,14 +13,16 @@ async fn a_node_that_is_alive_drained_or_in_other_hands_loses_no_pod_to_the_oper
     let lab = Lab::start(Setup::workers(6)).await?;
     let _operator = lab.start_operator().await?;
     lab.apply_policy("default", quick_policy(json!({}))).await?;
-    tokio::try_join!(
+    cases![
         a_short_outage_leaves_no_trace(&lab, "worker-1"),
         a_live_kubelet_holds_the_recovery(&lab, "worker-2"),
         a_slow_start_is_waited_out(&lab, "worker-3"),
         a_shutdown_is_recovered_only_once_the_power_is_gone(&lab, "worker-4"),
         a_drained_node_keeps_its_cordon_and_ends_untainted(&lab, "worker-5"),
         an_administrators_taint_is_never_touched(&lab, "worker-6"),
-    )?;
+    ]
+    .run()
+    .await?;
     let deletes = lab.control_plane.audit().pod_deletes("")?;
     assert!(deletes.is_empty(), "{deletes:#?}");
     lab.finish()

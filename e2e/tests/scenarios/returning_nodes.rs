@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use kube::ResourceExt;
 use lab::wait::{throughout, until, wait_for};
-use lab::{Lab, Port, Setup, Workload};
+use lab::{Lab, Port, Setup, Workload, cases};
 use serde_json::json;
 
 use crate::obstacles::{allow_deletes_of, block_deletes_of};
@@ -15,13 +15,15 @@ use crate::{A_WHILE, OUR_TAINT, assert_mentions, quick_policy_for};
 async fn a_returning_node_is_released_only_when_that_is_safe() -> Result<()> {
     let lab = Lab::start(Setup::workers(5)).await?;
     let _operator = lab.start_operator().await?;
-    tokio::try_join!(
+    cases![
         a_return_halfway_through_clearing_stops_the_deletes(&lab, "worker-1"),
         a_node_that_was_only_cut_off_waits_for_its_old_processes(&lab, "worker-2"),
         a_required_reboot_is_waited_for(&lab, "worker-3"),
         a_manual_release_waits_for_a_person(&lab, "worker-4"),
         a_node_that_cannot_become_ready_is_released_in_the_end(&lab, "worker-5"),
-    )?;
+    ]
+    .run()
+    .await?;
     lab.finish()
 }
 

@@ -73,13 +73,12 @@ async fn after_a_blackout_only_the_nodes_that_stay_off_are_recovered() -> Result
 }
 
 #[tokio::test]
-async fn half_a_cluster_is_recovered_within_the_rate_limit_and_a_wholly_tainted_one_is_released() -> Result<()>
-{
+async fn half_a_cluster_is_recovered_within_the_rate_limit() -> Result<()> {
     let lab = Lab::start(Setup { workers: 2, spares: 2, timings: Timings::FAST }).await?;
     let flags = &["--kube-api-qps=3", "--kube-api-burst=2"];
-    let mut operator = lab.start_operator_with(Launch { flags, server: None }).await?;
+    let _operator = lab.start_operator_with(Launch { flags, server: None }).await?;
     lab.apply_policy("default", quick_policy(json!({}))).await?;
-    let (workers, spares) = lab.machines().split_at(2);
+    let workers = &lab.machines()[..2];
     let workloads = deploy_on_each(&lab, workers, 10).await?;
 
     workers.iter().for_each(Machine::power_off);
@@ -88,10 +87,18 @@ async fn half_a_cluster_is_recovered_within_the_rate_limit_and_a_wholly_tainted_
     let took = deletes[19].received.duration_since(deletes[0].received);
     // Six seconds at this rate, less what a busy machine may delay the first by.
     assert!(took.as_secs() >= 4, "20 deletes took {took:#}");
+    lab.finish()
+}
 
-    operator.terminate().await?;
+#[tokio::test]
+async fn a_cluster_in_which_every_node_is_tainted_is_released() -> Result<()> {
+    let lab = Lab::start(Setup { workers: 2, spares: 2, timings: Timings::FAST }).await?;
     let mut operator = lab.start_operator().await?;
     lab.apply_policy("default", quick_policy(json!({"limits": {"maxUnhealthy": "100%"}}))).await?;
+    let (workers, spares) = lab.machines().split_at(2);
+    let workloads = deploy_on_each(&lab, workers, 2).await?;
+    workers.iter().for_each(Machine::power_off);
+    lab.until_moved(&workloads.iter().collect::<Vec<_>>()).await?;
     spares.iter().for_each(Machine::power_off);
     for machine in lab.machines() {
         lab.until_phase(machine.name(), "OutOfService").await?;

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use lab::stand_ins::{ATTACHER_FINALIZER, CSI_CONTROLLER};
 use lab::wait::{throughout, until};
-use lab::{Lab, Setup, Workload};
+use lab::{Lab, Setup, Workload, cases};
 use serde_json::json;
 
 use crate::obstacles::attach_behind_kubernetes_back;
@@ -30,10 +30,12 @@ async fn volumes_move_despite_a_dead_csi_controller_a_failing_detach_and_a_stray
     lab.machine(NODE)?.power_off();
     // No disk can move until the operator has got the only CSI controller off the dead node too.
     lab.until_moved(&[&controller, &db]).await?;
-    tokio::try_join!(
+    cases![
         a_failing_detach_is_reported_and_never_forced(&lab, "disk-stuck-0"),
         a_stray_attachment_is_deleted_after_the_delay(&lab, "stray"),
-    )?;
+    ]
+    .run()
+    .await?;
 
     lab.disks.mend("disk-stuck-0");
     lab.until_moved(&[&stuck]).await?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use lab::power::{Devices, Fault, PASSWORD, USERNAME, secret};
 use lab::reports::text;
 use lab::wait::{until, wait_for};
-use lab::{Lab, Setup};
+use lab::{Lab, Setup, cases};
 use serde_json::json;
 
 use super::{
@@ -20,13 +20,15 @@ async fn a_bad_device_or_secret_is_reported_is_never_proof_and_hinders_no_other_
     let lab = Lab::start(Setup::workers(6)).await?;
     let devices = Devices::start(&lab).await?;
     let operator = lab.start_operator().await?;
-    tokio::try_join!(
+    cases![
         a_bmc_that_stays_on_holds_its_node(&lab, &devices, "worker-1"),
         another_machines_bmc_shows_before_any_outage(&lab, &devices, "worker-2"),
         a_secret_is_missed_by_name_and_rotated_with_no_restart(&lab, &devices, "worker-3"),
         a_cut_off_node_is_powered_off_over_http(&lab, &devices, "worker-4"),
         a_hanging_bmc_delays_no_other_node(&lab, &devices, "worker-5", "worker-6"),
-    )?;
+    ]
+    .run()
+    .await?;
     no_credential_is_shown(&lab, &operator)?;
     lab.finish()
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use lab::operator::Launch;
 use lab::power::{Devices, Fault};
 use lab::wait::{throughout, until};
-use lab::{Lab, Setup, Workload};
+use lab::{Lab, Setup, Workload, cases};
 use serde_json::json;
 
 use super::{fenced_by, is_left_alone, moves_on_evidence, prepare, until_the_policy_reports, with};
@@ -42,13 +42,27 @@ async fn a_uuid_that_machines_share_gives_no_power_off_and_no_proof() -> Result<
     let lab = Lab::start(Setup::workers(4)).await?;
     let devices = Devices::start(&lab).await?;
     let _operator = lab.start_operator().await?;
-    let (firmware_default, cloned) =
-        ("03000200-0400-0500-0006-000700080009", "4c4c4544-0042-3510-8052-b4c04f4b4e32");
-    tokio::try_join!(
-        swapped_bmcs_with_one_uuid(&lab, &devices, ["worker-1", "worker-2"], firmware_default, "placeholder"),
-        swapped_bmcs_with_one_uuid(&lab, &devices, ["worker-3", "worker-4"], cloned, "the same systemUUID"),
-    )?;
+    cases![
+        a_firmware_default_uuid_is_not_trusted(&lab, &devices, ["worker-1", "worker-2"]),
+        a_cloned_uuid_is_not_trusted(&lab, &devices, ["worker-3", "worker-4"]),
+    ]
+    .run()
+    .await?;
     lab.finish()
+}
+
+async fn a_firmware_default_uuid_is_not_trusted(
+    lab: &Lab,
+    devices: &Devices,
+    nodes: [&str; 2],
+) -> Result<()> {
+    let uuid = "03000200-0400-0500-0006-000700080009";
+    swapped_bmcs_with_one_uuid(lab, devices, nodes, uuid, "placeholder").await
+}
+
+async fn a_cloned_uuid_is_not_trusted(lab: &Lab, devices: &Devices, nodes: [&str; 2]) -> Result<()> {
+    let uuid = "4c4c4544-0042-3510-8052-b4c04f4b4e32";
+    swapped_bmcs_with_one_uuid(lab, devices, nodes, uuid, "the same systemUUID").await
 }
 
 async fn swapped_bmcs_with_one_uuid(
