@@ -36,7 +36,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// An access review is only a question.
+    /// An access review uses the verb `create`, but changes nothing.
     fn is_write(&self) -> bool {
         !matches!(self.verb.as_str(), "get" | "list" | "watch")
             && !matches!(self.resource.as_str(), "leases" | "selfsubjectaccessreviews")
@@ -46,7 +46,7 @@ impl Request {
         self.is_write() && !self.is_report()
     }
 
-    /// It is about an Event, a record or a policy's status.
+    /// Whether the request is about an Event, a record or a policy's status.
     pub fn is_report(&self) -> bool {
         self.resource == "events" || self.resource.starts_with("noderecover")
     }

@@ -46,7 +46,7 @@ impl Lab {
 }
 
 impl Ran {
-    /// Checks the exit code, that each part was printed, and that what people read fits their screen.
+    /// Checks the exit code, that each part was printed, and that no line is wider than 100 columns.
     #[track_caller]
     pub fn shows(&self, code: i32, parts: &[&str]) -> &Self {
         assert_eq!(self.code, Some(code), "{self:#?}");

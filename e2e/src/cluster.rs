@@ -61,7 +61,7 @@ impl Cluster {
         self.edit_taints(name, |taints| taints.retain(|taint| taint.key != key)).await
     }
 
-    /// No taint is lost that another controller adds at the same moment.
+    /// Retries on a conflict, so that a taint that another controller adds meanwhile is not lost.
     async fn edit_taints(&self, name: &str, edit: impl Fn(&mut Vec<Taint>)) -> Result<()> {
         poll(&format!("{name} accepts its new taints"), async || {
             let mut node = self.nodes().get(name).await?;

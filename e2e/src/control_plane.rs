@@ -142,7 +142,7 @@ impl ControlPlane {
     }
 
     fn serve(&mut self, name: &str, mut command: Command) -> Result<()> {
-        // Memory for CPU: several control planes share few cores.
+        // This trades memory for CPU, because several control planes share a few cores.
         command.env("GOGC", "300");
         self.servers.push(self.sandbox.spawn(name, &mut command)?);
         Ok(())
@@ -198,7 +198,7 @@ impl ControlPlane {
         Ok(command)
     }
 
-    /// Its client rate limits stay at their defaults: they are what opens the races with its deletes.
+    /// Its client rate limits stay at their defaults: the races with its pod deletes depend on them.
     fn controller_manager(&self, timings: Timings) -> Command {
         let mut command = self.controller(&self.programs.kube_controller_manager);
         command

@@ -21,13 +21,13 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// With enough spares that losing every worker is not a storm.
+    /// Adds enough spares that losing every worker is not a storm.
     pub fn workers(workers: usize) -> Self {
         Self { workers, spares: workers + 1, timings: Timings::FAST }
     }
 }
 
-/// Dropped before [`Lab::finish`] has passed, it prints what is needed to see why.
+/// If it is dropped before [`Lab::finish`] has passed, it prints the cluster's state and the logs.
 pub struct Lab {
     pub cluster: Cluster,
     pub view: View,
@@ -117,7 +117,7 @@ impl Lab {
         Ok(())
     }
 
-    /// Lets the next outage be judged by itself.
+    /// Forgets shared disks and killed replacements, so that the next outage is checked by itself.
     pub fn forget_harm(&self) {
         self.disks.forget_sharing();
         self.view.forget_replacements();

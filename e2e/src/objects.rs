@@ -1,9 +1,9 @@
-//! Plain answers from Kubernetes' nested optional fields.
+//! Accessors for the nested optional fields of Kubernetes objects.
 
 use k8s_openapi::api::core::v1::{Node, NodeCondition, Pod, Taint};
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 
-pub const CLAIM: &str = "noderecovery.dev/recovery";
+pub const CHECKPOINT: &str = "noderecovery.dev/recovery";
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 pub trait NodeExt {
@@ -46,7 +46,7 @@ pub trait PodExt {
     fn node(&self) -> Option<&str>;
     fn phase(&self) -> &str;
     fn is_terminating(&self) -> bool;
-    /// Ready, and not on its way out.
+    /// Whether it is Ready and not Terminating.
     fn is_ready(&self) -> bool;
 
     fn has_ended(&self) -> bool {

@@ -23,7 +23,7 @@ use crate::{Cluster, ControlPlane, Port, REPOSITORY, Usage};
 pub struct Launch<'a> {
     /// More flags for `node-recovery run`.
     pub flags: &'a [&'a str],
-    /// The URL that it is given for the API server, if not the true one.
+    /// The URL to use in place of the API server's own, such as a proxy's.
     pub server: Option<String>,
 }
 
@@ -39,7 +39,7 @@ impl Operator {
         Self::launch_binary(binary().await?, plane, cluster, launch).await
     }
 
-    /// The same, for another build than the one under test.
+    /// Like [`Self::launch`], but for a binary other than the one under test.
     pub async fn launch_binary(
         binary: &Path,
         plane: &ControlPlane,
@@ -144,7 +144,8 @@ pub(crate) async fn build(name: &str, workspace: &Path, flags: &[&OsStr]) -> Res
         .context("cargo named no executable")
 }
 
-/// Cargo describes the running package in these. Build scripts that watch them would run again.
+/// Removes the variables in which Cargo describes the running package. Otherwise the build scripts
+/// that watch them would run again.
 pub(crate) fn forget_running_package(command: &mut std::process::Command) {
     for (name, _) in env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {

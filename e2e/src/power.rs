@@ -1,4 +1,4 @@
-//! What a fence method talks to. Each of these works the switches of the lab's machines.
+//! The BMCs and HTTP services that fence methods call. They switch the lab's machines on and off.
 
 mod certificate;
 mod devices;
@@ -17,9 +17,9 @@ pub use emulator::Emulator;
 use crate::chart::NAMESPACE;
 
 pub const USERNAME: &str = "admin";
-/// Also the token of the HTTP service.
+/// The password is also the token of the HTTP service.
 pub const PASSWORD: &str = "open-sesame";
-/// The two as they are sent.
+/// The username and password, encoded for Basic authentication.
 pub const ENCODED_LOGIN: &str = "YWRtaW46b3Blbi1zZXNhbWU=";
 
 /// A Secret in the operator's namespace.

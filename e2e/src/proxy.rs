@@ -29,7 +29,7 @@ pub enum Fault {
     Throttle(Duration),
     /// Answers 500.
     Fail,
-    /// Answers 404 in its own words, as a gateway does that has lost its route.
+    /// Answers 404 with a body of its own, like a gateway that has lost its route.
     NoRoute,
     /// Lets the API server apply the request, then closes the connection with no reply.
     LoseReply,
@@ -45,7 +45,7 @@ pub struct Proxy {
     _server: JoinSet<()>,
 }
 
-/// Lets recovery writes through one at a time, so that a crash falls exactly between two.
+/// Lets recovery writes through one at a time, so that a crash happens exactly between two of them.
 pub struct Turnstile(mpsc::UnboundedReceiver<Applied>);
 
 impl Proxy {

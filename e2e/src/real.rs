@@ -21,7 +21,7 @@ pub use registry::Registry;
 
 use std::path::{Path, PathBuf};
 
-/// Debian's own, which has Debian's modules.
+/// Debian's own Python, which can import the modules from Debian's packages.
 const PYTHON: &str = "/usr/bin/python3";
 
 fn script(name: &str) -> PathBuf {

@@ -11,7 +11,7 @@ use crate::sandbox::output_of;
 use crate::{REPOSITORY, operator};
 
 const COMMIT: &str = "ea5ca31";
-/// Under a name of its own it can share the target folder, and so the built dependencies.
+/// A different name lets it share the target folder, and so the dependencies that are already built.
 const BINARY: &str = "node-recovery-first-release";
 
 pub async fn first_release() -> Result<PathBuf> {

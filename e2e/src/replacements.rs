@@ -21,7 +21,8 @@ pub(crate) struct Replacements {
 #[derive(Default)]
 struct History {
     first_uid_by_name: HashMap<String, String>,
-    /// Judged once, when its deletion first shows: its node may be Ready again by the end of it.
+    /// Each pod is judged when its deletion is first seen, because its node may be Ready again
+    /// before it is gone.
     killed_by_uid: BTreeMap<String, Option<String>>,
 }
 
@@ -50,7 +51,7 @@ impl Replacements {
         self.history.lock().unwrap().killed_by_uid.values().flatten().cloned().collect()
     }
 
-    /// From here on, these are the pods that others replace.
+    /// Forgets the history, and treats these pods as the originals.
     pub fn start_over(&self, pods: &[Arc<Pod>]) {
         *self.history.lock().unwrap() = History::default();
         pods.iter().for_each(|pod| self.observe(&Event::Apply(Pod::clone(pod))));

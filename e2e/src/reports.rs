@@ -67,7 +67,7 @@ impl Report {
         self.condition(condition)["status"] == "True"
     }
 
-    /// A policy's line about a node in trouble.
+    /// A node's entry in a policy's status.
     pub fn node(&self, name: &str) -> &Value {
         self.entry("nodes", "name", name)
     }

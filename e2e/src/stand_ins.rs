@@ -1,4 +1,4 @@
-//! What plays the part of machines and storage. Everything else in the lab is the real program.
+//! Stand-ins for machines, kubelets and storage. Everything else in the lab is the real program.
 
 mod attacher;
 mod disks;

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::cluster::policy_manifest;
-use crate::objects::{CLAIM, PodExt};
+use crate::objects::{CHECKPOINT, PodExt};
 use crate::reports::text;
 use crate::sandbox::random_hex;
 use crate::wait::{until, wait_for};
@@ -33,7 +33,8 @@ impl Lab {
         try_join_all(workloads.iter().map(async |&workload| {
             let mut claims = Vec::new();
             for manifest in workload.clone().pod_spec(json!({"nodeSelector": pass})).manifests() {
-                // The scheduler can miss the binding of a waiting pod's claim, and then rests for minutes.
+                // If a pod is created before its claim is bound, the scheduler can miss the binding
+                // and not retry for minutes.
                 if !text(&manifest["kind"]).starts_with("PersistentVolume") {
                     until("the claims are bound", || {
                         claims.iter().all(|claim: &String| self.view.is_bound(claim))
@@ -102,22 +103,23 @@ impl Lab {
             .clone())
     }
 
-    /// Waits until the record is Released and the Node bears no trace of the recovery.
+    /// Waits until the record is Released, and our taint and checkpoint are off the Node.
     pub async fn until_released(&self, node: &str) -> Result<Report> {
         let record = self.until_phase(node, "Released").await?;
         until(&format!("{node} has neither our taint nor our annotation"), || self.is_unmarked(node)).await?;
         Ok(record)
     }
 
-    /// The node has no out-of-service taint, and the operator has not claimed it.
+    /// The node has no out-of-service taint, and no checkpoint annotation.
     pub fn is_unmarked(&self, node: &str) -> bool {
-        let is_claimed = self.view.node(node).is_some_and(|node| node.annotations().contains_key(CLAIM));
-        !is_claimed && self.view.out_of_service(node).is_empty()
+        let has_checkpoint =
+            self.view.node(node).is_some_and(|node| node.annotations().contains_key(CHECKPOINT));
+        !has_checkpoint && self.view.out_of_service(node).is_empty()
     }
 
-    fn runs(&self, workload: &Workload, place: impl Fn(&str) -> bool) -> bool {
+    fn runs(&self, workload: &Workload, is_wanted_node: impl Fn(&str) -> bool) -> bool {
         let pods = self.view.pods_of(workload.name());
-        pods.iter().filter(|pod| pod.is_ready() && pod.node().is_some_and(&place)).count()
+        pods.iter().filter(|pod| pod.is_ready() && pod.node().is_some_and(&is_wanted_node)).count()
             == workload.replicas()
     }
 }

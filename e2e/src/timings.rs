@@ -4,7 +4,7 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timings {
-    /// The silence after which a node turns Unknown. `None` is the release's own default.
+    /// How long a node may miss heartbeats before it turns Unknown. `None` means Kubernetes' default.
     pub node_monitor_grace: Option<Duration>,
     pub node_monitor_period: Duration,
     pub lease_duration: Duration,
@@ -12,7 +12,8 @@ pub struct Timings {
 }
 
 impl Timings {
-    /// Short, yet a healthy node must miss nine renewals in a row on a busy machine to look dead.
+    /// These are short, but safe on a busy machine: a node must miss nine heartbeats in a row to
+    /// turn NotReady.
     pub const FAST: Self = Self {
         node_monitor_grace: Some(Duration::from_secs(10)),
         node_monitor_period: Duration::from_secs(1),
@@ -20,7 +21,7 @@ impl Timings {
         lease_renewal: Duration::from_secs(1),
     };
 
-    /// What an untuned cluster has.
+    /// Kubernetes' defaults.
     pub const STOCK: Self = Self {
         node_monitor_grace: None,
         node_monitor_period: Duration::from_secs(5),

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
-    /// The most that was ever resident, the program's own file included.
+    /// The peak resident memory, including the pages of the executable.
     pub peak_mib: f64,
     pub cpu: Duration,
     pub sockets: usize,

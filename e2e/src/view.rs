@@ -93,7 +93,7 @@ impl View {
         sorted(self.pods.state_filter(|pod| pod.labels().get("app").is_some_and(|label| label == app)))
     }
 
-    /// Of a claim in the default namespace.
+    /// Whether a PersistentVolumeClaim in the default namespace is Bound.
     pub(crate) fn is_bound(&self, claim: &str) -> bool {
         let claim = self.claims.get(&ObjectRef::new(claim).within("default"));
         claim
@@ -125,12 +125,12 @@ impl View {
         reports(&self.policies)
     }
 
-    /// An empty report if there is no such policy.
+    /// Returns an empty report if there is no such policy.
     pub fn policy(&self, name: &str) -> Report {
         self.policies().into_iter().find(|policy| policy.name == name).unwrap_or_default()
     }
 
-    /// Oldest first.
+    /// Returns the records, oldest first.
     pub fn records(&self) -> Vec<Report> {
         reports(&self.records)
     }
@@ -152,16 +152,17 @@ impl View {
     pub async fn when(&self, mut condition: impl FnMut() -> bool) -> Timestamp {
         let mut changes = self.changes.clone();
         while !condition() {
-            // The watches, which send, live as long as the view.
+            // This cannot fail, because the watches that send live as long as the view.
             let _ = changes.changed().await;
         }
         Timestamp::now()
     }
 
-    /// Returns when a stand-in should look again: after a change, or to retry a failed write.
+    /// Returns when a stand-in should reconcile again: after a change, or when it is time to retry
+    /// a failed write.
     pub(crate) async fn next_round(&mut self) {
         let _ = timeout(RETRY, self.changes.changed()).await;
-        // Lets a burst of changes cost one round.
+        // Wait briefly, so that a burst of changes causes only one reconcile.
         sleep(Duration::from_millis(25)).await;
         self.changes.mark_unchanged();
     }

@@ -69,7 +69,7 @@ impl Workload {
         self.spec(json!({"template": {"metadata": fields}}))
     }
 
-    /// Also the value of its pods' `app` label.
+    /// The name is also the value of its pods' `app` label.
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -1,4 +1,4 @@
-//! A Redfish BMC and an HTTP power switch for each machine. They act at once, or fail to order.
+//! A Redfish BMC and an HTTP power switch for each machine. They act at once, unless a test injects a fault.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -46,7 +46,7 @@ struct Device {
 }
 
 impl Devices {
-    /// Also creates their Secret.
+    /// Starts the devices and creates their Secret.
     pub async fn start(lab: &Lab) -> Result<Self> {
         Self::start_for(lab.machines(), &lab.cluster).await
     }
@@ -71,7 +71,7 @@ impl Devices {
         format!("{}/redfish/{node}", self.url)
     }
 
-    /// A method for a policy.
+    /// Returns a fence method to put in a policy.
     pub fn redfish(&self) -> Value {
         json!({"redfish": {"url": self.bmc_url("{node}"), "secretName": SECRET}})
     }
@@ -80,7 +80,7 @@ impl Devices {
         json!({"http": {"url": format!("{}/http/{{node}}", self.url), "secretName": SECRET}})
     }
 
-    pub fn spoil(&self, node: &str, fault: Fault) {
+    pub fn inject(&self, node: &str, fault: Fault) {
         self.rack[node].send_modify(|device| device.fault = Some(fault));
     }
 
@@ -98,7 +98,7 @@ impl Devices {
         self.rack[node].borrow().power_offs
     }
 
-    /// When the first request came that it left unanswered.
+    /// The arrival time of the first request that it did not answer.
     pub fn hung_since(&self, node: &str) -> Option<Timestamp> {
         self.rack[node].borrow().hung_since
     }

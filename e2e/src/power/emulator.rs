@@ -1,6 +1,6 @@
 //! OpenStack's Redfish emulator as one machine's BMC, with TLS from a private CA and a password.
 //!
-//! Like hardware it switches late, by up to 11 s. It reports each change to a hook of ours.
+//! Like real hardware, it takes up to 11 s to switch. It reports each change to the lab's webhook.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,7 +23,7 @@ use crate::wait::poll;
 use crate::{Lab, Machine, Port};
 
 const SECRET: &str = "emulator";
-/// The cheapest cost, as the emulator checks the password on each request.
+/// The hash has the lowest bcrypt cost, because the emulator checks the password on each request.
 const HASH: &str =
     "import bcrypt, sys; print(bcrypt.hashpw(sys.argv[1].encode(), bcrypt.gensalt(4)).decode())";
 
@@ -37,13 +37,13 @@ pub struct Emulator {
 
 struct Wiring {
     machine: Machine,
-    /// Each state that was asked for, and the moment from which the emulator says it.
+    /// Each state that was asked for, and the time from which the emulator reports it.
     orders: watch::Sender<Vec<(String, Timestamp)>>,
     line: Mutex<()>,
 }
 
 impl Emulator {
-    /// Also creates its Secret.
+    /// Starts the BMC and creates its Secret.
     pub async fn start(lab: &Lab, node: &str) -> Result<Self> {
         let (sandbox, machine) = (&lab.control_plane.sandbox, lab.machine(node)?.clone());
         let python = spawn_blocking(sushy::python).await??;
@@ -89,7 +89,7 @@ impl Emulator {
         Ok(Self { url, wiring, _tasks: tasks, _process: process, _port: port })
     }
 
-    /// A method for a policy.
+    /// Returns a fence method to put in a policy.
     pub fn redfish(&self) -> Value {
         json!({"redfish": {"nodes": {self.wiring.machine.name(): self.url}, "secretName": SECRET}})
     }

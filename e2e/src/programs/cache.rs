@@ -7,7 +7,7 @@ use std::{env, process};
 
 use anyhow::{Context, Result};
 
-/// The lab's place in the user's cache folder.
+/// The lab's folder in the user's cache.
 pub fn root() -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
@@ -32,7 +32,7 @@ pub fn get_or_install(root: &Path, name: &str, install: impl FnOnce(&Path) -> Re
     let scratch = root.join(format!("{name}.partial"));
     discard(&scratch)?;
     fs::create_dir(&scratch)?;
-    // Named by process, because the child of a killed installer may still be writing.
+    // The name is unique to this process, because the child of a killed installer may still be writing.
     let staged = scratch.join(process::id().to_string());
     let installed = install(&staged).and_then(|()| Ok(fs::rename(&staged, &entry)?));
     let cleaned = discard(&scratch);

@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 
 use super::{Call, Fault};
 
-/// A write that has been applied, and the leave to answer it.
+/// A write that has been applied, and the channel that gives permission to answer it.
 pub(super) type Applied = (Call, oneshot::Sender<()>);
 
 pub(super) struct Rule {
@@ -78,13 +78,13 @@ impl Relay {
                 _ = silence.changed() => {}
                 () = is_reset => {
                     drop(connection);
-                    // With no time to linger, closing sends RST.
+                    // With a linger time of zero, closing the socket sends RST.
                     return drop(stream.set_zero_linger());
                 }
                 _ = &mut connection => return,
             }
         }
-        // Kept but never polled, the socket stays open and says nothing.
+        // The connection is kept but never polled, so the socket stays open and carries nothing.
         pending().await
     }
 
@@ -128,9 +128,9 @@ impl Relay {
             ensure!(!turnstile.is_closed(), "the operator is dead");
             let response = self.forward(index, request).await?;
             if response.status().is_success() {
-                let (go_on, leave) = oneshot::channel();
+                let (go_on, permission) = oneshot::channel();
                 turnstile.send((call, go_on))?;
-                leave.await?;
+                permission.await?;
             }
             return Ok(response);
         }

@@ -26,7 +26,7 @@ pub struct RedfishBmc {
 }
 
 impl RedfishBmc {
-    /// Also creates its Secret.
+    /// Starts the BMC and creates its Secret.
     pub async fn start(lab: &RealLab) -> Result<Self> {
         let devices = Devices::start(lab).await?;
         let url: http::Uri = devices.bmc_url("any").parse()?;
@@ -39,7 +39,7 @@ impl RedfishBmc {
         Ok(Self { devices, _relay: relay })
     }
 
-    /// A method for a policy.
+    /// Returns a fence method to put in a policy.
     pub fn method(&self) -> Value {
         json!({"redfish": {"url": format!("https://{HUB}:{HTTPS_PORT}/redfish/{{node}}"), "secretName": SECRET}})
     }

@@ -51,7 +51,7 @@ impl Enclosure {
         outcome
     }
 
-    /// Nothing can be downloaded from inside.
+    /// This runs beforehand, because nothing can be downloaded inside the enclosure.
     fn prepare(&self) -> Result<()> {
         host::ensure_fit()?;
         Programs::find()?;
@@ -89,7 +89,7 @@ impl Enclosure {
         let mut output = Vec::new();
         reader.read_to_end(&mut output)?;
         let output = String::from_utf8_lossy(&output);
-        // Without the inner run's own count, which would read as a second result.
+        // The inner run's summary is left out, because it would look like a second result.
         output.lines().filter(|line| !line.starts_with("test result:")).for_each(|line| println!("{line}"));
         ensure!(child.wait()?.success() && output.contains(PASSED), "the enclosed scenario failed");
         Ok(())

@@ -1,4 +1,4 @@
-//! What the machine must offer to real nodes, and what they must leave as it was.
+//! Checks that the host has what real nodes need, and that they leave it unchanged.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -73,7 +73,7 @@ pub fn traces(enclosure: &str) -> Result<BTreeSet<String>> {
     for link in fs::read_dir("/sys/class/net")?.flatten() {
         traces.insert(format!("link {}", link.file_name().display()));
     }
-    // Its status is ignored, as other enclosures' cgroups vanish under it.
+    // Its exit status is ignored, because other enclosures' cgroups can disappear while it runs.
     let cgroups = Command::new("find").args(["/sys/fs/cgroup", "-type", "d"]).output()?.stdout;
     for cgroup in String::from_utf8_lossy(&cgroups).lines() {
         let has_escaped = cgroup.ends_with("/k8s.io") && !cgroup.contains(super::enclosure::PREFIX);

@@ -31,7 +31,7 @@ pub fn writer(name: &str, replicas: usize) -> Workload {
     }))
 }
 
-/// Whether a process of any [`writer`] lives on the node, by the kernel's word.
+/// Whether the kernel has a process of any [`writer`] running on the node.
 pub fn writes_on(node: &str) -> bool {
     let mark = format!("WRITER={node}");
     let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -62,7 +62,7 @@ impl Ledger {
         turns(&self.text()).into_iter().map(|turn| turn.node).collect()
     }
 
-    /// Waits for two seconds' worth of lines from a node, in which any rival would write too.
+    /// Waits for two seconds' worth of lines from a node, which is long enough for a second writer to show.
     pub async fn until_written_by(&self, node: &str) -> Result<()> {
         let count = || self.text().lines().filter(|line| line.split(' ').next() == Some(node)).count();
         until(&format!("{node} writes to {}", self.file.display()), || count() >= 10).await

@@ -20,7 +20,7 @@ pub(super) async fn create_bridge() -> Result<()> {
 
 pub(super) struct Cable {
     pub node: String,
-    /// From 2 up.
+    /// Node numbers start at 2.
     pub number: u8,
 }
 
@@ -47,7 +47,7 @@ impl Cable {
         .await
     }
 
-    /// Off the bridge, packets vanish but the node still sees a carrier.
+    /// While a node is off the bridge its packets are dropped, but its link stays up.
     pub async fn connect(&self, connected: bool) -> Result<()> {
         ip(&format!("link set {} {}", self.node, if connected { "master hub" } else { "nomaster" })).await
     }

@@ -75,7 +75,8 @@ impl Node {
             let state = switches.borrow_and_update().clone();
             if let Some((_, mut init)) = running.take_if(|(boot, _)| !state.powered || *boot != state.boot_id)
             {
-                // The cable goes first, as a machine without power closes no connection.
+                // Unplug the network first, because a machine that loses power does not close its
+                // connections.
                 self.cable.connect(false).await?;
                 init.kill().await?;
                 self.cable.remove().await?;

@@ -41,7 +41,8 @@ pub(super) fn build(product: &'static str) -> Result<()> {
     static BINARIES: Mutex<Option<bool>> = Mutex::new(None);
     let mut outcome = if product == "images" { &IMAGES } else { &BINARIES }.lock().unwrap();
     if outcome.is_none() {
-        // buildah's mounts stay in the namespace. Running scenarios come before the compiler.
+        // The namespace contains buildah's mounts. The low priority keeps the compiler from
+        // starving running scenarios.
         let mut command = Command::new("unshare");
         command.args(["--mount", "nice"]).arg(script("build.sh")).arg(source()).arg(cache()?).arg(product);
         forget_running_package(&mut command);

@@ -12,7 +12,7 @@ use crate::objects::{AttachmentExt, PodExt};
 
 pub const DRIVER: &str = "disks.lab.test";
 pub const ATTACHER_FINALIZER: &str = "external-attacher/disks-lab-test";
-/// Once a workload of this name has been deployed, the attacher lives in its pods.
+/// Once a workload of this name is deployed, the attacher works only while one of its pods is running.
 pub const CSI_CONTROLLER: &str = "csi-controller";
 
 const WORKERS: usize = 10;
@@ -34,7 +34,7 @@ impl Attacher {
                 let attacher = &self;
                 stream::iter(view.attachments())
                     .for_each_concurrent(WORKERS, |attachment| async move {
-                        // A write that loses a race is made again in the next round.
+                        // A write that gets a conflict is retried by the next reconcile.
                         let _ = attacher.sync(&attachment).await;
                     })
                     .await;
@@ -50,7 +50,8 @@ impl Attacher {
         })
     }
 
-    /// Without its finalizer there is no detach, so whoever strips it leaves the disk held.
+    /// An attachment without its finalizer is never detached, so removing the finalizer leaves the
+    /// disk attached.
     async fn sync(&self, attachment: &VolumeAttachment) -> kube::Result<()> {
         let (disk, node) = (attachment.disk(), &attachment.spec.node_name);
         let is_deleted = attachment.metadata.deletion_timestamp.is_some();

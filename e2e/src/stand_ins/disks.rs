@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-/// Like a careless storage system, it lets a second node attach, and only takes note.
+/// Like a storage system without fencing, it lets a second node attach, and only records that.
 #[derive(Clone, Default)]
 pub struct Disks {
     ledger: Arc<Mutex<BTreeMap<String, Disk>>>,
@@ -22,7 +22,7 @@ impl Disks {
         self.with(disk, |disk| disk.holders.iter().cloned().collect())
     }
 
-    /// Makes every detach of a disk fail with this message, until [`Self::mend`].
+    /// Makes every detach of a disk fail with this message, until [`Self::fix_detach`].
     pub fn fail_detach(&self, disk: &str, error: &str) {
         self.with(disk, |disk| {
             disk.detach_error = Some(error.to_owned());
@@ -30,7 +30,7 @@ impl Disks {
         });
     }
 
-    pub fn mend(&self, disk: &str) {
+    pub fn fix_detach(&self, disk: &str) {
         self.with(disk, |disk| disk.detach_error = None);
     }
 

@@ -1,4 +1,4 @@
-//! A kubelet without containers. It says what a real one would, under a real node's identity.
+//! A kubelet without containers. It reports what a real one would, and authenticates as its node.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -55,7 +55,7 @@ impl Kubelet {
         Ok(Self { machine, client, view, timings, node })
     }
 
-    /// Works while its machine is reachable. A switch cuts it short, even in the middle of a request.
+    /// Runs while its machine is reachable. Any switch interrupts it, even in the middle of a request.
     pub async fn run(self) {
         let mut switches = self.machine.subscribe();
         loop {
@@ -179,7 +179,7 @@ impl Kubelet {
         Api::namespaced(self.client.clone(), &pod.namespace().unwrap_or_default())
     }
 
-    /// The next round tries again. Losing a race for an object is not worth a line.
+    /// The next reconcile retries. Losing a race for an object is normal, so that is not logged.
     fn report<T>(&self, outcome: kube::Result<T>) {
         match outcome {
             Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => {}

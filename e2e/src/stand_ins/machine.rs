@@ -19,7 +19,7 @@ pub(crate) struct State {
     pub boot_id: String,
 }
 
-/// What a running kubelet has to say about its node.
+/// The state that a running kubelet reports for its node.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Health {
     Healthy,
@@ -42,7 +42,7 @@ impl Machine {
         &self.system_uuid
     }
 
-    /// Pulls the plug. The API server is told nothing.
+    /// Cuts the power. Nothing is reported to the API server.
     pub fn power_off(&self) {
         self.state.send_modify(|state| state.powered = false);
     }
@@ -66,7 +66,7 @@ impl Machine {
         self.state.send_modify(|state| state.connected = true);
     }
 
-    /// The kubelet lives on and reports NotReady, but can neither start nor stop a pod.
+    /// The kubelet keeps running and reports NotReady, but can neither start nor stop a pod.
     pub fn stop_runtime(&self) {
         self.set_health(Health::RuntimeDown);
     }
@@ -85,7 +85,7 @@ impl Machine {
         self.state.borrow().powered
     }
 
-    /// On, and in touch with the control plane.
+    /// Whether it is powered on and connected to the control plane.
     pub fn is_reachable(&self) -> bool {
         self.is_powered() && self.state.borrow().connected
     }

@@ -100,7 +100,7 @@ fn pod_status(pod: &Pod, phase: &str, state: Value) -> Value {
     let conditions = ["ContainersReady", "Ready"]
         .map(|kind| json!({"type": kind, "status": status, "lastTransitionTime": now()}));
     json!({
-        // Keeps the patch off a later pod of the same name.
+        // The UID keeps the patch from applying to a later pod of the same name.
         "metadata": {"uid": pod.metadata.uid},
         "status": {"phase": phase, "conditions": conditions, "containerStatuses": containers},
     })

@@ -16,7 +16,7 @@ fn the_binary_installed_from_the_crate_runs_a_recovery() -> Result<()> {
     runs_a_recovery("crate")
 }
 
-/// A binary is no pod, so stand-in kubelets will do.
+/// The binary runs outside the cluster, so stand-in kubelets are enough.
 fn runs_a_recovery(origin: &str) -> Result<()> {
     Enclosure::default().after_binaries().with("NODE_RECOVERY_BIN", products::binary(origin)?).run(
         async || {

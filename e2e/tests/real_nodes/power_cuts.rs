@@ -77,6 +77,6 @@ async fn cut_and_restore(lab: &RealLab, node: &str) -> Result<()> {
     write_on(lab, node, &writer("newcomer", 1)).await?;
     until("both replicas are Ready", || lab.replicas().iter().filter(|pod| pod.is_ready()).count() == 2)
         .await?;
-    // Again, as the node's return must not have brought the old writers back.
+    // Check again, because the node's return must not have brought the old writers back.
     lab.ledger("db-0").handover(node, SPARE).map(drop)
 }

@@ -33,13 +33,13 @@ fn an_upgrade_in_the_middle_of_a_recovery_and_an_uninstall() -> Result<()> {
             .await?;
         assert_eq!(lab.view.out_of_service(&node), ["nodeshutdown:NoSchedule"]);
 
-        lab.disks.mend("disk-db-0");
+        lab.disks.fix_detach("disk-db-0");
         until_handed_over(&lab, &node, &db).await?;
         lab.until_phase(&node, "OutOfService").await?;
         lab.machine(&node)?.power_on();
         assert_eq!(lab.until_released(&node).await?.name, record.name);
 
-        // Checked now, as Helm deletes the roles while the replicas still run.
+        // Check this now, because Helm deletes the roles while the replicas still run.
         lab.ensure_nothing_refused()?;
         chart::uninstall(&lab.control_plane).await?;
         until("the replicas are gone", || lab.replicas().is_empty()).await?;
@@ -56,7 +56,7 @@ fn an_upgrade_in_the_middle_of_a_recovery_and_an_uninstall() -> Result<()> {
 
 #[test]
 fn the_install_page_leads_from_a_clone_to_a_running_operator() -> Result<()> {
-    // After the binaries, whose build would hold the lock on cargo's target folder.
+    // This comes after the binaries are built, because their build holds the lock on cargo's target folder.
     Enclosure::default().after_binaries().run(async || {
         let lab = RealLab::with_images(&[]).await?;
         let _registry = Registry::start(&lab).await?;

@@ -37,7 +37,7 @@ pub async fn still_have_their_keys() -> Result<()> {
     check("preflight", command("preflight").await?)?;
     check("validate", command(&format!("validate {FIXTURES}/risky-policy.yaml")).await?)?;
 
-    devices.spoil(FENCED, Fault::StaysOn);
+    devices.inject(FENCED, Fault::StaysOn);
     lab.disks.fail_detach(&format!("disk-{FENCED}-0"), "the array is offline");
     lab.machine(FENCED)?.disconnect();
     lab.machine(ON_A_TIMER)?.disconnect();

@@ -36,7 +36,7 @@ async fn take_turns(binaries: [&Path; 2]) -> Result<()> {
 
     let operator = hand_over(None).await?;
     let databases = prepare(&lab, &devices).await?;
-    devices.spoil(FENCED, Fault::StaysOn);
+    devices.inject(FENCED, Fault::StaysOn);
     nodes.iter().for_each(|node| lab.disks.fail_detach(&disk(node), "not yet"));
     lab.machine(ON_A_TIMER)?.power_off();
     lab.machine(FENCED)?.disconnect();
@@ -45,12 +45,12 @@ async fn take_turns(binaries: [&Path; 2]) -> Result<()> {
 
     devices.repair(FENCED);
     let operator = hand_over(Some(operator)).await?;
-    lab.disks.mend(&disk(&ON_A_TIMER));
+    lab.disks.fix_detach(&disk(&ON_A_TIMER));
     lab.until_phase(ON_A_TIMER, "OutOfService").await?;
     lab.until_reason(FENCED, "Clearing", "DetachFailing").await?;
 
     let _operator = hand_over(Some(operator)).await?;
-    lab.disks.mend(&disk(&FENCED));
+    lab.disks.fix_detach(&disk(&FENCED));
     lab.until_moved(&databases.each_ref()).await?;
     let fenced = lab.machine(FENCED)?;
     until("the machine is switched on again", || fenced.is_powered()).await?;

@@ -141,7 +141,7 @@ async fn a_job_goes_on_without_counting_a_failure<'a>(lab: &Lab, job: &Workload)
     Ok(None)
 }
 
-/// Tolerates every taint and likes its node, so its replacement lands there again.
+/// It tolerates every taint and prefers its node, so its replacement lands there again.
 fn tolerant_set() -> Workload {
     let preferred = json!([{"weight": 100, "preference": only_node(NODE)}]);
     Workload::stateful_set("tolerant", 1).without_disks().pod_spec(json!({
@@ -150,7 +150,7 @@ fn tolerant_set() -> Workload {
     }))
 }
 
-/// Fails for good at its first failure, unless that is a disruption.
+/// The Job fails permanently at its first pod failure, unless a disruption caused that.
 fn disruptable_job() -> Workload {
     let rule =
         json!({"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]});

@@ -1,4 +1,4 @@
-//! Mistakes in a policy: refused at the door, or contained if they are already inside.
+//! Mistakes in a policy: the API server refuses them, and one that is already stored affects no other policy.
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -56,7 +56,7 @@ async fn the_api_server_refuses_a_bad_policy_and_names_the_field_and_the_fix() -
 }
 
 #[tokio::test]
-async fn an_unreadable_stored_policy_stalls_alone_and_holds_its_nodes_until_it_is_mended() -> Result<()> {
+async fn an_unreadable_stored_policy_stalls_alone_and_holds_its_nodes_until_it_is_fixed() -> Result<()> {
     let lab = Lab::start(Setup::workers(3)).await?;
     let (held, held_too, other) = ("worker-1", "worker-2", "worker-3");
     let unreadable = |node, grace_period: Value| {

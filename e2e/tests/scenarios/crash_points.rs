@@ -137,7 +137,7 @@ async fn outage(lab: &Lab, node: &str) -> Result<[State; 2]> {
     attach_behind_kubernetes_back(lab, &format!("{node}-stray"), node).await?;
 
     lab.machine(node)?.power_off();
-    // A Terminating pod makes the claim and the taint two patches, with a delete between them.
+    // With a Terminating pod, the checkpoint and the taint are two patches, with a delete between them.
     lab.control_plane.kubectl(&["delete", "pod", &format!("{node}-leaving-0"), "--wait=false"]).await?;
     lab.until_moved(&[&db, &leaving, &web]).await?;
     lab.until_phase(node, "OutOfService").await?;

@@ -1,6 +1,6 @@
 //! Connections to the API server that are reset, or die without being closed.
 //!
-//! There is no election here: a lost Lease would stop the operator, whatever it made of its view.
+//! Leader election is off, because losing the Lease would stop the operator and hide what is tested.
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use crate::{A_WHILE, quick_policy};
 
 const NODE: &str = "worker-1";
-/// Runs out before the silence can be noticed.
+/// This ends before the operator can notice that its connections are dead.
 const GRACE_PERIOD: Duration = Duration::from_secs(15);
 const NOTICED_WITHIN: Duration = Duration::from_secs(30);
 
@@ -26,7 +26,7 @@ async fn a_node_that_returns_behind_a_dead_watch_is_left_alone() -> Result<()> {
     let silenced = Instant::now();
     lab.machine(NODE)?.reconnect();
 
-    // With new connections to be had, it may be unready too briefly for a probe to see.
+    // New connections work, so the operator may be unready too briefly for a probe to see it.
     let lists_anew =
         |call: &Call| call.arrived > silenced && call.resource == "nodes" && call.name.is_empty();
     poll("the operator notices", async || {
@@ -37,7 +37,7 @@ async fn a_node_that_returns_behind_a_dead_watch_is_left_alone() -> Result<()> {
 
     until("the operator sees the node back", || lab.view.policy("default").node(NODE).is_null()).await?;
     operator.until_ready().await?;
-    eprintln!("in sight again after {:.1?}", silenced.elapsed());
+    eprintln!("the operator saw the node again after {:.1?}", silenced.elapsed());
     let interventions = lab.control_plane.audit().interventions()?;
     assert!(interventions.is_empty(), "{interventions:#?}");
     lab.finish()

@@ -1,4 +1,4 @@
-//! Races with Kubernetes' taint eviction and pod collector, which both delete by name.
+//! Races with Kubernetes' taint eviction controller and PodGC, which both delete by name.
 
 use anyhow::Result;
 use lab::objects::PodExt;

@@ -1,4 +1,4 @@
-//! Proof that a node is off: how it is got, and what happens without it.
+//! How the operator gets proof that a node is off, and what happens without it.
 
 mod bad_devices;
 mod doubts;
@@ -24,7 +24,7 @@ async fn a_job_a_cloud_or_a_person_can_give_proof() -> Result<()> {
     let _operator = lab.start_operator().await?;
     cases![
         jobs::a_job_that_succeeds_is_proof(&lab, "worker-1"),
-        jobs::a_job_is_deleted_when_its_node_shows_life(&lab, "worker-2"),
+        jobs::a_job_is_deleted_when_its_node_sends_a_heartbeat(&lab, "worker-2"),
         witnesses::the_clouds_shutdown_taint_is_proof(&lab, "worker-3"),
         witnesses::a_deleted_node_is_proof(&lab, "worker-4"),
         witnesses::with_no_method_only_a_person_can_confirm(&lab, "worker-5"),
@@ -86,8 +86,8 @@ fn first_delete(lab: &Lab, db: &Workload) -> Result<Timestamp> {
 fn no_credential_is_shown(lab: &Lab, operator: &Operator) -> Result<()> {
     let written = lab.control_plane.audit().writes()?;
     ensure!(written.iter().any(|write| write.resource == "events"), "there is no Event to look at");
-    for (place, text) in [("log", operator.log()), ("writes", format!("{written:?}"))] {
-        ensure!(!text.contains(PASSWORD) && !text.contains(ENCODED_LOGIN), "a credential is in the {place}");
+    for (source, text) in [("log", operator.log()), ("writes", format!("{written:?}"))] {
+        ensure!(!text.contains(PASSWORD) && !text.contains(ENCODED_LOGIN), "a credential is in the {source}");
     }
     Ok(())
 }

@@ -1,8 +1,8 @@
-//! A kubelet may edit its own Node, where the operator keeps its claim.
+//! A kubelet may edit its own Node, where the operator keeps its checkpoint.
 
 use anyhow::{Context, Result};
 use kube::ResourceExt;
-use lab::objects::{CLAIM, OUT_OF_SERVICE};
+use lab::objects::{CHECKPOINT, OUT_OF_SERVICE};
 use lab::wait::{poll, throughout, until};
 use lab::{Lab, Setup, Workload};
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ const IN_MAINTENANCE: &str = "worker-2";
 const BYSTANDER: &str = "worker-3";
 
 #[tokio::test]
-async fn a_claim_that_a_kubelet_forges_or_garbles_gets_no_taint_removed() -> Result<()> {
+async fn a_checkpoint_that_a_kubelet_forges_or_garbles_gets_no_taint_removed() -> Result<()> {
     let lab = Lab::start(Setup::workers(3)).await?;
     let operator = lab.start_operator().await?;
     lab.apply_policy("default", quick_policy(json!({}))).await?;
@@ -24,21 +24,22 @@ async fn a_claim_that_a_kubelet_forges_or_garbles_gets_no_taint_removed() -> Res
     lab.machine(RECOVERED)?.power_off();
     lab.until_phase(RECOVERED, "OutOfService").await?;
 
-    // A true claim, changed only to fit the other node, and an administrator's taint that it lists.
+    // Copy a real checkpoint to fit the other node, and give that node an administrator's taint
+    // that the checkpoint lists.
     let recovered = lab.view.node(RECOVERED).context("the node is gone")?;
-    let genuine = &recovered.annotations()[CLAIM];
+    let genuine = &recovered.annotations()[CHECKPOINT];
     let mut forged: Value = serde_json::from_str(genuine)?;
     forged["node"] = json!(lab.view.node(IN_MAINTENANCE).and_then(|node| node.uid()));
     assert_eq!(forged["taints"][0]["key"], OUT_OF_SERVICE);
     lab.cluster.taint(IN_MAINTENANCE, forged["taints"][0].clone()).await?;
-    let forge = format!("{CLAIM}={forged}");
-    let garble = format!("{CLAIM}={{\"format\":");
+    let forge = format!("{CHECKPOINT}={forged}");
+    let garble = format!("{CHECKPOINT}={{\"format\":");
 
     // Kubernetes has admission policies from 1.30 on.
     let served = lab.control_plane.kubectl(&["get", "--raw=/apis/admissionregistration.k8s.io/v1"]).await?;
     if served.contains("validatingadmissionpolicies") {
         for (node, edit) in
-            [(IN_MAINTENANCE, &forge), (RECOVERED, &garble), (RECOVERED, &format!("{CLAIM}-"))]
+            [(IN_MAINTENANCE, &forge), (RECOVERED, &garble), (RECOVERED, &format!("{CHECKPOINT}-"))]
         {
             assert_refused(as_kubelet(&lab, node, "annotate", edit).await, "a kubelet may not");
         }
@@ -54,7 +55,7 @@ async fn a_claim_that_a_kubelet_forges_or_garbles_gets_no_taint_removed() -> Res
 
     lab.machine(RECOVERED)?.power_on();
     lab.machine(BYSTANDER)?.power_off();
-    until("the policy reports the garbled claim", || {
+    until("the policy reports the garbled checkpoint", || {
         lab.view.policy("default").node(RECOVERED)["reason"] == "ClaimUnreadable"
     })
     .await?;

@@ -167,7 +167,7 @@ fn write_chart(lab: &Lab, spec: Value) -> Result<()> {
     Ok(())
 }
 
-/// It gets no kubeconfig.
+/// Runs `validate` without a kubeconfig.
 async fn validate(lab: &Lab, args: &[&str]) -> Result<Output> {
     let mut command = lab.control_plane.sandbox.command(operator::binary().await?);
     command.args(["validate", "-o", "json"]).args(args);

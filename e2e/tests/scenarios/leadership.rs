@@ -69,7 +69,7 @@ async fn a_leader_that_cannot_renew_stops_writing_before_the_standby_starts() ->
     let db = Workload::stateful_set("db", 10).without_disks();
     lab.deploy(NODE, &[&db]).await?;
 
-    // Failing deletes keep both replicas wanting to write.
+    // The deletes keep failing, so both replicas always have something to write.
     old.inject(Fault::Fail, ALWAYS, |call| call.deletes_pod("db"));
     let failing = new.inject(Fault::Fail, ALWAYS, |call| call.deletes_pod("db"));
     lab.machine(NODE)?.power_off();

@@ -17,7 +17,7 @@ use crate::{quick_policy, quick_policy_for};
 
 const FENCED: &str = "worker-1";
 const CUT_OFF: &str = "worker-2";
-/// Goes down only to make a storm.
+/// This node goes down only to cause a storm.
 const BYSTANDER: &str = "worker-3";
 
 const RELEASES: &str = r#"sum(node_recovery_recoveries_total{outcome="Released"})"#;
@@ -110,7 +110,7 @@ async fn a_fenced_node_keeps_a_volume(lab: &Lab, prometheus: &Prometheus) -> Res
     lab.machine(FENCED)?.power_off();
     prometheus.until(r#"sum(node_recovery_warned_nodes{reason="AttachedTwice"}) == 1"#).await?;
     prometheus.until(r#"node_recovery_longest_wait_seconds{reason="DetachFailing"} > 1"#).await?;
-    lab.disks.mend("disk-stuck-0");
+    lab.disks.fix_detach("disk-stuck-0");
     lab.until_phase(FENCED, "OutOfService").await?;
     lab.machine(FENCED)?.power_on();
     lab.until_released(FENCED).await?;
@@ -170,7 +170,7 @@ async fn every_metric_is_documented_and_names_no_node_or_pod(prometheus: &Promet
     Ok(())
 }
 
-/// With Grafana's variables filled in.
+/// Returns the dashboard's queries, with Grafana's variables filled in.
 fn dashboard_queries(sandbox: &Sandbox) -> Result<Vec<String>> {
     let config_map = render(sandbox, "metrics.yaml", "metrics.dashboard.enabled=true")?;
     let dashboard: Value = serde_json::from_str(text(&config_map["data"]["node-recovery.json"]))?;

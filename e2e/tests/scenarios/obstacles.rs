@@ -12,7 +12,7 @@ use lab::workload::network_volume;
 use lab::{Lab, Port, Workload};
 use serde_json::json;
 
-/// Holds a clearing halfway, by a webhook that is down.
+/// Stops a recovery halfway through its pod deletes, with an admission webhook that is down.
 pub async fn block_deletes_of(lab: &Lab, workload: &Workload, port: &Port) -> Result<()> {
     lab.cluster
         .apply(json!({
@@ -45,7 +45,7 @@ pub async fn allow_deletes_of(lab: &Lab, workload: &Workload) -> Result<()> {
     Ok(())
 }
 
-/// Kubernetes clears only the attachments that it remembers making.
+/// Creates a stray VolumeAttachment. The attach/detach controller deletes only those that it knows about.
 pub async fn attach_behind_kubernetes_back(lab: &Lab, disk: &str, node: &str) -> Result<()> {
     lab.cluster.apply(network_volume(disk)).await?;
     lab.cluster

@@ -37,7 +37,7 @@ async fn a_removed_taint_is_put_back_at_once_and_then_with_backoff_and_a_warning
     until("the taint is put back", || taints().len() > 1).await?;
     let is_untainted = |call: &Call| (removed..taints()[1].arrived).contains(&call.arrived);
     let deletes = proxy.calls(|call| call.deletes_pod("db"));
-    // One may have been on its way.
+    // One delete may already have been in flight.
     assert!(deletes.iter().filter(|call| is_untainted(call)).count() <= 1, "{deletes:#?}");
     proxy.lift(failing);
     lab.until_moved(&[&db]).await?;

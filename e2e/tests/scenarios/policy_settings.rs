@@ -37,8 +37,8 @@ async fn observing_changes_nothing_and_enforcing_starts_a_fresh_grace_period(
 
     let enforced = Instant::now();
     lab.apply_policy(node, quick_policy_for(node, json!({"mode": "Enforce"}))).await?;
-    until("the node is claimed", || !lab.is_unmarked(node)).await?;
-    assert!(enforced.elapsed() >= GRACE_PERIOD, "claimed after {:?}", enforced.elapsed());
+    until("the node has a checkpoint", || !lab.is_unmarked(node)).await?;
+    assert!(enforced.elapsed() >= GRACE_PERIOD, "it got its checkpoint after {:?}", enforced.elapsed());
     lab.until_moved(&[&db]).await
 }
 

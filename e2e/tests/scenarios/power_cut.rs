@@ -1,4 +1,4 @@
-//! The main story, with everything that a user sees of it.
+//! The main recovery after a power cut, with everything that a user sees of it.
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;

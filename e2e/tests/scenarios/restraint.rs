@@ -1,4 +1,4 @@
-//! Nodes that are not Ready, and whose pods must be left alone all the same.
+//! Nodes that are not Ready, but whose pods the operator must not delete.
 
 use anyhow::{Result, ensure};
 use lab::objects::OUT_OF_SERVICE;
@@ -109,7 +109,7 @@ async fn an_administrators_taint_is_never_touched(lab: &Lab, node: &str) -> Resu
 
 async fn is_held_as_alive(lab: &Lab, node: &str) -> Result<()> {
     lab.until_reason(node, "Held", "KubeletAlive").await?;
-    // Longer than a silent node would have been given.
+    // This is longer than the operator would wait for a node without heartbeats.
     let span = lab::Timings::FAST.lease_duration + GRACE_PERIOD;
     throughout(span, &format!("{node} is left alone"), || lab.is_unmarked(node)).await
 }

@@ -95,9 +95,9 @@ async fn a_manual_release_waits_for_a_person(lab: &Lab, node: &str) -> Result<()
 
     lab.control_plane.kubectl(&["annotate", "node", node, "noderecovery.dev/release=true"]).await?;
     lab.until_released(node).await?;
-    let leave_remains =
+    let permission_remains =
         lab.view.node(node).is_some_and(|node| node.annotations().contains_key("noderecovery.dev/release"));
-    assert!(!leave_remains, "the leave is good for one recovery only");
+    assert!(!permission_remains, "the permission is good for one recovery only");
     Ok(())
 }
 
@@ -106,7 +106,7 @@ async fn a_node_that_cannot_become_ready_is_released_in_the_end(lab: &Lab, node:
     lab.machine(node)?.power_off();
     lab.until_phase(node, "OutOfService").await?;
     lab.machine(node)?.power_on_slowly();
-    // Not the newest record: the node is still not Ready, which may open another.
+    // Check the first record: the node is still not Ready, so the operator may open another.
     let record = wait_for(&format!("the first record of {node} is Released"), || {
         let first = lab.view.records().into_iter().find(|record| record.spec["nodeName"] == node);
         first.filter(|record| record.phase() == "Released")

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{OUR_TAINT, quick_policy};
 
-/// Well inside the grace period below, while three of them together outlast it.
+/// This is well below the grace period of `patient_policy`, but three such waits together exceed it.
 const BETWEEN_RETURNS: Duration = Duration::from_secs(5);
 
 fn patient_policy() -> Value {
@@ -85,7 +85,7 @@ async fn half_a_cluster_is_recovered_within_the_rate_limit() -> Result<()> {
     lab.until_moved(&workloads.iter().collect::<Vec<_>>()).await?;
     let deletes = lab.control_plane.audit().pod_deletes("")?;
     let took = deletes[19].received.duration_since(deletes[0].received);
-    // Six seconds at this rate, less what a busy machine may delay the first by.
+    // They take six seconds at this rate, but a busy machine may delay the first delete.
     assert!(took.as_secs() >= 4, "20 deletes took {took:#}");
     lab.finish()
 }

@@ -1,4 +1,4 @@
-//! Storage that does not let go by itself.
+//! Volumes that Kubernetes does not detach by itself.
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -37,7 +37,7 @@ async fn volumes_move_despite_a_dead_csi_controller_a_failing_detach_and_a_stray
     .run()
     .await?;
 
-    lab.disks.mend("disk-stuck-0");
+    lab.disks.fix_detach("disk-stuck-0");
     lab.until_moved(&[&stuck]).await?;
     lab.until_phase(NODE, "OutOfService").await?;
     lab.finish()

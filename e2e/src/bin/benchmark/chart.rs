@@ -60,7 +60,7 @@ fn bar(y: f64, sample: &Sample, scale: f64, colour: &str) -> String {
     shapes + &text(most + 8.0, y, "", &figure)
 }
 
-/// The words are the benchmark's own, and hold no markup.
+/// The text comes from the benchmark itself and has no markup, so it is not escaped.
 fn text(x: f64, y: f64, style: &str, words: &str) -> String {
     format!("<text x=\"{x:.1}\" y=\"{y}\" {style}>{words}</text>\n")
 }

@@ -1,4 +1,4 @@
-//! What thousands of nodes cost the operator. One cluster grows from measure to measure.
+//! What thousands of nodes cost the operator. One cluster grows between the measurements.
 
 mod cluster;
 mod growth;

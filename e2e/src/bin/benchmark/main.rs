@@ -56,7 +56,7 @@ async fn main() -> Result<ExitCode> {
     let mut rows = Vec::new();
     for part in parts {
         eprintln!("== {part:?}");
-        // A failure must not cost the parts that came before.
+        // A failure must not lose the results of the earlier parts.
         let measured = part.run(args.rounds.get()).await.inspect_err(|_| print!("{}", table::render(&rows)));
         rows.extend(measured?);
         save(&rows, &args.out)?;

@@ -92,7 +92,7 @@ pub async fn with_proof(rounds: usize) -> Result<Vec<Row>> {
     Ok(Vec::from_iter(rows))
 }
 
-/// The contenders take turns on one cluster, so that whatever drifts does so for all.
+/// The operator and the baselines take turns on one cluster, so that any drift affects them all.
 async fn race(layout: Layout, rounds: usize, baselines: &[Baseline]) -> Result<Results> {
     let mut track = Track::start(layout, TIMINGS).await?;
     let mut results = Results { operator: Vec::new(), floor: Vec::new(), upstream: Vec::new() };

@@ -1,4 +1,4 @@
-//! A measure, what it is held against, and whether it meets its target.
+//! A measurement, what it is compared with, and whether it meets its target.
 
 use serde_json::{Value, json};
 
@@ -25,7 +25,7 @@ pub enum Unit {
 pub enum Against {
     /// Another measure of the same run. The ratio is that of the medians.
     Baseline { name: &'static str, sample: Sample, at_most: Option<f64> },
-    /// A figure that the median must not pass.
+    /// A limit that the median must not exceed.
     Limit(f64),
     /// It must not happen in any round.
     Never,

@@ -1,4 +1,4 @@
-//! Lets a person work the nodes' switches from the terminal.
+//! Lets a person operate the nodes' switches from the terminal.
 
 use std::io::stdin;
 

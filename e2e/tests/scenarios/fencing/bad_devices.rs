@@ -35,7 +35,7 @@ async fn a_bad_device_or_secret_is_reported_is_never_proof_and_hinders_no_other_
 
 async fn a_bmc_that_stays_on_holds_its_node(lab: &Lab, devices: &Devices, node: &str) -> Result<()> {
     let db = prepare(lab, node, fenced_by(devices.redfish())).await?;
-    devices.spoil(node, Fault::StaysOn);
+    devices.inject(node, Fault::StaysOn);
     lab.machine(node)?.disconnect();
     until("the BMC has accepted a power-off", || devices.power_offs(node) > 0).await?;
     lab.until_reason(node, "Held", "NoProof").await?;
@@ -93,7 +93,7 @@ async fn a_hanging_bmc_delays_no_other_node(
     let stuck = prepare(lab, node, fenced_by(devices.redfish())).await?;
     let db = prepare(lab, other, fenced_by(devices.redfish())).await?;
     until("both BMCs work", || [node, other].iter().all(|it| lab.view.policy(it).is("FencingReady"))).await?;
-    devices.spoil(node, Fault::Hangs);
+    devices.inject(node, Fault::Hangs);
     lab.machine(node)?.power_off();
     let hung = wait_for("a call hangs", || devices.hung_since(node)).await?;
 

@@ -17,7 +17,7 @@ async fn a_method_that_was_caught_lying_is_still_distrusted_after_a_restart() ->
     let lab = Lab::start(Setup::workers(1)).await?;
     let start = || lab.start_operator_with(Launch { flags: &["--leader-elect=false"], ..Launch::default() });
     let devices = Devices::start(&lab).await?;
-    devices.spoil(NODE, Fault::SaysOff);
+    devices.inject(NODE, Fault::SaysOff);
     let operator = start().await?;
     let db = prepare(&lab, NODE, with(fenced_by(devices.http()), json!({"gracePeriod": "1h"}))).await?;
     until_the_policy_reports(&lab, NODE, "it said Off").await?;
@@ -87,9 +87,9 @@ async fn swapped_bmcs_with_one_uuid(
 
     lab.machine(cut_off)?.disconnect();
     lab.until_reason(cut_off, "Held", "NoProof").await?;
-    // Its Off would pass for proof about the node that still runs.
+    // This machine's BMC now reports Off, which must not count as proof for the node that still runs.
     lab.machine(healthy)?.power_off();
-    throughout(A_WHILE, "the node is unclaimed", || lab.is_unmarked(cut_off)).await?;
+    throughout(A_WHILE, "the node has no checkpoint or taint", || lab.is_unmarked(cut_off)).await?;
     is_left_alone(lab, cut_off, &db).await?;
     assert_eq!([cut_off, healthy].map(|node| devices.power_offs(node)), [0, 0]);
     Ok(())

@@ -86,7 +86,7 @@ pub async fn a_job_that_succeeds_is_proof(lab: &Lab, node: &str) -> Result<()> {
     until_cleaned_up(lab, node, &agent).await
 }
 
-pub async fn a_job_is_deleted_when_its_node_shows_life(lab: &Lab, node: &str) -> Result<()> {
+pub async fn a_job_is_deleted_when_its_node_sends_a_heartbeat(lab: &Lab, node: &str) -> Result<()> {
     let (db, agent) = cut_off_until_an_agent_runs(lab, node).await?;
     lab.machine(node)?.reconnect();
     until_cleaned_up(lab, node, &agent).await?;
@@ -100,7 +100,7 @@ async fn cut_off_until_an_agent_runs(lab: &Lab, node: &str) -> Result<(Workload,
     Ok((db, until_an_agent_runs(lab, node).await?))
 }
 
-/// The timeout outlasts any wait, so that it is never what deletes the Job.
+/// The timeout is longer than any wait in the tests, so it is never the reason that the Job is deleted.
 fn fenced_by_job() -> Value {
     fenced_by(json!({"job": {"podTemplate": TEMPLATE, "timeout": "1h"}}))
 }

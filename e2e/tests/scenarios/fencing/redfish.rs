@@ -69,7 +69,7 @@ async fn a_crash_after_the_power_off_and_another_before_the_power_on_lose_nothin
     let operator = start().await?;
     lab.until_reason(NODE, "Clearing", "DetachFailing").await?;
     drop(operator);
-    lab.disks.mend(&disk);
+    lab.disks.fix_detach(&disk);
     until("the disk has left the node", || lab.view.attachment(&disk, NODE).is_none()).await?;
     assert_eq!(emulator.orders("On"), [], "it was powered on while it held a disk");
 

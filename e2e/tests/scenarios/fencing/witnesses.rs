@@ -1,4 +1,4 @@
-//! Proof that is there to be seen in the cluster, from a cloud or from a person.
+//! Proof that the operator reads from the cluster, where a cloud provider or a person has put it.
 
 use anyhow::{Context, Result};
 use lab::wait::until;

@@ -1,6 +1,6 @@
 //! A real API server and etcd, filled with nodes and pods that nothing runs.
 //!
-//! The controllers are stopped: at their rate limits they would take many minutes to greet each
+//! The controllers are stopped: at their rate limits they would take many minutes to process each
 //! new node, and would then evict the pods of a storm.
 
 use std::ops::Range;
@@ -78,7 +78,7 @@ impl Fleet {
         create(&self.pods(), objects::pod(owner, node)).await
     }
 
-    /// `Unknown` is what the node controller would write of a silent node.
+    /// `Unknown` is what the node lifecycle controller would write for a node without heartbeats.
     pub async fn post_readiness(&self, node: &str, status: &str) -> Result<()> {
         let patch =
             Patch::Strategic(json!({"status": {"conditions": [objects::condition("Ready", status)]}}));

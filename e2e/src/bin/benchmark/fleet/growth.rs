@@ -65,8 +65,10 @@ async fn round(fleet: &Fleet) -> Result<(Usage, f64)> {
 
     let cut = Timestamp::now();
     link.set_up(false);
-    poll("the operator has lost sight", async || Ok((operator.probe("/readyz").await? != 200).then_some(())))
-        .await?;
+    poll("the operator is no longer ready", async || {
+        Ok((operator.probe("/readyz").await? != 200).then_some(()))
+    })
+    .await?;
     link.set_up(true);
     operator.until_ready().await?;
 

@@ -1,4 +1,4 @@
-//! What the operator costs while every node is well.
+//! What the operator costs while every node is healthy.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use super::heartbeat::Heartbeat;
 use crate::row::{Against, Row, Rows, Unit};
 use crate::sample::{Sample, seconds_between};
 
-/// As long as a watch lasts, so that each round pays for renewing them.
+/// A round lasts as long as a watch does, so that it includes the cost of renewing the watches.
 const ROUND: Duration = Duration::from_secs(20);
 
 struct Round {

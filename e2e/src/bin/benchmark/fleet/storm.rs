@@ -1,4 +1,4 @@
-//! Most of the fleet falls silent. What the operator then makes and asks for must stay bounded.
+//! Most of the fleet stops sending heartbeats. The operator's objects and requests must stay bounded.
 
 use std::time::Duration;
 
@@ -17,9 +17,9 @@ use crate::row::{Against, Rows, Unit};
 use crate::sample::Sample;
 
 const SILENT: usize = 3_000;
-/// Longer than it takes to mark them all, or the first would be due before there is a storm.
+/// This is longer than it takes to mark every node. Otherwise the first would be due before there is a storm.
 const GRACE_PERIOD: Duration = Duration::from_secs(60);
-/// How long a Lease must be silent before a person's word counts, and a little more.
+/// How long a Lease must be silent before a person's confirmation counts, plus a margin.
 const SILENCE: Duration = Duration::from_secs(17);
 
 pub async fn measure(fleet: &Fleet, rounds: usize) -> Result<Rows> {
@@ -68,7 +68,7 @@ async fn weather(fleet: &Fleet, rounds: usize) -> Result<Rows> {
         .with(proven, Unit::Milliseconds, stormy, Against::beside("no storm", calm)))
 }
 
-/// Until every silent node has sat out its grace period, and the reports of that are written.
+/// Waits until every silent node's grace period has ended, and the operator has reported that.
 async fn build_up(fleet: &Fleet) -> Result<()> {
     each(0..SILENT, async |index| fleet.post_readiness(fleet.machines[index].name(), "Unknown").await)
         .await?;

@@ -43,7 +43,7 @@ impl<'a> Victim<'a> {
         self.seconds_until_cleared(due).await
     }
 
-    /// Returns the seconds from a person's word that it is off until the last pod was deleted.
+    /// Returns the seconds from a person's confirmation that it is off until the last pod was deleted.
     pub async fn be_confirmed_off(self) -> Result<f64> {
         let annotations = json!({"noderecovery.dev/confirmed-off": self.machine.system_uuid()});
         let proven = Timestamp::now();
@@ -54,7 +54,7 @@ impl<'a> Victim<'a> {
         self.seconds_until_cleared(proven).await
     }
 
-    /// Also takes it out of the fleet.
+    /// This also removes the node from the fleet.
     async fn seconds_until_cleared(self, start: Timestamp) -> Result<f64> {
         let (name, pods) = (self.machine.name(), self.fleet.pods());
         for pod in (0..PODS).map(|index| format!("{}-0", self.owner(index))) {

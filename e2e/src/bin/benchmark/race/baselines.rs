@@ -1,4 +1,4 @@
-//! What the operator is held against.
+//! The baselines that the operator is compared with.
 
 use std::time::Duration;
 
@@ -13,8 +13,8 @@ use lab::sandbox::random_hex;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-/// How often Kubernetes' pod collector looks for pods to remove.
-pub const COLLECTOR_CYCLE: Duration = Duration::from_secs(20);
+/// How often PodGC runs.
+pub const POD_GC_PERIOD: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Baseline {
@@ -43,7 +43,7 @@ impl Baseline {
     }
 }
 
-/// One request. Kubernetes puts back any taint of its own that this overwrites.
+/// This takes one request. Kubernetes puts back any taint of its own that this overwrites.
 pub async fn set_out_of_service(lab: &Lab, name: &str, effect: Option<&str>) -> Result<()> {
     let node = lab.view.node(name).context("the node is gone")?;
     let others = node.taints().iter().filter(|taint| taint.key != OUT_OF_SERVICE).map(|taint| json!(taint));
@@ -51,7 +51,7 @@ pub async fn set_out_of_service(lab: &Lab, name: &str, effect: Option<&str>) -> 
     lab.cluster.patch_node(name, json!({"spec": {"taints": Vec::from_iter(others.chain(ours))}})).await
 }
 
-/// Points in the collector's cycle: the first at random, the rest evenly spaced from it. A few
+/// Points in PodGC's period: the first at random, the rest evenly spaced from it. A few
 /// independent draws could all fall early or late, and their median would say little.
 pub struct Phases {
     epoch: Instant,
@@ -67,7 +67,7 @@ impl Phases {
 
     pub async fn wait_for(&self, round: usize) {
         let wanted = self.first + round as f64 / self.rounds as f64;
-        let present = self.epoch.elapsed().div_duration_f64(COLLECTOR_CYCLE);
-        sleep(COLLECTOR_CYCLE.mul_f64((wanted - present).rem_euclid(1.0))).await;
+        let present = self.epoch.elapsed().div_duration_f64(POD_GC_PERIOD);
+        sleep(POD_GC_PERIOD.mul_f64((wanted - present).rem_euclid(1.0))).await;
     }
 }

@@ -16,11 +16,11 @@ use lab::{Machine, Operator};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::baselines::{Baseline, COLLECTOR_CYCLE, set_out_of_service};
+use super::baselines::{Baseline, POD_GC_PERIOD, set_out_of_service};
 use super::track::Track;
 use crate::sample::seconds_between;
 
-/// In seconds: how much sooner than we the operator may hear of NotReady.
+/// How many seconds before the benchmark the operator may see a node turn NotReady.
 const WATCH_LAG: f64 = 0.05;
 const POLICY: &str = "default";
 const GRACE_PERIOD: Duration = Duration::from_secs(3);
@@ -62,8 +62,8 @@ impl Track {
         let operator = self.start_operator(self.policy(self.is_a_rack())).await?;
         let lap = self.outage(None).await?;
         let requests_to_taint = requests_to_taint(&self.lab.control_plane.audit().requests()?, lap.due)?;
-        // A replacement could still fall to the collector's next pass.
-        sleep_until(lap.due + COLLECTOR_CYCLE + Duration::from_secs(2)).await;
+        // PodGC's next pass could still delete a replacement.
+        sleep_until(lap.due + POD_GC_PERIOD + Duration::from_secs(2)).await;
         let peak_mib = self.let_it_release(operator).await?;
         Ok(OperatorLap { lap, requests_to_taint, peak_mib, harm: self.harm() })
     }
@@ -83,7 +83,7 @@ impl Track {
         Ok(ProofLap { all_serving, not_ready, harm: self.harm() })
     }
 
-    /// With no baseline, the operator is to act.
+    /// If no baseline is given, the operator does the recovery.
     async fn outage(&self, baseline: Option<Baseline>) -> Result<Lap> {
         self.cut_power();
         let due = if self.is_a_rack() {
@@ -174,7 +174,7 @@ async fn sleep_until(moment: Timestamp) {
     sleep(Duration::try_from(moment.duration_since(Timestamp::now())).unwrap_or_default()).await;
 }
 
-/// All that the operator asked for around the due time, but for its reports and its own Lease.
+/// Counts the operator's requests around the due time, except for its reports and its own Lease.
 fn requests_to_taint(requests: &[Request], due: Timestamp) -> Result<usize> {
     let is_aside = |it: &Request| it.verb == "watch" || it.name == RELEASE || it.is_report();
     let mut on_the_way = requests.iter().filter(|it| it.received > due - GRACE_PERIOD / 2 && !is_aside(it));

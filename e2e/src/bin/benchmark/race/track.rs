@@ -17,7 +17,7 @@ use tokio::time::timeout;
 const HOSTS_PODS: &str = "lab.test/hosts-pods";
 const IMPORTANT: &str = "important";
 /// Kubernetes takes minutes to bind and attach the volumes of a rack.
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub struct Layout {
@@ -73,8 +73,8 @@ impl Track {
     }
 
     pub async fn when(&self, what: &str, condition: impl FnMut() -> bool) -> Result<Timestamp> {
-        let found = timeout(PATIENCE, self.lab.view.when(condition)).await;
-        found.with_context(|| format!("gave up after {PATIENCE:?} of waiting until {what}"))
+        let found = timeout(TIMEOUT, self.lab.view.when(condition)).await;
+        found.with_context(|| format!("gave up after {TIMEOUT:?} of waiting until {what}"))
     }
 
     pub async fn restore_power(&self) -> Result<()> {
@@ -86,7 +86,7 @@ impl Track {
         until("the nodes are back", || self.home.iter().all(is_clean)).await
     }
 
-    /// Once the taints are off.
+    /// Call this once the taints have been removed.
     pub async fn change_sides(&mut self) -> Result<()> {
         std::mem::swap(&mut self.home, &mut self.away);
         self.lab.until_nodes_are_ready().await
@@ -116,7 +116,7 @@ impl Track {
         for index in 0..layout.pods {
             let mut spec = json!({"nodeSelector": {HOSTS_PODS: "true"}});
             let pod = format!("db{index}-0");
-            // Spread through the names, so that no order of Kubernetes' own favours them.
+            // The important pods are spread among the names, so that ordering by name does not favour them.
             if index * layout.important % layout.pods < layout.important {
                 spec["priorityClassName"] = json!(IMPORTANT);
                 self.important.push(pod.clone());
