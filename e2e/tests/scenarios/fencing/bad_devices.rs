@@ -68,12 +68,16 @@ async fn a_secret_is_missed_by_name_and_rotated_with_no_restart(
     let store =
         |password| lab.cluster.apply(secret(&name, json!({"username": USERNAME, "password": password})));
     let method = with(devices.redfish(), json!({"redfish": {"secretName": "bmc-{node}"}}));
-    prepare(lab, node, fenced_by(method)).await?;
+    let db = prepare(lab, node, fenced_by(method)).await?;
     until_the_policy_reports(lab, node, &format!("the Secret {name} does not exist")).await?;
     store(format!("{PASSWORD}-of-old")).await?;
     until_the_policy_reports(lab, node, "the login was refused").await?;
     store(PASSWORD.to_owned()).await?;
-    until("the new password works", || lab.view.policy(node).is("FencingReady")).await
+    until("the new password works", || lab.view.policy(node).is("FencingReady")).await?;
+
+    // The recovery also writes the Events that the scenario searches for credentials.
+    lab.machine(node)?.power_off();
+    moves_on_evidence(lab, node, &db, "Redfish").await
 }
 
 async fn a_cut_off_node_is_powered_off_over_http(lab: &Lab, devices: &Devices, node: &str) -> Result<()> {
