@@ -58,15 +58,23 @@ pub use recovery::{ended::History, releasing::Obstacle};
 pub use status::{Details, NodeReport, PodReport, Status, VolumeReport};
 pub use watch::{Change, Loss, Watch, WatchEvent, WatchSet};
 
-use self::{assess::NodeInfo, cache::Cache, dispatch::pacing, recoveries::Recoveries, timer::Timer};
+use self::{
+    action::Kind,
+    assess::NodeInfo,
+    cache::{Cache, CachedNode, Heartbeats},
+    dispatch::Attempts,
+    limits::Limits,
+    recoveries::Recoveries,
+    timer::Timer,
+};
 use crate::model::{Moment, Name, Node, Now, Pod, Policy, Uid};
 
 #[derive(Default)]
 pub struct Planner {
     cache: Cache,
-    limits: limits::Limits,
+    limits: Limits,
     recoveries: Recoveries,
-    pacing: pacing::Pacing,
+    pacing: dispatch::pacing::Pacing,
     probes: fencing::probes::Probes,
     watches: WatchSet,
 }
@@ -126,8 +134,8 @@ impl Planner {
             recoveries.entry(delayed.node.uid).and_modify(|it| it.activity.paced_at = Some(timer.now()));
         }
         let actions = dispatch::select(candidates, recoveries, timer);
-        let is_uncleared = |node: &Uid| recoveries.get(node).is_some_and(|it| !it.clearing.is_cleared);
-        let probes = self.probes.start(cache, is_uncleared, timer);
+        let needs_proof = |node: &Uid| recoveries.get(node).is_some_and(|it| !it.clearing.is_cleared);
+        let probes = self.probes.start(cache, needs_proof, timer);
 
         let allowed = decisions.iter().filter(|it| it.state.allows_destructive_steps());
         let destructive_allowed = allowed.map(|it| it.info.node.uid.clone()).collect();
@@ -208,6 +216,6 @@ impl Planner {
     /// How the recovery of a node that is no longer reported has ended.
     pub fn ending(&self, node: &Target, history: History) -> Status {
         let node = self.node(&node.name).filter(|it| it.uid == node.uid);
-        Status::of(&recovery::State::Ended(recovery::ended::state(node, history)))
+        Status::of(&recovery::State::Ended(recovery::ended::state(node, history)), false)
     }
 }

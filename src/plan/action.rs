@@ -118,10 +118,8 @@ pub enum Urgency {
     /// A step that has failed this often. It must not use up the requests that others need.
     Failing(Reverse<usize>),
     Routine,
-    Pod {
-        rank: Rank,
-        forced: bool,
-    },
+    /// A delete, by the pod's rank and then by whether it is forced.
+    Pod(Rank, bool),
     First,
 }
 
@@ -149,14 +147,8 @@ impl Step {
     }
 
     pub fn is_destructive(&self) -> bool {
-        !matches!(
-            self,
-            Self::LiveRead
-                | Self::UpdateCheckpoint(_)
-                | Self::Annotate(..)
-                | Self::Probe(_)
-                | Self::CancelPowerOff
-        )
+        let is_read = matches!(self, Self::LiveRead | Self::Probe(_));
+        !is_read && !matches!(self, Self::UpdateCheckpoint(_) | Self::Annotate(..) | Self::CancelPowerOff)
     }
 
     /// The pod or attachment that the step is about, if it is not the node.
@@ -187,10 +179,8 @@ impl Step {
     pub(super) fn kind(&self) -> Kind {
         match self {
             Self::LiveRead => Kind::LiveRead,
-            Self::PrepareToPowerOff(_)
-            | Self::PrepareToClear(_)
-            | Self::UpdateCheckpoint(_)
-            | Self::Annotate(..) => Kind::Patch,
+            Self::PrepareToPowerOff(_) | Self::PrepareToClear(_) | Self::UpdateCheckpoint(_) => Kind::Patch,
+            Self::Annotate(..) => Kind::Patch,
             Self::ForceDelete(..) => Kind::ForceDelete,
             Self::MarkDisrupted(..) => Kind::MarkDisrupted,
             Self::Delete(..) => Kind::Delete,
@@ -205,14 +195,10 @@ impl Step {
 
     pub(super) fn urgency(&self) -> Urgency {
         match *self {
-            Self::LiveRead
-            | Self::PrepareToPowerOff(_)
-            | Self::PrepareToClear(_)
-            | Self::KeepOnlyFinalizers { .. }
-            | Self::PowerOff(_)
-            | Self::CancelPowerOff => Urgency::First,
-            Self::ForceDelete(_, rank, _) => Urgency::Pod { rank, forced: true },
-            Self::MarkDisrupted(_, rank) | Self::Delete(_, rank) => Urgency::Pod { rank, forced: false },
+            Self::LiveRead | Self::PrepareToPowerOff(_) | Self::PrepareToClear(_) => Urgency::First,
+            Self::KeepOnlyFinalizers { .. } | Self::PowerOff(_) | Self::CancelPowerOff => Urgency::First,
+            Self::ForceDelete(_, rank, _) => Urgency::Pod(rank, true),
+            Self::MarkDisrupted(_, rank) | Self::Delete(_, rank) => Urgency::Pod(rank, false),
             _ => Urgency::Routine,
         }
     }

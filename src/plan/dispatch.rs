@@ -12,10 +12,7 @@ use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 pub use attempts::Attempts;
 
-use super::{
-    Action, Recoveries, Step, Target, Timer,
-    action::{Kind, Urgency},
-};
+use super::{Action, Kind, Recoveries, Step, Target, Timer, action::Urgency};
 
 /// For how long after a live read destructive steps may start. A watch alone is not enough,
 /// because it can be dead for far longer without a sign.

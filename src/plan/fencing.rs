@@ -24,4 +24,5 @@ pub mod undo;
 
 pub use fence::{Answer, Fence, PowerOffState};
 pub use fences::Fences;
+pub use power_off::{Blocker, Choice};
 pub use signs::Signs;

@@ -6,34 +6,32 @@
 //! `status.rs`, and nothing is ever decided from them.
 
 mod checkpoint;
-pub mod clearing;
+mod clearing;
 pub mod ended;
-pub mod fencing;
+mod fencing;
 pub mod out_of_service;
 pub mod releasing;
 mod verdict;
 mod work;
 
+pub use clearing::{Clearing, ClearingStage};
+pub use ended::Ending;
+pub use fencing::{Fencing, FencingStage};
+pub use releasing::{ReleaseStage, Releasing};
 pub use verdict::{Hold, Verdict};
 pub use work::{Remaining, Work};
 
-use self::{clearing::Clearing, ended::Ending, fencing::Fencing, releasing::Releasing};
 use super::{
-    NodeInfo, NodeReport, Step,
-    action::Kind,
+    Attempts, Kind, NodeInfo, NodeReport, Step,
     assess::due::NotDue,
-    dispatch::Attempts,
-    fencing::{annotations, power_off::Blocker, undo},
+    fencing::{Blocker, annotations, undo},
     limits::{Activity, Limits},
 };
 use crate::model::Moment;
 
 pub enum State<'a> {
     /// The node is in trouble, but it is neither due nor proven off.
-    Waiting {
-        why: NotDue,
-        has_checkpoint: bool,
-    },
+    Waiting(NotDue),
     /// The node is due or proven off, but something forbids us to act on it.
     Held(Hold),
     /// The node is due, and we are getting proof that it is off.
@@ -43,7 +41,8 @@ pub enum State<'a> {
     /// Nothing is left on the tainted node. The verdict says what we may still do to it.
     OutOfService(Verdict<'a>),
     /// The node is back, and our taint comes off as soon as that is safe.
-    Releasing(Releasing<'a>),
+    Releasing(Releasing),
+    /// The taint is off, or there is nothing more that we may do.
     Ended(Ending),
 }
 
@@ -62,19 +61,23 @@ pub struct Decision<'a> {
     pub state: State<'a>,
     pub is_active: bool,
     pub is_stalled: bool,
+    pub steps: Vec<Step>,
     pub report: Option<NodeReport>,
 }
 
-/// Moves one recovery on, and returns the steps that it wants.
-pub fn step<'a>(
-    info: NodeInfo<'a>,
-    recovery: &mut Recovery,
-    limits: &mut Limits,
-) -> (Decision<'a>, Vec<Step>) {
+/// Moves one recovery on.
+pub fn step<'a>(info: NodeInfo<'a>, recovery: &mut Recovery, limits: &mut Limits) -> Decision<'a> {
     recovery.fencing.job.follow(info.node, info.timer.now());
     let (state, work) = current_state(&info, recovery, limits);
     if let State::Ended(_) = state {
-        return (Decision { info, state, is_active: false, is_stalled: false, report: None }, Vec::new());
+        return Decision {
+            info,
+            state,
+            is_active: false,
+            is_stalled: false,
+            steps: Vec::new(),
+            report: None,
+        };
     }
     recovery.remember(&state, work.as_ref(), info.timer.now());
     let mut work = work.unwrap_or_default();
@@ -86,7 +89,7 @@ pub fn step<'a>(
     let (is_active, is_stalled) = (recovery.activity.is_active, recovery.activity.is_stalled(info.timer));
     count_towards_limits(&info, &state, is_stalled, limits);
     let report = info.is_in_trouble().then(|| NodeReport::of(&info, &state, work, &recovery.attempts));
-    (Decision { info, state, is_active, is_stalled, report }, wanted)
+    Decision { info, state, is_active, is_stalled, steps: wanted, report }
 }
 
 /// Derives the state, and what is left to do on the node. A node whose checkpoint we cannot read
@@ -106,7 +109,7 @@ fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) 
     let work = Work::on_failed_node(info, recovery, verdict.is_dead());
     let state = match verdict {
         _ if work.memory.is_cleared => State::OutOfService(verdict),
-        Verdict::NotDue(why) => State::Waiting { why, has_checkpoint: info.node.checkpoint().is_some() },
+        Verdict::NotDue(why) => State::Waiting(why),
         Verdict::Held(hold) => State::Held(hold),
         Verdict::NeedsProof(it) => State::Fencing(fencing::state(info, it, &work, recovery, limits)),
         Verdict::Dead(dead) => State::Clearing(clearing::state(info, dead, &work)),
@@ -120,12 +123,10 @@ fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) 
 /// What each state does.
 fn steps(info: &NodeInfo, state: &State, work: &mut Work, recovery: &Recovery, limits: &Limits) -> Vec<Step> {
     match state {
-        State::Waiting { .. } | State::Held(_) | State::Ended(_) => Vec::new(),
+        State::Waiting(_) | State::Held(_) | State::Ended(_) => Vec::new(),
         State::Fencing(fencing) => Vec::from_iter(fencing::step(info, fencing, &recovery.attempts)),
         State::Clearing(clearing) => clearing::steps(info, clearing, work),
-        State::OutOfService(verdict) => {
-            Vec::from_iter(out_of_service::step(info, verdict, work, recovery, limits))
-        }
+        State::OutOfService(it) => Vec::from_iter(out_of_service::step(info, it, work, recovery, limits)),
         State::Releasing(releasing) => Vec::from_iter(releasing::step(info, releasing)),
     }
 }
@@ -155,7 +156,7 @@ impl State<'_> {
     /// Destructive calls start only in these states, and are abandoned as soon as the node leaves them.
     pub fn allows_destructive_steps(&self) -> bool {
         match self {
-            Self::Clearing(clearing) => clearing.stage != clearing::Stage::NewlyDeleted,
+            Self::Clearing(clearing) => clearing.stage != ClearingStage::NewlyDeleted,
             Self::OutOfService(verdict) => matches!(verdict, Verdict::Dead(_)),
             _ => self.is_powering_off(),
         }
@@ -165,21 +166,21 @@ impl State<'_> {
     pub fn is_active(&self) -> bool {
         match self {
             Self::Held(Hold::PodsNotListed) | Self::OutOfService(Verdict::Held(Hold::PodsNotListed)) => true,
-            Self::Fencing(Fencing { stage: fencing::Stage::Blocked(Blocker::CacheIncomplete), .. }) => true,
+            Self::Fencing(Fencing { stage: FencingStage::Blocked(Blocker::CacheIncomplete), .. }) => true,
             _ => self.allows_destructive_steps(),
         }
     }
 
     fn is_powering_off(&self) -> bool {
-        matches!(self, Self::Fencing(Fencing { stage: fencing::Stage::PoweringOff(_), .. }))
+        matches!(self, Self::Fencing(Fencing { stage: FencingStage::PoweringOff(_), .. }))
     }
 
     /// When the present wait ends, if nothing else happens.
     pub fn until(&self) -> Option<Moment> {
         match self {
-            Self::Waiting { why: NotDue::GracePeriod(due), .. } => Some(*due),
+            Self::Waiting(NotDue::GracePeriod(due)) => Some(*due),
             Self::Fencing(fencing) => fencing.verdict.fallback_at,
-            Self::Releasing(Releasing { stage: releasing::Stage::Waiting(_, until), .. }) => *until,
+            Self::Releasing(releasing) => releasing.until,
             _ => None,
         }
     }

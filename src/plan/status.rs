@@ -3,15 +3,11 @@
 use std::borrow::Cow;
 
 use super::{
-    NodeInfo,
+    Attempts, NodeInfo,
     assess::due::NotDue,
-    dispatch::Attempts,
-    fencing::{health, power_off::Blocker},
+    fencing::{Blocker, health},
     recovery::{
-        Hold, Remaining, State, Verdict, Work, clearing,
-        ended::Ending,
-        fencing,
-        releasing::{self, Wait},
+        ClearingStage, Ending, FencingStage, Hold, ReleaseStage, Remaining, State, Verdict, Work, releasing,
     },
 };
 use crate::{
@@ -70,9 +66,8 @@ pub struct VolumeReport {
 impl NodeReport {
     pub(super) fn of(info: &NodeInfo, state: &State, work: Work, attempts: &Attempts) -> Self {
         let error = match state {
-            State::Waiting { why: NotDue::WatchesKeepBreaking, .. }
-            | State::OutOfService(Verdict::NotDue(NotDue::WatchesKeepBreaking)) => {
-                Some(WATCHES_KEEP_BREAKING.to_owned())
+            State::Waiting(why) | State::OutOfService(Verdict::NotDue(why)) => {
+                matches!(why, NotDue::WatchesKeepBreaking).then(|| WATCHES_KEEP_BREAKING.to_owned())
             }
             State::Fencing(_) | State::OutOfService(Verdict::NeedsProof(_)) => health::errors(info),
             _ => None,
@@ -81,18 +76,14 @@ impl NodeReport {
             if let State::Releasing(it) = state { releasing::warnings(info, it) } else { work.warnings };
         warnings.extend(info.cached.taint_removals.warning(info.timer));
         let checkpoint = info.node.checkpoint();
+        let policy = info.policy.map(|it| &it.name).or(checkpoint.map(|it| &it.policy));
         Self {
             name: info.node.name.clone(),
             uid: info.node.uid.clone(),
-            policy: info
-                .policy
-                .map(|it| &it.name)
-                .or(checkpoint.map(|it| &it.policy))
-                .cloned()
-                .unwrap_or_default(),
+            policy: policy.cloned().unwrap_or_default(),
             // A checkpoint shows that we have acted on the node, whatever the policy's mode is now.
             mode: info.policy.filter(|_| checkpoint.is_none()).map_or(Mode::Enforce, |it| it.spec.mode),
-            status: Status::of(state),
+            status: Status::of(state, checkpoint.is_some()),
             has_checkpoint: checkpoint.is_some(),
             evidence: checkpoint.map_or(info.cached.proof, |it| it.evidence),
             error: error.or(attempts.any_error().map(str::to_owned)),
@@ -103,35 +94,29 @@ impl NodeReport {
 }
 
 impl Status {
-    pub(super) fn of(state: &State) -> Self {
+    pub(super) fn of(state: &State, has_checkpoint: bool) -> Self {
+        // A node that we have acted on before has a record, and a record has no Waiting phase.
+        let waiting = if has_checkpoint { Phase::Held } else { Phase::Waiting };
         let (phase, reason) = match state {
-            State::Waiting { why, has_checkpoint } => {
-                // A node that we have acted on before is past the phase in which there is no record.
-                let phase = if *has_checkpoint { Phase::Held } else { Phase::Waiting };
-                match why {
-                    NotDue::StillReady => (phase, Reason::LeaseSilent),
-                    NotDue::GracePeriod(_) => (phase, Reason::GracePeriod),
-                    NotDue::WatchesKeepBreaking => (Phase::Held, Reason::GracePeriod),
-                    NotDue::KubeletAlive => (Phase::Held, Reason::KubeletAlive),
-                    NotDue::LeaseMissing => (Phase::Held, Reason::LeaseMissing),
-                }
-            }
+            State::Waiting(NotDue::StillReady) => (waiting, Reason::LeaseSilent),
+            State::Waiting(NotDue::GracePeriod(_)) => (waiting, Reason::GracePeriod),
+            State::Waiting(NotDue::WatchesKeepBreaking) => (Phase::Held, Reason::GracePeriod),
+            State::Waiting(NotDue::KubeletAlive) => (Phase::Held, Reason::KubeletAlive),
+            State::Waiting(NotDue::LeaseMissing) => (Phase::Held, Reason::LeaseMissing),
             State::Held(hold) => (Phase::Held, hold_reason(*hold)),
             State::Fencing(it) => match it.stage {
-                fencing::Stage::ReadingPower => (Phase::Fencing, Reason::ReadingPower),
-                fencing::Stage::PoweringOff(_) => (Phase::Fencing, Reason::PoweringOff),
-                fencing::Stage::NoMethod => (Phase::Held, Reason::NoProof),
-                fencing::Stage::Blocked(Blocker::Cordoned) => (Phase::Held, Reason::Cordoned),
-                fencing::Stage::Blocked(Blocker::NothingStranded) => (Phase::Held, Reason::NothingStranded),
-                fencing::Stage::Blocked(Blocker::ControlPlaneAtRisk) => {
-                    (Phase::Held, Reason::ControlPlaneAtRisk)
-                }
-                fencing::Stage::Blocked(Blocker::PowerOffLimit) => (Phase::Held, Reason::PowerOffLimit),
-                fencing::Stage::Blocked(Blocker::CacheIncomplete) => (Phase::Held, Reason::ViewIncomplete),
+                FencingStage::ReadingPower => (Phase::Fencing, Reason::ReadingPower),
+                FencingStage::PoweringOff(_) => (Phase::Fencing, Reason::PoweringOff),
+                FencingStage::NoMethod => (Phase::Held, Reason::NoProof),
+                FencingStage::Blocked(Blocker::Cordoned) => (Phase::Held, Reason::Cordoned),
+                FencingStage::Blocked(Blocker::NothingStranded) => (Phase::Held, Reason::NothingStranded),
+                FencingStage::Blocked(Blocker::QuorumAtRisk) => (Phase::Held, Reason::ControlPlaneAtRisk),
+                FencingStage::Blocked(Blocker::PowerOffLimit) => (Phase::Held, Reason::PowerOffLimit),
+                FencingStage::Blocked(Blocker::CacheIncomplete) => (Phase::Held, Reason::ViewIncomplete),
             },
             State::Clearing(it) => (Phase::Clearing, clearing_reason(it.stage)),
             State::OutOfService(_) => (Phase::OutOfService, Reason::Cleared),
-            State::Releasing(it) => (Phase::Releasing, releasing_reason(it.stage)),
+            State::Releasing(it) => (Phase::Releasing, release_reason(it.stage)),
             State::Ended(Ending::TaintRemoved) => (Phase::Released, Reason::TaintRemoved),
             State::Ended(Ending::TaintNotOurs) => (Phase::Cancelled, Reason::TaintNotOurs),
             State::Ended(Ending::NodeReturned) => (Phase::Cancelled, Reason::NodeReturned),
@@ -159,12 +144,11 @@ fn hold_reason(hold: Hold) -> Reason {
     }
 }
 
-fn clearing_reason(stage: clearing::Stage) -> Reason {
-    use clearing::Stage::*;
+fn clearing_reason(stage: ClearingStage) -> Reason {
     match stage {
-        NewlyDeleted => Reason::DeletingPods,
-        Tainting => Reason::Tainting,
-        BeforeTaint(remaining) | AfterTaint(remaining) => match remaining {
+        ClearingStage::NewlyDeleted => Reason::DeletingPods,
+        ClearingStage::Tainting => Reason::Tainting,
+        ClearingStage::BeforeTaint(remaining) | ClearingStage::AfterTaint(remaining) => match remaining {
             Remaining::FailingDetach => Reason::DetachFailing,
             Remaining::Eviction => Reason::AwaitingEviction,
             Remaining::PodDeletion => Reason::DeletingPods,
@@ -175,14 +159,13 @@ fn clearing_reason(stage: clearing::Stage) -> Reason {
     }
 }
 
-fn releasing_reason(stage: releasing::Stage) -> Reason {
-    use releasing::Stage::*;
+fn release_reason(stage: ReleaseStage) -> Reason {
     match stage {
-        Waiting(Wait::ForPerson, _) => Reason::ManualRelease,
-        Waiting(Wait::ForReboot, _) => Reason::RebootRequired,
-        Waiting(Wait::ForOldProcesses, _) => Reason::OldProcesses,
-        Waiting(Wait::ForStability, _) => Reason::Stabilizing,
-        Waiting(Wait::ForVolumes, _) => Reason::VolumesInUse,
-        Untainting { .. } => Reason::Untainting,
+        ReleaseStage::AwaitingPerson => Reason::ManualRelease,
+        ReleaseStage::AwaitingReboot => Reason::RebootRequired,
+        ReleaseStage::AwaitingOldProcesses => Reason::OldProcesses,
+        ReleaseStage::Stabilizing => Reason::Stabilizing,
+        ReleaseStage::AwaitingVolumes => Reason::VolumesInUse,
+        ReleaseStage::Untainting => Reason::Untainting,
     }
 }

@@ -1,7 +1,5 @@
 //! Applies watch events to the cache.
 
-use std::collections::btree_map::Entry;
-
 use super::{Cache, CachedNode, Heartbeats, ShortGap, Table};
 use crate::{
     model::{Lease, Moment, Name, Node, Pod, Volume},
@@ -48,7 +46,7 @@ pub fn apply(cache: &mut Cache, event: WatchEvent, now: Moment) -> Applied {
 }
 
 /// Returns whether anything but the resourceVersion has changed.
-pub(super) fn update_node(cache: &mut Cache, node: Node, now: Moment) -> bool {
+pub fn update_node(cache: &mut Cache, node: Node, now: Moment) -> bool {
     let known = cache.nodes.get(&node.name).map(|cached| &cached.node);
     // Our own reads and writes can be ahead of the watch.
     if known.is_some_and(|known| node.version <= known.version) {
@@ -63,13 +61,10 @@ pub(super) fn update_node(cache: &mut Cache, node: Node, now: Moment) -> bool {
 fn store_node(cache: &mut Cache, node: Node, now: Moment, is_recent: bool) -> &mut CachedNode {
     let known = cache.nodes.get(&node.name).map(|cached| &cached.node);
     cache.machines_changed |= known.is_none_or(|it| it.uid != node.uid || it.system_uuid != node.system_uuid);
-    match cache.nodes.entry(node.name.clone()) {
-        Entry::Vacant(entry) => entry.insert(CachedNode::new(node, now, is_recent)),
-        Entry::Occupied(mut entry) => {
-            entry.get_mut().update(node, now, is_recent);
-            entry.into_mut()
-        }
-    }
+    let cached =
+        cache.nodes.entry(node.name.clone()).or_insert_with(|| CachedNode::new(node.clone(), now, is_recent));
+    cached.update(node, now, is_recent);
+    cached
 }
 
 fn apply_to_leases(cache: &mut Cache, change: Change<Lease>, is_recent: bool, now: Moment) {
@@ -100,11 +95,7 @@ fn apply_to_leases(cache: &mut Cache, change: Change<Lease>, is_recent: bool, no
 }
 
 /// Returns the node's heartbeats, if the Lease shows a new one.
-pub(super) fn update_lease<'a>(
-    cache: &'a mut Cache,
-    lease: &Lease,
-    now: Moment,
-) -> Option<&'a mut Heartbeats> {
+pub fn update_lease<'a>(cache: &'a mut Cache, lease: &Lease, now: Moment) -> Option<&'a mut Heartbeats> {
     if !cache.heartbeats.is_current {
         return None;
     }

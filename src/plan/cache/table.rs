@@ -7,29 +7,24 @@ use std::{
 
 use crate::plan::Change;
 
+#[derive(Default)]
 pub struct Table<K, V> {
     items: BTreeMap<K, V>,
     /// Whether a watch has listed the objects, and still follows them.
     pub is_current: bool,
 }
 
-impl<K: Ord, V> Table<K, V> {
+impl<K: Default + Ord, V: Default> Table<K, V> {
     /// `entry` makes a key and a value of an object.
     pub fn apply<T>(&mut self, change: Change<T>, entry: impl Fn(T) -> (K, V)) {
         match change {
             Change::Listed(items) => {
-                *self = Self { items: items.into_iter().map(entry).collect(), is_current: true }
+                (self.items, self.is_current) = (items.into_iter().map(entry).collect(), true)
             }
             Change::Applied(item) => self.extend([entry(item)]),
             Change::Deleted(item) => drop(self.remove(&entry(item).0)),
             Change::Lost(_) => *self = Self::default(),
         }
-    }
-}
-
-impl<K, V> Default for Table<K, V> {
-    fn default() -> Self {
-        Self { items: BTreeMap::new(), is_current: false }
     }
 }
 

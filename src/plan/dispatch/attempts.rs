@@ -4,10 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use crate::{
     model::{Moment, Uid},
-    plan::{
-        Backoff, Failure, Outcome, Step, Timer,
-        action::{Kind, Urgency},
-    },
+    plan::{Backoff, Failure, Kind, Outcome, Step, Timer, action::Urgency},
 };
 
 const AFTER_ERROR: Backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(8) };
@@ -16,6 +13,7 @@ const AFTER_CONFLICT: Backoff = Backoff { first: Duration::from_millis(2), ..AFT
 
 /// After this many failures in a row, a step goes behind all that have not failed.
 const FAILING_FROM: usize = 3;
+const FINALIZERS_AGAIN: Duration = Duration::from_secs(2);
 
 /// The step's kind, and its object unless that is the node.
 type Key = (Kind, Option<Uid>);
@@ -34,10 +32,8 @@ struct Attempt {
 }
 
 enum Progress {
-    UnderWay {
-        since: Moment,
-        urgency: Urgency,
-    },
+    /// It has the urgency with which it started, and when it did.
+    UnderWay(Urgency, Moment),
     RetryAt(Moment),
     /// Remembered because the watch shows the result a little later.
     Done,
@@ -49,7 +45,7 @@ impl Attempts {
         if step.kind() == Kind::PowerOff {
             self.by_step.retain(|(kind, _), _| !matches!(kind, Kind::PowerOn | Kind::CancelPowerOff));
         }
-        let progress = Progress::UnderWay { since: now, urgency: self.urgency(step) };
+        let progress = Progress::UnderWay(self.urgency(step), now);
         let earlier = self.by_step.remove(&key(step));
         let (failures, last_error) = earlier.map_or((0, None), |it| (it.failures, it.last_error));
         self.by_step.insert(key(step), Attempt { progress, failures, last_error });
@@ -62,14 +58,12 @@ impl Attempts {
             Outcome::Gone | Outcome::Failed(Failure::Conflict) if key.1.is_none() => self.read_live_at = None,
             _ => {}
         }
-        let Some(attempt) = self.by_step.get_mut(&key) else {
-            return;
-        };
+        let Some(attempt) = self.by_step.get_mut(&key) else { return };
         match outcome {
             Outcome::Failed(failure) => attempt.fail(failure, now),
             // The step may be needed again, if the policy is edited to list more finalizers.
             Outcome::Done if key.0 == Kind::Finalizers => {
-                attempt.end(Progress::RetryAt(now + Duration::from_secs(2)))
+                attempt.end(Progress::RetryAt(now + FINALIZERS_AGAIN))
             }
             Outcome::Done => attempt.end(Progress::Done),
             Outcome::Gone if key.1.is_some() => attempt.end(Progress::Gone),
@@ -86,7 +80,7 @@ impl Attempts {
         match self.by_step.get(&key(step)).map(|attempt| &attempt.progress) {
             None => true,
             Some(Progress::RetryAt(moment)) => timer.has_reached(*moment),
-            Some(Progress::UnderWay { .. } | Progress::Done | Progress::Gone) => false,
+            Some(Progress::UnderWay(..) | Progress::Done | Progress::Gone) => false,
         }
     }
 
@@ -102,10 +96,7 @@ impl Attempts {
 
     /// How many times in a row the step has failed. It is zero if every failure was a conflict.
     pub fn errors(&self, step: &Step) -> usize {
-        self.by_step
-            .get(&key(step))
-            .filter(|it| it.last_error.is_some())
-            .map_or(0, |attempt| attempt.failures)
+        self.by_step.get(&key(step)).filter(|it| it.last_error.is_some()).map_or(0, |it| it.failures)
     }
 
     pub fn has_done_to(&self, kind: Kind, object: &Uid) -> bool {
@@ -117,7 +108,7 @@ impl Attempts {
     }
 
     pub fn is_under_way(&self, kind: Kind) -> bool {
-        matches!(self.by_step.get(&(kind, None)), Some(Attempt { progress: Progress::UnderWay { .. }, .. }))
+        matches!(self.by_step.get(&(kind, None)), Some(Attempt { progress: Progress::UnderWay(..), .. }))
     }
 
     pub fn found_gone(&self, kind: Kind, object: &Uid) -> bool {
@@ -144,7 +135,7 @@ impl Attempts {
 
     pub fn under_way(&self) -> impl Iterator<Item = (Urgency, Moment)> {
         self.by_step.values().filter_map(|attempt| match attempt.progress {
-            Progress::UnderWay { since, urgency } => Some((urgency, since)),
+            Progress::UnderWay(urgency, since) => Some((urgency, since)),
             _ => None,
         })
     }
@@ -156,22 +147,17 @@ impl Attempts {
 
 impl Attempt {
     fn end(&mut self, progress: Progress) {
-        self.progress = progress;
-        self.last_error = None;
+        (self.progress, self.last_error) = (progress, None);
     }
 
     fn fail(&mut self, failure: &Failure, now: Moment) {
-        let delay = match failure {
-            Failure::Conflict => AFTER_CONFLICT.delay(self.failures, now.0),
-            Failure::NotAsked(message) => {
-                self.last_error = Some(message.clone());
-                AFTER_ERROR.delay(self.failures, now.0)
-            }
-            Failure::Error { message, retry_after } => {
-                self.last_error = Some(message.clone());
-                AFTER_ERROR.delay(self.failures, now.0).max(retry_after.unwrap_or_default())
-            }
+        let (backoff, error, asked_for) = match failure {
+            Failure::Conflict => (AFTER_CONFLICT, None, None),
+            Failure::NotAsked(message) => (AFTER_ERROR, Some(message), None),
+            Failure::Error { message, retry_after } => (AFTER_ERROR, Some(message), *retry_after),
         };
+        let delay = backoff.delay(self.failures, now.0).max(asked_for.unwrap_or_default());
+        self.last_error = error.cloned().or(self.last_error.take());
         self.failures += 1;
         self.progress = Progress::RetryAt(now + delay);
     }

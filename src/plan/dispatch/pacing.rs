@@ -13,7 +13,7 @@ use crate::{
     plan::{
         Action, Cache, Step, Timer, Treatment,
         assess::{due::NotDue, pods::treatment},
-        recovery::{Decision, State, fencing::Stage},
+        recovery::{ClearingStage::*, Decision, FencingStage::*, Remaining::Eviction, State},
     },
 };
 
@@ -112,9 +112,11 @@ impl Move {
 /// The best rank among the node's pods with volumes, if only a short wait keeps us from deleting them.
 fn imminent_rank(Decision { info, state, is_stalled, .. }: &Decision) -> Option<Rank> {
     let is_near = match state {
-        State::Waiting { why: NotDue::GracePeriod(due), .. } => *due <= info.timer.now() + NEARLY_DUE,
-        State::Fencing(it) => matches!(it.stage, Stage::ReadingPower | Stage::PoweringOff(_)) && !is_stalled,
-        State::Clearing(it) => it.is_about_to_delete() && !is_stalled,
+        State::Waiting(NotDue::GracePeriod(due)) => *due <= info.timer.now() + NEARLY_DUE,
+        State::Fencing(it) => matches!(it.stage, ReadingPower | PoweringOff(_)) && !is_stalled,
+        State::Clearing(it) => {
+            matches!(it.stage, Tainting | BeforeTaint(Eviction) | AfterTaint(Eviction)) && !is_stalled
+        }
         _ => false,
     };
     let pods = info.each_pod().take_while(|_| is_near && info.is_enforced());

@@ -5,15 +5,9 @@ use std::collections::BTreeSet;
 use crate::{
     model::{Lease, Moment},
     plan::{
-        Cache, WatchSet,
+        Cache, Limits, WatchSet,
         assess::due::NotDue,
-        limits::Limits,
-        recovery::{
-            Decision, Hold, State,
-            fencing::{self, Fencing},
-            out_of_service,
-            releasing::{self, Releasing},
-        },
+        recovery::{Decision, Fencing, FencingStage, Hold, ReleaseStage, State, out_of_service},
     },
 };
 
@@ -37,10 +31,8 @@ enum Need {
 /// That would lose time if a policy has fencing, or a grace period shorter than a Lease. It would
 /// also miss the heartbeat that voids a person's confirmation.
 pub fn needs_leases_early(cache: &Cache) -> bool {
-    cache
-        .policies
-        .values()
-        .any(|it| it.spec.fencing.is_some() || it.spec.grace_period.0 < Lease::USUAL_DURATION)
+    let mut specs = cache.policies.values().map(|policy| &policy.spec);
+    specs.any(|it| it.fencing.is_some() || it.grace_period.0 < Lease::USUAL_DURATION)
         || cache.nodes.values().any(|it| it.signs.confirmed_since.is_some() && cache.policy_of(it).is_some())
 }
 
@@ -58,30 +50,26 @@ pub fn adjust(watches: &mut WatchSet, decisions: &[Decision], cache: &Cache, lim
     watches.pods_on = listed.into_iter().chain(unlisted.into_iter().take(MAX_POD_LISTS)).cloned().collect();
 }
 
-fn need(
-    &Decision { ref info, ref state, is_active, is_stalled, .. }: &Decision,
-    limits: &Limits,
-) -> Option<Need> {
+fn need(decision: &Decision, limits: &Limits) -> Option<Need> {
     use NotDue::{GracePeriod, StillReady, WatchesKeepBreaking};
-    use releasing::{Stage::*, Wait::*};
+    use ReleaseStage::{AwaitingVolumes, Stabilizing, Untainting};
+    let &Decision { ref info, ref state, is_active, is_stalled, .. } = decision;
     let in_storm = info.policy.is_some_and(|policy| limits.storms.is_ongoing(policy));
+    let preparing = Need::Preparing(state.until());
     Some(match state {
         State::Held(Hold::Storm) => return None,
         // The storm would hold this node when it is due, and its watch would pass to the next of thousands.
-        State::Waiting { why: StillReady | GracePeriod(_) | WatchesKeepBreaking, .. } if in_storm => {
-            return None;
-        }
+        State::Waiting(StillReady | GracePeriod(_) | WatchesKeepBreaking) if in_storm => return None,
+        State::Waiting(StillReady | GracePeriod(_) | WatchesKeepBreaking) => preparing,
+        State::Held(Hold::NoFreeSlot) => preparing,
+        State::Fencing(Fencing { stage: FencingStage::ReadingPower, .. }) => preparing,
         State::OutOfService(_) if out_of_service::has_steps_left(info) && !is_stalled => Need::Acting,
         State::OutOfService(_) => Need::Reporting,
-        _ if state.is_active() && !is_stalled => Need::Acting,
-        State::Releasing(Releasing { stage: Waiting(ForVolumes, _), .. }) if !is_stalled => Need::Acting,
-        State::Releasing(Releasing { stage: Untainting { .. }, .. }) => Need::Acting,
-        State::Waiting { why: StillReady | GracePeriod(_) | WatchesKeepBreaking, .. }
-        | State::Held(Hold::NoFreeSlot)
-        | State::Fencing(Fencing { stage: fencing::Stage::ReadingPower, .. })
-        | State::Releasing(Releasing { stage: Waiting(ForStability, _), .. }) => {
-            Need::Preparing(state.until())
+        State::Releasing(it) if it.stage == Stabilizing => preparing,
+        State::Releasing(it) if it.stage == Untainting || it.stage == AwaitingVolumes && !is_stalled => {
+            Need::Acting
         }
+        _ if state.is_active() && !is_stalled => Need::Acting,
         _ if is_active => Need::Retrying,
         _ => Need::Reporting,
     })

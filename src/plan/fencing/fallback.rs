@@ -6,9 +6,9 @@
 
 use super::{proof, undo};
 use crate::{
-    api::{Evidence, FencingSpec},
+    api::{Evidence, GoDuration},
     model::Moment,
-    plan::{NodeInfo, action::Kind, dispatch::Attempts},
+    plan::{Attempts, Kind, NodeInfo},
 };
 
 pub enum Fallback {
@@ -17,11 +17,17 @@ pub enum Fallback {
     NotNow(Option<Moment>),
 }
 
-pub fn check(info: &NodeInfo, spec: &FencingSpec, due: Option<Moment>, attempts: &Attempts) -> Fallback {
+/// `after` is `None` if the policy has no fallback, or the node has a pod that requires proof.
+pub fn check(
+    info: &NodeInfo,
+    after: Option<GoDuration>,
+    due: Option<Moment>,
+    attempts: &Attempts,
+) -> Fallback {
     let fences = &info.cached.fences;
     // A method that is in doubt is not asked, so nobody knows whether it would say On.
     let may_apply = !proof::has_said_on(info) && fences.all.iter().all(|fence| fence.is_trusted());
-    let Some(after) = spec.fallback_after.filter(|_| may_apply) else {
+    let Some(after) = after.filter(|_| may_apply) else {
         return Fallback::NotNow(None);
     };
     let at = due.map(|due| due + after.0);

@@ -6,10 +6,7 @@ use super::{sharing::Shared, trust::Trust};
 use crate::{
     api::{Device, Method},
     model::{FenceCall, Moment, Name, Node, Power, Silence},
-    plan::{
-        Failure, Outcome, Timer,
-        cache::{CachedNode, Heartbeats},
-    },
+    plan::{CachedNode, Failure, Heartbeats, Outcome, Timer},
 };
 
 /// How long a machine gets to go off before the next method is tried.

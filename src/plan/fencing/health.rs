@@ -3,7 +3,7 @@
 use super::PowerOffState;
 use crate::{
     api::{FencingProblem, FencingSpec},
-    plan::{NodeInfo, cache::CachedNode},
+    plan::{CachedNode, NodeInfo},
 };
 
 pub const MAX_FENCING_PROBLEMS: usize = 25;

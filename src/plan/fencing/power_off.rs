@@ -7,7 +7,7 @@
 use super::{Fence, PowerOffState, fence::POWER_OFF_TIME};
 use crate::{
     model::{Power, control_plane_survives},
-    plan::{NodeInfo, cache::Heartbeats},
+    plan::{Heartbeats, NodeInfo},
 };
 
 pub enum Choice<'a> {
@@ -26,7 +26,8 @@ pub enum Blocker {
     Cordoned,
     /// No pod or volume would be freed.
     NothingStranded,
-    ControlPlaneAtRisk,
+    /// etcd would lose its quorum, or the cluster its last API server.
+    QuorumAtRisk,
     /// `fencing.maxPoweredOff` machines are off already.
     PowerOffLimit,
     /// We have yet to list the node's pods, or to see the other control-plane nodes' heartbeats.
@@ -65,7 +66,7 @@ pub fn blocker(info: &NodeInfo, nothing_stranded: bool, is_within_limit: bool) -
     } else if nothing_stranded {
         Some(Blocker::NothingStranded)
     } else if !control_plane_can_spare(info, is_on_time) {
-        Some(Blocker::ControlPlaneAtRisk)
+        Some(Blocker::QuorumAtRisk)
     } else if !is_within_limit {
         Some(Blocker::PowerOffLimit)
     } else if !control_plane_can_spare(info, is_seen_alive) || info.pods.is_none() {

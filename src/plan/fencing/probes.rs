@@ -48,17 +48,11 @@ struct Allowance {
 }
 
 impl Probes {
-    /// Returns the probes to start now. `is_uncleared` says whether a node's recovery still needs proof.
-    pub fn start(
-        &mut self,
-        cache: &Cache,
-        is_uncleared: impl Fn(&Uid) -> bool,
-        timer: &Timer,
-    ) -> Vec<Action> {
-        let mut under_way = Vec::new();
-        let mut due = Vec::new();
+    /// Returns the probes to start now. `needs_proof` says whether a node's recovery still needs proof.
+    pub fn start(&mut self, cache: &Cache, needs_proof: impl Fn(&Uid) -> bool, timer: &Timer) -> Vec<Action> {
+        let (mut under_way, mut due) = (Vec::new(), Vec::new());
         for cached in cache.nodes.values().filter(|cached| !cached.deleted) {
-            let awaited = cached.silence.filter(|_| is_uncleared(&cached.node.uid));
+            let awaited = cached.silence.filter(|_| needs_proof(&cached.node.uid));
             // Methods are asked in order. This is `None` once an earlier one may still bring proof.
             let mut in_turn = awaited;
             // A distrusted method is still checked while its node is alive, so that it can earn its trust back.
@@ -107,14 +101,12 @@ impl Probes {
 impl Allowance {
     /// Returns false if this second's allowance is used up.
     fn take_one(&mut self, timer: &Timer) -> bool {
-        if self.taken >= MAX_ROUTINE_PER_SECOND {
-            if timer.is_before(self.second_began + Duration::from_secs(1)) {
-                return false;
-            }
-            self.taken = 0;
+        if self.taken >= MAX_ROUTINE_PER_SECOND && timer.is_before(self.second_began + Duration::from_secs(1))
+        {
+            return false;
         }
-        if self.taken == 0 {
-            self.second_began = timer.now();
+        if self.taken == 0 || self.taken >= MAX_ROUTINE_PER_SECOND {
+            (self.second_began, self.taken) = (timer.now(), 0);
         }
         self.taken += 1;
         true

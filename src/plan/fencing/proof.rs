@@ -13,10 +13,7 @@ use super::{Fences, annotations};
 use crate::{
     api::{Evidence, FencingSpec, Method},
     model::{Checkpoint, Moment, Policy, Power, Silence},
-    plan::{
-        NodeInfo, Timer,
-        cache::{CachedNode, Heartbeats},
-    },
+    plan::{CachedNode, Heartbeats, NodeInfo, Timer},
 };
 
 /// Brings [`CachedNode::silence`] and [`CachedNode::proof`] up to date.

@@ -1,10 +1,7 @@
 //! Finds the devices and system UUIDs that two nodes share. Such a one is wrong for at least one of
 //! the two, and we cannot tell which, so it is believed for neither.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     model::{Moment, Name, SystemUuid},
@@ -12,31 +9,19 @@ use crate::{
 };
 
 /// What a fence's node shares, and with which other node.
+#[derive(Debug, thiserror::Error)]
 pub enum Shared {
+    #[error("node {0} has the same address")]
     Device(Name),
+    #[error("node {0} has the same systemUUID, so a BMC cannot be shown to be this node's")]
     SystemUuid(Name),
     /// Its UUID is missing, or is one that firmware gives to many machines.
+    #[error("its systemUUID is missing or a placeholder, so a BMC cannot be shown to be this node's")]
     PlaceholderUuid,
     /// The other Node was deleted at this moment, and its machine may well remain. That must not
     /// change the course of an outage, so the doubt lasts until this node's next heartbeat.
+    #[error("node {0} had the same address or systemUUID until it was deleted")]
     WithDeleted(Name, Moment),
-}
-
-impl fmt::Display for Shared {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Device(other) => write!(f, "node {other} has the same address"),
-            Self::SystemUuid(other) => {
-                write!(f, "node {other} has the same systemUUID, so a BMC cannot be shown to be this node's")
-            }
-            Self::PlaceholderUuid => f.write_str(
-                "its systemUUID is missing or a placeholder, so a BMC cannot be shown to be this node's",
-            ),
-            Self::WithDeleted(other, _) => {
-                write!(f, "node {other} had the same address or systemUUID until it was deleted")
-            }
-        }
-    }
 }
 
 pub fn mark_shared(cache: &mut Cache, now: Moment) {
@@ -45,7 +30,9 @@ pub fn mark_shared(cache: &mut Cache, now: Moment) {
     }
     let uuid = |text: &str| SystemUuid::parse(text).map(SystemUuid::canonical);
     let (mut by_device, mut by_uuid) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+    let mut existing = BTreeSet::new();
     for (node, cached) in cache.nodes.iter().filter(|(_, cached)| !cached.deleted) {
+        existing.insert(node.clone());
         for device in cached.fences.all.iter().filter_map(|fence| fence.device.clone()) {
             by_device.entry(device).or_default().push(node.clone());
         }
@@ -53,8 +40,7 @@ pub fn mark_shared(cache: &mut Cache, now: Moment) {
             by_uuid.entry(uuid).or_default().push(node.clone());
         }
     }
-    let existing =
-        BTreeSet::from_iter(cache.nodes.iter().filter(|(_, it)| !it.deleted).map(|(node, _)| node.clone()));
+
     for (node, cached) in cache.nodes.iter_mut() {
         let other = |users: Option<&Vec<Name>>| users?.iter().find(|user| *user != node).cloned();
         let own_uuid = uuid(&cached.node.system_uuid);

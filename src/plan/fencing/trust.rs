@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::{
     api::{Method, keys},
     model::{Moment, Name, Node, digest},
-    plan::cache::Heartbeats,
+    plan::Heartbeats,
 };
 
 /// A heartbeat from just before a power cut can reach us just after the BMC's answer.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     model::{Checkpoint, Moment, Node, PowerOff},
-    plan::{NodeInfo, NodePatch, Step, Target, Timer, action::Kind, dispatch::Attempts},
+    plan::{Attempts, Kind, NodeInfo, NodePatch, Step, Target, Timer},
 };
 
 /// A standby never sees the cancellation succeed, so it must forget the Job after some time.

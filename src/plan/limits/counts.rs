@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     api::MaxUnhealthy,
     model::Name,
-    plan::{Cache, cache::CachedNode, fencing::health::FencingHealth},
+    plan::{Cache, CachedNode, fencing::health::FencingHealth},
 };
 
 /// One policy's nodes.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{NodeCounts, counts::counts_as_down};
 use crate::{
     model::{Moment, Name, Policy},
-    plan::cache::{Cache, ShortGap},
+    plan::{Cache, cache::ShortGap},
 };
 
 /// By policy name.

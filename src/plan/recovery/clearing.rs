@@ -12,6 +12,7 @@
 
 use std::time::Duration;
 
+use self::ClearingStage::*;
 use super::{Remaining, Work, checkpoint, verdict::Dead};
 use crate::{
     model::Effect,
@@ -22,12 +23,12 @@ use crate::{
 const NO_EXECUTE_DELAY: Duration = Duration::from_secs(5);
 
 pub struct Clearing<'a> {
-    pub stage: Stage,
+    pub stage: ClearingStage,
     pub dead: Dead<'a>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
+pub enum ClearingStage {
     /// The Node has been deleted, and its checkpoint has yet to be put in the cache.
     NewlyDeleted,
     /// Steps 1 and 2.
@@ -46,26 +47,26 @@ pub fn state<'a>(info: &NodeInfo, dead: Dead<'a>, work: &Work) -> Clearing<'a> {
         && info.timer.is_before(work.memory.stop_waiting_at(info.timer));
     let remaining = work.most_pressing().unwrap_or(Remaining::PodDeletion);
     let stage = if info.cached.deleted && info.clearing_checkpoint().is_none() {
-        Stage::NewlyDeleted
+        NewlyDeleted
     } else if taint_must_wait {
-        Stage::BeforeTaint(if work.awaits_eviction() { remaining } else { Remaining::PodDeletion })
+        BeforeTaint(if work.awaits_eviction() { remaining } else { Remaining::PodDeletion })
     } else if info.cached.deleted || taint_stands(info) {
-        Stage::AfterTaint(remaining)
+        AfterTaint(remaining)
     } else {
-        Stage::Tainting
+        Tainting
     };
     Clearing { stage, dead }
 }
 
 pub fn steps(info: &NodeInfo, clearing: &Clearing, work: &mut Work) -> Vec<Step> {
-    let wants_taint = !matches!(clearing.stage, Stage::BeforeTaint(_));
+    let wants_taint = !matches!(clearing.stage, BeforeTaint(_));
     if let Some(patch) = patch_node(info, clearing.dead, wants_taint, work) {
         return vec![patch];
     }
     match clearing.stage {
-        Stage::NewlyDeleted | Stage::Tainting => Vec::new(),
-        Stage::BeforeTaint(_) => std::mem::take(&mut work.before_taint),
-        Stage::AfterTaint(_) => work.before_taint.drain(..).chain(work.after_taint.drain(..)).collect(),
+        NewlyDeleted | Tainting => Vec::new(),
+        BeforeTaint(_) => std::mem::take(&mut work.before_taint),
+        AfterTaint(_) => work.before_taint.drain(..).chain(work.after_taint.drain(..)).collect(),
     }
 }
 
@@ -94,12 +95,4 @@ pub fn patch_node(info: &NodeInfo, dead: Dead, wants_taint: bool, work: &Work) -
     let is_stored = info.node.checkpoint() == Some(&wanted)
         && wanted.taints.iter().all(|it| info.node.taints.contains(it));
     (!is_stored).then(|| Step::PrepareToClear(NodePatch::to(Some(wanted), info.node)))
-}
-
-impl Clearing<'_> {
-    /// Whether only the taint or an eviction stands between us and the deletes.
-    pub fn is_about_to_delete(&self) -> bool {
-        use {Remaining::Eviction, Stage::*};
-        matches!(self.stage, Tainting | BeforeTaint(Eviction) | AfterTaint(Eviction))
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Clearing, Decision, State, checkpoint, clearing::Stage};
+use super::{Clearing, ClearingStage, Decision, State, checkpoint};
 use crate::{
     model::{Name, Node},
     plan::{NodeInfo, cache::DeletedNodeChange},
@@ -54,7 +54,7 @@ pub fn is_deleted_node_done(info: &NodeInfo, state: &State) -> bool {
 
 pub fn change_to_deleted_node(Decision { info, state, .. }: &Decision) -> Option<(Name, DeletedNodeChange)> {
     let change = match *state {
-        State::Clearing(Clearing { stage: Stage::NewlyDeleted, dead }) => {
+        State::Clearing(Clearing { stage: ClearingStage::NewlyDeleted, dead }) => {
             DeletedNodeChange::KeepCheckpoint(Box::new(checkpoint::for_clearing(info, dead)))
         }
         State::Ended(_) => DeletedNodeChange::Forget,

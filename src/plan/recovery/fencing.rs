@@ -2,31 +2,26 @@
 //!
 //! `fencing/power_off.rs` says when it is powered off. Our intent is stored in the checkpoint first.
 
+use self::FencingStage::*;
 use super::{Recovery, Work, checkpoint, verdict::NeedsProof};
 use crate::{
     api::keys,
     model::{Policy, PowerOff},
     plan::{
-        NodeInfo, NodePatch, Step,
-        action::Kind,
-        dispatch::{Attempts, LIVE_READ_IS_GOOD_FOR},
-        fencing::{
-            Fence,
-            power_off::{self, Blocker, Choice},
-            proof, undo,
-        },
-        limits::Limits,
+        Attempts, Kind, Limits, NodeInfo, NodePatch, Step,
+        dispatch::LIVE_READ_IS_GOOD_FOR,
+        fencing::{Blocker, Choice, Fence, power_off, proof, undo},
     },
 };
 
 pub struct Fencing<'a> {
-    pub stage: Stage<'a>,
+    pub stage: FencingStage<'a>,
     pub verdict: NeedsProof<'a>,
     /// A fence Job that may be running is still wanted, although no call of ours may be waiting for it.
     pub keeps_job: bool,
 }
 
-pub enum Stage<'a> {
+pub enum FencingStage<'a> {
     ReadingPower,
     /// It has the fence to use, or `None` once the power-off has been asked for.
     PoweringOff(Option<&'a Fence>),
@@ -59,20 +54,20 @@ pub fn state<'a>(
     let keeps_job =
         !matches!(choice, Choice::NoMethod) && blocker.is_none_or(|it| it == Blocker::CacheIncomplete);
     let stage = match (choice, blocker) {
-        (Choice::AwaitAnswer, _) => Stage::ReadingPower,
-        (Choice::NoMethod, _) => Stage::NoMethod,
-        (_, Some(blocker)) => Stage::Blocked(blocker),
-        (Choice::AwaitOff, None) => Stage::PoweringOff(None),
-        (Choice::Use(fence), None) => Stage::PoweringOff(Some(fence)),
+        (Choice::AwaitAnswer, _) => ReadingPower,
+        (Choice::NoMethod, _) => NoMethod,
+        (_, Some(blocker)) => Blocked(blocker),
+        (Choice::AwaitOff, None) => PoweringOff(None),
+        (Choice::Use(fence), None) => PoweringOff(Some(fence)),
     };
     Fencing { stage, verdict, keeps_job }
 }
 
 pub fn step(info: &NodeInfo, fencing: &Fencing, attempts: &Attempts) -> Option<Step> {
     let step = match fencing.stage {
-        Stage::PoweringOff(Some(fence)) => Some(power_off(info, fence, fencing.verdict.policy)),
-        Stage::Blocked(_) | Stage::NoMethod => record_still_on(info, fencing.verdict),
-        Stage::ReadingPower | Stage::PoweringOff(None) => None,
+        PoweringOff(Some(fence)) => Some(power_off(info, fence, fencing.verdict.policy)),
+        Blocked(_) | NoMethod => record_still_on(info, fencing.verdict),
+        ReadingPower | PoweringOff(None) => None,
     };
     // While a power-off can still be cancelled, a dead watch must not hide that the node is back.
     let can_cancel = attempts.is_under_way(Kind::PowerOff)

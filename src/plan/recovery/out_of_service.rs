@@ -4,17 +4,17 @@ use super::{Recovery, Verdict, Work, clearing, fencing};
 use crate::{
     api::Evidence,
     model::Effect,
-    plan::{NodeInfo, Step, fencing::undo, limits::Limits},
+    plan::{Limits, NodeInfo, Step, fencing::undo},
 };
 
 pub fn step(
     info: &NodeInfo,
-    verdict: &Verdict,
+    it: &Verdict,
     work: &Work,
     recovery: &Recovery,
     limits: &Limits,
 ) -> Option<Step> {
-    match *verdict {
+    match *it {
         // The NoExecute taint goes on if the policy asks for it. Then a machine that is proven off may be powered on.
         Verdict::Dead(dead) => {
             let may_power_on = clearing::taint_stands(info) && dead.evidence != Evidence::Assumed;

@@ -1,6 +1,6 @@
 //! The Releasing state. When does the taint come off?
 //!
-//! The node must be back and renewing its Lease. Then [`wait_for_release`] waits, in this order, for:
+//! The node must be back and renewing its Lease. Then [`state`] waits, in this order, for:
 //!
 //! 1. A person, if `release.mode` is Manual.
 //! 2. A reboot, if `release.requireReboot` is set.
@@ -12,6 +12,7 @@
 
 use std::time::Duration;
 
+use self::ReleaseStage::*;
 use super::checkpoint;
 use crate::{
     api::{Evidence, ReleaseMode, ReleaseSpec, Warning, WarningReason},
@@ -23,28 +24,25 @@ use crate::{
     },
 };
 
-pub struct Releasing<'a> {
-    pub stage: Stage,
-    checkpoint: &'a Checkpoint,
-}
-
-#[derive(Clone, Copy)]
-pub enum Stage {
-    /// It has the moment at which the wait ends, if that is known.
-    Waiting(Wait, Option<Moment>),
-    Untainting {
-        timed_out: Option<Wait>,
-    },
+pub struct Releasing {
+    pub stage: ReleaseStage,
+    /// When the wait ends, if that is known.
+    pub until: Option<Moment>,
+    /// The wait that `release.cleanupTimeout` has cut short.
+    timed_out: Option<ReleaseStage>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Wait {
-    ForPerson,
-    ForReboot,
-    ForOldProcesses,
-    ForStability,
-    ForVolumes,
+pub enum ReleaseStage {
+    AwaitingPerson,
+    AwaitingReboot,
+    AwaitingOldProcesses,
+    Stabilizing,
+    AwaitingVolumes,
+    Untainting,
 }
+
+type Wait = (ReleaseStage, Option<Moment>);
 
 /// Why it would not be safe for a person to take our taint off. A wait that only takes time is no obstacle.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,20 +53,61 @@ pub enum Obstacle {
 }
 
 /// Returns `None` unless the node has a checkpoint and is back.
-pub fn state<'a>(info: &NodeInfo<'a>) -> Option<Releasing<'a>> {
+pub fn state(info: &NodeInfo) -> Option<Releasing> {
     let checkpoint = info.node.checkpoint().filter(|it| is_back(info, it))?;
-    let stage = match wait_for_release(info, checkpoint) {
-        Ok(timed_out) => Stage::Untainting { timed_out },
-        Err((wait, until)) => Stage::Waiting(wait, until),
-    };
-    Some(Releasing { stage, checkpoint })
+    let settings = checkpoint::release_settings(info, checkpoint);
+    let at = |stage, until| Some(Releasing { stage, until, timed_out: None });
+    if !checkpoint.was_tainted && checkpoint.power_off.is_none() {
+        return at(Untainting, None);
+    }
+    let Some(streak) = info.streak() else { return at(Stabilizing, None) };
+    let (has_rebooted, timeout) = (info.node.boot_id != checkpoint.boot_id, settings.cleanup_timeout.0);
+    if !checkpoint.was_tainted {
+        // A power-off that was accepted may still take effect, and the checkpoint must then show it to be ours.
+        let wait = settings.stable_for.0.min(timeout);
+        if streak.has_lasted(wait) {
+            at(Untainting, None)
+        } else {
+            at(Stabilizing, Some(streak.since + wait))
+        }
+    } else if info.node.release_allowed {
+        at(Untainting, None)
+    } else if settings.mode == ReleaseMode::Manual {
+        at(AwaitingPerson, None)
+    } else if !has_rebooted && !has_reported_boot(info) {
+        at(Stabilizing, None)
+    } else if !has_rebooted && settings.require_reboot {
+        at(AwaitingReboot, None)
+    } else {
+        let grace = Duration::from_secs(if has_rebooted { 0 } else { checkpoint.termination_grace_seconds });
+        match cleanup_wait(info, streak, grace, &settings) {
+            None => at(Untainting, None),
+            // Our own taint may be what keeps the node's network or storage DaemonSet away.
+            Some((stage, _)) if streak.has_lasted(timeout) => {
+                Some(Releasing { stage: Untainting, until: None, timed_out: Some(stage) })
+            }
+            Some((stage, until)) => at(stage, until.map(|until| until.min(streak.since + timeout))),
+        }
+    }
+}
+
+/// The first of the waits 3 to 5 that is not over, and when it will be.
+fn cleanup_wait(info: &NodeInfo, streak: Streak, grace: Duration, settings: &ReleaseSpec) -> Option<Wait> {
+    let ready_since = streak.since.max(info.cached.readiness_since).max(info.cache.gaps.watched_since);
+    let stable_at = ready_since + settings.stable_for.0;
+    if !streak.has_lasted(grace) {
+        Some((AwaitingOldProcesses, Some(streak.since + grace)))
+    } else if !info.node.is_ready() || streak.last_heartbeat < stable_at {
+        Some((Stabilizing, info.node.is_ready().then_some(stable_at)))
+    } else if info.pods.is_none() || has_moved_volumes(info) {
+        Some((AwaitingVolumes, Some(streak.since + settings.cleanup_timeout.0)))
+    } else {
+        None
+    }
 }
 
 pub fn step(info: &NodeInfo, releasing: &Releasing) -> Option<Step> {
-    let checkpoint = match releasing.stage {
-        Stage::Untainting { .. } => None,
-        Stage::Waiting(..) => Some(with_taint_restored(info, releasing.checkpoint)?),
-    };
+    let checkpoint = if releasing.stage == Untainting { None } else { Some(with_taint_restored(info)?) };
     Some(Step::UpdateCheckpoint(NodePatch::to(checkpoint, info.node)))
 }
 
@@ -81,84 +120,27 @@ fn is_back(info: &NodeInfo, checkpoint: &Checkpoint) -> bool {
     (is_ready_again || has_renewed && info.streak().is_some()) && info.cached.proof.is_none()
 }
 
-/// A wait that is not over, and when it will be.
-type Unfinished = (Wait, Option<Moment>);
-
-/// Succeeds if the taint may come off, with the wait that was cut short for that, if any.
-fn wait_for_release(info: &NodeInfo, checkpoint: &Checkpoint) -> Result<Option<Wait>, Unfinished> {
-    if !checkpoint.was_tainted && checkpoint.power_off.is_none() {
-        return Ok(None);
-    }
-    let settings = checkpoint::release_settings(info, checkpoint);
-    let streak = info.streak().ok_or((Wait::ForStability, None))?;
-    let timeout = settings.cleanup_timeout.0;
-    if !checkpoint.was_tainted {
-        // A power-off that was accepted may still take effect, and the checkpoint must then show it to be ours.
-        return outlast(streak, settings.stable_for.0.min(timeout), Wait::ForStability).map(|()| None);
-    }
-    if info.node.release_allowed {
-        return Ok(None);
-    }
-    if settings.mode == ReleaseMode::Manual {
-        return Err((Wait::ForPerson, None));
-    }
-    let has_rebooted = info.node.boot_id != checkpoint.boot_id;
-    if !has_rebooted && !has_reported_boot(info) {
-        return Err((Wait::ForStability, None));
-    }
-    if !has_rebooted && settings.require_reboot {
-        return Err((Wait::ForReboot, None));
-    }
-
-    let grace = Duration::from_secs(if has_rebooted { 0 } else { checkpoint.termination_grace_seconds });
-    match outlast(streak, grace, Wait::ForOldProcesses)
-        .and_then(|()| wait_until_stable_and_clean(info, streak, &settings))
-    {
-        Ok(()) => Ok(None),
-        // Our own taint may be what keeps the node's network or storage DaemonSet away.
-        Err((wait, _)) if streak.has_lasted(timeout) => Ok(Some(wait)),
-        Err((wait, until)) => Err((wait, until.map(|until| until.min(streak.since + timeout)))),
-    }
-}
-
-fn wait_until_stable_and_clean(
-    info: &NodeInfo,
-    streak: Streak,
-    settings: &ReleaseSpec,
-) -> Result<(), Unfinished> {
-    if !info.node.is_ready() {
-        return Err((Wait::ForStability, None));
-    }
-    let since = streak.since.max(info.cached.readiness_since).max(info.cache.gaps.watched_since);
-    outlast(Streak { since, ..streak }, settings.stable_for.0, Wait::ForStability)?;
-    if info.pods.is_none() || has_moved_volumes(info) {
-        return Err((Wait::ForVolumes, Some(streak.since + settings.cleanup_timeout.0)));
-    }
-    Ok(())
-}
-
-fn outlast(streak: Streak, duration: Duration, wait: Wait) -> Result<(), Unfinished> {
-    if streak.has_lasted(duration) { Ok(()) } else { Err((wait, Some(streak.since + duration))) }
-}
-
 /// Whether the kubelet has run for long enough to have posted its boot ID.
 fn has_reported_boot(info: &NodeInfo) -> bool {
     info.heartbeats.zip(info.streak()).is_some_and(|(it, streak)| it.renewed_steadily_after(streak.since))
 }
 
 /// Until the release our taint must stay on, so it is put back if someone has removed it.
-fn with_taint_restored(info: &NodeInfo, checkpoint: &Checkpoint) -> Option<Checkpoint> {
-    let is_missing = checkpoint.was_tainted && !info.node.has_our_taint(Effect::NoSchedule);
-    let may_taint = info.is_enforced() && !info.node.has_foreign_taint();
-    (is_missing && may_taint && info.cached.taint_removals.may_restore(info.timer)).then(|| {
-        let mut restored = checkpoint.clone();
-        restored.forget_removed_taints(info.node);
-        checkpoint::add_taint(&mut restored, Effect::NoSchedule, info.timer);
-        restored
-    })
+fn with_taint_restored(info: &NodeInfo) -> Option<Checkpoint> {
+    let is_missing = info.node.checkpoint()?.was_tainted && !info.node.has_our_taint(Effect::NoSchedule);
+    let may_taint = || {
+        info.is_enforced()
+            && !info.node.has_foreign_taint()
+            && info.cached.taint_removals.may_restore(info.timer)
+    };
+    let mut restored = info.node.checkpoint().filter(|_| is_missing && may_taint())?.clone();
+    restored.forget_removed_taints(info.node);
+    checkpoint::add_taint(&mut restored, Effect::NoSchedule, info.timer);
+    Some(restored)
 }
 
-pub fn warnings(info: &NodeInfo, &Releasing { stage, checkpoint }: &Releasing) -> Vec<Warning> {
+pub fn warnings(info: &NodeInfo, releasing: &Releasing) -> Vec<Warning> {
+    let Some(checkpoint) = info.node.checkpoint() else { return Vec::new() };
     let mut warnings = Vec::new();
     let was_taken_for_dead = checkpoint.evidence.is_some() || checkpoint.proof_voided;
     if was_taken_for_dead && info.node.boot_id == checkpoint.boot_id && has_reported_boot(info) {
@@ -166,10 +148,10 @@ pub fn warnings(info: &NodeInfo, &Releasing { stage, checkpoint }: &Releasing) -
                        may have run beside its replacement: check its data.";
         warnings.push(Warning { reason: WarningReason::NotRebooted, message: message.to_owned() });
     }
-    if let Stage::Untainting { timed_out: Some(wait) } = stage {
+    if let Some(stage) = releasing.timed_out {
         let timeout = checkpoint::release_settings(info, checkpoint).cleanup_timeout;
-        let unfinished = match wait {
-            Wait::ForOldProcesses => "without a reboot, which is less than its deleted pods may take to end",
+        let unfinished = match stage {
+            AwaitingOldProcesses => "without a reboot, which is less than its deleted pods may take to end",
             _ => "without becoming stable and clean",
         };
         let message = format!("The node was alive for {timeout} {unfinished}, and is released anyway.");

@@ -5,10 +5,9 @@ use crate::{
     api::{Evidence, FencingSpec, Mode},
     model::{CheckpointState, Moment, Policy},
     plan::{
-        NodeInfo,
+        Limits, NodeInfo,
         assess::due::{self, NotDue},
         fencing::fallback::{self, Fallback},
-        limits::Limits,
     },
 };
 
@@ -69,9 +68,7 @@ pub fn unreadable_checkpoint(info: &NodeInfo) -> Option<Hold> {
 }
 
 pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> Verdict<'a> {
-    let Some(policy) = info.policy else {
-        return Verdict::Held(Hold::NoPolicy);
-    };
+    let Some(policy) = info.policy else { return Verdict::Held(Hold::NoPolicy) };
     let storm_eased = limits.storms.eased_at(policy, &info.node.name);
     // Proof is the one shortcut past the grace period.
     if info.cached.proof.is_none()
@@ -86,23 +83,17 @@ pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> V
     let evidence = match (info.cached.proof, &policy.spec.fencing) {
         (Some(proof), _) => proof,
         (None, None) => Evidence::Assumed,
-        (None, Some(spec)) if recovery.clearing.requires_proof(info) => {
-            return Verdict::NeedsProof(NeedsProof { policy, spec, fallback_at: None });
-        }
         (None, Some(spec)) => {
-            match fallback::check(info, spec, due::moment(info, policy, storm_eased), &recovery.attempts) {
-                Fallback::Now => Evidence::Assumed,
-                Fallback::NotNow(fallback_at) => {
-                    return Verdict::NeedsProof(NeedsProof { policy, spec, fallback_at });
-                }
+            let after = spec.fallback_after.filter(|_| !recovery.clearing.requires_proof(info));
+            let fallback =
+                fallback::check(info, after, due::moment(info, policy, storm_eased), &recovery.attempts);
+            if let Fallback::NotNow(fallback_at) = fallback {
+                return Verdict::NeedsProof(NeedsProof { policy, spec, fallback_at });
             }
+            Evidence::Assumed
         }
     };
-    if info.pods.is_some() {
-        Verdict::Dead(Dead { policy, evidence })
-    } else {
-        Verdict::Held(Hold::PodsNotListed)
-    }
+    info.pods.map_or(Verdict::Held(Hold::PodsNotListed), |_| Verdict::Dead(Dead { policy, evidence }))
 }
 
 /// The first hold that applies is the one that is reported.

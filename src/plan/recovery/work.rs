@@ -10,9 +10,8 @@ use crate::{
     api::{PodFate, Warning},
     model::{Effect, Moment, Uid},
     plan::{
-        Details, NodeInfo, Step, Timer,
-        assess::{self, eviction},
-        dispatch::Attempts,
+        Attempts, Details, NodeInfo, Step, Timer,
+        assess::{eviction, pods::any_requires_proof},
     },
 };
 
@@ -131,7 +130,7 @@ impl Work {
 impl Memory {
     /// Whether the node runs a pod that `pods.requireProof` selects, or did when its pods were last listed.
     pub fn requires_proof(&self, info: &NodeInfo) -> bool {
-        if info.pods.is_some() { assess::pods::any_requires_proof(info) } else { self.required_proof }
+        if info.pods.is_some() { any_requires_proof(info) } else { self.required_proof }
     }
 
     /// When the taint stops waiting for evictions.

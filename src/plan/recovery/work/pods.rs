@@ -7,11 +7,9 @@ use crate::{
     api::PodFate,
     model::{Deletion, Effect, Pod, Tolerance, Uid},
     plan::{
-        NodeInfo, PodReport, Step, Target, Treatment,
-        action::Kind,
+        Attempts, Kind, NodeInfo, PodReport, Step, Target, Treatment,
         assess::{eviction, pods::treatment},
         cache::has_renewed_since,
-        dispatch::Attempts,
     },
 };
 

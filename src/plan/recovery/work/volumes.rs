@@ -8,10 +8,8 @@ use crate::{
     api::{VolumeFate, Warning, WarningReason},
     model::{Attachment, Moment, Pod},
     plan::{
-        Cache, NodeInfo, Step, Target, VolumeReport,
-        action::Kind,
+        Attempts, Cache, Kind, NodeInfo, Step, Target, VolumeReport,
         assess::{pods::treatment, volumes::Usage},
-        dispatch::Attempts,
     },
 };
 
