@@ -7,6 +7,7 @@ mod api_server;
 mod convergence;
 mod coverage;
 mod devices;
+mod diagram;
 mod digest;
 mod draw;
 mod faults;

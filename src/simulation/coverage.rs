@@ -1,4 +1,5 @@
-//! How many random histories reached each phase, reason and policy field. The lists come from the
+//! How many random histories reached each phase, reason, policy field and arrow of the state
+//! diagram. The lists come from the
 //! types, so that whatever is added there must be reached too.
 
 use std::{
@@ -9,11 +10,11 @@ use std::{
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::Value;
 
-use super::World;
+use super::{World, diagram};
 use crate::{
     api::{Phase, PolicySpec, Reason},
     model::Name,
-    plan::Report,
+    plan::{Report, Status},
 };
 
 /// What one history has reached.
@@ -22,6 +23,8 @@ pub struct Reached {
     /// By policy, as they were written.
     pub specs: BTreeMap<Name, Value>,
     statuses: BTreeSet<(Phase, Reason)>,
+    /// From one phase to the next. `None` stands for a node that is not reported.
+    transitions: BTreeSet<(Option<Phase>, Option<Phase>)>,
     /// The policies under which a node became due.
     in_use: BTreeSet<Name>,
 }
@@ -30,6 +33,12 @@ pub struct Reached {
 pub struct Coverage(BTreeMap<(&'static str, String), u64>);
 
 impl Reached {
+    pub fn note_transitions(&mut self, before: &[(usize, Status)], after: &[(usize, Status)]) {
+        let phase = |all: &[(usize, Status)], node| all.iter().find(|it| it.0 == node).map(|it| it.1.phase);
+        let nodes = before.iter().chain(after).map(|(node, _)| *node);
+        self.transitions.extend(nodes.map(|node| (phase(before, node), phase(after, node))));
+    }
+
     pub fn note(&mut self, report: &Report) {
         for node in &report.nodes {
             self.statuses.insert((node.status.phase, node.status.reason));
@@ -44,6 +53,7 @@ impl Coverage {
         names.extend(variants(&schema::<Phase>()).into_iter().map(|name| ("phase", name)));
         names.extend(variants(&schema::<Reason>()).into_iter().map(|name| ("reason", name)));
         names.extend(fields(&schema::<PolicySpec>(), "spec").into_iter().map(|name| ("field", name)));
+        names.extend(diagram::arrows().map(|(from, to)| ("arrow", format!("{from} --> {to}"))));
         Self(names.into_iter().map(|name| (name, 0)).collect())
     }
 
@@ -57,6 +67,11 @@ impl Coverage {
         let mut names = BTreeSet::new();
         for (phase, reason) in statuses {
             names.extend([("phase", format!("{phase:?}")), ("reason", format!("{reason:?}"))]);
+        }
+        for (from, to) in &reached.transitions {
+            let name =
+                |phase: &Option<Phase>, none: &str| phase.map_or(none.to_owned(), |it| format!("{it:?}"));
+            names.insert(("arrow", format!("{} --> {}", name(from, diagram::START), name(to, "Ended"))));
         }
         for spec in reached.in_use.iter().filter_map(|policy| reached.specs.get(policy)) {
             names.extend(paths(spec, "spec").into_iter().map(|path| ("field", path)));
@@ -80,13 +95,13 @@ impl fmt::Display for Coverage {
     }
 }
 
-fn schema<T: JsonSchema>() -> Value {
+pub(super) fn schema<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::openapi3().with(|it| it.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
 /// The schema lists the variants that have a doc comment separately, under `oneOf`.
-fn variants(schema: &Value) -> Vec<String> {
+pub(super) fn variants(schema: &Value) -> Vec<String> {
     let items = |key: &str| schema[key].as_array().cloned().unwrap_or_default();
     let plain = items("enum").into_iter().filter_map(|name| Some(name.as_str()?.to_owned()));
     plain.chain(items("oneOf").iter().flat_map(variants)).collect()

@@ -278,7 +278,10 @@ impl World {
         orders.close.iter().for_each(|watch| _ = replica.connections.remove(watch));
         orders.abandon.iter().for_each(|call| drop(replica.calls.remove(call)));
         if let Some(report) = orders.report {
-            replica.statuses = report.nodes.iter().map(|it| (machine::index(&it.name), it.status)).collect();
+            let statuses =
+                Vec::from_iter(report.nodes.iter().map(|it| (machine::index(&it.name), it.status)));
+            self.reached.note_transitions(&replica.statuses, &statuses);
+            replica.statuses = statuses;
             self.reached.note(&report);
             self.digest.add_report(&report, self.now);
             if self.writes_reports {

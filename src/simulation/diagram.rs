@@ -1,0 +1,55 @@
+//! Holds the state diagram and the reference of phases and reasons against the code.
+//!
+//! The random histories must also take each of the diagram's arrows: see [`super::coverage`].
+
+use std::collections::BTreeSet;
+
+use super::coverage::{schema, variants};
+use crate::api::{Phase, Reason};
+
+const ARCHITECTURE: &str = include_str!("../../docs/architecture.md");
+const REFERENCE: &str = include_str!("../../docs/policy.md");
+const STATE_MACHINE: &str = include_str!("../plan/recovery.rs");
+
+pub const START: &str = "[*]";
+
+pub fn arrows() -> impl Iterator<Item = (&'static str, &'static str)> {
+    lines_between(ARCHITECTURE, "stateDiagram-v2", "```").filter_map(|line| {
+        let (from, rest) = line.split_once(" --> ")?;
+        Some((from, rest.split(':').next()?))
+    })
+}
+
+fn lines_between(text: &'static str, first: &str, last: &str) -> impl Iterator<Item = &'static str> {
+    let (_, rest) = text.split_once(first).unwrap_or_else(|| panic!("found no {first}"));
+    rest.split(last).next().unwrap().lines().map(str::trim)
+}
+
+/// The names in the first column of the table with this head. A row with no meaning does not count.
+fn explained_in(text: &'static str, head: &str) -> BTreeSet<String> {
+    let rows = lines_between(text, head, "\n\n").map(|row| Vec::from_iter(row.split('|').map(str::trim)));
+    let explained = rows.filter(|cells| cells.iter().rev().nth(1).is_some_and(|it| it.ends_with('.')));
+    explained.map(|cells| cells[1].trim_matches('`').to_owned()).collect()
+}
+
+#[test]
+fn the_diagram_and_its_table_have_exactly_the_states_of_the_enum() {
+    let lines = lines_between(STATE_MACHINE, "pub enum State<'a> {", "\n}");
+    let names = lines.filter_map(|line| line.split(|it: char| !it.is_alphanumeric()).next());
+    let states = BTreeSet::from_iter(names.filter(|name| !name.is_empty()).map(str::to_owned));
+    let drawn = arrows().flat_map(|(from, to)| [from, to]).filter(|state| *state != START);
+    assert_eq!(BTreeSet::from_iter(drawn.map(str::to_owned)), states);
+    assert_eq!(explained_in(ARCHITECTURE, "| State |"), states);
+}
+
+#[test]
+fn every_phase_and_reason_has_its_meaning_in_the_reference() {
+    assert_eq!(
+        explained_in(REFERENCE, "| Phase | Meaning |"),
+        BTreeSet::from_iter(variants(&schema::<Phase>()))
+    );
+    assert_eq!(
+        explained_in(REFERENCE, "| Reason | Phase |"),
+        BTreeSet::from_iter(variants(&schema::<Reason>()))
+    );
+}
