@@ -8,6 +8,7 @@
 - file: "HEAD\nspec: {nodeSelector: {matchLabels: {tier: null}}}"
 - file: "HEAD\nspec: {suspend: no, priority: 2.0, limits: {maxConcurrent: 0x10}}"
 - file: "HEAD\nspec: {nodeSelector: {matchLabels: {since: 2024-01-02, spot: !!str true}}}"
+- file: "HEAD\nspec: {nodeSelector: {matchLabels: {commit: 1234e567, word: oN}}}"
 - file: "HEAD\nspec: {nodeSelector: &ours {matchLabels: {a: b}}, pods: {selector: {<<: *ours}}}"
 - file: "HEAD\nstatus: {observedGeneration: 3}"
 - file: |

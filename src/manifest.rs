@@ -3,7 +3,6 @@
 mod document;
 mod finding;
 mod risks;
-mod scalar;
 mod shape;
 mod source;
 mod spelling;
@@ -72,15 +71,15 @@ impl Review {
         let file = source::name(&source.path);
         let text = match source::decode(bytes) {
             Ok(text) => text,
-            Err(flaw) => return self.findings.push(flaw.in_file(&file, Severity::Error)),
+            Err(error) => return self.findings.push(error.in_file(&file, Severity::Error)),
         };
         match yaml::parse(&text) {
             Ok(documents) => documents.iter().for_each(|it| self.add_document(&file, it)),
             // A repository also holds templates, which are no YAML until they are rendered.
-            Err(flaw) if source.is_from_folder && !text.contains(crate::api::POLICY_KIND) => {
-                self.findings.push(flaw.in_file(&file, Severity::Warning));
+            Err(error) if source.is_from_folder && !text.contains(crate::api::POLICY_KIND) => {
+                self.findings.push(error.in_file(&file, Severity::Warning));
             }
-            Err(flaw) => self.findings.push(flaw.in_file(&file, Severity::Error)),
+            Err(error) => self.findings.push(error.in_file(&file, Severity::Error)),
         }
     }
 

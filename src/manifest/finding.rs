@@ -28,7 +28,7 @@ pub struct Finding {
 
 /// Why a file cannot be read any further.
 #[derive(Debug)]
-pub struct Flaw {
+pub struct ParseError {
     pub line: usize,
     pub message: String,
 }
@@ -41,7 +41,7 @@ pub struct Notes<'a> {
     findings: Vec<Finding>,
 }
 
-impl Flaw {
+impl ParseError {
     pub fn new(line: usize, message: impl Into<String>) -> Self {
         Self { line, message: message.into() }
     }

@@ -14,7 +14,7 @@ use super::{
 pub fn conform(node: &Node, schema: &Value, field: &str, notes: &mut Notes) -> Value {
     notes.locate(field, node.line);
     let choices: Vec<_> = schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-    let fix = match (schema["type"].as_str(), &*node.content) {
+    let fix = match (schema["type"].as_str(), &node.content) {
         _ if !choices.is_empty() => match node.text() {
             Some(text) if choices.contains(&text) => return text.into(),
             text => choose(text.unwrap_or_default(), &choices),

@@ -1,13 +1,14 @@
 //! From paths to text.
 
 use std::{
+    borrow::Cow,
     collections::HashSet,
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
 };
 
-use super::{Error, finding::Flaw};
+use super::{Error, finding::ParseError};
 
 pub const MAX_BYTES: usize = 16 << 20;
 const STANDARD_INPUT: &str = "-";
@@ -77,38 +78,21 @@ fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |source| Error::Unreadable { path: path.to_owned(), source }
 }
 
-/// UTF-8, or the UTF-16 that Windows PowerShell makes of `kubectl get -o yaml > file`.
-pub fn decode(bytes: &[u8]) -> Result<String, Flaw> {
+/// Decodes UTF-8, or the UTF-16 that Windows PowerShell makes of `kubectl get -o yaml > file`.
+///
+/// serde-saphyr's reader uses the same decoder, but does not say on which line a bad byte is.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ParseError> {
     if bytes.len() > MAX_BYTES {
-        return Err(Flaw::new(1, format!("the file is larger than the limit of {} MiB", MAX_BYTES >> 20)));
+        return Err(ParseError::new(
+            1,
+            format!("the file is larger than the limit of {} MiB", MAX_BYTES >> 20),
+        ));
     }
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => utf8(bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes)),
-    };
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     // A parser may take a NUL for the end of the file, and never see the rest.
-    let text = text.and_then(|text| match text.split_once('\0') {
-        Some((before, _)) => Err(before.to_owned()),
+    let is_bad = |it| it == '\0' || is_malformed && it == char::REPLACEMENT_CHARACTER;
+    match text.lines().position(|line| line.contains(is_bad)) {
+        Some(index) => Err(ParseError::new(index + 1, "this is not UTF-8 text; save the file as UTF-8")),
         None => Ok(text),
-    });
-    text.map_err(|before| {
-        Flaw::new(before.split('\n').count(), "this is not UTF-8 text; save the file as UTF-8")
-    })
-}
-
-/// The error is the text before the first bad byte.
-fn utf8(bytes: &[u8]) -> Result<String, String> {
-    let readable = || bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()).to_owned();
-    str::from_utf8(bytes).map(str::to_owned).map_err(|_| readable())
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let mut text = String::new();
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        let Ok(character) = decoded else { return Err(text) };
-        text.push(character);
     }
-    if odd_byte.is_empty() { Ok(text) } else { Err(text) }
 }

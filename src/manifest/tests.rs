@@ -9,7 +9,12 @@ const HEAD: &str = "apiVersion: noderecovery.dev/v1alpha1\nkind: NodeRecoveryPol
 
 fn review_of(bytes: impl AsRef<[u8]>) -> Review {
     let mut review = Review::default();
-    review.add(&Source { path: "file".into(), is_from_folder: false }, bytes.as_ref());
+    let (source, bytes) = (Source { path: "file".into(), is_from_folder: false }, bytes.as_ref());
+    // In a debug build, the deepest file needs the main thread's stack, and a test gets only 2 MiB.
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(8 << 20);
+        thread.spawn_scoped(scope, || review.add(&source, bytes)).unwrap();
+    });
     review
 }
 

@@ -1,175 +1,155 @@
-//! From YAML or JSON text to trees that know their lines.
+//! Reads YAML or JSON text into trees in which every value knows its line.
 //!
-//! They are built from the parser's events, as serde would lose repeated keys and the way a word was quoted.
+//! serde-saphyr parses the text, expands aliases, gives scalars their types and enforces the
+//! limits. This module adds only what kubectl reads differently.
 
-use std::{
-    collections::{HashMap, HashSet},
-    rc::Rc,
+use std::{collections::HashSet, fmt};
+
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+use serde_saphyr::{
+    DefaultMessageFormatter, DuplicateKeyPolicy, Error, MergeKeyPolicy, MessageFormatter,
+    NonFiniteFloatPolicy, Options, Spanned, budget::BudgetBreach,
 };
 
-use serde::de::IgnoredAny;
-use serde_json::Value;
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput};
-
-use super::{finding::Flaw, scalar};
+use super::finding::ParseError;
 
 pub const MAX_DEPTH: usize = 100;
 const MAX_VALUES: usize = 1_000_000;
-const MAX_ALIASED_BYTES: usize = 1 << 20;
-const MERGE_KEY: &str = "<<";
+const MAX_ALIASED_MIB: usize = 1;
+const SYNTAX_HINT: &str = "if this is a template, render it first, or else look for a Markdown fence, a no-break space or a // comment";
 
 #[derive(Clone, Debug)]
 pub struct Node {
-    /// For a value in a map, the line of its key.
+    /// For a value in a map, this is the line of its key.
     pub line: usize,
-    pub content: Rc<Content>,
+    pub content: Content,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Content {
     Scalar(Value),
     List(Vec<Node>),
-    /// Repeated keys are kept.
+    /// Repeated keys are kept, because they are an error only in a policy.
     Map(Vec<(String, Node)>),
 }
 
-/// Every document that is not empty.
-pub fn parse(text: &str) -> Result<Vec<Node>, Flaw> {
-    let mut builder = Builder::default();
-    let mut documents = Vec::new();
-    for part in json_values(text).unwrap_or_else(|| vec![text]) {
-        let mut events = Parser::new_from_str(part);
-        while let Some(document) = builder.node(&mut events, 0).map_err(|flaw| with_hint(flaw, text))? {
-            documents.push(document);
-        }
-        builder.lines_before += part.matches('\n').count();
-    }
-    documents.retain(|document| !document.is_null());
-    Ok(documents)
+/// Returns every document that is not empty.
+pub fn parse(text: &str) -> Result<Vec<Node>, ParseError> {
+    let list = json_objects(text).map(|objects| format!("[{}]", objects.join(",")));
+    let documents = match &list {
+        Some(list) => serde_saphyr::from_str_with_options(list, options(text)),
+        None => serde_saphyr::from_multiple_with_options(text, options(text)),
+    };
+    let documents: Vec<_> = documents.map_err(|error| explain(&error))?;
+    documents.into_iter().map(|document| node(document, list.as_deref().unwrap_or(text))).collect()
 }
 
-/// JSON values with nothing between them, as `jq` prints them, are the one form that is not also YAML.
-fn json_values(text: &str) -> Option<Vec<&str>> {
+/// Splits JSON objects that follow each other, as `jq` prints them. kubectl reads that form, but it
+/// is not YAML. Each object keeps the line breaks before it, so that line numbers do not change.
+fn json_objects(text: &str) -> Option<Vec<&str>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let (mut values, mut start) = (Vec::new(), 0);
+    let (mut objects, mut start) = (Vec::new(), 0);
     while let Some(value) = stream.next() {
         value.ok()?;
-        values.push(text.get(start..stream.byte_offset()).filter(|it| it.ends_with('}'))?);
+        objects.push(text.get(start..stream.byte_offset()).filter(|it| it.ends_with('}'))?);
         start = stream.byte_offset();
     }
-    Some(values)
+    Some(objects)
 }
 
-/// The parser often stumbles one line after the cause.
-fn with_hint(mut flaw: Flaw, text: &str) -> Flaw {
-    let hints = [
-        ("{{", "; if this is a template, render it first"),
-        ("\u{A0}", "; there is a no-break space here, so retype the spaces"),
-        ("```", "; remove the Markdown fence"),
-        (" // ", "; a comment starts with #, and JSON has none"),
-    ];
-    let nearby: String =
-        text.lines().take(flaw.line).skip(flaw.line.saturating_sub(2)).flat_map(|it| [" ", it]).collect();
-    flaw.message.extend(hints.iter().find(|(sign, _)| nearby.contains(sign)).map(|(_, hint)| *hint));
-    flaw
+fn options(text: &str) -> Options {
+    serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        // See `map` for why the library does not merge.
+        merge_keys: MergeKeyPolicy::AsOrdinary,
+        legacy_octal_numbers: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
+        ignore_binary_tag_for_string: true,
+        emit_comments: false,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_nodes: MAX_VALUES,
+            max_total_scalar_bytes: text.len() + (MAX_ALIASED_MIB << 20),
+            // The limit on values bounds all of these, and their defaults would refuse large files.
+            max_events: usize::MAX,
+            max_documents: usize::MAX,
+            max_anchors: usize::MAX,
+            max_aliases: usize::MAX,
+            enforce_alias_anchor_ratio: false,
+        },
+    }
 }
 
-type Events<'a> = Parser<'a, StrInput<'a>>;
-
-#[derive(Default)]
-struct Builder {
-    lines_before: usize,
-    anchors: HashMap<usize, Node>,
-    values: usize,
-    aliased_bytes: usize,
-}
-
-impl Builder {
-    /// `None` at the end of the list, map or stream that is being read.
-    fn node(&mut self, events: &mut Events, depth: usize) -> Result<Option<Node>, Flaw> {
-        while let Some(event) = events.next() {
-            let (event, span) = event.map_err(|error| {
-                Flaw::new(
-                    self.lines_before + error.marker().line(),
-                    format!("not valid YAML: {}", error.info()),
-                )
-            })?;
-            let line = self.lines_before + span.start.line();
-            self.check_limits(line, depth)?;
-            let (anchor, content) = match event {
-                Event::Scalar(text, style, anchor, tag) => {
-                    let is_text = match tag {
-                        Some(tag) => !matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null")),
-                        None => style != ScalarStyle::Plain,
-                    };
-                    (anchor, Content::Scalar(if is_text { text.into() } else { scalar::resolve(&text) }))
-                }
-                Event::SequenceStart(_, anchor, _) => (anchor, Content::List(self.children(events, depth)?)),
-                Event::MappingStart(_, anchor, _) => (anchor, map(&self.children(events, depth)?)?),
-                Event::Alias(anchor) => return self.alias(anchor, line, depth).map(Some),
-                Event::SequenceEnd | Event::MappingEnd => break,
-                _ => continue,
-            };
-            self.values += 1;
-            let node = Node { line, content: Rc::new(content) };
-            if anchor != 0 {
-                self.anchors.insert(anchor, node.clone());
-            }
-            return Ok(Some(node));
-        }
-        Ok(None)
-    }
-
-    fn children(&mut self, events: &mut Events, depth: usize) -> Result<Vec<Node>, Flaw> {
-        std::iter::from_fn(|| self.node(events, depth + 1).transpose()).collect()
-    }
-
-    fn alias(&mut self, anchor: usize, line: usize, depth: usize) -> Result<Node, Flaw> {
-        let node = self
-            .anchors
-            .get(&anchor)
-            .ok_or_else(|| Flaw::new(line, "this alias is inside its own anchor"))?;
-        let (bytes, height) = node.measure();
-        let node = Node { line, ..node.clone() };
-        self.aliased_bytes += bytes;
-        self.check_limits(line, depth + height)?;
-        Ok(node)
-    }
-
-    fn check_limits(&self, line: usize, depth: usize) -> Result<(), Flaw> {
-        let excess = if depth > MAX_DEPTH {
+fn explain(error: &Error) -> ParseError {
+    let message = match error {
+        Error::AliasError { error, .. } => explain(error).message,
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
             format!("nested deeper than the limit of {MAX_DEPTH} levels")
-        } else if self.values > MAX_VALUES {
+        }
+        Error::Budget { breach: BudgetBreach::Nodes { .. }, .. } => {
             format!("the file has more than the limit of {MAX_VALUES} keys and values")
-        } else if self.aliased_bytes > MAX_ALIASED_BYTES {
-            format!("aliases expand to more than the limit of {} MiB", MAX_ALIASED_BYTES >> 20)
-        } else {
-            return Ok(());
-        };
-        Err(Flaw::new(line, excess))
-    }
+        }
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
+            format!("aliases expand to more than the limit of {MAX_ALIASED_MIB} MiB")
+        }
+        Error::RecursiveReferencesRequireWeakTypes { .. } => "this alias is inside its own anchor".to_owned(),
+        _ => format!("not valid YAML: {}; {SYNTAX_HINT}", DefaultMessageFormatter.format_message(error)),
+    };
+    ParseError::new(error.location().map_or(1, |at| at.line() as usize), message)
 }
 
-/// A key after `<<` replaces a merged one. Clients disagree about a key before it, so that counts as repeated.
-fn map(keys_and_values: &[Node]) -> Result<Content, Flaw> {
+fn node(parsed: Spanned<Parsed>, text: &str) -> Result<Node, ParseError> {
+    let span = parsed.defined.span();
+    let range = span.byte_offset().zip(span.byte_len()).map(|(at, len)| at as usize..(at + len) as usize);
+    let written = range.and_then(|range| text.get(range)).unwrap_or_default();
+    let nodes = |all: Vec<_>| all.into_iter().map(|it| node(it, text)).collect::<Result<Vec<_>, _>>();
+    let content = match parsed.value {
+        Parsed::List(items) => Content::List(nodes(items)?),
+        Parsed::Map(keys_and_values) => map(&nodes(keys_and_values)?)?,
+        // kubectl reads `TRue` as text, and also a commit hash such as `1234e567` that overflows a float.
+        Parsed::Scalar(Value::Bool(_)) if is_mixed_case(written) => Content::Scalar(written.into()),
+        Parsed::Float(float) if !float.is_finite() => Content::Scalar(written.into()),
+        // kubectl sends JSON to the API server, so 2.0 arrives as 2.
+        Parsed::Float(float) => {
+            Content::Scalar(float.to_string().parse::<i64>().map_or(float.into(), Value::from))
+        }
+        Parsed::Scalar(value) => Content::Scalar(value),
+    };
+    Ok(Node { line: parsed.defined.line() as usize, content })
+}
+
+fn is_mixed_case(word: &str) -> bool {
+    word.contains(char::is_lowercase) && word.chars().skip(1).any(char::is_uppercase)
+}
+
+/// Applies merge keys. A key after `<<` replaces a merged one. Clients disagree about a key before
+/// `<<`, so it is kept as a repeated key, where serde-saphyr would silently let it win.
+fn map(keys_and_values: &[Node]) -> Result<Content, ParseError> {
     let mut entries = Vec::new();
-    let mut settled = HashSet::new();
+    let mut seen = HashSet::new();
     for [key, value] in keys_and_values.as_chunks().0.iter().rev() {
-        let name = match &*key.content {
+        let name = match &key.content {
             Content::Scalar(Value::String(name)) => name.clone(),
             Content::Scalar(other) => other.to_string(),
-            _ => return Err(Flaw::new(key.line, "a key must be text, not a map or a list")),
+            _ => {
+                return Err(ParseError::new(
+                    key.line,
+                    format!("a key must be text, not a map or a list; {SYNTAX_HINT}"),
+                ));
+            }
         };
-        if name != MERGE_KEY {
-            settled.insert(name.clone());
+        if name != "<<" {
+            seen.insert(name.clone());
             entries.push((name, Node { line: key.line, ..value.clone() }));
             continue;
         }
         for merged in value.items().unwrap_or(std::slice::from_ref(value)) {
-            let Content::Map(merged) = &*merged.content else {
-                return Err(Flaw::new(key.line, "<< takes a map, or a list of maps"));
+            let Content::Map(merged) = &merged.content else {
+                return Err(ParseError::new(key.line, "<< takes a map, or a list of maps"));
             };
-            entries.extend(merged.iter().rev().filter(|(name, _)| settled.insert(name.clone())).cloned());
+            entries.extend(merged.iter().rev().filter(|(name, _)| seen.insert(name.clone())).cloned());
         }
     }
     entries.reverse();
@@ -178,41 +158,108 @@ fn map(keys_and_values: &[Node]) -> Result<Content, Flaw> {
 
 impl Node {
     pub fn is_null(&self) -> bool {
-        matches!(*self.content, Content::Scalar(Value::Null))
+        matches!(self.content, Content::Scalar(Value::Null))
     }
 
     pub fn text(&self) -> Option<&str> {
-        match &*self.content {
-            Content::Scalar(value) => value.as_str(),
-            _ => None,
-        }
+        if let Content::Scalar(value) = &self.content { value.as_str() } else { None }
     }
 
     pub fn items(&self) -> Option<&[Node]> {
-        match &*self.content {
-            Content::List(items) => Some(items),
-            _ => None,
-        }
+        if let Content::List(items) = &self.content { Some(items) } else { None }
     }
 
-    /// Empty unless it is a map.
+    /// Returns nothing unless the node is a map.
     pub fn entries(&self) -> &[(String, Node)] {
-        match &*self.content {
-            Content::Map(entries) => entries,
-            _ => &[],
+        if let Content::Map(entries) = &self.content { entries } else { &[] }
+    }
+}
+
+/// A value as serde-saphyr reads it. An untagged enum would lose the locations, so it has a visitor.
+enum Parsed {
+    Scalar(Value),
+    Float(f64),
+    List(Vec<Spanned<Parsed>>),
+    /// Keys and values alternate.
+    Map(Vec<Spanned<Parsed>>),
+}
+
+impl<'de> Deserialize<'de> for Parsed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ParsedVisitor)
+    }
+}
+
+struct ParsedVisitor;
+
+impl<'de> Visitor<'de> for ParsedVisitor {
+    type Value = Parsed;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("any YAML value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Parsed, E> {
+        Ok(Parsed::Scalar(Value::Null))
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Parsed, E> {
+        Ok(Parsed::Scalar(value.into()))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Parsed, E> {
+        Ok(Parsed::Scalar(value.into()))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Parsed, E> {
+        Ok(Parsed::Scalar(value.into()))
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Parsed, E> {
+        Ok(Parsed::Float(value))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Parsed, E> {
+        Ok(Parsed::Scalar(value.into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Parsed, A::Error> {
+        Vec::deserialize(serde::de::value::SeqAccessDeserializer::new(items)).map(Parsed::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Parsed, A::Error> {
+        let mut keys_and_values = Vec::new();
+        while let Some((key, value)) = entries.next_entry()? {
+            keys_and_values.extend([key, value]);
+        }
+        Ok(Parsed::Map(keys_and_values))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn resolve(word: &str) -> Value {
+        match &parse(&format!("key: {word}")).unwrap()[0].entries()[0].1.content {
+            Content::Scalar(value) => value.clone(),
+            other => panic!("{other:?} is not a scalar"),
         }
     }
 
-    /// About how many bytes it would take written out, and how many levels lie below it.
-    fn measure(&self) -> (usize, usize) {
-        let items = self.items().unwrap_or_default().iter().map(|item| ("", item));
-        let entries = self.entries().iter().map(|(key, value)| (key.as_str(), value));
-        items.chain(entries).fold(
-            (2 + self.text().map_or(0, str::len), 0),
-            |(bytes, height), (key, child)| {
-                let (more, below) = child.measure();
-                (bytes + key.len() + more, height.max(below + 1))
-            },
-        )
+    #[test]
+    fn numbers_are_read_as_kubectl_reads_them() {
+        let words =
+            ["0", "-5", "010", "09", "0x1F", "1_000", "2.0", "1e3", "1.5", "0-1", "1.2.3", "5m", "-inf"];
+        let values = json!([0, -5, 8, 9, 31, 1000, 2, 1000, 1.5, "0-1", "1.2.3", "5m", "-inf"]);
+        assert_eq!(json!(words.map(resolve)), values);
+    }
+
+    #[test]
+    fn words_that_only_look_like_booleans_or_numbers_are_text() {
+        let words = ["Yes", "OFF", "n", "TRue", "oN", "1234e567"];
+        assert_eq!(json!(words.map(resolve)), json!([true, false, false, "TRue", "oN", "1234e567"]));
     }
 }
