@@ -1,7 +1,8 @@
 //! Asks at start-up for the permissions that would otherwise be missed only during an outage.
 
-use kube::{api::PostParams, core::Request};
-use serde_json::{Value, json};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
+use kube::{Resource, api::PostParams, core::Request};
+use serde_json::json;
 
 use super::{ApiError, Cluster, watch::NODE_LEASES};
 
@@ -21,21 +22,24 @@ const NEEDED: &[(&str, &str, &str, &[&str])] = &[
 impl Cluster {
     /// Each as a verb and a resource, such as `delete pods`.
     pub async fn missing_permissions(&self) -> Result<Vec<String>, ApiError> {
+        let reviews = Request::new(SelfSubjectAccessReview::url_path(&(), None));
         let mut missing = Vec::new();
-        for (group, path, namespace, verbs) in NEEDED {
+        for &(group, path, namespace, verbs) in NEEDED {
             let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
-            for verb in *verbs {
-                let review = json!({"spec": {"resourceAttributes": {
-                    "group": group,
-                    "resource": resource,
-                    "subresource": subresource,
-                    "namespace": namespace,
-                    "verb": verb,
-                }}});
-                let reviews = Request::new("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
-                let answer: Value =
-                    self.call(reviews.create(&PostParams::default(), review.to_string().into())).await?;
-                if answer["status"]["allowed"] != true {
+            for &verb in verbs {
+                let mut review = SelfSubjectAccessReview::default();
+                review.spec.resource_attributes = Some(ResourceAttributes {
+                    group: Some(group.into()),
+                    resource: Some(resource.into()),
+                    subresource: Some(subresource.into()),
+                    namespace: Some(namespace.into()),
+                    verb: Some(verb.into()),
+                    ..ResourceAttributes::default()
+                });
+                let answer: SelfSubjectAccessReview = self
+                    .call(reviews.create(&PostParams::default(), json!(review).to_string().into()))
+                    .await?;
+                if !answer.status.is_some_and(|status| status.allowed) {
                     missing.push(format!("{verb} {path}"));
                 }
             }

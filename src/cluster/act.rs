@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use kube::api::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{
     ApiError, Cluster,
-    client::{Prepared, Reply},
+    client::BuiltRequest,
     watch::NODE_LEASES,
-    wire::{View, Viewed},
+    wire::{Decoded, FromApiObject},
 };
 use crate::{
     api::{Time, keys},
@@ -19,18 +19,21 @@ use crate::{
 };
 
 /// A look vouches for the moment at which it returns, so a slow one is worth nothing.
-const LOOK_DEADLINE: Duration = Duration::from_secs(5);
+const LIVE_READ_DEADLINE: Duration = Duration::from_secs(5);
 pub(super) const FIELD_MANAGER: &str = "node-recovery";
 
 impl Cluster {
     pub async fn read_live(&self, node: &str) -> Outcome {
-        let both =
-            tokio::try_join!(self.read::<Node>(None, node), self.read::<Lease>(Some(NODE_LEASES), node));
+        let (nodes, leases) = (Node::request(None), Lease::request(Some(NODE_LEASES)));
+        let both = tokio::try_join!(
+            self.get::<Decoded<Node>>(&nodes, node, LIVE_READ_DEADLINE),
+            self.get::<Decoded<Lease>>(&leases, node, LIVE_READ_DEADLINE),
+        );
         both.map_or_else(failed, |(node, lease)| {
             Outcome::Read(Box::new(LiveRead {
                 server_time: node.as_ref().and_then(|reply| reply.server_time),
-                node: node.map(|reply| reply.body.view),
-                lease: lease.map(|reply| reply.body.view),
+                node: node.map(|reply| reply.body.model),
+                lease: lease.map(|reply| reply.body.model),
             }))
         })
     }
@@ -67,7 +70,7 @@ impl Cluster {
         self.delete_by_uid::<Attachment>(attachment).await
     }
 
-    async fn delete_by_uid<T: View>(&self, object: &Target) -> Outcome {
+    async fn delete_by_uid<T: FromApiObject>(&self, object: &Target) -> Outcome {
         match self.send(delete::<T>(object, None)).await {
             // The only precondition failed: the name is a replacement's by now.
             Outcome::Failed(Failure::Conflict) => Outcome::Gone,
@@ -75,26 +78,14 @@ impl Cluster {
         }
     }
 
-    async fn send(&self, request: Prepared) -> Outcome {
+    async fn send(&self, request: BuiltRequest) -> Outcome {
         self.call::<IgnoredAny>(request).await.map_or_else(failed, |_| Outcome::Done)
-    }
-
-    async fn read<T: View>(
-        &self,
-        namespace: Option<&str>,
-        name: &str,
-    ) -> Result<Option<Reply<Viewed<T>>>, ApiError> {
-        let request = T::request(namespace).get(name, &GetParams::default());
-        match self.exchange(request, LOOK_DEADLINE).await {
-            Err(error) if error.code() == Some(404) => Ok(None),
-            reply => reply.map(Some),
-        }
     }
 
     async fn patch_node(&self, name: &str, patch: Value) -> Outcome {
         let request = Node::request(None).patch(name, &patch_params(), &Patch::Merge(patch));
-        let patched = self.call::<Viewed<Node>>(request).await;
-        patched.map_or_else(failed, |node| Outcome::Patched(Box::new(node.view)))
+        let patched = self.call::<Decoded<Node>>(request).await;
+        patched.map_or_else(failed, |node| Outcome::Patched(Box::new(node.model)))
     }
 }
 
@@ -120,7 +111,7 @@ fn node_patch(patch: &NodePatch) -> Value {
 }
 
 /// With a version, it is a force delete of the object at that version.
-pub(super) fn delete<T: View>(object: &Target, force_at: Option<Version>) -> Prepared {
+pub(super) fn delete<T: FromApiObject>(object: &Target, force_at: Option<Version>) -> BuiltRequest {
     let params = DeleteParams {
         grace_period_seconds: force_at.map(|_| 0),
         preconditions: Some(Preconditions {
@@ -133,7 +124,7 @@ pub(super) fn delete<T: View>(object: &Target, force_at: Option<Version>) -> Pre
     T::request(namespace).delete(name, &params)
 }
 
-fn disruption(pod: &Target) -> Prepared {
+fn disruption(pod: &Target) -> BuiltRequest {
     let patch = json!({
         "metadata": {"uid": pod.uid},
         "status": {"conditions": [{

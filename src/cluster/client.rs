@@ -4,7 +4,11 @@ use std::{error::Error, io, iter, time::Duration};
 
 use http::header::{DATE, RETRY_AFTER};
 use jiff::{Timestamp, fmt::rfc2822};
-use kube::{Config, core::Status};
+use kube::{
+    Config,
+    api::GetParams,
+    core::{Request, Status},
+};
 use serde::de::DeserializeOwned;
 
 use crate::plan::Failure;
@@ -49,7 +53,7 @@ pub(super) struct Reply<T> {
     pub server_time: Option<Timestamp>,
 }
 
-pub(super) type Prepared = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+pub(super) type BuiltRequest = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 impl Cluster {
     /// Each `Cluster` has connections of its own.
@@ -68,13 +72,26 @@ impl Cluster {
         Ok(Self { client })
     }
 
-    pub(super) async fn call<T: DeserializeOwned>(&self, request: Prepared) -> Result<T, ApiError> {
+    pub(super) async fn call<T: DeserializeOwned>(&self, request: BuiltRequest) -> Result<T, ApiError> {
         Ok(self.exchange(request, CALL_DEADLINE).await?.body)
+    }
+
+    /// Reads one object, and returns `None` if the API server says that it does not exist.
+    pub(super) async fn get<T: DeserializeOwned>(
+        &self,
+        resource: &Request,
+        name: &str,
+        deadline: Duration,
+    ) -> Result<Option<Reply<T>>, ApiError> {
+        match self.exchange(resource.get(name, &GetParams::default()), deadline).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            reply => reply.map(Some),
+        }
     }
 
     pub(super) async fn exchange<T: DeserializeOwned>(
         &self,
-        request: Prepared,
+        request: BuiltRequest,
         deadline: Duration,
     ) -> Result<Reply<T>, ApiError> {
         let request = request.map_err(|error| ApiError::Unsendable(error.to_string()))?;

@@ -9,18 +9,14 @@ use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
-use kube::{
-    Resource,
-    api::{GetParams, PostParams},
-    core::Request,
-};
+use kube::{Resource, api::PostParams, core::Request};
 use serde_json::json;
 use tokio::{
     sync::watch,
     time::{Instant, sleep},
 };
 
-use super::{ApiError, Cluster, client::Prepared};
+use super::{ApiError, Cluster};
 
 pub(super) const NAME: &str = "node-recovery";
 /// How long a standby lets the Lease stand unchanged before it takes over.
@@ -138,10 +134,7 @@ impl Election {
     }
 
     async fn read(&mut self) -> Result<(), ApiError> {
-        let lease = match self.call(self.leases.get(NAME, &GetParams::default())).await {
-            Err(error) if error.code() == Some(404) => None,
-            lease => Some(lease?),
-        };
+        let lease = self.cluster.get(&self.leases, NAME, DEADLINE).await?.map(|reply| reply.body);
         match &self.seen {
             Some((seen, _)) if *seen == lease => {}
             // Another replica's Lease was deleted, which does not end its term: wait that out.
@@ -162,12 +155,8 @@ impl Election {
             Some(_) => self.leases.replace(NAME, &PostParams::default(), body),
             None => self.leases.create(&PostParams::default(), body),
         };
-        self.seen = Some((Some(self.call(request).await?), Instant::now()));
+        self.seen = Some((Some(self.cluster.exchange(request, DEADLINE).await?.body), Instant::now()));
         Ok(())
-    }
-
-    async fn call(&self, request: Prepared) -> Result<Lease, ApiError> {
-        Ok(self.cluster.exchange(request, DEADLINE).await?.body)
     }
 
     fn seen_as_ours(&self) -> Option<&Lease> {
@@ -176,7 +165,7 @@ impl Election {
     }
 }
 
-fn holder(lease: &Lease) -> Option<&str> {
+pub(super) fn holder(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 

@@ -8,7 +8,7 @@ use k8s_openapi::api::{
 };
 use kube::{
     Resource,
-    api::{DeleteParams, GetParams, PostParams, Preconditions},
+    api::{DeleteParams, PostParams, Preconditions},
     core::Request,
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -66,11 +66,7 @@ impl Home {
     where
         T: Resource<DynamicType = ()> + DeserializeOwned,
     {
-        let request = self.request::<T>().get(name, &GetParams::default());
-        match self.cluster.exchange(request, READ_DEADLINE).await {
-            Err(error) if error.code() == Some(404) => Ok(None),
-            reply => reply.map(|reply| Some(reply.body)),
-        }
+        Ok(self.cluster.get(&self.request::<T>(), name, READ_DEADLINE).await?.map(|reply| reply.body))
     }
 
     fn request<T: Resource<DynamicType = ()>>(&self) -> Request {

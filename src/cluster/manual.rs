@@ -6,18 +6,26 @@ use std::{
 };
 
 use futures::{StreamExt, stream::BoxStream};
-use kube::{
-    api::{GetParams, ListParams, Patch},
-    core::{ObjectList, Request},
+use k8s_openapi::api::{
+    admissionregistration::v1::{
+        MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhookConfiguration,
+    },
+    coordination::v1 as coordination,
+    discovery::v1::EndpointSlice,
 };
-use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use kube::{
+    Resource,
+    api::{GetParams, ListParams, Patch},
+    core::{DeserializeGuard, ObjectList, Request},
+};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::json;
 
 use super::{
     ApiError, Cluster, News,
     act::patch_params,
     election,
-    wire::{View, Viewed, items},
+    wire::{Decoded, FromApiObject, unreadable},
 };
 use crate::{
     api::{NodeRecovery, Time},
@@ -34,7 +42,7 @@ pub struct Leader {
 }
 
 impl Cluster {
-    pub async fn list<T: View>(&self) -> Result<Vec<T>, ApiError> {
+    pub async fn list<T: FromApiObject>(&self) -> Result<Vec<T>, ApiError> {
         first_list(&mut self.watch_all()).await
     }
 
@@ -56,8 +64,8 @@ impl Cluster {
     }
 
     async fn nodes(&self, which: &ListParams) -> Result<Vec<Node>, ApiError> {
-        let list: ObjectList<Viewed<Node>> = self.call(Node::request(None).list(which)).await?;
-        Ok(list.items.into_iter().map(|node| node.view).collect())
+        let list: ObjectList<Decoded<Node>> = self.call(Node::request(None).list(which)).await?;
+        Ok(list.items.into_iter().map(|node| node.model).collect())
     }
 
     /// With the details that a list of ended records leaves out.
@@ -68,20 +76,16 @@ impl Cluster {
     /// In whichever namespace the operator is.
     pub async fn leader(&self) -> Result<Option<Leader>, ApiError> {
         let by_name = ListParams::default().fields(&format!("metadata.name={}", election::NAME));
-        let leases: Value =
-            self.call(Request::new("/apis/coordination.k8s.io/v1/leases").list(&by_name)).await?;
-        let holders = items(&leases["items"]).filter_map(|lease| {
-            let identity = lease["spec"]["holderIdentity"].as_str().filter(|holder| !holder.is_empty())?;
-            Some(Leader {
-                identity: identity.to_owned(),
-                renewed_at: Time(lease["spec"]["renewTime"].as_str()?.parse().ok()?),
-            })
+        let leases = self.list_typed::<coordination::Lease>(&by_name).await?;
+        let holders = leases.iter().filter_map(|lease| {
+            let renewed_at = Time(lease.spec.as_ref()?.renew_time.as_ref()?.0);
+            Some(Leader { identity: election::holder(lease)?.to_owned(), renewed_at })
         });
         Ok(holders.max_by_key(|leader| leader.renewed_at))
     }
 
     /// With a version, only if the object has not changed since it was shown to the person.
-    pub async fn annotate<T: View>(
+    pub async fn annotate<T: FromApiObject>(
         &self,
         name: &str,
         at: Option<Version>,
@@ -112,77 +116,83 @@ impl Cluster {
 
     /// Listens for as long as a living kubelet takes to renew, and returns the renewals of these nodes.
     pub async fn await_renewals(&self, nodes: &BTreeSet<Name>) -> Result<Vec<Lease>, ApiError> {
-        let mut news = self.watch_leases();
-        let own = first_list(&mut news).await?.into_iter().filter(|lease| nodes.contains(&lease.node));
-        let mut silent = BTreeMap::from_iter(own.map(|lease| (lease.node.clone(), lease)));
-        let Some(duration) = silent.values().map(|lease| lease.duration.min(Lease::USUAL_DURATION)).max()
+        let mut events = self.watch_leases();
+        let own = first_list(&mut events).await?.into_iter().filter(|lease| nodes.contains(&lease.node));
+        let mut waiting = BTreeMap::from_iter(own.map(|lease| (lease.node.clone(), lease)));
+        let Some(duration) = waiting.values().map(|lease| lease.duration.min(Lease::USUAL_DURATION)).max()
         else {
             return Ok(Vec::new());
         };
         let deadline = tokio::time::Instant::now() + duration / 4 + Duration::from_secs(3);
         let mut renewals = Vec::new();
-        while !silent.is_empty()
-            && let Ok(Some(change)) = tokio::time::timeout_at(deadline, news.next()).await
+        while !waiting.is_empty()
+            && let Ok(Some(change)) = tokio::time::timeout_at(deadline, events.next()).await
         {
             if let Change::Applied(lease) = change?
-                && silent.get(&lease.node).is_some_and(|known| known.renew_time != lease.renew_time)
+                && waiting.get(&lease.node).is_some_and(|known| known.renew_time != lease.renew_time)
             {
-                silent.remove(&lease.node);
+                waiting.remove(&lease.node);
                 renewals.push(lease);
             }
         }
         Ok(renewals)
     }
 
+    /// Returns the admission webhooks that would block a recovery if their Service were down.
     pub async fn webhooks(&self) -> Result<Vec<Webhook>, ApiError> {
+        let all = ListParams::default();
+        let validating = self.list_typed::<ValidatingWebhookConfiguration>(&all).await?;
+        let validating = validating.into_iter().filter_map(|it| it.webhooks).flatten();
+        let mutating = self.list_typed::<MutatingWebhookConfiguration>(&all).await?;
+        let mutating = mutating.into_iter().filter_map(|it| it.webhooks).flatten();
+        let both = (validating.map(|it| (it.name, it.client_config, it.failure_policy, it.rules)))
+            .chain(mutating.map(|it| (it.name, it.client_config, it.failure_policy, it.rules)));
         let mut webhooks = Vec::new();
-        for kind in ["validating", "mutating"] {
-            let path = format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations");
-            let configurations: Value = self.call(Request::new(path).list(&ListParams::default())).await?;
-            let all =
-                items(&configurations["items"]).flat_map(|configuration| items(&configuration["webhooks"]));
-            for webhook in all.filter(|webhook| can_stall_a_recovery(webhook)) {
-                let service = &webhook["clientConfig"]["service"];
-                if let (Some(namespace), Some(service)) =
-                    (service["namespace"].as_str(), service["name"].as_str())
-                {
-                    let name = webhook["name"].as_str().unwrap_or_default().into();
-                    webhooks
-                        .push(Webhook { name, served_from: self.nodes_serving(namespace, service).await? });
-                }
+        for (name, client, failure_policy, rules) in both {
+            if let Some(service) = client.service
+                && failure_policy.as_deref() != Some("Ignore")
+                && rules.iter().flatten().any(matches_recovery_requests)
+            {
+                let served_from = self.nodes_serving(&service.namespace, &service.name).await?;
+                webhooks.push(Webhook { name: name.into(), served_from });
             }
         }
         Ok(webhooks)
     }
 
     async fn nodes_serving(&self, namespace: &str, service: &str) -> Result<Vec<Name>, ApiError> {
-        let request = Request::new("/apis/discovery.k8s.io/v1/endpointslices");
-        let slices: Value = self
-            .call(
-                request.list(&ListParams::default().labels(&format!("kubernetes.io/service-name={service}"))),
-            )
-            .await?;
-        let own = items(&slices["items"]).filter(|slice| slice["metadata"]["namespace"] == namespace);
-        let ready =
-            own.flat_map(|slice| items(&slice["endpoints"])).filter(|it| it["conditions"]["ready"] != false);
-        let nodes: BTreeSet<_> = ready.filter_map(|endpoint| endpoint["nodeName"].as_str()).collect();
+        let by_service = ListParams::default().labels(&format!("kubernetes.io/service-name={service}"));
+        let mut slices = self.list_typed::<EndpointSlice>(&by_service).await?;
+        slices.retain(|slice| slice.metadata.namespace.as_deref() == Some(namespace));
+        let endpoints = slices.into_iter().flat_map(|slice| slice.endpoints);
+        let ready = endpoints.filter(|it| it.conditions.as_ref().and_then(|it| it.ready) != Some(false));
+        let nodes: BTreeSet<_> = ready.filter_map(|endpoint| endpoint.node_name).collect();
         Ok(nodes.into_iter().map(Name::from).collect())
+    }
+
+    /// Lists whole objects from all namespaces in one request, so it is only for short lists.
+    async fn list_typed<K>(&self, params: &ListParams) -> Result<Vec<K>, ApiError>
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned,
+    {
+        let list: ObjectList<DeserializeGuard<K>> =
+            self.call(Request::new(K::url_path(&(), None)).list(params)).await?;
+        list.into_iter().map(|item| item.0).collect::<Result<_, _>>().map_err(|it| {
+            let [namespace, name] = [it.metadata.namespace, it.metadata.name].map(Option::unwrap_or_default);
+            ApiError::Unreadable(unreadable(&K::plural(&()), &namespace, &name, it.error))
+        })
     }
 }
 
-fn can_stall_a_recovery(webhook: &Value) -> bool {
-    let mut resources = items(&webhook["rules"]).flat_map(|rule| {
-        let groups = || items(&rule["apiGroups"]);
-        let is_ours = groups().any(|group| group == "" || group == "*" || group == "storage.k8s.io");
-        items(&rule["resources"]).filter(move |_| is_ours).filter_map(Value::as_str)
-    });
-    let on_the_way =
+fn matches_recovery_requests(rule: &RuleWithOperations) -> bool {
+    let resources =
         ["*", "*/*", "pods", "pods/*", "pods/status", "pods/binding", "nodes", "volumeattachments"];
-    webhook["failurePolicy"] != "Ignore" && resources.any(|resource| on_the_way.contains(&resource))
+    rule.api_groups.iter().flatten().any(|group| matches!(&**group, "" | "*" | "storage.k8s.io"))
+        && rule.resources.iter().flatten().any(|resource| resources.contains(&&**resource))
 }
 
-async fn first_list<T>(news: &mut BoxStream<'static, News<T>>) -> Result<Vec<T>, ApiError> {
-    match news.next().await.transpose()? {
+async fn first_list<T>(events: &mut BoxStream<'static, News<T>>) -> Result<Vec<T>, ApiError> {
+    match events.next().await.transpose()? {
         Some(Change::Listed(items)) => Ok(items),
         _ => Err(ApiError::Unreadable("a watch did not begin with a list".to_owned())),
     }

@@ -1,16 +1,21 @@
 //! Writes policy status, records and events.
 
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1::Event},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
 use kube::{
-    api::{Patch, PatchParams, PostParams},
+    Resource,
+    api::{ObjectMeta, Patch, PatchParams, PostParams},
     core::Request,
 };
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     ApiError, Cluster,
     act::{FIELD_MANAGER, delete},
-    wire::{View, Viewed},
+    wire::{Decoded, FromApiObject},
 };
 use crate::{
     api::{API_VERSION, POLICY_KIND, RECORD_KIND},
@@ -29,7 +34,7 @@ impl Cluster {
                 record["kind"] = RECORD_KIND.into();
                 record["metadata"] = json!({"name": name});
                 let request = Record::request(None).patch(name, &apply, &Patch::Apply(record));
-                return Ok(Some(self.call::<Viewed<Record>>(request).await?.view));
+                return Ok(Some(self.call::<Decoded<Record>>(request).await?.model));
             }
             Write::Status(policy, status) => {
                 let patch = Patch::Apply(json!({
@@ -42,8 +47,8 @@ impl Cluster {
             }
             Write::DeleteRecord(record) => delete::<Record>(record, None),
             // Events about cluster-scoped objects live in the default namespace.
-            Write::Event(subject, notice) => Request::new("/apis/events.k8s.io/v1/namespaces/default/events")
-                .create(&PostParams::default(), event(subject, notice, instance).to_string().into()),
+            Write::Event(subject, notice) => Request::new(Event::url_path(&(), Some("default")))
+                .create(&PostParams::default(), json!(event(subject, notice, instance)).to_string().into()),
         };
         match self.call::<IgnoredAny>(request).await {
             Err(error) if error.code() != Some(404) => Err(error),
@@ -52,7 +57,7 @@ impl Cluster {
     }
 }
 
-fn event(subject: &Subject, notice: &Notice, instance: &str) -> Value {
+fn event(subject: &Subject, notice: &Notice, instance: &str) -> Event {
     let (api_version, kind, object, note) = match subject {
         Subject::Node(node) => ("v1", "Node", node, notice.message.clone()),
         Subject::Policy(policy) => {
@@ -60,15 +65,22 @@ fn event(subject: &Subject, notice: &Notice, instance: &str) -> Value {
             (API_VERSION, POLICY_KIND, policy, note)
         }
     };
-    json!({
-        "metadata": {"generateName": "node-recovery-"},
-        "eventTime": format!("{:.6}", jiff::Timestamp::now()),
-        "reportingController": "noderecovery.dev/operator",
-        "reportingInstance": instance[..instance.floor_char_boundary(128)],
-        "regarding": {"apiVersion": api_version, "kind": kind, "name": object.name, "uid": object.uid},
-        "type": if notice.warning { "Warning" } else { "Normal" },
-        "action": "Recover",
-        "reason": notice.topic.to_string(),
-        "note": note[..note.floor_char_boundary(1024)],
-    })
+    Event {
+        metadata: ObjectMeta { generate_name: Some("node-recovery-".into()), ..ObjectMeta::default() },
+        event_time: Some(MicroTime(jiff::Timestamp::now())),
+        reporting_controller: Some("noderecovery.dev/operator".into()),
+        reporting_instance: Some(instance[..instance.floor_char_boundary(128)].into()),
+        regarding: Some(ObjectReference {
+            api_version: Some(api_version.into()),
+            kind: Some(kind.into()),
+            name: Some(object.name.to_string()),
+            uid: Some(object.uid.to_string()),
+            ..ObjectReference::default()
+        }),
+        type_: Some(if notice.warning { "Warning" } else { "Normal" }.into()),
+        action: Some("Recover".into()),
+        reason: Some(notice.topic.to_string()),
+        note: Some(note[..note.floor_char_boundary(1024)].into()),
+        ..Event::default()
+    }
 }

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::{
     ApiError, Cluster,
     client::WATCH_SECONDS,
-    wire::{View, Viewed},
+    wire::{Decoded, FromApiObject},
 };
 use crate::{
     model::{Lease, Pod},
@@ -25,7 +25,7 @@ use crate::{
 pub(super) const NODE_LEASES: &str = "kube-node-lease";
 const RETRIES: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(4) };
 /// A watch that fails sooner than this after its list has not really recovered.
-const PROVEN_AFTER: Duration = Duration::from_secs(3);
+const STABLE_AFTER: Duration = Duration::from_secs(3);
 
 /// After an error, the next news is a fresh list.
 pub type News<T> = Result<Change<T>, ApiError>;
@@ -45,7 +45,7 @@ impl Cluster {
         }
     }
 
-    pub fn watch_all<T: View>(&self) -> BoxStream<'static, News<T>> {
+    pub fn watch_all<T: FromApiObject>(&self) -> BoxStream<'static, News<T>> {
         follow(Api::all(self.client.clone()), watcher::Config::default())
     }
 
@@ -60,7 +60,7 @@ impl Cluster {
     }
 }
 
-fn follow<T: View>(api: Api<Viewed<T>>, config: watcher::Config) -> BoxStream<'static, News<T>> {
+fn follow<T: FromApiObject>(api: Api<Decoded<T>>, config: watcher::Config) -> BoxStream<'static, News<T>> {
     let config = config.timeout(WATCH_SECONDS).page_size(T::PAGE_SIZE);
     let watch = Watcher {
         events: watcher::watcher(api.clone(), config.clone()).boxed(),
@@ -73,16 +73,16 @@ fn follow<T: View>(api: Api<Viewed<T>>, config: watcher::Config) -> BoxStream<'s
     stream::unfold(watch, async |mut watch| Some((watch.next().await, watch))).boxed()
 }
 
-struct Watcher<T: View> {
-    api: Api<Viewed<T>>,
+struct Watcher<T: FromApiObject> {
+    api: Api<Decoded<T>>,
     config: watcher::Config,
-    events: BoxStream<'static, watcher::Result<Event<Viewed<T>>>>,
+    events: BoxStream<'static, watcher::Result<Event<Decoded<T>>>>,
     resume_at: Instant,
     listed_at: Option<Instant>,
     failures: usize,
 }
 
-impl<T: View> Watcher<T> {
+impl<T: FromApiObject> Watcher<T> {
     async fn next(&mut self) -> News<T> {
         if Instant::now() < self.resume_at {
             tokio::time::sleep_until(self.resume_at).await;
@@ -92,15 +92,15 @@ impl<T: View> Watcher<T> {
             return match self.events.next().await {
                 Some(Ok(Event::Init)) => continue,
                 Some(Ok(Event::InitApply(object))) => {
-                    listed.push(object.view);
+                    listed.push(object.model);
                     continue;
                 }
                 Some(Ok(Event::InitDone)) => {
                     self.listed_at = Some(Instant::now());
                     Ok(Change::Listed(listed))
                 }
-                Some(Ok(Event::Apply(object))) => Ok(Change::Applied(object.view)),
-                Some(Ok(Event::Delete(object))) => Ok(Change::Deleted(object.view)),
+                Some(Ok(Event::Apply(object))) => Ok(Change::Applied(object.model)),
+                Some(Ok(Event::Delete(object))) => Ok(Change::Deleted(object.model)),
                 Some(Err(error)) => Err(self.start_over(error.into())),
                 None => Err(self.start_over(ApiError::Unreachable("the watch ended".into()))),
             };
@@ -109,7 +109,7 @@ impl<T: View> Watcher<T> {
 
     /// kube would resume where it was, with no word of when it has caught up.
     fn start_over(&mut self, error: ApiError) -> ApiError {
-        if self.listed_at.take().is_some_and(|at| at.elapsed() > PROVEN_AFTER) {
+        if self.listed_at.take().is_some_and(|at| at.elapsed() > STABLE_AFTER) {
             self.failures = 0;
         }
         let delay = RETRIES.delay(self.failures, jiff::Timestamp::now().as_microsecond());

@@ -10,7 +10,7 @@ mod released;
 mod source;
 mod storage;
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::BTreeMap, fmt::Display};
 
 use k8s_openapi::api::core::v1::NodeSelector;
 use kube::{
@@ -18,12 +18,12 @@ use kube::{
     core::{DynamicResourceScope, ObjectMeta, Request},
 };
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde_json::Result;
 
-pub use self::inventory::items;
 use crate::model::{Labels, Name, Uid, Version};
 
 /// A model type that is read from one kind of object.
-pub trait View: Clone + std::fmt::Debug + Send + 'static {
+pub trait FromApiObject: Clone + std::fmt::Debug + Send + 'static {
     const GROUP: &str;
     const VERSION: &str = "v1";
     const PLURAL: &str;
@@ -34,18 +34,22 @@ pub trait View: Clone + std::fmt::Debug + Send + 'static {
     type Spec: DeserializeOwned + Default;
     type Status: DeserializeOwned + Default;
 
-    fn read(metadata: Metadata<Self::Annotations>, spec: Self::Spec, status: Self::Status) -> Self;
+    fn read(
+        metadata: Metadata<Self::Annotations>,
+        spec: Self::Spec,
+        status: Self::Status,
+    ) -> Result<Self>;
 
     fn request(namespace: Option<&str>) -> Request {
-        Request::new(Viewed::<Self>::url_path(&(), namespace))
+        Request::new(Decoded::<Self>::url_path(&(), namespace))
     }
 }
 
 /// A view, in the shape that kube's watcher needs.
 #[derive(Clone, Debug)]
-pub struct Viewed<T> {
+pub struct Decoded<T> {
     meta: ObjectMeta,
-    pub view: T,
+    pub model: T,
 }
 
 #[derive(Default, Deserialize)]
@@ -75,7 +79,7 @@ struct OwnerReference {
 
 /// For the parts of an object that no view needs.
 #[derive(Default, Deserialize)]
-pub struct Nothing {}
+pub struct Ignored {}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -95,28 +99,25 @@ impl<A> Metadata<A> {
     }
 }
 
-impl<'de, T: View> Deserialize<'de> for Viewed<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+impl<'de, T: FromApiObject> Deserialize<'de> for Decoded<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
         #[derive(Deserialize)]
         #[serde(bound = "")]
-        struct Object<T: View> {
-            #[serde(bound = "")]
+        struct Object<T: FromApiObject> {
             metadata: Metadata<T::Annotations>,
             spec: Option<T::Spec>,
             status: Option<T::Status>,
         }
         let Object::<T> { metadata, spec, status } = Object::deserialize(deserializer)?;
-        Ok(Self {
-            meta: ObjectMeta {
-                resource_version: Some(metadata.resource_version.clone()),
-                ..ObjectMeta::default()
-            },
-            view: T::read(metadata, spec.unwrap_or_default(), status.unwrap_or_default()),
-        })
+        let resource_version = Some(metadata.resource_version.clone());
+        let (namespace, name) = (metadata.namespace.clone(), metadata.name.clone());
+        let model = T::read(metadata, spec.unwrap_or_default(), status.unwrap_or_default())
+            .map_err(|error| serde::de::Error::custom(unreadable(T::PLURAL, &namespace, &name, error)))?;
+        Ok(Self { meta: ObjectMeta { resource_version, ..ObjectMeta::default() }, model })
     }
 }
 
-impl<T: View> Resource for Viewed<T> {
+impl<T: FromApiObject> Resource for Decoded<T> {
     type DynamicType = ();
     type Scope = DynamicResourceScope;
 
@@ -145,13 +146,18 @@ impl<T: View> Resource for Viewed<T> {
     }
 }
 
+/// Says which object could not be parsed, and why.
+pub fn unreadable(plural: &str, namespace: &str, name: &str, error: impl Display) -> String {
+    format!("{plural} {}: {error}", qualified(namespace, name).trim_start_matches('/'))
+}
+
 fn qualified(namespace: &str, name: &str) -> Name {
     format!("{namespace}/{name}").into()
 }
 
 /// The values that every alternative of a required affinity insists on. If one is a node's own
 /// name, under whatever key, then no other node will do.
-fn demands(affinity: Option<&NodeSelector>) -> Vec<Name> {
+fn required_values(affinity: Option<&NodeSelector>) -> Vec<Name> {
     let per_term = affinity.into_iter().flat_map(|it| &it.node_selector_terms).map(|term| {
         let requirements = term.match_expressions.iter().chain(&term.match_fields).flatten();
         let insisted = requirements.filter_map(|it| match (&*it.operator, it.values.as_deref()) {
@@ -165,6 +171,6 @@ fn demands(affinity: Option<&NodeSelector>) -> Vec<Name> {
 }
 
 #[cfg(test)]
-fn read<T: View>(object: serde_json::Value) -> T {
-    serde_json::from_value::<Viewed<T>>(object).unwrap().view
+fn read<T: FromApiObject>(object: serde_json::Value) -> T {
+    serde_json::from_value::<Decoded<T>>(object).unwrap().model
 }

@@ -1,98 +1,116 @@
-//! The fuller views that `preflight` reads once. Each wraps the operator's own view of the object.
+//! Nodes, Pods and PersistentVolumes with the scheduling details that only `preflight` needs.
+//!
+//! Each spec is parsed twice: into the slim type that the operator watches, and into k8s-openapi's
+//! type. The latter is dropped before the next object is read.
 
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
-use super::{Metadata, View};
+use k8s_openapi::{
+    api::core::v1::{NodeSelector, NodeSelectorTerm, PersistentVolumeSpec, PodSpec},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use serde::{Deserialize, de::Error as _};
+use serde_json::{Error, Map, Result, Value, from_value, json};
+
+use super::{FromApiObject, Metadata, pod};
 use crate::{
-    api::{Requirement, Selector, keys},
+    api::{Selector, keys},
     model::{Node, Pod, Resources, SchedulableNode, ScheduledPod, Volume, VolumeInfo},
 };
 
-impl View for SchedulableNode {
+/// Part of an object, which is parsed once the object's name is known and an error can give it.
+type Unparsed = Map<String, Value>;
+
+impl FromApiObject for SchedulableNode {
     const GROUP: &str = Node::GROUP;
     const PLURAL: &str = Node::PLURAL;
-    type Annotations = <Node as View>::Annotations;
-    type Spec = Value;
-    type Status = Value;
+    type Annotations = <Node as FromApiObject>::Annotations;
+    type Spec = Unparsed;
+    type Status = Unparsed;
 
-    fn read(metadata: Metadata<Self::Annotations>, spec: Value, status: Value) -> Self {
-        Self {
-            allocatable: resources(&status["allocatable"]),
-            node: Node::read(metadata, part(&spec), part(&status)),
-        }
+    fn read(metadata: Metadata<Self::Annotations>, spec: Unparsed, mut status: Unparsed) -> Result<Self> {
+        // A whole NodeStatus would fail on a condition whose time is out of range, which a kubelet may write.
+        let allocatable = resources(from_value(status.remove("allocatable").unwrap_or_default())?)?;
+        let node = Node::read(metadata, Deserialize::deserialize(spec)?, Deserialize::deserialize(status)?)?;
+        Ok(Self { node, allocatable })
     }
 }
 
-impl View for ScheduledPod {
+impl FromApiObject for ScheduledPod {
     const GROUP: &str = Pod::GROUP;
     const PLURAL: &str = Pod::PLURAL;
-    type Annotations = <Pod as View>::Annotations;
-    type Spec = Value;
-    type Status = <Pod as View>::Status;
+    type Annotations = <Pod as FromApiObject>::Annotations;
+    type Spec = Unparsed;
+    type Status = <Pod as FromApiObject>::Status;
 
-    fn read(metadata: Metadata<Self::Annotations>, spec: Value, status: Self::Status) -> Self {
-        const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-        let requests =
-            items(&spec["containers"]).map(|container| resources(&container["resources"]["requests"]));
-        let avoided = items(&spec["affinity"]["podAntiAffinity"][REQUIRED])
-            .filter(|term| term["labelSelector"].is_object());
-        let controller = metadata.owner_references.iter().find(|owner| owner.controller);
-        Self {
-            node: part(&spec["nodeName"]),
-            owner: controller.map(|owner| owner.name.clone()).unwrap_or_default(),
-            requests: requests.fold(Resources { pods: 1.0, ..Resources::default() }, |sum, more| sum + more),
-            node_selector: Selector { match_labels: part(&spec["nodeSelector"]), ..Selector::default() },
-            affinity: alternatives(&spec["affinity"]["nodeAffinity"][REQUIRED]),
-            tolerations: part(&spec["tolerations"]),
-            avoids: avoided.map(|term| (part(&term["labelSelector"]), part(&term["topologyKey"]))).collect(),
-            pod: Pod::read(metadata, part(&spec), status),
+    fn read(metadata: Metadata<Self::Annotations>, spec: Unparsed, status: Self::Status) -> Result<Self> {
+        let (slim, spec) = (pod::Spec::deserialize(&spec)?, PodSpec::deserialize(&spec)?);
+        let mut requests = Resources { pods: 1.0, ..Resources::default() };
+        for container in spec.containers {
+            requests = requests + resources(container.resources.and_then(|it| it.requests))?;
         }
+        let affinity = spec.affinity.unwrap_or_default();
+        let required =
+            affinity.node_affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution);
+        let avoided =
+            affinity.pod_anti_affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution);
+        let avoided = avoided.into_iter().flatten().filter(|term| term.label_selector.is_some());
+        let avoids = avoided.map(|term| Ok((from_value(json!(term.label_selector))?, term.topology_key)));
+        let controller = metadata.owner_references.iter().find(|owner| owner.controller);
+        Ok(Self {
+            node: spec.node_name.unwrap_or_default().into(),
+            owner: controller.map(|owner| owner.name.clone()).unwrap_or_default(),
+            requests,
+            node_selector: Selector {
+                match_labels: spec.node_selector.unwrap_or_default(),
+                ..Selector::default()
+            },
+            affinity: alternatives(required)?,
+            tolerations: slim.tolerations.clone(),
+            avoids: avoids.collect::<Result<_>>()?,
+            pod: Pod::read(metadata, slim, status)?,
+        })
     }
 }
 
-impl View for VolumeInfo {
+impl FromApiObject for VolumeInfo {
     const GROUP: &str = Volume::GROUP;
     const PLURAL: &str = Volume::PLURAL;
-    type Annotations = <Volume as View>::Annotations;
-    type Spec = Value;
-    type Status = <Volume as View>::Status;
+    type Annotations = <Volume as FromApiObject>::Annotations;
+    type Spec = Unparsed;
+    type Status = <Volume as FromApiObject>::Status;
 
-    fn read(metadata: Metadata<Self::Annotations>, spec: Value, status: Self::Status) -> Self {
-        let driver = spec["csi"]["driver"].as_str().unwrap_or_default();
-        Self {
-            shared_write: items(&spec["accessModes"]).any(|mode| mode == "ReadWriteMany"),
-            ceph: driver.ends_with("csi.ceph.com") || spec["rbd"].is_object() || spec["cephfs"].is_object(),
-            affinity: alternatives(&spec["nodeAffinity"]["required"]),
-            volume: Volume::read(metadata, part(&spec), status),
-        }
+    fn read(metadata: Metadata<Self::Annotations>, spec: Unparsed, status: Self::Status) -> Result<Self> {
+        let (slim, spec) = (Deserialize::deserialize(&spec)?, PersistentVolumeSpec::deserialize(&spec)?);
+        let is_ceph_csi = spec.csi.is_some_and(|csi| csi.driver.ends_with("csi.ceph.com"));
+        Ok(Self {
+            shared_write: spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteMany"),
+            ceph: is_ceph_csi || spec.rbd.is_some() || spec.cephfs.is_some(),
+            affinity: alternatives(spec.node_affinity.and_then(|it| it.required))?,
+            volume: Volume::read(metadata, slim, status)?,
+        })
     }
 }
 
-fn part<T: DeserializeOwned + Default>(value: &Value) -> T {
-    T::deserialize(value).unwrap_or_default()
-}
-
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-/// For an estimate: a node's name is read as its hostname label, and `Gt` and `Lt` as true.
-fn alternatives(node_selector: &Value) -> Vec<Selector> {
-    let selector = |term: &Value| {
-        let by_name = items(&term["matchFields"]).map(
-            |field| json!({"key": keys::HOSTNAME, "operator": field["operator"], "values": field["values"]}),
-        );
-        let terms = items(&term["matchExpressions"]).cloned().chain(by_name);
-        let match_expressions = terms.filter_map(|term| Requirement::deserialize(term).ok()).collect();
-        Selector { match_expressions, ..Selector::default() }
+/// Turns each term of a node affinity into a label selector. This is an estimate: a node's name is
+/// taken to be its hostname label, and `Gt` and `Lt` are taken to match.
+fn alternatives(affinity: Option<NodeSelector>) -> Result<Vec<Selector>> {
+    let selector = |term: NodeSelectorTerm| {
+        let mut by_name = term.match_fields.unwrap_or_default();
+        by_name.iter_mut().for_each(|field| field.key = keys::HOSTNAME.to_owned());
+        let all = term.match_expressions.into_iter().flatten().chain(by_name);
+        let known = all.filter(|it| matches!(&*it.operator, "In" | "NotIn" | "Exists" | "DoesNotExist"));
+        from_value(json!({"matchExpressions": Vec::from_iter(known)}))
     };
-    items(&node_selector["nodeSelectorTerms"]).map(selector).collect()
+    affinity.into_iter().flat_map(|it| it.node_selector_terms).map(selector).collect()
 }
 
-fn resources(list: &Value) -> Resources {
-    let amount = |name| list[name].as_str().and_then(quantity).unwrap_or(0.0);
-    Resources { cores: amount("cpu"), bytes: amount("memory"), pods: amount("pods") }
+fn resources(list: Option<BTreeMap<String, Quantity>>) -> Result<Resources> {
+    let amount = |name| {
+        let text = list.as_ref().and_then(|list| list.get(name)).map_or("0", |it| &it.0);
+        quantity(text).ok_or_else(|| Error::custom(format!("{name} {text:?} is not a quantity")))
+    };
+    Ok(Resources { cores: amount("cpu")?, bytes: amount("memory")?, pods: amount("pods")? })
 }
 
 fn quantity(text: &str) -> Option<f64> {
@@ -108,8 +126,44 @@ fn quantity(text: &str) -> Option<f64> {
         .or_else(|| scaled(0.001, &["m", "u", "n"]))
 }
 
-#[test]
-fn quantities_are_read_in_each_notation() {
-    let read = ["2", "500m", "1Ki", "1.5G", "12e3", "lots"].map(quantity);
-    assert_eq!(read, [Some(2.0), Some(0.5), Some(1024.0), Some(1.5e9), Some(12e3), None]);
+#[cfg(test)]
+mod tests {
+    use super::{
+        super::{Decoded, read},
+        *,
+    };
+
+    #[test]
+    fn quantities_are_read_in_each_notation() {
+        let read = ["2", "500m", "1Ki", "1.5G", "12e3", "lots"].map(quantity);
+        assert_eq!(read, [Some(2.0), Some(0.5), Some(1024.0), Some(1.5e9), Some(12e3), None]);
+    }
+
+    #[test]
+    fn a_pod_that_cannot_be_parsed_is_named_in_the_error() {
+        for spec in [
+            json!({"nodeName": 1}),
+            json!({"tolerations": "all"}),
+            json!({"containers": [{"resources": {"requests": {"cpu": "lots"}}}]}),
+        ] {
+            let pod = json!({"metadata": {"namespace": "shop", "name": "db-0"}, "spec": spec});
+            let error = from_value::<Decoded<ScheduledPod>>(pod).unwrap_err().to_string();
+            assert!(error.starts_with("pods shop/db-0: "), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_node_affinity_becomes_label_selectors() {
+        let term = json!({
+            "matchExpressions": [{"key": "a", "operator": "Exists"}, {"key": "b", "operator": "Gt", "values": ["1"]}],
+            "matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}],
+        });
+        let spec = json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}});
+        let volume: VolumeInfo = read(json!({"metadata": {}, "spec": spec}));
+        let by_name = json!({"key": keys::HOSTNAME, "operator": "In", "values": ["n"]});
+        assert_eq!(
+            json!(volume.affinity),
+            json!([{"matchExpressions": [{"key": "a", "operator": "Exists"}, by_name]}])
+        );
+    }
 }

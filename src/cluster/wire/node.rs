@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Result;
 
-use super::{Condition, Metadata, Nothing, View};
+use super::{Condition, FromApiObject, Ignored, Metadata};
 use crate::{
     api::{Time, keys},
     model::{CheckpointState, Lease, Name, Node, Readiness, Taint, digest},
@@ -55,7 +56,7 @@ struct Info {
     system_uuid: Name,
 }
 
-impl View for Node {
+impl FromApiObject for Node {
     const GROUP: &str = "";
     const PLURAL: &str = "nodes";
     const PAGE_SIZE: u32 = 100;
@@ -63,14 +64,14 @@ impl View for Node {
     type Spec = Spec;
     type Status = Status;
 
-    fn read(metadata: Metadata<Annotations>, spec: Spec, status: Status) -> Self {
+    fn read(metadata: Metadata<Annotations>, spec: Spec, status: Status) -> Result<Self> {
         let label = |key| metadata.labels.get(key).map(String::as_str);
         let annotations = &metadata.annotations;
         let checkpoint =
             CheckpointState::read(&metadata.uid, annotations.recovery.as_deref(), label(keys::SEAL));
         let exclusions = [label(keys::EXCLUDE), annotations.exclude.as_deref(), label(keys::MEDIK8S_EXCLUDE)];
         let ready = status.conditions.iter().find(|it| it.r#type == "Ready");
-        Self {
+        Ok(Self {
             version: metadata.version(),
             labels: metadata.labels(),
             ready: match ready.map(|ready| &*ready.status) {
@@ -98,7 +99,7 @@ impl View for Node {
             seen_on: annotations.seen_on.clone(),
             name: metadata.name,
             uid: metadata.uid,
-        }
+        })
     }
 }
 
@@ -109,21 +110,21 @@ pub struct LeaseSpec {
     renew_time: Option<String>,
 }
 
-impl View for Lease {
+impl FromApiObject for Lease {
     const GROUP: &str = "coordination.k8s.io";
     const PLURAL: &str = "leases";
-    type Annotations = Nothing;
+    type Annotations = Ignored;
     type Spec = LeaseSpec;
-    type Status = Nothing;
+    type Status = Ignored;
 
-    fn read(metadata: Metadata<Nothing>, spec: LeaseSpec, _: Nothing) -> Self {
+    fn read(metadata: Metadata<Ignored>, spec: LeaseSpec, _: Ignored) -> Result<Self> {
         let seconds = spec.lease_duration_seconds.filter(|seconds| *seconds > 0);
-        Self {
+        Ok(Self {
             version: metadata.version(),
             node: metadata.name,
             renew_time: spec.renew_time.as_deref().map(renew_time),
             duration: seconds.map_or(Self::USUAL_DURATION, |it| Duration::from_secs(it.unsigned_abs())),
-        }
+        })
     }
 }
 

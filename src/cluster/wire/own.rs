@@ -1,9 +1,9 @@
 //! Our own kinds. They are read leniently, so that one bad object cannot break a whole list.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Result, Value, json};
 
-use super::{Metadata, Nothing, View};
+use super::{FromApiObject, Ignored, Metadata};
 use crate::{
     api::{self, PolicyStatus, RecordSpec, RecordStatus},
     model::{Policy, Record, UnknownFields},
@@ -15,7 +15,7 @@ pub struct Annotations {
     paused: Option<String>,
 }
 
-impl View for Box<Policy> {
+impl FromApiObject for Box<Policy> {
     const GROUP: &str = api::GROUP;
     const VERSION: &str = api::VERSION;
     const PLURAL: &str = "noderecoverypolicies";
@@ -23,27 +23,27 @@ impl View for Box<Policy> {
     type Spec = Value;
     type Status = Value;
 
-    fn read(metadata: Metadata<Annotations>, spec: Value, status: Value) -> Self {
+    fn read(metadata: Metadata<Annotations>, spec: Value, status: Value) -> Result<Self> {
         let spec = if spec.is_null() { json!({}) } else { spec };
-        Box::new(Policy {
+        Ok(Box::new(Policy {
             generation: metadata.generation,
             paused: metadata.annotations.paused,
             status: PolicyStatus::deserialize(status).unwrap_or_default(),
             ..Policy::read(metadata.name, metadata.uid, &spec)
-        })
+        }))
     }
 }
 
-impl View for Record {
+impl FromApiObject for Record {
     const GROUP: &str = api::GROUP;
     const VERSION: &str = api::VERSION;
     const PLURAL: &str = "noderecoveries";
     const PAGE_SIZE: u32 = 50;
-    type Annotations = Nothing;
+    type Annotations = Ignored;
     type Spec = Value;
     type Status = Value;
 
-    fn read(metadata: Metadata<Nothing>, spec: Value, status: Value) -> Self {
+    fn read(metadata: Metadata<Ignored>, spec: Value, status: Value) -> Result<Self> {
         let mut content = RecordSpec::deserialize(&spec).ok().zip(RecordStatus::deserialize(&status).ok());
         let unknown = match &mut content {
             // Hundreds of ended records are held only to be expired.
@@ -56,7 +56,7 @@ impl View for Record {
             }
             None => UnknownFields::default(),
         };
-        Self { version: metadata.version(), name: metadata.name, uid: metadata.uid, content, unknown }
+        Ok(Self { version: metadata.version(), name: metadata.name, uid: metadata.uid, content, unknown })
     }
 }
 

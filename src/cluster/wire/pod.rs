@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::api::core::v1::NodeSelector;
 use serde::Deserialize;
+use serde_json::Result;
 
-use super::{Condition, Metadata, Nothing, View, demands, qualified, source::Source};
+use super::{Condition, FromApiObject, Ignored, Metadata, qualified, required_values, source::Source};
 use crate::{
     api::keys,
     model::{Deletion, Effect, Name, Namespace, Owner, Pod, Rank, Tolerance, Toleration},
@@ -22,7 +23,7 @@ pub struct Annotations {
 pub struct Spec {
     priority: i32,
     termination_grace_period_seconds: i64,
-    tolerations: Vec<Toleration>,
+    pub(super) tolerations: Vec<Toleration>,
     volumes: Vec<Volume>,
     containers: Option<Vec<Container>>,
     node_selector: BTreeMap<String, Name>,
@@ -34,7 +35,7 @@ pub struct Spec {
 struct Volume {
     name: String,
     persistent_volume_claim: Option<ClaimSource>,
-    ephemeral: Option<Nothing>,
+    ephemeral: Option<Ignored>,
     #[serde(flatten)]
     source: Source,
 }
@@ -71,14 +72,14 @@ pub struct Status {
     conditions: Vec<Condition>,
 }
 
-impl View for Pod {
+impl FromApiObject for Pod {
     const GROUP: &str = "";
     const PLURAL: &str = "pods";
     type Annotations = Annotations;
     type Spec = Spec;
     type Status = Status;
 
-    fn read(metadata: Metadata<Annotations>, spec: Spec, status: Status) -> Self {
+    fn read(metadata: Metadata<Annotations>, spec: Spec, status: Status) -> Result<Self> {
         let controller = metadata.owner_references.iter().find(|owner| owner.controller);
         let disruption =
             status.conditions.iter().find(|it| it.r#type == "DisruptionTarget" && it.status == "True");
@@ -86,9 +87,9 @@ impl View for Pod {
             Some(source) => Some(source.claim_name.clone()),
             None => volume.ephemeral.as_ref().map(|_| format!("{}-{}", metadata.name, volume.name)),
         });
-        let mut demands = demands(spec.affinity.node_affinity.required.as_ref());
-        demands.extend(spec.node_selector.values().cloned());
-        Self {
+        let mut required_values = required_values(spec.affinity.node_affinity.required.as_ref());
+        required_values.extend(spec.node_selector.values().cloned());
+        Ok(Self {
             name: qualified(&metadata.namespace, &metadata.name),
             version: metadata.version(),
             labels: metadata.labels(),
@@ -114,10 +115,10 @@ impl View for Pod {
             termination_grace: seconds(spec.termination_grace_period_seconds),
             claims: claims.map(|claim| qualified(&metadata.namespace, &claim)).collect(),
             inline_volumes: spec.volumes.iter().filter_map(|volume| volume.source.in_use_name()).collect(),
-            required_label_values: demands,
+            required_label_values: required_values,
             uid: metadata.uid,
             finalizers: metadata.finalizers,
-        }
+        })
     }
 }
 
@@ -157,15 +158,15 @@ fn seconds(seconds: i64) -> Duration {
     Duration::from_secs(seconds.try_into().unwrap_or(0))
 }
 
-impl View for Namespace {
+impl FromApiObject for Namespace {
     const GROUP: &str = "";
     const PLURAL: &str = "namespaces";
-    type Annotations = Nothing;
-    type Spec = Nothing;
-    type Status = Nothing;
+    type Annotations = Ignored;
+    type Spec = Ignored;
+    type Status = Ignored;
 
-    fn read(metadata: Metadata<Nothing>, _: Nothing, _: Nothing) -> Self {
-        Self { labels: metadata.labels(), name: metadata.name }
+    fn read(metadata: Metadata<Ignored>, _: Ignored, _: Ignored) -> Result<Self> {
+        Ok(Self { labels: metadata.labels(), name: metadata.name })
     }
 }
 

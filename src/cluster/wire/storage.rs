@@ -2,8 +2,9 @@
 
 use k8s_openapi::api::core::v1::VolumeNodeAffinity;
 use serde::Deserialize;
+use serde_json::Result;
 
-use super::{Metadata, Nothing, View, demands, qualified, source::Source};
+use super::{FromApiObject, Ignored, Metadata, qualified, required_values, source::Source};
 use crate::model::{Attachment, Name, Volume};
 
 #[derive(Default, Deserialize)]
@@ -28,21 +29,21 @@ pub struct VolumeStatus {
     phase: String,
 }
 
-impl View for Volume {
+impl FromApiObject for Volume {
     const GROUP: &str = "";
     const PLURAL: &str = "persistentvolumes";
-    type Annotations = Nothing;
+    type Annotations = Ignored;
     type Spec = VolumeSpec;
     type Status = VolumeStatus;
 
-    fn read(metadata: Metadata<Nothing>, spec: VolumeSpec, status: VolumeStatus) -> Self {
-        Self {
+    fn read(metadata: Metadata<Ignored>, spec: VolumeSpec, status: VolumeStatus) -> Result<Self> {
+        Ok(Self {
             name: metadata.name,
             claim: qualified(&spec.claim_ref.namespace, &spec.claim_ref.name),
             bound: status.phase == "Bound",
             in_use_name: spec.source.in_use_name(),
-            required_label_values: demands(spec.node_affinity.required.as_ref()),
-        }
+            required_label_values: required_values(spec.node_affinity.required.as_ref()),
+        })
     }
 }
 
@@ -72,15 +73,15 @@ struct DriverError {
     message: Name,
 }
 
-impl View for Attachment {
+impl FromApiObject for Attachment {
     const GROUP: &str = "storage.k8s.io";
     const PLURAL: &str = "volumeattachments";
-    type Annotations = Nothing;
+    type Annotations = Ignored;
     type Spec = AttachmentSpec;
     type Status = AttachmentStatus;
 
-    fn read(metadata: Metadata<Nothing>, spec: AttachmentSpec, status: AttachmentStatus) -> Self {
-        Self {
+    fn read(metadata: Metadata<Ignored>, spec: AttachmentSpec, status: AttachmentStatus) -> Result<Self> {
+        Ok(Self {
             name: metadata.name,
             uid: metadata.uid,
             node: spec.node_name,
@@ -88,6 +89,6 @@ impl View for Attachment {
             attached: status.attached,
             detaching: metadata.deletion_timestamp.is_some(),
             detach_error: status.detach_error.map(|error| error.message),
-        }
+        })
     }
 }
