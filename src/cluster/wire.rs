@@ -34,11 +34,7 @@ pub trait FromApiObject: Clone + std::fmt::Debug + Send + 'static {
     type Spec: DeserializeOwned + Default;
     type Status: DeserializeOwned + Default;
 
-    fn read(
-        metadata: Metadata<Self::Annotations>,
-        spec: Self::Spec,
-        status: Self::Status,
-    ) -> Result<Self>;
+    fn read(metadata: Metadata<Self::Annotations>, spec: Self::Spec, status: Self::Status) -> Result<Self>;
 
     fn request(namespace: Option<&str>) -> Request {
         Request::new(Decoded::<Self>::url_path(&(), namespace))

@@ -32,39 +32,27 @@ impl Source {
     }
 }
 
-/// Each file once, however many of the paths lead to it.
+/// Finds the files under the paths, in order. Each is returned once, however many paths lead to it.
 pub fn find(paths: &[PathBuf]) -> Result<Vec<Source>, Error> {
-    let mut search = Search::default();
-    paths.iter().try_for_each(|path| search.visit(path, false))?;
-    Ok(search.found)
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    let mut stack: Vec<_> = paths.iter().rev().map(|path| (path.clone(), false)).collect();
+    while let Some((path, is_from_folder)) = stack.pop() {
+        // Folders count too, because links can form a loop. A pipe has no canonical path.
+        let is_new = seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()));
+        if is_new && path.is_dir() {
+            let list = || fs::read_dir(&path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>();
+            let mut entries = list().map_err(unreadable(&path))?;
+            entries.sort();
+            stack.extend(entries.into_iter().rev().filter(|it| may_hold_manifests(it)).map(|it| (it, true)));
+        } else if is_new {
+            found.push(Source { path, is_from_folder });
+        }
+    }
+    Ok(found)
 }
 
 pub fn name(path: &Path) -> String {
     if path.as_os_str() == STANDARD_INPUT { "<stdin>".to_owned() } else { path.display().to_string() }
-}
-
-#[derive(Default)]
-struct Search {
-    /// Folders too, as links can form a loop.
-    seen: HashSet<PathBuf>,
-    found: Vec<Source>,
-}
-
-impl Search {
-    fn visit(&mut self, path: &Path, is_from_folder: bool) -> Result<(), Error> {
-        // A pipe has no canonical path.
-        if !self.seen.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
-            return Ok(());
-        }
-        if !path.is_dir() {
-            self.found.push(Source { path: path.to_owned(), is_from_folder });
-            return Ok(());
-        }
-        let list = || fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>();
-        let mut entries = list().map_err(unreadable(path))?;
-        entries.sort();
-        entries.iter().filter(|it| may_hold_manifests(it)).try_for_each(|it| self.visit(it, true))
-    }
 }
 
 fn may_hold_manifests(path: &Path) -> bool {

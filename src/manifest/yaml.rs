@@ -9,7 +9,7 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Vis
 use serde_json::Value;
 use serde_saphyr::{
     DefaultMessageFormatter, DuplicateKeyPolicy, Error, MergeKeyPolicy, MessageFormatter,
-    NonFiniteFloatPolicy, Options, Spanned, budget::BudgetBreach,
+    NonFiniteFloatPolicy, Options, Spanned, Tagged, budget::BudgetBreach,
 };
 
 use super::finding::ParseError;
@@ -17,7 +17,8 @@ use super::finding::ParseError;
 pub const MAX_DEPTH: usize = 100;
 const MAX_VALUES: usize = 1_000_000;
 const MAX_ALIASED_MIB: usize = 1;
-const SYNTAX_HINT: &str = "if this is a template, render it first, or else look for a Markdown fence, a no-break space or a // comment";
+const SYNTAX_HINT: &str =
+    "if this is a template, render it first; if not, look for a Markdown fence, a no-break space or //";
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -100,24 +101,25 @@ fn explain(error: &Error) -> ParseError {
     ParseError::new(error.location().map_or(1, |at| at.line() as usize), message)
 }
 
-fn node(parsed: Spanned<Parsed>, text: &str) -> Result<Node, ParseError> {
-    let span = parsed.defined.span();
-    let range = span.byte_offset().zip(span.byte_len()).map(|(at, len)| at as usize..(at + len) as usize);
-    let written = range.and_then(|range| text.get(range)).unwrap_or_default();
+fn node(parsed: Located, text: &str) -> Result<Node, ParseError> {
+    let Spanned { value: Tagged(value, tag), defined, .. } = parsed;
+    let bytes = defined.span().byte_offset().zip(defined.span().byte_len());
+    let written = bytes.and_then(|(at, len)| text.get(at as usize..(at + len) as usize)).unwrap_or_default();
     let nodes = |all: Vec<_>| all.into_iter().map(|it| node(it, text)).collect::<Result<Vec<_>, _>>();
-    let content = match parsed.value {
+    let content = match value {
         Parsed::List(items) => Content::List(nodes(items)?),
         Parsed::Map(keys_and_values) => map(&nodes(keys_and_values)?)?,
-        // kubectl reads `TRue` as text, and also a commit hash such as `1234e567` that overflows a float.
+        Parsed::Scalar(value @ Value::String(_)) => Content::Scalar(value),
+        // kubectl reads these as text: a word with a custom tag, a word such as `TRue`, and a
+        // commit hash such as `1234e567` that is too large for a float.
+        _ if tag.is_some_and(|tag| tag.starts_with('!')) => Content::Scalar(written.into()),
         Parsed::Scalar(Value::Bool(_)) if is_mixed_case(written) => Content::Scalar(written.into()),
         Parsed::Float(float) if !float.is_finite() => Content::Scalar(written.into()),
         // kubectl sends JSON to the API server, so 2.0 arrives as 2.
-        Parsed::Float(float) => {
-            Content::Scalar(float.to_string().parse::<i64>().map_or(float.into(), Value::from))
-        }
+        Parsed::Float(it) => Content::Scalar(it.to_string().parse::<i64>().map_or(it.into(), Value::from)),
         Parsed::Scalar(value) => Content::Scalar(value),
     };
-    Ok(Node { line: parsed.defined.line() as usize, content })
+    Ok(Node { line: defined.line() as usize, content })
 }
 
 fn is_mixed_case(word: &str) -> bool {
@@ -133,12 +135,7 @@ fn map(keys_and_values: &[Node]) -> Result<Content, ParseError> {
         let name = match &key.content {
             Content::Scalar(Value::String(name)) => name.clone(),
             Content::Scalar(other) => other.to_string(),
-            _ => {
-                return Err(ParseError::new(
-                    key.line,
-                    format!("a key must be text, not a map or a list; {SYNTAX_HINT}"),
-                ));
-            }
+            _ => return Err(ParseError::new(key.line, format!("a key must be text; {SYNTAX_HINT}"))),
         };
         if name != "<<" {
             seen.insert(name.clone());
@@ -175,13 +172,15 @@ impl Node {
     }
 }
 
+type Located = Spanned<Tagged<Parsed>>;
+
 /// A value as serde-saphyr reads it. An untagged enum would lose the locations, so it has a visitor.
 enum Parsed {
     Scalar(Value),
     Float(f64),
-    List(Vec<Spanned<Parsed>>),
+    List(Vec<Located>),
     /// Keys and values alternate.
-    Map(Vec<Spanned<Parsed>>),
+    Map(Vec<Located>),
 }
 
 impl<'de> Deserialize<'de> for Parsed {
@@ -259,7 +258,7 @@ mod tests {
 
     #[test]
     fn words_that_only_look_like_booleans_or_numbers_are_text() {
-        let words = ["Yes", "OFF", "n", "TRue", "oN", "1234e567"];
-        assert_eq!(json!(words.map(resolve)), json!([true, false, false, "TRue", "oN", "1234e567"]));
+        let words = ["Yes", "OFF", "n", "TRue", "oN", "1234e567", "!custom 5"];
+        assert_eq!(json!(words.map(resolve)), json!([true, false, false, "TRue", "oN", "1234e567", "5"]));
     }
 }
