@@ -1,4 +1,9 @@
-//! All Kubernetes I/O. Nothing here decides anything, and nothing here retries a write.
+//! Makes every request to the Kubernetes API. This module decides nothing and never retries a write.
+//!
+//! `client` sends requests, `watch` runs watches, and `wire` parses objects into the model's types.
+//! The other modules hold the requests of one caller each: `act` for the planner, `publish` for
+//! reports, `fencing` for fence methods, `manual` for the CLI, `access` for the permission check
+//! and `election` for leader election.
 
 mod access;
 mod act;

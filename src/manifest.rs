@@ -1,4 +1,7 @@
-//! Policy files, read as kubectl and the API server would read them, with no cluster.
+//! Reads policy files as kubectl and the API server would, without a cluster.
+//!
+//! `source` finds and decodes the files, and `yaml` parses them. `document` picks out the policies
+//! and checks them, with `shape` for the CRD's schema and `risks` for the warnings.
 
 mod document;
 mod finding;
@@ -27,18 +30,18 @@ pub enum Error {
     Invalid(Vec<Finding>),
 }
 
-/// All that some files hold.
+/// The result of checking a set of files.
 #[derive(Debug, Default)]
 pub struct Review {
-    /// Only those with no error.
+    /// The policies that have no errors.
     pub policies: Vec<(Place, Policy)>,
-    /// In the order of the files, and then of their lines.
+    /// The errors and warnings, sorted by file and then by line.
     pub findings: Vec<Finding>,
-    /// How many documents were of other kinds.
+    /// The number of documents of other kinds.
     pub skipped: usize,
 }
 
-/// Reads files, folders, and `-` for standard input. What is wrong inside them is a finding.
+/// Reads files, folders, and `-` for standard input. A mistake inside a file becomes a finding.
 pub fn review(paths: &[PathBuf]) -> Result<Review, Error> {
     let mut review = Review::default();
     for source in source::find(paths)? {
@@ -52,7 +55,7 @@ pub fn review(paths: &[PathBuf]) -> Result<Review, Error> {
     Ok(review)
 }
 
-/// Like [`review`], but any error fails it.
+/// Reads policies as [`review`] does, but fails if any finding is an error.
 pub fn read_policies(paths: &[PathBuf]) -> Result<Vec<Policy>, Error> {
     let Review { policies, mut findings, .. } = review(paths)?;
     findings.retain(|finding| finding.severity == Severity::Error);
@@ -75,7 +78,7 @@ impl Review {
         };
         match yaml::parse(&text) {
             Ok(documents) => documents.iter().for_each(|it| self.add_document(&file, it)),
-            // A repository also holds templates, which are no YAML until they are rendered.
+            // A repository also holds templates, which are not valid YAML until they are rendered.
             Err(error) if source.is_from_folder && !text.contains(crate::api::POLICY_KIND) => {
                 self.findings.push(error.in_file(&file, Severity::Warning));
             }

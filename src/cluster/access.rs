@@ -1,4 +1,4 @@
-//! Asks at start-up for the permissions that would otherwise be missed only during an outage.
+//! Checks at start-up for RBAC permissions whose absence would otherwise show only in an outage.
 
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
 use kube::{Resource, api::PostParams, core::Request};
@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::{ApiError, Cluster, watch::NODE_LEASES};
 
-/// What fencing needs is left to its own periodic check.
+/// Fencing checks its own permissions periodically, so they are not listed here.
 ///
-/// Group, resource, namespace and verbs.
+/// Each entry is an API group, a resource, a namespace and the verbs.
 const NEEDED: &[(&str, &str, &str, &[&str])] = &[
     ("", "nodes", "", &["get", "patch"]),
     ("", "pods", "", &["list", "watch", "delete", "patch"]),
@@ -20,7 +20,7 @@ const NEEDED: &[(&str, &str, &str, &[&str])] = &[
 ];
 
 impl Cluster {
-    /// Each as a verb and a resource, such as `delete pods`.
+    /// Returns each missing permission as a verb and a resource, such as `delete pods`.
     pub async fn missing_permissions(&self) -> Result<Vec<String>, ApiError> {
         let reviews = Request::new(SelfSubjectAccessReview::url_path(&(), None));
         let mut missing = Vec::new();

@@ -18,7 +18,7 @@ use crate::{
     plan::{Failure, LiveRead, NodePatch, Outcome, Target},
 };
 
-/// A look vouches for the moment at which it returns, so a slow one is worth nothing.
+/// The planner treats a live read as true at the moment it returns, so a slow one must fail.
 const LIVE_READ_DEADLINE: Duration = Duration::from_secs(5);
 pub(super) const FIELD_MANAGER: &str = "node-recovery";
 
@@ -72,7 +72,7 @@ impl Cluster {
 
     async fn delete_by_uid<T: FromApiObject>(&self, object: &Target) -> Outcome {
         match self.send(delete::<T>(object, None)).await {
-            // The only precondition failed: the name is a replacement's by now.
+            // The UID was the only precondition, so the name now belongs to a replacement.
             Outcome::Failed(Failure::Conflict) => Outcome::Gone,
             outcome => outcome,
         }
@@ -93,7 +93,8 @@ fn failed(error: ApiError) -> Outcome {
     if error.code() == Some(404) { Outcome::Gone } else { Outcome::Failed(error.into()) }
 }
 
-/// The list of taints is replaced whole, so the resourceVersion is what keeps other people's.
+/// A merge patch replaces the whole list of taints. The resourceVersion keeps it from dropping a
+/// taint that someone else has just added.
 fn node_patch(patch: &NodePatch) -> Value {
     let (annotation, seal) = patch.checkpoint.as_deref().map(Checkpoint::sealed).unzip();
     let mut annotations = json!({keys::RECOVERY: annotation});
@@ -110,7 +111,7 @@ fn node_patch(patch: &NodePatch) -> Value {
     })
 }
 
-/// With a version, it is a force delete of the object at that version.
+/// Builds a delete by UID. Given a resourceVersion, it force-deletes the object at that version.
 pub(super) fn delete<T: FromApiObject>(object: &Target, force_at: Option<Version>) -> BuiltRequest {
     let params = DeleteParams {
         grace_period_seconds: force_at.map(|_| 0),

@@ -13,11 +13,11 @@ use serde::de::DeserializeOwned;
 
 use crate::plan::Failure;
 
-/// Longer than the 10 s for which the API server waits on a dead webhook that it may then ignore.
+/// This exceeds the 10 s that the API server waits for a dead webhook before it may ignore it.
 const CALL_DEADLINE: Duration = Duration::from_secs(15);
 /// The API server ends each watch after this long, so that a healthy one is never quiet for longer.
 pub(super) const WATCH_SECONDS: u32 = 20;
-const DEAD_AFTER: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
+const READ_TIMEOUT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
@@ -29,7 +29,8 @@ pub struct Cluster {
 pub enum ApiError {
     #[error("the API server answered {code}: {message}")]
     Refused { code: u16, message: String, retry_after: Option<Duration> },
-    /// The API server's own 404 or 409 names the object. Any other, such as a proxy's, says nothing of it.
+    /// The API server's own 404 or 409 names the object. One that does not, such as a proxy's, is no
+    /// evidence about the object.
     #[error("the answer {code} does not name the object, so it may be a proxy's: {message}")]
     NotAboutObject { code: u16, message: String },
     #[error("cannot reach the API server: {0}")]
@@ -59,8 +60,8 @@ impl Cluster {
     /// Each `Cluster` has connections of its own.
     pub fn new(mut config: Config) -> Result<Self, ApiError> {
         config.connect_timeout = Some(Duration::from_secs(5));
-        config.read_timeout = Some(DEAD_AFTER);
-        // Or the time that a connection sat idle would count against its next request.
+        config.read_timeout = Some(READ_TIMEOUT);
+        // Otherwise a connection's idle time would count against its next request.
         config.reset_reader_on_write = true;
         config.write_timeout = Some(CALL_DEADLINE);
         // A retry inside the client could send a delete minutes after it was decided.
@@ -181,7 +182,7 @@ fn is_timeout(error: &(dyn Error + 'static)) -> bool {
         .any(|it| it.kind() == io::ErrorKind::TimedOut)
 }
 
-/// The error, and each that led to it. The `source` of an I/O error skips the error that it wraps.
+/// Returns the error and all its causes, including the one inside an I/O error, which `source` skips.
 pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
         Some(error) => Some(error.get_ref()?),
@@ -189,17 +190,17 @@ pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a 
     })
 }
 
-/// The layers above it only repeat that something went wrong.
+/// Returns the innermost cause, because the outer ones only repeat that something went wrong.
 fn root_cause(error: &(dyn Error + 'static)) -> String {
     let error = causes(error).last().unwrap_or(error);
-    // These quote the proxy's URL, which may hold a password.
+    // These errors quote the proxy's URL, which may hold a password.
     if let Some(kube::Error::ProxyProtocolDisabled { .. } | kube::Error::ProxyProtocolUnsupported { .. }) =
         error.downcast_ref()
     {
         return "the proxy's URL must begin with http://".to_owned();
     }
     match error.downcast_ref() {
-        // It quotes the plugin's output, which may hold a token.
+        // This error quotes the plugin's output, which may hold a token.
         Some(kube::client::AuthError::AuthExecRun { out, .. }) => {
             format!("the kubeconfig's credential plugin failed ({})", out.status)
         }

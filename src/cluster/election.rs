@@ -1,7 +1,7 @@
 //! Leader election on a Lease.
 //!
-//! Every write carries the resourceVersion, and no timestamp in the Lease is ever read: a standby
-//! times the leader's silence on its own monotonic clock.
+//! Every write carries the resourceVersion, and the Lease's timestamps are never read. A standby
+//! measures on its own monotonic clock how long the Lease has gone without a renewal.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -19,20 +19,21 @@ use tokio::{
 use super::{ApiError, Cluster};
 
 pub(super) const NAME: &str = "node-recovery";
-/// How long a standby lets the Lease stand unchanged before it takes over.
+/// A standby takes over once the Lease has been unchanged for this long.
 const LEASE_SECONDS: u16 = 12;
-/// How long a leader may write after it sent a renewal. The gap to the above lets its calls die.
+/// A leader may write for this long after it sent a renewal. This is shorter than the Lease's
+/// duration, so that its requests have time to end before a standby takes over.
 const TERM: Duration = Duration::from_secs(8);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const CHECK_EVERY: Duration = Duration::from_millis(900);
 const DEADLINE: Duration = Duration::from_secs(3);
 
-/// For how long this replica may write.
+/// Says until when this replica may write.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Term {
     None,
     Until(Instant),
-    /// There is no election.
+    /// Leader election is turned off.
     Unlimited,
 }
 
@@ -40,8 +41,8 @@ pub struct Election {
     cluster: Cluster,
     leases: Request,
     identity: String,
-    /// The Lease as we last saw it, and since when it has been like that.
-    seen: Option<(Option<Lease>, Instant)>,
+    /// The Lease as it was last read or written, and the time at which it last changed.
+    observed: Option<(Option<Lease>, Instant)>,
 }
 
 impl Term {
@@ -57,7 +58,12 @@ impl Term {
 impl Election {
     /// Give it a `Cluster` of its own, so that a renewal never waits behind other calls.
     pub fn new(cluster: Cluster, namespace: &str, identity: String) -> Self {
-        Self { cluster, leases: Request::new(Lease::url_path(&(), Some(namespace))), identity, seen: None }
+        Self {
+            cluster,
+            leases: Request::new(Lease::url_path(&(), Some(namespace))),
+            identity,
+            observed: None,
+        }
     }
 
     pub async fn campaign(&mut self, term: &watch::Sender<Term>) -> Infallible {
@@ -65,7 +71,7 @@ impl Election {
         let mut just_renewed = false;
         loop {
             let began = Instant::now();
-            let result = self.contend(just_renewed).await;
+            let result = self.acquire_or_renew(just_renewed).await;
             just_renewed = result == Ok(true);
             let pause = match result {
                 Ok(true) => {
@@ -78,7 +84,7 @@ impl Election {
                     CHECK_EVERY
                 }
                 Err(error) => {
-                    // The watches report an unreachable server, and a conflict is just a lost race.
+                    // The watches already report an unreachable server, and a conflict is only a lost race.
                     if error.code().is_some_and(|code| code != 409) && last_error.as_ref() != Some(&error) {
                         tracing::error!(%error, "cannot use the leader Lease");
                     }
@@ -91,25 +97,25 @@ impl Election {
         }
     }
 
-    /// Hands over at once. Call it only after the last write.
+    /// Releases the Lease, so that a standby takes over at once. Call it only after the last write.
     pub async fn resign(&mut self) -> Result<(), ApiError> {
-        if self.seen_as_ours().is_none() {
+        if self.own_lease().is_none() {
             return Ok(());
         }
         self.read().await?;
-        if let Some(mut lease) = self.seen_as_ours().cloned() {
+        if let Some(mut lease) = self.own_lease().cloned() {
             lease.spec.get_or_insert_default().holder_identity = None;
             self.write(lease).await?;
         }
         Ok(())
     }
 
-    /// Returns whether the Lease is ours, and was renewed just now.
-    async fn contend(&mut self, just_renewed: bool) -> Result<bool, ApiError> {
+    /// Returns whether this replica has just acquired or renewed the Lease.
+    async fn acquire_or_renew(&mut self, just_renewed: bool) -> Result<bool, ApiError> {
         if !just_renewed {
             self.read().await?;
         }
-        let Some((lease, since)) = &self.seen else {
+        let Some((lease, since)) = &self.observed else {
             return Ok(false);
         };
         if !may_take(lease.as_ref(), since.elapsed(), &self.identity) {
@@ -135,16 +141,16 @@ impl Election {
 
     async fn read(&mut self) -> Result<(), ApiError> {
         let lease = self.cluster.get(&self.leases, NAME, DEADLINE).await?.map(|reply| reply.body);
-        match &self.seen {
+        match &self.observed {
             Some((seen, _)) if *seen == lease => {}
-            // Another replica's Lease was deleted, which does not end its term: wait that out.
-            Some((Some(seen), _)) if lease.is_none() && self.seen_as_ours().is_none() => {
+            // Deleting another replica's Lease does not end its term, so wait for the term to run out.
+            Some((Some(seen), _)) if lease.is_none() && self.own_lease().is_none() => {
                 let spec = seen.spec.clone();
                 if seen.metadata.resource_version.is_some() {
-                    self.seen = Some((Some(Lease { spec, ..Lease::default() }), Instant::now()));
+                    self.observed = Some((Some(Lease { spec, ..Lease::default() }), Instant::now()));
                 }
             }
-            _ => self.seen = Some((lease, Instant::now())),
+            _ => self.observed = Some((lease, Instant::now())),
         }
         Ok(())
     }
@@ -155,12 +161,12 @@ impl Election {
             Some(_) => self.leases.replace(NAME, &PostParams::default(), body),
             None => self.leases.create(&PostParams::default(), body),
         };
-        self.seen = Some((Some(self.cluster.exchange(request, DEADLINE).await?.body), Instant::now()));
+        self.observed = Some((Some(self.cluster.exchange(request, DEADLINE).await?.body), Instant::now()));
         Ok(())
     }
 
-    fn seen_as_ours(&self) -> Option<&Lease> {
-        let lease = self.seen.as_ref()?.0.as_ref();
+    fn own_lease(&self) -> Option<&Lease> {
+        let lease = self.observed.as_ref()?.0.as_ref();
         lease.filter(|lease| holder(lease) == Some(&self.identity))
     }
 }

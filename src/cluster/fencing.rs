@@ -1,4 +1,4 @@
-//! The Secrets, PodTemplates and Jobs that fence methods need. All are in the operator's namespace.
+//! Requests for the Secrets, PodTemplates and Jobs that fence methods use.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use super::{ApiError, Cluster, act::FIELD_MANAGER};
 
 const READ_DEADLINE: Duration = Duration::from_secs(5);
 
-/// The cluster, confined to one namespace.
+/// A client that is confined to the operator's own namespace.
 #[derive(Clone)]
 pub struct Home {
     cluster: Cluster,
@@ -31,7 +31,7 @@ impl Home {
 
     pub async fn secret(&self, name: &str) -> Result<Option<Secret>, ApiError> {
         self.get(name).await.map_err(|error| match error {
-            // A parser quotes what it cannot read.
+            // The parser's message could quote the Secret's data.
             ApiError::Unreadable(_) => ApiError::Unreadable("it is not a Secret".to_owned()),
             error => error,
         })
@@ -51,7 +51,7 @@ impl Home {
         self.cluster.call(self.request::<Job>().create(&params, body)).await
     }
 
-    /// Deletes this very Job, and its pod: a Job's default is to leave that running.
+    /// Deletes the Job with this UID, and also its pod, which the API would orphan by default.
     pub async fn delete_job(&self, job: &Job) -> Result<(), ApiError> {
         let preconditions = Preconditions { uid: job.metadata.uid.clone(), resource_version: None };
         let params = DeleteParams::background().preconditions(preconditions);

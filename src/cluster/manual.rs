@@ -1,4 +1,4 @@
-//! One-off reads and writes, for the commands that people type.
+//! One-off reads and writes for the CLI's commands.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -58,7 +58,7 @@ impl Cluster {
         nodes.into_iter().find(|node| *node.name == *name).ok_or_else(|| ApiError::NoNode(name.to_owned()))
     }
 
-    /// The API server reads the selector, so all that kubectl's `-l` takes will do.
+    /// The API server parses the selector, so it may be anything that `kubectl -l` accepts.
     pub async fn nodes_labelled(&self, selector: &str) -> Result<Vec<Node>, ApiError> {
         self.nodes(&ListParams::default().labels(selector)).await
     }
@@ -68,12 +68,12 @@ impl Cluster {
         Ok(list.items.into_iter().map(|node| node.model).collect())
     }
 
-    /// With the details that a list of ended records leaves out.
+    /// Reads one record, including the details that `list` drops from ended records.
     pub async fn whole_record(&self, name: &str) -> Result<NodeRecovery, ApiError> {
         self.call(Record::request(None).get(name, &GetParams::default())).await
     }
 
-    /// In whichever namespace the operator is.
+    /// Finds the operator's leader Lease in any namespace, and returns its holder.
     pub async fn leader(&self) -> Result<Option<Leader>, ApiError> {
         let by_name = ListParams::default().fields(&format!("metadata.name={}", election::NAME));
         let leases = self.list_typed::<coordination::Lease>(&by_name).await?;
@@ -84,7 +84,8 @@ impl Cluster {
         Ok(holders.max_by_key(|leader| leader.renewed_at))
     }
 
-    /// With a version, only if the object has not changed since it was shown to the person.
+    /// Sets or removes an annotation. Given a resourceVersion, it fails if the object has changed
+    /// since the user was shown it.
     pub async fn annotate<T: FromApiObject>(
         &self,
         name: &str,
@@ -114,7 +115,7 @@ impl Cluster {
         Ok(Inventory { policies, hosts, leases, residents, disks, attachments, namespaces, webhooks: None })
     }
 
-    /// Listens for as long as a living kubelet takes to renew, and returns the renewals of these nodes.
+    /// Watches for one heartbeat interval, and returns the Leases that these nodes renewed in that time.
     pub async fn await_renewals(&self, nodes: &BTreeSet<Name>) -> Result<Vec<Lease>, ApiError> {
         let mut events = self.watch_leases();
         let own = first_list(&mut events).await?.into_iter().filter(|lease| nodes.contains(&lease.node));

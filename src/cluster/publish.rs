@@ -1,4 +1,4 @@
-//! Writes policy status, records and events.
+//! Writes policy status, NodeRecovery records and Events.
 
 use k8s_openapi::{
     api::{core::v1::ObjectReference, events::v1::Event},
@@ -24,7 +24,8 @@ use crate::{
 };
 
 impl Cluster {
-    /// `instance` names this replica in events.
+    /// Makes the write, and returns the stored record if it wrote one. `instance` names this replica
+    /// in Events.
     pub async fn publish(&self, write: &Write, instance: &str) -> Result<Option<Record>, ApiError> {
         let apply = PatchParams::apply(FIELD_MANAGER).force();
         let request = match write {

@@ -1,4 +1,4 @@
-//! The connections to the API server.
+//! Builds the HTTP client that connects to the API server.
 
 use hyper_timeout::TimeoutConnector;
 use hyper_util::{
@@ -8,8 +8,8 @@ use hyper_util::{
 use kube::{Client, Config, client::ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
-/// kube's own client leaves Nagle's algorithm on, which holds the first request of each connection
-/// back for 40 ms. It still serves whoever needs a proxy.
+/// kube's own client leaves Nagle's algorithm on, which delays the first request of each connection
+/// by 40 ms. This one turns it off, but has no proxy support, so kube's is used behind a proxy.
 pub fn client(config: Config) -> kube::Result<Client> {
     if config.proxy_url.is_some() {
         return config.try_into();

@@ -1,4 +1,5 @@
-//! Watches that own up to every gap, so that the planner never mistakes blindness for silence.
+//! Watches that report every interruption, so that the planner never mistakes a broken watch for a
+//! missing heartbeat.
 
 use std::time::Duration;
 
@@ -24,10 +25,10 @@ use crate::{
 
 pub(super) const NODE_LEASES: &str = "kube-node-lease";
 const RETRIES: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(4) };
-/// A watch that fails sooner than this after its list has not really recovered.
+/// The retry backoff is reset only when a watch has lasted this long after its list.
 const STABLE_AFTER: Duration = Duration::from_secs(3);
 
-/// After an error, the next news is a fresh list.
+/// A watch event or an error. The first event after an error is always a fresh list.
 pub type News<T> = Result<Change<T>, ApiError>;
 
 impl Cluster {
@@ -46,21 +47,24 @@ impl Cluster {
     }
 
     pub fn watch_all<T: FromApiObject>(&self) -> BoxStream<'static, News<T>> {
-        follow(Api::all(self.client.clone()), watcher::Config::default())
+        watch_stream(Api::all(self.client.clone()), watcher::Config::default())
     }
 
     pub(super) fn watch_leases(&self) -> BoxStream<'static, News<Lease>> {
         let api = Api::namespaced_with(self.client.clone(), NODE_LEASES, &());
-        follow(api, watcher::Config::default())
+        watch_stream(api, watcher::Config::default())
     }
 
     fn watch_pods_on(&self, node: &str) -> BoxStream<'static, News<Pod>> {
         let config = watcher::Config::default().fields(&format!("spec.nodeName={node}"));
-        follow(Api::all(self.client.clone()), config)
+        watch_stream(Api::all(self.client.clone()), config)
     }
 }
 
-fn follow<T: FromApiObject>(api: Api<Decoded<T>>, config: watcher::Config) -> BoxStream<'static, News<T>> {
+fn watch_stream<T: FromApiObject>(
+    api: Api<Decoded<T>>,
+    config: watcher::Config,
+) -> BoxStream<'static, News<T>> {
     let config = config.timeout(WATCH_SECONDS).page_size(T::PAGE_SIZE);
     let watch = Watcher {
         events: watcher::watcher(api.clone(), config.clone()).boxed(),
@@ -101,14 +105,14 @@ impl<T: FromApiObject> Watcher<T> {
                 }
                 Some(Ok(Event::Apply(object))) => Ok(Change::Applied(object.model)),
                 Some(Ok(Event::Delete(object))) => Ok(Change::Deleted(object.model)),
-                Some(Err(error)) => Err(self.start_over(error.into())),
-                None => Err(self.start_over(ApiError::Unreachable("the watch ended".into()))),
+                Some(Err(error)) => Err(self.relist(error.into())),
+                None => Err(self.relist(ApiError::Unreachable("the watch ended".into()))),
             };
         }
     }
 
-    /// kube would resume where it was, with no word of when it has caught up.
-    fn start_over(&mut self, error: ApiError) -> ApiError {
+    /// Starts again with a list. kube would resume the watch, but not say when it has caught up.
+    fn relist(&mut self, error: ApiError) -> ApiError {
         if self.listed_at.take().is_some_and(|at| at.elapsed() > STABLE_AFTER) {
             self.failures = 0;
         }

@@ -1,5 +1,5 @@
-//! From the API server's JSON straight to the model's views. Only the fields that are named here
-//! are ever allocated, which is why memory stays small while thousands of objects go by.
+//! Parses the API server's JSON directly into the model's types. The watched types allocate only
+//! the fields that are named here, which keeps memory small in a cluster of thousands of objects.
 
 mod inventory;
 mod node;
@@ -22,14 +22,14 @@ use serde_json::Result;
 
 use crate::model::{Labels, Name, Uid, Version};
 
-/// A model type that is read from one kind of object.
+/// A model type that is built from one kind of Kubernetes API object.
 pub trait FromApiObject: Clone + std::fmt::Debug + Send + 'static {
     const GROUP: &str;
     const VERSION: &str = "v1";
     const PLURAL: &str;
-    /// A page of a list is held whole, and more than once.
+    /// The number of objects in a page of a list. A whole page is in memory, in several copies.
     const PAGE_SIZE: u32 = 500;
-    /// The annotations that matter.
+    /// The annotations that this type reads. All others are skipped.
     type Annotations: DeserializeOwned + Default;
     type Spec: DeserializeOwned + Default;
     type Status: DeserializeOwned + Default;
@@ -41,7 +41,7 @@ pub trait FromApiObject: Clone + std::fmt::Debug + Send + 'static {
     }
 }
 
-/// A view, in the shape that kube's watcher needs.
+/// Wraps a model type so that it can be deserialized and used with kube's watcher.
 #[derive(Clone, Debug)]
 pub struct Decoded<T> {
     meta: ObjectMeta,
@@ -73,7 +73,7 @@ struct OwnerReference {
     controller: bool,
 }
 
-/// For the parts of an object that no view needs.
+/// Stands in for a part of an object that is not needed.
 #[derive(Default, Deserialize)]
 pub struct Ignored {}
 
@@ -151,16 +151,16 @@ fn qualified(namespace: &str, name: &str) -> Name {
     format!("{namespace}/{name}").into()
 }
 
-/// The values that every alternative of a required affinity insists on. If one is a node's own
-/// name, under whatever key, then no other node will do.
+/// Returns the values that every term of a required node affinity asks for. If one of them is a
+/// node's name, under any label key, then the pod or volume is pinned to that node.
 fn required_values(affinity: Option<&NodeSelector>) -> Vec<Name> {
     let per_term = affinity.into_iter().flat_map(|it| &it.node_selector_terms).map(|term| {
         let requirements = term.match_expressions.iter().chain(&term.match_fields).flatten();
-        let insisted = requirements.filter_map(|it| match (&*it.operator, it.values.as_deref()) {
+        let values = requirements.filter_map(|it| match (&*it.operator, it.values.as_deref()) {
             ("In", Some([only])) => Some(Name::from(only.as_str())),
             _ => None,
         });
-        insisted.collect::<Vec<_>>()
+        values.collect::<Vec<_>>()
     });
     let common = per_term.reduce(|common, term| common.into_iter().filter(|it| term.contains(it)).collect());
     common.unwrap_or_default()

@@ -1,4 +1,4 @@
-//! One document: whether it is a policy, and whether the API server would take it.
+//! Decides whether a document is a policy, and whether the API server would accept it.
 
 use std::sync::LazyLock;
 
@@ -16,7 +16,8 @@ use crate::{
 
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
-/// The CRD's schema for the spec. What the server fills in, as in `kubectl get -o yaml`, may be anything.
+/// The schema of a whole policy. The spec's part comes from the CRD. Fields that the API server
+/// fills in, as seen in `kubectl get -o yaml`, may hold anything.
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let crd = json!(NodeRecoveryPolicy::crd());
     let text = json!({"type": "string"});
@@ -38,12 +39,12 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
 pub fn list_items(node: &Node) -> Option<&[Node]> {
     let (_, items) = node.entries().iter().find(|(key, _)| key == "items")?;
     let is_list = texts_at(node, "kind").any(|kind| kind.ends_with("List"));
-    // Two lists with no `---` between them must not hide the second.
+    // If the `---` between two Lists is missing, the first must not hide the second.
     let is_single = texts_at(node, "kind").count() == 1;
     items.items().filter(|_| is_list && is_single)
 }
 
-/// Generous, as a policy that is taken for another kind would pass unchecked.
+/// Also matches misspellings, because a policy that is mistaken for another kind is never checked.
 pub fn is_meant_as_policy(node: &Node) -> bool {
     let is_our_group =
         |version: &str| spelling::is_almost(version.split('/').next().unwrap_or_default(), GROUP);
@@ -58,7 +59,7 @@ fn texts_at<'a>(node: &'a Node, key: &'a str) -> impl Iterator<Item = &'a str> {
     node.entries().iter().filter(|(it, _)| it.eq_ignore_ascii_case(key)).filter_map(|(_, value)| value.text())
 }
 
-/// `None` if it noted an error.
+/// Checks the document, and returns the policy unless it has an error.
 pub fn read(node: &Node, notes: &mut Notes) -> Option<Policy> {
     if node.items().is_some() {
         notes.error("", "a bare list is not a manifest; put --- between the policies, or use kind: List");
@@ -74,7 +75,7 @@ pub fn read(node: &Node, notes: &mut Notes) -> Option<Policy> {
     if !notes.has_errors_in("metadata") {
         check_metadata(metadata, notes);
     }
-    // Reading stops at the first problem, so each part is read alone.
+    // `PolicySpec::read` stops at the first problem, so each field of the spec is read separately.
     for (key, part) in document["spec"].as_object().into_iter().flatten() {
         if !notes.has_errors_in(&format!("spec.{key}"))
             && let Err(problem) = PolicySpec::read(&json!({key: part}))

@@ -1,4 +1,4 @@
-//! What there is to say about a file, and where.
+//! Errors and warnings about a file, each with its line.
 
 use std::{collections::HashMap, fmt};
 
@@ -21,19 +21,20 @@ pub struct Finding {
     pub severity: Severity,
     #[serde(flatten)]
     pub place: Place,
-    /// Empty if it is about the whole file or document.
+    /// The field's path. It is empty if the finding is about the whole file or document.
     pub field: String,
     pub message: String,
 }
 
-/// Why a file cannot be read any further.
+/// An error that stops the rest of a file from being read.
 #[derive(Debug)]
 pub struct ParseError {
     pub line: usize,
     pub message: String,
 }
 
-/// The findings on one document. It learns each field's line, so that a check need only name the field.
+/// Collects the findings on one document. It records each field's line, so that a check only has
+/// to name the field.
 pub struct Notes<'a> {
     file: &'a str,
     first_line: usize,
@@ -61,7 +62,7 @@ impl<'a> Notes<'a> {
         self.lines.insert(field.to_owned(), line);
     }
 
-    /// Of a field that is not written, the place of its nearest parent that is.
+    /// Returns where the field is written or, if it is absent, where its nearest parent is.
     pub fn place(&self, field: &str) -> Place {
         let line = self_and_parents(field).find_map(|it| self.lines.get(it));
         Place { file: self.file.to_owned(), line: line.copied().unwrap_or(self.first_line) }
@@ -94,7 +95,7 @@ impl<'a> Notes<'a> {
 
     fn note(&mut self, severity: Severity, field: &str, message: String) {
         let place = self.place(field);
-        // A key may hold characters that cannot be seen, or that steer a terminal.
+        // A key may hold invisible characters or terminal escape codes.
         let field = field.replace(char::is_control, "?").replace('\u{A0}', "<no-break space>");
         self.findings.push(Finding { severity, place, field, message });
     }

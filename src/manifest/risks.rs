@@ -1,4 +1,4 @@
-//! Settings that are valid, but dangerous or unlikely to do what their author meant.
+//! Warns about settings that are valid, but dangerous or unlikely to do what their author meant.
 
 use super::{finding::Notes, spelling};
 use crate::api::{FencingSpec, GoDuration, MaxUnhealthy, Others, PodsSpec, PolicySpec, Risk, Selector};

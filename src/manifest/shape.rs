@@ -1,4 +1,5 @@
-//! Holds a tree against a schema's fields and types, and turns it into what the API server would store.
+//! Checks a document's fields and types against a schema, and converts it to the JSON that the API
+//! server would store.
 
 use std::collections::HashSet;
 
@@ -10,7 +11,7 @@ use super::{
     yaml::{Content, Node},
 };
 
-/// What has an error comes back as null.
+/// Converts the node to JSON. A value that has an error becomes null.
 pub fn conform(node: &Node, schema: &Value, field: &str, notes: &mut Notes) -> Value {
     notes.locate(field, node.line);
     let choices: Vec<_> = schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
@@ -28,7 +29,7 @@ pub fn conform(node: &Node, schema: &Value, field: &str, notes: &mut Notes) -> V
         | (Some("boolean"), Content::Scalar(value @ Value::Bool(_)))
         | (None, Content::Scalar(value)) => return value.clone(),
         (Some("integer"), Content::Scalar(value)) if value.is_i64() => return value.clone(),
-        // With no type, it is either not checked at all, or checked by a rule that gives better advice.
+        // A field with no type is either unchecked, or checked later by a rule that gives better advice.
         (None, _) => return Value::Null,
         (Some("string"), Content::Scalar(value @ (Value::Bool(_) | Value::Number(_)))) => {
             format!("must be text, but YAML reads this as {value}; put it in quotes")
@@ -52,7 +53,7 @@ fn object(entries: &[(String, Node)], schema: &Value, parent: &str, notes: &mut 
         match schema["properties"].get(key).or(schema.get("additionalProperties")) {
             _ if !seen.insert(key) => notes.error(&field, repeated(parent)),
             None => notes.error(&field, unknown(key, schema)),
-            // An empty `fencing:` or label value looks like a safeguard, and is none.
+            // An empty `fencing:` or label value looks like a safeguard, but has no effect.
             Some(_) if node.is_null() && field.starts_with("spec.") => {
                 notes.warn(
                     &field,

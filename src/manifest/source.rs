@@ -1,4 +1,4 @@
-//! From paths to text.
+//! Finds policy files and decodes their text.
 
 use std::{
     borrow::Cow,
@@ -20,7 +20,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// Stops just past the limit, so that an endless input is refused at once.
+    /// Reads at most one byte past the size limit, so that an endless input is refused quickly.
     pub fn read(&self) -> Result<Vec<u8>, Error> {
         let input: Box<dyn Read> = match self.path.as_os_str() == STANDARD_INPUT {
             true => Box::new(io::stdin()),

@@ -1,6 +1,6 @@
 //! Finds the name that a typo was meant to be.
 
-/// No name of ours is near anything this long, and the distance is costly to compute.
+/// None of our names is close to this length, and the edit distance of long strings is costly.
 const LONGEST_TYPO: usize = 64;
 
 pub fn nearest<'a>(typo: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
@@ -8,7 +8,7 @@ pub fn nearest<'a>(typo: &str, names: impl IntoIterator<Item = &'a str>) -> Opti
     near.filter(|(distance, name)| *distance <= name.len().div_ceil(4)).min().map(|(_, name)| name)
 }
 
-/// For names that decide whether a document is ours at all, where a guess must be safer.
+/// A stricter match than `nearest`, for the names that decide whether a document is a policy.
 pub fn is_almost(typo: &str, name: &str) -> bool {
     distance(typo, name).is_some_and(|distance| distance <= 3)
 }

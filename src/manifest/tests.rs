@@ -18,13 +18,13 @@ fn review_of(bytes: impl AsRef<[u8]>) -> Review {
     review
 }
 
-fn said(bytes: impl AsRef<[u8]>, severity: Severity) -> Vec<String> {
+fn messages(bytes: impl AsRef<[u8]>, severity: Severity) -> Vec<String> {
     review_of(bytes).findings.iter().filter(|it| it.severity == severity).map(Finding::to_string).collect()
 }
 
 #[track_caller]
 fn assert_refused(bytes: impl AsRef<[u8]>, part: &str) {
-    let errors = said(bytes, Severity::Error);
+    let errors = messages(bytes, Severity::Error);
     assert!(errors.first().is_some_and(|it| it.contains(part)), "{errors:?} does not begin with {part}");
 }
 
@@ -38,7 +38,7 @@ fn policy(spec: Value) -> Value {
     policy
 }
 
-/// The lab holds the API server against this table and the next.
+/// The end-to-end tests check this table and the next against a real API server.
 #[test]
 fn every_spec_gets_the_api_servers_verdict() {
     for case in table(include_str!("../../e2e/policies.yaml")) {
@@ -165,7 +165,7 @@ fn each_risky_setting_gets_one_warning() {
         (redfish("insecureSkipVerify", json!(true)), "redfish.insecureSkipVerify"),
         (redfish("verifyIdentity", json!(false)), "redfish.verifyIdentity"),
     ] {
-        let warnings = said(policy(spec).to_string(), Severity::Warning);
+        let warnings = messages(policy(spec).to_string(), Severity::Warning);
         assert!(matches!(&warnings[..], [only] if only.contains(part)), "{part}: {warnings:?}");
     }
 }

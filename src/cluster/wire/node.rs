@@ -90,7 +90,7 @@ impl FromApiObject for Node {
                 status.volumes_in_use
             },
             checkpoint,
-            // Whoever wrote "True" or "yes" meant it, and the cost of misreading them is a deletion.
+            // Any value but "false" excludes the node, because ignoring "True" or "yes" would delete pods.
             excluded: exclusions.into_iter().flatten().any(|value| !value.eq_ignore_ascii_case("false")),
             release_allowed: annotations.release.as_deref() == Some("true"),
             confirmed_off: annotations.confirmed_off.clone(),
@@ -128,8 +128,8 @@ impl FromApiObject for Lease {
     }
 }
 
-/// A kubelet may write a later time than a `Timestamp` can hold, and that must not fail the whole
-/// list. As it is only compared for equality, one that is made from its digest serves as well.
+/// A kubelet may write a time that is too late for a `Timestamp`, and that must not fail the whole
+/// list. Renewal times are only compared for equality, so a time made from the text's hash will do.
 fn renew_time(text: &str) -> Time {
     let from_digest = || Timestamp::from_microsecond(i64::from_str_radix(&digest(text, 6), 16).ok()?).ok();
     Time(text.parse().ok().or_else(from_digest).unwrap_or_default())
@@ -143,14 +143,14 @@ mod tests {
 
     #[test]
     fn each_way_to_exclude_a_node_counts() {
-        for (place, key, value, excluded) in [
+        for (field, key, value, excluded) in [
             ("labels", keys::EXCLUDE, "true", true),
             ("annotations", keys::EXCLUDE, "True", true),
             ("labels", keys::MEDIK8S_EXCLUDE, "true", true),
             ("labels", keys::EXCLUDE, "false", false),
         ] {
-            let node: Node = read(json!({"metadata": {place: {key: value}}}));
-            assert_eq!(node.excluded, excluded, "{place} {key}={value}");
+            let node: Node = read(json!({"metadata": {field: {key: value}}}));
+            assert_eq!(node.excluded, excluded, "{field} {key}={value}");
         }
     }
 

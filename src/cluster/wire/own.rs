@@ -1,4 +1,4 @@
-//! Our own kinds. They are read leniently, so that one bad object cannot break a whole list.
+//! Our custom resources. They are read leniently, so that one bad object cannot break a whole list.
 
 use serde::Deserialize;
 use serde_json::{Result, Value, json};
@@ -46,7 +46,7 @@ impl FromApiObject for Record {
     fn read(metadata: Metadata<Ignored>, spec: Value, status: Value) -> Result<Self> {
         let mut content = RecordSpec::deserialize(&spec).ok().zip(RecordStatus::deserialize(&status).ok());
         let unknown = match &mut content {
-            // Hundreds of ended records are held only to be expired.
+            // Hundreds of ended records are cached only until they expire, so their details are dropped.
             Some((_, status)) if status.ended_at.is_some() => {
                 (status.timeline, status.pods, status.volumes) = Default::default();
                 UnknownFields::default()

@@ -87,8 +87,8 @@ impl FromApiObject for Pod {
             Some(source) => Some(source.claim_name.clone()),
             None => volume.ephemeral.as_ref().map(|_| format!("{}-{}", metadata.name, volume.name)),
         });
-        let mut required_values = required_values(spec.affinity.node_affinity.required.as_ref());
-        required_values.extend(spec.node_selector.values().cloned());
+        let mut label_values = required_values(spec.affinity.node_affinity.required.as_ref());
+        label_values.extend(spec.node_selector.values().cloned());
         Ok(Self {
             name: qualified(&metadata.namespace, &metadata.name),
             version: metadata.version(),
@@ -115,7 +115,7 @@ impl FromApiObject for Pod {
             termination_grace: seconds(spec.termination_grace_period_seconds),
             claims: claims.map(|claim| qualified(&metadata.namespace, &claim)).collect(),
             inline_volumes: spec.volumes.iter().filter_map(|volume| volume.source.in_use_name()).collect(),
-            required_label_values: required_values,
+            required_label_values: label_values,
             uid: metadata.uid,
             finalizers: metadata.finalizers,
         })
@@ -123,7 +123,8 @@ impl FromApiObject for Pod {
 }
 
 impl Spec {
-    /// As taint eviction reads it: the first toleration that matches decides.
+    /// Returns how long the pod tolerates the unreachable taint, or `None` for no limit. As in the
+    /// taint manager, the first toleration that matches decides.
     fn unreachable_toleration(&self) -> Option<Duration> {
         match self.tolerations.iter().find(|it| it.covers(keys::UNREACHABLE, "", &Effect::NoExecute)) {
             Some(toleration) => toleration.toleration_seconds.map(seconds),
@@ -181,7 +182,7 @@ mod tests {
     }
 
     #[test]
-    fn the_first_matching_toleration_sets_the_patience() {
+    fn the_first_matching_toleration_sets_the_toleration_time() {
         let timed = json!({"key": keys::UNREACHABLE, "operator": "Exists", "tolerationSeconds": 9});
         let blanket = json!({"operator": "Exists"});
         for (tolerations, unreachable_toleration, tolerance) in [
@@ -202,11 +203,11 @@ mod tests {
     }
 
     #[test]
-    fn an_affinity_demands_only_what_all_its_alternatives_do() {
+    fn an_affinity_requires_only_what_all_its_terms_do() {
         let term =
             |values: Value| json!({"matchExpressions": [{"key": "k", "operator": "In", "values": values}]});
         let by_field = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]});
-        for (terms, demanded) in [
+        for (terms, required_values) in [
             (json!([term(json!(["a"])), by_field]), vec![Name::from("a")]),
             (json!([term(json!(["a"])), term(json!(["b"]))]), vec![]),
             (json!([term(json!(["a", "b"]))]), vec![]),
@@ -215,7 +216,7 @@ mod tests {
                 json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
             assert_eq!(
                 with_spec(json!({"affinity": {"nodeAffinity": required}})).required_label_values,
-                demanded
+                required_values
             );
         }
     }

@@ -1,4 +1,4 @@
-//! What the first release really stored opens whole.
+//! Checks that objects stored by the first release are still read without loss.
 
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ fn its_checkpoints_open_whole_and_are_written_back_as_they_were() {
         assert_eq!(node.has_our_taint(Effect::NoSchedule), evidence.is_some());
         assert_eq!(node.fenced_boot.as_ref(), Some(&checkpoint.boot_id));
 
-        // With no help from the fields that are kept as unknown.
+        // The known fields alone must reproduce the annotation.
         let annotation = stored["metadata"]["annotations"][keys::RECOVERY].as_str().unwrap();
         assert_eq!(json!(checkpoint), parse::<Value>(annotation));
     }

@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use crate::model::{InUseName, Name};
 
-/// Besides CSI volumes, these are the in-tree kinds that a kubelet lists in `volumesInUse`. Those
-/// of the clouds keep their old spec, but are listed under the CSI driver that they migrated to.
+/// CSI volumes, and the in-tree volume types that a kubelet lists in `volumesInUse`. The cloud
+/// providers' types keep their in-tree spec, but are listed under the CSI driver they migrated to.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Source {
@@ -21,7 +21,7 @@ pub struct Source {
     vsphere_volume: Option<Fields>,
 }
 
-/// Each kind has only a few of these.
+/// The fields of all volume types together. Each type uses only a few of them.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Fields {
@@ -44,7 +44,8 @@ struct Fields {
 }
 
 impl Source {
-    /// `None` for a kind that is never attached. A CSI volume that is inline has no handle, and is not.
+    /// Returns how the volume is named in `volumesInUse`, or `None` if it is never attached. An inline
+    /// CSI volume has no handle and is never attached.
     pub fn in_use_name(&self) -> Option<InUseName> {
         let ending = |kind: &Option<Fields>, format: fn(&Fields) -> String| kind.as_ref().map(format);
         let by_handle = |it: &Fields| format!("^{}", it.id);
