@@ -16,7 +16,7 @@ use k8s_openapi::api::{
 use kube::{
     Resource,
     api::{GetParams, ListParams, Patch},
-    core::{DeserializeGuard, ObjectList, Request},
+    core::{DeserializeGuard, ObjectList, Request, error_boundary::InvalidObject},
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
@@ -178,10 +178,11 @@ impl Cluster {
     {
         let list: ObjectList<DeserializeGuard<K>> =
             self.call(Request::new(K::url_path(&(), None)).list(params)).await?;
-        list.into_iter().map(|item| item.0).collect::<Result<_, _>>().map_err(|it| {
+        let explain = |it: InvalidObject| {
             let [namespace, name] = [it.metadata.namespace, it.metadata.name].map(Option::unwrap_or_default);
             ApiError::Unreadable(unreadable(&K::plural(&()), &namespace, &name, it.error))
-        })
+        };
+        list.into_iter().map(|item| item.0.map_err(explain)).collect()
     }
 }
 
