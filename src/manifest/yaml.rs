@@ -109,7 +109,9 @@ fn node(parsed: Located, text: &str) -> Result<Node, ParseError> {
     let content = match value {
         Parsed::List(items) => Content::List(nodes(items)?),
         Parsed::Map(keys_and_values) => map(&nodes(keys_and_values)?)?,
-        Parsed::Scalar(value @ Value::String(_)) => Content::Scalar(value),
+        Parsed::Scalar(value @ Value::String(_)) => {
+            unusual_number(written).filter(|_| tag.is_none()).unwrap_or(Content::Scalar(value))
+        }
         // kubectl reads these as text: a word with a custom tag, a word such as `TRue`, and a
         // commit hash such as `1234e567` that is too large for a float.
         _ if tag.is_some_and(|tag| tag.starts_with('!')) => Content::Scalar(written.into()),
@@ -120,6 +122,15 @@ fn node(parsed: Located, text: &str) -> Result<Node, ParseError> {
         Parsed::Scalar(value) => Content::Scalar(value),
     };
     Ok(Node { line: defined.line() as usize, content })
+}
+
+/// kubectl ignores case and underscores in a number, where serde-saphyr reads `0X10` and `1_0.5` as text.
+fn unusual_number(word: &str) -> Option<Content> {
+    let is_numeric = |c: char| c.is_ascii_hexdigit() || "+-._xXoO".contains(c);
+    let is_candidate =
+        word.starts_with(|c: char| !c.is_alphabetic() && c != '_') && word.chars().all(is_numeric);
+    let usual = is_candidate.then(|| word.replace('_', "").to_lowercase()).filter(|usual| usual != word)?;
+    Some(parse(&usual).ok()?.pop()?.content).filter(|it| matches!(it, Content::Scalar(Value::Number(_))))
 }
 
 fn is_mixed_case(word: &str) -> bool {
@@ -254,6 +265,12 @@ mod tests {
             ["0", "-5", "010", "09", "0x1F", "1_000", "2.0", "1e3", "1.5", "0-1", "1.2.3", "5m", "-inf"];
         let values = json!([0, -5, 8, 9, 31, 1000, 2, 1000, 1.5, "0-1", "1.2.3", "5m", "-inf"]);
         assert_eq!(json!(words.map(resolve)), values);
+    }
+
+    #[test]
+    fn case_and_underscores_do_not_matter_in_an_unquoted_number() {
+        let words = ["0X10", "1__0", "1_0.5", "'0X10'", "!!str 1__0", "1A", "_1"];
+        assert_eq!(json!(words.map(resolve)), json!([16, 10, 10.5, "0X10", "1__0", "1A", "_1"]));
     }
 
     #[test]
