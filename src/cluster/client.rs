@@ -125,27 +125,17 @@ impl Cluster {
 
 impl ApiError {
     fn refused(code: u16, message: &str, retry_after: Option<u32>) -> Self {
-        let retry_after = retry_after.filter(|seconds| *seconds > 0);
-        Self::Refused {
-            code,
-            message: excerpt(message),
-            retry_after: retry_after
-                .map(|seconds| Duration::from_secs(seconds.into()).min(LONGEST_RETRY_AFTER)),
-        }
+        let wait = retry_after.filter(|it| *it > 0).map(|seconds| Duration::from_secs(seconds.into()));
+        let retry_after = wait.map(|wait| wait.min(LONGEST_RETRY_AFTER));
+        Self::Refused { code, message: excerpt(message), retry_after }
     }
 
     pub fn code(&self) -> Option<u16> {
-        match self {
-            Self::Refused { code, .. } => Some(*code),
-            _ => None,
-        }
+        if let Self::Refused { code, .. } = self { Some(*code) } else { None }
     }
 
     pub fn retry_after(&self) -> Option<Duration> {
-        match self {
-            Self::Refused { retry_after, .. } => *retry_after,
-            _ => None,
-        }
+        if let Self::Refused { retry_after, .. } = self { *retry_after } else { None }
     }
 }
 

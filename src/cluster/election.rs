@@ -42,7 +42,7 @@ pub struct Election {
     leases: Request,
     identity: String,
     /// The Lease as it was last read or written, and the time at which it last changed.
-    observed: Option<(Option<Lease>, Instant)>,
+    seen: Option<(Option<Lease>, Instant)>,
 }
 
 impl Term {
@@ -58,12 +58,7 @@ impl Term {
 impl Election {
     /// Give it a `Cluster` of its own, so that a renewal never waits behind other calls.
     pub fn new(cluster: Cluster, namespace: &str, identity: String) -> Self {
-        Self {
-            cluster,
-            leases: Request::new(Lease::url_path(&(), Some(namespace))),
-            identity,
-            observed: None,
-        }
+        Self { cluster, leases: Request::new(Lease::url_path(&(), Some(namespace))), identity, seen: None }
     }
 
     pub async fn campaign(&mut self, term: &watch::Sender<Term>) -> Infallible {
@@ -115,7 +110,7 @@ impl Election {
         if !just_renewed {
             self.read().await?;
         }
-        let Some((lease, since)) = &self.observed else {
+        let Some((lease, since)) = &self.seen else {
             return Ok(false);
         };
         if !may_take(lease.as_ref(), since.elapsed(), &self.identity) {
@@ -141,16 +136,16 @@ impl Election {
 
     async fn read(&mut self) -> Result<(), ApiError> {
         let lease = self.cluster.get(&self.leases, NAME, DEADLINE).await?.map(|reply| reply.body);
-        match &self.observed {
+        match &self.seen {
             Some((seen, _)) if *seen == lease => {}
             // Deleting another replica's Lease does not end its term, so wait for the term to run out.
             Some((Some(seen), _)) if lease.is_none() && self.own_lease().is_none() => {
                 let spec = seen.spec.clone();
                 if seen.metadata.resource_version.is_some() {
-                    self.observed = Some((Some(Lease { spec, ..Lease::default() }), Instant::now()));
+                    self.seen = Some((Some(Lease { spec, ..Lease::default() }), Instant::now()));
                 }
             }
-            _ => self.observed = Some((lease, Instant::now())),
+            _ => self.seen = Some((lease, Instant::now())),
         }
         Ok(())
     }
@@ -161,12 +156,12 @@ impl Election {
             Some(_) => self.leases.replace(NAME, &PostParams::default(), body),
             None => self.leases.create(&PostParams::default(), body),
         };
-        self.observed = Some((Some(self.cluster.exchange(request, DEADLINE).await?.body), Instant::now()));
+        self.seen = Some((Some(self.cluster.exchange(request, DEADLINE).await?.body), Instant::now()));
         Ok(())
     }
 
     fn own_lease(&self) -> Option<&Lease> {
-        let lease = self.observed.as_ref()?.0.as_ref();
+        let lease = self.seen.as_ref()?.0.as_ref();
         lease.filter(|lease| holder(lease) == Some(&self.identity))
     }
 }

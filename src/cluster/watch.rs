@@ -19,7 +19,7 @@ use super::{
     wire::{Decoded, FromApiObject},
 };
 use crate::{
-    model::{Lease, Pod},
+    model::Lease,
     plan::{Backoff, Change, Watch, WatchEvent},
 };
 
@@ -41,30 +41,23 @@ impl Cluster {
             Watch::Volumes => self.watch_all().map_ok(WatchEvent::Volumes).boxed(),
             Watch::Namespaces => self.watch_all().map_ok(WatchEvent::Namespaces).boxed(),
             Watch::Pods(node) => {
-                self.watch_pods_on(&node).map_ok(move |it| WatchEvent::Pods(node.clone(), it)).boxed()
+                let on_node = watcher::Config::default().fields(&format!("spec.nodeName={node}"));
+                let pods = start(Api::all(self.client.clone()), on_node);
+                pods.map_ok(move |it| WatchEvent::Pods(node.clone(), it)).boxed()
             }
         }
     }
 
     pub fn watch_all<T: FromApiObject>(&self) -> BoxStream<'static, News<T>> {
-        watch_stream(Api::all(self.client.clone()), watcher::Config::default())
+        start(Api::all(self.client.clone()), watcher::Config::default())
     }
 
     pub(super) fn watch_leases(&self) -> BoxStream<'static, News<Lease>> {
-        let api = Api::namespaced_with(self.client.clone(), NODE_LEASES, &());
-        watch_stream(api, watcher::Config::default())
-    }
-
-    fn watch_pods_on(&self, node: &str) -> BoxStream<'static, News<Pod>> {
-        let config = watcher::Config::default().fields(&format!("spec.nodeName={node}"));
-        watch_stream(Api::all(self.client.clone()), config)
+        start(Api::namespaced_with(self.client.clone(), NODE_LEASES, &()), watcher::Config::default())
     }
 }
 
-fn watch_stream<T: FromApiObject>(
-    api: Api<Decoded<T>>,
-    config: watcher::Config,
-) -> BoxStream<'static, News<T>> {
+fn start<T: FromApiObject>(api: Api<Decoded<T>>, config: watcher::Config) -> BoxStream<'static, News<T>> {
     let config = config.timeout(WATCH_SECONDS).page_size(T::PAGE_SIZE);
     let watch = Watcher {
         events: watcher::watcher(api.clone(), config.clone()).boxed(),

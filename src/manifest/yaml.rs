@@ -202,6 +202,12 @@ impl<'de> Deserialize<'de> for Parsed {
 
 struct ParsedVisitor;
 
+macro_rules! visit_scalars {
+    ($($method:ident($type:ty)),*) => {
+        $(fn $method<E>(self, value: $type) -> Result<Parsed, E> { Ok(Parsed::Scalar(value.into())) })*
+    };
+}
+
 impl<'de> Visitor<'de> for ParsedVisitor {
     type Value = Parsed;
 
@@ -213,24 +219,10 @@ impl<'de> Visitor<'de> for ParsedVisitor {
         Ok(Parsed::Scalar(Value::Null))
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<Parsed, E> {
-        Ok(Parsed::Scalar(value.into()))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Parsed, E> {
-        Ok(Parsed::Scalar(value.into()))
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Parsed, E> {
-        Ok(Parsed::Scalar(value.into()))
-    }
+    visit_scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_str(&str));
 
     fn visit_f64<E>(self, value: f64) -> Result<Parsed, E> {
         Ok(Parsed::Float(value))
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Parsed, E> {
-        Ok(Parsed::Scalar(value.into()))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Parsed, A::Error> {
