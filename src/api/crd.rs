@@ -2,12 +2,9 @@
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
+use serde_saphyr::ser::Error;
 
 use super::{NodeRecovery, NodeRecoveryPolicy};
-
-#[derive(Debug, thiserror::Error)]
-#[error("cannot write a CRD as YAML: {0}")]
-pub struct Error(String);
 
 /// Each CRD's plural name and its YAML.
 pub fn all() -> Result<[(&'static str, String); 2], Error> {
@@ -46,8 +43,7 @@ fn tidy(value: &mut Value) {
 }
 
 fn to_yaml(crd: &Value) -> Result<String, Error> {
-    let yaml = serde_saphyr::to_string(crd).map_err(|error| Error(error.to_string()))?;
-    Ok(format!("# Generated from src/api. Do not edit.\n{yaml}"))
+    Ok(format!("# Generated from src/api. Do not edit.\n{}", serde_saphyr::to_string(crd)?))
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
 //! Go-style durations, without the forms that are mistakes in a policy: empty, signed or zero.
 
-use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
+use std::{fmt, str::FromStr, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
 
 const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(87_600 * 3600);
@@ -11,8 +12,13 @@ const MAX_LENGTH: usize = 32;
 const RULE: &str = "self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') \
                     && duration(self) >= duration('1s') && duration(self) <= duration('87600h')";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct GoDuration(pub Duration);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+// Integers pass the type check so that they reach the rule, whose message says what to write.
+#[schemars(inline, extend("x-kubernetes-int-or-string" = true, "maxLength" = MAX_LENGTH))]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": format!("type(self) == string && {RULE}"), "message": BadDuration.to_string()},
+]))]
+pub struct GoDuration(#[schemars(with = "Value")] pub Duration);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("must be a duration with a unit, from 1s to 87600h, such as 90s, 2m or 1h30m")]
@@ -89,30 +95,7 @@ impl Serialize for GoDuration {
 impl<'de> Deserialize<'de> for GoDuration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // Any type is read, so that a bare number gets the same advice as a bad string.
-        let value = serde_json::Value::deserialize(deserializer)?;
-        let text = value.as_str().unwrap_or_default();
-        text.parse().map_err(de::Error::custom)
-    }
-}
-
-impl JsonSchema for GoDuration {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        "Duration".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        // Integers pass the type check so that they reach the rule, whose message says what to write.
-        json_schema!({
-            "x-kubernetes-int-or-string": true,
-            "maxLength": MAX_LENGTH,
-            "x-kubernetes-validations": [
-                {"rule": format!("type(self) == string && {RULE}"), "message": BadDuration.to_string()},
-            ],
-        })
+        Value::deserialize(deserializer)?.as_str().unwrap_or_default().parse().map_err(de::Error::custom)
     }
 }
 

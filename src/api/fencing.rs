@@ -42,6 +42,13 @@ pub struct FencingSpec {
 
 impl FencingSpec {
     pub const USUAL_PROBE_AFTER: GoDuration = GoDuration::seconds(15);
+
+    pub(super) fn check(&self) -> Result<(), Problem> {
+        Problem::unless(self.max_powered_off >= 0, "maxPoweredOff", "must be at least 0")?;
+        Problem::if_longer(self.methods.len(), MAX_METHODS, "methods")?;
+        let mut methods = self.methods.iter().enumerate();
+        methods.try_for_each(|(index, method)| method.check(&format!("methods[{index}]")))
+    }
 }
 
 impl Default for FencingSpec {
@@ -131,15 +138,6 @@ impl MethodSpec {
             Some(method) => method.check().map_err(|it| it.under(field)),
             None => Problem::unless(false, field, BAD_METHOD),
         }
-    }
-}
-
-impl FencingSpec {
-    pub(super) fn check(&self) -> Result<(), Problem> {
-        Problem::unless(self.max_powered_off >= 0, "maxPoweredOff", "must be at least 0")?;
-        Problem::if_longer(self.methods.len(), MAX_METHODS, "methods")?;
-        let mut methods = self.methods.iter().enumerate();
-        methods.try_for_each(|(index, method)| method.check(&format!("methods[{index}]")))
     }
 }
 

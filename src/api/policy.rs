@@ -1,7 +1,5 @@
 //! The spec of a NodeRecoveryPolicy. The comments on fields are what `kubectl explain` shows.
 
-use std::borrow::Cow;
-
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -109,8 +107,12 @@ impl Default for LimitsSpec {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value", into = "Value")]
+#[schemars(extend("x-kubernetes-int-or-string" = true, "x-kubernetes-validations" = [{
+    "rule": "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')",
+    "message": BAD_MAX_UNHEALTHY,
+}]))]
 pub enum MaxUnhealthy {
     Count(usize),
     Percent(usize),
@@ -136,22 +138,6 @@ impl From<MaxUnhealthy> for Value {
             MaxUnhealthy::Count(count) => count.into(),
             MaxUnhealthy::Percent(percent) => format!("{percent}%").into(),
         }
-    }
-}
-
-impl JsonSchema for MaxUnhealthy {
-    fn schema_name() -> Cow<'static, str> {
-        "MaxUnhealthy".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "x-kubernetes-int-or-string": true,
-            "x-kubernetes-validations": [{
-                "rule": "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')",
-                "message": BAD_MAX_UNHEALTHY,
-            }],
-        })
     }
 }
 

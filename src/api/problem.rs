@@ -16,13 +16,11 @@ impl Problem {
     }
 
     pub fn if_longer(length: usize, most: usize, field: &str) -> Result<(), Self> {
-        let message = format!("must have at most {most} items");
-        Self::unless(length <= most, field, message)
+        Self::unless(length <= most, field, format!("must have at most {most} items"))
     }
 
     /// Puts `parent` in front of the field's path.
-    pub fn under(mut self, parent: &str) -> Self {
-        self.field = format!("{parent}.{}", self.field);
-        self
+    pub fn under(self, parent: &str) -> Self {
+        Self { field: format!("{parent}.{}", self.field), ..self }
     }
 }

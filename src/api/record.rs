@@ -1,10 +1,8 @@
 //! NodeRecovery: the record of one recovery. The operator writes it, and never bases a decision on it.
 
-use std::borrow::Cow;
-
 use jiff::Timestamp;
 use kube::CustomResource;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Mode, Reason};
@@ -194,22 +192,12 @@ pub enum WarningReason {
     TaintContested,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Time(pub Timestamp);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Time(#[schemars(with = "String", extend("format" = "date-time"))] pub Timestamp);
 
 impl Time {
     /// Kubernetes' own types keep whole seconds, and a taint must read back as it was written.
     pub fn in_seconds(time: Timestamp) -> Self {
         Self(Timestamp::from_second(time.as_second()).unwrap_or(time))
-    }
-}
-
-impl JsonSchema for Time {
-    fn schema_name() -> Cow<'static, str> {
-        "Time".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "format": "date-time"})
     }
 }

@@ -63,8 +63,7 @@ impl Selector {
         Problem::if_longer(self.match_labels.len(), MAX_TERMS, "matchLabels")?;
         for (key, value) in &self.match_labels {
             Problem::unless(is_label_key(key), "matchLabels", BAD_KEY)?;
-            let field = format!("matchLabels.{key}");
-            Problem::unless(is_label_value(value), &field, BAD_VALUE)?;
+            Problem::unless(is_label_value(value), &format!("matchLabels.{key}"), BAD_VALUE)?;
         }
         Problem::if_longer(self.match_expressions.len(), MAX_TERMS, "matchExpressions")?;
         for (index, requirement) in self.match_expressions.iter().enumerate() {
@@ -81,8 +80,7 @@ impl Requirement {
         Problem::unless(takes_values != self.values.is_empty(), field, BAD_VALUES)?;
         Problem::if_longer(self.values.len(), MAX_VALUES, &format!("{field}.values"))?;
         for (index, value) in self.values.iter().enumerate() {
-            let field = format!("{field}.values[{index}]");
-            Problem::unless(is_label_value(value), &field, BAD_VALUE)?;
+            Problem::unless(is_label_value(value), &format!("{field}.values[{index}]"), BAD_VALUE)?;
         }
         Ok(())
     }

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use anyhow::Context;
+
 use crate::api::crd;
 
 /// Print the CustomResourceDefinitions
@@ -11,7 +13,7 @@ pub struct Crd {}
 
 impl Crd {
     pub fn execute(self) -> anyhow::Result<()> {
-        for (_, yaml) in crd::all()? {
+        for (_, yaml) in crd::all().context("cannot write a CRD as YAML")? {
             write!(std::io::stdout(), "---\n{yaml}")?;
         }
         Ok(())

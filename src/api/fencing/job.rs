@@ -28,10 +28,6 @@ impl MethodSettings for JobSpec {
         Evidence::Job
     }
 
-    fn url(&self, _: &str) -> Option<String> {
-        None
-    }
-
     fn reads_power(&self) -> bool {
         false
     }

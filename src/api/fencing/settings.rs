@@ -21,7 +21,9 @@ pub trait MethodSettings {
 
     /// Where the method is called for this node. It comes from the policy alone, because a kubelet can
     /// edit its own Node.
-    fn url(&self, node: &str) -> Option<String>;
+    fn url(&self, _node: &str) -> Option<String> {
+        None
+    }
 
     /// The device that controls this node's power. By default the URL's path is the target.
     fn device(&self, node: &str) -> Option<Device> {
@@ -81,10 +83,6 @@ pub struct Passive(pub Evidence);
 impl MethodSettings for Passive {
     fn evidence(&self) -> Evidence {
         self.0
-    }
-
-    fn url(&self, _: &str) -> Option<String> {
-        None
     }
 
     fn powers_off(&self) -> bool {
