@@ -20,11 +20,10 @@ use self::{
     clock::Clock,
     watches::{Input, RunningWatches},
 };
-pub use self::{health::Health, metrics::Metrics};
+pub use self::{metrics::Metrics, perform::Clients};
 use crate::{
-    cluster::{Cluster, Term},
+    cluster::Term,
     control_loop::{Budget, ControlLoop},
-    fence::Fencer,
     model::Policy,
     plan::{Action, Change, Failure, Outcome, Step, WatchEvent},
     report::Notice,
@@ -36,6 +35,7 @@ const REST_FACTOR: u32 = 3;
 pub struct Controller {
     control: ControlLoop,
     watches: RunningWatches,
+    clients: Clients,
     calls: Calls,
     clock: Clock,
     metrics: Metrics,
@@ -45,19 +45,12 @@ pub struct Controller {
 }
 
 impl Controller {
-    pub fn new(
-        cluster: Cluster,
-        fencer: Fencer,
-        instance: String,
-        budget: Budget,
-        term: watch::Receiver<Term>,
-        health: Health,
-        metrics: Metrics,
-    ) -> Self {
+    pub fn new(clients: Clients, budget: Budget, term: watch::Receiver<Term>, metrics: Metrics) -> Self {
         Self {
             control: ControlLoop::new(budget),
-            watches: RunningWatches::new(cluster.clone(), health, metrics.clone()),
-            calls: Calls::new(cluster, fencer, instance),
+            watches: RunningWatches::new(clients.cluster.clone(), metrics.clone()),
+            clients,
+            calls: Calls::default(),
             clock: Clock::new(),
             metrics,
             term,
@@ -73,7 +66,7 @@ impl Controller {
                 self.plan();
             }
             if let Some(write) = self.control.next_write(self.clock.now()) {
-                self.calls.publish(write);
+                self.calls.publish(self.clients.clone(), write);
             }
 
             let wake_at = self.wake_at();
@@ -153,7 +146,9 @@ impl Controller {
         let orders = self.control.plan(now);
         self.watches.adjust(orders.open, orders.close);
         orders.abandon.into_iter().for_each(|call| self.calls.abandon(call));
-        orders.start.into_iter().for_each(|(call, action)| self.calls.start(call, action));
+        for (call, action) in orders.start {
+            self.calls.start(self.clients.clone(), call, action);
+        }
         if let Some(report) = orders.report {
             self.metrics.planned(&report, self.control.planner());
             for notice in self.control.note(report, now) {

@@ -16,7 +16,7 @@ use super::Connection;
 use crate::{
     cluster::{Cluster, Election, Term},
     control_loop::Budget,
-    controller::{Controller, Health, Metrics},
+    controller::{Clients, Controller, Metrics},
     fence::Fencer,
     model::digest,
 };
@@ -57,36 +57,27 @@ impl Run {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let config = connection.config().await?;
         let namespace = self.namespace.unwrap_or_else(|| config.default_namespace.clone());
-        let listener = TcpListener::bind(self.listen)
-            .await
-            .with_context(|| format!("cannot listen on {}", self.listen))?;
+        let listener = TcpListener::bind(self.listen).await;
+        let listener = listener.with_context(|| format!("cannot listen on {}", self.listen))?;
         let identity = identity();
         tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, server = %config.cluster_url, "starting");
 
         let cluster = Cluster::new(config.clone())?;
         let mut election = Election::new(Cluster::new(config)?, &namespace, identity.clone());
         let term = watch::Sender::new(if self.leader_elect { Term::None } else { Term::Unlimited });
-        let health = Health::new();
         let metrics = Metrics::default();
         let budget = Budget::new(self.kube_api_qps, self.kube_api_burst);
         let fencer = Fencer::new(cluster.clone(), &namespace);
-        let controller = Controller::new(
-            cluster.clone(),
-            fencer,
-            identity,
-            budget,
-            term.subscribe(),
-            health.clone(),
-            metrics.clone(),
-        );
+        let clients = Clients { cluster: cluster.clone(), fencer, instance: identity };
+        let controller = Controller::new(clients, budget, term.subscribe(), metrics.clone());
 
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
             never = controller.run() => match never {},
             never = election.campaign(&term), if self.leader_elect => match never {},
-            never = health.check_access(&cluster) => match never {},
-            served = axum::serve(listener, endpoints(health.clone(), metrics)) => served.context("cannot serve HTTP")?,
+            never = metrics.health.check_access(&cluster) => match never {},
+            served = axum::serve(listener, endpoints(metrics.clone())) => served.context("cannot serve HTTP")?,
         }
         if let Err(error) = election.resign().await {
             tracing::warn!(%error, "cannot release the leader Lease; it will expire");
@@ -97,12 +88,12 @@ impl Run {
 }
 
 /// `/healthz` shows only that the process responds, because a restart would not fix an API server outage.
-fn endpoints(health: Health, metrics: Metrics) -> Router {
-    let readiness = async |State(health): State<Health>| match health.problem() {
+fn endpoints(metrics: Metrics) -> Router {
+    let readiness = async |State(metrics): State<Metrics>| match metrics.health.problem() {
         None => (StatusCode::OK, "ok\n".to_owned()),
         Some(problem) => (StatusCode::SERVICE_UNAVAILABLE, problem + "\n"),
     };
-    let scrape = async move |State(health): State<Health>| match metrics.render(health.problem().is_none()) {
+    let scrape = async |State(metrics): State<Metrics>| match metrics.render() {
         Ok(text) => Ok(([(CONTENT_TYPE, Metrics::CONTENT_TYPE)], text)),
         Err(_) => Err(StatusCode::INTERNAL_SERVER_ERROR),
     };
@@ -110,7 +101,7 @@ fn endpoints(health: Health, metrics: Metrics) -> Router {
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(scrape))
-        .with_state(health)
+        .with_state(metrics)
 }
 
 /// The holder identity. It is unique to this process, so that two can never both think they hold the Lease.

@@ -8,11 +8,10 @@ use futures::{
     stream::FuturesUnordered,
 };
 
-use super::perform::perform;
+use super::perform::{Clients, perform};
 use crate::{
-    cluster::{ApiError, Cluster},
+    cluster::ApiError,
     control_loop::CallId,
-    fence::Fencer,
     model::Record,
     plan::{Action, Failure, Outcome},
     report::Write,
@@ -26,10 +25,8 @@ pub enum Finished {
 
 type Published = (Write, Result<Option<Record>, ApiError>);
 
+#[derive(Default)]
 pub struct Calls {
-    cluster: Cluster,
-    fencer: Fencer,
-    instance: String,
     actions: FuturesUnordered<BoxFuture<'static, (CallId, Action, Outcome)>>,
     handles: BTreeMap<CallId, AbortHandle>,
     publishing: Option<BoxFuture<'static, Published>>,
@@ -37,27 +34,14 @@ pub struct Calls {
 }
 
 impl Calls {
-    pub fn new(cluster: Cluster, fencer: Fencer, instance: String) -> Self {
-        Self {
-            cluster,
-            fencer,
-            instance,
-            actions: FuturesUnordered::new(),
-            handles: BTreeMap::new(),
-            publishing: None,
-            last_publish_error: None,
-        }
-    }
-
-    pub fn start(&mut self, id: CallId, action: Action) {
-        let (call, handle) = abortable(perform(self.cluster.clone(), self.fencer.clone(), action.clone()));
+    pub fn start(&mut self, clients: Clients, id: CallId, action: Action) {
+        let (call, handle) = abortable(perform(clients, action.clone()));
+        let call = call.map(move |outcome| (id, action, outcome.unwrap_or(Outcome::Abandoned)));
         self.handles.insert(id, handle);
-        self.actions
-            .push(call.map(move |outcome| (id, action, outcome.unwrap_or(Outcome::Abandoned))).boxed());
+        self.actions.push(call.boxed());
     }
 
-    pub fn publish(&mut self, write: Write) {
-        let (cluster, instance) = (self.cluster.clone(), self.instance.clone());
+    pub fn publish(&mut self, Clients { cluster, instance, .. }: Clients, write: Write) {
         self.publishing = Some(Box::pin(async move {
             let result = cluster.publish(&write, &instance).await;
             (write, result)

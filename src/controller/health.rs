@@ -14,12 +14,14 @@ pub struct Health {
     access: watch::Sender<Option<String>>,
 }
 
-impl Health {
-    pub fn new() -> Self {
+impl Default for Health {
+    fn default() -> Self {
         let starting = || watch::Sender::new(Some("starting".to_owned()));
         Self { watches: starting(), access: starting() }
     }
+}
 
+impl Health {
     /// Why this replica is not ready, if it is not. A standby counts as ready, because it could take over.
     pub fn problem(&self) -> Option<String> {
         self.watches.borrow().clone().or_else(|| self.access.borrow().clone())

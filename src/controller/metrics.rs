@@ -17,6 +17,7 @@ use prometheus_client::{
 };
 
 use self::{counters::Counters, gauges::Gauges};
+use super::health::Health;
 use crate::{
     plan::{Action, Failure, Outcome, Planner, Report},
     report::Notice,
@@ -26,9 +27,13 @@ use crate::{
 type By<M> = Family<Label, M>;
 type Label = [(&'static str, String); 1];
 
-/// The loop and the HTTP server share one thread, so neither ever waits for the lock.
 #[derive(Clone, Default)]
-pub struct Metrics(Arc<Mutex<State>>);
+pub struct Metrics {
+    /// What `/readyz` and the `ready` gauge show.
+    pub health: Health,
+    /// The loop and the HTTP server share one thread, so neither ever waits for the lock.
+    state: Arc<Mutex<State>>,
+}
 
 #[derive(Default)]
 struct State {
@@ -40,8 +45,9 @@ struct State {
 impl Metrics {
     pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-    pub fn render(&self, ready: bool) -> Result<String, fmt::Error> {
+    pub fn render(&self) -> Result<String, fmt::Error> {
         let state = self.state();
+        let ready = self.health.problem().is_none();
         let mut registry = Registry::with_prefix("node_recovery");
         let flag = |on: bool| ConstGauge::new(i64::from(on));
         registry.register("leader", "Whether this replica leads", flag(state.leading));
@@ -91,7 +97,7 @@ impl Metrics {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -6,7 +6,16 @@ use crate::{
     plan::{Action, Failure, Outcome, Step},
 };
 
-pub async fn perform(cluster: Cluster, fencer: Fencer, Action { node, step }: Action) -> Outcome {
+/// What calls are made with. Each call gets a clone.
+#[derive(Clone)]
+pub struct Clients {
+    pub cluster: Cluster,
+    pub fencer: Fencer,
+    /// This replica's name in the events that it writes.
+    pub instance: String,
+}
+
+pub async fn perform(Clients { cluster, fencer, .. }: Clients, Action { node, step }: Action) -> Outcome {
     let fenced = |result: Result<Outcome, FenceError>| {
         result.unwrap_or_else(|error| match error.to_string() {
             message if error.is_api_server_trouble() => Outcome::Failed(Failure::NotAsked(message)),

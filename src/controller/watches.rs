@@ -7,7 +7,7 @@ use futures::{
     stream::{self, AbortHandle, BoxStream, SelectAll},
 };
 
-use super::{Health, Metrics};
+use super::Metrics;
 use crate::{
     cluster::{ApiError, Cluster},
     control_loop::Source,
@@ -26,11 +26,8 @@ enum State {
     Failing(String),
 }
 
-type Stream = BoxStream<'static, Result<Input, ApiError>>;
-
 pub struct RunningWatches {
     cluster: Cluster,
-    health: Health,
     metrics: Metrics,
     unreported_losses: Vec<Source>,
     running: BTreeMap<Source, (AbortHandle, State)>,
@@ -38,10 +35,9 @@ pub struct RunningWatches {
 }
 
 impl RunningWatches {
-    pub fn new(cluster: Cluster, health: Health, metrics: Metrics) -> Self {
+    pub fn new(cluster: Cluster, metrics: Metrics) -> Self {
         let mut watches = Self {
             cluster,
-            health,
             metrics,
             unreported_losses: Vec::new(),
             running: BTreeMap::new(),
@@ -71,25 +67,24 @@ impl RunningWatches {
                 self.set_state(&source, State::Current);
                 input
             }
-            Err(error) => {
-                self.metrics.watch_failed();
-                let problem = diagnose(&source, &error);
-                if !self
-                    .running
-                    .values()
-                    .any(|(_, state)| matches!(state, State::Failing(it) if *it == problem))
-                {
-                    tracing::error!("{problem}");
-                }
-                let was_current = matches!(self.running.get(&source), Some((_, State::Current)));
-                self.set_state(&source, State::Failing(problem));
-                let timed_out = matches!(error, ApiError::TimedOut);
-                if was_current && timed_out {
-                    self.restart_all();
-                }
-                lost(&source, if timed_out { Loss::TimedOut } else { Loss::Broken })
-            }
+            Err(error) => self.failed(&source, &error),
         }
+    }
+
+    fn failed(&mut self, source: &Source, error: &ApiError) -> Input {
+        self.metrics.watch_failed();
+        let problem = diagnose(source, error);
+        let is_same = |state: &State| matches!(state, State::Failing(it) if *it == problem);
+        if !self.running.values().any(|(_, state)| is_same(state)) {
+            tracing::error!("{problem}");
+        }
+        let was_current = matches!(self.running.get(source), Some((_, State::Current)));
+        self.set_state(source, State::Failing(problem));
+        let timed_out = matches!(error, ApiError::TimedOut);
+        if was_current && timed_out {
+            self.restart_all();
+        }
+        lost(source, if timed_out { Loss::TimedOut } else { Loss::Broken })
     }
 
     /// Restarts every working watch. If one connection died silently, the others probably did too, and
@@ -129,11 +124,11 @@ impl RunningWatches {
             State::Starting if Source::always().any(|it| it == *source) => Some("starting".to_owned()),
             _ => None,
         });
-        self.health.set_watch_problem(problem);
+        self.metrics.health.set_watch_problem(problem);
     }
 }
 
-fn open(source: &Source, cluster: &Cluster) -> Stream {
+fn open(source: &Source, cluster: &Cluster) -> BoxStream<'static, Result<Input, ApiError>> {
     match source {
         Source::Records => cluster.watch_all().map(|event| event.map(Input::Records)).boxed(),
         Source::Cluster(watch) => cluster.watch(watch.clone()).map(|event| event.map(Input::Cluster)).boxed(),

@@ -69,15 +69,12 @@ pub struct Counters {
 /// Series start at zero, as Prometheus sees no increase in one that first appears at 1.
 impl Default for Counters {
     fn default() -> Self {
-        use {FenceAction::*, FenceResult::*};
+        use {FenceAction::*, FenceResult::*, PodAction::*};
         let counters = Self {
             phase_seconds: Family::new_with_constructor(|| Histogram::new(SECONDS)),
             recoveries: zeros("outcome", [Phase::Released, Phase::Cancelled]),
             warnings: zeros("reason", WARNINGS),
-            pod_actions: zeros(
-                "action",
-                [PodAction::ForceDelete, PodAction::Delete, PodAction::RemoveFinalizers],
-            ),
+            pod_actions: zeros("action", [ForceDelete, Delete, RemoveFinalizers]),
             attachments_deleted: Counter::default(),
             fence_calls: Family::default(),
             api_errors: zeros("call", [Call::Look, Call::Write, Call::Report, Call::Watch]),
@@ -106,17 +103,11 @@ impl Counters {
         ] {
             registry.register(name, help, family.clone());
         }
-        registry.register(
-            "attachments_deleted",
-            "VolumeAttachments that Kubernetes left and the operator deleted",
-            self.attachments_deleted.clone(),
-        );
+        let help = "VolumeAttachments that Kubernetes left and the operator deleted";
+        registry.register("attachments_deleted", help, self.attachments_deleted.clone());
         registry.register("fence_calls", "Calls to fence methods", self.fence_calls.clone());
-        registry.register(
-            "phase_duration_seconds",
-            "How long nodes stayed in a phase",
-            self.phase_seconds.clone(),
-        );
+        let help = "How long nodes stayed in a phase";
+        registry.register("phase_duration_seconds", help, self.phase_seconds.clone());
     }
 
     pub fn phase_ended(&self, phase: Phase, lasted: Duration) {

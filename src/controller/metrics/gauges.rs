@@ -104,10 +104,7 @@ impl Gauges {
             let current = self.nodes.entry(node.uid.clone()).or_insert_with(fresh);
             if current.phase != phase {
                 let past = std::mem::replace(current, fresh());
-                if matches!(
-                    (past.phase, phase),
-                    (Phase::Held, Phase::Fencing) | (Phase::Fencing, Phase::Held)
-                ) {
+                if [past.phase, phase].iter().all(|it| matches!(it, Phase::Held | Phase::Fencing)) {
                     current.waiting_since = past.waiting_since;
                 }
                 ended.push(past);
