@@ -16,7 +16,7 @@ mod run;
 mod status;
 mod validate;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use self::connection::Connection;
 
@@ -29,7 +29,8 @@ Exit codes:
 
 /// Brings StatefulSet pods and their volumes back after a Kubernetes node dies
 #[derive(Parser)]
-#[command(version, after_help = EXIT_CODES)]
+// The help names the program as it was called: directly, or as a kubectl plugin.
+#[command(version, bin_name = program_name(), after_help = EXIT_CODES)]
 pub struct Cli {
     #[command(flatten)]
     connection: Connection,
@@ -60,12 +61,6 @@ pub enum Exit {
 }
 
 impl Cli {
-    /// Parses the arguments. The help names the program as it was called: directly, or as a kubectl plugin.
-    pub fn from_arguments() -> Self {
-        let matches = Self::command().bin_name(program_name()).get_matches();
-        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
-    }
-
     pub async fn execute(self) -> anyhow::Result<Exit> {
         let connection = &self.connection;
         match self.command {
@@ -87,10 +82,8 @@ impl Cli {
 }
 
 fn program_name() -> &'static str {
-    let called = std::env::args_os().next().map(std::path::PathBuf::from);
-    let is_plugin = called
-        .as_ref()
-        .and_then(|path| path.file_name()?.to_str())
-        .is_some_and(|it| it.starts_with("kubectl-"));
+    let called = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let is_plugin =
+        called.file_name().and_then(|it| it.to_str()).is_some_and(|it| it.starts_with("kubectl-"));
     if is_plugin { "kubectl node-recovery" } else { "node-recovery" }
 }

@@ -21,9 +21,11 @@ use std::{
     process::ExitCode,
 };
 
+use clap::Parser;
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let error = match cli::Cli::from_arguments().execute().await {
+    let error = match cli::Cli::parse().execute().await {
         Ok(exit) => return ExitCode::from(exit as u8),
         Err(error) => error,
     };

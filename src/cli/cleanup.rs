@@ -1,7 +1,5 @@
 //! `cleanup`: removes what the operator left on Nodes, after it has been uninstalled.
 
-use std::collections::BTreeSet;
-
 use super::{
     Connection, Exit,
     output::{BAD, GOOD, PLAIN, WARN, say},
@@ -10,7 +8,7 @@ use super::{
 use crate::{
     cluster::Cluster,
     forecast,
-    model::{CheckpointState, Name, Node, Now},
+    model::{CheckpointState, Node, Now},
     plan::{Change, Failure, NodePatch, Obstacle, Outcome, Planner, WatchEvent},
 };
 
@@ -45,14 +43,9 @@ impl Cleanup {
                 None => say(PLAIN, &format!("{name}: safe to release."))?,
                 Some(why) => say(BAD, &format!("{name}: not safe to release: {why}."))?,
             }
-            if node.checkpoint().is_some_and(|checkpoint| checkpoint.power_off.is_some()) && !node.is_ready()
-            {
-                say(
-                    WARN,
-                    &format!(
-                        "{name}: the operator powered it off, and it has not come back. Switch it on yourself."
-                    ),
-                )?;
+            if node.checkpoint().is_some_and(|it| it.power_off.is_some()) && !node.is_ready() {
+                let advice = "the operator powered it off, and it has not come back. Switch it on yourself.";
+                say(WARN, &format!("{name}: {advice}"))?;
             }
             let needs_force = obstacle.is_some() && node.checkpoint().is_some();
             force_would_help |= needs_force && !self.force;
@@ -60,10 +53,8 @@ impl Cleanup {
         }
 
         if !chosen.is_empty() {
-            self.prompt.ask(&format!(
-                "Remove the operator's taints and annotations from {} of these nodes?",
-                chosen.len()
-            ))?;
+            let nodes = format!("{} of these nodes", chosen.len());
+            self.prompt.ask(&format!("Remove the operator's taints and annotations from {nodes}?"))?;
         }
         let mut released = 0;
         for node in chosen {
@@ -95,11 +86,8 @@ async fn find_marked_nodes(cluster: &Cluster) -> anyhow::Result<(Vec<Node>, Plan
             || [&it.confirmed_off, &it.fenced_boot, &it.distrusted, &it.seen_on].iter().any(|it| it.is_some())
     };
     let marked: Vec<_> = nodes.iter().filter(is_marked).cloned().collect();
-    let back: BTreeSet<Name> = marked
-        .iter()
-        .filter(|it| it.checkpoint().is_some() && it.is_ready())
-        .map(|it| it.name.clone())
-        .collect();
+    let back = marked.iter().filter(|it| it.checkpoint().is_some() && it.is_ready());
+    let back = back.map(|it| it.name.clone()).collect();
 
     let mut planner = forecast::planner_with(&inventory, inventory.policies.clone(), nodes, &back);
     for lease in cluster.await_renewals(&back).await? {

@@ -34,10 +34,8 @@ impl Confirm {
         let (name, dead) = (&node.name, [node.name.clone()].into());
         if node.ready != Readiness::Unknown {
             say(PLAIN, &format!("Kubernetes has not marked {name} unreachable. Watching its Lease..."))?;
-            ensure!(
-                cluster.await_renewals(&dead).await?.is_empty(),
-                "{name} is not off: its kubelet renews its Lease"
-            );
+            let renewals = cluster.await_renewals(&dead).await?;
+            ensure!(renewals.is_empty(), "{name} is not off: its kubelet renews its Lease");
         }
 
         let mut inventory = cluster.inventory().await?;
@@ -54,12 +52,8 @@ impl Confirm {
             forecast.pods.iter().filter(|pod| !matches!(pod.fate, Fate::Pinned | Fate::LeftToKubernetes));
         let deleted: Vec<&str> = deleted.map(|pod| &*pod.name).collect();
         let pods = if deleted.is_empty() { "none".to_owned() } else { deleted.join(", ") };
-        say(
-            PLAIN,
-            &format!(
-                "{name} will be tainted out-of-service, its volumes detached, and these pods deleted: {pods}"
-            ),
-        )?;
+        let outlook = "will be tainted out-of-service, its volumes detached, and these pods deleted";
+        say(PLAIN, &format!("{name} {outlook}: {pods}"))?;
         say(BAD, "If the machine is still running, two pods may write the same data.")?;
         self.prompt.ask(&format!("Is {name} switched off?"))?;
 

@@ -28,17 +28,13 @@ impl Connection {
             (Some(file), _) => Kubeconfig::read_from(file),
             (None, Some(_)) => Kubeconfig::read(),
             (None, None) => {
-                return Config::infer()
-                    .await
-                    .map_err(first_line)
-                    .context("cannot find a cluster: set KUBECONFIG, or pass --kubeconfig");
+                let config = Config::infer().await.map_err(first_line);
+                return config.context("cannot find a cluster: set KUBECONFIG, or pass --kubeconfig");
             }
         };
         let kubeconfig = kubeconfig.map_err(first_line).context("cannot read the kubeconfig")?;
-        Config::from_custom_kubeconfig(kubeconfig, &options)
-            .await
-            .map_err(first_line)
-            .context("cannot use the kubeconfig")
+        let config = Config::from_custom_kubeconfig(kubeconfig, &options).await;
+        config.map_err(first_line).context("cannot use the kubeconfig")
     }
 
     pub async fn open(&self) -> anyhow::Result<Cluster> {

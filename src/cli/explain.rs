@@ -97,8 +97,8 @@ impl Explanation {
         let mut head = Table::default();
         head.row(BOLD, &[&"Node:", &self.node]);
         head.row(PLAIN, &[&"Policy:", &self.policy.as_deref().unwrap_or("none")]);
-        if let Some(phase) = self.phase {
-            head.row(style_of(phase), &[&"Phase:", &format!("{phase:?} ({})", word(self.reason))]);
+        if let Some((phase, reason)) = self.phase.zip(self.reason) {
+            head.row(style_of(phase), &[&"Phase:", &format!("{phase:?} ({reason:?})")]);
         }
         head.row(PLAIN, &[&"Why:", &self.message]);
         if let Some(until) = self.until {
@@ -122,20 +122,15 @@ fn write_record(out: &mut dyn Write, record: &RecordStatus) -> io::Result<()> {
     }
     let mut timeline = Table::new(&["TIME (UTC)", "PHASE", "REASON"]);
     for step in &record.timeline {
-        timeline.row(
-            PLAIN,
-            &[&step.time.0.strftime("%F %T%.3f"), &word(Some(step.phase)), &word(Some(step.reason))],
-        );
+        timeline.row(PLAIN, &[&step.time.0.strftime("%F %T%.3f"), &word(step.phase), &word(step.reason)]);
     }
     timeline.write(out)?;
 
     let pods =
-        record.pods.iter().map(|it| (it.fate <= PodFate::Pinned, &it.name, word(Some(it.fate)), &it.message));
+        record.pods.iter().map(|it| (it.fate <= PodFate::Pinned, &it.name, word(it.fate), &it.message));
     write_fates(out, "POD", pods)?;
-    let volumes = record
-        .volumes
-        .iter()
-        .map(|it| (it.fate == VolumeFate::DetachFailing, &it.name, word(Some(it.fate)), &it.message));
+    let is_stuck = |fate| fate == VolumeFate::DetachFailing;
+    let volumes = record.volumes.iter().map(|it| (is_stuck(it.fate), &it.name, word(it.fate), &it.message));
     write_fates(out, "VOLUME", volumes)
 }
 

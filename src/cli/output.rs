@@ -74,9 +74,8 @@ impl Table {
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let width = |column: usize| {
-            self.rows.iter().filter_map(|(_, row)| Some(row.get(column)?.chars().count())).max()
-        };
+        let column = |index: usize| self.rows.iter().filter_map(move |(_, row)| row.get(index));
+        let width = |index| column(index).map(|cell| cell.chars().count()).max();
         let widths: Vec<_> = (0..).map_while(width).collect();
         for (style, row) in &self.rows {
             let Some((last, cells)) = row.split_last() else {
@@ -137,7 +136,11 @@ pub fn relative(time: Time) -> String {
     }
 }
 
-/// The name of an enum's variant, as the API spells it; a dash for none.
-pub fn word<T: std::fmt::Debug>(value: Option<T>) -> String {
-    value.map_or_else(|| "-".to_owned(), |value| format!("{value:?}"))
+/// The name of an enum's variant, as the API spells it.
+pub fn word(value: impl std::fmt::Debug) -> String {
+    format!("{value:?}")
+}
+
+pub fn word_or_dash(value: Option<impl std::fmt::Debug>) -> String {
+    value.map_or_else(|| "-".to_owned(), word)
 }

@@ -56,10 +56,8 @@ impl Resume {
             resuming.flat_map(|policy| &policy.status.nodes).filter(|node| node.reason == Reason::Suspended);
         let due: Vec<&str> = due.map(|node| &*node.name).collect();
         if !due.is_empty() {
-            say(
-                WARN,
-                &format!("These nodes are due, and their recovery will go on at once: {}", due.join(", ")),
-            )?;
+            let due = due.join(", ");
+            say(WARN, &format!("These nodes are due, and their recovery will go on at once: {due}"))?;
             self.prompt.ask("Resume?")?;
         }
         set_paused(&cluster, &policies, None).await?;
@@ -82,11 +80,8 @@ async fn named(cluster: &Cluster, names: &[String]) -> anyhow::Result<Vec<Policy
         return Ok(policies);
     }
     let find = |name: &String| {
-        policies
-            .iter()
-            .find(|it| *it.name == **name)
-            .cloned()
-            .with_context(|| format!("there is no policy {name:?}"))
+        let policy = policies.iter().find(|it| *it.name == **name);
+        policy.cloned().with_context(|| format!("there is no policy {name:?}"))
     };
     names.iter().map(find).collect()
 }

@@ -78,10 +78,8 @@ impl Preflight {
         let forecaster = Forecaster::new(&inventory);
         let failures: Vec<_> =
             failures(&inventory, together)?.iter().map(|dead| forecaster.forecast(dead)).collect();
-        let findings = Findings {
-            stateful_pods_down: failures.iter().map(Forecast::stateful_pods_down).sum(),
-            failures,
-        };
+        let stateful_pods_down = failures.iter().map(Forecast::stateful_pods_down).sum();
+        let findings = Findings { failures, stateful_pods_down };
         self.output.print(&findings, |out| findings.write(out))?;
         Ok(if findings.stateful_pods_down == 0 { Exit::Success } else { Exit::Findings })
     }
@@ -154,11 +152,10 @@ fn write_pods(out: &mut dyn Write, node: &NodeForecast) -> io::Result<()> {
     let mut table = Table::default();
     for pod in &node.pods {
         *counts.entry(pod.fate).or_default() += 1;
-        if !matches!(pod.fate, Fate::Moved | Fate::Held)
-            && (pod.stateful || pod.fate < Fate::LeftToKubernetes)
-        {
+        let matters = pod.stateful || pod.fate < Fate::LeftToKubernetes;
+        if matters && !matches!(pod.fate, Fate::Moved | Fate::Held) {
             let style = if pod.stateful && pod.stays_down { BAD } else { WARN };
-            table.row(style, &[&"  ", &pod.name, &word(Some(pod.fate)), &pod.message]);
+            table.row(style, &[&"  ", &pod.name, &word(pod.fate), &pod.message]);
         }
     }
     let counts: Vec<_> = counts.iter().rev().map(|(fate, count)| format!("{count} {fate:?}")).collect();

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 
 #[derive(clap::Args)]
 pub struct Prompt {
@@ -22,9 +22,7 @@ impl Prompt {
             writeln!(io::stderr())?;
             bail!("there is nobody to ask, so nothing was changed; pass --yes to go ahead");
         }
-        if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
-            bail!("nothing was changed");
-        }
+        ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was changed");
         Ok(())
     }
 }

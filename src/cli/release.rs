@@ -33,17 +33,11 @@ impl Release {
             node.checkpoint().with_context(|| format!("{name} has no taint of ours to take off"))?;
 
         let explanation = Explanation::read(&cluster, name).await?;
-        match explanation.reason.filter(|_| explanation.phase == Some(Phase::Releasing)) {
-            Some(reason) => {
-                say(PLAIN, &format!("{name} is back and waiting ({reason:?}). Its taint will come off now."))?
-            }
-            None => say(
-                PLAIN,
-                &format!(
-                    "{name} is not back. Its taint will come off as soon as it renews its Lease, with no checks."
-                ),
-            )?,
-        }
+        let outlook = match explanation.reason.filter(|_| explanation.phase == Some(Phase::Releasing)) {
+            Some(reason) => &format!("is back and waiting ({reason:?}). Its taint will come off now."),
+            None => "is not back. Its taint will come off as soon as it renews its Lease, with no checks.",
+        };
+        say(PLAIN, &format!("{name} {outlook}"))?;
         for warning in explanation.record.iter().flat_map(|record| &record.warnings) {
             say(BAD, &warning.message)?;
         }

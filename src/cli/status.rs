@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::{
     Connection,
-    output::{BAD, BOLD, Output, PLAIN, Table, WARN, relative, say, style_of, word, wrapped},
+    output::{BAD, BOLD, Output, PLAIN, Table, WARN, relative, say, style_of, word, word_or_dash, wrapped},
 };
 use crate::{
     api::{Condition, Evidence, Mode, Phase, PolicyStatus, Reason, Time},
@@ -80,11 +80,7 @@ impl Status {
             shown = loop {
                 tokio::time::sleep(REFRESH).await;
                 match Screen::read(&cluster).await {
-                    Ok(screen)
-                        if redraws || screen.policies != shown.policies || screen.nodes != shown.nodes =>
-                    {
-                        break screen;
-                    }
+                    Ok(screen) if redraws || screen.differs_from(&shown) => break screen,
                     Ok(_) => {}
                     // Keep watching: the API server is most likely to be unreliable during an outage.
                     Err(error) if self.output.is_for_people() => say(BAD, &format!("Out of date: {error}"))?,
@@ -143,20 +139,20 @@ impl Screen {
         })
     }
 
+    fn differs_from(&self, other: &Self) -> bool {
+        self.policies != other.policies || self.nodes != other.nodes
+    }
+
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        match &self.leader {
-            Some(leader) => {
-                let is_late = jiff::Timestamp::now().duration_since(leader.renewed_at.0).as_secs() > 15;
-                let line = format!("{}, last seen {}", leader.identity, relative(leader.renewed_at));
-                wrapped(out, if is_late { BAD } else { PLAIN }, "Leader: ", &line)?;
+        let (style, leader) = match &self.leader {
+            Some(Leader { identity, renewed_at, .. }) => {
+                let is_late = jiff::Timestamp::now().duration_since(renewed_at.0).as_secs() > 15;
+                let style = if is_late { BAD } else { PLAIN };
+                (style, format!("{identity}, last seen {}", relative(*renewed_at)))
             }
-            None => wrapped(
-                out,
-                WARN,
-                "Leader: ",
-                "none found. The operator is down, or runs without an election.",
-            )?,
-        }
+            None => (WARN, "none found. The operator is down, or runs without an election.".to_owned()),
+        };
+        wrapped(out, style, "Leader: ", &leader)?;
         writeln!(out)?;
         self.write_policies(out)?;
         writeln!(out)?;
@@ -184,25 +180,21 @@ impl Screen {
             return wrapped(out, WARN, "", "There is no NodeRecoveryPolicy, so no node will be recovered.");
         }
         let mut table = Table::new(&["POLICY", "STATE", "NODES", "UNHEALTHY", "RECOVERING", "FENCING"]);
-        let mut alarms = Vec::new();
         for policy in &self.policies {
             let status = &policy.status;
-            let current = status
-                .condition(Condition::READY)
-                .filter(|_| status.observed_generation == policy.generation);
-            let state = current.map_or("NotSeenYet", |ready| &ready.reason);
+            let is_current = status.observed_generation == policy.generation;
+            let ready = status.condition(Condition::READY).filter(|_| is_current);
+            let state = ready.map_or("NotSeenYet", |it| &it.reason);
             let fencing = status.condition(Condition::FENCING_READY).map_or("-", |it| &it.reason);
             let [nodes, unhealthy, recovering] =
-                [status.governed_nodes, status.unhealthy_nodes, status.recovering_nodes].map(word::<i64>);
+                [status.governed_nodes, status.unhealthy_nodes, status.recovering_nodes].map(word_or_dash);
             table.row(PLAIN, &[&policy.name, &state, &nodes, &unhealthy, &recovering, &fencing]);
-            alarms.extend(
-                status.conditions.iter().filter(|it| is_alarming(it)).map(|it| (&policy.name, &it.message)),
-            );
         }
         table.write(out)?;
-        alarms
-            .into_iter()
-            .try_for_each(|(policy, message)| wrapped(out, BAD, &format!("! {policy}: "), message))
+        self.policies.iter().try_for_each(|policy| {
+            let mut alarms = policy.status.conditions.iter().filter(|it| is_alarming(it));
+            alarms.try_for_each(|alarm| wrapped(out, BAD, &format!("! {}: ", policy.name), &alarm.message))
+        })
     }
 }
 
@@ -217,11 +209,9 @@ fn write_nodes(out: &mut dyn Write, since: &str, nodes: &[NodeLine]) -> io::Resu
     for node in nodes.iter().take(MAX_NODES_SHOWN) {
         let [since, until] =
             [node.since, node.until].map(|time| time.map_or_else(|| "-".to_owned(), relative));
-        let (phase, reason) = (word(Some(node.phase)), word(Some(node.reason)));
-        table.row(
-            style_of(node.phase),
-            &[&node.name, &phase, &reason, &word(node.evidence), &since, &until, &node.policy],
-        );
+        let (phase, reason, evidence) = (word(node.phase), word(node.reason), word_or_dash(node.evidence));
+        let style = style_of(node.phase);
+        table.row(style, &[&node.name, &phase, &reason, &evidence, &since, &until, &node.policy]);
     }
     table.write(out)?;
     match nodes.len().saturating_sub(MAX_NODES_SHOWN) {
