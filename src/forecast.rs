@@ -131,51 +131,48 @@ impl<'a> Forecaster<'a> {
         scheduler: &mut Scheduler<'a, '_>,
     ) -> PodForecast {
         let pod = &scheduled.pod;
-        let policy = rehearsal.policy(&scheduled.node);
         let treatment = rehearsal.treatment(scheduled);
-        let keeping = pod.finalizers_kept(policy);
+        let keeping = pod.finalizers_kept(rehearsal.policy(&scheduled.node));
         // Kubernetes evicts a skipped pod from a tainted node in the end, and its controller replaces it.
         let is_replaced_late =
             pod.unreachable_toleration.is_some() && pod.owner.is_some() && pod.finalizers.is_empty();
         let in_stateful_set = pod.owner.as_ref().is_some_and(|owner| owner.is("StatefulSet"));
-
-        let (fate, comes_back, message) = match treatment {
-            Treatment::Skip(skip @ (Skip::Mirror | Skip::DaemonSet)) => {
-                (Fate::LeftToKubernetes, false, skip.note(pod).into())
-            }
-            _ if held.is_some_and(|reason| !is_by_choice(reason)) => (Fate::Held, false, String::new()),
-            Treatment::Skip(skip @ (Skip::PinnedByAffinity | Skip::PinnedByVolume)) => {
-                (Fate::Pinned, false, skip.note(pod).into())
-            }
-            Treatment::Skip(skip) => {
-                let comes_back = is_replaced_late && scheduler.place(scheduled);
-                (Fate::LeftToKubernetes, comes_back, skip.note(pod).into())
-            }
-            _ if (treatment == Treatment::ForceDelete || in_stateful_set) && !keeping.is_empty() => (
-                Fate::KeptByFinalizer,
-                false,
-                format!("Kept by {}, until its controller removes that.", keeping.join(", ")),
-            ),
-            _ if pod.out_of_service == Tolerance::Blanket => (
-                Fate::LandsOnDeadNode,
-                false,
-                "It tolerates every taint, so its replacement may well be put there again.".into(),
-            ),
-            _ if !scheduler.place(scheduled) => (
-                Fate::NoNodeFits,
-                false,
-                "An estimate: no remaining node has room for it and meets its constraints.".into(),
-            ),
-            _ => (Fate::Moved, true, String::new()),
-        };
         let per_node = matches!(treatment, Treatment::Skip(Skip::Mirror | Skip::DaemonSet));
+        let has_stateful_owner = in_stateful_set || treatment == Treatment::ForceDelete;
+
+        let fate = match treatment {
+            _ if per_node => Fate::LeftToKubernetes,
+            _ if held.is_some_and(|reason| !is_by_choice(reason)) => Fate::Held,
+            Treatment::Skip(Skip::PinnedByAffinity | Skip::PinnedByVolume) => Fate::Pinned,
+            Treatment::Skip(_) => Fate::LeftToKubernetes,
+            _ if has_stateful_owner && !keeping.is_empty() => Fate::KeptByFinalizer,
+            _ if pod.out_of_service == Tolerance::Blanket => Fate::LandsOnDeadNode,
+            _ if scheduler.place(scheduled) => Fate::Moved,
+            _ => Fate::NoNodeFits,
+        };
+        let comes_back = match fate {
+            Fate::LeftToKubernetes => !per_node && is_replaced_late && scheduler.place(scheduled),
+            _ => fate == Fate::Moved,
+        };
+        let message = match (fate, treatment) {
+            (Fate::Pinned | Fate::LeftToKubernetes, Treatment::Skip(skip)) => &*skip.note(pod),
+            (Fate::KeptByFinalizer, _) => {
+                &format!("Kept by {}, until its controller removes that.", keeping.join(", "))
+            }
+            (Fate::LandsOnDeadNode, _) => {
+                "It tolerates every taint, so its replacement may well be put there again."
+            }
+            (Fate::NoNodeFits, _) => {
+                "An estimate: no remaining node has room for it and meets its constraints."
+            }
+            _ => "",
+        };
         PodForecast {
             name: pod.name.clone(),
-            stateful: !per_node
-                && (in_stateful_set || treatment == Treatment::ForceDelete || !pod.claims.is_empty()),
+            stateful: !per_node && (has_stateful_owner || !pod.claims.is_empty()),
             fate,
             stays_down: !comes_back || held.is_some(),
-            message,
+            message: message.to_owned(),
         }
     }
 

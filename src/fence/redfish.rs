@@ -18,15 +18,13 @@ impl Driver for RedfishSpec {
 
     fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
         Box::pin(async {
-            Bmc::open(&fencer.web, self, call).await?.switch(Power::Off, "ForceOff", None).await?;
+            Bmc::open(&fencer.web, self, call).await?.switch(Power::Off).await?;
             Ok(Power::Untold)
         })
     }
 
     fn power_on<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, ()> {
-        Box::pin(async {
-            Bmc::open(&fencer.web, self, call).await?.switch(Power::On, "On", Some("ForceOn")).await
-        })
+        Box::pin(async { Bmc::open(&fencer.web, self, call).await?.switch(Power::On).await })
     }
 }
 
@@ -49,10 +47,8 @@ impl<'a> Bmc<'a> {
     async fn system(&self) -> Result<Value, FenceError> {
         let system = self.session.get(self.session.address()).await?;
         if let Some(node) = self.identity {
-            let bmc = system["UUID"]
-                .as_str()
-                .and_then(SystemUuid::parse)
-                .ok_or(FenceError::Lacks("usable UUID"))?;
+            let reported = system["UUID"].as_str().and_then(SystemUuid::parse);
+            let bmc = reported.ok_or(FenceError::Lacks("usable UUID"))?;
             if bmc.canonical() != node.canonical() {
                 return Err(FenceError::WrongMachine { bmc, node });
             }
@@ -60,12 +56,7 @@ impl<'a> Bmc<'a> {
         Ok(system)
     }
 
-    async fn switch(
-        &self,
-        wanted: Power,
-        usual: &'static str,
-        other: Option<&'static str>,
-    ) -> Result<(), FenceError> {
+    async fn switch(&self, wanted: Power) -> Result<(), FenceError> {
         let system = self.system().await?;
         // A BMC may refuse to switch to the state that it is in.
         if power_of(&system)? == wanted {
@@ -74,6 +65,7 @@ impl<'a> Bmc<'a> {
         let action = &system["Actions"]["#ComputerSystem.Reset"];
         let target =
             self.session.follow(action["target"].as_str().ok_or(FenceError::Lacks("reset action"))?)?;
+        let (usual, other) = if wanted == Power::Off { ("ForceOff", None) } else { ("On", Some("ForceOn")) };
         let reset_type = match self.allowed_reset_types(action).await? {
             // Redfish does not require a BMC to list its reset types.
             None => usual,

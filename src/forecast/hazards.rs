@@ -37,13 +37,11 @@ impl<'a> Forecaster<'a> {
         rehearsal: &Rehearsal,
     ) -> Vec<Hazard> {
         let mut hazards = self.lost_workloads(stranded);
-        hazards.extend(self.loses_control_plane(dead).then(|| {
-            Hazard {
-                reason: Kind::ControlPlaneLost,
-                message: "etcd would lose its quorum, or no API server would be left, so nothing would move."
-                    .to_owned(),
-            }
-        }));
+        if self.loses_control_plane(dead) {
+            let message =
+                "etcd would lose its quorum, or no API server would be left, so nothing would move.";
+            hazards.push(Hazard { reason: Kind::ControlPlaneLost, message: message.to_owned() });
+        }
         hazards.extend(self.lost_webhooks(dead));
 
         let attachments = self.inventory.attachments.iter().filter(|it| dead.contains(&it.node));
@@ -55,10 +53,9 @@ impl<'a> Forecaster<'a> {
         let mut warn_of = |reason, applies: &dyn Fn(&Name, &VolumeInfo) -> bool, advice: &str| {
             let claims = moving().flat_map(|it| self.volumes_of(it).filter(|info| applies(&it.node, info)));
             let claims: BTreeSet<&str> = claims.map(|info| &*info.volume.claim).collect();
-            hazards.extend(
-                (!claims.is_empty())
-                    .then(|| Hazard { reason, message: format!("{}: {advice}", some_of(&claims)) }),
-            );
+            if !claims.is_empty() {
+                hazards.push(Hazard { reason, message: format!("{}: {advice}", some_of(&claims)) });
+            }
         };
         warn_of(
             Kind::NoAttachment,
@@ -80,10 +77,9 @@ impl<'a> Forecaster<'a> {
 
     pub(super) fn loses_control_plane(&self, dead: &BTreeSet<Name>) -> bool {
         let nodes = || self.inventory.hosts.iter().map(|host| &host.node);
+        let after = nodes().map(|node| (node, node.is_ready() && !dead.contains(&node.name)));
         nodes().any(|node| dead.contains(&node.name) && node.is_control_plane())
-            && !control_plane_survives(
-                nodes().map(|node| (node, node.is_ready() && !dead.contains(&node.name))),
-            )
+            && !control_plane_survives(after)
     }
 
     fn lost_workloads(&self, stranded: &[&'a ScheduledPod]) -> Vec<Hazard> {
@@ -116,16 +112,13 @@ impl<'a> Forecaster<'a> {
             let message = "Admission webhooks or their EndpointSlices could not be listed.".to_owned();
             return vec![Hazard { reason: Kind::WebhooksUnchecked, message }];
         };
-        let lost = webhooks
-            .iter()
-            .filter(|it| !it.served_from.is_empty() && it.served_from.iter().all(|node| dead.contains(node)));
-        let hazard = |name: &Name| Hazard {
+        let are_dead = |nodes: &[Name]| !nodes.is_empty() && nodes.iter().all(|node| dead.contains(node));
+        let consequence = "while it is down it refuses requests that a recovery needs.";
+        let lost = webhooks.iter().filter(|it| are_dead(&it.served_from)).map(|webhook| Hazard {
             reason: Kind::OnlyWebhook,
-            message: format!(
-                "Webhook {name} runs only on the lost nodes, and while it is down it refuses requests that a recovery needs."
-            ),
-        };
-        lost.map(|webhook| hazard(&webhook.name)).collect()
+            message: format!("Webhook {} runs only on the lost nodes, and {consequence}", webhook.name),
+        });
+        lost.collect()
     }
 }
 

@@ -136,10 +136,8 @@ impl<'a> Rehearsal<'a> {
     pub fn verdict(&self, node: &Name) -> Result<Evidence, Reason> {
         let (report, policy) = self.report(node).zip(self.policy(node)).ok_or(Reason::NoPolicy)?;
         let methods = || self.planner.node(node).into_iter().flat_map(|node| policy.methods_for(node));
-        let cloud_deletes = || {
-            self.planner.node(node).is_some_and(is_in_a_cloud)
-                && methods().any(|it| it == Method::NodeDeleted)
-        };
+        let in_a_cloud = self.planner.node(node).is_some_and(is_in_a_cloud);
+        let cloud_deletes = || in_a_cloud && methods().any(|it| it == Method::NodeDeleted);
         match (report.status.phase, report.status.reason) {
             (Phase::Fencing, reason) => {
                 methods().find(|it| !it.reads_power()).map(|it| it.evidence()).ok_or(reason)
@@ -158,9 +156,7 @@ impl<'a> Rehearsal<'a> {
             held: verdict.err().or(policy.and_then(chosen_hold)),
             fencing: policy.map_or(Fencing::None, |policy| fencing(policy, node)),
             evidence: verdict.ok(),
-            recovery_time: policy
-                .zip(verdict.ok())
-                .map(|(policy, evidence)| GoDuration(time_to_act(policy, evidence))),
+            recovery_time: policy.zip(verdict.ok()).map(|(policy, evidence)| time_to_act(policy, evidence)),
             pods: Vec::new(),
         }
     }
@@ -204,17 +200,17 @@ fn fencing(policy: &Policy, node: &str) -> Fencing {
     }
 }
 
-fn time_to_act(policy: &Policy, evidence: Evidence) -> Duration {
+fn time_to_act(policy: &Policy, evidence: Evidence) -> GoDuration {
     let due = NOT_READY_AFTER + policy.spec.grace_period.0;
     let Some(fencing) = &policy.spec.fencing else {
-        return due;
+        return GoDuration(due);
     };
     let mut methods = fencing.methods.iter().filter_map(|it| it.method());
-    match evidence {
+    GoDuration(match evidence {
         Evidence::Assumed => due + fencing.fallback_after.map_or(Duration::ZERO, |after| after.0),
         Evidence::CloudShutdownTaint => NOT_READY_AFTER,
         Evidence::NodeDeleted => NOT_READY_AFTER + policy.spec.volumes.delete_attachments_after.0,
         _ if methods.any(|it| it.evidence() == evidence && !it.reads_power()) => due,
         _ => fencing.probe_after.0,
-    }
+    })
 }

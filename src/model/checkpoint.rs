@@ -146,10 +146,8 @@ impl CheckpointState {
         };
         match Checkpoint::deserialize(&stored) {
             Ok(checkpoint) if checkpoint.format == Checkpoint::FORMAT && checkpoint.requires.is_empty() => {
-                Self::Ours(Arc::new(Checkpoint {
-                    unknown: UnknownFields::find(stored, &checkpoint),
-                    ..checkpoint
-                }))
+                let unknown = UnknownFields::find(stored, &checkpoint);
+                Self::Ours(Arc::new(Checkpoint { unknown, ..checkpoint }))
             }
             _ => Self::FromLaterRelease,
         }

@@ -59,17 +59,11 @@ impl Policy {
 fn salvage(spec: &Value) -> PolicySpec {
     let selector = &spec["nodeSelector"];
     let labels = selector["matchLabels"].as_object().into_iter().flatten();
+    let labels = labels.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())));
     let terms = selector["matchExpressions"].as_array().into_iter().flatten();
+    let terms = terms.flat_map(Requirement::deserialize).filter(|term| term.check("").is_ok());
     PolicySpec {
-        node_selector: Selector {
-            match_labels: labels
-                .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
-                .collect(),
-            match_expressions: terms
-                .filter_map(|term| Requirement::deserialize(term).ok())
-                .filter(|term| term.check("").is_ok())
-                .collect(),
-        },
+        node_selector: Selector { match_labels: labels.collect(), match_expressions: terms.collect() },
         priority: i32::deserialize(&spec["priority"]).unwrap_or_default(),
         fencing: spec.get("fencing").map(|_| FencingSpec::default()),
         ..PolicySpec::default()

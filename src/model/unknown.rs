@@ -54,11 +54,9 @@ fn merge(stored: &Value, understood: &Value, current: Value) -> Value {
             merged.into()
         }
         (Value::Array(stored), Value::Array(understood), Value::Array(current)) => {
-            let merge_item = |item: Value| match stored
-                .iter()
-                .zip(understood)
-                .find(|(_, earlier)| identity(earlier) == identity(&item))
-            {
+            let find =
+                |item: &Value| stored.iter().zip(understood).find(|(_, it)| identity(it) == identity(item));
+            let merge_item = |item| match find(&item) {
                 Some((stored, understood)) => merge(stored, understood, item),
                 None => item,
             };

@@ -111,12 +111,8 @@ impl Entry {
         if status.timeline.len() >= MAX_TIMELINE {
             status.timeline.remove(MAX_TIMELINE / 2);
         }
-        status.timeline.push(TimelineEntry {
-            time: Time(now.wall),
-            phase,
-            reason,
-            message: status.message.clone(),
-        });
+        let time = Time(now.wall);
+        status.timeline.push(TimelineEntry { time, phase, reason, message: status.message.clone() });
         let needs_a_person = phase == Phase::Held || reason.needs_a_person();
         let message = format!("{reason:?}: {}", status.message);
         (needs_a_person || before.0 != phase)
@@ -128,13 +124,8 @@ impl Entry {
     }
 
     fn notice(&self, warning: bool, topic: Topic, message: &str) -> Notice {
-        Notice {
-            node: self.node(),
-            policy: self.spec.policy_name.as_str().into(),
-            warning,
-            topic,
-            message: message.to_owned(),
-        }
+        let policy = self.spec.policy_name.as_str().into();
+        Notice { node: self.node(), policy, warning, topic, message: message.to_owned() }
     }
 
     pub fn absorb_details(&mut self) {
@@ -148,16 +139,13 @@ impl Entry {
 /// The record remembers more than a restarted planner does, such as who deleted a pod.
 fn merge_pods(entries: &mut Vec<PodEntry>, reports: Vec<PodReport>) {
     use PodFate::{Deleted, ForceDeleted, Gone, KeptByFinalizer, LateArrival, Skipped};
+    let outlasts_a_skip = |fate| matches!(fate, LateArrival | Deleted | ForceDeleted | KeptByFinalizer);
     let mut known: BTreeMap<_, _> = entries.drain(..).map(|entry| (entry.uid.clone(), entry)).collect();
     for report in reports {
         let earlier = known.remove(&*report.uid);
         entries.push(match (earlier, report.fate) {
             (Some(earlier), Gone) => gone(earlier),
-            (Some(earlier), Skipped)
-                if matches!(earlier.fate, LateArrival | Deleted | ForceDeleted | KeptByFinalizer) =>
-            {
-                earlier
-            }
+            (Some(earlier), Skipped) if outlasts_a_skip(earlier.fate) => earlier,
             _ => PodEntry {
                 name: report.name.to_string(),
                 uid: report.uid.to_string(),

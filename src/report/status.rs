@@ -23,20 +23,18 @@ pub fn of(policy: &Policy, stored: &PolicyStatus, report: &Report, now: Now) -> 
     let stalled =
         policy.stalled.as_ref().map(|it| (Condition::STALLED, "True", "InvalidSpec", it.to_string()));
     let findings = [ready(policy), recovery(recovering), storm(counts), overlap(counts)];
-    let conditions = findings.into_iter().chain(fencing(policy, counts)).chain(stalled).map(
-        |(kind, status, reason, message)| {
-            let unchanged = stored.condition(kind).filter(|it| it.status == status);
-            Condition {
-                r#type: kind.to_owned(),
-                status: status.to_owned(),
-                reason: reason.to_owned(),
-                message: message.chars().take(1000).collect(),
-                observed_generation: policy.generation,
-                last_transition_time: unchanged
-                    .map_or(Time::in_seconds(now.wall), |it| it.last_transition_time),
-            }
-        },
-    );
+    let findings = findings.into_iter().chain(fencing(policy, counts)).chain(stalled);
+    let conditions = findings.map(|(kind, status, reason, message)| {
+        let unchanged = stored.condition(kind).filter(|it| it.status == status);
+        Condition {
+            r#type: kind.to_owned(),
+            status: status.to_owned(),
+            reason: reason.to_owned(),
+            message: message.chars().take(1000).collect(),
+            observed_generation: policy.generation,
+            last_transition_time: unchanged.map_or(Time::in_seconds(now.wall), |it| it.last_transition_time),
+        }
+    });
     let listed = nodes.iter().take(MAX_LISTED_NODES).map(|node| NodeSummary {
         name: node.name.to_string(),
         phase: node.status.phase,
@@ -95,11 +93,8 @@ fn fencing(policy: &Policy, counts: &NodeCounts) -> Option<Finding> {
     let (status, reason, message) = match health.problems.first() {
         Some(FencingProblem { node, message, .. }) => {
             let failing = health.failing;
-            (
-                "False",
-                "MethodFails",
-                format!("Fencing would fail for {failing} of {nodes} nodes. {node}: {message}"),
-            )
+            let message = format!("Fencing would fail for {failing} of {nodes} nodes. {node}: {message}");
+            ("False", "MethodFails", message)
         }
         // The message leaves out how many are unchecked, because each change to it would cost a write.
         None if health.unchecked > 0 => {
@@ -114,12 +109,8 @@ fn overlap(counts: &NodeCounts) -> Finding {
     if counts.overlaps_with.is_empty() {
         return (Condition::OVERLAPPING, "False", "NoOverlap", "No other policy selects these nodes.".into());
     }
-    let others: Vec<&str> = counts.overlaps_with.iter().map(|name| &**name).collect();
-    let message = format!(
-        "Governs {} of its {} nodes; some are also selected by {}.",
-        counts.governed,
-        counts.selected,
-        others.join(", ")
-    );
+    let NodeCounts { governed, selected, .. } = counts;
+    let others = Vec::from_iter(counts.overlaps_with.iter().map(|name| &**name)).join(", ");
+    let message = format!("Governs {governed} of its {selected} nodes; some are also selected by {others}.");
     (Condition::OVERLAPPING, "True", "SharedNodes", message)
 }
