@@ -20,4 +20,4 @@ pub use client::{ApiError, Cluster, causes};
 pub use election::{Election, Term};
 pub use fencing::Home;
 pub use manual::Leader;
-pub use watch::News;
+pub use watch::WatchResult;

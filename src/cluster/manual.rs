@@ -22,7 +22,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
 use super::{
-    ApiError, Cluster, News,
+    ApiError, Cluster, WatchResult,
     act::patch_params,
     election,
     wire::{Decoded, FromApiObject, unreadable},
@@ -193,7 +193,7 @@ fn matches_recovery_requests(rule: &RuleWithOperations) -> bool {
         && rule.resources.iter().flatten().any(|resource| resources.contains(&&**resource))
 }
 
-async fn first_list<T>(events: &mut BoxStream<'static, News<T>>) -> Result<Vec<T>, ApiError> {
+async fn first_list<T>(events: &mut BoxStream<'static, WatchResult<T>>) -> Result<Vec<T>, ApiError> {
     match events.next().await.transpose()? {
         Some(Change::Listed(items)) => Ok(items),
         _ => Err(ApiError::Unreadable("a watch did not begin with a list".to_owned())),

@@ -29,7 +29,7 @@ const RETRIES: Backoff = Backoff { first: Duration::from_millis(250), longest: D
 const STABLE_AFTER: Duration = Duration::from_secs(3);
 
 /// A watch event or an error. The first event after an error is always a fresh list.
-pub type News<T> = Result<Change<T>, ApiError>;
+pub type WatchResult<T> = Result<Change<T>, ApiError>;
 
 impl Cluster {
     pub fn watch(&self, watch: Watch) -> BoxStream<'static, Result<WatchEvent, ApiError>> {
@@ -48,16 +48,19 @@ impl Cluster {
         }
     }
 
-    pub fn watch_all<T: FromApiObject>(&self) -> BoxStream<'static, News<T>> {
+    pub fn watch_all<T: FromApiObject>(&self) -> BoxStream<'static, WatchResult<T>> {
         start(Api::all(self.client.clone()), watcher::Config::default())
     }
 
-    pub(super) fn watch_leases(&self) -> BoxStream<'static, News<Lease>> {
+    pub(super) fn watch_leases(&self) -> BoxStream<'static, WatchResult<Lease>> {
         start(Api::namespaced_with(self.client.clone(), NODE_LEASES, &()), watcher::Config::default())
     }
 }
 
-fn start<T: FromApiObject>(api: Api<Decoded<T>>, config: watcher::Config) -> BoxStream<'static, News<T>> {
+fn start<T: FromApiObject>(
+    api: Api<Decoded<T>>,
+    config: watcher::Config,
+) -> BoxStream<'static, WatchResult<T>> {
     let config = config.timeout(WATCH_SECONDS).page_size(T::PAGE_SIZE);
     let watch = Watcher {
         events: watcher::watcher(api.clone(), config.clone()).boxed(),
@@ -80,7 +83,7 @@ struct Watcher<T: FromApiObject> {
 }
 
 impl<T: FromApiObject> Watcher<T> {
-    async fn next(&mut self) -> News<T> {
+    async fn next(&mut self) -> WatchResult<T> {
         if Instant::now() < self.resume_at {
             tokio::time::sleep_until(self.resume_at).await;
         }

@@ -37,10 +37,12 @@ pub enum Content {
 
 /// Returns every document that is not empty.
 pub fn parse(text: &str) -> Result<Vec<Node>, ParseError> {
+    // kubectl reads a value with this tag as text, and serde-saphyr has no option to do so.
+    let text = &text.replace("!!timestamp ", "!!str ");
     let list = json_objects(text).map(|objects| format!("[{}]", objects.join(",")));
     let documents = match &list {
-        Some(list) => serde_saphyr::from_str_with_options(list, options(text)),
-        None => serde_saphyr::from_multiple_with_options(text, options(text)),
+        Some(list) => serde_saphyr::from_str_with_options(list, options(text, MAX_DEPTH + 1)),
+        None => serde_saphyr::from_multiple_with_options(text, options(text, MAX_DEPTH)),
     };
     let documents: Vec<_> = documents.map_err(|error| explain(&error))?;
     documents.into_iter().map(|document| node(document, list.as_deref().unwrap_or(text))).collect()
@@ -59,7 +61,7 @@ fn json_objects(text: &str) -> Option<Vec<&str>> {
     Some(objects)
 }
 
-fn options(text: &str) -> Options {
+fn options(text: &str, max_depth: usize) -> Options {
     serde_saphyr::options! {
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         // See `map` for why the library does not merge.
@@ -70,7 +72,7 @@ fn options(text: &str) -> Options {
         emit_comments: false,
         with_snippet: false,
         budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH,
+            max_depth: max_depth,
             max_nodes: MAX_VALUES,
             max_total_scalar_bytes: text.len() + (MAX_ALIASED_MIB << 20),
             // The limit on values bounds all of these, and their defaults would refuse large files.
@@ -263,6 +265,11 @@ mod tests {
     fn case_and_underscores_do_not_matter_in_an_unquoted_number() {
         let words = ["0X10", "1__0", "1_0.5", "'0X10'", "!!str 1__0", "1A", "_1"];
         assert_eq!(json!(words.map(resolve)), json!([16, 10, 10.5, "0X10", "1__0", "1A", "_1"]));
+    }
+
+    #[test]
+    fn a_tagged_timestamp_is_text() {
+        assert_eq!(resolve("!!timestamp 2024-01-02"), "2024-01-02");
     }
 
     #[test]
