@@ -18,6 +18,6 @@ mod wire;
 
 pub use client::{ApiError, Cluster, causes};
 pub use election::{Election, Term};
-pub use fencing::Home;
+pub use fencing::NamespacedClient;
 pub use manual::Leader;
 pub use watch::WatchResult;

@@ -16,7 +16,7 @@ use self::{budget::Lane, settling::Settling};
 use crate::{
     model::{Moment, Now, Record, Uid},
     plan::{
-        Action, Change, Failure, Loss, Outcome, PROMPT, Plan, Planner, Report, Step, Watch, WatchEvent,
+        Action, Change, Failure, HANGS_AFTER, Loss, Outcome, Plan, Planner, Report, Step, Watch, WatchEvent,
         WatchSet,
     },
     report::{Notice, Reporter, Write},
@@ -136,7 +136,7 @@ impl ControlLoop {
         }
         if !orders.start.is_empty() {
             // Plan again soon, so that calls which hang do not keep the others waiting.
-            self.plan_by(now + PROMPT);
+            self.plan_by(now + HANGS_AFTER);
         }
         self.start_calls(Lane::Probe, probes, now, &mut orders);
 

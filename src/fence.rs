@@ -18,7 +18,7 @@ use futures::future::BoxFuture;
 use self::{job::Jobs, web::Web};
 use crate::{
     api::Method,
-    cluster::{Cluster, Home},
+    cluster::{Cluster, NamespacedClient},
     model::{FenceCall, Power, Uid},
 };
 
@@ -55,8 +55,8 @@ pub struct Fencer {
 
 impl Fencer {
     pub fn new(cluster: Cluster, namespace: &str) -> Self {
-        let home = Home::new(cluster, namespace);
-        Self { web: Arc::new(Web::new(home.clone(), web::DEADLINE)), jobs: Arc::new(Jobs::new(home)) }
+        let client = NamespacedClient::new(cluster, namespace);
+        Self { web: Arc::new(Web::new(client.clone(), web::DEADLINE)), jobs: Arc::new(Jobs::new(client)) }
     }
 
     pub async fn probe(&self, call: &FenceCall) -> Result<Power, FenceError> {

@@ -88,10 +88,10 @@ impl Forecast {
 impl<'a> Forecaster<'a> {
     pub fn new(inventory: &'a Inventory) -> Self {
         let mut pods_by_node: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for scheduled in inventory.residents.iter().filter(|it| !it.pod.finished && !it.node.is_empty()) {
+        for scheduled in inventory.pods.iter().filter(|it| !it.pod.finished && !it.node.is_empty()) {
             pods_by_node.entry(&scheduled.node).or_default().push(scheduled);
         }
-        let bound = inventory.disks.iter().filter(|info| info.volume.bound);
+        let bound = inventory.volumes.iter().filter(|info| info.volume.bound);
         Self { inventory, pods_by_node, volumes: bound.map(|info| (&info.volume.claim, info)).collect() }
     }
 

@@ -51,7 +51,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use action::{Action, Failure, LiveRead, NodePatch, Outcome, Step, Target};
 pub use assess::pods::{Skip, Treatment};
 pub use backoff::Backoff;
-pub use dispatch::PROMPT;
+pub use dispatch::HANGS_AFTER;
 pub use fencing::health::MAX_FENCING_PROBLEMS;
 pub use limits::NodeCounts;
 pub use recovery::{ended::History, releasing::Obstacle};

@@ -78,7 +78,7 @@ impl Cleanup {
 /// the heartbeats of those that are back.
 async fn find_marked_nodes(cluster: &Cluster) -> anyhow::Result<(Vec<Node>, Planner)> {
     let inventory = cluster.inventory().await?;
-    let nodes: Vec<_> = inventory.hosts.iter().map(|it| it.node.clone()).collect();
+    let nodes: Vec<_> = inventory.nodes.iter().map(|it| it.node.clone()).collect();
     let is_marked = |it: &&Node| {
         it.checkpoint != CheckpointState::None
             || it.has_orphaned_taint()

@@ -39,7 +39,7 @@ impl Confirm {
         }
 
         let mut inventory = cluster.inventory().await?;
-        for listed in inventory.hosts.iter_mut().filter(|it| it.node.uid == node.uid) {
+        for listed in inventory.nodes.iter_mut().filter(|it| it.node.uid == node.uid) {
             listed.node.confirmed_off = Some(node.boot_id.clone());
         }
         let forecast = Forecaster::new(&inventory).forecast(&dead).nodes.pop().context("the node is gone")?;

@@ -86,7 +86,7 @@ impl Preflight {
 }
 
 fn failures(inventory: &Inventory, together: BTreeSet<Name>) -> anyhow::Result<Vec<BTreeSet<Name>>> {
-    let all: BTreeSet<_> = inventory.hosts.iter().map(|it| it.node.name.clone()).collect();
+    let all: BTreeSet<_> = inventory.nodes.iter().map(|it| it.node.name.clone()).collect();
     if let Some(unknown) = together.difference(&all).next() {
         bail!("there is no node {:?}", &**unknown);
     }

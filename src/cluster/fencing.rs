@@ -19,12 +19,12 @@ const READ_DEADLINE: Duration = Duration::from_secs(5);
 
 /// A client that is confined to the operator's own namespace.
 #[derive(Clone)]
-pub struct Home {
+pub struct NamespacedClient {
     cluster: Cluster,
     namespace: String,
 }
 
-impl Home {
+impl NamespacedClient {
     pub fn new(cluster: Cluster, namespace: &str) -> Self {
         Self { cluster, namespace: namespace.to_owned() }
     }

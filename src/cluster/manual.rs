@@ -103,7 +103,7 @@ impl Cluster {
 
     pub async fn inventory(&self) -> Result<Inventory, ApiError> {
         let mut leases = self.watch_leases();
-        let (policies, hosts, leases, residents, disks, attachments, namespaces) = tokio::try_join!(
+        let (policies, nodes, leases, pods, volumes, attachments, namespaces) = tokio::try_join!(
             self.policies(),
             self.list(),
             first_list(&mut leases),
@@ -112,7 +112,7 @@ impl Cluster {
             self.list(),
             self.list(),
         )?;
-        Ok(Inventory { policies, hosts, leases, residents, disks, attachments, namespaces, webhooks: None })
+        Ok(Inventory { policies, nodes, leases, pods, volumes, attachments, namespaces, webhooks: None })
     }
 
     /// Watches for one heartbeat interval, and returns the Leases that these nodes renewed in that time.

@@ -14,7 +14,7 @@ use tokio::{
 use super::{Answer, Driver, FenceError, Fencer};
 use crate::{
     api::{JobSpec, fill_in},
-    cluster::{ApiError, Home},
+    cluster::{ApiError, NamespacedClient},
     model::{FenceCall, Power, Uid},
 };
 
@@ -32,14 +32,14 @@ impl Driver for JobSpec {
 }
 
 pub struct Jobs {
-    home: Home,
+    client: NamespacedClient,
     /// Each create request holds a read lock while it is in flight, so that a cancel can wait for it.
     creating: Arc<RwLock<()>>,
 }
 
 impl Jobs {
-    pub fn new(home: Home) -> Self {
-        Self { home, creating: Arc::default() }
+    pub fn new(client: NamespacedClient) -> Self {
+        Self { client, creating: Arc::default() }
     }
 
     async fn run(&self, spec: &JobSpec, call: &FenceCall) -> Result<(), FenceError> {
@@ -64,7 +64,7 @@ impl Jobs {
 
     async fn manifest(&self, spec: &JobSpec, call: &FenceCall) -> Result<Job, FenceError> {
         let (kind, name) = ("PodTemplate", fill_in(&spec.pod_template, &call.node));
-        let template = FenceError::unless_found(self.home.pod_template(&name).await, kind, &name)?;
+        let template = FenceError::unless_found(self.client.pod_template(&name).await, kind, &name)?;
         manifest::build(template, spec, call).map_err(|flaw| FenceError::Unusable { kind, name, flaw })
     }
 
@@ -90,10 +90,10 @@ impl Jobs {
     /// A request that has been sent cannot be taken back. So it runs as its own task: even if this call
     /// is dropped, `cancel_power_off` waits until the Job exists, and does not miss it.
     async fn create(&self, job: Job) -> Result<Job, ApiError> {
-        let (home, in_flight) = (self.home.clone(), self.creating.clone().read_owned().await);
+        let (client, in_flight) = (self.client.clone(), self.creating.clone().read_owned().await);
         let request = tokio::spawn(async move {
             let _in_flight = in_flight;
-            home.create_job(&job).await
+            client.create_job(&job).await
         });
         request.await.map_err(|error| ApiError::Unsendable(error.to_string()))?
     }
@@ -113,11 +113,11 @@ impl Jobs {
     }
 
     async fn read(&self, name: &str) -> Result<Option<Job>, FenceError> {
-        self.home.job(name).await.map_err(|error| FenceError::api("read", "Job", name, error))
+        self.client.job(name).await.map_err(|error| FenceError::api("read", "Job", name, error))
     }
 
     async fn delete(&self, job: &Job) -> Result<(), FenceError> {
-        let deleted = self.home.delete_job(job).await;
+        let deleted = self.client.delete_job(job).await;
         deleted.map_err(|error| FenceError::api("delete", "Job", &job.name_any(), error))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::ByteString;
 
 use super::FenceError;
-use crate::cluster::Home;
+use crate::cluster::NamespacedClient;
 
 /// Not `Debug`, so that it cannot reach a log.
 #[derive(Default)]
@@ -15,8 +15,8 @@ pub struct Secret {
 }
 
 impl Secret {
-    pub async fn read(home: &Home, name: String) -> Result<Self, FenceError> {
-        let secret = FenceError::unless_found(home.secret(&name).await, "Secret", &name)?;
+    pub async fn read(client: &NamespacedClient, name: String) -> Result<Self, FenceError> {
+        let secret = FenceError::unless_found(client.secret(&name).await, "Secret", &name)?;
         Ok(Self { name, data: secret.data.unwrap_or_default() })
     }
 

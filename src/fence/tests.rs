@@ -48,7 +48,7 @@ impl Bench {
     }
 
     fn with_deadline(mut self, deadline: Duration) -> Self {
-        self.fencer.web = Arc::new(Web::new(Home::new(cluster_at(&self.api), "home"), deadline));
+        self.fencer.web = Arc::new(Web::new(NamespacedClient::new(cluster_at(&self.api), "home"), deadline));
         self
     }
 

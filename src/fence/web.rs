@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{FenceError, lockout::Lockouts, secret::Secret};
 use crate::{
     api::fill_in,
-    cluster::{Home, causes},
+    cluster::{NamespacedClient, causes},
     model::{FenceCall, digest},
 };
 
@@ -26,7 +26,7 @@ pub const CA: &str = "ca.crt";
 
 /// The state that calls share. It keeps no connections, and nothing for a node whose login works.
 pub struct Web {
-    home: Home,
+    client: NamespacedClient,
     deadline: Duration,
     lockouts: Lockouts,
     /// Loading the system's roots is the one costly part of making a client.
@@ -62,15 +62,15 @@ pub struct Session<'a> {
 }
 
 impl Web {
-    pub fn new(home: Home, deadline: Duration) -> Self {
+    pub fn new(client: NamespacedClient, deadline: Duration) -> Self {
         // An error only means that the process already has a provider.
         #[expect(deprecated, reason = "ring lacks post-quantum key exchange; aws-lc is a heavy build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        Self { home, deadline, lockouts: Lockouts::default(), with_system_roots: OnceLock::new() }
+        Self { client, deadline, lockouts: Lockouts::default(), with_system_roots: OnceLock::new() }
     }
 
     pub async fn secret(&self, name: &str, call: &FenceCall) -> Result<Secret, FenceError> {
-        Secret::read(&self.home, fill_in(name, &call.node)).await
+        Secret::read(&self.client, fill_in(name, &call.node)).await
     }
 
     pub fn session(&self, call: &FenceCall, login: Login, trust: Trust) -> Result<Session<'_>, FenceError> {

@@ -17,7 +17,7 @@ pub struct Scheduler<'a, 'f> {
 
 impl<'a, 'f> Scheduler<'a, 'f> {
     pub fn new(forecaster: &'f Forecaster<'a>, dead: &BTreeSet<Name>) -> Self {
-        let nodes = forecaster.inventory.hosts.iter();
+        let nodes = forecaster.inventory.nodes.iter();
         let survivors = nodes.filter(|it| it.node.is_ready() && !dead.contains(&it.node.name)).collect();
         Self { forecaster, survivors, replacements: BTreeMap::new() }
     }
@@ -57,7 +57,7 @@ impl<'a, 'f> Scheduler<'a, 'f> {
 
     fn domains_to_avoid(&self, scheduled: &'a ScheduledPod) -> BTreeSet<(&'a str, &'a str)> {
         let mut domains = BTreeSet::new();
-        for (selector, key) in &scheduled.avoids {
+        for (selector, key) in &scheduled.anti_affinity {
             let conflicts = |other: &ScheduledPod| {
                 other.pod.namespace() == scheduled.pod.namespace() && other.pod.labels.satisfy(selector)
             };

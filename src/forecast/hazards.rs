@@ -76,7 +76,7 @@ impl<'a> Forecaster<'a> {
     }
 
     pub(super) fn loses_control_plane(&self, dead: &BTreeSet<Name>) -> bool {
-        let nodes = || self.inventory.hosts.iter().map(|host| &host.node);
+        let nodes = || self.inventory.nodes.iter().map(|it| &it.node);
         let after = nodes().map(|node| (node, node.is_ready() && !dead.contains(&node.name)));
         nodes().any(|node| dead.contains(&node.name) && node.is_control_plane())
             && !control_plane_survives(after)

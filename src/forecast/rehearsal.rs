@@ -47,7 +47,7 @@ pub fn planner_with(
     pods_on: &BTreeSet<Name>,
 ) -> Planner {
     let pods = pods_on.iter().map(|node| {
-        let pods = inventory.residents.iter().filter(|it| it.node == *node);
+        let pods = inventory.pods.iter().filter(|it| it.node == *node);
         WatchEvent::Pods(node.clone(), Change::Listed(pods.map(|it| it.pod.clone()).collect()))
     });
     let mut planner = Planner::default();
@@ -56,7 +56,9 @@ pub fn planner_with(
         WatchEvent::Nodes(Change::Listed(nodes)),
         WatchEvent::Leases(Change::Listed(inventory.leases.clone())),
         WatchEvent::Attachments(Change::Listed(inventory.attachments.clone())),
-        WatchEvent::Volumes(Change::Listed(inventory.disks.iter().map(|info| info.volume.clone()).collect())),
+        WatchEvent::Volumes(Change::Listed(
+            inventory.volumes.iter().map(|info| info.volume.clone()).collect(),
+        )),
         WatchEvent::Namespaces(Change::Listed(inventory.namespaces.clone())),
     ];
     for event in pods.chain(rest) {
@@ -68,7 +70,7 @@ pub fn planner_with(
 impl<'a> Rehearsal<'a> {
     pub fn of(forecaster: &Forecaster<'a>, dead: &BTreeSet<Name>) -> Self {
         let inventory = forecaster.inventory;
-        let nodes = || inventory.hosts.iter().map(|host| &host.node);
+        let nodes = || inventory.nodes.iter().map(|it| &it.node);
         let after =
             nodes().map(|node| if dead.contains(&node.name) { after_power_cut(node) } else { node.clone() });
         let policies = inventory.policies.iter().map(without_holds).collect();

@@ -28,7 +28,7 @@ fn inventory(spec: Value) -> Inventory {
     assert_eq!(policy.stalled, None);
     Inventory {
         policies: vec![policy],
-        hosts: names.map(schedulable).into(),
+        nodes: names.map(schedulable).into(),
         leases: names
             .map(|name| Lease {
                 node: name.into(),
@@ -70,8 +70,8 @@ fn add(
         volume: Some(name.into()),
         ..Attachment::default()
     });
-    inventory.residents.push(scheduled);
-    inventory.disks.push(info);
+    inventory.pods.push(scheduled);
+    inventory.volumes.push(info);
 }
 
 fn forecast(inventory: &Inventory, dead: &[&str]) -> Forecast {
@@ -125,7 +125,7 @@ fn replacements_take_up_room_and_respect_anti_affinity() {
     for node in ["a", "b", "c", "d"] {
         add(&mut inventory, &format!("spread{node}"), node, |scheduled, _| {
             scheduled.pod.labels = Labels::from_iter([("app", "spread")]);
-            scheduled.avoids = vec![(
+            scheduled.anti_affinity = vec![(
                 serde_json::from_value(json!({"matchLabels": {"app": "spread"}})).unwrap(),
                 keys::HOSTNAME.into(),
             )];
@@ -171,7 +171,7 @@ fn nothing_comes_back_without_a_control_plane() {
     let mut inventory = inventory(json!({}));
     add(&mut inventory, "db0", "a", |_, _| {});
     for (member, down) in [(0, 1), (1, 1), (2, 0)] {
-        inventory.hosts[member].node.labels = Labels::from_iter([(keys::API_SERVER_ROLES[0], "")]);
+        inventory.nodes[member].node.labels = Labels::from_iter([(keys::API_SERVER_ROLES[0], "")]);
         assert_eq!(forecast(&inventory, &["a"]).stateful_pods_down(), down);
     }
 }
@@ -194,7 +194,7 @@ fn a_skipped_pod_comes_back_only_if_kubernetes_can_replace_it() {
 #[test]
 fn nodes_that_run_only_etcd_count_towards_the_quorum() {
     let mut inventory = inventory(json!({}));
-    for (listed, role) in inventory.hosts.iter_mut().zip([
+    for (listed, role) in inventory.nodes.iter_mut().zip([
         keys::ETCD_ROLE,
         keys::API_SERVER_ROLES[0],
         keys::API_SERVER_ROLES[0],

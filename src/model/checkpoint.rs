@@ -70,7 +70,8 @@ fn any_evidence<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Evi
 #[serde(rename_all = "camelCase")]
 pub struct PowerOff {
     /// The power-off keeps running by itself, and must be cancelled if the node returns.
-    pub needs_calling_off: bool,
+    #[serde(rename = "needsCallingOff")]
+    pub needs_cancelling: bool,
     /// We still have to power the machine on again.
     pub then_on: bool,
 }

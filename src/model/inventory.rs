@@ -8,10 +8,10 @@ use crate::api::Selector;
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     pub policies: Vec<Policy>,
-    pub hosts: Vec<SchedulableNode>,
+    pub nodes: Vec<SchedulableNode>,
     pub leases: Vec<Lease>,
-    pub residents: Vec<ScheduledPod>,
-    pub disks: Vec<VolumeInfo>,
+    pub pods: Vec<ScheduledPod>,
+    pub volumes: Vec<VolumeInfo>,
     pub attachments: Vec<Attachment>,
     pub namespaces: Vec<Namespace>,
     /// `None` if they were not listed, or could not be.
@@ -37,7 +37,7 @@ pub struct ScheduledPod {
     pub affinity: Vec<Selector>,
     pub tolerations: Vec<Toleration>,
     /// Its required pod anti-affinity terms, each as a pod selector and a topology key.
-    pub avoids: Vec<(Selector, String)>,
+    pub anti_affinity: Vec<(Selector, String)>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -18,7 +18,7 @@ use super::{Action, Kind, Recoveries, Step, Target, Timer, action::Urgency};
 /// because it can be dead for far longer without a sign.
 pub const LIVE_READ_IS_GOOD_FOR: Duration = Duration::from_secs(2);
 /// A call that takes longer than this counts as hanging, and no longer keeps others waiting.
-pub const PROMPT: Duration = Duration::from_millis(250);
+pub const HANGS_AFTER: Duration = Duration::from_millis(250);
 const MAX_PROMPT_CALLS: usize = 32;
 const MAX_PROMPT_PER_NODE: usize = 16;
 /// This limit counts the calls that hang too. It is high enough to give every pod a first try.
@@ -57,7 +57,7 @@ pub fn ready(node: &Target, mut steps: Vec<Step>, attempts: &Attempts, timer: &T
 /// Starts only the most urgent actions, across all nodes, so that the API server gets them in order.
 pub fn select(mut candidates: Vec<Candidate>, recoveries: &Recoveries, timer: &Timer) -> Vec<Action> {
     let prompt_calls = |attempts: &Attempts| {
-        let calls = attempts.under_way().filter(|(_, since)| timer.is_before(*since + PROMPT));
+        let calls = attempts.under_way().filter(|(_, since)| timer.is_before(*since + HANGS_AFTER));
         Vec::from_iter(calls.map(|(urgency, _)| urgency))
     };
     // A live read that has been paid for is used before another is made.

@@ -55,7 +55,7 @@ impl FromApiObject for ScheduledPod {
         let avoided =
             affinity.pod_anti_affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution);
         let avoided = avoided.into_iter().flatten().filter(|term| term.label_selector.is_some());
-        let avoids = avoided.map(|term| Ok((from_value(json!(term.label_selector))?, term.topology_key)));
+        let terms = avoided.map(|term| Ok((from_value(json!(term.label_selector))?, term.topology_key)));
         let match_labels = spec.node_selector.unwrap_or_default();
         let controller = metadata.owner_references.iter().find(|owner| owner.controller);
         Ok(Self {
@@ -65,7 +65,7 @@ impl FromApiObject for ScheduledPod {
             node_selector: Selector { match_labels, ..Selector::default() },
             affinity: alternatives(required)?,
             tolerations: slim.tolerations.clone(),
-            avoids: avoids.collect::<Result<_>>()?,
+            anti_affinity: terms.collect::<Result<_>>()?,
             pod: Pod::read(metadata, slim, status)?,
         })
     }

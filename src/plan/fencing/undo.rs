@@ -29,7 +29,7 @@ pub fn job_may_be_running(info: &NodeInfo, attempts: &Attempts) -> bool {
 }
 
 fn has_job(checkpoint: &Checkpoint) -> bool {
-    checkpoint.power_off.is_some_and(|intent| intent.needs_calling_off)
+    checkpoint.power_off.is_some_and(|intent| intent.needs_cancelling)
 }
 
 /// A node for which a fence Job may exist, and when its checkpoint last said so. This is kept in

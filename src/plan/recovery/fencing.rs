@@ -85,7 +85,7 @@ fn power_off(info: &NodeInfo, fence: &Fence, policy: &Policy) -> Step {
     // A machine that fails again soon after we powered it on is left off.
     let was_fenced_before = node.fenced_boot.as_ref().is_some_and(|boot| *boot != node.boot_id);
     wanted.power_off = Some(PowerOff {
-        needs_calling_off: earlier.needs_calling_off || fence.method.outlives_its_call(),
+        needs_cancelling: earlier.needs_cancelling || fence.method.outlives_its_call(),
         then_on: earlier.then_on || fence.method.powers_on() && !was_fenced_before,
     });
     if node.checkpoint() == Some(&wanted) {

@@ -76,7 +76,8 @@ fn add_force_delete(work: &mut Work, info: &NodeInfo, pod: &Pod, attempts: &Atte
             (Remaining::Eviction, (PodFate::AwaitingEviction, "Kubernetes is about to evict it.".into()))
         }
         _ if is_left_to_pod_gc || pod_gc_may_have_begun(info, pod) => {
-            let note = "Kubernetes may be deleting it by name already, so it is left to the pod collector.";
+            let note =
+                "Kubernetes may be deleting it by name already, so it is left to the pod garbage collector.";
             (Remaining::PodGc, (PodFate::LeftToCollector, note.into()))
         }
         deletion => {
