@@ -11,22 +11,24 @@
 //! 1. [`assess`] gives each node its policy, asks [`fencing`] for proof that it is off, and picks
 //!    out the nodes in trouble.
 //! 2. [`limits`] counts the nodes that are down, to tell dead nodes from a broken network.
-//! 3. [`recovery`] is the state machine. For each node in trouble it derives the state, and from
-//!    that the steps to take and the [`status`] to report.
-//! 4. [`dispatch`] picks which of those steps start now, and which watches must run.
+//! 3. [`recoveries`] puts those nodes in order, so that free slots go to the most important pods.
+//!    [`recovery`], the state machine, then derives each one's state, and from that the steps to
+//!    take and the [`status`] to report.
+//! 4. [`dispatch`] picks which of those steps start now, and which watches must run. Probes of the
+//!    machines' power are picked apart from these, in [`fencing::probes`].
 //!
 //! # Where each decision is made
 //!
-//! | Question                          | File                           |
-//! | --------------------------------- | ------------------------------ |
-//! | When is a node due?               | `plan/assess/due.rs`           |
-//! | What holds a node that is due?    | `plan/recovery/verdict.rs`     |
-//! | When is it powered off?           | `plan/fencing/power_off.rs`    |
-//! | When is it proven off?            | `plan/fencing/proof.rs`        |
-//! | When do we go on without proof?   | `plan/fencing/fallback.rs`     |
-//! | Which pods are deleted?           | `plan/assess/pods.rs`          |
-//! | When does the taint go on?        | `plan/recovery/clearing.rs`    |
-//! | When does the taint come off?     | `plan/recovery/releasing.rs`   |
+//! | Question                        | File, under `plan/`                                |
+//! | ------------------------------- | -------------------------------------------------- |
+//! | When is a node due?             | `assess/due.rs`                                    |
+//! | What holds a node that is due?  | `recovery/verdict.rs`                              |
+//! | When is it powered off?         | `recovery/fencing.rs`, with `fencing/power_off.rs` |
+//! | When is it proven off?          | `fencing/proof.rs`                                 |
+//! | When do we go on without proof? | `fencing/fallback.rs`                              |
+//! | Which pods are deleted?         | `assess/pods.rs`, with `recovery/work/pods.rs`     |
+//! | When does the taint go on?      | `recovery/clearing.rs`                             |
+//! | When does the taint come off?   | `recovery/releasing.rs`                            |
 //!
 //! `docs/architecture.md` has a diagram of the states, and a glossary.
 
@@ -126,26 +128,23 @@ impl Planner {
         }
 
         let node_counts = limits.refresh(cache, timer.now());
-
-        let (decisions, mut candidates) = recoveries::step_all(recoveries, troubled, limits, timer);
+        let (decisions, mut candidates) = recoveries::advance_all(recoveries, troubled, limits, timer);
 
         dispatch::watches::adjust(watches, &decisions, cache, limits);
         for delayed in self.pacing.delay_deletes(&mut candidates, &decisions, cache, timer) {
             recoveries.entry(delayed.node.uid).and_modify(|it| it.activity.paced_at = Some(timer.now()));
         }
         let actions = dispatch::select(candidates, recoveries, timer);
-        let needs_proof = |node: &Uid| recoveries.get(node).is_some_and(|it| !it.clearing.is_cleared);
+        let needs_proof = |node: &Uid| recoveries.get(node).is_some_and(|it| !it.work.is_cleared);
         let probes = self.probes.start(cache, needs_proof, timer);
 
         let allowed = decisions.iter().filter(|it| it.state.allows_destructive_steps());
         let destructive_allowed = allowed.map(|it| it.info.node.uid.clone()).collect();
         let deleted = Vec::from_iter(decisions.iter().filter_map(recovery::ended::change_to_deleted_node));
-        let nodes = decisions.into_iter().filter_map(|it| it.report).collect();
-        for (name, change) in deleted {
-            cache.change_deleted_node(&name, change, timer);
-        }
-        let report = Some(Report { nodes, node_counts });
-        Some(Plan { actions, probes, destructive_allowed, report, ..Plan::default() })
+        let report =
+            Report { nodes: decisions.into_iter().filter_map(|it| it.report).collect(), node_counts };
+        deleted.into_iter().for_each(|(name, change)| cache.change_deleted_node(&name, change, timer));
+        Some(Plan { actions, probes, destructive_allowed, report: Some(report), ..Plan::default() })
     }
 
     /// Takes in a watch event, and returns whether the plan may have changed.

@@ -211,10 +211,15 @@ impl Target {
 }
 
 impl NodePatch {
+    /// Takes our taints and the checkpoint off the node.
+    pub(super) fn release(node: &Node) -> Self {
+        Self::to(None, node)
+    }
+
     /// Leaves nothing of ours on the node.
     pub fn wiping(node: &Node) -> Self {
         let annotations = [keys::RELEASE, keys::CONFIRMED_OFF, keys::FENCED, keys::DISTRUSTED, keys::SEEN_ON];
-        Self { annotations: annotations.map(|key| (key, None)).into(), ..Self::to(None, node) }
+        Self { annotations: annotations.map(|key| (key, None)).into(), ..Self::release(node) }
     }
 
     /// Makes the node carry this checkpoint and its taints, in place of our present ones.

@@ -43,8 +43,8 @@ impl Limits {
     /// power-off that has begun is not stopped for another node's intent that has turned up since.
     pub fn may_power_off(&self, policy: &Policy, node: &Uid, limit: i32, has_begun: bool) -> bool {
         let counted = self.powered_off.get(&policy.name).into_iter().flatten();
-        let others = counted.filter(|other| *other != node && !has_begun).count();
-        others < limit.try_into().unwrap_or(0)
+        let limit = usize::try_from(limit).unwrap_or(0);
+        limit > 0 && (has_begun || counted.filter(|other| *other != node).count() < limit)
     }
 
     pub fn count_powered_off(&mut self, policy: &Policy, node: &Uid) {

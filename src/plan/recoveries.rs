@@ -14,9 +14,9 @@ use crate::model::{Rank, Uid};
 /// By the UID of the node.
 pub type Recoveries = BTreeMap<Uid, Recovery>;
 
-/// Steps the recovery of each of these nodes, and forgets the others. Returns where each stands,
+/// Advances the recovery of each of these nodes, and forgets the others. Returns where each stands,
 /// and the actions that could start.
-pub fn step_all<'a>(
+pub fn advance_all<'a>(
     recoveries: &mut Recoveries,
     nodes: Vec<NodeInfo<'a>>,
     limits: &mut Limits,
@@ -37,7 +37,7 @@ pub fn step_all<'a>(
 
     let (mut decisions, mut candidates) = (Vec::with_capacity(nodes.len()), Vec::new());
     for (info, mut recovery) in nodes {
-        let mut decision = recovery::step(info, &mut recovery, limits);
+        let mut decision = recovery::advance(info, &mut recovery, limits);
         let node = Target::new(&info.node.name, &info.node.uid);
         candidates.extend(dispatch::ready(&node, take(&mut decision.steps), &recovery.attempts, timer));
         let kept_in = if decision.has_ended() { &mut ended } else { &mut *recoveries };
@@ -50,7 +50,8 @@ pub fn step_all<'a>(
         let Some(node) = job.node(attempts, timer) else { continue };
         let steps = Vec::from_iter(job.cancellation(attempts, timer));
         candidates.extend(dispatch::ready(node, steps, attempts, timer));
-        (recovery.activity, recovery.clearing, recovery.fencing.is_powering_off) = Default::default();
+        (recovery.activity, recovery.work, recovery.fencing.is_powering_off) = Default::default();
+        recovery.attempts.read_live_at = None;
         recoveries.insert(uid, recovery);
     }
     (decisions, candidates)

@@ -1,9 +1,10 @@
 //! The state machine of one node's recovery.
 //!
-//! The [`State`] is not stored. Each plan derives it anew from the cluster, in [`current_state`], so
-//! a restarted operator is in the same state as the one before it. One match, in [`steps`], says
-//! what each state does. The phase and the reason that users see are derived from the state, in
-//! `status.rs`, and nothing is ever decided from them.
+//! The [`State`] is not stored. Each plan derives it anew, in [`current_state`], from the cache and
+//! from what the [`Recovery`] remembers. A restart loses that memory, so it may repeat a wait.
+//!
+//! One match, in [`take_steps`], says what each state does. The phase and the reason that users see
+//! are derived from the state, in `status.rs`, and the planner never reads them back.
 
 mod checkpoint;
 mod clearing;
@@ -42,7 +43,8 @@ pub enum State<'a> {
     OutOfService(Verdict<'a>),
     /// The node is back, and our taint comes off as soon as that is safe.
     Releasing(Releasing),
-    /// The taint is off, or there is nothing more that we may do.
+    /// The taint is off, or the Node is gone. A Node that still exists is then no longer in trouble,
+    /// so the reporter asks for its ending through [`super::Planner::ending`].
     Ended(Ending),
 }
 
@@ -52,7 +54,7 @@ pub struct Recovery {
     pub attempts: Attempts,
     pub activity: Activity,
     pub fencing: fencing::Memory,
-    pub clearing: work::Memory,
+    pub work: work::Memory,
 }
 
 /// Where one recovery stands after a plan.
@@ -60,40 +62,33 @@ pub struct Decision<'a> {
     pub info: NodeInfo<'a>,
     pub state: State<'a>,
     pub is_active: bool,
-    pub is_stalled: bool,
+    pub is_stuck: bool,
     pub steps: Vec<Step>,
     pub report: Option<NodeReport>,
 }
 
 /// Moves one recovery on.
-pub fn step<'a>(info: NodeInfo<'a>, recovery: &mut Recovery, limits: &mut Limits) -> Decision<'a> {
+pub fn advance<'a>(info: NodeInfo<'a>, recovery: &mut Recovery, limits: &mut Limits) -> Decision<'a> {
     recovery.fencing.job.follow(info.node, info.timer.now());
     let (state, work) = current_state(&info, recovery, limits);
     if let State::Ended(_) = state {
-        return Decision {
-            info,
-            state,
-            is_active: false,
-            is_stalled: false,
-            steps: Vec::new(),
-            report: None,
-        };
+        return Decision { info, state, is_active: false, is_stuck: false, steps: Vec::new(), report: None };
     }
     recovery.remember(&state, work.as_ref(), info.timer.now());
     let mut work = work.unwrap_or_default();
 
-    let mut wanted = steps(&info, &state, &mut work, recovery, limits);
+    let mut wanted = take_steps(&info, &state, &mut work, recovery, limits);
     add_upkeep(&mut wanted, &info, &state, recovery);
     recovery.attempts.forget_failures(&wanted);
 
-    let (is_active, is_stalled) = (recovery.activity.is_active, recovery.activity.is_stalled(info.timer));
-    count_towards_limits(&info, &state, is_stalled, limits);
+    let (is_active, is_stuck) = (recovery.activity.is_active, recovery.activity.is_stuck(info.timer));
+    count_towards_limits(&info, &state, is_stuck, limits);
     let report = info.is_in_trouble().then(|| NodeReport::of(&info, &state, work, &recovery.attempts));
-    Decision { info, state, is_active, is_stalled, steps: wanted, report }
+    Decision { info, state, is_active, is_stuck, steps: wanted, report }
 }
 
-/// Derives the state, and what is left to do on the node. A node whose checkpoint we cannot read
-/// is not looked into.
+/// Derives the state, and what is left to do on the node. The pods of a node whose checkpoint we
+/// cannot read are not examined.
 fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> (State<'a>, Option<Work>) {
     if info.cached.deleted {
         if !ended::should_clear_deleted_node(info) {
@@ -120,12 +115,18 @@ fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) 
     (state, Some(work))
 }
 
-/// What each state does.
-fn steps(info: &NodeInfo, state: &State, work: &mut Work, recovery: &Recovery, limits: &Limits) -> Vec<Step> {
+/// What each state does. Clearing takes its steps out of the work.
+fn take_steps(
+    info: &NodeInfo,
+    state: &State,
+    work: &mut Work,
+    recovery: &Recovery,
+    limits: &Limits,
+) -> Vec<Step> {
     match state {
         State::Waiting(_) | State::Held(_) | State::Ended(_) => Vec::new(),
         State::Fencing(fencing) => Vec::from_iter(fencing::step(info, fencing, &recovery.attempts)),
-        State::Clearing(clearing) => clearing::steps(info, clearing, work),
+        State::Clearing(clearing) => clearing::take_steps(info, clearing, work),
         State::OutOfService(it) => Vec::from_iter(out_of_service::step(info, it, work, recovery, limits)),
         State::Releasing(releasing) => Vec::from_iter(releasing::step(info, releasing)),
     }
@@ -142,12 +143,12 @@ fn add_upkeep(steps: &mut Vec<Step>, info: &NodeInfo, state: &State, recovery: &
     }
 }
 
-fn count_towards_limits(info: &NodeInfo, state: &State, is_stalled: bool, limits: &mut Limits) {
+fn count_towards_limits(info: &NodeInfo, state: &State, is_stuck: bool, limits: &mut Limits) {
     let Some(policy) = info.policy else { return };
     if state.is_powering_off() {
         limits.count_powered_off(policy, &info.node.uid);
     }
-    if state.is_active() && !is_stalled && !matches!(state, State::OutOfService(_)) {
+    if state.is_active() && !is_stuck && !matches!(state, State::OutOfService(_)) {
         limits.take_slot(policy);
     }
 }
@@ -199,7 +200,7 @@ impl Recovery {
         let is_intent_on_its_way = self.fencing.is_powering_off && self.attempts.is_under_way(Kind::Patch);
         self.fencing.is_powering_off = state.is_powering_off() || is_intent_on_its_way;
         let Some(work) = work else { return };
-        self.clearing = work.memory.clone();
+        self.work = work.memory.clone();
         match state {
             State::Releasing(_) => self.activity.stop(),
             _ => self.activity.update(state.is_active(), work.amount_left(), now),

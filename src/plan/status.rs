@@ -107,12 +107,8 @@ impl Status {
             State::Fencing(it) => match it.stage {
                 FencingStage::ReadingPower => (Phase::Fencing, Reason::ReadingPower),
                 FencingStage::PoweringOff(_) => (Phase::Fencing, Reason::PoweringOff),
-                FencingStage::NoMethod => (Phase::Held, Reason::NoProof),
-                FencingStage::Blocked(Blocker::Cordoned) => (Phase::Held, Reason::Cordoned),
-                FencingStage::Blocked(Blocker::NothingStranded) => (Phase::Held, Reason::NothingStranded),
-                FencingStage::Blocked(Blocker::QuorumAtRisk) => (Phase::Held, Reason::ControlPlaneAtRisk),
-                FencingStage::Blocked(Blocker::PowerOffLimit) => (Phase::Held, Reason::PowerOffLimit),
-                FencingStage::Blocked(Blocker::CacheIncomplete) => (Phase::Held, Reason::ViewIncomplete),
+                FencingStage::NoProof => (Phase::Held, Reason::NoProof),
+                FencingStage::Blocked(blocker) => (Phase::Held, blocker_reason(blocker)),
             },
             State::Clearing(it) => (Phase::Clearing, clearing_reason(it.stage)),
             State::OutOfService(_) => (Phase::OutOfService, Reason::Cleared),
@@ -139,8 +135,18 @@ fn hold_reason(hold: Hold) -> Reason {
         Hold::Storm => Reason::Storm,
         Hold::ProofRequired => Reason::ProofRequired,
         Hold::ObserveMode => Reason::ObserveMode,
-        Hold::NoFreeSlot => Reason::ConcurrencyLimit,
+        Hold::ConcurrencyLimit => Reason::ConcurrencyLimit,
         Hold::PodsNotListed => Reason::ViewIncomplete,
+    }
+}
+
+fn blocker_reason(blocker: Blocker) -> Reason {
+    match blocker {
+        Blocker::Cordoned => Reason::Cordoned,
+        Blocker::NothingStranded => Reason::NothingStranded,
+        Blocker::ControlPlaneAtRisk => Reason::ControlPlaneAtRisk,
+        Blocker::PowerOffLimit => Reason::PowerOffLimit,
+        Blocker::CacheIncomplete => Reason::ViewIncomplete,
     }
 }
 

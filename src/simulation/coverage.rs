@@ -23,8 +23,8 @@ pub struct Reached {
     /// By policy, as they were written.
     pub specs: BTreeMap<Name, Value>,
     statuses: BTreeSet<(Phase, Reason)>,
-    /// From one phase to the next. `None` stands for a node that is not reported.
-    transitions: BTreeSet<(Option<Phase>, Option<Phase>)>,
+    /// From one state of a recovery to the next.
+    transitions: BTreeSet<(&'static str, &'static str)>,
     /// The policies under which a node became due.
     in_use: BTreeSet<Name>,
 }
@@ -34,9 +34,12 @@ pub struct Coverage(BTreeMap<(&'static str, String), u64>);
 
 impl Reached {
     pub fn note_transitions(&mut self, before: &[(usize, Status)], after: &[(usize, Status)]) {
-        let phase = |all: &[(usize, Status)], node| all.iter().find(|it| it.0 == node).map(|it| it.1.phase);
-        let nodes = before.iter().chain(after).map(|(node, _)| *node);
-        self.transitions.extend(nodes.map(|node| (phase(before, node), phase(after, node))));
+        for (node, _) in before.iter().chain(after) {
+            let state = |all: &[(usize, Status)], otherwise| {
+                all.iter().find(|it| it.0 == *node).map_or(otherwise, |it| diagram::state_behind(it.1))
+            };
+            self.transitions.insert((state(before, diagram::START), state(after, "Ended")));
+        }
     }
 
     pub fn note(&mut self, report: &Report) {
@@ -68,11 +71,7 @@ impl Coverage {
         for (phase, reason) in statuses {
             names.extend([("phase", format!("{phase:?}")), ("reason", format!("{reason:?}"))]);
         }
-        for (from, to) in &reached.transitions {
-            let name =
-                |phase: &Option<Phase>, none: &str| phase.map_or(none.to_owned(), |it| format!("{it:?}"));
-            names.insert(("arrow", format!("{} --> {}", name(from, diagram::START), name(to, "Ended"))));
-        }
+        names.extend(reached.transitions.iter().map(|(from, to)| ("arrow", format!("{from} --> {to}"))));
         for spec in reached.in_use.iter().filter_map(|policy| reached.specs.get(policy)) {
             names.extend(paths(spec, "spec").into_iter().map(|path| ("field", path)));
         }

@@ -5,7 +5,10 @@
 use std::collections::BTreeSet;
 
 use super::coverage::{schema, variants};
-use crate::api::{Phase, Reason};
+use crate::{
+    api::{Phase, Reason},
+    plan::Status,
+};
 
 const ARCHITECTURE: &str = include_str!("../../docs/architecture.md");
 const REFERENCE: &str = include_str!("../../docs/policy.md");
@@ -18,6 +21,22 @@ pub fn arrows() -> impl Iterator<Item = (&'static str, &'static str)> {
         let (from, rest) = line.split_once(" --> ")?;
         Some((from, rest.split(':').next()?))
     })
+}
+
+/// The state that a status was derived from. Three states can show as the phase Held.
+pub fn state_behind(status: Status) -> &'static str {
+    use Reason::*;
+    match (status.phase, status.reason) {
+        (Phase::Waiting, _) | (_, LeaseSilent | GracePeriod | KubeletAlive | LeaseMissing) => "Waiting",
+        (_, NoProof | Cordoned | NothingStranded | ControlPlaneAtRisk | PowerOffLimit) => "Fencing",
+        (_, ViewIncomplete) => "Held or Fencing",
+        (Phase::Held, _) => "Held",
+        (Phase::Fencing, _) => "Fencing",
+        (Phase::Clearing, _) => "Clearing",
+        (Phase::OutOfService, _) => "OutOfService",
+        (Phase::Releasing, _) => "Releasing",
+        (Phase::Released | Phase::Cancelled, _) => "Ended",
+    }
 }
 
 fn lines_between(text: &'static str, first: &str, last: &str) -> impl Iterator<Item = &'static str> {

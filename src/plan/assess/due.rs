@@ -2,7 +2,8 @@
 //!
 //! A node is due once it has been both not Ready and silent for the policy's whole grace period,
 //! and silent for at least its Lease's duration. Only time during which we watched it counts.
-//! A node that is proven off need not be due.
+//! A node that is proven off need not be due, and one whose checkpoint shows that it was due for an
+//! earlier leader does not wait again.
 
 use std::time::Duration;
 

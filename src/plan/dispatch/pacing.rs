@@ -110,12 +110,12 @@ impl Move {
 }
 
 /// The best rank among the node's pods with volumes, if only a short wait keeps us from deleting them.
-fn imminent_rank(Decision { info, state, is_stalled, .. }: &Decision) -> Option<Rank> {
+fn imminent_rank(Decision { info, state, is_stuck, .. }: &Decision) -> Option<Rank> {
     let is_near = match state {
         State::Waiting(NotDue::GracePeriod(due)) => *due <= info.timer.now() + NEARLY_DUE,
-        State::Fencing(it) => matches!(it.stage, ReadingPower | PoweringOff(_)) && !is_stalled,
+        State::Fencing(it) => matches!(it.stage, ReadingPower | PoweringOff(_)) && !is_stuck,
         State::Clearing(it) => {
-            matches!(it.stage, Tainting | BeforeTaint(Eviction) | AfterTaint(Eviction)) && !is_stalled
+            matches!(it.stage, Tainting | BeforeTaint(Eviction) | AfterTaint(Eviction)) && !is_stuck
         }
         _ => false,
     };

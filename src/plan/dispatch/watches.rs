@@ -53,7 +53,7 @@ pub fn adjust(watches: &mut WatchSet, decisions: &[Decision], cache: &Cache, lim
 fn need(decision: &Decision, limits: &Limits) -> Option<Need> {
     use NotDue::{GracePeriod, StillReady, WatchesKeepBreaking};
     use ReleaseStage::{AwaitingVolumes, Stabilizing, Untainting};
-    let &Decision { ref info, ref state, is_active, is_stalled, .. } = decision;
+    let &Decision { ref info, ref state, is_active, is_stuck, .. } = decision;
     let in_storm = info.policy.is_some_and(|policy| limits.storms.is_ongoing(policy));
     let preparing = Need::Preparing(state.until());
     Some(match state {
@@ -61,15 +61,15 @@ fn need(decision: &Decision, limits: &Limits) -> Option<Need> {
         // The storm would hold this node when it is due, and its watch would pass to the next of thousands.
         State::Waiting(StillReady | GracePeriod(_) | WatchesKeepBreaking) if in_storm => return None,
         State::Waiting(StillReady | GracePeriod(_) | WatchesKeepBreaking) => preparing,
-        State::Held(Hold::NoFreeSlot) => preparing,
+        State::Held(Hold::ConcurrencyLimit) => preparing,
         State::Fencing(Fencing { stage: FencingStage::ReadingPower, .. }) => preparing,
-        State::OutOfService(_) if out_of_service::has_steps_left(info) && !is_stalled => Need::Acting,
+        State::OutOfService(_) if out_of_service::has_steps_left(info) && !is_stuck => Need::Acting,
         State::OutOfService(_) => Need::Reporting,
         State::Releasing(it) if it.stage == Stabilizing => preparing,
-        State::Releasing(it) if it.stage == Untainting || it.stage == AwaitingVolumes && !is_stalled => {
+        State::Releasing(it) if it.stage == Untainting || it.stage == AwaitingVolumes && !is_stuck => {
             Need::Acting
         }
-        _ if state.is_active() && !is_stalled => Need::Acting,
+        _ if state.is_active() && !is_stuck => Need::Acting,
         _ if is_active => Need::Retrying,
         _ => Need::Reporting,
     })

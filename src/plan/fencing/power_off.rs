@@ -1,8 +1,7 @@
-//! When is a node powered off?
+//! Which method powers a node off, and what forbids that.
 //!
-//! The node must be due, with no proof that it is off and nothing that holds it: see
-//! `recovery/verdict.rs`. It is then powered off as soon as [`choose_fence`] finds a method that
-//! can do it, unless there is a [`Blocker`].
+//! `recovery/fencing.rs` asks this about a node that is due, not proven off and not held. It powers
+//! the node off as soon as [`choose_fence`] finds a method, unless there is a [`Blocker`].
 
 use super::{Fence, PowerOffState, fence::POWER_OFF_TIME};
 use crate::{
@@ -27,7 +26,7 @@ pub enum Blocker {
     /// No pod or volume would be freed.
     NothingStranded,
     /// etcd would lose its quorum, or the cluster its last API server.
-    QuorumAtRisk,
+    ControlPlaneAtRisk,
     /// `fencing.maxPoweredOff` machines are off already.
     PowerOffLimit,
     /// We have yet to list the node's pods, or to see the other control-plane nodes' heartbeats.
@@ -66,7 +65,7 @@ pub fn blocker(info: &NodeInfo, nothing_stranded: bool, is_within_limit: bool) -
     } else if nothing_stranded {
         Some(Blocker::NothingStranded)
     } else if !control_plane_can_spare(info, is_on_time) {
-        Some(Blocker::QuorumAtRisk)
+        Some(Blocker::ControlPlaneAtRisk)
     } else if !is_within_limit {
         Some(Blocker::PowerOffLimit)
     } else if !control_plane_can_spare(info, is_seen_alive) || info.pods.is_none() {

@@ -15,7 +15,7 @@ const WHILE_HEALTHY: Duration = Duration::from_secs(30 * 60);
 /// Checks of healthy nodes fall due together, so that a large cluster does not need a plan for each.
 const CHECK_BATCH_MILLIS: i64 = 5000;
 /// A probe that has taken this long may be hanging, and no longer keeps others waiting.
-const HANGS_AFTER: Duration = Duration::from_secs(1);
+const PROBE_HANGS_AFTER: Duration = Duration::from_secs(1);
 const MAX_PROMPT: usize = 256;
 /// This limit counts the probes that hang too.
 const MAX_UNDER_WAY: usize = 1024;
@@ -78,7 +78,7 @@ impl Probes {
         }
 
         due.sort_by_key(|(order, ..)| *order);
-        let prompt = under_way.iter().filter(|since| timer.is_before(**since + HANGS_AFTER)).count();
+        let prompt = under_way.iter().filter(|since| timer.is_before(**since + PROBE_HANGS_AFTER)).count();
         let mut probes = Vec::new();
         for ((is_retry, occasion, _), cached, fence) in due {
             let (limit, allowance) = match is_retry {
@@ -86,7 +86,7 @@ impl Probes {
                 false => (MAX_UNDER_WAY, &mut self.working),
             };
             if prompt + probes.len() >= MAX_PROMPT || under_way.len() + probes.len() >= limit {
-                timer.wake_at(timer.now() + HANGS_AFTER);
+                timer.wake_at(timer.now() + PROBE_HANGS_AFTER);
                 break;
             }
             if occasion == Occasion::Awaited || allowance.take_one(timer) {

@@ -16,7 +16,8 @@ use crate::{
     plan::{CachedNode, Heartbeats, NodeInfo, Timer},
 };
 
-/// Brings [`CachedNode::silence`] and [`CachedNode::proof`] up to date.
+/// Decides whether the node is proven off. The answer goes in [`CachedNode::proof`], and the silence
+/// that it is about in [`CachedNode::silence`].
 pub fn refresh(
     cached: &mut CachedNode,
     policy: Option<&Policy>,

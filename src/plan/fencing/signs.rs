@@ -1,4 +1,4 @@
-//! The signs on a Node that bear on fencing, and when each appeared. Nobody has to be asked for them.
+//! The signs on a Node that bear on fencing, and when each appeared. They need no call.
 
 use crate::model::{Moment, Node, Silence};
 

@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use crate::{model::Moment, plan::Timer};
 
-/// After this long without progress a recovery gives up its slot, so that it keeps no others waiting.
-const STALLED_AFTER: Duration = Duration::from_secs(60);
+/// After this long without progress a recovery goes on, but no longer counts towards
+/// `limits.maxConcurrent`, so that it keeps no others waiting.
+const STUCK_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Activity {
     pub is_active: bool,
     /// How many pods and attachments were left, and when that last changed.
     progress: Option<(usize, Moment)>,
-    /// When its deletes last had to wait for more important ones. That is not being stalled.
+    /// When its deletes last had to wait for more important ones. That is not being stuck.
     pub paced_at: Option<Moment>,
 }
 
@@ -36,7 +37,7 @@ impl Activity {
         self.progress.map(|(_, since)| since)
     }
 
-    pub fn is_stalled(&self, timer: &Timer) -> bool {
-        self.last_progress().max(self.paced_at).is_some_and(|since| timer.has_reached(since + STALLED_AFTER))
+    pub fn is_stuck(&self, timer: &Timer) -> bool {
+        self.last_progress().max(self.paced_at).is_some_and(|since| timer.has_reached(since + STUCK_AFTER))
     }
 }

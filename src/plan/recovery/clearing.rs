@@ -58,7 +58,8 @@ pub fn state<'a>(info: &NodeInfo, dead: Dead<'a>, work: &Work) -> Clearing<'a> {
     Clearing { stage, dead }
 }
 
-pub fn steps(info: &NodeInfo, clearing: &Clearing, work: &mut Work) -> Vec<Step> {
+/// Takes the steps that may start now out of the work.
+pub fn take_steps(info: &NodeInfo, clearing: &Clearing, work: &mut Work) -> Vec<Step> {
     let wants_taint = !matches!(clearing.stage, BeforeTaint(_));
     if let Some(patch) = patch_node(info, clearing.dead, wants_taint, work) {
         return vec![patch];

@@ -1,6 +1,8 @@
 //! The Fencing state: the node is due, and we read its power or switch it off to get proof.
 //!
-//! `fencing/power_off.rs` says when it is powered off. Our intent is stored in the checkpoint first.
+//! A node gets here once it is due and nothing holds it. [`state`] then powers it off if
+//! `fencing/power_off.rs` finds a method for that and no blocker. [`power_off()`] stores our intent in
+//! the checkpoint first, and sends the call once that is stored.
 
 use self::FencingStage::*;
 use super::{Recovery, Work, checkpoint, verdict::NeedsProof};
@@ -17,7 +19,7 @@ use crate::{
 pub struct Fencing<'a> {
     pub stage: FencingStage<'a>,
     pub verdict: NeedsProof<'a>,
-    /// A fence Job that may be running is still wanted, although no call of ours may be waiting for it.
+    /// A fence Job that may be running must not be cancelled.
     pub keeps_job: bool,
 }
 
@@ -26,8 +28,8 @@ pub enum FencingStage<'a> {
     /// It has the fence to use, or `None` once the power-off has been asked for.
     PoweringOff(Option<&'a Fence>),
     Blocked(Blocker),
-    /// No method shows that the machine is off, or can power it off.
-    NoMethod,
+    /// No method shows that the machine is off or can power it off, or the methods disagree.
+    NoProof,
 }
 
 /// What this state remembers between plans.
@@ -55,7 +57,7 @@ pub fn state<'a>(
         !matches!(choice, Choice::NoMethod) && blocker.is_none_or(|it| it == Blocker::CacheIncomplete);
     let stage = match (choice, blocker) {
         (Choice::AwaitAnswer, _) => ReadingPower,
-        (Choice::NoMethod, _) => NoMethod,
+        (Choice::NoMethod, _) => NoProof,
         (_, Some(blocker)) => Blocked(blocker),
         (Choice::AwaitOff, None) => PoweringOff(None),
         (Choice::Use(fence), None) => PoweringOff(Some(fence)),
@@ -66,7 +68,7 @@ pub fn state<'a>(
 pub fn step(info: &NodeInfo, fencing: &Fencing, attempts: &Attempts) -> Option<Step> {
     let step = match fencing.stage {
         PoweringOff(Some(fence)) => Some(power_off(info, fence, fencing.verdict.policy)),
-        Blocked(_) | NoMethod => record_still_on(info, fencing.verdict),
+        Blocked(_) | NoProof => record_still_on(info, fencing.verdict),
         ReadingPower | PoweringOff(None) => None,
     };
     // While a power-off can still be cancelled, a dead watch must not hide that the node is back.

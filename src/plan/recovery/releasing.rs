@@ -3,12 +3,14 @@
 //! The node must be back and renewing its Lease. Then [`state`] waits, in this order, for:
 //!
 //! 1. A person, if `release.mode` is Manual.
-//! 2. A reboot, if `release.requireReboot` is set.
-//! 3. The processes of force-deleted pods to end, if the node has not rebooted.
-//! 4. The node to stay Ready for `release.stableFor`.
-//! 5. The node to let go of the volumes that have moved.
+//! 2. A new boot ID, or enough heartbeats to show that there will be none.
+//! 3. A reboot, if `release.requireReboot` is set.
+//! 4. The processes of force-deleted pods to end, if the node has not rebooted.
+//! 5. The node to stay Ready for `release.stableFor`.
+//! 6. The node to let go of the volumes that have moved.
 //!
-//! Waits 3 to 5 end at `release.cleanupTimeout`. A person's `release` annotation skips all five.
+//! Waits 4 to 6 end at `release.cleanupTimeout`. A person's `release` annotation skips all six.
+//! A node that was never tainted has none of them, but waits a little if we tried to power it off.
 
 use std::time::Duration;
 
@@ -63,7 +65,7 @@ pub fn state(info: &NodeInfo) -> Option<Releasing> {
     let Some(streak) = info.streak() else { return at(Stabilizing, None) };
     let (has_rebooted, timeout) = (info.node.boot_id != checkpoint.boot_id, settings.cleanup_timeout.0);
     if !checkpoint.was_tainted {
-        // A power-off that was accepted may still take effect, and the checkpoint must then show it to be ours.
+        // An accepted power-off may still take effect, so the checkpoint that records it is kept a while.
         let wait = settings.stable_for.0.min(timeout);
         if streak.has_lasted(wait) {
             at(Untainting, None)
@@ -91,7 +93,7 @@ pub fn state(info: &NodeInfo) -> Option<Releasing> {
     }
 }
 
-/// The first of the waits 3 to 5 that is not over, and when it will be.
+/// The first of the waits 4 to 6 that is not over, and when it will be.
 fn cleanup_wait(info: &NodeInfo, streak: Streak, grace: Duration, settings: &ReleaseSpec) -> Option<Wait> {
     let ready_since = streak.since.max(info.cached.readiness_since).max(info.cache.gaps.watched_since);
     let stable_at = ready_since + settings.stable_for.0;
@@ -107,8 +109,10 @@ fn cleanup_wait(info: &NodeInfo, streak: Streak, grace: Duration, settings: &Rel
 }
 
 pub fn step(info: &NodeInfo, releasing: &Releasing) -> Option<Step> {
-    let checkpoint = if releasing.stage == Untainting { None } else { Some(with_taint_restored(info)?) };
-    Some(Step::UpdateCheckpoint(NodePatch::to(checkpoint, info.node)))
+    Some(Step::UpdateCheckpoint(match releasing.stage {
+        Untainting => NodePatch::release(info.node),
+        _ => NodePatch::to(Some(with_taint_restored(info)?), info.node),
+    }))
 }
 
 /// Heartbeats show that the node is back. So does Ready, unless it is left over from before the

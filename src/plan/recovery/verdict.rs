@@ -48,7 +48,7 @@ pub enum Hold {
     Storm,
     ProofRequired,
     ObserveMode,
-    NoFreeSlot,
+    ConcurrencyLimit,
     /// The node is dead, and will be cleared as soon as its pods have been listed.
     PodsNotListed,
 }
@@ -84,7 +84,7 @@ pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> V
         (Some(proof), _) => proof,
         (None, None) => Evidence::Assumed,
         (None, Some(spec)) => {
-            let after = spec.fallback_after.filter(|_| !recovery.clearing.requires_proof(info));
+            let after = spec.fallback_after.filter(|_| !recovery.work.requires_proof(info));
             let fallback =
                 fallback::check(info, after, due::moment(info, policy, storm_eased), &recovery.attempts);
             if let Fallback::NotNow(fallback_at) = fallback {
@@ -103,13 +103,14 @@ fn hold(info: &NodeInfo, policy: &Policy, recovery: &Recovery, limits: &Limits) 
     let holds = [
         (Hold::Excluded, node.excluded),
         (Hold::PolicyStalled, policy.stalled.is_some()),
+        // Only a deleted Node gets this far with a broken checkpoint.
         (Hold::CheckpointUnreadable, node.has_foreign_taint() && node.checkpoint == CheckpointState::Broken),
         (Hold::ForeignTaint, node.has_foreign_taint()),
         (Hold::Suspended, policy.is_suspended()),
         (Hold::Storm, is_unproven && limits.storms.is_ongoing(policy)),
-        (Hold::ProofRequired, cannot_get_proof && recovery.clearing.requires_proof(info)),
+        (Hold::ProofRequired, cannot_get_proof && recovery.work.requires_proof(info)),
         (Hold::ObserveMode, policy.spec.mode == Mode::Observe),
-        (Hold::NoFreeSlot, !recovery.has_slot(info) && !limits.has_free_slot(policy)),
+        (Hold::ConcurrencyLimit, !recovery.has_slot(info) && !limits.has_free_slot(policy)),
     ];
     holds.into_iter().find_map(|(hold, applies)| applies.then_some(hold))
 }

@@ -67,7 +67,7 @@ pub struct Memory {
 impl Work {
     pub fn on_failed_node(info: &NodeInfo, recovery: &Recovery, is_dead: bool) -> Self {
         let since = |earlier: Option<Moment>, holds: bool| holds.then(|| earlier.unwrap_or(info.timer.now()));
-        let mut memory = recovery.clearing.clone();
+        let mut memory = recovery.work.clone();
         memory.required_proof = memory.requires_proof(info);
         memory.no_execute_since = since(memory.no_execute_since, info.node.has_our_taint(Effect::NoExecute));
         memory.dead_since =
@@ -89,7 +89,7 @@ impl Work {
     /// Only for the report, since nothing is deleted on a node that is alive. If it fails again,
     /// it is judged afresh.
     pub fn on_returned_node(info: &NodeInfo, recovery: &Recovery) -> Self {
-        let Memory { left_to_pod_gc, unmarked, no_execute_since, .. } = recovery.clearing.clone();
+        let Memory { left_to_pod_gc, unmarked, no_execute_since, .. } = recovery.work.clone();
         let memory = Memory { left_to_pod_gc, unmarked, no_execute_since, ..Memory::default() };
         let Self { mut details, memory, .. } = Self::survey(info, &recovery.attempts, memory);
         for pod in details.iter_mut().flat_map(|details| &mut details.pods) {

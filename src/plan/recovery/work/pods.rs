@@ -17,7 +17,7 @@ use crate::{
 const MAX_MARK_ERRORS: usize = 2;
 
 /// A pod's fate, and the note that explains it.
-type Progress = (PodFate, Cow<'static, str>);
+type Fate = (PodFate, Cow<'static, str>);
 
 /// Adds each pod's next step to the work, and returns the pods' reports.
 pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<PodReport> {
@@ -51,7 +51,7 @@ pub fn arrived_late(info: &NodeInfo, pod: &Pod) -> bool {
     checkpoint.is_some_and(|it| !has_renewed_since(it, info.heartbeats) && !it.has_pod(&pod.uid))
 }
 
-fn add_force_delete(work: &mut Work, info: &NodeInfo, pod: &Pod, attempts: &Attempts) -> Progress {
+fn add_force_delete(work: &mut Work, info: &NodeInfo, pod: &Pod, attempts: &Attempts) -> Fate {
     let memory = &mut work.memory;
     let faces_eviction =
         eviction::is_imminent(info, pod, memory.no_execute_since, memory.stop_waiting_at(info.timer));
@@ -62,7 +62,7 @@ fn add_force_delete(work: &mut Work, info: &NodeInfo, pod: &Pod, attempts: &Atte
     let is_left_to_pod_gc = memory.left_to_pod_gc.contains(&pod.uid);
     let was_sent =
         attempts.has_done_to(Kind::ForceDelete, &pod.uid) || attempts.found_gone(Kind::ForceDelete, &pod.uid);
-    let (remaining, progress) = match pod.deletion {
+    let (remaining, fate) = match pod.deletion {
         Deletion::Forced if !pod.finalizers.is_empty() => {
             add_finalizer_removal(work, info, pod, faces_eviction && is_left_to_pod_gc);
             let note = format!("Force-deleted, but kept by {}.", pod.finalizers.join(", "));
@@ -89,7 +89,7 @@ fn add_force_delete(work: &mut Work, info: &NodeInfo, pod: &Pod, attempts: &Atte
         }
     };
     work.remaining.push(remaining);
-    progress
+    fate
 }
 
 /// PodGC deletes the pods of a deleted Node, and the Terminating pods of a tainted node that is not
@@ -115,7 +115,7 @@ fn add_finalizer_removal(work: &mut Work, info: &NodeInfo, pod: &Pod, must_stay:
 }
 
 /// The pod gets the DisruptionTarget condition first, so that a Job can tell this from its own failure.
-fn add_delete(work: &mut Work, pod: &Pod, attempts: &Attempts) -> Progress {
+fn add_delete(work: &mut Work, pod: &Pod, attempts: &Attempts) -> Fate {
     let is_gone = [Kind::MarkDisrupted, Kind::Delete].iter().any(|kind| attempts.found_gone(*kind, &pod.uid));
     if is_gone || pod.deletion != Deletion::None || attempts.has_done_to(Kind::Delete, &pod.uid) {
         return (PodFate::Deleted, unmarked_note(&pod.uid, &work.memory));
@@ -142,7 +142,7 @@ fn unmarked_note(pod: &Uid, memory: &Memory) -> Cow<'static, str> {
     memory.unmarked.get(pod).map_or("".into(), note)
 }
 
-fn pending(error: Option<&str>, intent: &'static str) -> Progress {
+fn pending(error: Option<&str>, intent: &'static str) -> Fate {
     error.map_or((PodFate::Pending, intent.into()), |error| (PodFate::DeleteFailed, error.to_owned().into()))
 }
 
