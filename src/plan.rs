@@ -151,9 +151,9 @@ impl Planner {
     pub fn observe(&mut self, event: WatchEvent, now: Moment) -> bool {
         let is_routine = matches!(&event, WatchEvent::Leases(Change::Applied(lease))
             if !self.depends_on_heartbeat_of(&lease.node));
-        let applied = cache::events::apply(&mut self.cache, event, now);
-        applied.short_gap.inspect(|gap| self.limits.storms.postpone_waits(*gap));
-        applied.is_change && !is_routine
+        let (is_change, short_gap) = cache::events::apply(&mut self.cache, event, now);
+        short_gap.inspect(|gap| self.limits.storms.postpone_waits(*gap));
+        is_change && !is_routine
     }
 
     /// Most heartbeats are those of healthy nodes, and a plan for each would be wasted.

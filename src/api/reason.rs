@@ -58,14 +58,8 @@ pub enum Reason {
 impl Reason {
     /// Whether a recovery that is under way is likely to stay here until someone acts.
     pub fn needs_a_person(self) -> bool {
-        matches!(
-            self,
-            Self::FinalizerBlocks
-                | Self::DetachFailing
-                | Self::ManualRelease
-                | Self::RebootRequired
-                | Self::TaintNotOurs
-        )
+        use Reason::*;
+        matches!(self, FinalizerBlocks | DetachFailing | ManualRelease | RebootRequired | TaintNotOurs)
     }
 
     /// What it means, and what a person can do about it.

@@ -64,9 +64,7 @@ pub fn select(mut candidates: Vec<Candidate>, recoveries: &Recoveries, timer: &T
     candidates.sort_by_key(|it| (Reverse(it.urgency), it.action.step == Step::LiveRead));
     let mut counts = BTreeMap::new();
     candidates.retain(|Candidate { action, .. }| {
-        let Some(attempts) = recoveries.get(&action.node.uid).map(|it| &it.attempts) else {
-            return false;
-        };
+        let Some(attempts) = recoveries.get(&action.node.uid).map(|it| &it.attempts) else { return false };
         let count = || (prompt_calls(attempts).len(), attempts.under_way().count());
         let (prompt, all) = counts.entry(action.node.uid.clone()).or_insert_with(count);
         let fits = *prompt < MAX_PROMPT_PER_NODE && *all < limit_for(&action.step, attempts);

@@ -3,7 +3,7 @@
 //! A [`Fence`] is one of the policy's fence methods, applied to one node. Each goes the same way:
 //!
 //! - [`probes`] reads the machine's power, and [`trust`] and [`sharing`] say whether to believe it.
-//! - [`power_off`] says when a fence is engaged to switch the machine off.
+//! - The Fencing state engages a fence to switch the machine off, unless [`power_off`] forbids that.
 //! - [`proof`] says when the machine is proven off, now or at a known time.
 //! - [`undo`] powers the machine on again, or cancels a fence Job that is no longer wanted.
 //!
@@ -24,5 +24,5 @@ pub mod undo;
 
 pub use fence::{Answer, Fence, PowerOffState};
 pub use fences::Fences;
-pub use power_off::{Blocker, Choice};
+pub use power_off::Blocker;
 pub use signs::Signs;

@@ -6,14 +6,8 @@ use crate::{
     plan::{Change, Loss, Target, WatchEvent},
 };
 
-pub struct Applied {
-    /// False for an update of a Node that is stale, or that changes nothing that we keep.
-    pub is_change: bool,
-    /// The short gap in the watches that the event has ended.
-    pub short_gap: Option<ShortGap>,
-}
-
-pub fn apply(cache: &mut Cache, event: WatchEvent, now: Moment) -> Applied {
+/// Returns whether anything that we keep has changed, and the short gap that the event has ended.
+pub fn apply(cache: &mut Cache, event: WatchEvent, now: Moment) -> (bool, Option<ShortGap>) {
     let watch = event.watch();
     // What a list shows after a short gap has only just changed.
     let is_recent = cache.gaps.is_briefly_broken(&watch, now);
@@ -42,7 +36,7 @@ pub fn apply(cache: &mut Cache, event: WatchEvent, now: Moment) -> Applied {
         WatchEvent::Attachments(change) => cache.attachments.apply(change, |it| (it.key(), it)),
         WatchEvent::Namespaces(change) => cache.namespaces.apply(change, |it| (it.name, it.labels)),
     }
-    Applied { is_change, short_gap }
+    (is_change, short_gap)
 }
 
 /// Returns whether anything but the resourceVersion has changed.
@@ -61,6 +55,7 @@ pub fn update_node(cache: &mut Cache, node: Node, now: Moment) -> bool {
 fn store_node(cache: &mut Cache, node: Node, now: Moment, is_recent: bool) -> &mut CachedNode {
     let known = cache.nodes.get(&node.name).map(|cached| &cached.node);
     cache.machines_changed |= known.is_none_or(|it| it.uid != node.uid || it.system_uuid != node.system_uuid);
+    // Updating a node that has just been inserted changes nothing.
     let cached =
         cache.nodes.entry(node.name.clone()).or_insert_with(|| CachedNode::new(node.clone(), now, is_recent));
     cached.update(node, now, is_recent);

@@ -69,9 +69,8 @@ impl Attempts {
             Outcome::Gone if key.1.is_some() => attempt.end(Progress::Gone),
             // A patch of a Node that is gone must not be sent again at once. A live read comes first.
             Outcome::Gone => attempt.fail(&Failure::Conflict, now),
-            Outcome::Read(_) | Outcome::Patched(_) | Outcome::Answered(_) | Outcome::Abandoned => {
-                drop(self.by_step.remove(&key))
-            }
+            // A read or a patch may be needed again, and an abandoned call may not have arrived.
+            _ => drop(self.by_step.remove(&key)),
         }
     }
 

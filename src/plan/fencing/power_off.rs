@@ -1,24 +1,11 @@
-//! Which method powers a node off, and what forbids that.
-//!
-//! `recovery/fencing.rs` asks this about a node that is due, not proven off and not held. It powers
-//! the node off as soon as [`choose_fence`] finds a method, unless there is a [`Blocker`].
+//! What forbids us to power off a node that is due. `recovery/fencing.rs` asks before each power-off.
 
-use super::{Fence, PowerOffState, fence::POWER_OFF_TIME};
+use super::fence::POWER_OFF_TIME;
 use crate::{
-    model::{Power, control_plane_survives},
+    model::control_plane_survives,
     plan::{Heartbeats, NodeInfo},
 };
 
-pub enum Choice<'a> {
-    /// A method has yet to answer a probe.
-    AwaitAnswer,
-    Use(&'a Fence),
-    /// A method has been asked to power the machine off, which should happen any moment.
-    AwaitOff,
-    NoMethod,
-}
-
-/// What forbids a power-off.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Blocker {
     /// The node may be in maintenance.
@@ -31,29 +18,6 @@ pub enum Blocker {
     PowerOffLimit,
     /// We have yet to list the node's pods, or to see the other control-plane nodes' heartbeats.
     CacheIncomplete,
-}
-
-/// Takes the first method, in the policy's order, that has been reached and can power off.
-pub fn choose_fence<'a>(info: &NodeInfo<'a>) -> Choice<'a> {
-    let Some(silence) = info.cached.silence.filter(|_| !info.cached.deleted) else {
-        return Choice::NoMethod;
-    };
-    let fences = &info.cached.fences;
-    let is = |state, fence: &Fence| fence.power_off_state(silence, info.timer) == state;
-    if fences.usable().any(|fence| is(PowerOffState::AwaitingOff, fence)) {
-        return Choice::AwaitOff;
-    }
-    for fence in fences.usable() {
-        let can_power_off = fence.method.powers_off() && is(PowerOffState::Untried, fence);
-        match fence.probe_in(silence).map(|answer| &answer.result) {
-            None => return Choice::AwaitAnswer,
-            Some(Ok(Power::On | Power::Untold)) if can_power_off => return Choice::Use(fence),
-            // It says Off, and that is not proof, so the methods disagree. A person must decide.
-            Some(Ok(Power::Off)) => break,
-            Some(_) => {}
-        }
-    }
-    Choice::NoMethod
 }
 
 pub fn blocker(info: &NodeInfo, nothing_stranded: bool, is_within_limit: bool) -> Option<Blocker> {

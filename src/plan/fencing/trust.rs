@@ -69,9 +69,7 @@ impl Trust {
     }
 
     pub fn follow_heartbeats(&mut self, method: &Method, heartbeats: Option<&Heartbeats>, node: &Node) {
-        let Some((at, boot_id)) = &self.said_off else {
-            return;
-        };
+        let Some((at, boot_id)) = &self.said_off else { return };
         let stayed_alive = heartbeats.is_some_and(|it| it.renewed_steadily_after(*at + LEASE_LAG));
         let is_stored = stayed_alive && self.listed == Some(Listing::AsConfigured);
         let is_restored = self.contradicted && self.listed.is_none() && self.is_earned_back(method);

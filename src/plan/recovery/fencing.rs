@@ -1,18 +1,18 @@
-//! The Fencing state: the node is due, and we read its power or switch it off to get proof.
+//! The Fencing state. When is a node powered off?
 //!
-//! A node gets here once it is due and nothing holds it. [`state`] then powers it off if
-//! `fencing/power_off.rs` finds a method for that and no blocker. [`power_off()`] stores our intent in
-//! the checkpoint first, and sends the call once that is stored.
+//! A node gets here once it is due, is not proven off, and nothing holds it. It is powered off as
+//! soon as [`choose_fence`] finds a method for that, unless `fencing/power_off.rs` finds a
+//! [`Blocker`]. Our intent is stored in the checkpoint first, and the call is sent after that.
 
 use self::FencingStage::*;
 use super::{Recovery, Work, checkpoint, verdict::NeedsProof};
 use crate::{
     api::keys,
-    model::{Policy, PowerOff},
+    model::{Policy, Power, PowerOff},
     plan::{
         Attempts, Kind, Limits, NodeInfo, NodePatch, Step,
         dispatch::LIVE_READ_IS_GOOD_FOR,
-        fencing::{Blocker, Choice, Fence, power_off, proof, undo},
+        fencing::{Blocker, Fence, PowerOffState, power_off, proof, undo},
     },
 };
 
@@ -23,7 +23,9 @@ pub struct Fencing<'a> {
     pub keeps_job: bool,
 }
 
+#[derive(Clone, Copy)]
 pub enum FencingStage<'a> {
+    /// A method has yet to answer a probe.
     ReadingPower,
     /// It has the fence to use, or `None` once the power-off has been asked for.
     PoweringOff(Option<&'a Fence>),
@@ -48,21 +50,37 @@ pub fn state<'a>(
     limits: &Limits,
 ) -> Fencing<'a> {
     let is_under_way = recovery.attempts.is_under_way(Kind::PowerOff);
-    let choice = if is_under_way { Choice::AwaitOff } else { power_off::choose_fence(info) };
+    let chosen = if is_under_way { PoweringOff(None) } else { choose_fence(info) };
     let (limit, has_begun) = (verdict.spec.max_powered_off, recovery.fencing.is_powering_off);
     let is_within_limit = limits.may_power_off(verdict.policy, &info.node.uid, limit, has_begun);
     let blocker = power_off::blocker(info, work.memory.nothing_stranded, is_within_limit);
     // A new leader keeps the Job while it waits for its probes and its lists, and then adopts it.
-    let keeps_job =
-        !matches!(choice, Choice::NoMethod) && blocker.is_none_or(|it| it == Blocker::CacheIncomplete);
-    let stage = match (choice, blocker) {
-        (Choice::AwaitAnswer, _) => ReadingPower,
-        (Choice::NoMethod, _) => NoProof,
-        (_, Some(blocker)) => Blocked(blocker),
-        (Choice::AwaitOff, None) => PoweringOff(None),
-        (Choice::Use(fence), None) => PoweringOff(Some(fence)),
-    };
+    let keeps_job = !matches!(chosen, NoProof) && blocker.is_none_or(|it| it == Blocker::CacheIncomplete);
+    let stage = blocker.filter(|_| matches!(chosen, PoweringOff(_))).map_or(chosen, Blocked);
     Fencing { stage, verdict, keeps_job }
+}
+
+/// Takes the first method, in the policy's order, that has been reached and can power off.
+fn choose_fence<'a>(info: &NodeInfo<'a>) -> FencingStage<'a> {
+    let Some(silence) = info.cached.silence.filter(|_| !info.cached.deleted) else {
+        return NoProof;
+    };
+    let fences = &info.cached.fences;
+    let is = |state, fence: &Fence| fence.power_off_state(silence, info.timer) == state;
+    if fences.usable().any(|fence| is(PowerOffState::AwaitingOff, fence)) {
+        return PoweringOff(None);
+    }
+    for fence in fences.usable() {
+        let can_power_off = fence.method.powers_off() && is(PowerOffState::Untried, fence);
+        match fence.probe_in(silence).map(|answer| &answer.result) {
+            None => return ReadingPower,
+            Some(Ok(Power::On | Power::Untold)) if can_power_off => return PoweringOff(Some(fence)),
+            // It says Off, and that is not proof, so the methods disagree. A person must decide.
+            Some(Ok(Power::Off)) => break,
+            Some(_) => {}
+        }
+    }
+    NoProof
 }
 
 pub fn step(info: &NodeInfo, fencing: &Fencing, attempts: &Attempts) -> Option<Step> {

@@ -9,12 +9,12 @@ use crate::{
 
 pub fn step(
     info: &NodeInfo,
-    it: &Verdict,
+    verdict: &Verdict,
     work: &Work,
     recovery: &Recovery,
     limits: &Limits,
 ) -> Option<Step> {
-    match *it {
+    match *verdict {
         // The NoExecute taint goes on if the policy asks for it. Then a machine that is proven off may be powered on.
         Verdict::Dead(dead) => {
             let may_power_on = clearing::taint_stands(info) && dead.evidence != Evidence::Assumed;
