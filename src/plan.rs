@@ -141,8 +141,9 @@ impl Planner {
         let allowed = decisions.iter().filter(|it| it.state.allows_destructive_steps());
         let destructive_allowed = allowed.map(|it| it.info.node.uid.clone()).collect();
         let deleted = Vec::from_iter(decisions.iter().filter_map(recovery::ended::change_to_deleted_node));
-        let report =
-            Report { nodes: decisions.into_iter().filter_map(|it| it.report).collect(), node_counts };
+        // Not `collect`, which would keep the decisions' large buffer alive and fragment the heap in a storm.
+        let mut report = Report { nodes: Vec::new(), node_counts };
+        report.nodes.extend(decisions.into_iter().filter_map(|it| it.report));
         deleted.into_iter().for_each(|(name, change)| cache.change_deleted_node(&name, change, timer));
         Some(Plan { actions, probes, destructive_allowed, report: Some(report), ..Plan::default() })
     }

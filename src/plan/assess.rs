@@ -16,7 +16,7 @@ use super::{
     cache::{Assignment, Cache, CachedNode},
     fencing::{annotations, proof, sharing},
 };
-use crate::model::{Moment, Policy};
+use crate::model::{Moment, Name, Policy};
 
 /// How long a new node may take to become Ready before it counts as in trouble. If it dies
 /// meanwhile, Kubernetes turns Ready to Unknown, which ends the wait at once.
@@ -24,23 +24,40 @@ const JOIN_TIME: Duration = Duration::from_secs(600);
 
 /// Brings each node's policy, fences and proof up to date with the cache and the time.
 pub fn refresh(cache: &mut Cache, timer: &Timer) {
-    assign_policies(cache, timer.now());
-    for (name, cached) in cache.nodes.iter_mut() {
+    if std::mem::take(&mut cache.needs_assignment) || cache.machines_changed {
+        assign_policies(cache, timer.now());
+    }
+    let has_leases = cache.heartbeats.is_current;
+    for (cached, heartbeats) in join(cache.nodes.iter_mut(), cache.heartbeats.iter_mut()) {
         cached.joining_since.take_if(|since| timer.has_reached(*since + JOIN_TIME));
         // This needs the silence of the previous plan, so it comes before that is reset.
         cached.signs.follow_deletion(cached.deleted, cached.silence, timer.now());
         (cached.silence, cached.proof) = (None, None);
-        if cache.heartbeats.is_current {
+        if has_leases {
             let policy = cached.assignment.policy_name().and_then(|name| cache.policies.get(name));
-            proof::refresh(cached, policy, cache.heartbeats.get_mut(name), cache.gaps.watched_since, timer);
+            proof::refresh(cached, policy, heartbeats, cache.gaps.watched_since, timer);
         }
     }
 }
 
 /// The nodes that are in trouble, or that have an annotation of ours to be put right.
 pub fn nodes_to_attend_to<'a>(cache: &'a Cache, timer: &'a Timer) -> Vec<NodeInfo<'a>> {
-    let nodes = cache.nodes.values().map(|cached| NodeInfo::new(cache, cached, timer));
+    let nodes = join(cache.nodes.iter(), cache.heartbeats.iter());
+    let nodes = nodes.map(|(cached, heartbeats)| NodeInfo::with_heartbeats(cache, cached, heartbeats, timer));
     nodes.filter(|info| info.is_in_trouble() || annotations::next_write(info).is_some()).collect()
+}
+
+/// Pairs each node with its heartbeats. Both come sorted by name, and a lookup for each of thousands
+/// of nodes would be most of a plan's cost.
+fn join<'a, N, H>(
+    nodes: impl Iterator<Item = (&'a Name, N)>,
+    heartbeats: impl Iterator<Item = (&'a Name, H)>,
+) -> impl Iterator<Item = (N, Option<H>)> {
+    let mut heartbeats = heartbeats.peekable();
+    nodes.map(move |(name, node)| {
+        while heartbeats.next_if(|(other, _)| *other < name).is_some() {}
+        (node, heartbeats.next_if(|(other, _)| *other == name).map(|(_, it)| it))
+    })
 }
 
 fn assign_policies(cache: &mut Cache, now: Moment) {

@@ -34,6 +34,8 @@ pub struct Cache {
     pub gaps: Gaps,
     /// Whether a node has come, gone or changed its system UUID since we last looked for shared ones.
     pub machines_changed: bool,
+    /// Whether a policy or a Node has changed since the nodes were last given their policies.
+    pub needs_assignment: bool,
 }
 
 /// A deleted Node lives on in the cache alone, so only the planner can change it.

@@ -1,6 +1,10 @@
 //! All the recoveries that are under way, and the order in which they get to take their steps.
 
-use std::{cmp::Reverse, collections::BTreeMap, mem::take};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    mem::take,
+};
 
 use super::{
     Limits, NodeInfo, Target, Timer,
@@ -18,43 +22,44 @@ pub type Recoveries = BTreeMap<Uid, Recovery>;
 /// and the actions that could start.
 pub fn advance_all<'a>(
     recoveries: &mut Recoveries,
-    nodes: Vec<NodeInfo<'a>>,
+    mut nodes: Vec<NodeInfo<'a>>,
     limits: &mut Limits,
     timer: &Timer,
 ) -> (Vec<Decision<'a>>, Vec<Candidate>) {
-    let mut ended = take(recoveries);
-    let mut nodes =
-        Vec::from_iter(nodes.into_iter().map(|it| (it, ended.remove(&it.node.uid).unwrap_or_default())));
     // A node that has a slot keeps it, and free slots go to the most important pods. Equals take turns.
-    nodes.sort_by_cached_key(|(info, it)| {
-        (Reverse((it.has_slot(info), top_rank(info))), it.activity.last_progress())
+    nodes.sort_by_cached_key(|info| {
+        let recovery = recoveries.entry(info.node.uid.clone()).or_default();
+        (Reverse((recovery.has_slot(info), top_rank(info))), recovery.activity.last_progress())
     });
     // The machines that are off already count before any node asks to power off another.
-    let off = nodes.iter().filter(|(info, it)| it.fencing.is_powering_off || may_have_been_powered_off(info));
-    for (info, _) in off {
+    let is_powering_off = |node: &Uid| recoveries.get(node).is_some_and(|it| it.fencing.is_powering_off);
+    for info in nodes.iter().filter(|info| is_powering_off(&info.node.uid) || may_have_been_powered_off(info))
+    {
         info.policy.inspect(|policy| limits.count_powered_off(policy, &info.node.uid));
     }
 
-    let (mut decisions, mut candidates) = (Vec::with_capacity(nodes.len()), Vec::new());
-    for (info, mut recovery) in nodes {
-        let mut decision = recovery::advance(info, &mut recovery, limits);
+    let (mut decisions, mut candidates, mut ongoing) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for info in nodes {
+        let recovery = recoveries.entry(info.node.uid.clone()).or_default();
+        let mut decision = recovery::advance(info, recovery, limits);
         let node = Target::new(&info.node.name, &info.node.uid);
         candidates.extend(dispatch::ready(&node, take(&mut decision.steps), &recovery.attempts, timer));
-        let kept_in = if decision.has_ended() { &mut ended } else { &mut *recoveries };
-        kept_in.insert(node.uid, recovery);
+        ongoing.extend((!decision.has_ended()).then_some(node.uid));
         decisions.push(decision);
     }
-    for (uid, mut recovery) in ended {
-        // A recovery that has ended is remembered until its fence Job has been cancelled.
-        let (job, attempts) = (&recovery.fencing.job, &recovery.attempts);
-        let Some(node) = job.node(attempts, timer) else { continue };
-        let steps = Vec::from_iter(job.cancellation(attempts, timer));
-        candidates.extend(dispatch::ready(node, steps, attempts, timer));
-        (recovery.activity, recovery.work, recovery.fencing.is_powering_off) = Default::default();
-        recovery.attempts.read_live_at = None;
-        recoveries.insert(uid, recovery);
-    }
+    recoveries.retain(|node, recovery| ongoing.contains(node) || wind_up(recovery, &mut candidates, timer));
     (decisions, candidates)
+}
+
+/// Cancels the fence Job of a recovery that has ended. Returns whether that is still to be done.
+fn wind_up(recovery: &mut Recovery, candidates: &mut Vec<Candidate>, timer: &Timer) -> bool {
+    (recovery.activity, recovery.work, recovery.fencing.is_powering_off) = Default::default();
+    recovery.attempts.read_live_at = None;
+    let (job, attempts) = (&recovery.fencing.job, &recovery.attempts);
+    let Some(node) = job.node(attempts, timer) else { return false };
+    let steps = Vec::from_iter(job.cancellation(attempts, timer));
+    candidates.extend(dispatch::ready(node, steps, attempts, timer));
+    true
 }
 
 fn top_rank(info: &NodeInfo) -> Option<Rank> {

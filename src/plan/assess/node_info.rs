@@ -26,8 +26,16 @@ pub struct NodeInfo<'a> {
 
 impl<'a> NodeInfo<'a> {
     pub fn new(cache: &'a Cache, cached: &'a CachedNode, timer: &'a Timer) -> Self {
-        let (node, policy) = (&cached.node, cache.policy_of(cached));
-        let (heartbeats, pods) = (cache.heartbeats.get(&node.name), cache.pods_on(&node.name));
+        Self::with_heartbeats(cache, cached, cache.heartbeats.get(&cached.node.name), timer)
+    }
+
+    pub fn with_heartbeats(
+        cache: &'a Cache,
+        cached: &'a CachedNode,
+        heartbeats: Option<&'a Heartbeats>,
+        timer: &'a Timer,
+    ) -> Self {
+        let (node, policy, pods) = (&cached.node, cache.policy_of(cached), cache.pods_on(&cached.node.name));
         Self { cache, cached, node, heartbeats, policy, pods, timer }
     }
 

@@ -20,6 +20,7 @@ pub fn apply(cache: &mut Cache, event: WatchEvent, now: Moment) -> (bool, Option
     short_gap.inspect(|gap| cache.postpone_waits(*gap));
 
     let mut is_change = true;
+    cache.needs_assignment |= matches!(event, WatchEvent::Policies(_) | WatchEvent::Nodes(Change::Listed(_)));
     match event {
         WatchEvent::Nodes(Change::Listed(nodes)) => {
             cache.nodes.values_mut().for_each(|cached| cached.deleted = true);
@@ -47,6 +48,7 @@ pub fn update_node(cache: &mut Cache, node: Node, now: Moment) -> bool {
         return false;
     }
     let is_change = known.is_none_or(|known| Node { version: node.version, ..known.clone() } != node);
+    cache.needs_assignment |= is_change;
     store_node(cache, node, now, true);
     is_change
 }
