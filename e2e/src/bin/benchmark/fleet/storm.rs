@@ -24,10 +24,10 @@ const SILENCE: Duration = Duration::from_secs(17);
 
 pub async fn measure(fleet: &Fleet, rounds: usize) -> Result<Rows> {
     eprintln!("silencing {SILENT} nodes");
-    Heartbeat::of(fleet, &fleet.machines[SILENT..]).during(weather(fleet, rounds)).await
+    Heartbeat::of(fleet, &fleet.machines[SILENT..]).during(measure_storm(fleet, rounds)).await
 }
 
-async fn weather(fleet: &Fleet, rounds: usize) -> Result<Rows> {
+async fn measure_storm(fleet: &Fleet, rounds: usize) -> Result<Rows> {
     let mut operator =
         fleet.start_operator(json!({"gracePeriod": format!("{GRACE_PERIOD:?}")}), None).await?;
     fleet.cluster.records().delete_collection(&Default::default(), &Default::default()).await?;
