@@ -20,4 +20,3 @@ pub use client::{ApiError, Cluster, causes};
 pub use election::{Election, Term};
 pub use fencing::NamespacedClient;
 pub use manual::Leader;
-pub use watch::WatchResult;

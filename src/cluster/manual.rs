@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, stream::BoxStream};
+use futures::StreamExt;
 use k8s_openapi::api::{
     admissionregistration::v1::{
         MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhookConfiguration,
@@ -22,9 +22,10 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
 use super::{
-    ApiError, Cluster, WatchResult,
+    ApiError, Cluster,
     act::patch_params,
     election,
+    watch::WatchStream,
     wire::{Decoded, FromApiObject, unreadable},
 };
 use crate::{
@@ -193,7 +194,7 @@ fn matches_recovery_requests(rule: &RuleWithOperations) -> bool {
         && rule.resources.iter().flatten().any(|resource| resources.contains(&&**resource))
 }
 
-async fn first_list<T>(events: &mut BoxStream<'static, WatchResult<T>>) -> Result<Vec<T>, ApiError> {
+async fn first_list<T>(events: &mut WatchStream<T>) -> Result<Vec<T>, ApiError> {
     match events.next().await.transpose()? {
         Some(Change::Listed(items)) => Ok(items),
         _ => Err(ApiError::Unreadable("a watch did not begin with a list".to_owned())),

@@ -11,7 +11,7 @@ use kube::{
     Api,
     runtime::watcher::{self, Event},
 };
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{
     ApiError, Cluster,
@@ -27,9 +27,11 @@ pub(super) const NODE_LEASES: &str = "kube-node-lease";
 const RETRIES: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(4) };
 /// The retry backoff is reset only when a watch has lasted this long after its list.
 const STABLE_AFTER: Duration = Duration::from_secs(3);
+/// A watch that delivers nothing for this long has no backlog.
+const CAUGHT_UP_AFTER: Duration = Duration::from_millis(1);
 
-/// A watch event or an error. The first event after an error is always a fresh list.
-pub type WatchResult<T> = Result<Change<T>, ApiError>;
+/// Watch events and errors. The first event after an error is always a fresh list.
+pub type WatchStream<T> = BoxStream<'static, Result<Change<T>, ApiError>>;
 
 impl Cluster {
     pub fn watch(&self, watch: Watch) -> BoxStream<'static, Result<WatchEvent, ApiError>> {
@@ -48,19 +50,16 @@ impl Cluster {
         }
     }
 
-    pub fn watch_all<T: FromApiObject>(&self) -> BoxStream<'static, WatchResult<T>> {
+    pub fn watch_all<T: FromApiObject>(&self) -> WatchStream<T> {
         start(Api::all(self.client.clone()), watcher::Config::default())
     }
 
-    pub(super) fn watch_leases(&self) -> BoxStream<'static, WatchResult<Lease>> {
+    pub(super) fn watch_leases(&self) -> WatchStream<Lease> {
         start(Api::namespaced_with(self.client.clone(), NODE_LEASES, &()), watcher::Config::default())
     }
 }
 
-fn start<T: FromApiObject>(
-    api: Api<Decoded<T>>,
-    config: watcher::Config,
-) -> BoxStream<'static, WatchResult<T>> {
+fn start<T: FromApiObject>(api: Api<Decoded<T>>, config: watcher::Config) -> WatchStream<T> {
     let config = config.timeout(WATCH_SECONDS).page_size(T::PAGE_SIZE);
     let watch = Watcher {
         events: watcher::watcher(api.clone(), config.clone()).boxed(),
@@ -83,28 +82,35 @@ struct Watcher<T: FromApiObject> {
 }
 
 impl<T: FromApiObject> Watcher<T> {
-    async fn next(&mut self) -> WatchResult<T> {
+    async fn next(&mut self) -> Result<Change<T>, ApiError> {
         if Instant::now() < self.resume_at {
-            tokio::time::sleep_until(self.resume_at).await;
+            sleep_until(self.resume_at).await;
         }
         let mut listed = Vec::new();
         loop {
-            return match self.events.next().await {
-                Some(Ok(Event::Init)) => continue,
-                Some(Ok(Event::InitApply(object))) => {
-                    listed.push(object.model);
-                    continue;
-                }
-                Some(Ok(Event::InitDone)) => {
-                    self.listed_at = Some(Instant::now());
-                    Ok(Change::Listed(listed))
-                }
-                Some(Ok(Event::Apply(object))) => Ok(Change::Applied(object.model)),
-                Some(Ok(Event::Delete(object))) => Ok(Change::Deleted(object.model)),
-                Some(Err(error)) => Err(self.relist(error.into())),
-                None => Err(self.relist(ApiError::Unreachable("the watch ended".into()))),
-            };
+            match self.next_event().await {
+                Some(Ok(Event::Init)) => {}
+                Some(Ok(Event::InitApply(object))) => listed.push(object.model),
+                Some(Ok(Event::InitDone)) => break,
+                Some(Ok(Event::Apply(object))) => return Ok(Change::Applied(object.model)),
+                Some(Ok(Event::Delete(object))) => return Ok(Change::Deleted(object.model)),
+                Some(Err(error)) => return Err(self.relist(error.into())),
+                None => return Err(self.relist(ApiError::Unreachable("the watch ended".into()))),
+            }
         }
+        self.listed_at = Some(Instant::now());
+        Ok(Change::Listed(listed))
+    }
+
+    /// Lets events collect if the kind asks for that, but never while there is a backlog or a list to read.
+    async fn next_event(&mut self) -> Option<watcher::Result<Event<Decoded<T>>>> {
+        if let Some(pause) = T::COLLECT_EVENTS_FOR.filter(|_| self.listed_at.is_some()) {
+            match timeout(CAUGHT_UP_AFTER, self.events.next()).await {
+                Ok(event) => return event,
+                Err(_) => sleep(pause).await,
+            }
+        }
+        self.events.next().await
     }
 
     /// Starts again with a list. kube would resume the watch, but not say when it has caught up.
@@ -122,9 +128,7 @@ impl<T: FromApiObject> Watcher<T> {
 
 impl From<watcher::Error> for ApiError {
     fn from(error: watcher::Error) -> Self {
-        use watcher::Error::{
-            InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed,
-        };
+        use watcher::Error::*;
         match error {
             InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
             WatchError(status) => kube::Error::Api(status).into(),

@@ -10,7 +10,7 @@ mod released;
 mod source;
 mod storage;
 
-use std::{borrow::Cow, collections::BTreeMap, fmt::Display};
+use std::{borrow::Cow, collections::BTreeMap, fmt::Display, time::Duration};
 
 use k8s_openapi::api::core::v1::NodeSelector;
 use kube::{
@@ -29,6 +29,8 @@ pub trait FromApiObject: Clone + std::fmt::Debug + Send + 'static {
     const PLURAL: &str;
     /// The number of objects in a page of a list. A whole page is in memory, in several copies.
     const PAGE_SIZE: u32 = 500;
+    /// For how long a watch that has caught up is left unread, so that it is read in batches.
+    const COLLECT_EVENTS_FOR: Option<Duration> = None;
     /// The annotations that this type reads. All others are skipped.
     type Annotations: DeserializeOwned + Default;
     type Spec: DeserializeOwned + Default;

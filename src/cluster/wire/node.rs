@@ -113,6 +113,8 @@ pub struct LeaseSpec {
 impl FromApiObject for Lease {
     const GROUP: &str = "coordination.k8s.io";
     const PLURAL: &str = "leases";
+    /// 5,000 nodes renew 500 Leases a second, and waking up for each costs far more than parsing it.
+    const COLLECT_EVENTS_FOR: Option<Duration> = Some(Duration::from_millis(25));
     type Annotations = Ignored;
     type Spec = LeaseSpec;
     type Status = Ignored;
