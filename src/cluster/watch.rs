@@ -27,7 +27,7 @@ pub(super) const NODE_LEASES: &str = "kube-node-lease";
 const RETRIES: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(4) };
 /// The retry backoff is reset only when a watch has lasted this long after its list.
 const STABLE_AFTER: Duration = Duration::from_secs(3);
-/// A watch that delivers nothing for this long has no backlog.
+/// A watch that delivers nothing for this long is taken to have caught up.
 const CAUGHT_UP_AFTER: Duration = Duration::from_millis(1);
 
 /// Watch events and errors. The first event after an error is always a fresh list.
@@ -86,9 +86,10 @@ impl<T: FromApiObject> Watcher<T> {
         if Instant::now() < self.resume_at {
             sleep_until(self.resume_at).await;
         }
-        let mut listed = Vec::new();
+        // A list is read without a pause.
+        let (mut listed, pause) = (Vec::new(), self.listed_at.and(T::COLLECT_EVENTS_FOR));
         loop {
-            match self.next_event().await {
+            match next_in_batches(&mut self.events, pause).await {
                 Some(Ok(Event::Init)) => {}
                 Some(Ok(Event::InitApply(object))) => listed.push(object.model),
                 Some(Ok(Event::InitDone)) => break,
@@ -100,17 +101,6 @@ impl<T: FromApiObject> Watcher<T> {
         }
         self.listed_at = Some(Instant::now());
         Ok(Change::Listed(listed))
-    }
-
-    /// Lets events collect if the kind asks for that, but never while there is a backlog or a list to read.
-    async fn next_event(&mut self) -> Option<watcher::Result<Event<Decoded<T>>>> {
-        if let Some(pause) = T::COLLECT_EVENTS_FOR.filter(|_| self.listed_at.is_some()) {
-            match timeout(CAUGHT_UP_AFTER, self.events.next()).await {
-                Ok(event) => return event,
-                Err(_) => sleep(pause).await,
-            }
-        }
-        self.events.next().await
     }
 
     /// Starts again with a list. kube would resume the watch, but not say when it has caught up.
@@ -126,6 +116,17 @@ impl<T: FromApiObject> Watcher<T> {
     }
 }
 
+/// Once the stream has caught up, its events are left to collect for the length of the pause.
+async fn next_in_batches<T>(events: &mut BoxStream<'_, T>, pause: Option<Duration>) -> Option<T> {
+    if let Some(pause) = pause {
+        match timeout(CAUGHT_UP_AFTER, events.next()).await {
+            Ok(event) => return event,
+            Err(_) => sleep(pause).await,
+        }
+    }
+    events.next().await
+}
+
 impl From<watcher::Error> for ApiError {
     fn from(error: watcher::Error) -> Self {
         use watcher::Error::*;
@@ -134,5 +135,28 @@ impl From<watcher::Error> for ApiError {
             WatchError(status) => kube::Error::Api(status).into(),
             NoResourceVersion => Self::Unreadable(error.to_string()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_batch_is_read_to_its_end_and_a_lone_event_is_not_delayed() {
+        let start = Instant::now();
+        let arrivals = [5; 1000].into_iter().chain([20, 500]).map(Duration::from_millis);
+        // Like an HTTP body, the stream is pending before each event, even if that has arrived.
+        let deliver = async |at| {
+            tokio::task::yield_now().await;
+            sleep_until(start + at).await;
+        };
+        let mut events = stream::iter(arrivals).then(deliver).boxed();
+
+        let mut read_at = Vec::new();
+        while next_in_batches(&mut events, Some(Duration::from_millis(25))).await.is_some() {
+            read_at.push(start.elapsed().as_millis());
+        }
+        assert_eq!(read_at, [&[26; 1001][..], &[500]].concat());
     }
 }
