@@ -107,7 +107,7 @@ impl Planner {
     pub fn plan(&mut self, now: Now) -> Plan {
         let timer = Timer::new(now);
         let plan = self.run_stages(&timer).unwrap_or_else(|| {
-            // The API server may be struggling, and new lists of pods would be of no use yet.
+            // Start no pod watch until we can plan again, because the API server may be struggling.
             self.watches.pods_on.retain(|node| self.cache.pods.contains_key(node));
             Plan::default()
         });
@@ -187,7 +187,7 @@ impl Planner {
     }
 }
 
-/// Questions from the reporter and the commands, so that their answers are the operator's own.
+/// The reporter and the CLI ask these, so that they answer with the operator's own logic.
 impl Planner {
     pub fn policies(&self) -> impl Iterator<Item = &Policy> {
         self.cache.policies.values()

@@ -2,8 +2,10 @@
 //!
 //! A node is due once it has been both not Ready and silent for the policy's whole grace period,
 //! and silent for at least its Lease's duration. Only time during which we watched it counts.
-//! A node that is proven off need not be due, and one whose checkpoint shows that it was due for an
-//! earlier leader does not wait again.
+//! The grace period starts over when the node comes under another policy or mode, or a storm eases.
+//!
+//! A node that is proven off skips this wait. So does one whose checkpoint shows that it was due for
+//! an earlier leader.
 
 use std::time::Duration;
 
@@ -18,7 +20,7 @@ const OVERDUE_MARGIN: Duration = Duration::from_secs(60);
 pub enum NotDue {
     /// Its Lease is silent, but Kubernetes still says that it is Ready.
     StillReady,
-    /// It will be due at this moment, unless it returns.
+    /// It cannot be due before this moment.
     GracePeriod(Moment),
     /// Gaps in our watches have kept it waiting far beyond its grace period.
     WatchesKeepBreaking,

@@ -1,8 +1,11 @@
 //! Which of a dead node's pods are deleted?
 //!
-//! [`treatment`] decides. A pod is deleted if it has a controller that can replace it on another
-//! node, and the policy selects it. One that reached the node after clearing began is not deleted:
-//! `recovery/work/pods.rs` sees to that, and to the timing of each delete.
+//! [`treatment`] decides. A pod that the policy selects is force-deleted if its owner is in
+//! `forceDeleteOwners`, and otherwise deleted normally if `others` is Delete. [`Skip`] lists the
+//! exceptions, most of which are pods that could not be replaced on another node.
+//!
+//! A pod that reached the node after clearing began is not deleted: `recovery/work/pods.rs` sees to
+//! that, and to the timing of each delete.
 
 use std::borrow::Cow;
 

@@ -7,7 +7,8 @@
 //! - A person has confirmed that this boot is over.
 //! - The checkpoint holds proof that an earlier leader got.
 //!
-//! An error, or no answer, is never proof. A later heartbeat or answer of On voids it.
+//! An error, or no answer, is never proof. A later heartbeat or answer of On voids it. A method is
+//! trusted until it says Off about a node that is alive; `trust.rs` keeps track of that.
 
 use super::{Fences, annotations};
 use crate::{
@@ -16,8 +17,8 @@ use crate::{
     plan::{CachedNode, Heartbeats, NodeInfo, Timer},
 };
 
-/// Decides whether the node is proven off. The answer goes in [`CachedNode::proof`], and the silence
-/// that it is about in [`CachedNode::silence`].
+/// Decides whether the node is proven off, and sets [`CachedNode::proof`]. Proof is good for one
+/// silence only, so this also sets [`CachedNode::silence`], which tells one silence from the next.
 pub fn refresh(
     cached: &mut CachedNode,
     policy: Option<&Policy>,
@@ -71,8 +72,8 @@ fn offers(cached: &CachedNode, silence: Silence) -> impl Iterator<Item = (Eviden
     by_fences.chain(confirmed.map(|at| (Evidence::Confirmed, at)))
 }
 
-/// A fence may name a moment that lies ahead, if it knows when the machine must be off. It is proof
-/// from then on. What comes at or before `voided_at` counts for nothing.
+/// The first offer whose moment is after `voided_at` and has come. A fence that knows when the machine
+/// must be off may name a moment that lies ahead, although none of the present methods does.
 fn first_valid(
     mut offers: impl Iterator<Item = (Evidence, Moment)>,
     voided_at: Option<Moment>,

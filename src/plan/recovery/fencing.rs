@@ -1,8 +1,17 @@
 //! The Fencing state. When is a node powered off?
 //!
-//! A node gets here once it is due, is not proven off, and nothing holds it. It is powered off as
-//! soon as [`choose_fence`] finds a method for that, unless `fencing/power_off.rs` finds a
-//! [`Blocker`]. Our intent is stored in the checkpoint first, and the call is sent after that.
+//! A node is powered off when all of these are true:
+//!
+//! 1. It is due, it is not proven off, and its policy has fencing and has not fallen back on a timer.
+//! 2. Nothing holds it. It is not excluded, and has no out-of-service taint of someone else's and no
+//!    checkpoint that we cannot read. Its policy is valid, enforces and is not suspended. There is
+//!    no storm, and it has a slot under `limits.maxConcurrent`.
+//! 3. [`choose_fence`] finds a method that has answered a probe and can power off.
+//! 4. `fencing/power_off.rs` finds no [`Blocker`].
+//!
+//! Only a node that meets the first two gets into this state; `verdict.rs` sees to that. Our intent
+//! is stored in the checkpoint first, and the call is sent after that. Like every destructive step,
+//! it starts only within 2 s of a live read that shows no new heartbeat.
 
 use self::FencingStage::*;
 use super::{Recovery, Work, checkpoint, verdict::NeedsProof};
@@ -60,7 +69,8 @@ pub fn state<'a>(
     Fencing { stage, verdict, keeps_job }
 }
 
-/// Takes the first method, in the policy's order, that has been reached and can power off.
+/// Takes the first method in the policy's order that can power off. It waits for an earlier one that
+/// has yet to answer a probe, and passes over one whose probe has failed.
 fn choose_fence<'a>(info: &NodeInfo<'a>) -> FencingStage<'a> {
     let Some(silence) = info.cached.silence.filter(|_| !info.cached.deleted) else {
         return NoProof;
@@ -75,7 +85,7 @@ fn choose_fence<'a>(info: &NodeInfo<'a>) -> FencingStage<'a> {
         match fence.probe_in(silence).map(|answer| &answer.result) {
             None => return ReadingPower,
             Some(Ok(Power::On | Power::Untold)) if can_power_off => return PoweringOff(Some(fence)),
-            // It says Off, and that is not proof, so the methods disagree. A person must decide.
+            // Its Off was not taken as proof, so another method has said On. A person must decide.
             Some(Ok(Power::Off)) => break,
             Some(_) => {}
         }

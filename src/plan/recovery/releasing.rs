@@ -5,7 +5,7 @@
 //! 1. A person, if `release.mode` is Manual.
 //! 2. A new boot ID, or enough heartbeats to show that there will be none.
 //! 3. A reboot, if `release.requireReboot` is set.
-//! 4. The processes of force-deleted pods to end, if the node has not rebooted.
+//! 4. The longest termination grace period of the force-deleted pods, if the node has not rebooted.
 //! 5. The node to stay Ready for `release.stableFor`.
 //! 6. The node to let go of the volumes that have moved.
 //!
@@ -46,7 +46,8 @@ pub enum ReleaseStage {
 
 type Wait = (ReleaseStage, Option<Moment>);
 
-/// Why it would not be safe for a person to take our taint off. A wait that only takes time is no obstacle.
+/// Why it would not be safe for a person to take our taint off. `release.stableFor` is no obstacle.
+/// Force-deleted pods that had a termination grace period are one until the node has rebooted.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Obstacle {
     NotBack,

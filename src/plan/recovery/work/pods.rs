@@ -55,7 +55,8 @@ fn add_force_delete(work: &mut Work, info: &NodeInfo, pod: &Pod, attempts: &Atte
     let memory = &mut work.memory;
     let faces_eviction =
         eviction::is_imminent(info, pod, memory.no_execute_since, memory.stop_waiting_at(info.timer));
-    // It is Terminating already, so nothing would show when eviction's own delete has gone through.
+    // Eviction deletes by name, and on a pod that is Terminating already we cannot see when it has
+    // done so. If we freed the name first, eviction could delete the replacement.
     if faces_eviction && pod.deletion != Deletion::None && !pod.being_evicted {
         memory.left_to_pod_gc.insert(pod.uid.clone());
     }
