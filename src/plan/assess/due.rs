@@ -5,7 +5,7 @@
 //! The grace period starts over when the node comes under another policy or mode, or a storm eases.
 //!
 //! A node that is proven off skips this wait. So does one whose checkpoint shows that it was due for
-//! an earlier leader.
+//! an earlier leader, unless its grace period has started over since.
 
 use std::time::Duration;
 

@@ -4,8 +4,9 @@
 //! `forceDeleteOwners`, and otherwise deleted normally if `others` is Delete. [`Skip`] lists the
 //! exceptions, most of which are pods that could not be replaced on another node.
 //!
-//! A pod that reached the node after clearing began is not deleted: `recovery/work/pods.rs` sees to
-//! that, and to the timing of each delete.
+//! We delete only the pods that the checkpoint recorded when clearing began, 512 at most, and leave to
+//! PodGC any that Kubernetes may be deleting already. `recovery/work/pods.rs` sees to that, and to the
+//! timing of each delete.
 
 use std::borrow::Cow;
 

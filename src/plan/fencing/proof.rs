@@ -1,14 +1,18 @@
 //! When is a node proven off?
 //!
-//! The node must be silent, and one of these must hold:
+//! The node must have been silent for `probeAfter`, or have a checkpoint from this silence. Then one
+//! of these must hold:
 //!
 //! - A trusted fence method has answered Off, and no method before it in the policy disagrees.
-//! - The policy lists `cloudShutdownTaint` or `nodeDeleted`, and the Node shows that sign.
+//! - The policy lists `cloudShutdownTaint` or `nodeDeleted`, and the Node shows that sign. A
+//!   deletion counts only if the node had been silent for long enough before it.
 //! - A person has confirmed that this boot is over.
 //! - The checkpoint holds proof that an earlier leader got.
 //!
-//! An error, or no answer, is never proof. A later heartbeat or answer of On voids it. A method is
-//! trusted until it says Off about a node that is alive; `trust.rs` keeps track of that.
+//! An error, or no answer, is never proof. A later heartbeat or answer of On voids it.
+//!
+//! A method is not trusted if it has said Off while the node was alive (`trust.rs`), or if its device
+//! or the system UUID does not single out this node (`sharing.rs`).
 
 use super::{Fences, annotations};
 use crate::{

@@ -3,9 +3,9 @@
 //! A node is powered off when all of these are true:
 //!
 //! 1. It is due, it is not proven off, and its policy has fencing and has not fallen back on a timer.
-//! 2. Nothing holds it. It is not excluded, and has no out-of-service taint of someone else's and no
-//!    checkpoint that we cannot read. Its policy is valid, enforces and is not suspended. There is
-//!    no storm, and it has a slot under `limits.maxConcurrent`.
+//! 2. Nothing holds it. It is not excluded, has no out-of-service taint that we cannot show to be
+//!    ours, and has no checkpoint from a later release. Its policy is valid, enforces and is not
+//!    suspended. There is no storm, and it has a slot under `limits.maxConcurrent`.
 //! 3. [`choose_fence`] finds a method that has answered a probe and can power off.
 //! 4. `fencing/power_off.rs` finds no [`Blocker`].
 //!
