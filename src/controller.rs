@@ -29,9 +29,6 @@ use crate::{
     report::Notice,
 };
 
-/// After a slow plan, the next waits this many times as long as it took, so that events are batched.
-const REST_FACTOR: u32 = 3;
-
 pub struct Controller {
     control: ControlLoop,
     watches: RunningWatches,
@@ -156,9 +153,11 @@ impl Controller {
                 self.metrics.noticed(&notice);
             }
         }
+        // After a slow plan, events collect for as long as it took. A longer rest would leave more of
+        // the core free in a storm, but each step of a recovery waits for it.
         let took = began.elapsed();
         if took > Duration::from_micros(500) {
-            self.rest_until = Instant::now() + took * REST_FACTOR;
+            self.rest_until = Instant::now() + took;
         }
     }
 }
