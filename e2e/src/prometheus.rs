@@ -8,6 +8,7 @@ use reqwest::Url;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::task::spawn_blocking;
 
 use crate::Port;
 use crate::programs::debian;
@@ -31,7 +32,9 @@ impl Prometheus {
             "static_configs": [{"targets": targets}],
         }]});
         let port = Port::reserve()?;
-        let mut command = sandbox.command(&debian::find("prometheus")?);
+        // A first download must not stall the stand-in kubelets and proxies, which share this thread.
+        let program = spawn_blocking(|| debian::find("prometheus")).await??;
+        let mut command = sandbox.command(&program);
         command
             .arg("--config.file")
             .arg(sandbox.write("prometheus.yaml", config.to_string())?)

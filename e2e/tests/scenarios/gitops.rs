@@ -200,9 +200,8 @@ async fn argo_health(lab: &Lab, name: &str) -> Result<String> {
         to_lua(script),
         to_lua(&policy),
     );
-    let output = Command::new(debian::find("lua5.1")?)
-        .arg(lab.control_plane.sandbox.write("health.lua", program)?)
-        .output()?;
+    let lua = tokio::task::spawn_blocking(|| debian::find("lua5.1")).await??;
+    let output = Command::new(lua).arg(lab.control_plane.sandbox.write("health.lua", program)?).output()?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Ok(String::from_utf8(output.stdout)?)
 }
