@@ -198,13 +198,13 @@ impl ControlPlane {
         Ok(command)
     }
 
-    /// Its client rate limits stay at their defaults: the races with its pod deletes depend on them.
     fn controller_manager(&self, timings: Timings) -> Command {
         let mut command = self.controller(&self.programs.kube_controller_manager);
         command
             .arg(format!("--root-ca-file={CERTIFICATE}"))
             .arg(format!("--node-monitor-period={:?}", timings.node_monitor_period))
             .args(timings.node_monitor_grace.map(|grace| format!("--node-monitor-grace-period={grace:?}")))
+            .args(timings.rate_limits.controller_manager_flags())
             .args([
                 "--flex-volume-plugin-dir=flex-volumes",
                 // A claim that is seen before its volume waits this long to be bound.

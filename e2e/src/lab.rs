@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 
 use crate::objects::NodeExt;
 use crate::operator::{self, Launch};
-use crate::stand_ins::{Attacher, DRIVER, Kubelet};
+use crate::stand_ins::{Attacher, DRIVER, Kubelet, Throttle};
 use crate::wait::until;
 use crate::{Cluster, ControlPlane, Disks, Machine, Operator, Timings, View, chart, dump};
 
@@ -45,7 +45,7 @@ impl Lab {
         let mut lab = Self::without_nodes(&setup).await?;
         chart::install(&lab.control_plane, &lab.cluster).await?;
         chart::scale_to_zero(&lab.cluster, &lab.view).await?;
-        lab.start_storage().await?;
+        lab.start_storage(setup.timings).await?;
         lab.start_nodes(setup.timings).await?;
         Ok(lab)
     }
@@ -128,7 +128,7 @@ impl Lab {
         self.dump_on_drop = false;
     }
 
-    pub(crate) async fn start_storage(&mut self) -> Result<()> {
+    pub(crate) async fn start_storage(&mut self, timings: Timings) -> Result<()> {
         self.cluster
             .apply(json!({
                 "apiVersion": "storage.k8s.io/v1",
@@ -139,6 +139,7 @@ impl Lab {
             .await?;
         let attacher = Attacher {
             api: Api::all(self.cluster.client()),
+            throttle: Throttle::new(timings.rate_limits.of_attacher()),
             view: self.view.clone(),
             disks: self.disks.clone(),
             machines: self.machines.clone(),

@@ -41,7 +41,7 @@ pub use programs::Programs;
 pub use proxy::Proxy;
 pub use reports::Report;
 pub use stand_ins::{Disks, Machine};
-pub use timings::Timings;
+pub use timings::{RateLimits, Timings};
 pub use usage::Usage;
 pub use view::View;
 pub use workload::Workload;

@@ -5,9 +5,11 @@ mod disks;
 mod kubelet;
 mod machine;
 mod statuses;
+mod throttle;
 
 pub(crate) use attacher::Attacher;
 pub use attacher::{ATTACHER_FINALIZER, CSI_CONTROLLER, DRIVER};
 pub use disks::Disks;
 pub(crate) use kubelet::Kubelet;
 pub use machine::Machine;
+pub(crate) use throttle::Throttle;

@@ -117,6 +117,10 @@ impl View {
         self.attachments.state()
     }
 
+    pub(crate) fn attachment_named(&self, name: &str) -> Option<Arc<VolumeAttachment>> {
+        self.attachments.get(&ObjectRef::new(name))
+    }
+
     pub fn attachment(&self, disk: &str, node: &str) -> Option<Arc<VolumeAttachment>> {
         self.attachments.find(|attachment| attachment.disk() == disk && attachment.spec.node_name == node)
     }

@@ -29,6 +29,7 @@ const TIMINGS: Timings = Timings {
     node_monitor_period: Duration::from_secs(1),
     lease_duration: Duration::from_secs(12),
     lease_renewal: Duration::from_secs(3),
+    ..Timings::STOCK
 };
 
 pub struct RealLab {
@@ -56,7 +57,7 @@ impl RealLab {
             ["app"].iter().chain(images).map(|it| products::image(it)).collect::<Result<Vec<_>>>()?;
         network::create_bridge().await?;
         let mut lab = Lab::without_nodes(&Setup { workers: 2, spares: 1, timings: TIMINGS }).await?;
-        lab.start_storage().await?;
+        lab.start_storage(TIMINGS).await?;
 
         let mut tasks = JoinSet::new();
         network::expose(443, lab.control_plane.address(), async |plain| Ok(plain), &mut tasks).await?;

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use anyhow::{Result, anyhow};
+
 /// Like a storage system without fencing, it lets a second node attach, and only records that.
 #[derive(Clone, Default)]
 pub struct Disks {
@@ -55,9 +57,9 @@ impl Disks {
         });
     }
 
-    pub(super) fn detach(&self, disk: &str, node: &str) -> Result<(), String> {
+    pub(super) fn detach(&self, disk: &str, node: &str) -> Result<()> {
         self.with(disk, |disk| match &disk.detach_error {
-            Some(error) => Err(error.clone()),
+            Some(error) => Err(anyhow!("{error}")),
             None => {
                 disk.holders.remove(node);
                 Ok(())

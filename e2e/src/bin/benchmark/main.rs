@@ -26,7 +26,7 @@ use row::Row;
 struct Args {
     /// The parts to run [default: all]
     parts: Vec<Part>,
-    /// How many times to take each measure
+    /// How many times to take each measure; the slow cases stop at three
     #[arg(long, default_value = "5")]
     rounds: NonZeroUsize,
     /// The folder for benchmark.json and benchmark.svg
@@ -40,6 +40,8 @@ enum Part {
     Ten,
     /// A hundred pods on one node
     Hundred,
+    /// The same, with Kubernetes' rate limits raised
+    Raised,
     /// 500 pods on 20 of 60 nodes
     Rack,
     /// A power cut with a BMC, at Kubernetes' stock timings
@@ -71,6 +73,7 @@ impl Part {
         match self {
             Self::Ten => race::ten_pods(rounds).await,
             Self::Hundred => race::hundred_pods(rounds).await,
+            Self::Raised => race::hundred_pods_with_limits_raised(rounds).await,
             Self::Rack => race::rack(rounds).await,
             Self::Proof => race::with_proof(rounds).await,
             Self::Fleet => fleet::measure(rounds).await,

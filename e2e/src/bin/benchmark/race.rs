@@ -7,8 +7,9 @@ mod track;
 use std::time::Duration;
 
 use anyhow::Result;
-use lab::Timings;
+use lab::{RateLimits, Timings};
 
+use self::Contender::{Floor, Operator, Upstream};
 use self::baselines::Baseline;
 use self::lap::{Lap, OperatorLap};
 use self::track::{Layout, Track};
@@ -17,15 +18,17 @@ use crate::sample::Sample;
 
 pub const ALL_SERVING: &str = "Until all pods serve";
 const HARM: &str = "Replacements killed, disks held twice";
+const TOP_TENTH_SERVING: &str = "Until the top tenth serves";
+/// A slow round takes as long as a rate limit or a timer says, and so varies little.
+const SLOW_ROUNDS: usize = 3;
 
-/// The Lease is silent for long enough by the time that its node turns NotReady, so that a node is
-/// due exactly one grace period later.
-const TIMINGS: Timings = Timings {
-    node_monitor_grace: Some(Duration::from_secs(6)),
-    lease_duration: Duration::from_secs(6),
-    ..Timings::FAST
-};
+enum Contender {
+    Operator,
+    Floor,
+    Upstream,
+}
 
+#[derive(Default)]
 struct Results {
     operator: Vec<OperatorLap>,
     floor: Vec<Lap>,
@@ -33,10 +36,14 @@ struct Results {
 }
 
 pub async fn ten_pods(rounds: usize) -> Result<Vec<Row>> {
-    let results = race(Layout::one_node(10), rounds, &[Baseline::Floor, Baseline::Upstream]).await?;
-    let of = |measure: fn(&OperatorLap) -> f64| Sample::of(&results.operator, measure);
-    let rows = results
-        .against_baselines("10 pods on 1 of 4 nodes, from due", 1.15, 5.0)
+    let layout = Layout::one_node(10);
+    let stock = race(layout, RateLimits::Stock, rounds, &[Operator, Floor, Upstream]).await?;
+    let raised = race(layout, RateLimits::BothRaised, rounds, &[Operator, Floor]).await?;
+    let of = |measure: fn(&OperatorLap) -> f64| Sample::of(&stock.operator, measure);
+    let upstream = Against::beside("upstream", Sample::of(&stock.upstream, |lap| lap.all_serving));
+    let rows = stock
+        .against_floor("10 pods, stock limits")
+        .with(ALL_SERVING, Unit::Seconds, stock.all_serving(), upstream)
         .with(
             "Until the taint shows",
             Unit::Milliseconds,
@@ -50,64 +57,79 @@ pub async fn ten_pods(rounds: usize) -> Result<Vec<Row>> {
             Against::Limit(3.0),
         )
         .with("Peak memory", Unit::Mebibytes, of(|it| it.peak_mib), Against::Limit(15.0));
-    Ok(Vec::from_iter(rows))
+    Ok(rows.into_iter().chain(raised.against_floor("10 pods, both limits raised")).collect())
 }
 
 pub async fn hundred_pods(rounds: usize) -> Result<Vec<Row>> {
-    let results = race(Layout::one_node(100), rounds, &[Baseline::Floor, Baseline::Upstream]).await?;
-    Ok(Vec::from_iter(results.against_baselines("100 pods on 1 of 4 nodes, from due", 1.1, 2.5)))
+    let rounds = rounds.min(SLOW_ROUNDS);
+    let alone = race(Layout::one_node(10), RateLimits::Stock, rounds, &[Floor]).await?;
+    let stock = race(Layout::HUNDRED, RateLimits::Stock, rounds, &[Operator, Floor]).await?;
+    let alone = Against::within(1.5, "those ten alone", Sample::of(&alone.floor, |lap| lap.all_serving));
+    let rows = stock.against_floor("100 pods, stock limits");
+    Ok(Vec::from_iter(rows.with(TOP_TENTH_SERVING, Unit::Seconds, stock.top_tenth_serving(), alone)))
+}
+
+pub async fn hundred_pods_with_limits_raised(rounds: usize) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    for (case, limits, rounds) in [
+        ("100 pods, the attacher's limit raised", RateLimits::AttacherRaised, rounds.min(SLOW_ROUNDS)),
+        ("100 pods, both limits raised", RateLimits::BothRaised, rounds),
+    ] {
+        let results = race(Layout::HUNDRED, limits, rounds, &[Operator, Floor]).await?;
+        let unordered = Against::beside("floor", Sample::of(&results.floor, |lap| lap.important_serving));
+        let top_tenth = results.top_tenth_serving();
+        rows.extend(results.against_floor(case).with(TOP_TENTH_SERVING, Unit::Seconds, top_tenth, unordered));
+    }
+    Ok(rows)
 }
 
 pub async fn rack(rounds: usize) -> Result<Vec<Row>> {
-    let layout = Layout { side: 20, bystanders: 20, pods: 500, important: 50 };
-    let results = race(layout, rounds, &[Baseline::Floor]).await?;
-    let floor = Sample::of(&results.floor, |lap| lap.all_serving);
-    let important = Sample::of(&results.operator, |it| it.lap.important_serving);
-    let unordered = Sample::of(&results.floor, |lap| lap.important_serving);
-    let measure = "Until the top tenth serves";
-    let rows = Rows::of("500 pods on 20 of 60 nodes, maxConcurrent 20, from due")
-        .with(ALL_SERVING, Unit::Seconds, results.all_serving(), Against::within(1.1, "floor", floor))
-        .with(
-            measure,
-            Unit::Seconds,
-            important.clone(),
-            Against::within(0.25, "all pods", results.all_serving()),
-        )
-        .with(measure, Unit::Seconds, important, Against::beside("floor", unordered))
-        .with(HARM, Unit::Count, results.harm(), Against::Never);
-    Ok(Vec::from_iter(rows))
+    let rounds = rounds.min(SLOW_ROUNDS);
+    let results = race(Layout::RACK, RateLimits::AttacherRaised, rounds, &[Operator, Floor]).await?;
+    let all_pods = Against::within(0.25, "all pods", results.all_serving());
+    let rows = results.against_floor("500 pods on 20 nodes, the attacher's limit raised");
+    Ok(Vec::from_iter(rows.with(TOP_TENTH_SERVING, Unit::Seconds, results.top_tenth_serving(), all_pods)))
 }
 
 pub async fn with_proof(rounds: usize) -> Result<Vec<Row>> {
     let mut track = Track::start(Layout::one_node(10), Timings::STOCK).await?;
     let mut laps = Vec::new();
-    for _ in 0..rounds {
+    for _ in 0..rounds.min(SLOW_ROUNDS) {
         laps.push(track.lap_with_proof().await?);
     }
     track.finish()?;
     let not_ready = Against::within(0.5, "Kubernetes says NotReady", Sample::of(&laps, |lap| lap.not_ready));
-    let rows = Rows::of("10 pods with proof and stock timings, from the power cut")
+    let rows = Rows::of("10 pods with proof, all stock, from the power cut")
         .with(ALL_SERVING, Unit::Seconds, Sample::of(&laps, |lap| lap.all_serving), not_ready)
         .with(HARM, Unit::Count, Sample::of(&laps, |lap| lap.harm as f64), Against::Never);
     Ok(Vec::from_iter(rows))
 }
 
-/// The operator and the baselines take turns on one cluster, so that any drift affects them all.
-async fn race(layout: Layout, rounds: usize, baselines: &[Baseline]) -> Result<Results> {
-    let mut track = Track::start(layout, TIMINGS).await?;
-    let mut results = Results { operator: Vec::new(), floor: Vec::new(), upstream: Vec::new() };
+/// The contenders take turns on one cluster, so that any drift affects them all.
+async fn race(
+    layout: Layout,
+    rate_limits: RateLimits,
+    rounds: usize,
+    contenders: &[Contender],
+) -> Result<Results> {
+    // The Lease is silent for long enough by the time that its node turns NotReady, so that a node
+    // is due exactly one grace period later.
+    let silence = Duration::from_secs(6);
+    let timings =
+        Timings { node_monitor_grace: Some(silence), lease_duration: silence, rate_limits, ..Timings::FAST };
+    let mut track = Track::start(layout, timings).await?;
+    let mut results = Results::default();
     let phases = baselines::Phases::new(rounds);
     for round in 0..rounds {
-        results.operator.push(track.lap_with_operator().await?);
-        for baseline in baselines {
-            let laps = match baseline {
-                Baseline::Floor => &mut results.floor,
-                Baseline::Upstream => {
+        for contender in contenders {
+            match contender {
+                Operator => results.operator.push(track.lap_with_operator().await?),
+                Floor => results.floor.push(track.lap_with(Baseline::Floor).await?),
+                Upstream => {
                     phases.wait_for(round).await;
-                    &mut results.upstream
+                    results.upstream.push(track.lap_with(Baseline::Upstream).await?);
                 }
-            };
-            laps.push(track.lap_with(*baseline).await?);
+            }
         }
     }
     track.finish()?;
@@ -115,30 +137,22 @@ async fn race(layout: Layout, rounds: usize, baselines: &[Baseline]) -> Result<R
 }
 
 impl Results {
-    fn against_baselines(&self, case: &'static str, times_floor: f64, times_faster: f64) -> Rows {
-        let [floor, upstream] =
-            [&self.floor, &self.upstream].map(|laps| Sample::of(laps, |it| it.all_serving));
-        Rows::of(case)
-            .with(
-                ALL_SERVING,
-                Unit::Seconds,
-                self.all_serving(),
-                Against::within(times_floor, "floor", floor),
-            )
-            .with(
-                ALL_SERVING,
-                Unit::Seconds,
-                self.all_serving(),
-                Against::within(1.0 / times_faster, "upstream", upstream),
-            )
-            .with(HARM, Unit::Count, self.harm(), Against::Never)
+    fn against_floor(&self, case: &'static str) -> Rows {
+        let floor = Against::within(1.1, "floor", Sample::of(&self.floor, |lap| lap.all_serving));
+        let harm = Sample::of(&self.operator, |it| it.harm as f64);
+        Rows::of(case).with(HARM, Unit::Count, harm, Against::Never).with(
+            ALL_SERVING,
+            Unit::Seconds,
+            self.all_serving(),
+            floor,
+        )
     }
 
     fn all_serving(&self) -> Sample {
         Sample::of(&self.operator, |it| it.lap.all_serving)
     }
 
-    fn harm(&self) -> Sample {
-        Sample::of(&self.operator, |it| it.harm as f64)
+    fn top_tenth_serving(&self) -> Sample {
+        Sample::of(&self.operator, |it| it.lap.important_serving)
     }
 }

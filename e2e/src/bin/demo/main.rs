@@ -6,7 +6,7 @@ mod narrator;
 use anyhow::Result;
 use clap::Parser;
 use lab::power::Devices;
-use lab::{Lab, Setup, Timings, Workload};
+use lab::{Lab, RateLimits, Setup, Timings, Workload};
 use serde_json::{Value, json};
 
 use narrator::Narrator;
@@ -31,7 +31,8 @@ struct Args {
 #[tokio::main]
 async fn main() -> Result<()> {
     let args = Args::parse();
-    let timings = if args.stock_timings || args.fencing { Timings::STOCK } else { Timings::FAST };
+    let short = Timings { rate_limits: RateLimits::Stock, ..Timings::FAST };
+    let timings = if args.stock_timings || args.fencing { Timings::STOCK } else { short };
 
     println!("Starting etcd and a Kubernetes control plane, and installing the chart with Helm.");
     let lab = Lab::start(Setup { timings, ..Setup::workers(1) }).await?;

@@ -115,6 +115,9 @@ impl Track {
         ensure!(tainted > -WATCH_LAG, "the taint came {:.3} s before the node was due", -tainted);
         let contender = baseline.map_or("The operator".to_owned(), |baseline| format!("{baseline:?}"));
         eprintln!("{contender}: all serve after {all_serving:.2} s");
+        if !self.important.is_empty() {
+            eprintln!("{contender}: the top tenth serves after {important_serving:.2} s");
+        }
         Ok(Lap { due, tainted, important_serving, all_serving })
     }
 
@@ -142,7 +145,6 @@ impl Track {
         json!({
             "gracePeriod": format!("{GRACE_PERIOD:?}"),
             "suspend": suspend,
-            "limits": {"maxConcurrent": self.home.len()},
             "release": {"stableFor": "1s"},
         })
     }

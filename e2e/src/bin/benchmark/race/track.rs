@@ -32,7 +32,10 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn one_node(pods: usize) -> Self {
+    pub const HUNDRED: Self = Self { important: 10, ..Self::one_node(100) };
+    pub const RACK: Self = Self { side: 20, bystanders: 20, pods: 500, important: 50 };
+
+    pub const fn one_node(pods: usize) -> Self {
         Self { side: 1, bystanders: 2, pods, important: 0 }
     }
 }
