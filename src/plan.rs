@@ -27,6 +27,7 @@
 //! | When is it proven off?          | `fencing/proof.rs`                                 |
 //! | When do we go on without proof? | `fencing/fallback.rs`                              |
 //! | Which pods are deleted?         | `assess/pods.rs`, with `recovery/work/pods.rs`     |
+//! | In which order, and how fast?   | `dispatch/pacing.rs`, with `recovery/slot.rs`      |
 //! | When does the taint go on?      | `recovery/clearing.rs`                             |
 //! | When does the taint come off?   | `recovery/releasing.rs`                            |
 //!

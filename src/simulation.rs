@@ -18,6 +18,7 @@ mod ledger;
 mod machine;
 mod replica;
 mod script;
+mod storage;
 
 use std::{collections::BTreeMap, fmt::Write, time::Duration};
 
@@ -36,6 +37,7 @@ pub use self::{
     devices::Bmc,
     faults::Fault,
     machine::{ARBITER, CONTROL_PLANE, ETCD, LEASE_DURATION},
+    storage::STOCK_ATTACHER,
 };
 use crate::{
     control_loop::Budget,
@@ -75,6 +77,7 @@ pub struct World {
     agenda: BTreeMap<(Moment, u64), Event>,
     serial: u64,
     reconcile_due: bool,
+    attacher_queue: storage::AttacherQueue,
 }
 
 /// Conditions that last until they are changed.
@@ -92,6 +95,8 @@ pub struct Trouble {
     /// A mutating webhook removes new taints from our patches.
     pub new_taints_are_stripped: bool,
     pub detach_fails: bool,
+    /// For each attach and each detach, one after the other.
+    pub attacher_takes: Duration,
     /// Kubernetes has lost track of the attachments, and clears none.
     pub attachments_forgotten: bool,
     pub reports_fail: bool,

@@ -21,6 +21,8 @@ pub struct Node {
     pub taints: Vec<Taint>,
     /// Kept only for nodes with a checkpoint, so that memory does not grow with the number of volumes.
     pub volumes_in_use: Vec<Name>,
+    /// The length of `status.volumesAttached`.
+    pub volumes_attached: usize,
     pub checkpoint: CheckpointState,
     pub excluded: bool,
     pub release_allowed: bool,

@@ -8,12 +8,11 @@ use std::{
 
 use super::{
     Limits, NodeInfo, Target, Timer,
-    assess::pods::treatment,
     dispatch::{self, Candidate},
     fencing::power_off::may_have_been_powered_off,
-    recovery::{self, Decision, Recovery},
+    recovery::{self, Decision, Recovery, slot},
 };
-use crate::model::{Rank, Uid};
+use crate::model::Uid;
 
 /// By the UID of the node.
 pub type Recoveries = BTreeMap<Uid, Recovery>;
@@ -26,10 +25,12 @@ pub fn advance_all<'a>(
     limits: &mut Limits,
     timer: &Timer,
 ) -> (Vec<Decision<'a>>, Vec<Candidate>) {
-    // A node that has a slot keeps it, and free slots go to the most important pods. Equals take turns.
+    // The slots that are not kept go to the most important pods. Among equals, a node that is being
+    // worked on goes on, and the others take turns.
     nodes.sort_by_cached_key(|info| {
         let recovery = recoveries.entry(info.node.uid.clone()).or_default();
-        (Reverse((recovery.has_slot(info), top_rank(info))), recovery.activity.last_progress())
+        let claim = (slot::is_kept(info, recovery), slot::rank(info), recovery.activity.is_active);
+        (Reverse(claim), recovery.activity.last_progress())
     });
     // The machines that are off already count before any node asks to power off another.
     let is_powering_off = |node: &Uid| recoveries.get(node).is_some_and(|it| it.fencing.is_powering_off);
@@ -60,8 +61,4 @@ fn wind_up(recovery: &mut Recovery, candidates: &mut Vec<Candidate>, timer: &Tim
     let steps = Vec::from_iter(job.cancellation(attempts, timer));
     candidates.extend(dispatch::ready(node, steps, attempts, timer));
     true
-}
-
-fn top_rank(info: &NodeInfo) -> Option<Rank> {
-    info.each_pod().filter(|pod| treatment(info, pod).deletes()).map(|pod| pod.rank).max()
 }

@@ -12,6 +12,7 @@ pub mod ended;
 mod fencing;
 pub mod out_of_service;
 pub mod releasing;
+pub mod slot;
 mod verdict;
 mod work;
 
@@ -25,7 +26,7 @@ pub use work::{Remaining, Work};
 use super::{
     Attempts, Kind, NodeInfo, NodeReport, Step,
     assess::due::NotDue,
-    fencing::{Blocker, annotations, undo},
+    fencing::{Blocker, annotations},
     limits::{Activity, Limits},
 };
 use crate::model::Moment;
@@ -188,13 +189,6 @@ impl State<'_> {
 }
 
 impl Recovery {
-    /// Whether the node has one of the `limits.maxConcurrent` slots, from us or from an earlier leader.
-    pub fn has_slot(&self, info: &NodeInfo) -> bool {
-        self.activity.is_active
-            || info.clearing_checkpoint().is_some()
-            || undo::job_may_be_running(info, &self.attempts)
-    }
-
     fn remember(&mut self, state: &State, work: Option<&Work>, now: Moment) {
         // The patch that stores our intent to power off may still be on its way.
         let is_intent_on_its_way = self.fencing.is_powering_off && self.attempts.is_under_way(Kind::Patch);

@@ -1,6 +1,6 @@
 //! The stored objects, with the API server's rules on versions, UIDs and deletion.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{Chore, Watch, World};
 use crate::{
@@ -96,7 +96,7 @@ impl World {
         if let Some(node) = self.api.nodes[index].take() {
             self.announce(Watch::Nodes, || WatchEvent::Nodes(Change::Deleted(node.clone())));
         }
-        self.delete_lease(index);
+        self.plan_chore(self.now + Duration::from_millis(20), Chore::CollectLease(index));
     }
 
     pub fn delete_lease(&mut self, index: usize) {

@@ -17,6 +17,8 @@ use crate::{
     plan::{Report, Status},
 };
 
+const SLOT_GIVEN_UP: &str = "a node gives up its slot";
+
 /// What one history has reached.
 #[derive(Default)]
 pub struct Reached {
@@ -25,6 +27,7 @@ pub struct Reached {
     statuses: BTreeSet<(Phase, Reason)>,
     /// From one state of a recovery to the next.
     transitions: BTreeSet<(&'static str, &'static str)>,
+    slot_was_given_up: bool,
     /// The policies under which a node became due.
     in_use: BTreeSet<Name>,
 }
@@ -34,6 +37,10 @@ pub struct Coverage(BTreeMap<(&'static str, String), u64>);
 
 impl Reached {
     pub fn note_transitions(&mut self, before: &[(usize, Status)], after: &[(usize, Status)]) {
+        self.slot_was_given_up |= before
+            .iter()
+            .filter(|it| it.1.phase == Phase::Clearing)
+            .any(|(node, _)| after.iter().any(|it| it.0 == *node && it.1.reason == Reason::ConcurrencyLimit));
         for (node, _) in before.iter().chain(after) {
             let state = |all: &[(usize, Status)], otherwise| {
                 all.iter().find(|it| it.0 == *node).map_or(otherwise, |it| diagram::state_behind(it.1))
@@ -57,6 +64,7 @@ impl Coverage {
         names.extend(variants(&schema::<Reason>()).into_iter().map(|name| ("reason", name)));
         names.extend(fields(&schema::<PolicySpec>(), "spec").into_iter().map(|name| ("field", name)));
         names.extend(diagram::arrows().map(|(from, to)| ("arrow", format!("{from} --> {to}"))));
+        names.push(("event", SLOT_GIVEN_UP.to_owned()));
         Self(names.into_iter().map(|name| (name, 0)).collect())
     }
 
@@ -72,6 +80,7 @@ impl Coverage {
             names.extend([("phase", format!("{phase:?}")), ("reason", format!("{reason:?}"))]);
         }
         names.extend(reached.transitions.iter().map(|(from, to)| ("arrow", format!("{from} --> {to}"))));
+        names.extend(reached.slot_was_given_up.then(|| ("event", SLOT_GIVEN_UP.to_owned())));
         for spec in reached.in_use.iter().filter_map(|policy| reached.specs.get(policy)) {
             names.extend(paths(spec, "spec").into_iter().map(|path| ("field", path)));
         }

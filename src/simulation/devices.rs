@@ -159,7 +159,7 @@ impl World {
             (Step::PowerOff(_), Bmc::StaysOn | Bmc::SaysOff) => Outcome::Answered(Power::Untold),
             (Step::PowerOff(_), _) => {
                 let at = self.soon(3000);
-                self.plan_chore(at, Chore::SwitchOff(target));
+                self.plan_chore(at, Chore::SwitchOff { machine: target, boot: self.machines[target].boot });
                 self.ledger.nodes[target].ordered_off = true;
                 Outcome::Answered(Power::Untold)
             }

@@ -1,10 +1,12 @@
 //! Random clusters, policies and faults.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{
-    ARBITER, Bmc, CONTROL_PLANE, ETCD, Fault, Watch, World, budget,
+    ARBITER, Bmc, CONTROL_PLANE, ETCD, Fault, STOCK_ATTACHER, Watch, World, budget,
     machine::{self, POOL},
     seconds,
 };
@@ -49,6 +51,7 @@ pub fn world(seed: u64) -> World {
         let node = if number < 2 { number } else { random.usize(..nodes).saturating_sub(1) };
         world.add_pod(&format!("pod-{number}"), node, |it| pod(it, node, random));
     }
+    world.trouble.attacher_takes = pick([Duration::ZERO, Duration::from_millis(50), STOCK_ATTACHER], random);
     world
 }
 

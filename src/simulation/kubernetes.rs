@@ -1,12 +1,11 @@
-//! Kubernetes' own controllers, as far as they affect a dead node. Here a claim, its volume and its
-//! entry in `volumesInUse` all have the same name.
+//! Kubernetes' own controllers, as far as they affect a dead node's pods.
 
 use std::time::Duration;
 
 use super::{Event, World, seconds};
 use crate::{
     api::{Time, keys},
-    model::{Attachment, Deletion, Effect, Moment, Name, Node, Pod, Readiness, Taint, Tolerance, Uid},
+    model::{Deletion, Effect, Moment, Name, Node, Pod, Readiness, Taint, Tolerance, Uid},
 };
 
 const MONITOR_GRACE: Duration = seconds(15);
@@ -26,8 +25,13 @@ pub enum Chore {
     Reconcile,
     MonitorNodes,
     PodGc,
-    /// A BMC carries out the power-off that it accepted.
-    SwitchOff(usize),
+    /// The garbage collector deletes the Lease of a Node that is gone.
+    CollectLease(usize),
+    /// A BMC carries out the power-off that it accepted, unless a power-on has come since.
+    SwitchOff {
+        machine: usize,
+        boot: u64,
+    },
     /// The fence Job that was made at this moment has run.
     EndFenceJob(usize, Moment),
     /// Another controller takes every out-of-service taint off.
@@ -77,7 +81,12 @@ impl World {
                 self.run_pod_gc();
                 self.plan_chore(self.now + POD_GC_EVERY, chore);
             }
-            Chore::SwitchOff(index) => self.switch_off(index),
+            Chore::CollectLease(index) if self.api.nodes[index].is_none() => self.delete_lease(index),
+            Chore::CollectLease(_) => {}
+            Chore::SwitchOff { machine, boot } if self.machines[machine].boot == boot => {
+                self.switch_off(machine)
+            }
+            Chore::SwitchOff { .. } => {}
             Chore::EndFenceJob(index, created) => self.end_fence_job(index, created),
             Chore::RemoveTaints(index) => {
                 self.edit_node(index, |node| node.taints.retain(|taint| !taint.is_out_of_service()))
@@ -201,50 +210,8 @@ impl World {
     pub(super) fn wants(&self, node: usize, volume: &Name) -> Option<&Pod> {
         self.api.pods_on(node).find(|pod| !pod.finished && pod.claims.contains(volume))
     }
-
-    fn move_volumes(&mut self) {
-        let must_go = |attachment: &&Attachment| {
-            let index = super::machine::index(&attachment.node);
-            let volume = attachment.volume_name();
-            let unmounted = |node: &Node| is_out_of_service(node) || !node.volumes_in_use.contains(volume);
-            attachment.detaching
-                || !self.trouble.attachments_forgotten
-                    && self.wants(index, volume).is_none()
-                    && self.api.nodes[index].as_ref().is_some_and(unmounted)
-        };
-        for attachment in Vec::from_iter(self.api.attachments.values().filter(must_go).cloned()) {
-            match (attachment.detaching, self.trouble.detach_fails) {
-                (false, _) => self.put_attachment(Attachment { detaching: true, ..attachment }),
-                (true, false) => self.remove_attachment(&attachment),
-                (true, true) if attachment.detach_error.is_some() => {}
-                (true, true) => self
-                    .put_attachment(Attachment { detach_error: Some("array offline".into()), ..attachment }),
-            }
-        }
-
-        let wanted = self.api.pods.values().filter(|(_, pod)| !pod.finished);
-        let wanted =
-            wanted.flat_map(|(on, pod)| pod.claims.iter().map(|volume| (&self.machines[*on].name, volume)));
-        let is_bound = |claim: &Name| self.api.volumes.iter().any(|volume| volume.claim == *claim);
-        let free = wanted.filter(|(_, claim)| is_bound(claim)).filter(|(node, volume)| {
-            // After a failed detach, Kubernetes no longer counts the old attachment.
-            let mut holders = self.api.attachments.values().filter(|it| it.volume_name() == *volume);
-            holders.all(|it| it.detach_error.is_some() && it.node != **node)
-        });
-        for (node, volume) in Vec::from_iter(free.map(|(node, volume)| (node.clone(), volume.clone()))) {
-            let attachment = Attachment {
-                name: volume.clone(),
-                uid: self.next_uid(),
-                node,
-                volume: Some(volume),
-                attached: true,
-                ..Attachment::default()
-            };
-            self.put_attachment(attachment);
-        }
-    }
 }
 
-fn is_out_of_service(node: &Node) -> bool {
+pub(super) fn is_out_of_service(node: &Node) -> bool {
     node.taints.iter().any(Taint::is_out_of_service)
 }

@@ -39,6 +39,7 @@ impl World {
             agenda: BTreeMap::new(),
             serial: 0,
             reconcile_due: false,
+            attacher_queue: BTreeMap::new(),
         };
         world.add_policy("default", spec);
         world
@@ -140,7 +141,9 @@ impl World {
             let machine = &self.machines[node];
             let attached = |volume: &Name| {
                 let mut attachments = self.api.attachments.values();
-                attachments.any(|it| it.volume_name() == volume && it.node == machine.name && !it.detaching)
+                attachments.any(|it| {
+                    it.volume_name() == volume && it.node == machine.name && it.attached && !it.detaching
+                })
             };
             machine.is_heard() && self.pod(pod).claims.iter().all(attached)
         })

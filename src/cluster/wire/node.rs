@@ -45,6 +45,7 @@ pub struct Status {
     conditions: Vec<Condition>,
     node_info: Info,
     volumes_in_use: Vec<Name>,
+    volumes_attached: Vec<Ignored>,
 }
 
 #[derive(Default, Deserialize)]
@@ -89,6 +90,7 @@ impl FromApiObject for Node {
             } else {
                 status.volumes_in_use
             },
+            volumes_attached: status.volumes_attached.len(),
             checkpoint,
             // Any value but "false" excludes the node, because ignoring "True" or "yes" would delete pods.
             excluded: exclusions.into_iter().flatten().any(|value| !value.eq_ignore_ascii_case("false")),

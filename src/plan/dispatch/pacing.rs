@@ -1,57 +1,39 @@
 //! Delays the deletes of less important pods while more important volumes are moving.
 //!
-//! Kubernetes' attach/detach controller is throttled, and detaches every volume that is free before
-//! it attaches any. If all pods were deleted at once, the most important would wait for the detaches
-//! of all the rest. A short queue keeps the controller busy and lets them through. It also costs
-//! Kubernetes more requests for each pod, so pods that nothing outranks are deleted all at once.
+//! Kubernetes' attach/detach controller and the CSI attachers are throttled, and know nothing of
+//! priorities. If all pods were deleted at once, the most important would wait for the detaches of
+//! all the rest. So the rest join the queue only while it is no longer than Kubernetes has just been
+//! seen to clear. A short queue costs Kubernetes more requests for each pod, so pods that nothing
+//! outranks are deleted all at once.
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+mod moves;
 
+use std::{cmp::Reverse, time::Duration};
+
+use self::moves::Moves;
 use super::Candidate;
 use crate::{
-    model::{Attachment, Effect, Moment, Name, Pod, Rank, Uid},
+    model::{Attachment, Effect, Moment, Pod, Rank},
     plan::{
         Action, Cache, Step, Timer, Treatment,
         assess::{due::NotDue, pods::treatment},
-        recovery::{ClearingStage::*, Decision, FencingStage::*, Remaining::Eviction, State},
+        recovery::{ClearingStage::*, Decision, FencingStage::*, Hold, Remaining::Eviction, State},
     },
 };
 
-/// The controller detaches this many volumes in about a second.
-const MAX_QUEUED: usize = 10;
-/// A pod that is still there after this long has not freed its volume, and takes no room in the queue.
-const LONGEST_DELETE: Duration = Duration::from_secs(1);
-/// A volume that the controller does not take up must not block the queue.
-const LONGEST_QUEUED: Duration = Duration::from_secs(5);
-/// A volume whose replacement pod cannot be scheduled delays the others for this long at most.
-const LONGEST_MOVE: Duration = Duration::from_secs(60);
-/// Once a volume is attached, the controller has yet to tell its new node.
-const HANDOVER: Duration = Duration::from_secs(4);
+/// An attacher works on this many volumes at once. With fewer, slow storage would leave it idle.
+const SHORTEST_QUEUE: usize = 10;
 /// Kubernetes can take this long to mark all the nodes of a rack that failed at one moment.
 const NEARLY_DUE: Duration = Duration::from_secs(30);
 
-/// The volumes whose pods we have lately deleted, by name.
 #[derive(Default)]
-pub struct Pacing(BTreeMap<Name, Move>);
-
-/// A volume on its way from a dead node to another.
-struct Move {
-    from: Attachment,
-    pod: Uid,
-    rank: Rank,
-    began: Moment,
-    ends: Moment,
+pub struct Pacing {
+    moves: Moves,
 }
 
 impl Pacing {
     pub fn started(&mut self, action: &Action, cache: &Cache, now: Moment) {
-        for (attachment, pod) in freed_by(action, cache) {
-            if !self.is_moving(attachment) {
-                let (from, ends) = (attachment.clone(), now + LONGEST_MOVE);
-                let started = Move { from, pod: pod.uid.clone(), rank: pod.rank, began: now, ends };
-                self.0.insert(attachment.volume_name().clone(), started);
-            }
-        }
+        freed_by(action, cache).for_each(|(attachment, pod)| self.moves.begin(attachment, pod, now));
     }
 
     /// Takes the deletes that must wait out of `candidates`, and returns them.
@@ -62,50 +44,26 @@ impl Pacing {
         cache: &Cache,
         timer: &Timer,
     ) -> Vec<Action> {
-        self.follow_moves(cache, timer);
+        self.moves.follow(cache, timer);
         let wanted = candidates.iter().flat_map(|it| self.ranks_added_by(&it.action, cache));
-        let moving = self.0.values().filter(|it| timer.is_before(it.ends)).map(|it| it.rank);
-        let top_rank = wanted.chain(moving).chain(decisions.iter().filter_map(imminent_rank)).max();
-        let mut queued = self.0.values().filter(|it| it.is_queued(cache, timer)).count();
+        let imminent = decisions.iter().filter_map(imminent_rank);
+        let top_rank = wanted.chain(imminent).chain(self.moves.top_rank(timer)).max();
+        let room = SHORTEST_QUEUE.max(self.moves.arrived_lately());
+        let mut queued = self.moves.queued(timer);
         candidates.sort_by_key(|it| Reverse(it.urgency));
         let must_wait = |Candidate { action, .. }: &mut Candidate| {
             let ranks = Vec::from_iter(self.ranks_added_by(action, cache));
-            let is_full = queued >= MAX_QUEUED;
+            let is_full = queued >= room;
             queued += ranks.len();
             is_full && ranks.iter().any(|rank| Some(*rank) < top_rank)
         };
         candidates.extract_if(.., must_wait).map(|it| it.action).collect()
     }
 
-    /// The pod's rank, once for each volume that the action would add to the controller's queue.
+    /// The pod's rank, once for each volume that the action would add to the queue.
     fn ranks_added_by<'a>(&'a self, action: &'a Action, cache: &'a Cache) -> impl Iterator<Item = Rank> {
-        freed_by(action, cache).filter(|(attachment, _)| !self.is_moving(attachment)).map(|(_, pod)| pod.rank)
-    }
-
-    fn is_moving(&self, attachment: &Attachment) -> bool {
-        self.0.get(attachment.volume_name()).is_some_and(|it| it.from.uid == attachment.uid)
-    }
-
-    fn follow_moves(&mut self, cache: &Cache, timer: &Timer) {
-        // A move is kept while its old attachment exists, or each retry of the delete would begin it anew.
-        self.0.retain(|_, it| timer.is_before(it.ends) || cache.attachments.contains_key(&it.from.key()));
-        if self.0.is_empty() {
-            return;
-        }
-        for attachment in cache.attachments.values().filter(|it| it.attached) {
-            let moving = self.0.get_mut(attachment.volume_name());
-            if let Some(arrived) = moving.filter(|it| it.from.node != attachment.node) {
-                arrived.ends = arrived.ends.min(timer.now() + HANDOVER);
-            }
-        }
-    }
-}
-
-impl Move {
-    fn is_queued(&self, cache: &Cache, timer: &Timer) -> bool {
-        let has_pod = cache.pods.get(&self.from.node).is_some_and(|pods| pods.contains_key(&self.pod));
-        cache.attachments.get(&self.from.key()).is_some_and(|it| !it.detaching)
-            && timer.is_before(self.began + if has_pod { LONGEST_DELETE } else { LONGEST_QUEUED })
+        let added = freed_by(action, cache).filter(|(attachment, _)| !self.moves.includes(attachment));
+        added.map(|(_, pod)| pod.rank)
     }
 }
 
@@ -113,6 +71,7 @@ impl Move {
 fn imminent_rank(Decision { info, state, is_stuck, .. }: &Decision) -> Option<Rank> {
     let is_near = match state {
         State::Waiting(NotDue::GracePeriod(due)) => *due <= info.timer.now() + NEARLY_DUE,
+        State::Held(Hold::ConcurrencyLimit) => true,
         State::Fencing(it) => matches!(it.stage, ReadingPower | PoweringOff(_)) && !is_stuck,
         State::Clearing(it) => {
             matches!(it.stage, Tainting | BeforeTaint(Eviction) | AfterTaint(Eviction)) && !is_stuck

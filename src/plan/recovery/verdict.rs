@@ -1,6 +1,6 @@
 //! May we act on a node that is down? This decides between waiting, holding, fencing and clearing.
 
-use super::Recovery;
+use super::{Recovery, slot};
 use crate::{
     api::{Evidence, FencingSpec, Mode},
     model::{CheckpointState, Moment, Policy},
@@ -110,7 +110,7 @@ fn hold(info: &NodeInfo, policy: &Policy, recovery: &Recovery, limits: &Limits) 
         (Hold::Storm, is_unproven && limits.storms.is_ongoing(policy)),
         (Hold::ProofRequired, cannot_get_proof && recovery.work.requires_proof(info)),
         (Hold::ObserveMode, policy.spec.mode == Mode::Observe),
-        (Hold::ConcurrencyLimit, !recovery.has_slot(info) && !limits.has_free_slot(policy)),
+        (Hold::ConcurrencyLimit, !limits.has_free_slot(policy) && !slot::is_kept(info, recovery)),
     ];
     holds.into_iter().find_map(|(hold, applies)| applies.then_some(hold))
 }

@@ -5,6 +5,8 @@ mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use pods::arrived_late;
+
 use super::Recovery;
 use crate::{
     api::{PodFate, Warning},

@@ -1,6 +1,9 @@
 //! Which pods are deleted first, when there are more volumes than Kubernetes can move at once.
 
+use std::time::Duration;
+
 use super::*;
+use crate::simulation::STOCK_ATTACHER;
 
 /// Two dead nodes with 20 databases each. The second also has the one that matters most.
 fn rack() -> World {
@@ -19,6 +22,91 @@ fn volumes_are_freed_as_fast_as_kubernetes_takes_them_up_and_the_most_important_
     world.inflict(Suspend(false));
     assert!(world.run_until(|world| force_deletes(world).len() == 42) < seconds(2));
     assert_eq!(force_deletes(&world)[0], "vital");
+}
+
+/// Dead nodes with so many databases each, of which every tenth is vital. The policy is suspended.
+fn outage(nodes: usize, each: usize, max_concurrent: usize, attacher_takes: Duration) -> World {
+    let spec = json!({"suspend": true, "limits": {"maxConcurrent": max_concurrent}});
+    let mut world = World::new(2 * nodes + 1, spec);
+    for pod in 0..nodes * each {
+        world.add_pod(&format!("db-{pod}"), pod / each, |it| it.rank.priority = i32::from(pod % 10 == 0));
+    }
+    (0..nodes).for_each(|node| world.inflict(PowerCut(node)));
+    world.run_for(seconds(60));
+    world.trouble.attacher_takes = attacher_takes;
+    world
+}
+
+/// Resumes the policy. Returns how long it takes until every tenth database serves, and until all do.
+fn recover(world: &mut World, pods: usize) -> (Duration, Duration) {
+    let serve =
+        |world: &World, step| (0..pods).step_by(step).all(|pod| world.is_serving(&format!("db-{pod}")));
+    world.inflict(Suspend(false));
+    let vital = world.run_until(|world| serve(world, 10));
+    (vital, vital + world.run_until(|world| serve(world, 1)))
+}
+
+#[test]
+fn the_most_important_volumes_do_not_queue_behind_others_at_a_throttled_attacher() {
+    let (_, alone) = recover(&mut outage(1, 10, 10, STOCK_ATTACHER), 10);
+    let (vital, all) = recover(&mut outage(1, 100, 10, STOCK_ATTACHER), 100);
+    assert!(vital < alone.mul_f64(1.1), "{vital:?} against {alone:?}");
+    assert!(all < (STOCK_ATTACHER * 200).mul_f64(1.05), "the attacher was left idle: {all:?}");
+}
+
+#[test]
+fn the_queue_follows_the_pace_at_which_volumes_arrive() {
+    let deleted_after_ten_seconds = |attacher_takes| {
+        let mut world = World::new(3, json!({}));
+        (0..300).for_each(|rank| world.add_pod(&format!("db-{rank}"), 0, |pod| pod.rank.priority = rank));
+        world.trouble.attacher_takes = attacher_takes;
+        world.inflict(PowerCut(0));
+        world.run_until(|world| world.is_tainted(0));
+        world.run_for(seconds(10));
+        force_deletes(&world).len()
+    };
+    assert!((15..25).contains(&deleted_after_ten_seconds(STOCK_ATTACHER)));
+    assert_eq!(deleted_after_ten_seconds(Duration::from_millis(1)), 300);
+}
+
+#[test]
+fn important_pods_whose_node_waits_for_a_slot_do_not_wait_behind_the_others() {
+    let mut world = outage(4, 25, 2, STOCK_ATTACHER);
+    let (vital, all) = recover(&mut world, 100);
+    assert!(vital < all / 4, "{vital:?} of {all:?}");
+    assert!(all < (STOCK_ATTACHER * 200).mul_f64(1.05), "the attacher was left idle: {all:?}");
+}
+
+#[test]
+fn nodes_that_gave_up_their_slots_stay_within_the_limit_after_a_restart() {
+    let mut world = outage(4, 25, 2, STOCK_ATTACHER);
+    world.inflict(Suspend(false));
+    world.run_until(|world| (0..4).all(|node| world.is_tainted(node)));
+    world.inflict(Crash);
+    let before = force_deletes(&world).len();
+    world.run_until(|world| force_deletes(world).len() > before);
+    world.run_for(seconds(1));
+    let held = (0..4).filter(|node| world.status(*node) == Some((Held, ConcurrencyLimit)));
+    assert_eq!(held.count(), 2);
+    world.run_until(|world| (0..4).all(|node| world.status(node) == Some((OutOfService, Cleared))));
+}
+
+#[test]
+fn a_node_gives_up_its_slot_only_when_it_has_nothing_but_volumes_left_to_free() {
+    let spec =
+        json!({"limits": {"maxConcurrent": 1}, "suspend": true, "pods": {"removeFinalizers": ["a.io/b"]}});
+    let mut world = World::new(5, spec);
+    world.add_pod("first", 0, |pod| (pod.rank.priority, pod.finalizers) = (2, vec!["a.io/b".to_owned()]));
+    world.add_pod("second", 1, |pod| pod.rank.priority = 1);
+    (0..20).for_each(|pod| world.add_database(&format!("db-{pod}"), 0));
+    world.add_pod("cache", 0, |pod| (pod.rank.priority, pod.claims) = (-1, Vec::new()));
+    (0..2).for_each(|node| world.inflict(PowerCut(node)));
+    world.run_for(seconds(60));
+    world.inflict(Suspend(false));
+    world.run_to(1, Held, ConcurrencyLimit);
+    world.run_to(0, Held, ConcurrencyLimit);
+    let have_left = ["first", "cache", "db-19"].map(|pod| world.node_of(pod) != Some(0));
+    assert_eq!(have_left, [true, true, false]);
 }
 
 #[test]
@@ -51,15 +139,16 @@ fn pods_that_nothing_outranks_go_at_once_but_leave_room_for_a_node_that_is_nearl
 }
 
 #[test]
-fn the_rest_go_at_once_when_the_most_important_have_arrived() {
+fn the_rest_go_at_once_when_the_new_node_lists_the_most_important_volume() {
     let mut world = World::new(3, json!({}));
     (0..150).for_each(|pod| world.add_database(&format!("db-{pod}"), 0));
     world.add_pod("vital", 0, |pod| pod.rank.priority = 1000);
     world.inflict(PowerCut(0));
     world.run_until(|world| world.node_of("vital") != Some(0) && world.is_serving("vital"));
-    world.run_for(seconds(3));
-    assert!(force_deletes(&world).len() < 140);
-    assert!(world.run_until(|world| force_deletes(world).len() == 151) < seconds(2));
+    let new_node = world.node_of("vital").unwrap();
+    world.run_until(|world| world.node(new_node).volumes_attached > 0);
+    assert!(force_deletes(&world).len() <= 20);
+    assert!(world.run_until(|world| force_deletes(world).len() == 151) < Duration::from_millis(300));
 }
 
 #[test]

@@ -25,7 +25,10 @@ fn a_cut_off_node_is_powered_off_cleared_and_powered_on_whenever_the_operator_cr
         world.inflict(Reconnect(0));
         world.run_until(|world| world.is_serving("db") && world.node(0).checkpoint().is_none());
         assert!(world.machines[0].powered && !world.is_tainted(0));
-        assert!(crash_after > 0 || world.writes() == clean, "{:?}", world.writes());
+        // If the BMC says On before the kubelet has booted, that is stored too.
+        let mut writes = world.writes();
+        writes.dedup_by(|next, last| next == last && next == "amend_claim");
+        assert!(crash_after > 0 || writes == clean, "{writes:?}");
     }
 }
 
