@@ -3,6 +3,7 @@
 # as long as the source and the recipes stay the same.
 #
 # Usage: build.sh SOURCE CACHE images|binaries. The binaries come from the images' copy.
+# It needs a mount namespace of its own, where it adds the folder MORE_OF_USR to /usr.
 set -euo pipefail
 shopt -s inherit_errexit
 source=$1 cache=$2 product=$3
@@ -43,7 +44,9 @@ images() {
   build_dockerfile --tag lab.test/node-recovery:latest .
   busybox_image
   fence_agent_image
-  for name in node-recovery app fence-agents; do
+  mount -t overlay -o "lowerdir=/usr:$MORE_OF_USR" overlay /usr
+  postgres_image
+  for name in node-recovery app fence-agents postgres; do
     save "lab.test/$name:latest" "$products/$name.tar"
   done
 }

@@ -1,4 +1,4 @@
-"""A CSI node plugin whose disks are folders that every node can see.
+"""A CSI node plugin whose disks are folders that every node can see, or RBD images.
 
 Usage: csi_node.py DRIVER NODE. It prints each call that changes a mount.
 The few messages that it needs are coded by hand, so that nothing has to be generated.
@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+
+import rbd_volumes
 
 DISKS = "/var/lib/disks"
 REGISTRY = "/var/lib/kubelet/plugins_registry"
@@ -63,10 +65,19 @@ def done(action: str, request: Fields) -> bytes:
     return b""
 
 
+def rbd_image(request: Fields) -> str | None:
+    pool, _, image = request[1].decode().partition("/")
+    return image if pool == "rbd" else None
+
+
 def stage(request: Fields) -> bytes:
-    disk = os.path.join(DISKS.encode(), request[1])
-    os.makedirs(disk, exist_ok=True)
-    bind(disk, request[3])
+    image = rbd_image(request)
+    if image is None:
+        disk = os.path.join(DISKS.encode(), request[1])
+        os.makedirs(disk, exist_ok=True)
+        bind(disk, request[3])
+    elif not is_mounted(request[3]):
+        rbd_volumes.mount(image, request[3])
     return done("stage", request)
 
 
@@ -85,6 +96,8 @@ def unpublish(request: Fields) -> bytes:
 
 def unstage(request: Fields) -> bytes:
     unbind(request[2])
+    if image := rbd_image(request):
+        rbd_volumes.disconnect(image)
     return done("unstage", request)
 
 

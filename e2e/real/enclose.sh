@@ -2,7 +2,7 @@
 # Runs a command in namespaces and cgroups of its own, with no route out and its files in memory.
 # All of it goes when the command ends or this script's input closes, however the caller died.
 #
-# Usage: enclose.sh NAME COMMAND...
+# Usage: enclose.sh NAME COMMAND... The command also sees the files of the folder MORE_OF_USR in /usr.
 set -euo pipefail
 # shellcheck source=e2e/real/cgroups.sh
 . "$(dirname "$0")/cgroups.sh"
@@ -16,6 +16,7 @@ case $1 in
 --inside)
   mount_sys
   mount -t tmpfs -o mode=755 tmpfs /run
+  mount -t overlay -o "lowerdir=/usr:$MORE_OF_USR" overlay /usr
   ip link set lo up
   exec 3<&0
   read -r _ <&3 &

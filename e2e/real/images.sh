@@ -56,8 +56,8 @@ save() {
   buildah push --quiet "$1" "docker-archive:$2:$1"
 }
 
-# Both the pods' sandbox and their workload.
-busybox_image() {
+# Prints the path of a new root file system that has a shell.
+busybox_root() {
   local root applet
   root=$(new_root)
   cp "$(command -v busybox)" "$root/usr/bin/busybox"
@@ -65,7 +65,24 @@ busybox_image() {
   for applet in sh sleep; do
     ln -s busybox "$root/usr/bin/$applet"
   done
-  commit lab.test/app:latest "$root" --cmd 'sleep 1000000'
+  echo "$root"
+}
+
+# Both the pods' sandbox and their workload.
+busybox_image() {
+  commit lab.test/app:latest "$(busybox_root)" --cmd 'sleep 1000000'
+}
+
+postgres_image() {
+  local root versions=(/usr/lib/postgresql/*) programs
+  local home=${versions[-1]}
+  root=$(busybox_root)
+  programs=("$home"/bin/{postgres,initdb,pg_isready} "$home"/lib/{plpgsql,dict_snowball}.so)
+  copy_files "$root" --exclude=man --exclude='*.dict' --exclude='*.affix' "${programs[@]}" "${home/lib/share}" \
+    /usr/share/zoneinfo/UTC
+  copy_libraries "$root" "${programs[@]}"
+  echo 'postgres:x:999:999::/:/bin/sh' >"$root/etc/passwd"
+  commit lab.test/postgres:latest "$root" --user 999:999 --env "PATH=$home/bin:/usr/bin"
 }
 
 fence_agent_image() {

@@ -5,8 +5,7 @@ volumePluginDir: /var/lib/kubelet/volume-plugins
 enableServer: false
 authentication: {webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
-nodeStatusUpdateFrequency: 2s
-# The default, which the line above would otherwise change.
+# The default, which would otherwise follow the nodeStatusUpdateFrequency that each scenario sets.
 nodeStatusReportFrequency: 5m
 # The machine is shared: the kubelet must not manage its memory, disks or firewall.
 cgroupsPerQOS: false

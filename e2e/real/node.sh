@@ -25,7 +25,8 @@ mount_disk() {
   mount --make-shared /var/lib/kubelet
   cd /
   mount -t tmpfs -o mode=755 tmpfs /run
-  mkdir /run/etc /run/etc.work
+  mkdir /run/etc /run/etc.work /run/rbd
+  mount --bind --make-shared /run/rbd /run/rbd
   mount -t overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/etc.work overlay /etc
   rm -f /etc/resolv.conf /etc/machine-id
   touch /etc/resolv.conf
@@ -65,7 +66,8 @@ start_services() {
     touch /var/lib/images-loaded
   fi
   rm -f /var/lib/kubelet/plugins_registry/*.sock
-  /usr/bin/python3 -B "$here/csi_node.py" "$DRIVER" "$NODE" >>/var/log/csi.log 2>&1 &
+  CEPH_CONF=/var/lib/disks/ceph.conf \
+    /usr/bin/python3 -B "$here/csi_node.py" "$DRIVER" "$NODE" >>/var/log/csi.log 2>&1 &
   "$KUBELET" --config "$here/kubelet.yaml" --config-dir /var/lib/kubelet.conf.d \
     --kubeconfig /var/lib/kubeconfig --node-ip "$NODE_IP" >>/var/log/kubelet.log 2>&1 &
 }

@@ -16,7 +16,13 @@ pub struct Workload {
 enum Storage {
     None,
     Network,
-    Local { node: String },
+    /// A network disk that exists already.
+    Existing {
+        handle: String,
+    },
+    Local {
+        node: String,
+    },
 }
 
 impl Workload {
@@ -55,6 +61,11 @@ impl Workload {
         Self { storage: Storage::Local { node: node.to_owned() }, ..self }
     }
 
+    /// For a workload of one pod.
+    pub fn with_volume_handle(self, handle: &str) -> Self {
+        Self { storage: Storage::Existing { handle: handle.to_owned() }, ..self }
+    }
+
     /// Merges fields into the workload's own spec.
     pub fn spec(mut self, fields: Value) -> Self {
         merge(&mut self.manifest["spec"], fields);
@@ -88,6 +99,7 @@ impl Workload {
             manifests.push(match &self.storage {
                 Storage::None => break,
                 Storage::Network => network_volume(&disk),
+                Storage::Existing { handle } => csi_volume(&disk, handle),
                 Storage::Local { node } => local_volume(&disk, node),
             });
             let mut claim = claim(&format!("data-{pod}"));
@@ -126,7 +138,11 @@ impl Workload {
 }
 
 pub fn network_volume(name: &str) -> Value {
-    volume(name, json!({"csi": {"driver": DRIVER, "volumeHandle": name}}))
+    csi_volume(name, name)
+}
+
+fn csi_volume(name: &str, handle: &str) -> Value {
+    volume(name, json!({"csi": {"driver": DRIVER, "volumeHandle": handle}}))
 }
 
 /// A node selector term that only this node matches.

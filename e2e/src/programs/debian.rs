@@ -1,4 +1,4 @@
-//! Finds the programs that the lab takes from Debian: Prometheus, promtool and Lua. Packages are
+//! Finds the programs that the lab takes from Debian: Prometheus, Lua, Ceph and others. Packages are
 //! unpacked and never installed, which needs no root and starts no service.
 
 use std::path::{Path, PathBuf};
@@ -25,6 +25,26 @@ pub fn find(program: &str) -> Result<PathBuf> {
         )
     })?;
     Ok(prefix.join("usr/bin").join(program))
+}
+
+/// A folder in the user's cache with those of the packages and their dependencies that are not installed.
+pub fn unpack_missing(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let install = |prefix: &Path| {
+        fs::create_dir_all(prefix.join("usr"))?;
+        let simulate = ["install", "--simulate", "--no-install-recommends", "--no-upgrade"];
+        let plan = Command::new("apt-get").args(simulate).args(packages).env("LC_ALL", "C").output()?;
+        ensure!(plan.status.success(), "{}", String::from_utf8_lossy(&plan.stderr).trim());
+        let plan = String::from_utf8_lossy(&plan.stdout);
+        // A new package reads `Inst NAME (VERSION ...`, and an upgrade `Inst NAME [OLD] (VERSION ...`.
+        let names = plan.lines().filter_map(|line| Some(line.strip_prefix("Inst ")?.split_once(" (")?.0));
+        names.filter(|name| !name.contains(' ')).try_for_each(|name| unpack(name, prefix))?;
+        // Debian 12's packages still name /lib and /sbin, which are links into /usr.
+        let merge = "for it in bin sbin lib; do [ ! -d $it ] || cp -a $it usr/; done";
+        ensure!(Command::new("sh").args(["-ec", merge]).current_dir(prefix).status()?.success());
+        Ok(())
+    };
+    cache::get_or_install(&cache::root()?, &format!("{name}-debian"), install)
+        .with_context(|| format!("could not unpack Debian's {name}. Run `apt-get update` and try again"))
 }
 
 fn install(program: &str, prefix: &Path) -> Result<()> {

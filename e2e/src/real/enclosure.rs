@@ -8,7 +8,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{host, products, registry, script};
+use super::{host, more_of_usr, products, registry, script};
 use crate::sandbox::random_hex;
 use crate::{Programs, programs};
 
@@ -36,7 +36,7 @@ impl Enclosure {
 
     /// Runs the scenario of the calling test, and checks that it leaves nothing on the machine.
     pub fn run(self, scenario: impl AsyncFnOnce() -> Result<()>) -> Result<()> {
-        if is_inside() {
+        if name().is_ok() {
             tokio::runtime::Runtime::new()?.block_on(scenario())?;
             println!("{PASSED}");
             return Ok(());
@@ -76,6 +76,7 @@ impl Enclosure {
             .args(["--exact", &test, "--nocapture"])
             .envs(self.settings.iter().cloned())
             .env(INSIDE, name)
+            .env("MORE_OF_USR", more_of_usr()?)
             .stdin(Stdio::piped())
             .stdout(writer.try_clone()?)
             .stderr(writer)
@@ -96,6 +97,7 @@ impl Enclosure {
     }
 }
 
-pub(super) fn is_inside() -> bool {
-    env::var_os(INSIDE).is_some()
+/// The name of the enclosure that this process runs in.
+pub(super) fn name() -> Result<String> {
+    env::var(INSIDE).context("real nodes would change this machine's network: use an Enclosure")
 }

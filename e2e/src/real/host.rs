@@ -13,6 +13,7 @@ const NEEDS: &[(&str, &str)] = &[
     ("buildah", "buildah"),
     ("busybox", "busybox-static"),
     ("containerd", "containerd"),
+    ("e2fsck", "e2fsprogs"),
     ("git", "git"),
     ("ip", "iproute2"),
     ("runc", "runc"),
@@ -41,6 +42,9 @@ pub fn ensure_fit() -> Result<()> {
         "real nodes need root, for namespaces, mounts and cgroups. Run:\n  \
          sudo -E env \"PATH=$PATH\" cargo test --workspace --test real_nodes"
     );
+    for device in ["/dev/fuse", "/dev/loop-control"] {
+        ensure!(Path::new(device).exists(), "real nodes need {device}: run `modprobe -a fuse loop`");
+    }
     let path = env::var_os("PATH").unwrap_or_default();
     let is_there = |need: &str| env::split_paths(&path).any(|folder| folder.join(need).exists());
     let missing: Vec<_> = NEEDS.iter().filter(|need| !is_there(need.0)).map(|need| need.1).collect();
@@ -70,6 +74,12 @@ pub fn traces(enclosure: &str) -> Result<BTreeSet<String>> {
     let is_ours =
         |mount: &&str| ["netns", "kubelet", "containerd", "lab"].iter().any(|it| mount.contains(it));
     traces.extend(mounts.lines().filter(is_ours).map(|mount| format!("mount {mount}")));
+    for device in fs::read_dir("/sys/block")?.flatten() {
+        if fs::read_to_string(device.path().join("loop/backing_file")).is_ok_and(|it| it.contains(enclosure))
+        {
+            traces.insert(format!("loop device {}", device.file_name().display()));
+        }
+    }
     for link in fs::read_dir("/sys/class/net")?.flatten() {
         traces.insert(format!("link {}", link.file_name().display()));
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt};
@@ -24,7 +24,7 @@ use crate::{Lab, Setup, Timings};
 pub const SPARE: &str = "spare-1";
 
 /// A kubelet renews its Lease every quarter of the duration, so it must miss four renewals to look dead.
-const TIMINGS: Timings = Timings {
+pub const SHORT_TIMINGS: Timings = Timings {
     node_monitor_grace: Some(Duration::from_secs(16)),
     node_monitor_period: Duration::from_secs(1),
     lease_duration: Duration::from_secs(12),
@@ -45,24 +45,25 @@ struct Logs(Vec<PathBuf>);
 impl RealLab {
     /// Three nodes, with one replica of the operator on each worker.
     pub async fn start() -> Result<Self> {
-        let lab = Self::with_images(&["node-recovery"]).await?;
+        let lab = Self::with(&["node-recovery"], SHORT_TIMINGS).await?;
         lab.install().await?;
         Ok(lab)
     }
 
     /// Three nodes that hold these of the lab's images besides the workload's, and no operator.
-    pub async fn with_images(images: &[&str]) -> Result<Self> {
-        ensure!(enclosure::is_inside(), "real nodes would change this machine's network: use an Enclosure");
+    pub async fn with(images: &[&str], timings: Timings) -> Result<Self> {
+        enclosure::name()?;
         let images =
             ["app"].iter().chain(images).map(|it| products::image(it)).collect::<Result<Vec<_>>>()?;
         network::create_bridge().await?;
-        let mut lab = Lab::without_nodes(&Setup { workers: 2, spares: 1, timings: TIMINGS }).await?;
-        lab.start_storage(TIMINGS).await?;
+        let mut lab = Lab::without_nodes(&Setup { workers: 2, spares: 1, timings }).await?;
+        lab.start_storage(timings).await?;
 
         let mut tasks = JoinSet::new();
-        network::expose(443, lab.control_plane.address(), async |plain| Ok(plain), &mut tasks).await?;
+        network::expose(network::API_PORT, lab.control_plane.address(), async |plain| Ok(plain), &mut tasks)
+            .await?;
         for (machine, number) in lab.machines().iter().zip(2..) {
-            let node = Node::install(&lab.control_plane, machine.clone(), number, TIMINGS, images.clone())?;
+            let node = Node::install(&lab.control_plane, machine.clone(), number, timings, images.clone())?;
             tasks.spawn(node.run());
         }
         let folder = lab.control_plane.sandbox.folder();
@@ -112,6 +113,11 @@ impl RealLab {
 
     pub async fn other_worker(&self) -> Result<String> {
         Ok(if self.leading_worker().await? == "worker-1" { "worker-2" } else { "worker-1" }.to_owned())
+    }
+
+    /// While this is on, a node that is connected reaches everything but the API server.
+    pub async fn block_api_server(&self, node: &str, is_blocked: bool) -> Result<()> {
+        network::block_api_server(node, is_blocked).await
     }
 
     pub fn ledger(&self, pod: &str) -> Ledger {

@@ -12,6 +12,7 @@ use crate::sandbox::output_of;
 
 /// The bridge's address. It is also that of the `kubernetes` Service, so pods need no kube-proxy.
 pub const HUB: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 1);
+pub(super) const API_PORT: u16 = 443;
 
 pub(super) async fn create_bridge() -> Result<()> {
     ip(&format!("link add hub address 02:00:00:00:00:01 type bridge; address add {HUB}/24 dev hub")).await?;
@@ -55,6 +56,12 @@ impl Cable {
     pub async fn remove(&self) -> Result<()> {
         ip(&format!("link delete {0}; netns delete {0}", self.node)).await
     }
+}
+
+/// Drops what a node sends to the API server, and lets its other traffic pass.
+pub(super) async fn block_api_server(node: &str, is_blocked: bool) -> Result<()> {
+    let verb = if is_blocked { "add" } else { "delete" };
+    ip(&format!("-n {node} rule {verb} to {HUB} ipproto tcp dport {API_PORT} blackhole")).await
 }
 
 /// Offers a server on loopback to the nodes. `accept` may put TLS in front of it.

@@ -42,12 +42,13 @@ impl Node {
         user["as-groups"] = json!(["system:nodes"]);
         node.write("kubeconfig", kubeconfig)?;
 
-        let lease = json!({
+        let pace = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
             "nodeLeaseDurationSeconds": timings.lease_duration.as_secs(),
+            "nodeStatusUpdateFrequency": format!("{:?}", timings.lease_renewal),
         });
-        node.write("kubelet.conf.d/lease.conf", lease)?;
+        node.write("kubelet.conf.d/timings.conf", pace)?;
         let ipam = json!({
             "type": "host-local",
             "subnet": node.cable.pod_range(),

@@ -7,7 +7,7 @@ use std::{env, io};
 
 use anyhow::{Result, ensure};
 
-use super::script;
+use super::{more_of_usr, script};
 use crate::operator::forget_running_package;
 use crate::{REPOSITORY, programs};
 
@@ -45,6 +45,7 @@ pub(super) fn build(product: &'static str) -> Result<()> {
         // starving running scenarios.
         let mut command = Command::new("unshare");
         command.args(["--mount", "nice"]).arg(script("build.sh")).arg(source()).arg(cache()?).arg(product);
+        command.env("MORE_OF_USR", more_of_usr()?);
         forget_running_package(&mut command);
         *outcome = Some(command.stdin(Stdio::null()).stdout(io::stderr()).status()?.success());
     }

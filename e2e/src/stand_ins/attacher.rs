@@ -112,7 +112,7 @@ impl Attacher {
     }
 
     async fn detach(&self, attachment: &VolumeAttachment) -> Result<()> {
-        if let Err(error) = self.disks.detach(attachment.disk(), &attachment.spec.node_name) {
+        if let Err(error) = self.unpublish(attachment).await {
             let status = json!({"detachError": {"message": error.to_string(), "time": Timestamp::now()}});
             self.set_status(attachment, status).await?;
             return Err(error);
@@ -121,6 +121,14 @@ impl Attacher {
         // The attachment is gone by now, but the real attacher spends this request all the same.
         let _ = self.set_status(attachment, json!({"attached": false})).await;
         Ok(())
+    }
+
+    /// What the CSI driver does for a detach.
+    async fn unpublish(&self, attachment: &VolumeAttachment) -> Result<()> {
+        if let Some(node) = self.view.node(&attachment.spec.node_name) {
+            self.disks.fence(&node).await?;
+        }
+        self.disks.detach(attachment.disk(), &attachment.spec.node_name)
     }
 
     async fn set_finalizers(&self, attachment: &VolumeAttachment, finalizers: &[&str]) -> Result<()> {

@@ -1,15 +1,23 @@
 //! The storage system's own ledger of which nodes hold each disk.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
+use futures::future::BoxFuture;
+use k8s_openapi::api::core::v1::Node;
+
+use crate::objects::NodeExt;
 
 /// Like a storage system without fencing, it lets a second node attach, and only records that.
 #[derive(Clone, Default)]
 pub struct Disks {
     ledger: Arc<Mutex<BTreeMap<String, Disk>>>,
+    fence: Arc<OnceLock<Fence>>,
 }
+
+/// Cuts a node off from the storage, by its address.
+type Fence = Box<dyn Fn(&str) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 #[derive(Default)]
 struct Disk {
@@ -48,6 +56,23 @@ impl Disks {
 
     pub(crate) fn forget_sharing(&self) {
         self.ledger().values_mut().for_each(|disk| disk.was_shared = false);
+    }
+
+    /// From now on, a node that is out of service is fenced before a disk is detached from it.
+    pub(crate) fn fence_with(
+        &self,
+        fence: impl Fn(&str) -> BoxFuture<'static, Result<()>> + Send + Sync + 'static,
+    ) {
+        assert!(self.fence.set(Box::new(fence)).is_ok(), "the storage has a fence already");
+    }
+
+    pub(super) async fn fence(&self, node: &Node) -> Result<()> {
+        let Some(fence) = self.fence.get().filter(|_| !node.out_of_service().is_empty()) else {
+            return Ok(());
+        };
+        let mut addresses = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
+        fence(&addresses.find(|it| it.type_ == "InternalIP").context("the node has no address")?.address)
+            .await
     }
 
     pub(super) fn attach(&self, disk: &str, node: &str) {

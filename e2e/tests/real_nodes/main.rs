@@ -1,17 +1,28 @@
 //! The shipped image and chart on real kubelets. These need root: see `docs/real-nodes.md`.
 
 mod binaries;
+mod ceph;
 mod partitions;
 mod power_cuts;
 mod shipping;
 
 use anyhow::Result;
 use lab::Workload;
-use lab::real::{RealLab, SPARE, writer};
+use lab::real::{RealLab, RedfishBmc, SPARE, writer};
+use lab::wait::until;
 use serde_json::{Value, json};
 
 fn timer_policy() -> Value {
     json!({"gracePeriod": "3s", "release": {"stableFor": "3s"}})
+}
+
+/// Applies the policy with a Redfish BMC as its fence method.
+async fn fence_with_bmc(lab: &RealLab, mut policy: Value) -> Result<RedfishBmc> {
+    let bmc = RedfishBmc::start(lab).await?;
+    policy["fencing"] = json!({"methods": [bmc.method()]});
+    lab.apply_policy("default", policy).await?;
+    until("the BMCs are known to work", || lab.view.policy("default").is("FencingReady")).await?;
+    Ok(bmc)
 }
 
 /// Starts `db`, and waits until each of its pods has written to its volume.

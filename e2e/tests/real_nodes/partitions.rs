@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use lab::power::{PASSWORD, USERNAME, secret};
-use lab::real::{Enclosure, HUB, IpmiBmc, RealLab, RedfishBmc, SPARE, writer, writes_on};
+use lab::real::{Enclosure, HUB, IpmiBmc, RealLab, SHORT_TIMINGS, SPARE, writer, writes_on};
 use lab::wait::until;
 use lab::workload::merge;
 use serde_json::{Value, json};
 
-use crate::{database_on, timer_policy, until_handed_over, write_on};
+use crate::{database_on, fence_with_bmc, timer_policy, until_handed_over, write_on};
 
 const IPMI_EXAMPLE: &str = include_str!("../../../examples/fence-ipmilan.yaml");
 
@@ -18,9 +18,7 @@ fn an_https_bmc_switches_the_node_off_before_its_pods_move() -> Result<()> {
     Enclosure::default().run(async || {
         let lab = RealLab::start().await?;
         let node = lab.other_worker().await?;
-        let bmc = RedfishBmc::start(&lab).await?;
-        lab.apply_policy("default", fenced_by(bmc.method())).await?;
-        until("the BMCs are known to work", || lab.view.policy("default").is("FencingReady")).await?;
+        let bmc = fence_with_bmc(&lab, timer_policy()).await?;
 
         partition_is_fenced(&lab, &node, "Redfish").await?;
         assert_eq!(bmc.devices.power_offs(&node), 1);
@@ -31,7 +29,7 @@ fn an_https_bmc_switches_the_node_off_before_its_pods_move() -> Result<()> {
 #[test]
 fn the_example_job_runs_fence_ipmilan() -> Result<()> {
     Enclosure::default().run(async || {
-        let lab = RealLab::with_images(&["node-recovery", "fence-agents"]).await?;
+        let lab = RealLab::with(&["node-recovery", "fence-agents"], SHORT_TIMINGS).await?;
         lab.install().await?;
         let node = lab.other_worker().await?;
         let bmc = IpmiBmc::start(&lab, &node).await?;
@@ -45,7 +43,9 @@ fn the_example_job_runs_fence_ipmilan() -> Result<()> {
         pod["hostAliases"] = json!([{"ip": HUB, "hostnames": [format!("{node}-bmc.example.com")]}]);
         lab.cluster.apply(template).await?;
         lab.cluster.apply(secret("ipmi", json!({"username": USERNAME, "password": PASSWORD}))).await?;
-        lab.apply_policy("default", fenced_by(policy["spec"]["fencing"]["methods"][0].clone())).await?;
+        let mut spec = timer_policy();
+        spec["fencing"] = json!({"methods": [policy["spec"]["fencing"]["methods"][0]]});
+        lab.apply_policy("default", spec).await?;
 
         partition_is_fenced(&lab, &node, "Job").await?;
         assert!(bmc.devices.power_offs(&node) > 0);
@@ -89,12 +89,6 @@ fn a_timer_alone_lets_two_nodes_write_and_holds_the_taint_until_one_stops() -> R
         assert!(record.warns("NotRebooted") && record.status["evidence"] == "Assumed", "{record}");
         lab.finish()
     })
-}
-
-fn fenced_by(method: Value) -> Value {
-    let mut policy = timer_policy();
-    policy["fencing"] = json!({"methods": [method]});
-    policy
 }
 
 async fn partition_is_fenced(lab: &RealLab, node: &str, evidence: &str) -> Result<()> {

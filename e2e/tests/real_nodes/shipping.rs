@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use anyhow::{Context, Result};
 use kube::ResourceExt;
 use lab::chart::{self, NAMESPACE};
-use lab::real::{Enclosure, RealLab, Registry, products};
+use lab::real::{Enclosure, RealLab, Registry, SHORT_TIMINGS, products};
 use lab::wait::until;
 
 use crate::{database_on, timer_policy, until_handed_over};
@@ -58,7 +58,7 @@ fn an_upgrade_in_the_middle_of_a_recovery_and_an_uninstall() -> Result<()> {
 fn the_install_page_leads_from_a_clone_to_a_running_operator() -> Result<()> {
     // This comes after the binaries are built, because their build holds the lock on cargo's target folder.
     Enclosure::default().after_binaries().run(async || {
-        let lab = RealLab::with_images(&[]).await?;
+        let lab = RealLab::with(&[], SHORT_TIMINGS).await?;
         let _registry = Registry::start(&lab).await?;
         let section = INSTALL_PAGE
             .split("\n## ")

@@ -1,0 +1,105 @@
+//! PostgreSQL on Ceph. The bar is the user's own: no acknowledged commit is lost.
+
+use anyhow::{Result, ensure};
+use lab::Timings;
+use lab::real::{Ceph, Damage, Enclosure, Postgres, RealLab, SHORT_TIMINGS, SPARE};
+use serde_json::json;
+
+use crate::{fence_with_bmc, timer_policy};
+
+/// Every timing and rate limit is the default, so the downtime is what a user would see.
+#[test]
+fn a_power_cut_loses_no_commit() -> Result<()> {
+    Enclosure::default().run(async || {
+        let (lab, ceph, node) = start(Timings::STOCK).await?;
+        ceph.enable_blocklist(&lab);
+        let _bmc = fence_with_bmc(&lab, json!({})).await?;
+        let postgres = Postgres::start(&lab, &ceph, &node).await?;
+
+        lab.machine(&node)?.power_off();
+        until_failed_over(&lab, &postgres, &node, "Redfish").await?;
+        ensure_intact(postgres).await?;
+        lab.finish()
+    })
+}
+
+#[test]
+fn a_partition_with_power_fencing_loses_no_commit() -> Result<()> {
+    Enclosure::default().run(async || {
+        let (lab, ceph, node) = start(SHORT_TIMINGS).await?;
+        let _bmc = fence_with_bmc(&lab, timer_policy()).await?;
+        let postgres = Postgres::start(&lab, &ceph, &node).await?;
+
+        lab.machine(&node)?.disconnect();
+        until_failed_over(&lab, &postgres, &node, "Redfish").await?;
+        assert!(!lab.machine(&node)?.is_powered());
+        ensure_intact(postgres).await?;
+        lab.finish()
+    })
+}
+
+#[test]
+fn a_partition_on_a_timer_with_the_blocklist_loses_no_commit() -> Result<()> {
+    Enclosure::default().run(async || {
+        let (lab, ceph, node) = start(SHORT_TIMINGS).await?;
+        ceph.enable_blocklist(&lab);
+        lab.apply_policy("default", timer_policy()).await?;
+        let postgres = Postgres::start(&lab, &ceph, &node).await?;
+
+        let old_server_resumed = partition_and_return(&lab, &postgres, &node).await?;
+        ensure_intact(postgres).await?;
+        assert!(!old_server_resumed);
+        lab.finish()
+    })
+}
+
+/// This is why a timer is not enough, and it shows that the other tests' checks can fail.
+#[test]
+fn a_partition_on_a_timer_without_the_blocklist_destroys_data() -> Result<()> {
+    Enclosure::default().run(async || {
+        let (lab, ceph, node) = start(SHORT_TIMINGS).await?;
+        lab.apply_policy("default", timer_policy()).await?;
+        let postgres = Postgres::start(&lab, &ceph, &node).await?;
+
+        assert!(partition_and_return(&lab, &postgres, &node).await?, "the old server did not resume");
+        let damage = postgres.find_damage().await?;
+        println!("{damage:#?}");
+        assert!(damage.iter().any(|it| matches!(it, Damage::LostCommits(_) | Damage::Unreadable(_))));
+        lab.finish()
+    })
+}
+
+/// Also returns the node to break, which is not that of the leading operator.
+async fn start(timings: Timings) -> Result<(RealLab, Ceph, String)> {
+    let lab = RealLab::with(&["node-recovery", "postgres"], timings).await?;
+    let (ceph, ()) = tokio::try_join!(Ceph::start(&lab), lab.install())?;
+    let node = lab.other_worker().await?;
+    Ok((lab, ceph, node))
+}
+
+/// Cuts the node off until the database has moved, and returns whether the old server then goes on
+/// acknowledging commits. The node reaches Ceph and the client before it reaches the API server.
+/// Otherwise its kubelet would race with the old server, and might end it in time.
+async fn partition_and_return(lab: &RealLab, postgres: &Postgres<'_>, node: &str) -> Result<bool> {
+    lab.machine(node)?.disconnect();
+    until_failed_over(lab, postgres, node, "Assumed").await?;
+    lab.block_api_server(node, true).await?;
+    lab.machine(node)?.reconnect();
+    let has_resumed = postgres.commits.goes_on_serving(node).await?;
+    lab.block_api_server(node, false).await?;
+    Ok(has_resumed)
+}
+
+async fn until_failed_over(lab: &RealLab, postgres: &Postgres<'_>, node: &str, evidence: &str) -> Result<()> {
+    postgres.commits.until_acknowledged_by(SPARE).await?;
+    println!("The client could not commit for {:.1?}.", postgres.commits.downtime());
+    let record = lab.until_phase(node, "OutOfService").await?;
+    assert_eq!(record.status["evidence"], evidence, "{record}");
+    Ok(())
+}
+
+async fn ensure_intact(postgres: Postgres<'_>) -> Result<()> {
+    let damage = postgres.find_damage().await?;
+    ensure!(damage.is_empty(), "the database is damaged: {damage:#?}");
+    Ok(())
+}
