@@ -143,6 +143,7 @@ impl Lab {
             view: self.view.clone(),
             disks: self.disks.clone(),
             machines: self.machines.clone(),
+            lives_in_a_pod: false.into(),
         };
         self.stand_ins.spawn(attacher.run());
         Ok(())

@@ -96,7 +96,7 @@ pub enum Mode {
 pub struct LimitsSpec {
     /// With more nodes than this not Ready, a broken network is likelier than dead machines, and nodes without proof are held. A count, or a percentage that must hold both among the selected nodes and in the whole cluster. Excluded nodes are not counted.
     pub max_unhealthy: MaxUnhealthy,
-    /// How many nodes are recovered at once. A node gives up its slot after 60s without progress.
+    /// How many nodes are recovered at once. A node gives up its slot after 60s without progress. A tainted node with only volumes left to free also gives it up to a node with more important pods, and waits for its turn.
     #[schemars(range(min = 1))]
     pub max_concurrent: i32,
 }

@@ -25,12 +25,13 @@ pub fn advance_all<'a>(
     limits: &mut Limits,
     timer: &Timer,
 ) -> (Vec<Decision<'a>>, Vec<Candidate>) {
-    // The slots that are not kept go to the most important pods. Among equals, a node that is being
-    // worked on goes on, and the others take turns.
+    // The slots that are not kept go to the most important pods. Among equals, a node that has a slot
+    // goes on, then come those that have given theirs up, and the others take turns.
     nodes.sort_by_cached_key(|info| {
-        let recovery = recoveries.entry(info.node.uid.clone()).or_default();
-        let claim = (slot::is_kept(info, recovery), slot::rank(info), recovery.activity.is_active);
-        (Reverse(claim), recovery.activity.last_progress())
+        let recovery = &*recoveries.entry(info.node.uid.clone()).or_default();
+        let activity = &recovery.activity;
+        let standing = (slot::is_kept(info, recovery), slot::rank(info), activity.is_active);
+        (Reverse(standing), activity.awaits_slot, activity.last_progress())
     });
     // The machines that are off already count before any node asks to power off another.
     let is_powering_off = |node: &Uid| recoveries.get(node).is_some_and(|it| it.fencing.is_powering_off);

@@ -108,7 +108,10 @@ fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) 
         Verdict::NotDue(why) => State::Waiting(why),
         Verdict::Held(hold) => State::Held(hold),
         Verdict::NeedsProof(it) => State::Fencing(fencing::state(info, it, &work, recovery, limits)),
-        Verdict::Dead(dead) => State::Clearing(clearing::state(info, dead, &work)),
+        Verdict::Dead(dead) => {
+            let has_slot = limits.has_free_slot(dead.policy) || slot::is_kept(info, recovery);
+            State::Clearing(clearing::state(info, dead, &work, has_slot))
+        }
     };
     if ended::is_deleted_node_done(info, &state) {
         return (State::Ended(Ending::NodeDeleted), None);
@@ -193,6 +196,8 @@ impl Recovery {
         // The patch that stores our intent to power off may still be on its way.
         let is_intent_on_its_way = self.fencing.is_powering_off && self.attempts.is_under_way(Kind::Patch);
         self.fencing.is_powering_off = state.is_powering_off() || is_intent_on_its_way;
+        self.activity.awaits_slot =
+            matches!(state, State::Clearing(Clearing { stage: ClearingStage::AwaitingSlot(_), .. }));
         let Some(work) = work else { return };
         self.work = work.memory.clone();
         match state {

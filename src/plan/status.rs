@@ -154,7 +154,10 @@ fn clearing_reason(stage: ClearingStage) -> Reason {
     match stage {
         ClearingStage::NewlyDeleted => Reason::DeletingPods,
         ClearingStage::Tainting => Reason::Tainting,
-        ClearingStage::BeforeTaint(remaining) | ClearingStage::AfterTaint(remaining) => match remaining {
+        ClearingStage::AwaitingSlot(Remaining::PodDeletion) => Reason::ConcurrencyLimit,
+        ClearingStage::BeforeTaint(remaining)
+        | ClearingStage::AfterTaint(remaining)
+        | ClearingStage::AwaitingSlot(remaining) => match remaining {
             Remaining::FailingDetach => Reason::DetachFailing,
             Remaining::Eviction => Reason::AwaitingEviction,
             Remaining::PodDeletion => Reason::DeletingPods,

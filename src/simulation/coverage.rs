@@ -27,7 +27,6 @@ pub struct Reached {
     statuses: BTreeSet<(Phase, Reason)>,
     /// From one state of a recovery to the next.
     transitions: BTreeSet<(&'static str, &'static str)>,
-    slot_was_given_up: bool,
     /// The policies under which a node became due.
     in_use: BTreeSet<Name>,
 }
@@ -37,10 +36,6 @@ pub struct Coverage(BTreeMap<(&'static str, String), u64>);
 
 impl Reached {
     pub fn note_transitions(&mut self, before: &[(usize, Status)], after: &[(usize, Status)]) {
-        self.slot_was_given_up |= before
-            .iter()
-            .filter(|it| it.1.phase == Phase::Clearing)
-            .any(|(node, _)| after.iter().any(|it| it.0 == *node && it.1.reason == Reason::ConcurrencyLimit));
         for (node, _) in before.iter().chain(after) {
             let state = |all: &[(usize, Status)], otherwise| {
                 all.iter().find(|it| it.0 == *node).map_or(otherwise, |it| diagram::state_behind(it.1))
@@ -80,7 +75,8 @@ impl Coverage {
             names.extend([("phase", format!("{phase:?}")), ("reason", format!("{reason:?}"))]);
         }
         names.extend(reached.transitions.iter().map(|(from, to)| ("arrow", format!("{from} --> {to}"))));
-        names.extend(reached.slot_was_given_up.then(|| ("event", SLOT_GIVEN_UP.to_owned())));
+        let gave_up_slot = reached.statuses.contains(&(Phase::Clearing, Reason::ConcurrencyLimit));
+        names.extend(gave_up_slot.then(|| ("event", SLOT_GIVEN_UP.to_owned())));
         for spec in reached.in_use.iter().filter_map(|policy| reached.specs.get(policy)) {
             names.extend(paths(spec, "spec").into_iter().map(|path| ("field", path)));
         }

@@ -340,7 +340,8 @@ spec:
                     default: 10
                     description: >-
                       How many nodes are recovered at once. A node gives up its slot after 60s
-                      without progress.
+                      without progress. A tainted node with only volumes left to free also gives it up to a
+                      node with more important pods, and waits for its turn.
                     format: int32
                     minimum: 1.0
                     type: integer

@@ -1,6 +1,7 @@
 //! Finds the programs that the lab takes from Debian: Prometheus, Lua, Ceph and others. Packages are
 //! unpacked and never installed, which needs no root and starts no service.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -29,22 +30,30 @@ pub fn find(program: &str) -> Result<PathBuf> {
 
 /// A folder in the user's cache with those of the packages and their dependencies that are not installed.
 pub fn unpack_missing(name: &str, packages: &[&str]) -> Result<PathBuf> {
-    let install = |prefix: &Path| {
-        fs::create_dir_all(prefix.join("usr"))?;
-        let simulate = ["install", "--simulate", "--no-install-recommends", "--no-upgrade"];
-        let plan = Command::new("apt-get").args(simulate).args(packages).env("LC_ALL", "C").output()?;
-        ensure!(plan.status.success(), "{}", String::from_utf8_lossy(&plan.stderr).trim());
-        let plan = String::from_utf8_lossy(&plan.stdout);
-        // A new package reads `Inst NAME (VERSION ...`, and an upgrade `Inst NAME [OLD] (VERSION ...`.
-        let names = plan.lines().filter_map(|line| Some(line.strip_prefix("Inst ")?.split_once(" (")?.0));
-        names.filter(|name| !name.contains(' ')).try_for_each(|name| unpack(name, prefix))?;
-        // Debian 12's packages still name /lib and /sbin, which are links into /usr.
-        let merge = "for it in bin sbin lib; do [ ! -d $it ] || cp -a $it usr/; done";
-        ensure!(Command::new("sh").args(["-ec", merge]).current_dir(prefix).status()?.success());
-        Ok(())
+    let find = || {
+        let missing = not_installed(packages)?;
+        // What the machine lacks can change, and the folder must then be made anew.
+        let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(&missing);
+        cache::get_or_install(&cache::root()?, &format!("{name}-debian-{digest:016x}"), |prefix| {
+            fs::create_dir_all(prefix.join("usr"))?;
+            missing.iter().try_for_each(|package| unpack(package, prefix))?;
+            // Debian 12's packages still name /lib and /sbin, which are links into /usr.
+            let merge = "for it in bin sbin lib; do [ ! -d $it ] || cp -a $it usr/; done";
+            ensure!(Command::new("sh").args(["-ec", merge]).current_dir(prefix).status()?.success());
+            Ok(())
+        })
     };
-    cache::get_or_install(&cache::root()?, &format!("{name}-debian"), install)
-        .with_context(|| format!("could not unpack Debian's {name}. Run `apt-get update` and try again"))
+    find().with_context(|| format!("could not unpack Debian's {name}. Run `apt-get update` and try again"))
+}
+
+fn not_installed(packages: &[&str]) -> Result<Vec<String>> {
+    let simulate = ["install", "--simulate", "--no-install-recommends", "--no-upgrade"];
+    let plan = Command::new("apt-get").args(simulate).args(packages).env("LC_ALL", "C").output()?;
+    ensure!(plan.status.success(), "{}", String::from_utf8_lossy(&plan.stderr).trim());
+    let plan = String::from_utf8_lossy(&plan.stdout);
+    // A new package reads `Inst NAME (VERSION ...`, and an upgrade `Inst NAME [OLD] (VERSION ...`.
+    let names = plan.lines().filter_map(|line| Some(line.strip_prefix("Inst ")?.split_once(" (")?.0));
+    Ok(names.filter(|name| !name.contains(' ')).map(str::to_owned).collect())
 }
 
 fn install(program: &str, prefix: &Path) -> Result<()> {

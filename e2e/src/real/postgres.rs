@@ -94,7 +94,13 @@ impl<'a> Postgres<'a> {
                     stored.len()
                 );
             }
-            Err(error) => damage.push(Damage::Unreadable(last_lines(&error.to_string(), 5))),
+            Err(error)
+                if ["ERROR: ", "FATAL: ", "PANIC: "].iter().any(|it| error.to_string().contains(it)) =>
+            {
+                damage.push(Damage::Unreadable(last_lines(&error.to_string(), 5)));
+            }
+            // This is no word from PostgreSQL, so it says nothing about the data.
+            Err(error) => return Err(error),
         }
         Ok(damage)
     }

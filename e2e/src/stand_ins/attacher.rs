@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -37,6 +38,7 @@ pub(crate) struct Attacher {
     pub view: View,
     pub disks: Disks,
     pub machines: Vec<Machine>,
+    pub lives_in_a_pod: AtomicBool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,15 +52,11 @@ impl Attacher {
         let workers = Semaphore::new(WORKERS);
         let (mut queue, mut queued) = (FuturesUnordered::new(), BTreeSet::new());
         let mut view = self.view.clone();
-        let mut lives_in_a_pod = false;
         loop {
-            lives_in_a_pod |= !view.pods_of(CSI_CONTROLLER).is_empty();
-            if !lives_in_a_pod || self.has_live_pod() {
-                let mut waiting = view.attachments();
-                waiting.retain(|it| Task::of(it).is_some() && queued.insert(it.name_any()));
-                waiting.sort_by_cached_key(|it| it.resource_version()?.parse::<u64>().ok());
-                queue.extend(waiting.iter().map(|it| self.work_on(it.name_any(), &workers)));
-            }
+            let mut waiting = if self.is_running() { view.attachments() } else { Vec::new() };
+            waiting.retain(|it| Task::of(it).is_some() && queued.insert(it.name_any()));
+            waiting.sort_by_cached_key(|it| it.resource_version()?.parse::<u64>().ok());
+            queue.extend(waiting.iter().map(|it| self.work_on(it.name_any(), &workers)));
             let mut next_round = std::pin::pin!(view.next_round());
             loop {
                 tokio::select! {
@@ -69,19 +67,25 @@ impl Attacher {
         }
     }
 
-    fn has_live_pod(&self) -> bool {
-        self.view.pods_of(CSI_CONTROLLER).iter().any(|pod| {
-            let mut reachable = self.machines.iter().filter(|machine| machine.is_reachable());
-            pod.phase() == "Running" && reachable.any(|machine| pod.node() == Some(machine.name()))
-        })
+    fn is_running(&self) -> bool {
+        let pods = self.view.pods_of(CSI_CONTROLLER);
+        let lives_in_a_pod =
+            self.lives_in_a_pod.fetch_or(!pods.is_empty(), Ordering::Relaxed) || !pods.is_empty();
+        !lives_in_a_pod
+            || pods.iter().any(|pod| {
+                let mut reachable = self.machines.iter().filter(|machine| machine.is_reachable());
+                pod.phase() == "Running" && reachable.any(|machine| pod.node() == Some(machine.name()))
+            })
     }
 
-    /// Returns the attachment's name when nothing is left to do for it.
+    /// Returns the attachment's name when nothing is left to do for it, or the attacher has died.
     async fn work_on(&self, name: String, workers: &Semaphore) -> String {
         let mut retry_after = FIRST_RETRY;
         loop {
             let worker = workers.acquire().await;
-            let Some((task, attachment)) = self.task_for(&name) else { return name };
+            let Some((task, attachment)) = self.task_for(&name).filter(|_| self.is_running()) else {
+                return name;
+            };
             let outcome = match task {
                 Task::Attach => self.attach(&attachment).await,
                 Task::Detach => self.detach(&attachment).await,

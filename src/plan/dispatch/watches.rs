@@ -61,8 +61,6 @@ fn need(decision: &Decision, limits: &Limits) -> Option<Need> {
         // The storm would hold this node when it is due, and its watch would pass to the next of thousands.
         State::Waiting(StillReady | GracePeriod(_) | WatchesKeepBreaking) if in_storm => return None,
         State::Waiting(StillReady | GracePeriod(_) | WatchesKeepBreaking) => preparing,
-        // It has given up its slot. Without its pods it would claim that back, only to give it up again.
-        State::Held(Hold::ConcurrencyLimit) if info.clearing_checkpoint().is_some() => Need::Acting,
         State::Held(Hold::ConcurrencyLimit) => preparing,
         State::Fencing(Fencing { stage: FencingStage::ReadingPower, .. }) => preparing,
         State::OutOfService(_) if out_of_service::has_steps_left(info) && !is_stuck => Need::Acting,

@@ -11,6 +11,8 @@ const STUCK_AFTER: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub struct Activity {
     pub is_active: bool,
+    /// It has given its slot to a node with more important pods.
+    pub awaits_slot: bool,
     /// How many pods and attachments were left, and when that last changed.
     progress: Option<(usize, Moment)>,
     /// When its deletes last had to wait for more important ones. That is not being stuck.
@@ -24,6 +26,9 @@ impl Activity {
             self.progress = Some((usize::MAX, now));
         }
         self.is_active = is_active;
+        if self.awaits_slot {
+            self.paced_at = Some(now);
+        }
         if let Some(left) = work_left.filter(|left| self.progress.is_none_or(|(before, _)| *left != before)) {
             self.progress = Some((left, now));
         }

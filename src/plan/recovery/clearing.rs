@@ -37,9 +37,11 @@ pub enum ClearingStage {
     Tainting,
     /// Step 4.
     AfterTaint(Remaining),
+    /// Step 4 without its pods, while nodes with more important ones have all the slots.
+    AwaitingSlot(Remaining),
 }
 
-pub fn state<'a>(info: &NodeInfo, dead: Dead<'a>, work: &Work) -> Clearing<'a> {
+pub fn state<'a>(info: &NodeInfo, dead: Dead<'a>, work: &Work, has_slot: bool) -> Clearing<'a> {
     // While the node says Ready, PodGC ignores it, and only the taint keeps replacements off it.
     let taint_must_wait = !info.node.has_our_taint(Effect::NoSchedule)
         && !info.node.is_ready()
@@ -51,7 +53,7 @@ pub fn state<'a>(info: &NodeInfo, dead: Dead<'a>, work: &Work) -> Clearing<'a> {
     } else if taint_must_wait {
         BeforeTaint(if work.awaits_eviction() { remaining } else { Remaining::PodDeletion })
     } else if info.cached.deleted || taint_stands(info) {
-        AfterTaint(remaining)
+        if has_slot { AfterTaint(remaining) } else { AwaitingSlot(remaining) }
     } else {
         Tainting
     };
@@ -68,6 +70,10 @@ pub fn take_steps(info: &NodeInfo, clearing: &Clearing, work: &mut Work) -> Vec<
         NewlyDeleted | Tainting => Vec::new(),
         BeforeTaint(_) => std::mem::take(&mut work.before_taint),
         AfterTaint(_) => work.before_taint.drain(..).chain(work.after_taint.drain(..)).collect(),
+        AwaitingSlot(_) => {
+            let attachments = work.after_taint.drain(..).filter(|it| matches!(it, Step::DeleteAttachment(_)));
+            work.before_taint.drain(..).chain(attachments).collect()
+        }
     }
 }
 

@@ -6,39 +6,37 @@ use crate::{
     plan::{NodeInfo, Treatment, assess::pods::treatment, fencing::undo},
 };
 
-/// Whether the node has a slot, from us or from an earlier leader, that no other node can take.
-pub fn is_kept(info: &NodeInfo, recovery: &Recovery) -> bool {
-    let activity = &recovery.activity;
-    let has_begun = activity.is_active
+/// Whether the node has been given a slot, by us or by an earlier leader. It is then never held for one.
+pub fn was_given(info: &NodeInfo, recovery: &Recovery) -> bool {
+    recovery.activity.is_active
         || info.clearing_checkpoint().is_some()
-        || undo::job_may_be_running(info, &recovery.attempts);
+        || undo::job_may_be_running(info, &recovery.attempts)
+}
+
+/// Whether the node has a slot that no other node can take.
+pub fn is_kept(info: &NodeInfo, recovery: &Recovery) -> bool {
     // A stuck recovery goes on without counting towards the limit, so it has nothing to give up.
-    let is_stuck = || activity.is_active && activity.is_stuck(info.timer);
-    has_begun && (!has_only_volumes_to_free(info) || is_stuck())
+    let is_stuck = || recovery.activity.is_active && recovery.activity.is_stuck(info.timer);
+    was_given(info, recovery) && (!has_only_volumes_to_free(info) || is_stuck())
 }
 
 /// The rank with which the node competes for a slot.
 pub fn rank(info: &NodeInfo) -> Option<Rank> {
-    pods_left(info).map(|(pod, _)| pod.rank).max()
+    pods_to_delete(info).map(|pod| pod.rank).max()
 }
 
 /// Such deletes would wait behind more important volumes anyway. So the node can give way to one
 /// with more important pods, which would otherwise wait until all of these had moved.
 fn has_only_volumes_to_free(info: &NodeInfo) -> bool {
-    let awaits_its_turn = |(pod, treatment): (&Pod, Treatment)| {
-        treatment == Treatment::ForceDelete && pod.deletion == Deletion::None && !pod.claims.is_empty()
-    };
+    let frees_a_volume = |pod: &Pod| treatment(info, pod) == Treatment::ForceDelete && !pod.claims.is_empty();
     info.node.has_our_taint(Effect::NoSchedule)
-        && pods_left(info).next().is_some()
-        && pods_left(info).all(awaits_its_turn)
+        && pods_to_delete(info).next().is_some()
+        && pods_to_delete(info).all(frees_a_volume)
 }
 
-/// The pods that we have yet to delete, or to see gone after a force delete.
-fn pods_left<'a>(info: &'a NodeInfo) -> impl Iterator<Item = (&'a Pod, Treatment)> {
-    let pods = info.each_pod().filter(|pod| !arrived_late(info, pod));
-    pods.map(|pod| (pod, treatment(info, pod))).filter(|(pod, treatment)| match treatment {
-        Treatment::ForceDelete => true,
-        Treatment::Delete => pod.deletion == Deletion::None,
-        Treatment::Skip(_) => false,
-    })
+/// Once the taint is on, a pod that is Terminating needs no delete from us.
+fn pods_to_delete<'a>(info: &'a NodeInfo) -> impl Iterator<Item = &'a Pod> {
+    let is_tainted = info.node.has_our_taint(Effect::NoSchedule);
+    let pods = info.each_pod().filter(move |pod| pod.deletion == Deletion::None || !is_tainted);
+    pods.filter(|pod| treatment(info, pod).deletes() && !arrived_late(info, pod))
 }

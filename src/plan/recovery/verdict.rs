@@ -110,7 +110,7 @@ fn hold(info: &NodeInfo, policy: &Policy, recovery: &Recovery, limits: &Limits) 
         (Hold::Storm, is_unproven && limits.storms.is_ongoing(policy)),
         (Hold::ProofRequired, cannot_get_proof && recovery.work.requires_proof(info)),
         (Hold::ObserveMode, policy.spec.mode == Mode::Observe),
-        (Hold::ConcurrencyLimit, !limits.has_free_slot(policy) && !slot::is_kept(info, recovery)),
+        (Hold::ConcurrencyLimit, !limits.has_free_slot(policy) && !slot::was_given(info, recovery)),
     ];
     holds.into_iter().find_map(|(hold, applies)| applies.then_some(hold))
 }

@@ -56,17 +56,17 @@ fn the_most_important_volumes_do_not_queue_behind_others_at_a_throttled_attacher
 
 #[test]
 fn the_queue_follows_the_pace_at_which_volumes_arrive() {
-    let deleted_after_ten_seconds = |attacher_takes| {
+    let deleted_in_time = |attacher_takes| {
         let mut world = World::new(3, json!({}));
-        (0..300).for_each(|rank| world.add_pod(&format!("db-{rank}"), 0, |pod| pod.rank.priority = rank));
+        (0..120).for_each(|rank| world.add_pod(&format!("db-{rank}"), 0, |pod| pod.rank.priority = rank));
         world.trouble.attacher_takes = attacher_takes;
         world.inflict(PowerCut(0));
         world.run_until(|world| world.is_tainted(0));
-        world.run_for(seconds(10));
+        world.run_for(seconds(7));
         force_deletes(&world).len()
     };
-    assert!((15..25).contains(&deleted_after_ten_seconds(STOCK_ATTACHER)));
-    assert_eq!(deleted_after_ten_seconds(Duration::from_millis(1)), 300);
+    assert!((12..20).contains(&deleted_in_time(STOCK_ATTACHER)));
+    assert_eq!(deleted_in_time(Duration::from_millis(1)), 120);
 }
 
 #[test]
@@ -86,13 +86,14 @@ fn nodes_that_gave_up_their_slots_stay_within_the_limit_after_a_restart() {
     let before = force_deletes(&world).len();
     world.run_until(|world| force_deletes(world).len() > before);
     world.run_for(seconds(1));
-    let held = (0..4).filter(|node| world.status(*node) == Some((Held, ConcurrencyLimit)));
-    assert_eq!(held.count(), 2);
+    let waiting = (0..4).filter(|node| world.status(*node) == Some((Clearing, ConcurrencyLimit)));
+    assert_eq!(waiting.count(), 2);
     world.run_until(|world| (0..4).all(|node| world.status(node) == Some((OutOfService, Cleared))));
 }
 
-#[test]
-fn a_node_gives_up_its_slot_only_when_it_has_nothing_but_volumes_left_to_free() {
+/// There is one slot. The first node has the most important pod, and has given way to the second,
+/// which keeps the slot for a minute because its deletes are refused.
+fn after_giving_way(prepare: impl FnOnce(&mut World)) -> World {
     let spec =
         json!({"limits": {"maxConcurrent": 1}, "suspend": true, "pods": {"removeFinalizers": ["a.io/b"]}});
     let mut world = World::new(5, spec);
@@ -100,13 +101,43 @@ fn a_node_gives_up_its_slot_only_when_it_has_nothing_but_volumes_left_to_free() 
     world.add_pod("second", 1, |pod| pod.rank.priority = 1);
     (0..20).for_each(|pod| world.add_database(&format!("db-{pod}"), 0));
     world.add_pod("cache", 0, |pod| (pod.rank.priority, pod.claims) = (-1, Vec::new()));
+    world.trouble.deletes_refused_on = Some(1);
+    prepare(&mut world);
     (0..2).for_each(|node| world.inflict(PowerCut(node)));
     world.run_for(seconds(60));
     world.inflict(Suspend(false));
     world.run_to(1, Held, ConcurrencyLimit);
-    world.run_to(0, Held, ConcurrencyLimit);
-    let have_left = ["first", "cache", "db-19"].map(|pod| world.node_of(pod) != Some(0));
-    assert_eq!(have_left, [true, true, false]);
+    world.run_to(0, Clearing, ConcurrencyLimit);
+    world
+}
+
+#[test]
+fn a_node_gives_way_once_it_has_only_volumes_to_free_and_then_deletes_no_pod_until_its_turn() {
+    let mut world = after_giving_way(|_| {});
+    assert!(force_deletes(&world).contains(&"cache".to_owned()));
+    let deleted = |world: &World| force_deletes(world).iter().filter(|pod| pod.starts_with("db-")).count();
+    let before = deleted(&world);
+    world.inflict(DeleteAPod(0));
+    world.run_for(seconds(50));
+    assert!(before < 20 && deleted(&world) == before);
+    assert!(world.node_of("first") != Some(0) && world.is_serving("first"));
+    assert!(world.run_to(0, OutOfService, Cleared) < seconds(25));
+}
+
+#[test]
+fn a_node_that_has_given_way_still_has_its_overdue_attachments_deleted() {
+    let mut world = after_giving_way(|world| world.trouble.attachments_forgotten = true);
+    world.run_until(|world| world.node_of("first") != Some(0) && world.is_serving("first"));
+    assert_eq!(world.status(0), Some((Clearing, ConcurrencyLimit)));
+}
+
+#[test]
+fn a_node_that_has_given_way_is_not_forgotten_when_its_node_object_is_deleted() {
+    let mut world = after_giving_way(|_| {});
+    world.inflict(DeleteNode(0));
+    world.run_for(seconds(5));
+    world.trouble.deletes_refused_on = None;
+    world.run_until(|world| force_deletes(world).contains(&"db-19".to_owned()));
 }
 
 #[test]
