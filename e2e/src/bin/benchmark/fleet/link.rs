@@ -39,6 +39,9 @@ impl Link {
 }
 
 async fn carry(mut client: TcpStream, server: SocketAddr, mut is_up: watch::Receiver<bool>) {
+    if !*is_up.borrow_and_update() {
+        return;
+    }
     let copy = async {
         let mut server = TcpStream::connect(server).await?;
         client.set_nodelay(true)?;
@@ -47,7 +50,8 @@ async fn carry(mut client: TcpStream, server: SocketAddr, mut is_up: watch::Rece
     };
     tokio::select! {
         biased;
-        _ = is_up.wait_for(|up| !up) => {}
+        // Any change counts, since the link may be up again by the time that this task runs.
+        _ = is_up.changed() => {}
         _ = copy => {}
     }
 }
