@@ -19,9 +19,9 @@ use serde::Serialize;
 pub use self::rehearsal::{Fencing, planner_with};
 use self::{fit::Scheduler, hazards::Hazard, rehearsal::Rehearsal};
 use crate::{
-    api::{Evidence, GoDuration, Mode, Reason},
+    api::{Evidence, GoDuration, Mode, PodFate, Reason},
     model::{Inventory, Name, Policy, ScheduledPod, Tolerance, VolumeInfo},
-    plan::{Skip, Treatment},
+    plan::{Skip, Treatment, is_stateful},
 };
 
 /// Kubernetes' controllers, at their default rate limits, move about this many pods a second.
@@ -136,14 +136,13 @@ impl<'a> Forecaster<'a> {
         // Kubernetes evicts a skipped pod from a tainted node in the end, and its controller replaces it.
         let is_replaced_late =
             pod.unreachable_toleration.is_some() && pod.owner.is_some() && pod.finalizers.is_empty();
-        let in_stateful_set = pod.owner.as_ref().is_some_and(|owner| owner.is("StatefulSet"));
         let per_node = matches!(treatment, Treatment::Skip(Skip::Mirror | Skip::DaemonSet));
-        let has_stateful_owner = in_stateful_set || treatment == Treatment::ForceDelete;
+        let has_stateful_owner = pod.is_owned_by("StatefulSet") || treatment == Treatment::ForceDelete;
 
         let fate = match treatment {
             _ if per_node => Fate::LeftToKubernetes,
             _ if held.is_some_and(|reason| !is_by_choice(reason)) => Fate::Held,
-            Treatment::Skip(Skip::PinnedByAffinity | Skip::PinnedByVolume) => Fate::Pinned,
+            Treatment::Skip(skip) if skip.fate() == PodFate::Pinned => Fate::Pinned,
             Treatment::Skip(_) => Fate::LeftToKubernetes,
             _ if has_stateful_owner && !keeping.is_empty() => Fate::KeptByFinalizer,
             _ if pod.out_of_service == Tolerance::Blanket => Fate::LandsOnDeadNode,
@@ -169,7 +168,7 @@ impl<'a> Forecaster<'a> {
         };
         PodForecast {
             name: pod.name.clone(),
-            stateful: !per_node && (has_stateful_owner || !pod.claims.is_empty()),
+            stateful: is_stateful(pod, treatment),
             fate,
             stays_down: !comes_back || held.is_some(),
             message: message.to_owned(),

@@ -52,7 +52,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use action::{Action, Failure, LiveRead, NodePatch, Outcome, Step, Target};
-pub use assess::pods::{Skip, Treatment};
+pub use assess::pods::{Skip, Treatment, is_stateful};
 pub use backoff::Backoff;
 pub use dispatch::HANGS_AFTER;
 pub use fencing::health::MAX_FENCING_PROBLEMS;

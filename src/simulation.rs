@@ -36,7 +36,7 @@ use self::{
 pub use self::{
     devices::Bmc,
     faults::Fault,
-    machine::{ARBITER, CONTROL_PLANE, ETCD, LEASE_DURATION},
+    machine::{ARBITER, CONTROL_PLANE, ETCD, LEASE_DURATION, POOL},
     storage::STOCK_ATTACHER,
 };
 use crate::{
@@ -95,6 +95,8 @@ pub struct Trouble {
     /// A mutating webhook removes new taints from our patches.
     pub new_taints_are_stripped: bool,
     pub detach_fails: bool,
+    /// From when the scheduler has chosen a node until the pod is bound to it.
+    pub binding_takes: Duration,
     /// For each attach and each detach, one after the other.
     pub attacher_takes: Duration,
     /// Kubernetes has lost track of the attachments, and clears none.

@@ -190,6 +190,7 @@ pub enum WarningReason {
     AttachedTwice,
     CleanupTimedOut,
     TaintContested,
+    NoExecuteWithheld,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -20,7 +20,7 @@ use kube::{
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::Result;
 
-use crate::model::{Labels, Name, Uid, Version};
+use crate::model::{Label, Labels, Name, Owner, Uid, Version};
 
 /// A model type that is built from one kind of Kubernetes API object.
 pub trait FromApiObject: Clone + std::fmt::Debug + Send + 'static {
@@ -64,14 +64,37 @@ pub struct Metadata<A> {
     deletion_grace_period_seconds: Option<i64>,
     finalizers: Vec<String>,
     owner_references: Vec<OwnerReference>,
+    managed_fields: Vec<ManagedFields>,
+}
+
+/// The fields that one writer has set. Only `spec.nodeName` is of interest.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ManagedFields {
+    #[serde(rename = "fieldsV1")]
+    object: FieldSet,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct FieldSet {
+    #[serde(rename = "f:spec")]
+    spec: SpecFieldSet,
+}
+
+#[derive(Default, Deserialize)]
+struct SpecFieldSet {
+    #[serde(rename = "f:nodeName")]
+    node_name: Option<Ignored>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct OwnerReference {
-    api_version: String,
+    api_version: Name,
     kind: Name,
     name: Name,
+    uid: Uid,
     controller: bool,
 }
 
@@ -94,6 +117,17 @@ impl<A> Metadata<A> {
 
     fn labels(&self) -> Labels {
         self.labels.iter().collect()
+    }
+
+    fn controller(&self) -> Option<Owner> {
+        let OwnerReference { api_version, kind, name, uid, .. } =
+            self.owner_references.iter().find(|owner| owner.controller)?;
+        Some(Owner {
+            api_version: api_version.clone(),
+            kind: kind.clone(),
+            name: name.clone(),
+            uid: uid.clone(),
+        })
     }
 }
 
@@ -153,16 +187,21 @@ fn qualified(namespace: &str, name: &str) -> Name {
     format!("{namespace}/{name}").into()
 }
 
-/// Returns the values that every term of a required node affinity asks for. If one of them is a
-/// node's name, under any label key, then the pod or volume is pinned to that node.
-fn required_values(affinity: Option<&NodeSelector>) -> Vec<Name> {
+/// Any value but "false" excludes, because ignoring "True" or "yes" would delete pods.
+fn is_exclusion(value: &str) -> bool {
+    !value.eq_ignore_ascii_case("false")
+}
+
+/// Returns the labels that every term of a required node affinity asks for. Zones and regions are
+/// left out, because they pin nothing to one node.
+fn required_labels(affinity: Option<&NodeSelector>) -> Vec<Label> {
     let per_term = affinity.into_iter().flat_map(|it| &it.node_selector_terms).map(|term| {
         let requirements = term.match_expressions.iter().chain(&term.match_fields).flatten();
-        let values = requirements.filter_map(|it| match (&*it.operator, it.values.as_deref()) {
-            ("In", Some([only])) => Some(Name::from(only.as_str())),
+        let labels = requirements.filter_map(|it| match (&*it.operator, it.values.as_deref()) {
+            ("In", Some([only])) => Some(Label::new(&it.key, only)),
             _ => None,
         });
-        values.collect::<Vec<_>>()
+        labels.filter(|label| !label.is_zone_or_region()).collect::<Vec<_>>()
     });
     let common = per_term.reduce(|common, term| common.into_iter().filter(|it| term.contains(it)).collect());
     common.unwrap_or_default()

@@ -83,13 +83,15 @@ impl<'a> Forecaster<'a> {
     }
 
     fn lost_workloads(&self, stranded: &[&'a ScheduledPod]) -> Vec<Hazard> {
-        let workload = |scheduled: &'a ScheduledPod| (scheduled.pod.namespace(), &scheduled.owner);
+        let workload = |scheduled: &'a ScheduledPod| {
+            Some((scheduled.pod.namespace(), &scheduled.pod.owner.as_ref()?.name))
+        };
         let mut lost: BTreeMap<_, (&ScheduledPod, usize, usize)> = BTreeMap::new();
-        for scheduled in stranded.iter().filter(|scheduled| !scheduled.owner.is_empty()) {
-            lost.entry(workload(scheduled)).or_insert((scheduled, 0, 0)).1 += 1;
+        for (scheduled, workload) in stranded.iter().filter_map(|it| Some((it, workload(it)?))) {
+            lost.entry(workload).or_insert((scheduled, 0, 0)).1 += 1;
         }
-        for scheduled in self.pods_by_node.values().flatten() {
-            lost.entry(workload(scheduled)).and_modify(|(.., total)| *total += 1);
+        for workload in self.pods_by_node.values().flatten().filter_map(|it| workload(it)) {
+            lost.entry(workload).and_modify(|(.., total)| *total += 1);
         }
         let hazards = lost.into_iter().filter_map(|((namespace, owner), (sample, lost, total))| {
             let pod = &sample.pod;

@@ -50,15 +50,10 @@ fn add(
     change: impl FnOnce(&mut ScheduledPod, &mut VolumeInfo),
 ) {
     let claim = Name::from(format!("shop/{name}"));
-    let owner = Some(Owner { kind: "StatefulSet".into(), group: "apps".into() });
+    let owner = Some(Owner { name: name[..name.len() - 1].into(), ..Owner::of_kind("StatefulSet", "apps") });
     let pod =
         Pod { name: claim.clone(), uid: name.into(), owner, claims: vec![claim.clone()], ..Pod::default() };
-    let mut scheduled = ScheduledPod {
-        pod,
-        node: node.into(),
-        owner: name[..name.len() - 1].into(),
-        ..ScheduledPod::default()
-    };
+    let mut scheduled = ScheduledPod { pod, node: node.into(), ..ScheduledPod::default() };
     let mut info = VolumeInfo {
         volume: Volume { name: name.into(), claim, bound: true, ..Volume::default() },
         ..VolumeInfo::default()

@@ -37,7 +37,7 @@ pub struct Checkpoint {
     pub taints: Vec<Taint>,
     /// Stays true if someone else removes the taint.
     pub was_tainted: bool,
-    /// The pods that were there when clearing began. No others are deleted.
+    /// The pods that were there when clearing began. This tells them from their replacements.
     pub pods: Vec<RecordedPod>,
     pub volumes: Vec<RecordedVolume>,
     /// How long a force-deleted pod's processes may keep running after its kubelet learns of the delete.

@@ -29,8 +29,6 @@ pub struct SchedulableNode {
 pub struct ScheduledPod {
     pub pod: Pod,
     pub node: Name,
-    /// Its controller's name.
-    pub owner: Name,
     pub requests: Resources,
     pub node_selector: Selector,
     /// A node must match one of these, unless there are none.

@@ -1,5 +1,6 @@
 //! An object's labels, and matching them against a selector.
 
+use super::Name;
 use crate::api::{Operator, Requirement, Selector};
 
 /// Packed as `key=value,` in one allocation: a map per node would be most of the operator's memory.
@@ -7,7 +8,31 @@ use crate::api::{Operator, Requirement, Selector};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Labels(Box<str>);
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Label {
+    pub key: Name,
+    pub value: Name,
+}
+
+impl Label {
+    /// A node affinity can require this field of a Node, as if it were a label.
+    pub const NODE_NAME: &str = "metadata.name";
+
+    pub fn new(key: &str, value: &str) -> Self {
+        Self { key: key.into(), value: value.into() }
+    }
+
+    /// CSI drivers have keys of their own for these, such as `topology.ebs.csi.aws.com/zone`.
+    pub fn is_zone_or_region(&self) -> bool {
+        self.key.ends_with("/zone") || self.key.ends_with("/region")
+    }
+}
+
 impl Labels {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.split_terminator(',').filter_map(|label| label.split_once('='))
+    }
+
     pub fn get(&self, key: &str) -> Option<&str> {
         let mut labels = self.0.split_terminator(',');
         labels.find_map(|label| label.strip_prefix(key)?.strip_prefix('='))

@@ -163,7 +163,7 @@ impl Node {
         })
     }
 
-    /// Whether this is the node's name or hostname, so that an affinity that requires it pins a pod here.
+    /// Whether this is the node's name or hostname.
     pub fn is_named_by(&self, value: &str) -> bool {
         *self.name == *value || self.labels.get(keys::HOSTNAME) == Some(value)
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Effect, InUseName, Labels, Name, Policy, Uid, Version};
+use super::{Effect, InUseName, Label, Labels, Name, Policy, Uid, Version};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -15,6 +15,10 @@ pub struct Pod {
     pub labels: Labels,
     pub owner: Option<Owner>,
     pub mirror: bool,
+    /// It has the label or the annotation `noderecovery.dev/exclude`.
+    pub excluded: bool,
+    /// It was created with its `nodeName` set, so no taint keeps its replacement off the node.
+    pub bypassed_scheduler: bool,
     pub rank: Rank,
     /// Failed or Succeeded.
     pub finished: bool,
@@ -30,17 +34,21 @@ pub struct Pod {
     pub termination_grace: Duration,
     /// Its PersistentVolumeClaims, as `namespace/name`.
     pub claims: Vec<Name>,
+    /// Those of its claims that are deleted with it: its generic ephemeral volumes.
+    pub ephemeral_claims: Vec<Name>,
     /// The attachable volumes that it declares itself, with no claim.
     pub inline_volumes: Vec<InUseName>,
-    /// Label values that any node must have to run it.
-    pub required_label_values: Vec<Name>,
+    /// Labels that any node must have to run it, apart from its zone and region.
+    pub required_labels: Vec<Label>,
 }
 
 /// The pod's controller.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Owner {
+    pub api_version: Name,
     pub kind: Name,
-    pub group: Name,
+    pub name: Name,
+    pub uid: Uid,
 }
 
 /// The order in which pods are deleted, highest first. Kubernetes moves only a few pods a second, so
@@ -93,6 +101,20 @@ impl Pod {
         self.name.split('/').next().unwrap_or_default()
     }
 
+    pub fn is_owned_by(&self, named: &str) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.is(named))
+    }
+
+    /// The claims that outlive it, and that its replacement will use.
+    pub fn lasting_claims(&self) -> impl Iterator<Item = &Name> {
+        self.claims.iter().filter(|claim| !self.ephemeral_claims.contains(claim))
+    }
+
+    /// Whether our taint would fail to keep its replacement off the node.
+    pub fn ignores_taints(&self) -> bool {
+        self.bypassed_scheduler || self.out_of_service == Tolerance::Blanket
+    }
+
     /// The finalizers that the policy does not let us remove.
     pub fn finalizers_kept(&self, policy: Option<&Policy>) -> Vec<String> {
         let removable = policy.map_or(&[][..], |policy| &policy.spec.pods.remove_finalizers);
@@ -111,7 +133,13 @@ impl Toleration {
 impl Owner {
     /// Whether a policy's `Kind` or `Kind.group` names this owner.
     pub fn is(&self, named: &str) -> bool {
-        let (kind, group) = named.split_once('.').unwrap_or((named, &self.group));
-        *self.kind == *kind && *self.group == *group
+        let (own_group, _) = self.api_version.split_once('/').unwrap_or_default();
+        let (kind, group) = named.split_once('.').unwrap_or((named, own_group));
+        *self.kind == *kind && own_group == group
+    }
+
+    #[cfg(test)]
+    pub fn of_kind(kind: &str, group: &str) -> Self {
+        Self { api_version: format!("{group}/v1").into(), kind: kind.into(), ..Self::default() }
     }
 }

@@ -1,6 +1,6 @@
 //! The fields that the operator uses of a PersistentVolume and a VolumeAttachment.
 
-use super::{Name, Uid};
+use super::{Label, Name, Uid};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Volume {
@@ -11,8 +11,10 @@ pub struct Volume {
     pub bound: bool,
     /// `None` for a kind of volume that is never attached.
     pub in_use_name: Option<InUseName>,
-    /// Label values that any node must have to use it.
-    pub required_label_values: Vec<Name>,
+    /// Labels that any node must have to use it, apart from its zone and region.
+    pub required_labels: Vec<Label>,
+    /// It is a `local` or `hostPath` volume, so its data is on the node where its pod runs.
+    pub is_local: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -67,6 +67,7 @@ fn assign_policies(cache: &mut Cache, now: Moment) {
     for cached in cache.nodes.values_mut() {
         let policy = policies.iter().copied().find(|it| it.selects(&cached.node));
         assign(cached, policy, now);
+        cached.naming_labels.take();
         fences_changed |= cached.fences.follow(policy, &cached.node);
     }
     if std::mem::take(&mut cache.machines_changed) || fences_changed {

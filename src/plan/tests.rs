@@ -6,6 +6,7 @@ mod faults;
 mod fencing;
 mod gaps;
 mod limits;
+mod moving;
 mod order;
 mod other_writers;
 mod policies;
@@ -14,8 +15,8 @@ mod release;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Phase::*, PodFate, Reason::*},
-    model::{Owner, Pod},
+    api::{Phase::*, PodFate, Reason::*, keys},
+    model::{Label, Owner, Pod},
     simulation::{Fault::*, World, seconds},
 };
 
@@ -48,7 +49,17 @@ fn back_before_its_pod_was_deleted() -> World {
 }
 
 fn owned_by(kind: &str, group: &str) -> impl FnOnce(&mut Pod) {
-    |pod| pod.owner = Some(Owner { kind: kind.into(), group: group.into() })
+    |pod| pod.owner = Some(Owner::of_kind(kind, group))
+}
+
+/// A Deployment's pod with no volume.
+fn stateless(pod: &mut Pod) {
+    owned_by("ReplicaSet", "apps")(pod);
+    pod.claims.clear();
+}
+
+fn hostname(node: &str) -> Vec<Label> {
+    vec![Label::new(keys::HOSTNAME, node)]
 }
 
 fn force_deletes(world: &World) -> Vec<String> {

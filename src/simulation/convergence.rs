@@ -1,9 +1,9 @@
 //! The end of a history: the faults stop, and every recovery must then finish, at any request limit.
 
-use super::{Fault, Trouble, World, invariants::is_deletable, seconds};
+use super::{Fault, Trouble, World, seconds};
 use crate::{
     api::{Method, Mode, Phase, Reason},
-    model::{CheckpointState, Node, Policy, Taint, Tolerance},
+    model::{CheckpointState, Deletion, Name, Node, Policy, Taint},
 };
 
 impl World {
@@ -140,11 +140,19 @@ impl World {
         // Pods with a finalizer are left out: on a live node, only the finalizer's controller removes it.
         let mut movable = self.workloads.iter().filter(|workload| {
             let pod = &workload.template;
-            self.api.policies.values().all(|policy| is_deletable(pod, policy))
-                && !self.came_after_the_checkpoint(&pod.name)
-                && pod.out_of_service != Tolerance::Blanket
+            self.api.policies.values().all(|policy| self.is_deletable(pod, policy))
+                && !pod.ignores_taints()
+                && !pod.is_owned_by("Pod")
                 && pod.finalizers.is_empty()
         });
-        nodes_right && movable.all(|it| self.is_serving(it.template.name.trim_start_matches("shop/")))
+        // A real ReplicaSet replaces a pod as soon as it is Terminating.
+        let is_replaced = |name: &Name| {
+            let pod = self.api.pods.get(name).map(|(_, pod)| pod);
+            pod.is_some_and(|it| {
+                it.is_owned_by("ReplicaSet") && it.claims.is_empty() && it.deletion != Deletion::None
+            })
+        };
+        let serves = |name: &Name| self.is_serving(name.trim_start_matches("shop/")) || is_replaced(name);
+        nodes_right && movable.all(|it| serves(&it.template.name))
     }
 }

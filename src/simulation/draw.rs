@@ -11,8 +11,8 @@ use super::{
     seconds,
 };
 use crate::{
-    api::{Mode, ReleaseMode},
-    model::{Labels, Owner, Pod, Tolerance},
+    api::{Mode, ReleaseMode, keys},
+    model::{Label, Labels, Owner, Pod, Tolerance},
 };
 
 const MAX_NODES: usize = 8;
@@ -44,12 +44,18 @@ pub fn world(seed: u64) -> World {
         (0..2).for_each(|node| world.set_system_uuid(node, &"5".repeat(32)));
     }
     world.trouble.attachments_forgotten = one_in(8, random);
+    world.trouble.binding_takes = pick([Duration::ZERO, Duration::ZERO, seconds(1), seconds(4)], random);
 
     // Some histories have enough volumes for the operator to pace its deletes.
     let crowd = if one_in(32, random) { 30 } else { 0 };
     for number in 0..random.usize(2..6) + crowd {
         let node = if number < 2 { number } else { random.usize(..nodes).saturating_sub(1) };
         world.add_pod(&format!("pod-{number}"), node, |it| pod(it, node, random));
+        world.api.volumes.last_mut().expect("each pod has one").is_local = one_in(12, random);
+    }
+    if one_in(8, random) {
+        let owner = Owner { uid: world.pod("pod-0").uid.clone(), ..Owner::of_kind("Pod", "") };
+        world.add_pod("helper", 0, |it| it.owner = Some(owner));
     }
     world.trouble.attacher_takes = pick([Duration::ZERO, Duration::from_millis(50), STOCK_ATTACHER], random);
     world
@@ -71,14 +77,19 @@ fn pod(pod: &mut Pod, node: usize, random: &mut Rng) {
     if random.bool() {
         pod.unreachable_toleration = Some(seconds(random.u64(..30)));
     }
-    match random.u8(..16) {
+    match random.u8(..20) {
         0 => (pod.out_of_service, pod.unreachable_toleration) = (Tolerance::Blanket, None),
-        1 => pod.required_label_values = vec![machine::name(node)],
+        1 => pod.required_labels = vec![Label::new(keys::HOSTNAME, &machine::name(node))],
         2 => pod.finalizers = vec!["example.com/listed".to_owned()],
-        3 | 4 => pod.owner = Some(Owner { kind: "ReplicaSet".into(), group: "apps".into() }),
+        3 | 4 => pod.owner = Some(Owner::of_kind("ReplicaSet", "apps")),
         5 | 6 => pod.labels = Labels::from_iter([("kind", "vm")]),
         7 => pod.termination_grace = seconds(pick([20, 7 * 86_400], random)),
         8 => (pod.owner, pod.claims) = (None, vec!["shop/unbound".into()]),
+        // With a short toleration, Kubernetes itself would replace it in a loop.
+        9 => (pod.bypassed_scheduler, pod.unreachable_toleration) = (true, Some(seconds(300))),
+        10 => pod.excluded = true,
+        11 => (pod.owner, pod.claims) = (Some(Owner::of_kind("ReplicaSet", "apps")), Vec::new()),
+        12 => pod.ephemeral_claims.clone_from(&pod.claims),
         _ => {}
     }
 }
@@ -193,6 +204,7 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         (2, Fault::DeleteNode(node)),
         (2 * usize::from(nodes < MAX_NODES), Fault::Join),
         (2, Fault::DeleteAPod(node)),
+        (4, Fault::BindAPodTo(node)),
         (2, Fault::LabelLease(node)),
         (1, Fault::DeleteLease(node)),
         (2, Fault::AdminTaints(node, yes)),

@@ -24,6 +24,8 @@ pub enum Fault {
     DeleteNode(usize),
     /// Someone deletes the first pod on it.
     DeleteAPod(usize),
+    /// A new database's binding reaches the API server, long after the scheduler chose this node.
+    BindAPodTo(usize),
     /// An administrator sets or removes an out-of-service taint of their own.
     AdminTaints(usize, bool),
     /// Another controller adds or removes an unrelated taint.
@@ -106,6 +108,7 @@ impl World {
                     self.delete_pod(&pod.name, false);
                 }
             }
+            Fault::BindAPodTo(node) => self.add_database(&format!("late-{}", self.workloads.len()), node),
             Fault::AdminTaints(node, set) => self.admin_taints(node, set),
             Fault::ToggleOtherTaint(node) => self.edit_node(node, |node| {
                 let effect = Effect::Other("PreferNoSchedule".into());

@@ -7,7 +7,6 @@ mod release;
 
 use std::time::Duration;
 
-pub use self::pods::is_deletable;
 use super::{
     Fault, LEASE_DURATION, World,
     faults::LATER_FIELD,

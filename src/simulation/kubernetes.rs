@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Event, World, seconds};
 use crate::{
     api::{Time, keys},
-    model::{Deletion, Effect, Moment, Name, Node, Pod, Readiness, Taint, Tolerance, Uid},
+    model::{Deletion, Effect, Label, Moment, Name, Node, Pod, Readiness, Taint, Tolerance, Uid},
 };
 
 const MONITOR_GRACE: Duration = seconds(15);
@@ -19,6 +19,7 @@ const THROTTLE_MILLIS: u64 = 2000;
 pub struct Workload {
     pub template: Pod,
     pub last_node: usize,
+    pub is_being_bound: bool,
 }
 
 pub enum Chore {
@@ -38,6 +39,10 @@ pub enum Chore {
     RemoveTaints(usize),
     /// A new node's network plugin has started.
     BecomeReady(usize),
+    Bind {
+        workload: usize,
+        node: usize,
+    },
     TolerationEnds(Name, Uid, Taint),
     /// The next three act on a pod by name, as Kubernetes does. The UID is that of the pod that was meant.
     MarkEvicted(Name, Uid),
@@ -92,6 +97,7 @@ impl World {
                 self.edit_node(index, |node| node.taints.retain(|taint| !taint.is_out_of_service()))
             }
             Chore::BecomeReady(index) => self.machines[index].healthy = true,
+            Chore::Bind { workload, node } => self.start_pod(workload, node),
             Chore::TolerationEnds(name, uid, taint) => {
                 let pod = self.api.pods.get(&name).filter(|(_, pod)| pod.uid == uid);
                 if pod
@@ -154,19 +160,20 @@ impl World {
 
     pub(super) fn start_evictions(&mut self, index: usize, taint: &Taint) {
         for pod in Vec::from_iter(self.api.pods_on(index).cloned()) {
-            // If the pod is already marked, that is from an earlier eviction and says nothing about this one.
-            self.ledger.deleted_apart_from_eviction.extend(pod.being_evicted.then(|| pod.uid.clone()));
-            let toleration = match pod.out_of_service {
-                _ if !taint.is_out_of_service() => pod.unreachable_toleration,
-                Tolerance::None => Some(Duration::ZERO),
-                Tolerance::ByName | Tolerance::Blanket => None,
-            };
-            if let Some(toleration) = toleration {
-                self.plan_chore(
-                    self.now + toleration,
-                    Chore::TolerationEnds(pod.name, pod.uid, taint.clone()),
-                );
-            }
+            self.start_eviction(pod, taint);
+        }
+    }
+
+    fn start_eviction(&mut self, pod: Pod, taint: &Taint) {
+        // If the pod is already marked, that is from an earlier eviction and says nothing about this one.
+        self.ledger.deleted_apart_from_eviction.extend(pod.being_evicted.then(|| pod.uid.clone()));
+        let toleration = match pod.out_of_service {
+            _ if !taint.is_out_of_service() => pod.unreachable_toleration,
+            Tolerance::None => Some(Duration::ZERO),
+            Tolerance::ByName | Tolerance::Blanket => None,
+        };
+        if let Some(toleration) = toleration {
+            self.plan_chore(self.now + toleration, Chore::TolerationEnds(pod.name, pod.uid, taint.clone()));
         }
     }
 
@@ -182,28 +189,41 @@ impl World {
 
     fn replace_pods(&mut self) {
         for workload in 0..self.workloads.len() {
-            let Workload { template, last_node } = &self.workloads[workload];
-            if self.api.pods.contains_key(&template.name) {
+            let Workload { template, last_node, is_being_bound } = &self.workloads[workload];
+            if *is_being_bound || self.api.pods.contains_key(&template.name) {
                 continue;
             }
             let fits = |index: &usize| {
                 self.api.nodes[*index].as_ref().is_some_and(|node| {
                     let welcome = node.is_ready() && !is_out_of_service(node);
-                    (welcome || template.out_of_service == Tolerance::Blanket)
-                        && template.required_label_values.iter().all(|value| node.is_named_by(value))
+                    let has = |label: &Label| node.labels.get(&label.key) == Some(&label.value);
+                    (welcome || template.ignores_taints()) && template.required_labels.iter().all(has)
                 })
             };
             // The old node comes first, as a pod that can land there again is the hard case.
             if let Some(node) = [*last_node].into_iter().chain((0..self.machines.len()).rev()).find(fits) {
-                self.start_pod(workload, node);
+                self.bind(workload, node);
             }
         }
     }
 
+    fn bind(&mut self, workload: usize, node: usize) {
+        if self.trouble.binding_takes.is_zero() {
+            return self.start_pod(workload, node);
+        }
+        self.workloads[workload].is_being_bound = true;
+        self.plan_chore(self.now + self.trouble.binding_takes, Chore::Bind { workload, node });
+    }
+
+    /// A pod that arrives on a tainted node gets its own countdown.
     pub(super) fn start_pod(&mut self, workload: usize, node: usize) {
         let pod = Pod { uid: self.next_uid(), ..self.workloads[workload].template.clone() };
-        self.workloads[workload].last_node = node;
+        (self.workloads[workload].last_node, self.workloads[workload].is_being_bound) = (node, false);
         self.ledger.born.insert(pod.uid.clone(), self.now);
+        let taints = self.api.nodes[node].iter().flat_map(|node| &node.taints);
+        for taint in Vec::from_iter(taints.filter(|taint| taint.effect == Effect::NoExecute).cloned()) {
+            self.start_eviction(pod.clone(), &taint);
+        }
         self.put_pod(node, pod);
     }
 

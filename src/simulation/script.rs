@@ -9,7 +9,7 @@ use crate::{
     api::{Phase, PodFate, PolicyStatus, Reason, RecordStatus},
     control_loop::Budget,
     model::{InUseName, Labels, Moment, Name, Namespace, Node, Owner, Pod, Policy, Volume},
-    plan::{Step, WatchSet},
+    plan::{Change, Step, Watch, WatchEvent, WatchSet},
 };
 
 impl World {
@@ -79,22 +79,22 @@ impl World {
         let name = Name::from(format!("shop/{name}"));
         let mut template = Pod {
             name: name.clone(),
-            owner: Some(Owner { kind: "StatefulSet".into(), group: "apps".into() }),
+            owner: Some(Owner::of_kind("StatefulSet", "apps")),
             unreachable_toleration: Some(seconds(300)),
             termination_grace: seconds(5),
             claims: vec![name.clone()],
             ..Pod::default()
         };
         change(&mut template);
+        for owner in template.owner.iter_mut().filter(|owner| owner.uid.is_empty()) {
+            (owner.name, owner.uid) = (name.trim_start_matches("shop/").into(), self.next_uid());
+        }
         let in_use_name = Some(InUseName::ending_in(name.clone()));
-        self.api.volumes.push(Volume {
-            name: name.clone(),
-            claim: name,
-            bound: true,
-            in_use_name,
-            required_label_values: Vec::new(),
-        });
-        self.workloads.push(Workload { template, last_node: node });
+        let volume =
+            Volume { name: name.clone(), claim: name, bound: true, in_use_name, ..Volume::default() };
+        self.announce(Watch::Volumes, || WatchEvent::Volumes(Change::Applied(volume.clone())));
+        self.api.volumes.push(volume);
+        self.workloads.push(Workload { template, last_node: node, is_being_bound: false });
         self.start_pod(self.workloads.len() - 1, node);
         self.do_chore(Chore::Reconcile);
     }

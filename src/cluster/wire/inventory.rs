@@ -57,10 +57,8 @@ impl FromApiObject for ScheduledPod {
         let avoided = avoided.into_iter().flatten().filter(|term| term.label_selector.is_some());
         let terms = avoided.map(|term| Ok((from_value(json!(term.label_selector))?, term.topology_key)));
         let match_labels = spec.node_selector.unwrap_or_default();
-        let controller = metadata.owner_references.iter().find(|owner| owner.controller);
         Ok(Self {
             node: spec.node_name.unwrap_or_default().into(),
-            owner: controller.map(|owner| owner.name.clone()).unwrap_or_default(),
             requests,
             node_selector: Selector { match_labels, ..Selector::default() },
             affinity: alternatives(required)?,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Result;
 
-use super::{Condition, FromApiObject, Ignored, Metadata};
+use super::{Condition, FromApiObject, Ignored, Metadata, is_exclusion};
 use crate::{
     api::{Time, keys},
     model::{CheckpointState, Lease, Name, Node, Readiness, Taint, digest},
@@ -92,8 +92,7 @@ impl FromApiObject for Node {
             },
             volumes_attached: status.volumes_attached.len(),
             checkpoint,
-            // Any value but "false" excludes the node, because ignoring "True" or "yes" would delete pods.
-            excluded: exclusions.into_iter().flatten().any(|value| !value.eq_ignore_ascii_case("false")),
+            excluded: exclusions.into_iter().flatten().any(is_exclusion),
             release_allowed: annotations.release.as_deref() == Some("true"),
             confirmed_off: annotations.confirmed_off.clone(),
             fenced_boot: annotations.fenced.clone(),

@@ -6,16 +6,20 @@ use k8s_openapi::api::core::v1::NodeSelector;
 use serde::Deserialize;
 use serde_json::Result;
 
-use super::{Condition, FromApiObject, Ignored, Metadata, qualified, required_values, source::Source};
+use super::{
+    Condition, FromApiObject, Ignored, Metadata, is_exclusion, qualified, required_labels, source::Source,
+};
 use crate::{
     api::keys,
-    model::{Deletion, Effect, Name, Namespace, Owner, Pod, Rank, Tolerance, Toleration},
+    model::{Deletion, Effect, Label, Namespace, Pod, Rank, Tolerance, Toleration},
 };
 
 #[derive(Default, Deserialize)]
 pub struct Annotations {
     #[serde(rename = "kubernetes.io/config.mirror")]
     mirror: Option<String>,
+    #[serde(rename = "noderecovery.dev/exclude")]
+    exclude: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -26,7 +30,7 @@ pub struct Spec {
     pub(super) tolerations: Vec<Toleration>,
     volumes: Vec<Volume>,
     containers: Option<Vec<Container>>,
-    node_selector: BTreeMap<String, Name>,
+    node_selector: BTreeMap<String, String>,
     affinity: Affinity,
 }
 
@@ -80,23 +84,30 @@ impl FromApiObject for Pod {
     type Status = Status;
 
     fn read(metadata: Metadata<Annotations>, spec: Spec, status: Status) -> Result<Self> {
-        let controller = metadata.owner_references.iter().find(|owner| owner.controller);
         let disruption =
             status.conditions.iter().find(|it| it.r#type == "DisruptionTarget" && it.status == "True");
-        let claims = spec.volumes.iter().filter_map(|volume| match &volume.persistent_volume_claim {
-            Some(source) => Some(source.claim_name.clone()),
-            None => volume.ephemeral.as_ref().map(|_| format!("{}-{}", metadata.name, volume.name)),
-        });
-        let mut label_values = required_values(spec.affinity.node_affinity.required.as_ref());
-        label_values.extend(spec.node_selector.values().cloned());
+        let lasting = spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        let lasting = lasting.map(|source| qualified(&metadata.namespace, &source.claim_name));
+        let ephemeral = spec.volumes.iter().filter(|volume| volume.ephemeral.is_some());
+        let ephemeral_claims = Vec::from_iter(
+            ephemeral
+                .map(|volume| qualified(&metadata.namespace, &format!("{}-{}", metadata.name, volume.name))),
+        );
+        let mut required = required_labels(spec.affinity.node_affinity.required.as_ref());
+        let selected = spec.node_selector.iter().map(|(key, value)| Label::new(key, value));
+        required.extend(selected.filter(|label| !label.is_zone_or_region()));
+        let exclusions = [metadata.labels.get(keys::EXCLUDE), metadata.annotations.exclude.as_ref()];
+        // A binding sets this condition, but so does a kubelet. And a binding has no field manager.
+        let was_scheduled = status.conditions.iter().any(|it| it.r#type == "PodScheduled");
+        let was_created_with_node =
+            metadata.managed_fields.iter().any(|it| it.object.spec.node_name.is_some());
         Ok(Self {
             name: qualified(&metadata.namespace, &metadata.name),
             version: metadata.version(),
             labels: metadata.labels(),
-            owner: controller.map(|owner| Owner {
-                kind: owner.kind.clone(),
-                group: owner.api_version.split_once('/').unwrap_or_default().0.into(),
-            }),
+            owner: metadata.controller(),
+            excluded: exclusions.into_iter().flatten().any(|value| is_exclusion(value)),
+            bypassed_scheduler: !was_scheduled || was_created_with_node,
             mirror: metadata.annotations.mirror.is_some(),
             rank: Rank {
                 attaches_volumes: spec.containers.iter().flatten().any(Container::is_csi_attacher),
@@ -113,9 +124,10 @@ impl FromApiObject for Pod {
             unreachable_toleration: spec.unreachable_toleration(),
             out_of_service: spec.out_of_service_tolerance(),
             termination_grace: seconds(spec.termination_grace_period_seconds),
-            claims: claims.map(|claim| qualified(&metadata.namespace, &claim)).collect(),
+            claims: lasting.chain(ephemeral_claims.clone()).collect(),
+            ephemeral_claims,
             inline_volumes: spec.volumes.iter().filter_map(|volume| volume.source.in_use_name()).collect(),
-            required_label_values: label_values,
+            required_labels: required,
             uid: metadata.uid,
             finalizers: metadata.finalizers,
         })
@@ -203,21 +215,33 @@ mod tests {
     }
 
     #[test]
-    fn an_affinity_requires_only_what_all_its_terms_do() {
-        let term =
-            |values: Value| json!({"matchExpressions": [{"key": "k", "operator": "In", "values": values}]});
+    fn an_affinity_requires_only_what_all_its_terms_do_and_never_a_zone() {
+        let term = |key, values: Value| json!({"matchExpressions": [{"key": key, "operator": "In", "values": values}]});
         let by_field = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]});
-        for (terms, required_values) in [
-            (json!([term(json!(["a"])), by_field]), vec![Name::from("a")]),
-            (json!([term(json!(["a"])), term(json!(["b"]))]), vec![]),
-            (json!([term(json!(["a", "b"]))]), vec![]),
+        for (terms, labels) in [
+            (json!([term("k", json!(["a"])), term("k", json!(["a"]))]), vec![Label::new("k", "a")]),
+            (json!([by_field]), vec![Label::new(Label::NODE_NAME, "a")]),
+            (json!([term("k", json!(["a"])), term("k", json!(["b"]))]), vec![]),
+            (json!([term("k", json!(["a", "b"]))]), vec![]),
+            (json!([term("topology.kubernetes.io/zone", json!(["a"]))]), vec![]),
         ] {
             let required =
                 json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
-            assert_eq!(
-                with_spec(json!({"affinity": {"nodeAffinity": required}})).required_label_values,
-                required_values
-            );
+            assert_eq!(with_spec(json!({"affinity": {"nodeAffinity": required}})).required_labels, labels);
+        }
+    }
+
+    #[test]
+    fn a_pod_that_was_created_with_its_node_is_told_from_one_that_was_bound() {
+        let scheduled = json!([{"type": "PodScheduled", "status": "True"}]);
+        for (field, conditions, bypassed) in [
+            ("f:hostname", &scheduled, false),
+            ("f:nodeName", &scheduled, true),
+            ("f:hostname", &json!([]), true),
+        ] {
+            let metadata = json!({"managedFields": [{"fieldsV1": {"f:spec": {field: {}}}}]});
+            let pod: Pod = read(json!({"metadata": metadata, "status": {"conditions": conditions}}));
+            assert_eq!(pod.bypassed_scheduler, bypassed, "{field} {conditions}");
         }
     }
 
@@ -228,6 +252,7 @@ mod tests {
             {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {}}},
             {"name": "config", "configMap": {}},
         ]}));
-        assert_eq!(pod.claims, ["shop/data-db-0", "shop/db-0-scratch"].map(Name::from));
+        assert_eq!(pod.claims, ["shop/data-db-0", "shop/db-0-scratch"].map(Into::into));
+        assert!(pod.lasting_claims().eq(&pod.claims[..1]));
     }
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::VolumeNodeAffinity;
 use serde::Deserialize;
 use serde_json::Result;
 
-use super::{FromApiObject, Ignored, Metadata, qualified, required_values, source::Source};
+use super::{FromApiObject, Ignored, Metadata, qualified, required_labels, source::Source};
 use crate::model::{Attachment, Name, Volume};
 
 #[derive(Default, Deserialize)]
@@ -13,6 +13,8 @@ pub struct VolumeSpec {
     claim_ref: ClaimRef,
     #[serde(flatten)]
     source: Source,
+    local: Option<Ignored>,
+    host_path: Option<Ignored>,
     node_affinity: VolumeNodeAffinity,
 }
 
@@ -42,7 +44,8 @@ impl FromApiObject for Volume {
             claim: qualified(&spec.claim_ref.namespace, &spec.claim_ref.name),
             bound: status.phase == "Bound",
             in_use_name: spec.source.in_use_name(),
-            required_label_values: required_values(spec.node_affinity.required.as_ref()),
+            required_labels: required_labels(spec.node_affinity.required.as_ref()),
+            is_local: spec.local.is_some() || spec.host_path.is_some(),
         })
     }
 }

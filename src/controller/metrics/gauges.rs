@@ -22,11 +22,12 @@ use crate::{
 
 pub const OPEN_PHASES: [Phase; 6] =
     [Phase::Waiting, Phase::Held, Phase::Fencing, Phase::Clearing, Phase::OutOfService, Phase::Releasing];
-pub const WARNINGS: [WarningReason; 4] = [
+pub const WARNINGS: [WarningReason; 5] = [
     WarningReason::NotRebooted,
     WarningReason::AttachedTwice,
     WarningReason::CleanupTimedOut,
     WarningReason::TaintContested,
+    WarningReason::NoExecuteWithheld,
 ];
 
 #[derive(Default)]

@@ -16,22 +16,25 @@ const HORIZON: Duration = Duration::from_secs(5);
 /// Eviction is throttled to about seven pods a second, and gives up silently if it is refused.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
-/// `no_execute_since` is when our own NoExecute taint went on. After `stop_waiting_at`, an eviction
+/// `arrived` is when we first saw a pod that came after clearing began. Its countdown may have begun
+/// only then. `no_execute_since` is when our own NoExecute taint went on. After `stop_waiting_at`, an eviction
 /// that we cannot put a time on is no longer waited for.
 pub fn is_imminent(
     info: &NodeInfo,
     pod: &Pod,
+    arrived: Option<Moment>,
     no_execute_since: Option<Moment>,
     stop_waiting_at: Moment,
 ) -> bool {
     let NodeInfo { cached, timer, .. } = info;
+    let for_this_pod = |since: Moment| arrived.map_or(since, |arrived| arrived.max(since));
     let is_recent = |since| timer.is_before(since + LONGEST_WAIT);
-    if pod.out_of_service == Tolerance::None && no_execute_since.is_some_and(is_recent) {
+    if pod.out_of_service == Tolerance::None && no_execute_since.map(for_this_pod).is_some_and(is_recent) {
         return true;
     }
     let runs_out = |countdown: EvictionTimer, toleration| {
         timer.has_reached(countdown.earliest + toleration - HORIZON)
-            && is_recent(countdown.latest + toleration)
+            && is_recent(for_this_pod(countdown.latest) + toleration)
     };
     let just_stopped = cached.stopped_eviction_timer.filter(|(_, at)| timer.is_before(*at + HORIZON));
     let mut countdowns = cached.eviction_timer.into_iter().chain(just_stopped.map(|(it, _)| it));

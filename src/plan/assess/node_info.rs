@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    model::{Checkpoint, CheckpointState, Effect, Node, Pod, Policy, Readiness, Uid},
+    model::{Checkpoint, CheckpointState, Effect, Label, Node, Pod, Policy, Readiness, Uid},
     plan::{
         Timer,
         cache::{Cache, CachedNode, Heartbeats, Streak},
@@ -81,6 +81,20 @@ impl<'a> NodeInfo<'a> {
     /// The valid checkpoint, once clearing has begun. Until then it only records the fencing.
     pub fn clearing_checkpoint(&self) -> Option<&'a Checkpoint> {
         self.valid_checkpoint().filter(|checkpoint| checkpoint.evidence.is_some())
+    }
+
+    /// Whether one of these labels names the node, and is on no other.
+    pub fn alone_has_any(&self, labels: &[Label]) -> bool {
+        let mut naming = labels.iter().filter(|label| self.node.is_named_by(&label.value));
+        naming.any(|label| self.cached.naming_labels.get_or_init(|| self.naming_labels()).contains(label))
+    }
+
+    fn naming_labels(&self) -> Vec<Label> {
+        let others = || self.cache.nodes.values().filter(|it| !it.deleted && it.node.uid != self.node.uid);
+        let is_unique =
+            |&(key, value): &(&str, &str)| others().all(|it| it.node.labels.get(key) != Some(value));
+        let own = self.node.labels.iter().filter(|(_, value)| self.node.is_named_by(value)).filter(is_unique);
+        own.chain([(Label::NODE_NAME, &*self.node.name)]).map(|(key, value)| Label::new(key, value)).collect()
     }
 
     /// Kubernetes detaches a dead node's volumes at once if it has our taint or has been deleted.

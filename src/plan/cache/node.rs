@@ -1,9 +1,11 @@
 //! A Node, and its history as far as we have seen it.
 
+use std::cell::OnceCell;
+
 use super::{Heartbeats, has_renewed_since, taint_removals::TaintRemovals};
 use crate::{
     api::{Evidence, Mode},
-    model::{Checkpoint, Moment, Name, Node, Policy, Readiness, Silence, Uid},
+    model::{Checkpoint, Label, Moment, Name, Node, Policy, Readiness, Silence, Uid},
     plan::fencing::{Fences, Signs},
 };
 
@@ -31,6 +33,8 @@ pub struct CachedNode {
     pub silence: Option<Silence>,
     /// What shows that the machine is off.
     pub proof: Option<Evidence>,
+    /// The labels that single it out. Finding them takes a pass over all nodes, so that is done on demand.
+    pub naming_labels: OnceCell<Vec<Label>>,
 }
 
 /// Which policy governs a node.
@@ -107,6 +111,7 @@ impl CachedNode {
     pub fn silent_since(&self, heartbeats: Option<&Heartbeats>) -> Option<Moment> {
         match heartbeats {
             Some(it) if !it.lease_is_missing || self.deleted => Some(it.silent_since),
+            None if self.deleted && self.node.ready != Readiness::Unknown => self.signs.deleted_since,
             _ if self.node.ready != Readiness::Unknown => None,
             Some(it) => Some(it.silent_since.max(self.readiness_since)),
             None => Some(self.readiness_since),

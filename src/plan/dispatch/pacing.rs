@@ -15,7 +15,7 @@ use super::Candidate;
 use crate::{
     model::{Attachment, Effect, Moment, Pod, Rank},
     plan::{
-        Action, Cache, Step, Timer, Treatment,
+        Action, Cache, Step, Timer,
         assess::{due::NotDue, pods::treatment},
         recovery::{ClearingStage::*, Decision, FencingStage::*, Hold, Remaining::Eviction, State},
     },
@@ -79,8 +79,7 @@ fn imminent_rank(Decision { info, state, is_stuck, .. }: &Decision) -> Option<Ra
         _ => false,
     };
     let pods = info.each_pod().take_while(|_| is_near && info.is_enforced());
-    let stateful =
-        pods.filter(|pod| !pod.claims.is_empty() && treatment(info, pod) == Treatment::ForceDelete);
+    let stateful = pods.filter(|pod| !pod.claims.is_empty() && treatment(info, pod).is_forced());
     stateful.map(|pod| pod.rank).max()
 }
 

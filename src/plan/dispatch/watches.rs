@@ -64,6 +64,8 @@ fn need(decision: &Decision, limits: &Limits) -> Option<Need> {
         State::Held(Hold::ConcurrencyLimit) => preparing,
         State::Fencing(Fencing { stage: FencingStage::ReadingPower, .. }) => preparing,
         State::OutOfService(_) if out_of_service::has_steps_left(info) && !is_stuck => Need::Acting,
+        // While it says Ready, a pod may yet be bound to it.
+        State::OutOfService(_) if info.node.is_ready() => preparing,
         State::OutOfService(_) => Need::Reporting,
         State::Releasing(it) if it.stage == Stabilizing => preparing,
         State::Releasing(it) if it.stage == Untainting || it.stage == AwaitingVolumes && !is_stuck => {

@@ -4,8 +4,7 @@
 //! of these must hold:
 //!
 //! - A trusted fence method has answered Off, and no method before it in the policy disagrees.
-//! - The policy lists `cloudShutdownTaint` or `nodeDeleted`, and the Node shows that sign. A
-//!   deletion counts only if the node had been silent for long enough before it.
+//! - The policy lists `cloudShutdownTaint` or `nodeDeleted`, and the Node shows that sign.
 //! - A person has confirmed that this boot is over.
 //! - The checkpoint holds proof that an earlier leader got.
 //!
@@ -67,7 +66,7 @@ fn offers(cached: &CachedNode, silence: Silence) -> impl Iterator<Item = (Eviden
     let by_fences = fences.all.iter().enumerate().filter_map(move |(index, fence)| {
         let off_at = match fence.method {
             Method::CloudShutdownTaint => signs.shut_down_since,
-            Method::NodeDeleted => signs.deleted_since.filter(|_| signs.deleted_during == Some(silence)),
+            Method::NodeDeleted => signs.deleted_since,
             _ => answered_off_at(fences, index, silence),
         };
         Some((fence.method.evidence(), off_at?))

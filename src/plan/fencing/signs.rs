@@ -11,8 +11,7 @@ pub struct Signs {
     /// Our own `fenced` annotation.
     pub fenced_since: Option<Moment>,
     pub deleted_since: Option<Moment>,
-    /// Deleting a Node silences even a healthy kubelet, so it is proof only for a silence that came first.
-    pub deleted_during: Option<Silence>,
+    pub was_silent_when_deleted: bool,
 }
 
 impl Signs {
@@ -29,7 +28,8 @@ impl Signs {
 
     pub fn follow_deletion(&mut self, is_deleted: bool, silence: Option<Silence>, now: Moment) {
         if is_deleted != self.deleted_since.is_some() {
-            (self.deleted_since, self.deleted_during) = (is_deleted.then_some(now), silence);
+            (self.deleted_since, self.was_silent_when_deleted) =
+                (is_deleted.then_some(now), silence.is_some());
         }
     }
 }

@@ -6,7 +6,7 @@ use super::verdict::Dead;
 use crate::{
     api::ReleaseSpec,
     model::{Checkpoint, Effect, Pod, Policy, RecordedPod, RecordedVolume, Taint},
-    plan::{NodeInfo, NodePatch, Step, Timer, Treatment, assess::pods::treatment, fencing::proof},
+    plan::{NodeInfo, NodePatch, Step, Timer, assess::pods::treatment, fencing::proof},
 };
 
 /// Keeps the checkpoint well inside the 256 KiB that all of a Node's annotations share.
@@ -27,24 +27,33 @@ pub fn for_clearing(info: &NodeInfo, Dead { policy, evidence }: Dead) -> Checkpo
     checkpoint.evidence = Some(evidence);
     checkpoint.forget_removed_taints(info.node);
     checkpoint.release = policy.spec.release;
-    let is_forced =
-        |pod: &&Pod| checkpoint.has_pod(&pod.uid) && treatment(info, pod) == Treatment::ForceDelete;
-    let graces = info.each_pod().filter(is_forced).map(|pod| pod.termination_grace.as_secs());
+    // A pod that came after a full record of the others has never run on the node.
+    let may_have_run = |pod: &&Pod| checkpoint.has_pod(&pod.uid) || checkpoint.pods.len() >= MAX_RECORDED;
+    let graces = info
+        .each_pod()
+        .filter(|pod| treatment(info, pod).is_forced())
+        .filter(may_have_run)
+        .map(|pod| pod.termination_grace.as_secs());
     checkpoint.termination_grace_seconds = graces.fold(checkpoint.termination_grace_seconds, u64::max);
     checkpoint
 }
 
-/// Records the pods and attachments that are on the node now. No others are ever deleted.
+/// Records the pods and attachments that are on the node now. If there are too many, the pods that
+/// ignore taints come first: they are deleted only if they are recorded.
 fn with_all_present(info: &NodeInfo, policy: &Policy) -> Checkpoint {
     let mut pods: Vec<_> = info.each_pod().filter(|pod| treatment(info, pod).may_be_deleted()).collect();
-    pods.sort_by_cached_key(|pod| Reverse((treatment(info, pod) == Treatment::ForceDelete, pod.rank)));
+    pods.sort_by_cached_key(|pod| {
+        Reverse((pod.ignores_taints(), treatment(info, pod).is_forced(), pod.rank))
+    });
     let pods = pods.into_iter().map(|pod| RecordedPod { uid: pod.uid.clone(), name: pod.name.clone() });
     let attachments = info.cache.attachments_on(&info.node.name);
     let volumes =
         attachments.map(|it| RecordedVolume { attachment: it.uid.clone(), name: it.volume_name().clone() });
+    // The checkpoint of a deleted Node is kept in memory alone.
+    let most = if info.cached.deleted { usize::MAX } else { MAX_RECORDED };
     Checkpoint {
-        pods: pods.take(MAX_RECORDED).collect(),
-        volumes: volumes.take(MAX_RECORDED).collect(),
+        pods: pods.take(most).collect(),
+        volumes: volumes.take(most).collect(),
         ..fresh(info, policy)
     }
 }

@@ -94,6 +94,7 @@ pub fn patch_node(info: &NodeInfo, dead: Dead, wants_taint: bool, work: &Work) -
     }
     let wants_no_execute = dead.policy.spec.taint.add_no_execute && is_tainted && may_taint;
     if wants_no_execute
+        && work.memory.bars_no_execute.is_none()
         && work.memory.deletes_done_at.is_some_and(|at| info.timer.has_reached(at + NO_EXECUTE_DELAY))
     {
         checkpoint::add_taint(&mut wanted, Effect::NoExecute, info.timer);

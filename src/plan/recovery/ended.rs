@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::{Clearing, ClearingStage, Decision, State, checkpoint};
 use crate::{
+    api::Method,
     model::{Name, Node},
-    plan::{NodeInfo, cache::DeletedNodeChange},
+    plan::{CachedNode, Heartbeats, NodeInfo, cache::DeletedNodeChange},
 };
 
 /// By then Kubernetes has removed a deleted Node's pods, and forced its volumes off, by itself.
@@ -43,12 +44,24 @@ pub fn should_clear_deleted_node(info: &NodeInfo) -> bool {
         return false;
     };
     let give_up_at = deleted_since + policy.spec.volumes.delete_attachments_after.0 + GIVE_UP_ON_DELETED;
-    (info.cached.proof.is_some() || info.clearing_checkpoint().is_some()) && info.timer.is_before(give_up_at)
+    let has_work =
+        info.cached.proof.is_some() || info.clearing_checkpoint().is_some() || awaits_silence(info);
+    has_work && info.timer.is_before(give_up_at)
+}
+
+/// Under `nodeDeleted`, a deletion becomes proof once the node has been silent for `probeAfter`. An
+/// autoscaler deletes nodes all day, so we wait for that only if the node still had a volume.
+fn awaits_silence(info: &NodeInfo) -> bool {
+    let CachedNode { node, fences, signs, silence, .. } = info.cached;
+    silence.is_none()
+        && node.volumes_attached > 0
+        && fences.all.iter().any(|fence| fence.method == Method::NodeDeleted)
+        && info.heartbeats.and_then(Heartbeats::last) < signs.deleted_since
 }
 
 /// A deleted Node will never return, so its recovery ends once it is cleared, or is held without proof.
 pub fn is_deleted_node_done(info: &NodeInfo, state: &State) -> bool {
-    let is_given_up = info.cached.proof.is_none() && !state.is_active();
+    let is_given_up = info.cached.proof.is_none() && !state.is_active() && !awaits_silence(info);
     info.cached.deleted && (matches!(state, State::OutOfService(_)) || is_given_up)
 }
 

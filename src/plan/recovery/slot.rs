@@ -1,9 +1,9 @@
 //! Which nodes keep one of the `limits.maxConcurrent` slots, and which compete for the rest.
 
-use super::{Recovery, work::arrived_late};
+use super::{Recovery, work::is_late};
 use crate::{
     model::{Deletion, Effect, Pod, Rank},
-    plan::{NodeInfo, Treatment, assess::pods::treatment, fencing::undo},
+    plan::{NodeInfo, assess::pods::treatment, fencing::undo},
 };
 
 /// Whether the node has been given a slot, by us or by an earlier leader. It is then never held for one.
@@ -28,7 +28,7 @@ pub fn rank(info: &NodeInfo) -> Option<Rank> {
 /// Such deletes would wait behind more important volumes anyway. So the node can give way to one
 /// with more important pods, which would otherwise wait until all of these had moved.
 fn has_only_volumes_to_free(info: &NodeInfo) -> bool {
-    let frees_a_volume = |pod: &Pod| treatment(info, pod) == Treatment::ForceDelete && !pod.claims.is_empty();
+    let frees_a_volume = |pod: &Pod| treatment(info, pod).is_forced() && !pod.claims.is_empty();
     info.node.has_our_taint(Effect::NoSchedule)
         && pods_to_delete(info).next().is_some()
         && pods_to_delete(info).all(frees_a_volume)
@@ -38,5 +38,5 @@ fn has_only_volumes_to_free(info: &NodeInfo) -> bool {
 fn pods_to_delete<'a>(info: &'a NodeInfo) -> impl Iterator<Item = &'a Pod> {
     let is_tainted = info.node.has_our_taint(Effect::NoSchedule);
     let pods = info.each_pod().filter(move |pod| pod.deletion == Deletion::None || !is_tainted);
-    pods.filter(|pod| treatment(info, pod).deletes() && !arrived_late(info, pod))
+    pods.filter(|pod| treatment(info, pod).deletes() && !(pod.ignores_taints() && is_late(info, pod)))
 }

@@ -84,7 +84,7 @@ pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> V
         (Some(proof), _) => proof,
         (None, None) => Evidence::Assumed,
         (None, Some(spec)) => {
-            let after = spec.fallback_after.filter(|_| !recovery.work.requires_proof(info));
+            let after = spec.fallback_after.filter(|_| recovery.work.pod_requiring_proof(info).is_none());
             let fallback =
                 fallback::check(info, after, due::moment(info, policy, storm_eased), &recovery.attempts);
             if let Fallback::NotNow(fallback_at) = fallback {
@@ -108,7 +108,7 @@ fn hold(info: &NodeInfo, policy: &Policy, recovery: &Recovery, limits: &Limits) 
         (Hold::ForeignTaint, node.has_foreign_taint()),
         (Hold::Suspended, policy.is_suspended()),
         (Hold::Storm, is_unproven && limits.storms.is_ongoing(policy)),
-        (Hold::ProofRequired, cannot_get_proof && recovery.work.requires_proof(info)),
+        (Hold::ProofRequired, cannot_get_proof && recovery.work.pod_requiring_proof(info).is_some()),
         (Hold::ObserveMode, policy.spec.mode == Mode::Observe),
         (Hold::ConcurrencyLimit, !limits.has_free_slot(policy) && !slot::was_given(info, recovery)),
     ];

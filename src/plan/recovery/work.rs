@@ -1,19 +1,24 @@
 //! What is left to do on a node: how far each of its pods and attachments has got, and its next step.
 
+mod arrivals;
 mod pods;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use pods::arrived_late;
+pub use arrivals::is_late;
 
+use self::arrivals::Arrivals;
 use super::Recovery;
 use crate::{
-    api::{PodFate, Warning},
-    model::{Effect, Moment, Uid},
+    api::{PodFate, Warning, WarningReason},
+    model::{Effect, Moment, Name, Uid},
     plan::{
         Attempts, Details, NodeInfo, Step, Timer,
-        assess::{eviction, pods::any_requires_proof},
+        assess::{
+            eviction,
+            pods::{harm_of_eviction, requiring_proof},
+        },
     },
 };
 
@@ -55,6 +60,7 @@ pub struct Memory {
     left_to_pod_gc: BTreeSet<Uid>,
     /// The pods that are deleted without the DisruptionTarget condition, each with the error.
     unmarked: BTreeMap<Uid, String>,
+    arrivals: Arrivals,
     /// When our own NoExecute taint went on, which has Kubernetes evict what is left.
     no_execute_since: Option<Moment>,
     pub deletes_done_at: Option<Moment>,
@@ -63,14 +69,16 @@ pub struct Memory {
     pub nothing_stranded: bool,
     /// Nothing is stranded, and the node is tainted or deleted.
     pub is_cleared: bool,
-    required_proof: bool,
+    pod_requiring_proof: Option<Name>,
+    /// A pod that our NoExecute taint must not evict, and why not.
+    pub bars_no_execute: Option<(Name, &'static str)>,
 }
 
 impl Work {
     pub fn on_failed_node(info: &NodeInfo, recovery: &Recovery, is_dead: bool) -> Self {
         let since = |earlier: Option<Moment>, holds: bool| holds.then(|| earlier.unwrap_or(info.timer.now()));
         let mut memory = recovery.work.clone();
-        memory.required_proof = memory.requires_proof(info);
+        memory.pod_requiring_proof = memory.pod_requiring_proof(info);
         memory.no_execute_since = since(memory.no_execute_since, info.node.has_our_taint(Effect::NoExecute));
         memory.dead_since =
             since(memory.dead_since, is_dead && (info.pods.is_some() || memory.dead_since.is_some()));
@@ -83,6 +91,7 @@ impl Work {
             work.memory.deletes_done_at = since(work.memory.deletes_done_at, !has_deletes_left);
             work.memory.nothing_stranded = work.remaining.is_empty();
             work.memory.is_cleared = work.remaining.is_empty();
+            work.withhold_no_execute_if_harmful(info);
         }
         work.memory.is_cleared &= info.volumes_can_detach();
         work
@@ -111,6 +120,21 @@ impl Work {
         work
     }
 
+    fn withhold_no_execute_if_harmful(&mut self, info: &NodeInfo) {
+        let is_wanted = info.policy.is_some_and(|it| it.spec.taint.add_no_execute)
+            && info.node.has_our_taint(Effect::NoSchedule)
+            && !info.node.has_our_taint(Effect::NoExecute);
+        let mut pods = info.each_pod().take_while(|_| is_wanted);
+        self.memory.bars_no_execute =
+            pods.find_map(|pod| Some((pod.name.clone(), harm_of_eviction(info, pod)?)));
+        // Until our deletes are done, the pod may be one that is about to go.
+        if let Some((pod, harm)) = self.memory.bars_no_execute.as_ref().filter(|_| self.remaining.is_empty())
+        {
+            let message = format!("The NoExecute taint is left off, because it would evict {pod}. {harm}");
+            self.warnings.push(Warning { reason: WarningReason::NoExecuteWithheld, message });
+        }
+    }
+
     /// Whether some pod must be dealt with before the taint goes on.
     pub fn must_precede_taint(&self) -> bool {
         self.has_unconfirmed_delete || !self.before_taint.is_empty() || self.awaits_eviction()
@@ -130,9 +154,12 @@ impl Work {
 }
 
 impl Memory {
-    /// Whether the node runs a pod that `pods.requireProof` selects, or did when its pods were last listed.
-    pub fn requires_proof(&self, info: &NodeInfo) -> bool {
-        if info.pods.is_some() { any_requires_proof(info) } else { self.required_proof }
+    /// A pod on the node that `pods.requireProof` selects, or did when the pods were last listed.
+    pub fn pod_requiring_proof(&self, info: &NodeInfo) -> Option<Name> {
+        match info.pods {
+            Some(_) => requiring_proof(info).map(|pod| pod.name.clone()),
+            None => self.pod_requiring_proof.clone(),
+        }
     }
 
     /// When the taint stops waiting for evictions.

@@ -10,10 +10,10 @@ use crate::{
 fn the_taint_comes_first_and_then_the_pods_by_rank() {
     let mut world = cluster(json!({}));
     world.add_pod("vital", 0, |pod| pod.rank.priority = 1000);
-    world.add_pod("web", 0, owned_by("ReplicaSet", "apps"));
+    world.add_pod("web", 0, stateless);
     world.add_pod("csi", 0, |pod| {
         pod.rank.attaches_volumes = true;
-        owned_by("ReplicaSet", "apps")(pod);
+        stateless(pod);
     });
     let world = after_power_cut(world);
     assert_eq!(
@@ -85,9 +85,9 @@ fn some_pods_are_never_deleted_and_the_record_says_why() {
     world.add_pod("static", 0, |pod| pod.mirror = true);
     world.add_pod("bare", 0, |pod| pod.owner = None);
     world.add_pod("staying", 0, |pod| pod.out_of_service = Tolerance::ByName);
-    world.add_pod("affine", 0, |pod| pod.required_label_values = vec!["node-0".into()]);
+    world.add_pod("affine", 0, |pod| pod.required_labels = hostname("node-0"));
     world.add_database("local", 0);
-    world.api.volumes.last_mut().unwrap().required_label_values = vec!["node-0".into()];
+    world.api.volumes.last_mut().unwrap().required_labels = hostname("node-0");
     let mut world = after_power_cut(world);
     world.run_for(seconds(100));
     assert_eq!(world.writes(), ["claim_and_taint"]);
@@ -241,7 +241,7 @@ fn deletes_that_hang_in_a_webhook_do_not_delay_the_nodes_other_pods() {
 #[test]
 fn a_pod_whose_status_may_not_be_patched_is_deleted_all_the_same_and_the_record_says_so() {
     let mut world = World::new(4, json!({}));
-    world.add_pod("web", 0, owned_by("ReplicaSet", "apps"));
+    world.add_pod("web", 0, stateless);
     world.inflict(RefuseStatusPatches(true));
     world.inflict(PowerCut(0));
     world.run_until(|world| world.is_tainted(0));
@@ -257,7 +257,7 @@ fn a_deleted_pod_is_still_recorded_as_deleted_when_pod_gc_marks_it_failed() {
         let mut world = World::new(4, json!({}));
         // The finalizer keeps the pod for long enough to be seen as Failed.
         world.add_pod("web", 0, |pod| {
-            owned_by("ReplicaSet", "apps")(pod);
+            stateless(pod);
             pod.finalizers = vec!["example.com/slow".into()];
         });
         world.trouble.reports_hang = reports_hang;

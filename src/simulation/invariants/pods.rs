@@ -2,10 +2,10 @@
 
 use super::{Verdict, ensure};
 use crate::{
-    api::{Others, PodFate, RecordStatus},
+    api::{Others, PodFate, RecordStatus, keys},
     model::{Deletion, Name, Pod, Policy, Tolerance, Uid},
     plan::{Action, Step},
-    simulation::{Fault, World},
+    simulation::World,
 };
 
 impl World {
@@ -48,32 +48,28 @@ impl World {
     }
 
     fn check_pod(&self, node: usize, pod: &Pod, is_forced: bool, policy: &Policy) -> Verdict {
-        ensure(is_deletable(pod, policy), "a pod is deleted that may not be")?;
-        ensure(!is_forced || may_be_forced(pod, policy), "a pod is force-deleted that may not be")?;
+        let owner = pod.owner.as_ref().filter(|owner| owner.is("Pod"));
+        if let Some(owner) = owner {
+            let mut owners = self.api.pods_on(node).filter(|it| it.uid == owner.uid);
+            return ensure(
+                owners.all(|it| self.is_deletable(it, policy)),
+                "a pod is deleted whose owner stays",
+            );
+        }
+        ensure(self.is_deletable(pod, policy), "a pod is deleted that may not be")?;
+        let frees_a_volume = policy.spec.pods.others == Others::Delete && !pod.claims.is_empty();
+        ensure(
+            !is_forced || may_be_forced(pod, policy) || frees_a_volume,
+            "a pod is force-deleted that may not be",
+        )?;
         let truth = &self.ledger.nodes[node];
         let deleted_until =
             truth.deleted.since.map(|_| self.now).max(truth.deleted.past.map(|(_, until)| until));
         let was_there = Some(self.ledger.born[&pod.uid]) <= deleted_until.max(Some(truth.checkpointed_at));
-        ensure(was_there, "a pod is deleted that came after clearing began")
-    }
-
-    /// Whether the pod was scheduled after the node got its checkpoint. That can happen while the node
-    /// still says Ready and someone has removed our taint.
-    pub(in crate::simulation) fn came_after_the_checkpoint(&self, pod: &Name) -> bool {
-        self.api.pods.get(pod).is_some_and(|(node, pod)| {
-            let taint_was_dropped = self.faults.iter().any(|(_, it)| {
-                matches!(
-                    it,
-                    Fault::DropOurTaint(_)
-                        | Fault::StripNewTaints(_)
-                        | Fault::KeepRemovingTaints(..)
-                        | Fault::AdminTaints(..)
-                )
-            });
-            taint_was_dropped
-                && self.api.nodes[*node].as_ref().is_some_and(|node| node.checkpoint().is_some())
-                && self.ledger.born[&pod.uid] > self.ledger.nodes[*node].checkpointed_at
-        })
+        ensure(
+            was_there || !pod.ignores_taints(),
+            "a late pod is deleted whose replacement lands there again",
+        )
     }
 
     pub(in crate::simulation) fn check_delete_by_name(&self, name: &Name, meant: &Uid, by_pod_gc: bool) {
@@ -81,19 +77,22 @@ impl World {
         let rule = if by_pod_gc { "PodGC kills a replacement" } else { "taint eviction kills a replacement" };
         self.enforce(ensure(!hits_replacement || !self.ledger.force_deleted.contains(meant), rule));
     }
-}
 
-/// Every pod of the simulation is in a namespace with the label `team=sales`.
-pub fn is_deletable(pod: &Pod, policy: &Policy) -> bool {
-    let rules = &policy.spec.pods;
-    let is_untouchable = pod.mirror
-        || pod.owner.as_ref().is_none_or(|owner| &*owner.kind == "DaemonSet")
-        || pod.out_of_service == Tolerance::ByName
-        || !pod.required_label_values.is_empty();
-    !is_untouchable
-        && pod.labels.satisfy(&rules.selector)
-        && rules.namespace_selector.match_labels.values().all(|team| team == "sales")
-        && (rules.others == Others::Delete || may_be_forced(pod, policy))
+    /// Every pod of the simulation is in a namespace with the label `team=sales`.
+    pub(in crate::simulation) fn is_deletable(&self, pod: &Pod, policy: &Policy) -> bool {
+        let rules = &policy.spec.pods;
+        let is_local = |claim: &Name| self.api.volumes.iter().any(|it| it.claim == *claim && it.is_local);
+        let is_untouchable = pod.mirror
+            || pod.owner.as_ref().is_none_or(|owner| &*owner.kind == "DaemonSet")
+            || pod.out_of_service == Tolerance::ByName
+            || pod.excluded
+            || pod.required_labels.iter().any(|label| &*label.key == keys::HOSTNAME)
+            || pod.ephemeral_claims.is_empty() && pod.claims.iter().any(is_local);
+        !is_untouchable
+            && pod.labels.satisfy(&rules.selector)
+            && rules.namespace_selector.match_labels.values().all(|team| team == "sales")
+            && (rules.others == Others::Delete || may_be_forced(pod, policy))
+    }
 }
 
 fn may_be_forced(pod: &Pod, policy: &Policy) -> bool {

@@ -4,12 +4,11 @@ use std::borrow::Cow;
 
 use super::{Memory, Remaining, Work};
 use crate::{
-    api::PodFate,
-    model::{Deletion, Effect, Pod, Tolerance, Uid},
+    api::{Evidence, PodFate},
+    model::{Deletion, Effect, Pod, Uid},
     plan::{
         Attempts, Kind, NodeInfo, PodReport, Step, Target, Treatment,
         assess::{eviction, pods::treatment},
-        cache::has_renewed_since,
     },
 };
 
@@ -23,15 +22,25 @@ type Fate = (PodFate, Cow<'static, str>);
 pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<PodReport> {
     let mut reports = Vec::new();
     for pod in info.each_pod() {
-        let (fate, note) = match treatment(info, pod) {
+        let treatment = treatment(info, pod);
+        if treatment.deletes() {
+            work.memory.arrivals.note(info, pod);
+        }
+        let (fate, note) = match (treatment, work.memory.arrivals.reason_to_leave(info, pod)) {
             // PodGC marks a deleted pod Failed, after which it looks like one to skip.
-            Treatment::Skip(skip) => match how_it_left(&pod.uid, attempts) {
+            (Treatment::Skip(skip), _) => match how_it_left(&pod.uid, attempts) {
                 PodFate::Gone => (skip.fate(), skip.note(pod)),
                 deleted => (deleted, unmarked_note(&pod.uid, &work.memory)),
             },
-            _ if arrived_late(info, pod) => (PodFate::LateArrival, late_arrival_note(pod).into()),
-            Treatment::ForceDelete => add_force_delete(work, info, pod, attempts),
-            Treatment::Delete => add_delete(work, pod, attempts),
+            (_, Some(reason)) => (PodFate::LateArrival, reason.into()),
+            _ if may_have_a_live_kubelet(info) => {
+                work.remaining.push(Remaining::PodGc);
+                let note =
+                    "Its Node was deleted before it fell silent, so it is left to the pod garbage collector.";
+                (PodFate::LeftToCollector, note.into())
+            }
+            (Treatment::Delete, _) => add_delete(work, pod, attempts),
+            (forced, _) => add_force_delete(work, info, pod, forced, attempts),
         };
         reports.push(PodReport { name: pod.name.clone(), uid: pod.uid.clone(), fate, note });
     }
@@ -44,17 +53,22 @@ pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<PodR
     reports
 }
 
-/// Whether the pod reached the node after clearing began. If the node has been alive since and
-/// fails again, all its pods are judged afresh.
-pub fn arrived_late(info: &NodeInfo, pod: &Pod) -> bool {
-    let checkpoint = info.node.checkpoint().filter(|it| it.evidence.is_some());
-    checkpoint.is_some_and(|it| !has_renewed_since(it, info.heartbeats) && !it.has_pod(&pod.uid))
+/// Deleting a Node silences even a healthy kubelet. If that is all the proof there is, we free only
+/// the volumes that no pod uses.
+fn may_have_a_live_kubelet(info: &NodeInfo) -> bool {
+    info.cached.proof == Some(Evidence::NodeDeleted) && !info.cached.signs.was_silent_when_deleted
 }
 
-fn add_force_delete(work: &mut Work, info: &NodeInfo, pod: &Pod, attempts: &Attempts) -> Fate {
+fn add_force_delete(
+    work: &mut Work,
+    info: &NodeInfo,
+    pod: &Pod,
+    how: Treatment,
+    attempts: &Attempts,
+) -> Fate {
     let memory = &mut work.memory;
-    let faces_eviction =
-        eviction::is_imminent(info, pod, memory.no_execute_since, memory.stop_waiting_at(info.timer));
+    let (arrived, stop_waiting_at) = (memory.arrivals.first_seen(pod), memory.stop_waiting_at(info.timer));
+    let faces_eviction = eviction::is_imminent(info, pod, arrived, memory.no_execute_since, stop_waiting_at);
     // Eviction deletes by name, and on a pod that is Terminating already we cannot see when it has
     // done so. If we freed the name first, eviction could delete the replacement.
     if faces_eviction && pod.deletion != Deletion::None && !pod.being_evicted {
@@ -82,10 +96,16 @@ fn add_force_delete(work: &mut Work, info: &NodeInfo, pod: &Pod, attempts: &Atte
             (Remaining::PodGc, (PodFate::LeftToCollector, note.into()))
         }
         deletion => {
-            let steps =
-                if deletion == Deletion::None { &mut work.after_taint } else { &mut work.before_taint };
-            steps.push(Step::ForceDelete(Target::new(&pod.name, &pod.uid), pod.rank, pod.version));
-            let error = attempts.error_on(Kind::ForceDelete, &pod.uid);
+            let wants_mark = how == Treatment::MarkAndForceDelete && deletion == Deletion::None;
+            let mark = wants_mark.then(|| marking(memory, pod, attempts)).flatten();
+            let step =
+                mark.unwrap_or(Step::ForceDelete(Target::new(&pod.name, &pod.uid), pod.rank, pod.version));
+            let error = attempts.error_on(step.kind(), &pod.uid);
+            if deletion == Deletion::None {
+                work.after_taint.push(step)
+            } else {
+                work.before_taint.push(step)
+            }
             (Remaining::PodDeletion, pending(error, "To be force-deleted, in order of priority."))
         }
     };
@@ -115,27 +135,31 @@ fn add_finalizer_removal(work: &mut Work, info: &NodeInfo, pod: &Pod, must_stay:
     }
 }
 
-/// The pod gets the DisruptionTarget condition first, so that a Job can tell this from its own failure.
 fn add_delete(work: &mut Work, pod: &Pod, attempts: &Attempts) -> Fate {
     let is_gone = [Kind::MarkDisrupted, Kind::Delete].iter().any(|kind| attempts.found_gone(*kind, &pod.uid));
     if is_gone || pod.deletion != Deletion::None || attempts.has_done_to(Kind::Delete, &pod.uid) {
         return (PodFate::Deleted, unmarked_note(&pod.uid, &work.memory));
     }
-    let target = Target::new(&pod.name, &pod.uid);
-    let mark = Step::MarkDisrupted(target.clone(), pod.rank);
-    if let Some(error) = attempts.error_on(Kind::MarkDisrupted, &pod.uid)
-        && attempts.errors(&mark) >= MAX_MARK_ERRORS
-        && !pod.disrupted
-    {
-        work.memory.unmarked.insert(pod.uid.clone(), error.to_owned());
-    }
-    let is_marked = pod.disrupted || attempts.has_done_to(Kind::MarkDisrupted, &pod.uid);
-    let needs_mark = !is_marked && !work.memory.unmarked.contains_key(&pod.uid);
-    let step = if needs_mark { mark } else { Step::Delete(target, pod.rank) };
+    let delete = Step::Delete(Target::new(&pod.name, &pod.uid), pod.rank);
+    let step = marking(&mut work.memory, pod, attempts).unwrap_or(delete);
     let error = attempts.error_on(step.kind(), &pod.uid);
     work.after_taint.push(step);
     work.remaining.push(Remaining::PodDeletion);
     pending(error, "To be deleted.")
+}
+
+/// The step that gives the pod the DisruptionTarget condition, unless that is done or given up. With the
+/// condition, a Job can tell our delete from a failure of its own.
+fn marking(memory: &mut Memory, pod: &Pod, attempts: &Attempts) -> Option<Step> {
+    let mark = Step::MarkDisrupted(Target::new(&pod.name, &pod.uid), pod.rank);
+    if let Some(error) = attempts.error_on(Kind::MarkDisrupted, &pod.uid)
+        && attempts.errors(&mark) >= MAX_MARK_ERRORS
+        && !pod.disrupted
+    {
+        memory.unmarked.insert(pod.uid.clone(), error.to_owned());
+    }
+    let is_marked = pod.disrupted || attempts.has_done_to(Kind::MarkDisrupted, &pod.uid);
+    (!is_marked && !memory.unmarked.contains_key(&pod.uid)).then_some(mark)
 }
 
 fn unmarked_note(pod: &Uid, memory: &Memory) -> Cow<'static, str> {
@@ -155,15 +179,5 @@ fn how_it_left(pod: &Uid, attempts: &Attempts) -> PodFate {
         PodFate::Deleted
     } else {
         PodFate::Gone
-    }
-}
-
-fn late_arrival_note(pod: &Pod) -> &'static str {
-    match pod.out_of_service {
-        Tolerance::Blanket => {
-            "It landed on the dead node after clearing began, because its toleration with no key \
-             (operator: Exists) tolerates every taint. Deleting it would only repeat that: narrow the toleration."
-        }
-        _ => "It was not among the node's pods when clearing began, so it is left to Kubernetes.",
     }
 }

@@ -3,7 +3,7 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use super::{Remaining, Work, pods::arrived_late};
+use super::{Remaining, Work};
 use crate::{
     api::{VolumeFate, Warning, WarningReason},
     model::{Attachment, Moment, Pod},
@@ -17,14 +17,15 @@ use crate::{
 pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<VolumeReport> {
     let recorded = info.node.checkpoint().map_or(&[][..], |checkpoint| &checkpoint.volumes);
     let used = Usage::of(info, info.each_pod()).with_possible_volumes(info);
-    let stays = |pod: &&Pod| !treatment(info, pod).deletes() || arrived_late(info, pod);
+    let stays = |pod: &&Pod| {
+        !treatment(info, pod).deletes() || work.memory.arrivals.reason_to_leave(info, pod).is_some()
+    };
     let kept = Usage::of(info, info.each_pod().filter(stays));
     let was_unused = std::mem::take(&mut work.memory.unused_since);
 
     let (mut reports, mut present) = (Vec::new(), BTreeSet::new());
     for attachment in info.cache.attachments_on(&info.node.name) {
         present.insert(&attachment.uid);
-        let is_recorded = || recorded.iter().any(|volume| volume.attachment == attachment.uid);
         let (fate, note): (_, Cow<str>) = if let Some(error) = &attachment.detach_error {
             work.remaining.push(Remaining::FailingDetach);
             work.warnings.extend(attached_elsewhere(info.cache, attachment));
@@ -35,8 +36,6 @@ pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<Volu
         } else if used.may_use(attachment) {
             work.remaining.extend((!kept.explains(attachment)).then_some(Remaining::Detach));
             (VolumeFate::InUse, "A pod on the node may still use it.".into())
-        } else if !is_recorded() && info.clearing_checkpoint().is_some() {
-            (VolumeFate::InUse, "It was attached after clearing began, so it is left to Kubernetes.".into())
         } else {
             work.remaining.push(Remaining::Detach);
             if info.volumes_can_detach() {

@@ -1,0 +1,71 @@
+//! Pods that are bound to a dead node after its clearing began.
+//!
+//! A node that is proven off may still say Ready, and the scheduler may have chosen it a moment before
+//! our taint. Such a pod is deleted like the others, unless its replacement would land here again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    model::{Moment, Pod, Tolerance, Uid},
+    plan::{NodeInfo, cache::has_renewed_since},
+};
+
+/// After one owner's pods have landed on the node this many times, its scheduler must be ignoring the taint.
+const MAX_LANDINGS: usize = 20;
+
+/// By the pod's UID. A pod stays in here after it has gone, so that a loop shows.
+#[derive(Clone, Default)]
+pub struct Arrivals(BTreeMap<Uid, Arrival>);
+
+#[derive(Clone)]
+struct Arrival {
+    owner: Uid,
+    first_seen: Moment,
+    is_in_a_loop: bool,
+}
+
+/// Whether clearing has begun, and the checkpoint does not list the pod. If the node has been alive
+/// since and fails again, all its pods are judged afresh.
+pub fn is_late(info: &NodeInfo, pod: &Pod) -> bool {
+    let checkpoint = info.node.checkpoint().filter(|it| it.evidence.is_some());
+    checkpoint.is_some_and(|it| !has_renewed_since(it, info.heartbeats) && !it.has_pod(&pod.uid))
+}
+
+impl Arrivals {
+    pub fn note(&mut self, info: &NodeInfo, pod: &Pod) {
+        if let Some(owner) =
+            pod.owner.as_ref().filter(|_| !self.0.contains_key(&pod.uid) && is_late(info, pod))
+        {
+            let earlier = self.0.values().filter(|it| it.owner == owner.uid).map(|it| it.first_seen);
+            let is_in_a_loop = BTreeSet::from_iter(earlier).len() >= MAX_LANDINGS;
+            let arrival = Arrival { owner: owner.uid.clone(), first_seen: info.timer.now(), is_in_a_loop };
+            self.0.insert(pod.uid.clone(), arrival);
+        }
+    }
+
+    pub fn first_seen(&self, pod: &Pod) -> Option<Moment> {
+        self.0.get(&pod.uid).map(|it| it.first_seen)
+    }
+
+    /// Why a late pod is left on the node, if it is.
+    pub fn reason_to_leave(&self, info: &NodeInfo, pod: &Pod) -> Option<&'static str> {
+        let arrival = self.0.get(&pod.uid).filter(|_| is_late(info, pod))?;
+        if pod.bypassed_scheduler {
+            Some(
+                "It was created with nodeName set to the dead node, and its replacement would be too. \
+                 Remove nodeName from its template.",
+            )
+        } else if pod.out_of_service == Tolerance::Blanket {
+            Some(
+                "It landed on the dead node after clearing began, because its toleration with no key \
+                 (operator: Exists) tolerates every taint. Deleting it would only repeat that: narrow the toleration.",
+            )
+        } else if info.cached.deleted {
+            Some("It came after the Node was deleted, and may be meant for a new node of the same name.")
+        } else {
+            arrival.is_in_a_loop.then_some(
+                "Pods of its owner keep landing on the dead node, so their scheduler seems to ignore the taint.",
+            )
+        }
+    }
+}
