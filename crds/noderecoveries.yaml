@@ -31,6 +31,15 @@ spec:
     - jsonPath: .spec.policyName
       name: Policy
       type: string
+    - jsonPath: .status.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.servingOfStranded
+      name: Serving
+      type: string
+    - jsonPath: .status.downtime
+      name: Downtime
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -57,6 +66,9 @@ spec:
               policyName:
                 description: The policy that governs the recovery.
                 type: string
+              zone:
+                description: The node's zone, if it has one.
+                type: string
             required:
             - nodeName
             - nodeUID
@@ -65,6 +77,9 @@ spec:
           status:
             description: What has happened so far.
             properties:
+              downtime:
+                description: From silentSince until the last of them served. Absent until then.
+                type: string
               endedAt:
                 description: When the recovery ended.
                 format: date-time
@@ -74,6 +89,12 @@ spec:
                   The kind of proof that the node is off. Assumed means that there is none, and
                   only a timer has run out.
                 type: string
+              heldBy:
+                description: The pod whose need for proof holds the node, as namespace/name.
+                type: string
+              leftOff:
+                description: The operator has ordered the machine off, and will not switch it on.
+                type: boolean
               message:
                 description: What the reason means, and what a person can do.
                 type: string
@@ -83,22 +104,125 @@ spec:
                 - Enforce
                 - Observe
                 type: string
-              phase:
-                description: Held, Fencing, Clearing, OutOfService, Releasing, Released or Cancelled.
-                type: string
-              pods:
-                description: What became of each pod; at most 150, those that need attention first.
+              notified:
+                description: >-
+                  What has been queued for the policy's webhooks, so that a new leader does not
+                  repeat it.
+                items:
+                  type: string
+                type: array
+              overrides:
+                description: Who confirmed that the node is off or released it, and why.
                 items:
                   properties:
+                    action:
+                      description: Confirm or Release.
+                      type: string
+                    reason:
+                      description: The reason that they gave.
+                      type: string
+                    time:
+                      description: When they did it.
+                      format: date-time
+                      type: string
+                    user:
+                      description: >-
+                        Who ran the command, as the API server names them. Absent if the annotation was
+                        set in another way.
+                      type: string
+                  required:
+                  - action
+                  type: object
+                type: array
+              phase:
+                description: >-
+                  Held, Fencing, Clearing, OutOfService, Releasing, Released, Retired or
+                  Cancelled.
+                type: string
+              pods:
+                description: >-
+                  What became of each pod, those that need attention first. At most 1,000
+                  stateful pods and 150 others are listed.
+                items:
+                  properties:
+                    availability:
+                      description: "For a stateful pod: Down, Serving, NotWanted, WithoutData or Unknown."
+                      type: string
+                    downtime:
+                      description: From silentSince until the replacement was Ready.
+                      type: string
                     fate:
                       description: What became of it.
                       type: string
+                    following:
+                      description: What a new leader needs to go on following the pod.
+                      properties:
+                        claims:
+                          description: The claims that the replacement will use, as namespace/name.
+                          items:
+                            type: string
+                          type: array
+                        hasLocalData:
+                          description: The pod's data is on the dead node.
+                          type: boolean
+                        ownerApiVersion:
+                          description: The API version of the pod's owner.
+                          type: string
+                        ownerUID:
+                          description: The UID of the pod's owner.
+                          type: string
+                        selector:
+                          description: >-
+                            A label selector that finds the replacement. Absent if that will have the pod's
+                            own name.
+                          type: string
+                        since:
+                          description: >-
+                            When the pod left the node, or the recovery ended. It is followed for an hour
+                            from then.
+                          format: date-time
+                          type: string
+                        wait:
+                          description: What the replacement was last seen to wait for.
+                          properties:
+                            message:
+                              description: The cause, in the words of the scheduler, the attacher or the kubelet.
+                              type: string
+                            reason:
+                              description: The cause, in one word.
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          type: object
+                      type: object
                     message:
-                      description: The reason for that fate.
+                      description: The reason for that fate, and what its replacement is waiting for.
                       type: string
                     name:
                       description: The pod, as namespace/name.
                       type: string
+                    owner:
+                      description: A stateful pod's controller, as Kind/name.
+                      type: string
+                    replacement:
+                      description: >-
+                        The pod that serves in its place. That is the same pod, if it stayed until its
+                        node returned.
+                      properties:
+                        name:
+                          description: The pod, as namespace/name.
+                          type: string
+                        node:
+                          description: Its node, once it has one.
+                          type: string
+                        readyAt:
+                          description: When it became Ready.
+                          format: date-time
+                          type: string
+                      required:
+                      - name
+                      type: object
                     uid:
                       description: Its UID, which tells it from its replacement.
                       type: string
@@ -111,8 +235,27 @@ spec:
               reason:
                 description: The rule or step that the recovery is at.
                 type: string
+              serving:
+                description: How many of them serve again.
+                format: int64
+                type: integer
+              servingOfStranded:
+                description: The same two numbers as one column, such as 3/4.
+                type: string
+              silentSince:
+                description: The node's last heartbeat.
+                format: date-time
+                type: string
               startedAt:
                 description: "When the recovery began: the node's grace period ended, or it was proven off."
+                format: date-time
+                type: string
+              stranded:
+                description: How many stateful pods were on the node. Absent until its pods have been listed.
+                format: int64
+                type: integer
+              taintedAt:
+                description: When the out-of-service taint was first seen on the node.
                 format: date-time
                 type: string
               timeline:

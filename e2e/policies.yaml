@@ -169,3 +169,11 @@
 - name: negative-power-off-limit
   spec: {fencing: {maxPoweredOff: -1}}
   refused: {field: spec.fencing.maxPoweredOff, message: " 0"}
+- name: webhooks
+  spec: {notify: [{secretName: chat}, {secretName: pager, events: [NeedsAction]}]}
+- name: url-for-a-secret-name
+  spec: {notify: [{secretName: "https://chat.example.com/hook"}]}
+  refused: {field: "spec.notify[0].secretName", message: "name of a Secret"}
+- name: unknown-event
+  spec: {notify: [{secretName: chat, events: [Everything]}]}
+  refused: {field: "spec.notify[0].events[0]", message: Recovering}

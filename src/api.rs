@@ -3,8 +3,12 @@
 pub mod crd;
 pub mod keys;
 
+mod advice;
 mod duration;
 mod fencing;
+mod notify;
+mod outcome;
+mod pause;
 mod policy;
 mod policy_status;
 mod problem;
@@ -13,8 +17,12 @@ mod record;
 mod selector;
 mod text;
 
+pub use advice::Advice;
 pub use duration::GoDuration;
 pub use fencing::*;
+pub use notify::*;
+pub use outcome::*;
+pub use pause::Pause;
 pub use policy::*;
 pub use policy_status::*;
 pub use problem::Problem;

@@ -1,7 +1,9 @@
-//! The command line. Each command has a file, and `connection`, `output` and `prompt` are shared.
+//! The command line. Each command has a file, and the first five modules are shared.
 
 mod connection;
+mod operator;
 mod output;
+mod overrides;
 mod prompt;
 
 mod cleanup;
@@ -12,6 +14,7 @@ mod explain;
 mod pause;
 mod preflight;
 mod release;
+mod report;
 mod run;
 mod status;
 mod validate;
@@ -19,13 +22,14 @@ mod validate;
 use clap::{Parser, Subcommand};
 
 use self::connection::Connection;
+use crate::api::GoDuration;
 
 const EXIT_CODES: &str = "\
 Exit codes:
   0  done, and nothing to report
   1  an error, or a question that was answered with no
   2  a mistake on the command line
-  3  findings: a pod would stay down, a policy is invalid, or a node was left tainted";
+  3  findings: a pod would stay down, the operator is down, a policy is invalid, or a node is tainted";
 
 /// Brings StatefulSet pods and their volumes back after a Kubernetes node dies
 #[derive(Parser)]
@@ -42,6 +46,7 @@ pub struct Cli {
 enum Command {
     Status(status::Status),
     Explain(explain::Explain),
+    Report(report::Report),
     Preflight(preflight::Preflight),
     Validate(validate::Validate),
     Confirm(confirm::Confirm),
@@ -69,6 +74,7 @@ impl Cli {
             Command::Cleanup(command) => return command.execute(connection).await,
             Command::Status(command) => command.execute(connection).await?,
             Command::Explain(command) => command.execute(connection).await?,
+            Command::Report(command) => command.execute(connection).await?,
             Command::Confirm(command) => command.execute(connection).await?,
             Command::Release(command) => command.execute(connection).await?,
             Command::Pause(command) => command.execute(connection).await?,
@@ -79,6 +85,17 @@ impl Cli {
         }
         Ok(Exit::Success)
     }
+}
+
+/// A policy's durations have no days, but `--since 7d` is what people type.
+fn duration_or_days(text: &str) -> Result<GoDuration, &'static str> {
+    let days = text.strip_suffix('d').and_then(|days| days.parse::<u16>().ok());
+    let in_hours = days.map(|days| format!("{}h", u32::from(days) * 24));
+    in_hours
+        .as_deref()
+        .unwrap_or(text)
+        .parse()
+        .or(Err("must be a duration with a unit, such as 90s, 2h or 7d"))
 }
 
 fn program_name() -> &'static str {

@@ -2,7 +2,7 @@
 //!
 //! `client` sends requests, `watch` runs watches, and `wire` parses objects into the model's types.
 //! The other modules hold the requests of one caller each: `act` for the planner, `publish` for
-//! reports, `fencing` for fence methods, `manual` for the CLI, `access` for the permission check
+//! reports, `lookup` for following replacements, `fencing` for fence methods, `manual` for the CLI, `access` for the permission check
 //! and `election` for leader election.
 
 mod access;
@@ -10,6 +10,7 @@ mod act;
 mod client;
 mod election;
 mod fencing;
+mod lookup;
 mod manual;
 mod publish;
 mod transport;

@@ -14,12 +14,12 @@ use std::{
 pub use self::{budget::Budget, settling::Source};
 use self::{budget::Lane, settling::Settling};
 use crate::{
-    model::{Moment, Now, Record, Uid},
+    model::{Answer, Moment, Now, Record, Uid},
     plan::{
         Action, Change, Failure, HANGS_AFTER, Loss, Outcome, Plan, Planner, Report, Step, Watch, WatchEvent,
         WatchSet,
     },
-    report::{Notice, Reporter, Write},
+    report::{Lookup, Notice, Post, PostFailure, Reporter, Write},
 };
 
 /// Results that no recovery waits for are batched for this long, because each plan goes over every node.
@@ -56,6 +56,21 @@ pub struct Orders {
     pub report: Option<Report>,
 }
 
+/// A request that the reporter wants made. No recovery waits for one.
+#[derive(Clone, Debug)]
+pub enum Errand {
+    Write(Box<Write>),
+    Lookup(Box<Lookup>),
+    Post(Post),
+}
+
+/// An errand, with its result. That of a record's write is the record as it was stored.
+pub enum DoneErrand {
+    Write(Box<Write>, Result<Option<Box<Record>>, Failure>),
+    Lookup(Box<Lookup>, Result<Answer, Failure>),
+    Post(Post, Result<(), PostFailure>),
+}
+
 impl ControlLoop {
     /// The driver must start the watches in [`Watch::ALWAYS`], and a watch of the NodeRecovery records.
     pub fn new(budget: Budget) -> Self {
@@ -87,7 +102,7 @@ impl ControlLoop {
         self.plan_by(now);
     }
 
-    /// The driver must drop every call, and the write that is under way.
+    /// The driver must drop every call, and every errand.
     pub fn stop_leading(&mut self, now: Moment) {
         (self.leading, self.is_writing) = (false, false);
         self.abandon_calls(|_| true, now);
@@ -147,31 +162,65 @@ impl ControlLoop {
         orders
     }
 
-    /// Passes a plan's report on to be written, and returns what is new in it.
-    pub fn note(&mut self, report: Report, now: Now) -> Vec<Notice> {
-        if !self.leading {
-            return Vec::new();
+    /// Passes a plan's report on to be written.
+    pub fn note(&mut self, report: Report, now: Now) {
+        if self.leading {
+            self.reporter.note(report, &self.planner, now);
         }
-        self.reporter.note(report, &self.planner, now)
     }
 
-    /// When [`Self::next_write`] must next be called.
-    pub fn write_at(&self) -> Option<Moment> {
-        let due = self.reporter.wake_at().filter(|_| self.leading && !self.is_writing)?;
-        Some(due.max(self.budget.affordable_at(Lane::Report)))
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        self.reporter.take_notices()
     }
 
-    pub fn next_write(&mut self, now: Now) -> Option<Write> {
-        self.write_at().filter(|due| *due <= now.moment)?;
-        let write = self.reporter.next_write(&self.planner, now)?;
+    pub fn reporter(&self) -> &Reporter {
+        &self.reporter
+    }
+
+    /// When [`Self::next_errand`] must next be called.
+    pub fn errand_at(&self) -> Option<Moment> {
+        let due =
+            [self.reporter.post_at(), self.write_at(), self.reporter.lookup_at()].into_iter().flatten().min();
+        Some(due.filter(|_| self.leading)?.max(self.budget.affordable_at(Lane::Report)))
+    }
+
+    /// A post is charged to the budget too, because its Secret is read first.
+    pub fn next_errand(&mut self, now: Now) -> Option<Errand> {
+        let is_due = |at: Option<Moment>| at.is_some_and(|at| at <= now.moment);
+        if !is_due(self.errand_at()) {
+            return None;
+        }
+        let errand = if let Some(post) = self.reporter.next_post(now.moment) {
+            Errand::Post(post)
+        } else if is_due(self.write_at())
+            && let Some(write) = self.reporter.next_write(&self.planner, now)
+        {
+            self.is_writing = true;
+            Errand::Write(Box::new(write))
+        } else if is_due(self.reporter.lookup_at()) {
+            Errand::Lookup(Box::new(self.reporter.next_lookup(now.moment)?))
+        } else {
+            return None;
+        };
         self.budget.spend(Lane::Report, 1, now.moment);
-        self.is_writing = true;
-        Some(write)
+        Some(errand)
     }
 
-    pub fn write_finished(&mut self, write: Write, result: Result<Option<Record>, Failure>, now: Now) {
-        self.is_writing = false;
-        self.reporter.finished(write, result, &self.planner, now);
+    pub fn errand_finished(&mut self, done: DoneErrand, now: Now) {
+        match done {
+            DoneErrand::Write(write, result) => {
+                self.is_writing = false;
+                self.reporter.finished(*write, result.map(|it| it.map(|record| *record)), &self.planner, now);
+            }
+            DoneErrand::Lookup(lookup, result) => {
+                self.reporter.lookup_finished(&lookup, result, &self.planner, now)
+            }
+            DoneErrand::Post(post, result) => self.reporter.post_finished(&post, result, now.moment),
+        }
+    }
+
+    fn write_at(&self) -> Option<Moment> {
+        self.reporter.wake_at().filter(|_| !self.is_writing)
     }
 
     fn plan_by(&mut self, latest: Moment) {

@@ -23,7 +23,7 @@ use self::{
 pub use self::{metrics::Metrics, perform::Clients};
 use crate::{
     cluster::Term,
-    control_loop::{Budget, ControlLoop},
+    control_loop::{Budget, ControlLoop, DoneErrand},
     model::Policy,
     plan::{Action, Change, Failure, Outcome, Step, WatchEvent},
     report::Notice,
@@ -39,6 +39,7 @@ pub struct Controller {
     term: watch::Receiver<Term>,
     /// The earliest that the next plan may be made.
     rest_until: Instant,
+    last_errand_error: Option<String>,
 }
 
 impl Controller {
@@ -52,6 +53,7 @@ impl Controller {
             metrics,
             term,
             rest_until: Instant::now(),
+            last_errand_error: None,
         }
     }
 
@@ -62,8 +64,12 @@ impl Controller {
             if self.plan_due().is_some_and(|due| due <= Instant::now()) {
                 self.plan();
             }
-            if let Some(write) = self.control.next_write(self.clock.now()) {
-                self.calls.publish(self.clients.clone(), write);
+            while let Some(errand) = self.control.next_errand(self.clock.now()) {
+                self.calls.start_errand(self.clients.clone(), errand);
+            }
+            for notice in self.control.take_notices() {
+                log_notice(&notice);
+                self.metrics.noticed(&notice);
             }
 
             let wake_at = self.wake_at();
@@ -87,9 +93,9 @@ impl Controller {
             Term::Until(end) if self.control.is_leading() => Some(end),
             _ => None,
         };
-        let write_at = self.control.write_at().map(|moment| self.clock.instant(moment));
+        let errand_at = self.control.errand_at().map(|moment| self.clock.instant(moment));
         let idle = Instant::now() + Duration::from_secs(3600);
-        [term_ends, self.plan_due(), write_at].into_iter().flatten().fold(idle, Instant::min)
+        [term_ends, self.plan_due(), errand_at].into_iter().flatten().fold(idle, Instant::min)
     }
 
     fn follow_leadership(&mut self) {
@@ -128,12 +134,26 @@ impl Controller {
                 self.metrics.acted(&action, &outcome);
                 self.control.call_finished(call, outcome, now.moment);
             }
-            Finished::Write(write, result) => {
-                if let Err(failure) = &result {
-                    self.metrics.report_failed(failure);
-                }
-                self.control.write_finished(write, result, now);
+            Finished::Errand(done) => {
+                self.note_failure(&done);
+                self.control.errand_finished(done, now);
             }
+        }
+    }
+
+    /// A failure that repeats is logged only once.
+    fn note_failure(&mut self, done: &DoneErrand) {
+        let (what, error) = match done {
+            DoneErrand::Write(_, Err(failure)) | DoneErrand::Lookup(_, Err(failure)) => {
+                self.metrics.report_failed(failure);
+                let Failure::Error { message, .. } = failure else { return };
+                ("cannot write a status, record or event, or look for a replacement", message)
+            }
+            DoneErrand::Post(_, Err(failure)) => ("cannot notify a webhook", &failure.cause),
+            _ => return,
+        };
+        if self.last_errand_error.replace(error.clone()).as_ref() != Some(error) {
+            tracing::warn!(error, "{what}; recoveries go on");
         }
     }
 
@@ -148,10 +168,8 @@ impl Controller {
         }
         if let Some(report) = orders.report {
             self.metrics.planned(&report, self.control.planner());
-            for notice in self.control.note(report, now) {
-                log_notice(&notice);
-                self.metrics.noticed(&notice);
-            }
+            self.control.note(report, now);
+            self.metrics.followed(self.control.reporter().records(), now);
         }
         // After a slow plan, events collect for as long as it took. A longer rest would leave more of
         // the core free in a storm, but each step of a recovery waits for it.

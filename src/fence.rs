@@ -12,9 +12,13 @@ mod web;
 
 use std::sync::Arc;
 
-pub use error::FenceError;
 use futures::future::BoxFuture;
 
+pub use self::{
+    error::FenceError,
+    secret::Secret,
+    web::{client_trusting, explain_failure},
+};
 use self::{job::Jobs, web::Web};
 use crate::{
     api::Method,

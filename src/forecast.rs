@@ -54,6 +54,7 @@ pub struct NodeForecast {
 pub struct PodForecast {
     pub name: Name,
     pub stateful: bool,
+    pub excluded: bool,
     pub fate: Fate,
     pub stays_down: bool,
     pub message: String,
@@ -169,6 +170,7 @@ impl<'a> Forecaster<'a> {
         PodForecast {
             name: pod.name.clone(),
             stateful: is_stateful(pod, treatment),
+            excluded: pod.excluded,
             fate,
             stays_down: !comes_back || held.is_some(),
             message: message.to_owned(),

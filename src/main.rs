@@ -15,6 +15,7 @@ mod plan;
 mod report;
 #[cfg(test)]
 mod simulation;
+mod webhook;
 
 use std::{
     io::{self, Write},

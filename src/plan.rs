@@ -70,7 +70,10 @@ use self::{
     recoveries::Recoveries,
     timer::Timer,
 };
-use crate::model::{Moment, Name, Node, Now, Pod, Policy, Uid};
+use crate::{
+    api::{GoDuration, ShortOutage, Time, Wait},
+    model::{Moment, Name, Node, Now, Pod, Policy, Uid},
+};
 
 #[derive(Default)]
 pub struct Planner {
@@ -216,7 +219,28 @@ impl Planner {
 
     /// How the recovery of a node that is no longer reported has ended.
     pub fn ending(&self, node: &Target, history: History) -> Status {
+        let history =
+            History { was_cleared: history.was_cleared || self.cache.past.is_retired(&node.uid), ..history };
         let node = self.node(&node.name).filter(|it| it.uid == node.uid);
         Status::of(&recovery::State::Ended(recovery::ended::state(node, history)), false)
+    }
+
+    /// The latest outages under this policy that ended inside the grace period, newest first.
+    pub fn short_outages(&self, policy: &Name, now: Now) -> impl Iterator<Item = ShortOutage> {
+        self.cache.past.returns.iter().filter(move |it| it.policy == *policy).map(move |it| ShortOutage {
+            node: it.node.to_string(),
+            ended_at: Time::in_seconds(now.wall_at(it.at)),
+            lasted: GoDuration::measured(it.after),
+        })
+    }
+
+    /// Whether the node is tainted by us, or about to be.
+    pub fn is_in_recovery(&self, node: &str) -> bool {
+        self.node(node).is_some_and(|it| it.checkpoint().is_some())
+    }
+
+    /// What keeps the volume of one of these claims from moving between the two nodes.
+    pub fn volume_wait(&self, claims: &[Name], from: &Name, to: &Name) -> Option<Wait> {
+        assess::stranded::volume_wait(&self.cache, claims, from, to)
     }
 }

@@ -1,9 +1,11 @@
-//! Turns plans into policy status, records and events. Like the planner it does no I/O, and the
+//! Turns plans into policy status, records, events and notifications. Like the planner it does no I/O, and the
 //! planner knows nothing of it: a report that cannot be written never holds up a recovery.
 
 mod entry;
+mod follow;
 mod history;
 mod journal;
+mod notify;
 mod status;
 
 #[cfg(test)]
@@ -15,10 +17,20 @@ use std::{
     time::Duration,
 };
 
-use self::journal::Journal;
+#[cfg(test)]
+pub use self::notify::Message;
+pub use self::{
+    entry::what_enforce_would_have_done,
+    follow::Lookup,
+    notify::{Post, PostFailure},
+};
+use self::{
+    journal::Journal,
+    notify::{Batches, Sinks},
+};
 use crate::{
-    api::{Phase, PolicyStatus, RecordSpec, RecordStatus, WarningReason},
-    model::{Moment, Name, Now, Record, Uid, UnknownFields},
+    api::{GoDuration, Phase, PolicyStatus, RecordSpec, RecordStatus, WarningReason},
+    model::{Answer, Moment, Name, Now, Owner, Record, Uid, UnknownFields},
     plan::{Backoff, Change, Failure, Planner, Report, Target},
 };
 
@@ -26,6 +38,7 @@ use crate::{
 const ROUND: Duration = Duration::from_millis(250);
 const RETRIES: Backoff = Backoff { first: ROUND, longest: Duration::from_secs(8) };
 const MAX_QUEUED_EVENTS: usize = 200;
+const MAX_QUEUED_LOOKUPS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
@@ -39,9 +52,17 @@ pub enum Write {
 pub enum Subject {
     Node(Target),
     Policy(Target),
+    /// A pod's controller, in this namespace.
+    Owner(Name, Owner),
 }
 
-/// Something that happened to a node, for its events and the log.
+impl Subject {
+    pub fn namespace(&self) -> Option<&str> {
+        if let Self::Owner(namespace, _) = self { Some(namespace) } else { None }
+    }
+}
+
+/// Something that happened to a node or to one of its pods, for its events and the log.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
     pub node: Target,
@@ -49,12 +70,17 @@ pub struct Notice {
     pub warning: bool,
     pub topic: Topic,
     pub message: String,
+    /// If it is about a pod: its namespace and its controller.
+    pub owner: Option<(Name, Owner)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Topic {
     Entered(Phase),
     Warned(WarningReason),
+    /// A stateful pod serves again, after this downtime.
+    Served(GoDuration),
+    StillDown,
 }
 
 /// Formats the topic as the `reason` of an Event.
@@ -63,6 +89,8 @@ impl fmt::Display for Topic {
         match self {
             Self::Entered(phase) => write!(f, "{phase:?}"),
             Self::Warned(reason) => write!(f, "{reason:?}"),
+            Self::Served(_) => f.write_str("ServingAgain"),
+            Self::StillDown => f.write_str("StillDown"),
         }
     }
 }
@@ -75,6 +103,12 @@ pub struct Reporter {
     statuses: BTreeMap<Uid, (PolicyStatus, PolicyStatus)>,
     queue: VecDeque<Write>,
     events: VecDeque<Write>,
+    notices: Vec<Notice>,
+    lookups: VecDeque<Lookup>,
+    is_looking: bool,
+    next_lookup_at: Moment,
+    batches: Batches,
+    sinks: Sinks,
     /// When something may next need writing.
     due: Option<Moment>,
     rest_until: Moment,
@@ -87,19 +121,37 @@ impl Reporter {
         self.journal.observe(change);
     }
 
-    /// Takes in a plan's report, and returns what is new in it.
-    pub fn note(&mut self, mut report: Report, planner: &Planner, now: Now) -> Vec<Notice> {
+    pub fn note(&mut self, mut report: Report, planner: &Planner, now: Now) {
         let notices = self.journal.note(&mut report.nodes, planner, now);
+        self.announce(notices, planner);
+        self.latest = Some(report);
+        self.due = Some(now.moment);
+    }
+
+    /// What has happened since the last call, for the log and the metrics.
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices)
+    }
+
+    fn announce(&mut self, notices: Vec<Notice>, planner: &Planner) {
         for notice in &notices {
             let policy = planner.policies().find(|policy| policy.name == notice.policy);
             let policy = policy.map(|policy| Subject::Policy(Target::new(&policy.name, &policy.uid)));
-            let subjects = [Subject::Node(notice.node.clone())].into_iter().chain(policy);
-            self.events.extend(subjects.map(|subject| Write::Event(subject, notice.clone())));
+            let subjects = match notice.topic {
+                Topic::Entered(_) | Topic::Warned(_) => [Some(Subject::Node(notice.node.clone())), policy],
+                Topic::Served(_) | Topic::StillDown => {
+                    [notice.owner.clone().map(|(namespace, owner)| Subject::Owner(namespace, owner)), None]
+                }
+            };
+            self.events.extend(subjects.into_iter().flatten().map(|it| Write::Event(it, notice.clone())));
         }
         self.events.truncate(MAX_QUEUED_EVENTS);
-        self.latest = Some(report);
-        self.due = Some(now.moment);
-        notices
+        self.notices.extend(notices);
+    }
+
+    /// The records that may still change.
+    pub fn records(&self) -> impl Iterator<Item = &RecordStatus> {
+        self.journal.entries().map(|entry| &entry.status)
     }
 
     /// Drops what has not been written, because another replica now leads and it would be out of date.
@@ -137,7 +189,8 @@ impl Reporter {
                 match write {
                     Write::DeleteRecord(record) => self.journal.forget(&record.name),
                     Write::Status(policy, status) => self.remember(&policy, status, planner),
-                    Write::Record(..) | Write::Event(..) => {}
+                    Write::Record(name, content, _) => self.journal.note_written(name, *content),
+                    Write::Event(..) => {}
                 }
                 return;
             }
@@ -163,11 +216,12 @@ impl Reporter {
 
     fn begin_round(&mut self, planner: &Planner, now: Now) {
         self.rest_until = now.moment + ROUND;
+        let (next_lookup, next_message) = (self.follow_pods(planner, now), self.gather_news(planner, now));
         let (expired, next_expiry) = history::expire(self.journal.stored(), planner, now);
         let mut writes = self.journal.writes();
         writes.extend(self.status_writes(planner, now));
         writes.extend(expired.into_iter().map(Write::DeleteRecord));
-        self.due = next_expiry;
+        self.due = [next_expiry, next_lookup, next_message].into_iter().flatten().min();
 
         self.retries.retain(|name, _| writes.iter().any(|write| write.object() == Some(name)));
         for write in writes {
@@ -179,16 +233,113 @@ impl Reporter {
         self.queue.append(&mut self.events);
     }
 
+    /// Returns when the next pod is to be looked for.
+    fn follow_pods(&mut self, planner: &Planner, now: Now) -> Option<Moment> {
+        let (mut lookups, mut notices) = (Vec::new(), Vec::new());
+        let next = self.journal.entries_mut().filter_map(|entry| {
+            entry.absorb_details();
+            follow::advance(entry, now, &mut lookups, &mut notices)
+        });
+        let next = next.filter(|at| *at > now.moment).min();
+        // The pod that has waited longest goes first.
+        lookups.sort_by_key(|(due, _)| *due);
+        self.lookups = lookups.into_iter().take(MAX_QUEUED_LOOKUPS).map(|(_, lookup)| lookup).collect();
+        self.announce(notices, planner);
+        next
+    }
+
+    /// Returns when the next message may be ready.
+    fn gather_news(&mut self, planner: &Planner, now: Now) -> Option<Moment> {
+        // Without the list of policies, every sink would seem gone, and its queue would be lost.
+        if !planner.sees_policies() {
+            return None;
+        }
+        let notifying = || planner.policies().filter(|policy| !policy.spec.notify.is_empty());
+        let notifies = |name: &str| notifying().any(|policy| *policy.name == *name);
+        self.sinks.follow(notifying());
+        self.batches.keep_only(|policy| notifies(policy));
+        self.journal.drop_final(|entry| notifies(&entry.spec.policy_name) && notify::has_news(&entry.status));
+        let next = notifying().filter_map(|policy| {
+            let mut own =
+                Vec::from_iter(self.journal.entries_mut().filter(|it| *it.spec.policy_name == *policy.name));
+            self.batches.advance(policy, &mut own, &mut self.sinks, now.moment)
+        });
+        next.min()
+    }
+
     fn status_writes(&mut self, planner: &Planner, now: Now) -> Vec<Write> {
         // Until the watch shows our last write, that write is what the cluster holds.
         self.statuses
             .retain(|uid, (_, before)| planner.policies().any(|it| it.uid == *uid && it.status == *before));
         let changed = planner.policies().filter_map(|policy| {
             let stored = self.statuses.get(&policy.uid).map_or(&policy.status, |(written, _)| written);
-            let wanted = status::of(policy, stored, self.latest.as_ref()?, now)?;
+            let wanted = status::of(policy, stored, self.latest.as_ref()?, &self.sinks, planner, now)?;
             (wanted != *stored).then(|| Write::Status(Target::new(&policy.name, &policy.uid), wanted))
         });
         changed.collect()
+    }
+}
+
+/// Lookups and posts run beside the writes, so that none of the three can hold up another.
+impl Reporter {
+    pub fn lookup_at(&self) -> Option<Moment> {
+        (!self.is_looking && !self.lookups.is_empty()).then_some(self.next_lookup_at)
+    }
+
+    pub fn next_lookup(&mut self, now: Moment) -> Option<Lookup> {
+        let lookup = self.lookups.pop_front()?;
+        (self.is_looking, self.next_lookup_at) = (true, now + follow::BETWEEN_LOOKUPS);
+        Some(lookup)
+    }
+
+    pub fn lookup_finished(
+        &mut self,
+        lookup: &Lookup,
+        result: Result<Answer, Failure>,
+        planner: &Planner,
+        now: Now,
+    ) {
+        (self.is_looking, self.due) = (false, Some(now.moment));
+        // A round that began meanwhile has queued it again.
+        self.lookups.retain(|queued| queued.pod != lookup.pod);
+        let taken = follow::replacements(self.journal.entries(), lookup);
+        let Some(entry) = self.journal.entries_mut().find(|entry| entry.name == lookup.record) else {
+            return;
+        };
+        match result {
+            Ok(answer) => {
+                let notices = follow::take_answer(entry, lookup, answer, &taken, planner, now);
+                self.announce(notices, planner);
+            }
+            Err(Failure::Error { message, retry_after }) => {
+                follow::lookup_failed(entry, lookup, &message, now);
+                self.next_lookup_at = now.moment + retry_after.unwrap_or(follow::BETWEEN_LOOKUPS);
+            }
+            Err(_) => follow::lookup_failed(entry, lookup, "a conflict", now),
+        }
+    }
+
+    pub fn post_at(&self) -> Option<Moment> {
+        self.sinks.post_at()
+    }
+
+    pub fn next_post(&mut self, now: Moment) -> Option<Post> {
+        self.sinks.next_post(now)
+    }
+
+    pub fn post_finished(&mut self, post: &Post, result: Result<(), PostFailure>, now: Moment) {
+        self.sinks.finished(post, result, now);
+        self.due = Some(now);
+    }
+}
+
+/// The first few names, and how many more there are.
+pub fn some_of(names: &[&str], show: fn(&str) -> String) -> String {
+    const SHOWN: usize = 3;
+    let shown = Vec::from_iter(names.iter().copied().take(SHOWN).map(show)).join(", ");
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
     }
 }
 

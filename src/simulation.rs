@@ -10,6 +10,7 @@ mod devices;
 mod diagram;
 mod digest;
 mod draw;
+mod errands;
 mod faults;
 mod histories;
 mod invariants;
@@ -102,6 +103,8 @@ pub struct Trouble {
     /// Kubernetes has lost track of the attachments, and clears none.
     pub attachments_forgotten: bool,
     pub reports_fail: bool,
+    /// The name of the Secret whose webhook never answers.
+    pub dead_webhook: Option<&'static str>,
     /// Writes of reports get no answer until the call times out.
     pub reports_hang: bool,
 }

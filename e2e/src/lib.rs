@@ -6,6 +6,7 @@
 pub mod audit;
 mod cases;
 pub mod chart;
+pub mod chat;
 pub mod cli;
 pub mod cluster;
 mod control_plane;

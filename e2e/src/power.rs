@@ -29,12 +29,12 @@ pub fn secret(name: &str, entries: Value) -> Value {
 }
 
 /// Serves on loopback for as long as `tasks` lives, and returns the URL.
-async fn serve(router: Router, tasks: &mut JoinSet<()>) -> Result<String> {
+pub(crate) async fn serve(router: Router, tasks: &mut JoinSet<()>) -> Result<String> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}", listener.local_addr()?);
     tasks.spawn(async move {
         if let Err(error) = axum::serve(listener, router).await {
-            eprintln!("a power device has stopped: {error}");
+            eprintln!("a stand-in server has stopped: {error}");
         }
     });
     Ok(url)

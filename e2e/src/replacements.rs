@@ -11,7 +11,7 @@ use kube::runtime::watcher::Event;
 use crate::objects::{NodeExt, PodExt};
 
 /// A replacement is a pod that reuses the name of an earlier one. It counts as killed if it is
-/// deleted while it waits for a node or has a Ready one, whoever deletes it.
+/// deleted while it waits for a node or has a Ready one that is not out of service, whoever deletes it.
 #[derive(Clone)]
 pub(crate) struct Replacements {
     nodes: Store<Node>,
@@ -58,7 +58,11 @@ impl Replacements {
     }
 
     fn is_stranded(&self, pod: &Pod) -> bool {
-        pod.node()
-            .is_some_and(|name| !self.nodes.get(&ObjectRef::new(name)).is_some_and(|node| node.is_ready()))
+        pod.node().is_some_and(|name| {
+            !self
+                .nodes
+                .get(&ObjectRef::new(name))
+                .is_some_and(|node| node.is_ready() && node.out_of_service().is_empty())
+        })
     }
 }

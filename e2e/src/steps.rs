@@ -87,6 +87,11 @@ impl Lab {
         self.until_record(node, &what, |record| record.phase() == phase && record.reason() == reason).await
     }
 
+    /// Waits until the record says that all its stateful pods serve again.
+    pub async fn until_served(&self, node: &str) -> Result<Report> {
+        self.until_record(node, "has a downtime", |record| record.status["downtime"].is_string()).await
+    }
+
     /// Waits until the record gives a pod this fate, and returns its entry.
     pub async fn until_pod_fate(&self, node: &str, pod: &str, fate: &str) -> Result<Value> {
         let what = format!("says that {pod} is {fate}");

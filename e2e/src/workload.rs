@@ -16,6 +16,7 @@ pub struct Workload {
 enum Storage {
     None,
     Network,
+    HostPath,
     /// A network disk that exists already.
     Existing {
         handle: String,
@@ -61,6 +62,17 @@ impl Workload {
         Self { storage: Storage::Local { node: node.to_owned() }, ..self }
     }
 
+    pub fn with_host_path_disks(self) -> Self {
+        Self { storage: Storage::HostPath, ..self }
+    }
+
+    /// For a workload of one pod that is no StatefulSet.
+    pub fn with_a_disk(self) -> Self {
+        let volume =
+            json!({"name": "data", "persistentVolumeClaim": {"claimName": format!("data-{}-0", self.name)}});
+        Self { storage: Storage::Network, ..self }.pod_spec(json!({"volumes": [volume]}))
+    }
+
     /// For a workload of one pod.
     pub fn with_volume_handle(self, handle: &str) -> Self {
         Self { storage: Storage::Existing { handle: handle.to_owned() }, ..self }
@@ -99,6 +111,7 @@ impl Workload {
             manifests.push(match &self.storage {
                 Storage::None => break,
                 Storage::Network => network_volume(&disk),
+                Storage::HostPath => volume(&disk, json!({"hostPath": {"path": format!("/mnt/{disk}")}})),
                 Storage::Existing { handle } => csi_volume(&disk, handle),
                 Storage::Local { node } => local_volume(&disk, node),
             });
@@ -106,7 +119,7 @@ impl Workload {
             claim["spec"]["volumeName"] = json!(disk);
             manifests.push(claim);
         }
-        if !manifests.is_empty() {
+        if !manifests.is_empty() && workload["kind"] == "StatefulSet" {
             let template = json!({"metadata": {"name": "data"}, "spec": claim("data")["spec"]});
             workload["spec"]["volumeClaimTemplates"] = json!([template]);
         }
@@ -150,7 +163,7 @@ pub fn only_node(node: &str) -> Value {
     json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]})
 }
 
-fn local_volume(name: &str, node: &str) -> Value {
+pub fn local_volume(name: &str, node: &str) -> Value {
     let affinity = json!({"required": {"nodeSelectorTerms": [only_node(node)]}});
     volume(name, json!({"local": {"path": format!("/mnt/{name}")}, "nodeAffinity": affinity}))
 }

@@ -29,6 +29,11 @@ impl GoDuration {
         Self(Duration::from_secs(seconds))
     }
 
+    /// A measured time in whole seconds, kept within the range that can be read back.
+    pub fn measured(duration: Duration) -> Self {
+        Self::seconds((duration.clamp(SHORTEST, LONGEST) + Duration::from_millis(500)).as_secs())
+    }
+
     /// A plain string, because in a list a rule on an int-or-string exceeds the API server's CEL cost limit.
     pub(super) fn schema_in_list(_: &mut SchemaGenerator) -> Schema {
         json_schema!({

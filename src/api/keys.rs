@@ -1,6 +1,6 @@
 //! Label, annotation and taint keys.
 
-/// Node label or annotation: leave this node alone.
+/// Label or annotation of a node or a pod: leave it alone.
 pub const EXCLUDE: &str = "noderecovery.dev/exclude";
 /// Node label: medik8s' equivalent of [`EXCLUDE`], which we honour too.
 pub const MEDIK8S_EXCLUDE: &str = "remediation.medik8s.io/exclude-from-remediation";
@@ -20,6 +20,11 @@ pub const DISTRUSTED: &str = "noderecovery.dev/distrusted";
 pub const SEEN_ON: &str = "noderecovery.dev/seen-on";
 /// Node annotation: a person's permission to release the node.
 pub const RELEASE: &str = "noderecovery.dev/release";
+/// Node annotations: who set [`CONFIRMED_OFF`] or [`RELEASE`], when and why. Each goes when its partner does.
+pub const CONFIRMED_BY: &str = "noderecovery.dev/confirmed-by";
+pub const RELEASED_BY: &str = "noderecovery.dev/released-by";
+/// Record label: the node's name, so that records can be selected by it.
+pub const NODE: &str = "noderecovery.dev/node";
 /// Policy annotation: has the effect of `suspend`, but is not in the spec, so GitOps does not revert it.
 pub const PAUSED: &str = "noderecovery.dev/paused";
 
@@ -28,6 +33,7 @@ pub const OUT_OF_SERVICE_VALUE: &str = "nodeshutdown";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const CLOUD_SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
 /// The role labels of nodes that run an API server. The last is RKE's spelling.
 pub const API_SERVER_ROLES: [&str; 3] = [
@@ -39,3 +45,12 @@ pub const API_SERVER_ROLES: [&str; 3] = [
 pub const ETCD_ROLE: &str = "node-role.kubernetes.io/etcd";
 /// OpenShift's third member of etcd, beside two control-plane nodes.
 pub const ARBITER_ROLE: &str = "node-role.kubernetes.io/arbiter";
+
+/// The annotation that says who set this one.
+pub fn signature_of(key: &str) -> Option<&'static str> {
+    match key {
+        CONFIRMED_OFF => Some(CONFIRMED_BY),
+        RELEASE => Some(RELEASED_BY),
+        _ => None,
+    }
+}

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    FencingSpec, GoDuration, PolicyStatus, Problem, Selector,
+    FencingSpec, GoDuration, MAX_SINKS, PolicyStatus, Problem, Selector, SinkSpec,
     text::{KEY_PATTERN, MAX_KEY, is_domain, is_label_key, text_schema},
 };
 
@@ -28,6 +28,7 @@ const BAD_MAX_UNHEALTHY: &str = "must be a count of at least 1, or a percentage 
     doc = "Says when a NotReady node counts as dead, and how its pods and volumes are freed.",
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Mode","type":"string","jsonPath":".spec.mode"}"#,
+    printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
     printcolumn = r#"{"name":"Grace","type":"string","jsonPath":".spec.gracePeriod"}"#,
     printcolumn = r#"{"name":"Nodes","type":"integer","jsonPath":".status.governedNodes"}"#,
     printcolumn = r#"{"name":"Unhealthy","type":"integer","jsonPath":".status.unhealthyNodes"}"#,
@@ -63,6 +64,10 @@ pub struct PolicySpec {
     /// If set, a node is recovered only once it is proven off. If not, a node is assumed to be off when its grace period ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fencing: Option<FencingSpec>,
+    /// Webhooks that are told of recoveries. Nodes that fail together share one message.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_SINKS))]
+    pub notify: Vec<SinkSpec>,
 }
 
 impl Default for PolicySpec {
@@ -80,6 +85,7 @@ impl Default for PolicySpec {
             release: ReleaseSpec::default(),
             history: HistorySpec::default(),
             fencing: None,
+            notify: Vec::new(),
         }
     }
 }
@@ -144,7 +150,7 @@ impl From<MaxUnhealthy> for Value {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct TaintSpec {
-    /// Also add the NoExecute effect, once the operator's own deletes are done. Kubernetes then evicts the pods that the operator skipped.
+    /// Also add the NoExecute effect, once the operator's own deletes are done. Kubernetes then evicts the pods that the operator skipped. It is left off if that would part a pod from its data, evict an excluded one, or start a loop.
     pub add_no_execute: bool,
 }
 
@@ -158,7 +164,7 @@ pub struct PodsSpec {
     /// Pods whose controller is of one of these kinds are force-deleted, highest pod priority first. Each is Kind or Kind.group.
     #[schemars(schema_with = "owners_schema")]
     pub force_delete_owners: Vec<String>,
-    /// Other pods that have a controller: Delete gives them an ordinary delete, and Leave leaves them to Kubernetes.
+    /// Other pods that have a controller: Delete gives them an ordinary delete, or a force delete if they hold an attached volume. Leave leaves them to Kubernetes.
     pub others: Others,
     /// Finalizers that may be removed from a force-deleted pod.
     #[schemars(schema_with = "finalizers_schema")]
@@ -265,6 +271,10 @@ impl PolicySpec {
             selector.check().map_err(|problem| problem.under(field))?;
         }
         self.fencing.iter().try_for_each(FencingSpec::check).map_err(|problem| problem.under("fencing"))?;
+        Problem::if_longer(self.notify.len(), MAX_SINKS, "notify")?;
+        for (index, sink) in self.notify.iter().enumerate() {
+            sink.check().map_err(|problem| problem.under(&format!("notify[{index}]")))?;
+        }
         let has_room = self.limits.max_concurrent >= 1;
         Problem::unless(has_room, "limits.maxConcurrent", "must be at least 1")?;
         check_list("pods.forceDeleteOwners", &pods.force_delete_owners, is_owner, BAD_OWNER)?;

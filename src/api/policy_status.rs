@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, Phase, Reason, Time};
+use super::{Evidence, GoDuration, Phase, Reason, Time};
 
 /// The state of the policy and its nodes, as the operator last saw it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -12,7 +12,7 @@ pub struct PolicyStatus {
     /// The generation that this status describes; -1 until the operator has seen the policy.
     #[serde(default = "not_seen_yet")]
     pub observed_generation: i64,
-    /// Ready means that the policy is valid and in force, and stays True during an outage. Stalled means that the spec is invalid. The others are Recovering, StormHold, FencingReady and Overlapping.
+    /// Ready means that the policy is valid and in force, and stays True during an outage. Stalled means that the spec is invalid. The others are Recovering, StormHold, FencingReady, NotifyReady and Overlapping.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -34,6 +34,25 @@ pub struct PolicyStatus {
     /// The first 25 reasons why fencing would fail if it were needed now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fencing_problems: Vec<FencingProblem>,
+    /// The latest 100 times that a node was unreachable, and came back inside its grace period.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub short_outages: Vec<ShortOutage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ShortOutage {
+    /// The node's name.
+    pub node: String,
+    /// When its kubelet was heard again.
+    pub ended_at: Time,
+    /// How much of its grace period had passed.
+    #[schemars(with = "String")]
+    pub lasted: GoDuration,
+}
+
+impl ShortOutage {
+    pub const MAX_KEPT: usize = 100;
 }
 
 impl PolicyStatus {
@@ -81,6 +100,7 @@ impl Condition {
     pub const RECOVERING: &str = "Recovering";
     pub const STORM_HOLD: &str = "StormHold";
     pub const FENCING_READY: &str = "FencingReady";
+    pub const NOTIFY_READY: &str = "NotifyReady";
     pub const OVERLAPPING: &str = "Overlapping";
 }
 
@@ -88,6 +108,9 @@ impl Condition {
 pub struct NodeSummary {
     /// The node's name.
     pub name: String,
+    /// The node's zone, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
     /// Waiting while the grace period runs, and then the phase of its NodeRecovery.
     #[schemars(with = "String")]
     pub phase: Phase,

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Reason {
     // Waiting and Held
+    #[default]
     LeaseSilent,
     GracePeriod,
     KubeletAlive,
@@ -56,17 +57,28 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// Whether a recovery that is under way is likely to stay here until someone acts.
+    /// Whether the recovery is likely to stay here until someone acts.
     pub fn needs_a_person(self) -> bool {
         use Reason::*;
-        matches!(self, FinalizerBlocks | DetachFailing | ManualRelease | RebootRequired | TaintNotOurs)
+        let lacks_proof =
+            matches!(self, Storm | ProofRequired | NoProof | Cordoned | ControlPlaneAtRisk | PowerOffLimit);
+        let is_forbidden = matches!(self, NoPolicy | PolicyStalled | Suspended | ObserveMode);
+        let is_in_doubt =
+            matches!(self, KubeletAlive | LeaseMissing | ClaimUnreadable | UpgradeRequired | TaintNotOurs);
+        let is_stuck = matches!(self, FinalizerBlocks | DetachFailing | ManualRelease | RebootRequired);
+        lacks_proof || is_forbidden || is_in_doubt || is_stuck
     }
 
-    /// What it means, and what a person can do about it.
-    pub fn explain(self, node: &str) -> String {
-        let release = "To release it now: node-recovery release NODE";
-        let confirm = "If you know that it is off: node-recovery confirm NODE";
-        let text = match self {
+    /// Its meaning and, on a line of its own, the command that a person may need.
+    pub fn explain(self, node: &str, policy: &str) -> String {
+        match self.advice(node, policy).filter(|_| self.needs_a_person()) {
+            Some(advice) => format!("{}\n{advice}", self.meaning()),
+            None => self.meaning().to_owned(),
+        }
+    }
+
+    pub fn meaning(self) -> &'static str {
+        match self {
             Self::LeaseSilent => {
                 "The node says Ready, but its Lease is silent. Only proof that it is off would start a recovery now."
             }
@@ -90,12 +102,12 @@ impl Reason {
                 "Someone else put the out-of-service taint on the node, so it is left to them and to Kubernetes."
             }
             Self::ClaimUnreadable => {
-                "The node's noderecovery.dev/recovery annotation, or the label that seals it, was changed or removed, so its taint cannot be shown to be ours. Once the node is safe: kubectl taint node NODE node.kubernetes.io/out-of-service-"
+                "The node's noderecovery.dev/recovery annotation, or the label that seals it, was changed or removed, so its taint cannot be shown to be ours."
             }
             Self::UpgradeRequired => {
                 "A later release of node-recovery began this recovery, and stored something that this one does not understand. Run that release again to finish it."
             }
-            Self::Suspended => "The policy is suspended or paused. Resume it to go on.",
+            Self::Suspended => "The policy is paused, or has suspend: true.",
             Self::Storm => {
                 "More nodes are not Ready than limits.maxUnhealthy allows, which looks like a broken network. Bring nodes back, or raise the limit."
             }
@@ -108,24 +120,20 @@ impl Reason {
             Self::ConcurrencyLimit => {
                 "The node is waiting for a slot: limits.maxConcurrent other nodes are being recovered."
             }
-            Self::ProofRequired => &format!(
-                "The node runs a pod that pods.requireProof selects, and the policy has no fencing. {confirm}"
-            ),
-            Self::NoProof => {
-                &format!("No fence method shows that the node is off, or can switch it off. {confirm}")
+            Self::ProofRequired => {
+                "The node runs a pod that pods.requireProof selects, and the policy has no fencing."
             }
-            Self::Cordoned => &format!(
-                "The node is cordoned and may be in maintenance, so its power is not touched. {confirm}"
-            ),
+            Self::NoProof => "No fence method shows that the node is off, or can switch it off.",
+            Self::Cordoned => "The node is cordoned and may be in maintenance, so its power is not touched.",
             Self::NothingStranded => {
                 "The node is not proven off, and has no pod or volume to recover, so it is not switched off."
             }
-            Self::ControlPlaneAtRisk => &format!(
-                "Switching this node off could cost etcd its quorum: too few of the other control-plane and etcd nodes are Ready. {confirm}"
-            ),
-            Self::PowerOffLimit => &format!(
-                "No more machines may be switched off: fencing.maxPoweredOff others are not back yet. {confirm}"
-            ),
+            Self::ControlPlaneAtRisk => {
+                "Switching this node off could cost etcd its quorum: too few of the other control-plane and etcd nodes are Ready."
+            }
+            Self::PowerOffLimit => {
+                "No more machines may be switched off: fencing.maxPoweredOff others are not back yet."
+            }
             Self::ReadingPower => "Asking whether the machine is off.",
             Self::PoweringOff => "Switching the machine off, and waiting until it is known to be off.",
             Self::Tainting => "Putting the out-of-service taint on.",
@@ -141,15 +149,13 @@ impl Reason {
             }
             Self::DetachingVolumes => "Waiting for the volumes to be detached.",
             Self::DetachFailing => {
-                "The storage driver fails to detach a volume. See the driver's error under volumes."
+                "The storage driver fails to detach a volume. The record has the driver's error."
             }
             Self::Cleared => "The node is cleared, and stays tainted until it returns.",
-            Self::ManualRelease => {
-                &format!("The node is back, and the policy leaves its release to a person. {release}")
+            Self::ManualRelease => "The node is back, and the policy leaves its release to a person.",
+            Self::RebootRequired => {
+                "The node is back but has not rebooted, which the policy requires. Reboot it."
             }
-            Self::RebootRequired => &format!(
-                "The node is back but has not rebooted, which the policy requires. Reboot it. {release}"
-            ),
             Self::OldProcesses => {
                 "The node is back but has not rebooted. Waiting until the processes of its force-deleted pods must have ended."
             }
@@ -160,12 +166,11 @@ impl Reason {
             Self::Untainting => "Taking the out-of-service taint off.",
             Self::TaintRemoved => "The node is back in service.",
             Self::TaintNotOurs => {
-                "The node has an out-of-service taint that someone else set or rewrote, so it stays. Once the node is safe: kubectl taint node NODE node.kubernetes.io/out-of-service-"
+                "The node has an out-of-service taint that someone else set or rewrote, so it stays."
             }
             Self::NodeReturned => "The node came back before it was tainted.",
             Self::NodeDeleted => "The Node was deleted.",
             Self::NoLongerGoverned => "No policy selects the node any more.",
-        };
-        text.replace("NODE", node)
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! NodeRecovery: the record of one recovery. The operator writes it, and never bases a decision on it.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, Reason};
+use super::{Availability, Following, GoDuration, Mode, Override, Reason, Replacement, Wait};
 
 /// The node and the policy that this record is about.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -23,6 +25,9 @@ use super::{Mode, Reason};
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.reason"}"#,
     printcolumn = r#"{"name":"Evidence","type":"string","jsonPath":".status.evidence"}"#,
     printcolumn = r#"{"name":"Policy","type":"string","jsonPath":".spec.policyName"}"#,
+    printcolumn = r#"{"name":"Mode","type":"string","jsonPath":".status.mode"}"#,
+    printcolumn = r#"{"name":"Serving","type":"string","jsonPath":".status.servingOfStranded"}"#,
+    printcolumn = r#"{"name":"Downtime","type":"string","jsonPath":".status.downtime"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.message"}"#
 )]
@@ -35,13 +40,16 @@ pub struct RecordSpec {
     pub node_uid: String,
     /// The policy that governs the recovery.
     pub policy_name: String,
+    /// The node's zone, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
 }
 
 /// What has happened so far.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RecordStatus {
-    /// Held, Fencing, Clearing, OutOfService, Releasing, Released or Cancelled.
+    /// Held, Fencing, Clearing, OutOfService, Releasing, Released, Retired or Cancelled.
     #[schemars(with = "String")]
     pub phase: Phase,
     /// The rule or step that the recovery is at.
@@ -58,6 +66,33 @@ pub struct RecordStatus {
     /// When the present wait ends, if it has an end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_until: Option<Time>,
+    /// The pod whose need for proof holds the node, as namespace/name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<String>,
+    /// The operator has ordered the machine off, and will not switch it on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub left_off: bool,
+    /// The node's last heartbeat.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silent_since: Option<Time>,
+    /// When the out-of-service taint was first seen on the node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tainted_at: Option<Time>,
+    /// How many stateful pods were on the node. Absent until its pods have been listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i64>")]
+    pub stranded: Option<usize>,
+    /// How many of them serve again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i64>")]
+    pub serving: Option<usize>,
+    /// The same two numbers as one column, such as 3/4.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serving_of_stranded: Option<String>,
+    /// From silentSince until the last of them served. Absent until then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub downtime: Option<GoDuration>,
     /// When the recovery began: the node's grace period ended, or it was proven off.
     pub started_at: Time,
     /// When the recovery ended.
@@ -66,7 +101,7 @@ pub struct RecordStatus {
     /// The steps, oldest first. If there are too many, those in the middle are dropped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<TimelineEntry>,
-    /// What became of each pod; at most 150, those that need attention first.
+    /// What became of each pod, those that need attention first. At most 1,000 stateful pods and 150 others are listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<PodEntry>,
     /// What became of each attached volume; at most 150, those that need attention first.
@@ -75,12 +110,75 @@ pub struct RecordStatus {
     /// Things that a person should look into.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
+    /// Who confirmed that the node is off or released it, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<Override>,
+    /// What has been queued for the policy's webhooks, so that a new leader does not repeat it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notified: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+impl RecordStatus {
+    /// Nodes whose last heartbeats are at most this far apart have failed together.
+    const TOGETHER: Duration = Duration::from_secs(60);
+
+    pub fn failed_at(&self) -> Time {
+        self.silent_since.unwrap_or(self.started_at)
+    }
+
+    pub fn failed_together_with(&self, other: &Self) -> bool {
+        let (own, other) = (self.failed_at(), other.failed_at());
+        own.max(other).since(own.min(other)) <= Self::TOGETHER
+    }
+
+    /// When the recovery first came to this phase.
+    pub fn reached(&self, phase: Phase) -> Option<Time> {
+        self.timeline.iter().find(|step| step.phase == phase).map(|step| step.time)
+    }
+
+    /// The stateful pods that are down, and still being followed.
+    pub fn pods_down(&self) -> impl Iterator<Item = &PodEntry> {
+        self.pods.iter().filter(|pod| pod.availability == Some(Availability::Down))
+    }
+
+    /// The stateful pods that are wanted, and have not been seen to serve with their data.
+    pub fn pods_missing(&self) -> impl Iterator<Item = &PodEntry> {
+        self.pods.iter().filter(|pod| pod.availability.is_some_and(Availability::is_missing))
+    }
+
+    /// Why one of its stateful pods does not serve.
+    pub fn cause(&self, pod: &PodEntry) -> String {
+        match (pod.wait(), pod.fate) {
+            (Some(wait), _) => wait.message.clone(),
+            _ if pod.availability != Some(Availability::Down) => pod.message.clone(),
+            (_, fate) if fate.has_left() => {
+                "It has been deleted, and its replacement is being looked for.".to_owned()
+            }
+            _ if self.is_node_back() => {
+                "Its node is back, and it has not been seen to be Ready yet.".to_owned()
+            }
+            (_, PodFate::Pending) => {
+                format!("It is still on its node, which is {:?} ({:?}).", self.phase, self.reason)
+            }
+            _ => pod.message.clone(),
+        }
+    }
+
+    pub fn is_node_back(&self) -> bool {
+        matches!(self.phase, Phase::Releasing | Phase::Released)
+            || matches!(self.reason, Reason::KubeletAlive | Reason::NodeReturned | Reason::TaintNotOurs)
+    }
+
+    pub fn warns(&self, reason: WarningReason) -> bool {
+        self.warnings.iter().any(|warning| warning.reason == reason)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(JsonSchema))]
 pub enum Phase {
     /// The grace period is running. Only a policy's status shows this phase, as there is no record yet.
+    #[default]
     Waiting,
     Held,
     Fencing,
@@ -88,6 +186,8 @@ pub enum Phase {
     OutOfService,
     Releasing,
     Released,
+    /// The node was cleared, and its Node has been deleted.
+    Retired,
     Cancelled,
 }
 
@@ -123,7 +223,7 @@ pub struct TimelineEntry {
     pub message: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PodEntry {
     /// The pod, as namespace/name.
     pub name: String,
@@ -132,13 +232,37 @@ pub struct PodEntry {
     /// What became of it.
     #[schemars(with = "String")]
     pub fate: PodFate,
-    /// The reason for that fate.
+    /// The reason for that fate, and what its replacement is waiting for.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// A stateful pod's controller, as Kind/name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// For a stateful pod: Down, Serving, NotWanted, WithoutData or Unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub availability: Option<Availability>,
+    /// The pod that serves in its place. That is the same pod, if it stayed until its node returned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replacement: Option<Replacement>,
+    /// From silentSince until the replacement was Ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub downtime: Option<GoDuration>,
+    /// What a new leader needs to go on following the pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub following: Option<Following>,
+}
+
+impl PodEntry {
+    /// What its replacement was last seen to wait for.
+    pub fn wait(&self) -> Option<&Wait> {
+        self.following.as_ref()?.wait.as_ref()
+    }
 }
 
 /// Ordered by how much it needs a person's attention.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum PodFate {
     DeleteFailed,
     KeptByFinalizer,
@@ -147,10 +271,18 @@ pub enum PodFate {
     ForceDeleted,
     AwaitingEviction,
     LeftToCollector,
+    #[default]
     Pending,
     Deleted,
     Gone,
     Skipped,
+}
+
+impl PodFate {
+    /// Whether the pod has left the node, or has been deleted and is about to.
+    pub fn has_left(self) -> bool {
+        matches!(self, Self::ForceDeleted | Self::Deleted | Self::Gone)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -191,14 +323,21 @@ pub enum WarningReason {
     CleanupTimedOut,
     TaintContested,
     NoExecuteWithheld,
+    NotServing,
+    MovedWithoutData,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Time(#[schemars(with = "String", extend("format" = "date-time"))] pub Timestamp);
 
 impl Time {
     /// Kubernetes' own types keep whole seconds, and a taint must read back as it was written.
     pub fn in_seconds(time: Timestamp) -> Self {
         Self(Timestamp::from_second(time.as_second()).unwrap_or(time))
+    }
+
+    /// How long after `earlier` this is; zero if it is not after it.
+    pub fn since(self, earlier: Self) -> Duration {
+        self.0.duration_since(earlier.0).try_into().unwrap_or_default()
     }
 }

@@ -1,28 +1,40 @@
-//! `confirm`: records a person's confirmation that a node is off, which counts as proof.
+//! `confirm`: records a person's confirmation that nodes are off, which counts as proof.
 
-use anyhow::{Context, bail, ensure};
+use std::collections::BTreeSet;
+
+use anyhow::{bail, ensure};
 
 use super::{
     Connection,
-    output::{BAD, GOOD, PLAIN, WARN, say},
+    operator::Operator,
+    output::{BAD, GOOD, PLAIN, WARN, say, say_command},
+    overrides::{Targets, change_each, names},
     prompt::Prompt,
 };
 use crate::{
-    api::{Reason, keys},
-    forecast::{Fate, Forecaster},
+    api::{OverrideAction, Reason, keys},
+    cluster::Cluster,
+    forecast::{Fate, Forecaster, NodeForecast},
     model::{Node, Readiness},
+    report::some_of,
 };
 
-/// Confirm that a node is switched off, so that it is recovered at once
+/// More pods than this would push the question off the screen.
+const MAX_NAMED: usize = 40;
+
+/// Confirm that nodes are switched off, so that they are recovered at once
 #[derive(clap::Args)]
 #[command(after_help = "\
 A confirmation counts as proof for the current boot, until the node renews its Lease again.
 The node is then recovered even if more nodes are down than limits.maxUnhealthy allows.
+If any of the nodes is alive, none is confirmed.
 
-Example:
-  node-recovery confirm worker-3")]
+Examples:
+  node-recovery confirm worker-3
+  node-recovery confirm -l example.com/rack=r12 --reason 'both PDUs are dark'")]
 pub struct Confirm {
-    node: String,
+    #[command(flatten)]
+    targets: Targets,
     #[command(flatten)]
     prompt: Prompt,
 }
@@ -30,35 +42,74 @@ pub struct Confirm {
 impl Confirm {
     pub async fn execute(self, connection: &Connection) -> anyhow::Result<()> {
         let cluster = connection.open().await?;
-        let node = cluster.node(&self.node).await?;
-        let (name, dead) = (&node.name, [node.name.clone()].into());
-        if node.ready != Readiness::Unknown {
-            say(PLAIN, &format!("Kubernetes has not marked {name} unreachable. Watching its Lease..."))?;
-            let renewals = cluster.await_renewals(&dead).await?;
-            ensure!(renewals.is_empty(), "{name} is not off: its kubelet renews its Lease");
-        }
+        Operator::warn_if_down(&cluster, true).await?;
+        let nodes = self.targets.find(&cluster).await?;
+        ensure_silent(&cluster, &nodes).await?;
+        show_outlook(&cluster, &nodes).await?;
+        say(BAD, "If a machine is still running, two pods may write the same data.")?;
+        let (question, follow_up) = match &nodes[..] {
+            [node] => (format!("Is {} switched off?", node.name), format!("explain {}", node.name)),
+            _ => (format!("Are all {} machines switched off?", nodes.len()), "status --watch".to_owned()),
+        };
+        self.prompt.ask(&question)?;
 
-        let mut inventory = cluster.inventory().await?;
-        for listed in inventory.nodes.iter_mut().filter(|it| it.node.uid == node.uid) {
-            listed.node.confirmed_off = Some(node.boot_id.clone());
-        }
-        let forecast = Forecaster::new(&inventory).forecast(&dead).nodes.pop().context("the node is gone")?;
-        match forecast.held {
+        let signature = self.targets.signature(OverrideAction::Confirm, &cluster).await;
+        // The value is the boot ID, so the annotation is ignored if the node has rebooted meanwhile.
+        let confirm = async |node: &Node| {
+            let annotations =
+                [(keys::CONFIRMED_OFF, Some(&*node.boot_id)), (keys::CONFIRMED_BY, Some(&*signature))];
+            Ok(cluster.annotate::<Node>(&node.name, None, &annotations).await?)
+        };
+        change_each(&nodes, confirm).await?;
+        say(GOOD, "Confirmed. To follow the recovery:")?;
+        Ok(say_command(&format!("node-recovery {follow_up}"))?)
+    }
+}
+
+async fn ensure_silent(cluster: &Cluster, nodes: &[Node]) -> anyhow::Result<()> {
+    let doubtful = Vec::from_iter(nodes.iter().filter(|node| node.ready != Readiness::Unknown).cloned());
+    if doubtful.is_empty() {
+        return Ok(());
+    }
+    say(
+        PLAIN,
+        &format!("Kubernetes has not marked {} unreachable. Watching for a heartbeat...", names(&doubtful)),
+    )?;
+    let renewals = cluster.await_renewals(&doubtful.into_iter().map(|node| node.name).collect()).await?;
+    let alive = Vec::from_iter(renewals.iter().map(|lease| &*lease.node)).join(", ");
+    ensure!(
+        alive.is_empty(),
+        "nothing was changed, because {alive} is not off: its kubelet renews its Lease"
+    );
+    Ok(())
+}
+
+async fn show_outlook(cluster: &Cluster, nodes: &[Node]) -> anyhow::Result<()> {
+    let mut inventory = cluster.inventory().await?;
+    for listed in inventory.nodes.iter_mut().filter(|it| nodes.iter().any(|node| node.uid == it.node.uid)) {
+        listed.node.confirmed_off = Some(listed.node.boot_id.clone());
+    }
+    let forecast =
+        Forecaster::new(&inventory).forecast(&BTreeSet::from_iter(nodes.iter().map(|it| it.name.clone())));
+    for NodeForecast { name, held, .. } in &forecast.nodes {
+        match held {
             Some(Reason::NoPolicy) => bail!("no policy selects {name}, so confirming would do nothing"),
-            Some(reason) => say(WARN, &format!("{name} will still be held ({reason:?}). Once that ends:"))?,
+            Some(reason) => say(WARN, &format!("{name} will still be held ({reason:?}), until that ends."))?,
             None => {}
         }
-        let deleted =
-            forecast.pods.iter().filter(|pod| !matches!(pod.fate, Fate::Pinned | Fate::LeftToKubernetes));
-        let deleted: Vec<&str> = deleted.map(|pod| &*pod.name).collect();
-        let pods = if deleted.is_empty() { "none".to_owned() } else { deleted.join(", ") };
-        let outlook = "will be tainted out-of-service, its volumes detached, and these pods deleted";
-        say(PLAIN, &format!("{name} {outlook}: {pods}"))?;
-        say(BAD, "If the machine is still running, two pods may write the same data.")?;
-        self.prompt.ask(&format!("Is {name} switched off?"))?;
-
-        // The value is the boot ID, so the annotation is ignored if the node has rebooted meanwhile.
-        cluster.annotate::<Node>(name, None, keys::CONFIRMED_OFF, Some(&node.boot_id)).await?;
-        Ok(say(GOOD, &format!("Confirmed. To follow it: {} explain {name}", super::program_name()))?)
     }
+    let pods = forecast.nodes.iter().flat_map(|node| &node.pods);
+    let deleted = pods.filter(|pod| !matches!(pod.fate, Fate::Pinned | Fate::LeftToKubernetes));
+    let (stateful, others): (Vec<_>, Vec<_>) = deleted.partition(|pod| pod.stateful);
+    say(PLAIN, &format!("To be tainted out-of-service, with their volumes detached: {}", names(nodes)))?;
+    for (kind, pods) in [("Stateful", stateful), ("Other", others)] {
+        let names = Vec::from_iter(pods.iter().map(|pod| &*pod.name));
+        let listed = match names.len() {
+            0 => "none".to_owned(),
+            1..=MAX_NAMED => names.join(", "),
+            _ => some_of(&names, str::to_owned),
+        };
+        say(PLAIN, &format!("{kind} pods to be deleted: {listed}"))?;
+    }
+    Ok(())
 }

@@ -13,17 +13,17 @@ pub const WARN: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 pub const BOLD: Style = Style::new().bold();
 pub const PLAIN: Style = Style::new();
-const WIDTH: usize = 100;
+pub const WIDTH: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Output {
     /// Print in a machine-readable format
     #[arg(short, long, value_name = "FORMAT")]
-    output: Option<Format>,
+    pub output: Option<Format>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     Json,
     Yaml,
 }
@@ -73,25 +73,49 @@ impl Table {
         self.rows.push((style, cells.iter().map(ToString::to_string).collect()));
     }
 
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    /// Each row as the lines that it takes.
+    pub fn lines(&self) -> Vec<Vec<Line>> {
         let column = |index: usize| self.rows.iter().filter_map(move |(_, row)| row.get(index));
         let width = |index| column(index).map(|cell| cell.chars().count()).max();
         let widths: Vec<_> = (0..).map_while(width).collect();
-        for (style, row) in &self.rows {
-            let Some((last, cells)) = row.split_last() else {
-                continue;
-            };
+        let rows = self.rows.iter().filter_map(|(style, row)| {
+            let (last, cells) = row.split_last()?;
             let lead: String =
                 cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-            wrapped(out, *style, &lead, last)?;
-        }
-        Ok(())
+            Some(wrap(*style, &lead, last))
+        });
+        rows.collect()
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.lines().iter().flatten().try_for_each(|line| line.write(out))
     }
 }
 
-/// Writes `text` after `lead`, and indents later lines to match. Control characters are replaced, so
-/// that text from the cluster cannot send escape sequences to the terminal.
-pub fn wrapped(out: &mut dyn Write, style: Style, lead: &str, text: &str) -> io::Result<()> {
+#[derive(Clone, Default)]
+pub struct Line {
+    pub style: Style,
+    pub text: String,
+}
+
+impl Line {
+    /// A command has a line of its own and is never wrapped, so that it can be copied.
+    pub fn command(indent: usize, command: &str) -> Self {
+        let command = command
+            .strip_prefix("node-recovery ")
+            .map_or(command.to_owned(), |it| format!("{} {it}", super::program_name()));
+        Self { style: BOLD, text: format!("{:indent$}{command}", "") }
+    }
+
+    /// Control characters are replaced, so that text from the cluster cannot send escape sequences to the terminal.
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let Self { style, text } = self;
+        writeln!(out, "{style}{}{style:#}", text.trim_end().replace(char::is_control, "?"))
+    }
+}
+
+/// Puts `text` after `lead`, and indents later lines to match.
+pub fn wrap(style: Style, lead: &str, text: &str) -> Vec<Line> {
     let indent = " ".repeat(lead.chars().count().min(WIDTH * 6 / 10));
     let mut lines = vec![lead.to_owned()];
     for word in text.split_whitespace() {
@@ -102,9 +126,15 @@ pub fn wrapped(out: &mut dyn Write, style: Style, lead: &str, text: &str) -> io:
             _ => lines.push(format!("{indent}{word} ")),
         }
     }
-    lines.iter().try_for_each(|line| {
-        writeln!(out, "{style}{}{style:#}", line.trim_end().replace(char::is_control, "?"))
-    })
+    lines.into_iter().map(|text| Line { style, text }).collect()
+}
+
+pub fn wrapped(out: &mut dyn Write, style: Style, lead: &str, text: &str) -> io::Result<()> {
+    wrap(style, lead, text).iter().try_for_each(|line| line.write(out))
+}
+
+pub fn say_command(command: &str) -> io::Result<()> {
+    Line::command(2, command).write(&mut anstream::stdout().lock()).or_else(ignore_closed_pipe)
 }
 
 /// Prints one paragraph.
@@ -120,8 +150,13 @@ pub fn style_of(phase: Phase) -> Style {
     match phase {
         Phase::Held => BAD,
         Phase::Waiting | Phase::Fencing | Phase::Clearing | Phase::Releasing => WARN,
-        Phase::OutOfService | Phase::Released | Phase::Cancelled => PLAIN,
+        Phase::OutOfService | Phase::Released | Phase::Retired | Phase::Cancelled => PLAIN,
     }
+}
+
+/// How long ago this was, by this machine's clock.
+pub fn age(time: Time) -> String {
+    relative(time.min(Time(Timestamp::now()))).trim_end_matches(" ago").replace("now", "0s")
 }
 
 /// `in 1m5s` or `3h2m ago`, by this machine's clock.

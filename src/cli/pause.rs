@@ -1,14 +1,16 @@
 //! `pause`, and `resume` which undoes it.
 
 use anyhow::{Context, ensure};
+use jiff::Timestamp;
 
 use super::{
-    Connection,
+    Connection, duration_or_days,
+    operator::Operator,
     output::{GOOD, PLAIN, WARN, say},
     prompt::Prompt,
 };
 use crate::{
-    api::{Reason, keys},
+    api::{self, GoDuration, Reason, Time, keys},
     cluster::Cluster,
     model::Policy,
 };
@@ -16,7 +18,7 @@ use crate::{
 /// Stop taints, deletes and power-offs, in a way that GitOps does not revert
 #[derive(clap::Args)]
 #[command(
-    after_help = "Nodes that return are still released.\n\nExample:\n  node-recovery pause --reason 'switch firmware upgrade'"
+    after_help = "Nodes that return are still released.\n\nExample:\n  node-recovery pause --for 2h --reason 'switch firmware upgrade'"
 )]
 pub struct Pause {
     /// [default: every policy]
@@ -25,6 +27,9 @@ pub struct Pause {
     /// Why, for whoever finds it paused
     #[arg(long, value_name = "TEXT", default_value = "no reason given")]
     reason: String,
+    /// End the pause by itself after this long. Nodes that are due by then are recovered at once
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration_or_days)]
+    duration: Option<GoDuration>,
 }
 
 /// Undo a pause
@@ -42,8 +47,11 @@ impl Pause {
     pub async fn execute(self, connection: &Connection) -> anyhow::Result<()> {
         let cluster = connection.open().await?;
         let policies = named(&cluster, &self.policies).await?;
-        set_paused(&cluster, &policies, Some(&self.reason)).await?;
-        Ok(policies.iter().try_for_each(|policy| say(GOOD, &format!("Paused {}.", policy.name)))?)
+        let until =
+            self.duration.map(|it| Timestamp::now().checked_add(it.0).map(Time::in_seconds)).transpose()?;
+        set_paused(&cluster, &policies, Some(&api::Pause { reason: self.reason, until }.to_string())).await?;
+        let end = until.map_or("until it is resumed".to_owned(), |until| format!("until {}", until.0));
+        Ok(policies.iter().try_for_each(|policy| say(GOOD, &format!("Paused {} {end}.", policy.name)))?)
     }
 }
 
@@ -74,6 +82,7 @@ impl Resume {
 }
 
 async fn named(cluster: &Cluster, names: &[String]) -> anyhow::Result<Vec<Policy>> {
+    Operator::warn_if_down(cluster, true).await?;
     let policies = cluster.policies().await?;
     ensure!(!policies.is_empty(), "there is no NodeRecoveryPolicy");
     if names.is_empty() {
@@ -89,7 +98,7 @@ async fn named(cluster: &Cluster, names: &[String]) -> anyhow::Result<Vec<Policy
 /// Annotates every policy before anything is printed, so that a closed pipe cannot stop it halfway.
 async fn set_paused(cluster: &Cluster, policies: &[Policy], reason: Option<&str>) -> anyhow::Result<()> {
     for policy in policies {
-        let written = cluster.annotate::<Box<Policy>>(&policy.name, None, keys::PAUSED, reason).await;
+        let written = cluster.annotate::<Box<Policy>>(&policy.name, None, &[(keys::PAUSED, reason)]).await;
         written.with_context(|| format!("cannot change policy {}", policy.name))?;
     }
     Ok(())

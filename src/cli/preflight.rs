@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::{
     Connection, Exit,
+    operator::Operator,
     output::{BAD, BOLD, GOOD, Output, PLAIN, Table, WARN, word, wrapped},
 };
 use crate::{
@@ -23,7 +24,7 @@ use crate::{
 /// Show what would happen if nodes died now. It changes nothing
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exits with 3 if a stateful pod would stay down.
+Exits with 3 if a stateful pod would stay down, or if the operator is down and no file is tried.
 
 Examples:
   node-recovery preflight                       # each node in turn
@@ -40,6 +41,9 @@ pub struct Preflight {
     /// Policies to try, in place of any applied ones of the same name
     #[arg(short, long, value_name = "FILE")]
     filename: Vec<PathBuf>,
+    /// Exit with 3 on a warning too
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -49,6 +53,7 @@ pub struct Preflight {
 struct Findings {
     failures: Vec<Forecast>,
     stateful_pods_down: usize,
+    operator_down: bool,
 }
 
 impl Preflight {
@@ -56,6 +61,7 @@ impl Preflight {
         let tried =
             if self.filename.is_empty() { Vec::new() } else { manifest::read_policies(&self.filename)? };
         let cluster = connection.open().await?;
+        let operator_down = Operator::warn_if_down(&cluster, self.output.is_for_people()).await?;
         let mut inventory = cluster.inventory().await?;
         inventory.webhooks = cluster.webhooks().await.ok();
         for mut policy in tried {
@@ -79,9 +85,13 @@ impl Preflight {
         let failures: Vec<_> =
             failures(&inventory, together)?.iter().map(|dead| forecaster.forecast(dead)).collect();
         let stateful_pods_down = failures.iter().map(Forecast::stateful_pods_down).sum();
-        let findings = Findings { failures, stateful_pods_down };
+        let findings = Findings { failures, stateful_pods_down, operator_down };
         self.output.print(&findings, |out| findings.write(out))?;
-        Ok(if findings.stateful_pods_down == 0 { Exit::Success } else { Exit::Findings })
+        let has_warnings = findings.failures.iter().any(|failure| !failure.warnings.is_empty());
+        let fails = stateful_pods_down > 0
+            || operator_down && self.filename.is_empty()
+            || self.strict && has_warnings;
+        Ok(if fails { Exit::Findings } else { Exit::Success })
     }
 }
 
@@ -110,6 +120,9 @@ impl Findings {
             writeln!(out)?;
         }
         match self.stateful_pods_down {
+            0 if self.operator_down => {
+                writeln!(out, "{BAD}None of this would happen until the operator runs again.{BAD:#}")
+            }
             0 => writeln!(out, "{GOOD}Every stateful pod would come back.{GOOD:#}"),
             pods => writeln!(out, "{BAD}Stateful pods that would stay down: {pods}{BAD:#}"),
         }
@@ -132,7 +145,7 @@ fn write_node(out: &mut dyn Write, node: &NodeForecast) -> io::Result<()> {
             _ if is_by_choice(reason) => {
                 &format!("{reason:?}. The rest is what would happen once the policy acts.")
             }
-            _ => &format!("{reason:?}. {}", reason.explain(&node.name)),
+            _ => &format!("{reason:?}. {}", reason.meaning()),
         };
         wrapped(out, BAD, "  Held:      ", why)?;
     }
@@ -152,7 +165,7 @@ fn write_pods(out: &mut dyn Write, node: &NodeForecast) -> io::Result<()> {
     let mut table = Table::default();
     for pod in &node.pods {
         *counts.entry(pod.fate).or_default() += 1;
-        let matters = pod.stateful || pod.fate < Fate::LeftToKubernetes;
+        let matters = pod.stateful || pod.excluded || pod.fate < Fate::LeftToKubernetes;
         if matters && !matches!(pod.fate, Fate::Moved | Fate::Held) {
             let style = if pod.stateful && pod.stays_down { BAD } else { WARN };
             table.row(style, &[&"  ", &pod.name, &word(pod.fate), &pod.message]);

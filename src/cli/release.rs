@@ -1,25 +1,33 @@
-//! `release`: gives a person's permission to remove a node's taint without the usual checks.
+//! `release`: gives a person's permission to remove nodes' taints without the usual checks.
 
-use anyhow::{Context, ensure};
+use std::collections::BTreeMap;
+
+use anyhow::{bail, ensure};
 
 use super::{
     Connection,
-    explain::Explanation,
+    operator::Operator,
     output::{BAD, GOOD, PLAIN, say},
+    overrides::{Targets, change_each, names},
     prompt::Prompt,
 };
 use crate::{
-    api::{Phase, keys},
+    api::{OverrideAction, Phase, WarningReason, keys},
+    cluster::Cluster,
     model::Node,
 };
 
-/// Put a returned node back into service now, skipping the checks that it is waiting for
+/// Put returned nodes back into service now, skipping the checks that they are waiting for
 #[derive(clap::Args)]
-#[command(
-    after_help = "The operator removes its taint once the node renews its Lease.\n\nExample:\n  node-recovery release worker-3"
-)]
+#[command(after_help = "\
+The operator removes its taint once the node renews its Lease.
+
+Examples:
+  node-recovery release worker-3
+  node-recovery release -l example.com/rack=r12 --reason 'disks checked'")]
 pub struct Release {
-    node: String,
+    #[command(flatten)]
+    targets: Targets,
     #[command(flatten)]
     prompt: Prompt,
 }
@@ -27,27 +35,62 @@ pub struct Release {
 impl Release {
     pub async fn execute(self, connection: &Connection) -> anyhow::Result<()> {
         let cluster = connection.open().await?;
-        let name = &self.node;
-        let node = cluster.node(name).await?;
-        let checkpoint =
-            node.checkpoint().with_context(|| format!("{name} has no taint of ours to take off"))?;
-
-        let explanation = Explanation::read(&cluster, name).await?;
-        let outlook = match explanation.reason.filter(|_| explanation.phase == Some(Phase::Releasing)) {
-            Some(reason) => &format!("is back and waiting ({reason:?}). Its taint will come off now."),
-            None => "is not back. Its taint will come off as soon as it renews its Lease, with no checks.",
-        };
-        say(PLAIN, &format!("{name} {outlook}"))?;
-        for warning in explanation.record.iter().flat_map(|record| &record.warnings) {
-            say(BAD, &warning.message)?;
+        Operator::warn_if_down(&cluster, true).await?;
+        let found = self.targets.find(&cluster).await?;
+        let (nodes, others): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|node| node.checkpoint().is_some());
+        if let Some(named) = others.iter().find(|node| self.targets.nodes.contains(&node.name.to_string())) {
+            bail!("{} has no taint of ours to take off", named.name);
         }
-        self.prompt.ask(&format!("Release {name}?"))?;
+        ensure!(!nodes.is_empty(), "none of these nodes has a taint of ours to take off");
+        if !others.is_empty() {
+            say(PLAIN, &format!("Left out, as they have no taint of ours: {}", names(&others)))?;
+        }
+        show_outlook(&cluster, &nodes).await?;
+        self.prompt.ask(&match &nodes[..] {
+            [node] => format!("Release {}?", node.name),
+            _ => format!("Release all {} nodes?", nodes.len()),
+        })?;
 
-        let now = cluster.node(name).await?;
-        let is_same_recovery =
-            now.checkpoint().is_some_and(|it| it.node == checkpoint.node && it.lease == checkpoint.lease);
-        ensure!(is_same_recovery, "the recovery of {name} has moved on meanwhile, so nothing was changed");
-        cluster.annotate::<Node>(name, Some(now.version), keys::RELEASE, Some("true")).await?;
-        Ok(say(GOOD, &format!("{name} may be released."))?)
+        let signature = self.targets.signature(OverrideAction::Release, &cluster).await;
+        let release = async |shown: &Node| {
+            let node = cluster.node(&shown.name).await?;
+            let recovery = |node: &Node| node.checkpoint().map(|it| (it.node.clone(), it.lease));
+            // A node that has been released meanwhile needs nothing more.
+            if recovery(&node).is_none() {
+                return Ok(());
+            }
+            ensure!(recovery(&node) == recovery(shown), "its recovery has moved on meanwhile");
+            let annotations = [(keys::RELEASE, Some("true")), (keys::RELEASED_BY, Some(&*signature))];
+            Ok(cluster.annotate::<Node>(&node.name, Some(node.version), &annotations).await?)
+        };
+        change_each(&nodes, release).await?;
+        Ok(say(GOOD, &format!("{} may be released.", names(&nodes)))?)
     }
+}
+
+async fn show_outlook(cluster: &Cluster, nodes: &[Node]) -> anyhow::Result<()> {
+    let records = cluster.records().await?;
+    let (mut by_wait, mut by_warning) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+    for node in nodes {
+        let open =
+            records.iter().find(|(spec, status)| *spec.node_uid == *node.uid && status.ended_at.is_none());
+        let wait =
+            open.filter(|(_, status)| status.phase == Phase::Releasing).map(|(_, status)| status.reason);
+        by_wait.entry(wait).or_default().push(node.clone());
+        let warnings = open.into_iter().flat_map(|(_, status)| &status.warnings);
+        for warning in warnings.filter(|it| it.reason != WarningReason::NotServing) {
+            by_warning.entry(&warning.message).or_default().push(node.clone());
+        }
+    }
+    for (wait, nodes) in by_wait {
+        let outlook = match wait {
+            Some(reason) => &format!("Back and waiting ({reason:?}), so the taint will come off now"),
+            None => "Not back, so the taint will come off at the first heartbeat, with no checks",
+        };
+        say(PLAIN, &format!("{outlook}: {}", names(&nodes)))?;
+    }
+    Ok(by_warning
+        .iter()
+        .try_for_each(|(warning, nodes)| say(BAD, &format!("{}: {warning}", names(nodes))))?)
 }

@@ -19,6 +19,7 @@ use crate::{
     controller::{Clients, Controller, Metrics},
     fence::Fencer,
     model::digest,
+    webhook::Webhooks,
 };
 
 /// Run the operator
@@ -68,7 +69,8 @@ impl Run {
         let metrics = Metrics::default();
         let budget = Budget::new(self.kube_api_qps, self.kube_api_burst);
         let fencer = Fencer::new(cluster.clone(), &namespace);
-        let clients = Clients { cluster: cluster.clone(), fencer, instance: identity };
+        let webhooks = Webhooks::new(cluster.clone(), &namespace);
+        let clients = Clients { cluster: cluster.clone(), fencer, webhooks, instance: identity };
         let controller = Controller::new(clients, budget, term.subscribe(), metrics.clone());
 
         tokio::select! {

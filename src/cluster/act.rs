@@ -43,7 +43,8 @@ impl Cluster {
     }
 
     pub async fn annotate_node(&self, node: &str, key: &str, value: Option<&str>, at: Version) -> Outcome {
-        let metadata = json!({"resourceVersion": at.0.to_string(), "annotations": {key: value}});
+        let annotations = annotations([(key, value)]);
+        let metadata = json!({"resourceVersion": at.0.to_string(), "annotations": annotations});
         self.patch_node(node, json!({"metadata": metadata})).await
     }
 
@@ -97,10 +98,8 @@ fn failed(error: ApiError) -> Outcome {
 /// taint that someone else has just added.
 fn node_patch(patch: &NodePatch) -> Value {
     let (annotation, seal) = patch.checkpoint.as_deref().map(Checkpoint::sealed).unzip();
-    let mut annotations = json!({keys::RECOVERY: annotation});
-    for (key, value) in &patch.annotations {
-        annotations[key] = json!(value);
-    }
+    let others = patch.annotations.iter().map(|(key, value)| (*key, value.as_deref()));
+    let annotations = annotations(others.chain([(keys::RECOVERY, annotation.as_deref())]));
     json!({
         "metadata": {
             "resourceVersion": patch.version.0.to_string(),
@@ -109,6 +108,18 @@ fn node_patch(patch: &NodePatch) -> Value {
         },
         "spec": {"taints": patch.taints},
     })
+}
+
+/// The annotations of a merge patch. An override that is removed takes its signature with it.
+fn annotations<'a>(changes: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Value {
+    let mut annotations = json!({});
+    for (key, value) in changes {
+        annotations[key] = json!(value);
+        if let Some(signature) = keys::signature_of(key).filter(|_| value.is_none()) {
+            annotations[signature] = Value::Null;
+        }
+    }
+    annotations
 }
 
 /// Builds a delete by UID. Given a resourceVersion, it force-deletes the object at that version.

@@ -6,16 +6,18 @@ use std::{
 };
 
 use futures::StreamExt;
+use jiff::Timestamp;
 use k8s_openapi::api::{
     admissionregistration::v1::{
         MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhookConfiguration,
     },
+    authentication::v1::SelfSubjectReview,
     coordination::v1 as coordination,
     discovery::v1::EndpointSlice,
 };
 use kube::{
     Resource,
-    api::{GetParams, ListParams, Patch},
+    api::{ListParams, Patch, PostParams},
     core::{DeserializeGuard, ObjectList, Request, error_boundary::InvalidObject},
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -29,10 +31,12 @@ use super::{
     wire::{Decoded, FromApiObject, unreadable},
 };
 use crate::{
-    api::{NodeRecovery, Time},
-    model::{Inventory, Lease, Name, Node, Policy, Record, Version, Webhook},
+    api::{RecordSpec, RecordStatus, Time},
+    model::{Inventory, Lease, Name, Node, Policy, Version, Webhook, WholeRecord},
     plan::Change,
 };
+
+const LIST_DEADLINE: Duration = Duration::from_secs(5);
 
 /// The leader Lease's holder, and when it last renewed by its own clock.
 #[derive(serde::Serialize)]
@@ -51,7 +55,9 @@ impl Cluster {
         let policies = self.list::<Box<Policy>>().await;
         let policies =
             policies.map_err(|error| if error.code() == Some(404) { ApiError::NoCrd } else { error })?;
-        Ok(policies.into_iter().map(|policy| *policy).collect())
+        let mut policies = Vec::from_iter(policies.into_iter().map(|policy| *policy));
+        policies.iter_mut().for_each(|policy| policy.forget_ended_pause(Timestamp::now()));
+        Ok(policies)
     }
 
     pub async fn node(&self, name: &str) -> Result<Node, ApiError> {
@@ -69,32 +75,46 @@ impl Cluster {
         Ok(list.items.into_iter().map(|node| node.model).collect())
     }
 
-    /// Reads one record, including the details that `list` drops from ended records.
-    pub async fn whole_record(&self, name: &str) -> Result<NodeRecovery, ApiError> {
-        self.call(Record::request(None).get(name, &GetParams::default())).await
+    /// Every record that this release can read, with all its details.
+    pub async fn records(&self) -> Result<Vec<(RecordSpec, RecordStatus)>, ApiError> {
+        Ok(self.list::<WholeRecord>().await?.into_iter().filter_map(|record| record.0).collect())
     }
 
-    /// Finds the operator's leader Lease in any namespace, and returns its holder.
-    pub async fn leader(&self) -> Result<Option<Leader>, ApiError> {
+    /// Finds the operator's leader Lease in any namespace. Returns its holder, and for how long it
+    /// has not been renewed by the API server's clock.
+    pub async fn leadership(&self) -> Result<(Option<Leader>, Option<Duration>), ApiError> {
         let by_name = ListParams::default().fields(&format!("metadata.name={}", election::NAME));
-        let leases = self.list_typed::<coordination::Lease>(&by_name).await?;
-        let holders = leases.iter().filter_map(|lease| {
-            let renewed_at = Time(lease.spec.as_ref()?.renew_time.as_ref()?.0);
-            Some(Leader { identity: election::holder(lease)?.to_owned(), renewed_at })
-        });
-        Ok(holders.max_by_key(|leader| leader.renewed_at))
+        let reply = self
+            .exchange::<ObjectList<coordination::Lease>>(Lease::request(None).list(&by_name), LIST_DEADLINE)
+            .await?;
+        let renewed = reply
+            .body
+            .iter()
+            .filter_map(|lease| Some((Time(lease.spec.as_ref()?.renew_time.as_ref()?.0), lease)));
+        let Some((renewed_at, lease)) = renewed.max_by_key(|(at, _)| *at) else { return Ok((None, None)) };
+        let leader =
+            election::holder(lease).map(|identity| Leader { identity: identity.to_owned(), renewed_at });
+        Ok((leader, Some(Time(reply.server_time.unwrap_or_else(Timestamp::now)).since(renewed_at))))
     }
 
-    /// Sets or removes an annotation. Given a resourceVersion, it fails if the object has changed
+    /// The name under which the API server knows the caller.
+    pub async fn user(&self) -> Result<Option<String>, ApiError> {
+        let reviews = Request::new(SelfSubjectReview::url_path(&(), None));
+        let request =
+            reviews.create(&PostParams::default(), json!(SelfSubjectReview::default()).to_string().into());
+        let review: SelfSubjectReview = self.call(request).await?;
+        Ok(review.status.and_then(|status| status.user_info?.username))
+    }
+
+    /// Sets or removes annotations. Given a resourceVersion, it fails if the object has changed
     /// since the user was shown it.
     pub async fn annotate<T: FromApiObject>(
         &self,
         name: &str,
         at: Option<Version>,
-        key: &str,
-        value: Option<&str>,
+        annotations: &[(&str, Option<&str>)],
     ) -> Result<(), ApiError> {
-        let mut metadata = json!({"annotations": {key: value}});
+        let mut metadata = json!({"annotations": BTreeMap::from_iter(annotations.iter().copied())});
         if let Some(version) = at {
             metadata["resourceVersion"] = version.0.to_string().into();
         }

@@ -18,7 +18,7 @@ use super::{
     wire::{Decoded, FromApiObject},
 };
 use crate::{
-    api::{API_VERSION, POLICY_KIND, RECORD_KIND},
+    api::{API_VERSION, POLICY_KIND, RECORD_KIND, keys},
     model::{Policy, Record},
     report::{Notice, Subject, Write},
 };
@@ -33,7 +33,8 @@ impl Cluster {
                 let mut record = unknown.around(&Record::body(content));
                 record["apiVersion"] = API_VERSION.into();
                 record["kind"] = RECORD_KIND.into();
-                record["metadata"] = json!({"name": name});
+                record["metadata"] =
+                    json!({"name": name, "labels": {keys::NODE: label_value(&content.0.node_name)}});
                 let request = Record::request(None).patch(name, &apply, &Patch::Apply(record));
                 return Ok(Some(self.call::<Decoded<Record>>(request).await?.model));
             }
@@ -47,9 +48,14 @@ impl Cluster {
                 Box::<Policy>::request(None).patch_subresource("status", &policy.name, &apply, &patch)
             }
             Write::DeleteRecord(record) => delete::<Record>(record, None),
-            // Events about cluster-scoped objects live in the default namespace.
-            Write::Event(subject, notice) => Request::new(Event::url_path(&(), Some("default")))
-                .create(&PostParams::default(), json!(event(subject, notice, instance)).to_string().into()),
+            Write::Event(subject, notice) => {
+                // Events about cluster-scoped objects live in the default namespace.
+                let events = Request::new(Event::url_path(&(), subject.namespace().or(Some("default"))));
+                events.create(
+                    &PostParams::default(),
+                    json!(event(subject, notice, instance)).to_string().into(),
+                )
+            }
         };
         match self.call::<IgnoredAny>(request).await {
             Err(error) if error.code() != Some(404) => Err(error),
@@ -58,12 +64,18 @@ impl Cluster {
     }
 }
 
+/// A node's name can be longer than a label's value.
+fn label_value(node: &str) -> &str {
+    node[..node.floor_char_boundary(63)].trim_end_matches(['.', '-'])
+}
+
 fn event(subject: &Subject, notice: &Notice, instance: &str) -> Event {
-    let (api_version, kind, object, note) = match subject {
-        Subject::Node(node) => ("v1", "Node", node, notice.message.clone()),
+    let (api_version, kind, name, uid, note) = match subject {
+        Subject::Node(node) => ("v1", "Node", &node.name, &node.uid, notice.message.clone()),
+        Subject::Owner(_, it) => (&*it.api_version, &*it.kind, &it.name, &it.uid, notice.message.clone()),
         Subject::Policy(policy) => {
             let note = format!("Node {}: {}", notice.node.name, notice.message);
-            (API_VERSION, POLICY_KIND, policy, note)
+            (API_VERSION, POLICY_KIND, &policy.name, &policy.uid, note)
         }
     };
     Event {
@@ -74,8 +86,9 @@ fn event(subject: &Subject, notice: &Notice, instance: &str) -> Event {
         regarding: Some(ObjectReference {
             api_version: Some(api_version.into()),
             kind: Some(kind.into()),
-            name: Some(object.name.to_string()),
-            uid: Some(object.uid.to_string()),
+            namespace: subject.namespace().map(str::to_owned),
+            name: Some(name.to_string()),
+            uid: Some(uid.to_string()),
             ..ObjectReference::default()
         }),
         type_: Some(if notice.warning { "Warning" } else { "Normal" }.into()),

@@ -7,6 +7,7 @@ mod own;
 mod pod;
 #[cfg(test)]
 mod released;
+mod replacement;
 mod source;
 mod storage;
 
@@ -17,9 +18,13 @@ use kube::{
     Resource,
     core::{DynamicResourceScope, ObjectMeta, Request},
 };
-use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::Result;
 
+pub use self::replacement::Workload;
 use crate::model::{Label, Labels, Name, Owner, Uid, Version};
 
 /// A model type that is built from one kind of Kubernetes API object.
@@ -54,12 +59,14 @@ pub struct Decoded<T> {
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata<A> {
     name: Name,
+    generate_name: Option<IgnoredAny>,
     namespace: Name,
     uid: Uid,
     resource_version: String,
     generation: i64,
     labels: BTreeMap<String, String>,
     annotations: A,
+    creation_timestamp: Option<Name>,
     deletion_timestamp: Option<String>,
     deletion_grace_period_seconds: Option<i64>,
     finalizers: Vec<String>,

@@ -8,29 +8,22 @@ use futures::{
     stream::FuturesUnordered,
 };
 
-use super::perform::{Clients, perform};
+use super::perform::{Clients, perform, run_errand};
 use crate::{
-    cluster::ApiError,
-    control_loop::CallId,
-    model::Record,
-    plan::{Action, Failure, Outcome},
-    report::Write,
+    control_loop::{CallId, DoneErrand, Errand},
+    plan::{Action, Outcome},
 };
 
-#[expect(clippy::large_enum_variant, reason = "only one exists at a time")]
 pub enum Finished {
     Action(CallId, Action, Outcome),
-    Write(Write, Result<Option<Record>, Failure>),
+    Errand(DoneErrand),
 }
-
-type Published = (Write, Result<Option<Record>, ApiError>);
 
 #[derive(Default)]
 pub struct Calls {
     actions: FuturesUnordered<BoxFuture<'static, (CallId, Action, Outcome)>>,
     handles: BTreeMap<CallId, AbortHandle>,
-    publishing: Option<BoxFuture<'static, Published>>,
-    last_publish_error: Option<ApiError>,
+    errands: FuturesUnordered<BoxFuture<'static, DoneErrand>>,
 }
 
 impl Calls {
@@ -41,11 +34,8 @@ impl Calls {
         self.actions.push(call.boxed());
     }
 
-    pub fn publish(&mut self, Clients { cluster, instance, .. }: Clients, write: Write) {
-        self.publishing = Some(Box::pin(async move {
-            let result = cluster.publish(&write, &instance).await;
-            (write, result)
-        }));
+    pub fn start_errand(&mut self, clients: Clients, errand: Errand) {
+        self.errands.push(run_errand(clients, errand).boxed());
     }
 
     /// Closing the connection makes the API server drop a request that a webhook is holding up.
@@ -55,26 +45,17 @@ impl Calls {
 
     pub fn abandon_all(&mut self) {
         self.handles.values().for_each(AbortHandle::abort);
-        self.publishing = None;
+        self.errands.clear();
     }
 
     pub async fn next(&mut self) -> Finished {
-        let publishing = futures::future::OptionFuture::from(self.publishing.as_mut());
         tokio::select! {
             biased;
             Some((id, action, outcome)) = self.actions.next() => {
                 self.handles.remove(&id);
                 Finished::Action(id, action, outcome)
             }
-            Some((write, result)) = publishing => {
-                self.publishing = None;
-                if let Err(error) = &result
-                    && self.last_publish_error.replace(error.clone()).as_ref() != Some(error)
-                {
-                    tracing::warn!(%error, "cannot write a status, record or event; recoveries go on");
-                }
-                Finished::Write(write, result.map_err(Into::into))
-            }
+            Some(done) = self.errands.next() => Finished::Errand(done),
             else => std::future::pending().await,
         }
     }

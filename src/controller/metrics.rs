@@ -1,8 +1,9 @@
-//! What `/metrics` serves. Label values are the names of enum variants and of policies, so the
-//! number of series does not grow with the cluster.
+//! What `/metrics` serves. Label values are the names of enum variants and of policies, and those of a
+//! few pods that stay down, so the number of series does not grow with the cluster.
 
 mod counters;
 mod gauges;
+mod workloads;
 
 use std::{
     fmt::{self, Debug},
@@ -16,9 +17,11 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use self::{counters::Counters, gauges::Gauges};
+use self::{counters::Counters, gauges::Gauges, workloads::Workloads};
 use super::health::Health;
 use crate::{
+    api::RecordStatus,
+    model::Now,
     plan::{Action, Failure, Outcome, Planner, Report},
     report::Notice,
 };
@@ -39,6 +42,7 @@ pub struct Metrics {
 struct State {
     leading: bool,
     gauges: Gauges,
+    workloads: Workloads,
     counters: Counters,
 }
 
@@ -56,6 +60,7 @@ impl Metrics {
         // A standby sees the same nodes, and a sum over the replicas would count them twice.
         if state.leading {
             state.gauges.register(&mut registry, Instant::now());
+            state.workloads.register(&mut registry, Instant::now());
         }
         let mut text = String::new();
         encode(&mut text, &registry)?;
@@ -73,6 +78,10 @@ impl Metrics {
         if state.leading {
             ended.into_iter().for_each(|(phase, lasted)| state.counters.phase_ended(phase, lasted));
         }
+    }
+
+    pub(super) fn followed<'a>(&self, records: impl Iterator<Item = &'a RecordStatus>, now: Now) {
+        self.state().workloads = Workloads::of(records, now);
     }
 
     /// Notices are checked against the records, so a new leader does not repeat them.

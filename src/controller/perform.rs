@@ -1,9 +1,11 @@
-//! Carries out one step, by calling the API server or a fence method.
+//! Carries out one step or errand, by calling the API server, a fence method or a webhook.
 
 use crate::{
     cluster::Cluster,
+    control_loop::{DoneErrand, Errand},
     fence::{FenceError, Fencer},
     plan::{Action, Failure, Outcome, Step},
+    webhook::Webhooks,
 };
 
 /// What calls are made with. Each call gets a clone.
@@ -11,6 +13,7 @@ use crate::{
 pub struct Clients {
     pub cluster: Cluster,
     pub fencer: Fencer,
+    pub webhooks: Webhooks,
     /// This replica's name in the events that it writes.
     pub instance: String,
 }
@@ -41,5 +44,22 @@ pub async fn perform(Clients { cluster, fencer, .. }: Clients, Action { node, st
         Step::PowerOff(call) => fenced(fencer.power_off(call).await.map(Outcome::Answered)),
         Step::PowerOn(call) => fenced(fencer.power_on(call).await.map(|()| Outcome::Done)),
         Step::CancelPowerOff => fenced(fencer.cancel_power_off(&node.uid).await.map(|()| Outcome::Done)),
+    }
+}
+
+pub async fn run_errand(Clients { cluster, webhooks, instance, .. }: Clients, errand: Errand) -> DoneErrand {
+    match errand {
+        Errand::Write(write) => {
+            let result = cluster.publish(&write, &instance).await;
+            DoneErrand::Write(write, result.map(|stored| stored.map(Box::new)).map_err(Into::into))
+        }
+        Errand::Lookup(lookup) => {
+            let result = cluster.look_up(&lookup.namespace, &lookup.query).await;
+            DoneErrand::Lookup(lookup, result.map_err(Into::into))
+        }
+        Errand::Post(post) => {
+            let result = webhooks.post(&post).await;
+            DoneErrand::Post(post, result)
+        }
     }
 }

@@ -15,6 +15,7 @@ use crate::{
     plan::{Change, Loss, Watch, WatchEvent},
 };
 
+#[expect(clippy::large_enum_variant, reason = "only one exists at a time")]
 pub enum Input {
     Cluster(WatchEvent),
     Records(Change<Record>),

@@ -81,22 +81,37 @@ impl Web {
     }
 
     fn client(&self, address: &Url, trust: Trust) -> Result<Client, FenceError> {
-        let build = |builder: ClientBuilder| builder.build().map_err(|_| FenceError::NoRoots);
-        let secret = match trust {
-            _ if address.scheme() == "http" => return build(strict_client().tls_certs_only([])),
-            Trust::Anyone => return build(strict_client().tls_danger_accept_invalid_certs(true)),
-            Trust::Verified(secret) => secret,
-        };
-        if let Some(pem) = secret.bytes(CA) {
+        match trust {
+            Trust::Anyone => {
+                let builder = strict_client().tls_certs_only([]).tls_danger_accept_invalid_certs(true);
+                builder.build().map_err(|_| FenceError::NoRoots)
+            }
+            Trust::Verified(secret) if address.scheme() == "http" || secret.bytes(CA).is_some() => {
+                client_trusting(strict_client(), address, secret)
+            }
+            Trust::Verified(secret) => match self.with_system_roots.get() {
+                Some(client) => Ok(client.clone()),
+                None => {
+                    let client = client_trusting(strict_client(), address, secret)?;
+                    Ok(self.with_system_roots.get_or_init(|| client).clone())
+                }
+            },
+        }
+    }
+}
+
+/// Builds a client that trusts the Secret's CA if it has one, or else the system's roots.
+pub fn client_trusting(builder: ClientBuilder, address: &Url, secret: &Secret) -> Result<Client, FenceError> {
+    match secret.bytes(CA) {
+        _ if address.scheme() == "http" => {
+            builder.tls_certs_only([]).build().map_err(|_| FenceError::NoRoots)
+        }
+        None => builder.build().map_err(|_| FenceError::NoRoots),
+        Some(pem) => {
             let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
-            let client = roots.and_then(|roots| strict_client().tls_certs_only(roots).build().ok());
-            return client.ok_or_else(|| secret.unusable("has a ca.crt that is not PEM certificates"));
+            let client = roots.and_then(|roots| builder.tls_certs_only(roots).build().ok());
+            client.ok_or_else(|| secret.unusable("has a ca.crt that is not PEM certificates"))
         }
-        if let Some(client) = self.with_system_roots.get() {
-            return Ok(client.clone());
-        }
-        let client = build(strict_client())?;
-        Ok(self.with_system_roots.get_or_init(|| client).clone())
     }
 }
 
@@ -173,12 +188,12 @@ impl Session<'_> {
     async fn in_time<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, FenceError> {
         let outcome =
             timeout_at(self.ends, step).await.map_err(|_| FenceError::TimedOut(self.web.deadline))?;
-        outcome.map_err(|error| explain(&error))
+        outcome.map_err(|error| explain_failure(&error))
     }
 }
 
 /// Maps the error to fixed text, as the libraries' messages quote the certificate and the current time.
-fn explain(error: &reqwest::Error) -> FenceError {
+pub fn explain_failure(error: &reqwest::Error) -> FenceError {
     match causes(error).find_map(|cause| cause.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(flaw)) => return FenceError::Certificate(describe(flaw)),
         Some(_) => return FenceError::Unreachable("the TLS handshake failed"),

@@ -8,6 +8,7 @@ use super::{Forecaster, rehearsal::Rehearsal};
 use crate::{
     api::Evidence,
     model::{Name, ScheduledPod, VolumeInfo, control_plane_survives},
+    report::some_of,
 };
 
 #[derive(Debug, Serialize)]
@@ -54,7 +55,10 @@ impl<'a> Forecaster<'a> {
             let claims = moving().flat_map(|it| self.volumes_of(it).filter(|info| applies(&it.node, info)));
             let claims: BTreeSet<&str> = claims.map(|info| &*info.volume.claim).collect();
             if !claims.is_empty() {
-                hazards.push(Hazard { reason, message: format!("{}: {advice}", some_of(&claims)) });
+                hazards.push(Hazard {
+                    reason,
+                    message: format!("{}: {advice}", some_of(&Vec::from_iter(claims), str::to_owned)),
+                });
             }
         };
         warn_of(
@@ -121,14 +125,5 @@ impl<'a> Forecaster<'a> {
             message: format!("Webhook {} runs only on the lost nodes, and {consequence}", webhook.name),
         });
         lost.collect()
-    }
-}
-
-fn some_of(names: &BTreeSet<&str>) -> String {
-    const SHOWN: usize = 3;
-    let shown = Vec::from_iter(names.iter().copied().take(SHOWN)).join(", ");
-    match names.len().saturating_sub(SHOWN) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
     }
 }

@@ -94,7 +94,7 @@ pub fn read(node: &Node, notes: &mut Notes) -> Option<Policy> {
         notes.error(&problem.field, problem.message);
         return None;
     }
-    policy.paused = metadata["annotations"][PAUSED].as_str().map(str::to_owned);
+    policy.paused = metadata["annotations"][PAUSED].as_str().map(Into::into);
     if policy.paused.is_some() {
         let message =
             "pauses the policy, and a GitOps tool would put it back after `resume`; use spec.suspend";

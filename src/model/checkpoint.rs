@@ -74,12 +74,17 @@ pub struct PowerOff {
     pub needs_cancelling: bool,
     /// We still have to power the machine on again.
     pub then_on: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub powered_on: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecordedPod {
     pub uid: Uid,
     pub name: Name,
+    /// Lets a new leader follow a pod that was deleted before the record was first written.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stateful: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -224,7 +229,7 @@ mod tests {
         let mut checkpoint = Checkpoint::clone(&checkpoint);
         (checkpoint.power_off, checkpoint.release.mode) = (Some(PowerOff::default()), ReleaseMode::Automatic);
         checkpoint.taints.clear();
-        checkpoint.pods.insert(0, RecordedPod { uid: "u0".into(), name: "shop/new".into() });
+        checkpoint.pods.insert(0, RecordedPod { uid: "u0".into(), name: "shop/new".into(), stateful: false });
         stored["powerOff"]["thenOn"] = false.into();
         stored["release"]["mode"] = "Automatic".into();
         stored["taints"] = serde_json::json!([]);

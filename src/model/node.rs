@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Checkpoint, CheckpointState, Labels, Name, Uid, Version};
-use crate::api::{Time, keys};
+use crate::api::{Override, Time, keys};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -29,6 +29,8 @@ pub struct Node {
     /// The boot IDs in the annotations `confirmed-off` and `fenced`.
     pub confirmed_off: Option<Name>,
     pub fenced_boot: Option<Name>,
+    /// Who set the annotations `confirmed-off` and `release`, for those that are there.
+    pub overrides: Box<[Override]>,
     /// The annotations `distrusted` and `seen-on`.
     pub distrusted: Option<Name>,
     pub seen_on: Option<Name>,

@@ -19,6 +19,8 @@ pub struct Pod {
     pub excluded: bool,
     /// It was created with its `nodeName` set, so no taint keeps its replacement off the node.
     pub bypassed_scheduler: bool,
+    /// Its name was made up by the API server, so its replacement will have another.
+    pub has_generated_name: bool,
     pub rank: Rank,
     /// Failed or Succeeded.
     pub finished: bool,

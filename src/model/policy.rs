@@ -2,11 +2,14 @@
 
 use std::cmp::Reverse;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Name, Node, Uid};
-use crate::api::{FencingSpec, Method, Mode, PolicySpec, PolicyStatus, Problem, Requirement, Selector};
+use crate::api::{
+    FencingSpec, Method, Mode, Pause, PolicySpec, PolicyStatus, Problem, Requirement, Selector,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
@@ -16,8 +19,7 @@ pub struct Policy {
     /// For a stalled policy: the defaults, with what could be read of its selector and precedence.
     pub spec: PolicySpec,
     pub stalled: Option<Problem>,
-    /// The reason given in the paused annotation.
-    pub paused: Option<String>,
+    pub paused: Option<Pause>,
     pub status: PolicyStatus,
 }
 
@@ -32,6 +34,11 @@ impl Policy {
 
     pub fn is_suspended(&self) -> bool {
         self.spec.suspend || self.paused.is_some()
+    }
+
+    /// The operator may not edit a policy, so the annotation of a pause that has ended stays on it.
+    pub fn forget_ended_pause(&mut self, now: Timestamp) {
+        self.paused.take_if(|pause| pause.until.is_some_and(|until| until.0 <= now));
     }
 
     pub fn enforces(&self) -> bool {

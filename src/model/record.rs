@@ -12,11 +12,20 @@ pub struct Record {
     pub version: Version,
     /// `None` if it cannot be read. Such a record is left alone.
     pub content: Option<(RecordSpec, RecordStatus)>,
-    /// The unknown fields of its [`Self::body`]. They are kept only while the record is open.
+    /// The unknown fields of its [`Self::body`]. They are kept only while it may still change.
     pub unknown: UnknownFields,
 }
 
+/// A record with the details that the operator's cache drops once it has ended.
+#[derive(Clone, Debug)]
+pub struct WholeRecord(pub Option<(RecordSpec, RecordStatus)>);
+
 impl Record {
+    /// Whether the record will not change again: its recovery has ended, and no pod is still followed.
+    pub fn is_final(status: &RecordStatus) -> bool {
+        status.ended_at.is_some() && status.pods_down().next().is_none()
+    }
+
     /// The record without its `apiVersion`, `kind` and `metadata`.
     pub fn body((spec, status): &(RecordSpec, RecordStatus)) -> Value {
         json!({"spec": spec, "status": status})

@@ -26,6 +26,7 @@ pub struct Attachment {
     pub volume: Option<Name>,
     pub attached: bool,
     pub detaching: bool,
+    pub attach_error: Option<Name>,
     pub detach_error: Option<Name>,
 }
 

@@ -46,6 +46,13 @@ pub struct Now {
 }
 
 impl Now {
+    /// A time that has passed gives the present moment.
+    pub fn moment_at(self, wall: Timestamp) -> Moment {
+        let ahead = Duration::try_from(wall.duration_since(self.wall)).unwrap_or_default();
+        // Rounded up, so that the time has come when the moment has.
+        self.moment + (ahead + Duration::from_nanos(999_999))
+    }
+
     pub fn wall_at(self, moment: Moment) -> Timestamp {
         let ahead = SignedDuration::from_millis(moment.0.saturating_sub(self.moment.0));
         self.wall.saturating_add(ahead).unwrap_or(self.wall)

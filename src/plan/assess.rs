@@ -5,6 +5,7 @@ pub mod due;
 pub mod eviction;
 mod node_info;
 pub mod pods;
+pub mod stranded;
 pub mod volumes;
 
 use std::time::Duration;
@@ -24,6 +25,7 @@ const JOIN_TIME: Duration = Duration::from_secs(600);
 
 /// Brings each node's policy, fences and proof up to date with the cache and the time.
 pub fn refresh(cache: &mut Cache, timer: &Timer) {
+    cache.policies.values_mut().for_each(|policy| follow_pause(policy, timer));
     if std::mem::take(&mut cache.needs_assignment) || cache.machines_changed {
         assign_policies(cache, timer.now());
     }
@@ -37,6 +39,13 @@ pub fn refresh(cache: &mut Cache, timer: &Timer) {
             let policy = cached.assignment.policy_name().and_then(|name| cache.policies.get(name));
             proof::refresh(cached, policy, heartbeats, cache.gaps.watched_since, timer);
         }
+    }
+}
+
+fn follow_pause(policy: &mut Policy, timer: &Timer) {
+    policy.forget_ended_pause(timer.clocks().wall);
+    if let Some(until) = policy.paused.as_ref().and_then(|pause| pause.until) {
+        timer.wake_at(timer.clocks().moment_at(until.0));
     }
 }
 

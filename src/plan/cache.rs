@@ -5,6 +5,7 @@ mod gaps;
 mod heartbeats;
 mod node;
 pub mod outcomes;
+mod past;
 mod table;
 mod taint_removals;
 
@@ -14,7 +15,7 @@ pub use gaps::ShortGap;
 pub use heartbeats::{Heartbeats, Streak, has_renewed_since};
 pub use node::{Assignment, CachedNode, EvictionTimer};
 
-use self::{gaps::Gaps, table::Table};
+use self::{gaps::Gaps, past::Past, table::Table};
 use super::{Target, Timer};
 use crate::model::{Attachment, Checkpoint, CheckpointState, Labels, Name, Pod, Policy, Uid, Volume};
 
@@ -32,6 +33,7 @@ pub struct Cache {
     pub volumes: Table<Name, Volume>,
     pub namespaces: Table<Name, Labels>,
     pub gaps: Gaps,
+    pub past: Past,
     /// Whether a node has come, gone or changed its system UUID since we last looked for shared ones.
     pub machines_changed: bool,
     /// Whether a policy or a Node has changed since the nodes were last given their policies.
@@ -41,6 +43,8 @@ pub struct Cache {
 /// A deleted Node lives on in the cache alone, so only the planner can change it.
 pub enum DeletedNodeChange {
     KeepCheckpoint(Box<Checkpoint>),
+    /// Forget it, but remember that it was cleared.
+    Retire,
     Forget,
 }
 
@@ -67,7 +71,8 @@ impl Cache {
             // No watch event will announce this change.
             timer.wake_at(timer.now());
         } else {
-            self.nodes.remove(name);
+            let removed = self.nodes.remove(name).filter(|_| matches!(change, DeletedNodeChange::Retire));
+            removed.into_iter().for_each(|cached| self.past.note_retired(cached.node.uid));
             self.heartbeats.remove(name);
         }
     }

@@ -21,7 +21,7 @@ pub use ended::Ending;
 pub use fencing::{Fencing, FencingStage};
 pub use releasing::{ReleaseStage, Releasing};
 pub use verdict::{Hold, Verdict};
-pub use work::{Remaining, Work};
+pub use work::{Remaining, Work, is_late};
 
 use super::{
     Attempts, Kind, NodeInfo, NodeReport, Step,
@@ -93,7 +93,7 @@ pub fn advance<'a>(info: NodeInfo<'a>, recovery: &mut Recovery, limits: &mut Lim
 fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> (State<'a>, Option<Work>) {
     if info.cached.deleted {
         if !ended::should_clear_deleted_node(info) {
-            return (State::Ended(Ending::NodeDeleted), None);
+            return (State::Ended(Ending::of_deleted_node(recovery.work.is_cleared)), None);
         }
     } else if let Some(releasing) = releasing::state(info) {
         return (State::Releasing(releasing), Some(Work::on_returned_node(info, recovery)));
@@ -102,7 +102,7 @@ fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) 
     }
 
     let verdict = verdict::reach(info, recovery, limits);
-    let work = Work::on_failed_node(info, recovery, verdict.is_dead());
+    let work = Work::on_failed_node(info, recovery, &verdict);
     let state = match verdict {
         _ if work.memory.is_cleared => State::OutOfService(verdict),
         Verdict::NotDue(why) => State::Waiting(why),
@@ -114,7 +114,7 @@ fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) 
         }
     };
     if ended::is_deleted_node_done(info, &state) {
-        return (State::Ended(Ending::NodeDeleted), None);
+        return (State::Ended(Ending::of_deleted_node(work.memory.is_cleared)), None);
     }
     (state, Some(work))
 }

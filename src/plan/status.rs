@@ -1,24 +1,24 @@
 //! What users are told of each node in trouble. It is derived from the recovery's state.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use super::{
     Attempts, NodeInfo,
     assess::due::NotDue,
-    fencing::{Blocker, health},
+    fencing::{Blocker, health, undo},
     recovery::{
         ClearingStage, Ending, FencingStage, Hold, ReleaseStage, Remaining, State, Verdict, Work, releasing,
     },
 };
 use crate::{
-    api::{Evidence, Mode, Phase, PodFate, Reason, VolumeFate, Warning},
-    model::{Moment, Name, Uid},
+    api::{Evidence, Mode, Override, Phase, PodEntry, PodFate, Reason, Time, VolumeFate, Warning, keys},
+    model::{Effect, Moment, Name, Uid},
 };
 
 const WATCHES_KEEP_BREAKING: &str = "the operator's watches keep breaking, which stops the grace period or starts \
                                      it over. Look for a proxy or load balancer that drops its connections to the API server.";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Status {
     pub phase: Phase,
     pub reason: Reason,
@@ -26,7 +26,7 @@ pub struct Status {
     pub until: Option<Moment>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct NodeReport {
     pub name: Name,
     pub uid: Uid,
@@ -34,7 +34,18 @@ pub struct NodeReport {
     pub mode: Mode,
     pub status: Status,
     pub has_checkpoint: bool,
+    pub is_tainted: bool,
     pub evidence: Option<Evidence>,
+    pub zone: Option<Name>,
+    /// The last heartbeat. `None` while the node is alive, or has no Lease.
+    pub silent_since: Option<Time>,
+    /// The pod that requires the proof that the node lacks.
+    pub held_by: Option<Name>,
+    /// We have ordered the machine off, and will not power it on.
+    pub left_off: bool,
+    pub overrides: Box<[Override]>,
+    /// The stateful pods that were on the node when it became due.
+    pub stranded: Option<Arc<[PodEntry]>>,
     /// Why a step keeps failing.
     pub error: Option<String>,
     /// `None` while the node's pods are not listed.
@@ -76,6 +87,7 @@ impl NodeReport {
             if let State::Releasing(it) = state { releasing::warnings(info, it) } else { work.warnings };
         warnings.extend(info.cached.taint_removals.warning(info.timer));
         let checkpoint = info.node.checkpoint();
+        let lacks_proof = matches!(state, State::Held(Hold::ProofRequired) | State::Fencing(_));
         let policy = info.policy.map(|it| &it.name).or(checkpoint.map(|it| &it.policy));
         Self {
             name: info.node.name.clone(),
@@ -85,6 +97,16 @@ impl NodeReport {
             mode: info.policy.filter(|_| checkpoint.is_none()).map_or(Mode::Enforce, |it| it.spec.mode),
             status: Status::of(state, checkpoint.is_some()),
             has_checkpoint: checkpoint.is_some(),
+            is_tainted: info.node.has_our_taint(Effect::NoSchedule),
+            zone: info.node.labels.get(keys::ZONE).map(Name::from),
+            silent_since: info
+                .heartbeats
+                .filter(|_| info.streak().is_none())
+                .map(|it| it.wall_time(info.timer.clocks())),
+            held_by: lacks_proof.then(|| work.memory.pod_requiring_proof(info)).flatten(),
+            left_off: matches!(state, State::OutOfService(_)) && undo::is_left_off(info),
+            overrides: info.node.overrides.clone(),
+            stranded: work.memory.stranded,
             evidence: checkpoint.map_or(info.cached.proof, |it| it.evidence),
             error: error.or(attempts.any_error().map(str::to_owned)),
             details: work.details,
@@ -116,6 +138,7 @@ impl Status {
             State::Ended(Ending::TaintRemoved) => (Phase::Released, Reason::TaintRemoved),
             State::Ended(Ending::TaintNotOurs) => (Phase::Cancelled, Reason::TaintNotOurs),
             State::Ended(Ending::NodeReturned) => (Phase::Cancelled, Reason::NodeReturned),
+            State::Ended(Ending::Retired) => (Phase::Retired, Reason::NodeDeleted),
             State::Ended(Ending::NodeDeleted) => (Phase::Cancelled, Reason::NodeDeleted),
             State::Ended(Ending::NoLongerGoverned) => (Phase::Cancelled, Reason::NoLongerGoverned),
         };

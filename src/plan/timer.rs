@@ -28,6 +28,11 @@ impl Timer {
         Time::in_seconds(self.now.wall)
     }
 
+    /// Both clocks, for what people read and for the end of a pause. No other decision uses the wall clock.
+    pub fn clocks(&self) -> Now {
+        self.now
+    }
+
     pub fn has_reached(&self, moment: Moment) -> bool {
         let reached = moment <= self.now();
         if !reached {

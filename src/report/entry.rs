@@ -1,25 +1,34 @@
-//! One open record, and how each report changes it.
+//! One record that may still change, and how each report changes it.
+
+mod ending;
+mod fates;
 
 use std::collections::BTreeMap;
 
-use super::{Notice, Topic};
+pub use self::ending::what_enforce_would_have_done;
+use super::{Notice, Topic, follow::Trail};
 use crate::{
     api::{
-        Phase, PodEntry, PodFate, Reason, RecordSpec, RecordStatus, Time, TimelineEntry, VolumeEntry,
-        VolumeFate,
+        Availability, Override, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, TimelineEntry,
+        Warning,
     },
     model::{Name, Now, digest},
-    plan::{Details, History, NodeReport, Planner, PodReport, Status, Target, VolumeReport},
+    plan::{Details, NodeReport, Planner, Status, Target},
 };
 
 const MAX_TIMELINE: usize = 30;
-const MAX_LISTED: usize = 150;
 const MAX_WARNINGS: usize = 10;
+const MAX_OVERRIDES: usize = 10;
+const LEFT_OFF: &str = "The node is cleared. The operator ordered its machine off, and will not switch it on. \
+                        Switch it on when it is safe to, and the taint then comes off as usual.";
 
 pub struct Entry {
     pub name: Name,
     pub spec: RecordSpec,
+    /// A pod's message is only the note on its fate here. [`Self::content`] adds what it waits for.
     pub status: RecordStatus,
+    /// For each pod that is down, by its UID.
+    pub trails: BTreeMap<String, Trail>,
     /// They are merged into the status only before a write, because plans come far more often.
     details: Option<Details>,
 }
@@ -33,48 +42,99 @@ impl Entry {
             node_name: report.name.to_string(),
             node_uid: report.uid.to_string(),
             policy_name: report.policy.to_string(),
+            zone: report.zone.as_ref().map(Name::to_string),
         };
         let status = RecordStatus {
-            phase: Phase::Waiting,
             reason: report.status.reason,
-            message: String::new(),
             mode: report.mode,
-            evidence: None,
-            waiting_until: None,
             started_at: Time(now.wall),
-            ended_at: None,
-            timeline: Vec::new(),
-            pods: Vec::new(),
-            volumes: Vec::new(),
-            warnings: Vec::new(),
+            ..RecordStatus::default()
         };
         Self::resume(name.into(), spec, status)
     }
 
-    pub fn resume(name: Name, spec: RecordSpec, status: RecordStatus) -> Self {
-        Self { name, spec, status, details: None }
+    pub fn resume(name: Name, spec: RecordSpec, mut status: RecordStatus) -> Self {
+        for pod in &mut status.pods {
+            if let Some(note) = pod.wait().and_then(|wait| pod.message.strip_suffix(&wait.message)) {
+                pod.message = note.trim_end().to_owned();
+            }
+        }
+        Self { name, spec, status, trails: BTreeMap::new(), details: None }
+    }
+
+    /// The record as it should be stored.
+    pub fn content(&self) -> (RecordSpec, RecordStatus) {
+        let mut status = self.status.clone();
+        for pod in &mut status.pods {
+            if let Some(wait) = pod.wait() {
+                pod.message = format!("{} {}", pod.message, wait.message).trim_start().to_owned();
+            }
+        }
+        (self.spec.clone(), status)
     }
 
     pub fn update(&mut self, report: &mut NodeReport, now: Now) -> Vec<Notice> {
         self.spec.policy_name = report.policy.to_string();
-        self.status.mode = report.mode;
-        self.status.evidence = report.evidence.or(self.status.evidence);
-        self.status.waiting_until = report.status.until.map(|until| Time::in_seconds(now.wall_at(until)));
+        self.note_stranded(report);
+        let status = &mut self.status;
+        (status.mode, status.left_off) = (report.mode, report.left_off);
+        status.evidence = report.evidence.or(status.evidence);
+        status.waiting_until = report.status.until.map(|until| Time::in_seconds(now.wall_at(until)));
+        status.held_by = report.held_by.as_ref().map(Name::to_string);
+        status.tainted_at = status.tainted_at.or(report.is_tainted.then_some(Time(now.wall)));
+        report.overrides.iter().for_each(|it| self.note_override(it, now));
         self.details = report.details.take().or(self.details.take());
 
         // A record has no Waiting phase. A grace period that starts over after the node was due is a hold.
         let phase = report.status.phase.max(Phase::Held);
         let mut notices = Vec::from_iter(self.enter(phase, report.status.reason, now));
+        if report.left_off {
+            self.status.message = LEFT_OFF.to_owned();
+        }
         if let Some(error) = &report.error {
             self.status.message += &format!("\nThe last error: {error}");
         }
-        for warning in &report.warnings {
-            if !self.status.warnings.contains(warning) && self.status.warnings.len() < MAX_WARNINGS {
-                self.status.warnings.push(warning.clone());
-                notices.push(self.notice(true, Topic::Warned(warning.reason), &warning.message));
-            }
-        }
+        notices.extend(report.warnings.iter().filter_map(|warning| self.warn(warning)));
         notices
+    }
+
+    /// The stranded pods, and the start of their downtime, are fixed once they are known.
+    fn note_stranded(&mut self, report: &NodeReport) {
+        let status = &mut self.status;
+        // A release that follows no pods has begun to clear the node, so some of them may be gone.
+        let is_too_late =
+            status.evidence.is_some() && !status.pods.is_empty() && status.silent_since.is_none();
+        if status.stranded.is_some() || is_too_late {
+            return;
+        }
+        status.silent_since = report.silent_since.or(status.silent_since);
+        let Some(stranded) = &report.stranded else { return };
+        let followed = stranded.iter().take(fates::MAX_FOLLOWED);
+        status.pods.retain(|listed| followed.clone().all(|pod| pod.uid != listed.uid));
+        status
+            .pods
+            .extend(followed.map(|pod| PodEntry { availability: Some(Availability::Down), ..pod.clone() }));
+        status.stranded = Some(stranded.len());
+    }
+
+    fn note_override(&mut self, new: &Override, now: Now) {
+        let overrides = &mut self.status.overrides;
+        let is_known = |it: &Override| *it == Override { time: new.time.or(it.time), ..new.clone() };
+        if !overrides.iter().any(is_known) && overrides.len() < MAX_OVERRIDES {
+            overrides.push(Override { time: new.time.or(Some(Time(now.wall))), ..new.clone() });
+        }
+    }
+
+    /// Adds the warning, unless the record has it already.
+    pub fn warn(&mut self, warning: &Warning) -> Option<Notice> {
+        let warnings = &mut self.status.warnings;
+        // The first of each kind always fits, since alerts and notifications depend on it.
+        let fits = warnings.len() < MAX_WARNINGS || warnings.iter().all(|it| it.reason != warning.reason);
+        if warnings.contains(warning) || !fits {
+            return None;
+        }
+        warnings.push(warning.clone());
+        Some(self.notice(true, Topic::Warned(warning.reason), &warning.message))
     }
 
     /// Whether the report is about a new outage. A node that is released before it is Ready goes
@@ -87,24 +147,21 @@ impl Entry {
 
     /// Ends the record of a node that the planner no longer reports.
     pub fn end(&mut self, planner: &Planner, now: Now) -> Option<Notice> {
-        // Evidence is recorded once the checkpoint is stored, and the taint follows at once or soon.
-        let was_tainted = self.status.timeline.iter().any(|step| {
-            step.phase >= Phase::Clearing
-                && !matches!(step.reason, Reason::AwaitingEviction | Reason::Untainting)
-                && self.status.evidence.is_some()
-        });
-        let history = History { was_tainted, was_releasing: self.status.phase == Phase::Releasing };
-        let Status { phase, reason, .. } = planner.ending(&self.node(), history);
-        self.status.ended_at = Some(Time(now.wall));
-        self.status.waiting_until = None;
-        self.enter(phase, reason, now)
+        self.absorb_details();
+        let Status { phase, reason, .. } = planner.ending(&self.node(), ending::history(&self.status));
+        let status = &mut self.status;
+        (status.ended_at, status.waiting_until) = (Some(Time(now.wall)), None);
+        (status.held_by, status.left_off) = (None, false);
+        let notice = self.enter(phase, reason, now);
+        ending::settle(&mut self.status);
+        notice
     }
 
     fn enter(&mut self, phase: Phase, reason: Reason, now: Now) -> Option<Notice> {
         let status = &mut self.status;
         let before = (status.phase, status.reason);
         (status.phase, status.reason) = (phase, reason);
-        status.message = reason.explain(&self.spec.node_name);
+        status.message = reason.explain(&self.spec.node_name, &self.spec.policy_name);
         if before == (phase, reason) {
             return None;
         }
@@ -119,69 +176,19 @@ impl Entry {
             .then(|| self.notice(needs_a_person, Topic::Entered(phase), &message))
     }
 
-    fn node(&self) -> Target {
+    pub fn node(&self) -> Target {
         Target { name: self.spec.node_name.as_str().into(), uid: self.spec.node_uid.as_str().into() }
     }
 
-    fn notice(&self, warning: bool, topic: Topic, message: &str) -> Notice {
+    pub fn notice(&self, warning: bool, topic: Topic, message: &str) -> Notice {
         let policy = self.spec.policy_name.as_str().into();
-        Notice { node: self.node(), policy, warning, topic, message: message.to_owned() }
+        Notice { node: self.node(), policy, warning, topic, message: message.to_owned(), owner: None }
     }
 
     pub fn absorb_details(&mut self) {
         if let Some(details) = self.details.take() {
-            merge_pods(&mut self.status.pods, details.pods);
-            merge_volumes(&mut self.status.volumes, details.volumes);
+            fates::merge_pods(&mut self.status.pods, details.pods, self.status.mode);
+            fates::merge_volumes(&mut self.status.volumes, details.volumes);
         }
     }
-}
-
-/// The record remembers more than a restarted planner does, such as who deleted a pod.
-fn merge_pods(entries: &mut Vec<PodEntry>, reports: Vec<PodReport>) {
-    use PodFate::{Deleted, ForceDeleted, Gone, KeptByFinalizer, LateArrival, Skipped};
-    let outlasts_a_skip = |fate| matches!(fate, LateArrival | Deleted | ForceDeleted | KeptByFinalizer);
-    let mut known: BTreeMap<_, _> = entries.drain(..).map(|entry| (entry.uid.clone(), entry)).collect();
-    for report in reports {
-        let earlier = known.remove(&*report.uid);
-        entries.push(match (earlier, report.fate) {
-            (Some(earlier), Gone) => gone(earlier),
-            (Some(earlier), Skipped) if outlasts_a_skip(earlier.fate) => earlier,
-            _ => PodEntry {
-                name: report.name.to_string(),
-                uid: report.uid.to_string(),
-                fate: report.fate,
-                message: report.note.into_owned(),
-            },
-        });
-    }
-    entries.extend(known.into_values().map(gone));
-    entries.sort_by(|a, b| (a.fate, &a.name, &a.uid).cmp(&(b.fate, &b.name, &b.uid)));
-    entries.truncate(MAX_LISTED);
-
-    fn gone(entry: PodEntry) -> PodEntry {
-        let fate = match entry.fate {
-            ForceDeleted | KeptByFinalizer => ForceDeleted,
-            Deleted => return entry,
-            _ => Gone,
-        };
-        PodEntry { fate, message: String::new(), ..entry }
-    }
-}
-
-fn merge_volumes(entries: &mut Vec<VolumeEntry>, reports: Vec<VolumeReport>) {
-    // An attachment that is no longer reported has gone.
-    let past = entries.drain(..).map(|entry| match entry.fate {
-        VolumeFate::AttachmentDeleted => (entry.name, (entry.fate, String::new())),
-        _ => (entry.name, (VolumeFate::Detached, String::new())),
-    });
-    let mut merged: BTreeMap<_, _> = past.collect();
-    for report in reports {
-        let entry = merged.entry(report.name.to_string()).or_insert((VolumeFate::Detached, String::new()));
-        if report.fate < entry.0 {
-            *entry = (report.fate, report.note.into_owned());
-        }
-    }
-    entries.extend(merged.into_iter().map(|(name, (fate, message))| VolumeEntry { name, fate, message }));
-    entries.sort_by_key(|entry| entry.fate);
-    entries.truncate(MAX_LISTED);
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Notice, Write, entry::Entry, history::MAX_ENDED};
 use crate::{
-    api::Phase,
+    api::{Phase, RecordSpec, RecordStatus},
     model::{Name, Now, Record, Uid},
     plan::{Change, NodeReport, Planner, Target},
 };
@@ -19,8 +19,10 @@ pub struct Journal {
     stored: Option<BTreeMap<Name, Record>>,
     /// By node.
     open: BTreeMap<Uid, Entry>,
-    /// Ended, but not yet stored as such.
+    /// Ended, but with a pod that is still followed, news to tell, or a change to store.
     ended: Vec<Entry>,
+    /// For each of those, what we last stored. The cache has no details of a final record to compare with.
+    written: BTreeMap<Name, (RecordSpec, RecordStatus)>,
     /// Extra records of one recovery, which a change of leader can leave behind. They are deleted.
     duplicates: Vec<Target>,
 }
@@ -42,9 +44,6 @@ impl Journal {
         let Some(stored) = &mut self.stored else {
             return;
         };
-        if has_ended(&record) {
-            self.ended.retain(|entry| entry.name != record.name);
-        }
         if stored.get(&record.name).is_none_or(|known| known.version < record.version) {
             stored.insert(record.name.clone(), record);
         }
@@ -52,6 +51,7 @@ impl Journal {
 
     pub fn forget(&mut self, name: &Name) {
         self.stored.iter_mut().for_each(|stored| drop(stored.remove(name)));
+        self.ended.retain(|entry| entry.name != *name);
     }
 
     pub fn forget_unwritten(&mut self) {
@@ -60,6 +60,14 @@ impl Journal {
 
     pub fn stored(&self) -> impl Iterator<Item = &Record> {
         self.stored.iter().flat_map(BTreeMap::values)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.ended.iter().chain(self.open.values())
+    }
+
+    pub fn entries_mut(&mut self) -> impl Iterator<Item = &mut Entry> {
+        self.ended.iter_mut().chain(self.open.values_mut())
     }
 
     /// Updates the records from the reports, whose details it takes, and returns what is new.
@@ -94,17 +102,22 @@ impl Journal {
         notices
     }
 
-    /// Carries on with the open records that an earlier leader left.
+    /// Carries on with the records that an earlier leader left.
     fn adopt(&mut self) {
         self.duplicates.clear();
         for record in self.stored.iter().flat_map(BTreeMap::values) {
-            let Some((spec, status)) = record.content.as_ref().filter(|_| !has_ended(record)) else {
+            let Some((spec, status)) = record.content.as_ref().filter(|(_, it)| !Record::is_final(it)) else {
                 continue;
             };
             if self.ended.iter().any(|entry| entry.name == record.name) {
                 continue;
             }
             let resumed = || Entry::resume(record.name.clone(), spec.clone(), status.clone());
+            if status.ended_at.is_some() {
+                self.open.retain(|_, entry| entry.name != record.name);
+                self.ended.push(resumed());
+                continue;
+            }
             let entry = self.open.entry(spec.node_uid.as_str().into()).or_insert_with(resumed);
             if entry.name == record.name {
                 continue;
@@ -121,17 +134,26 @@ impl Journal {
         let Some(stored) = &self.stored else {
             return Vec::new();
         };
-        let changed = self.ended.iter_mut().chain(self.open.values_mut()).filter_map(|entry| {
-            entry.absorb_details();
-            let (stored, content) = (stored.get(&entry.name), (entry.spec.clone(), entry.status.clone()));
-            let is_stored = stored.is_some_and(|record| record.content.as_ref() == Some(&content));
+        let changed = self.entries().filter_map(|entry| {
+            let (stored, content) = (stored.get(&entry.name), entry.content());
+            let known = self.written.get(&entry.name).or(stored.and_then(|record| record.content.as_ref()));
             let unknown = stored.map(|record| record.unknown.clone()).unwrap_or_default();
-            (!is_stored).then(|| Write::Record(entry.name.clone(), Box::new(content), unknown))
+            (known != Some(&content)).then(|| Write::Record(entry.name.clone(), Box::new(content), unknown))
         });
-        changed.chain(self.duplicates.drain(..).map(Write::DeleteRecord)).collect()
+        let changed = Vec::from_iter(changed);
+        changed.into_iter().chain(self.duplicates.drain(..).map(Write::DeleteRecord)).collect()
     }
-}
 
-fn has_ended(record: &Record) -> bool {
-    record.content.as_ref().is_some_and(|(_, status)| status.ended_at.is_some())
+    pub fn note_written(&mut self, name: Name, content: (RecordSpec, RecordStatus)) {
+        if content.1.ended_at.is_some() {
+            self.written.insert(name, content);
+        }
+    }
+
+    /// Lets go of the ended records that are stored as they will stay.
+    pub fn drop_final(&mut self, has_news: impl Fn(&Entry) -> bool) {
+        let is_stored = |entry: &Entry| self.written.get(&entry.name) == Some(&entry.content());
+        self.ended.retain(|entry| !Record::is_final(&entry.status) || has_news(entry) || !is_stored(entry));
+        self.written.retain(|name, _| self.ended.iter().any(|entry| entry.name == *name));
+    }
 }

@@ -1,11 +1,12 @@
 //! Computes a policy's whole status from a plan's report.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, time::Duration};
 
+use super::notify::Sinks;
 use crate::{
-    api::{Condition, FencingProblem, Mode, NodeSummary, PolicyStatus, Time},
-    model::{Now, Policy},
-    plan::{NodeCounts, Report},
+    api::{Condition, FencingProblem, Mode, NodeSummary, PolicyStatus, ShortOutage, Time},
+    model::{Name, Now, Policy},
+    plan::{NodeCounts, Planner, Report},
 };
 
 const MAX_LISTED_NODES: usize = 25;
@@ -14,7 +15,14 @@ const MAX_LISTED_NODES: usize = 25;
 type Finding = (&'static str, &'static str, &'static str, String);
 
 /// `None` for a policy that was created after the report was made.
-pub fn of(policy: &Policy, stored: &PolicyStatus, report: &Report, now: Now) -> Option<PolicyStatus> {
+pub fn of(
+    policy: &Policy,
+    stored: &PolicyStatus,
+    report: &Report,
+    sinks: &Sinks,
+    planner: &Planner,
+    now: Now,
+) -> Option<PolicyStatus> {
     let counts = report.node_counts.get(&policy.name)?;
     let mut nodes: Vec<_> = report.nodes.iter().filter(|node| node.policy == policy.name).collect();
     nodes.sort_by_key(|node| (Reverse(node.status.phase.is_recovering()), &node.name));
@@ -23,7 +31,8 @@ pub fn of(policy: &Policy, stored: &PolicyStatus, report: &Report, now: Now) -> 
     let stalled =
         policy.stalled.as_ref().map(|it| (Condition::STALLED, "True", "InvalidSpec", it.to_string()));
     let findings = [ready(policy), recovery(recovering), storm(counts), overlap(counts)];
-    let findings = findings.into_iter().chain(fencing(policy, counts)).chain(stalled);
+    let findings =
+        findings.into_iter().chain(fencing(policy, counts)).chain(notify(policy, sinks)).chain(stalled);
     let conditions = findings.map(|(kind, status, reason, message)| {
         let unchanged = stored.condition(kind).filter(|it| it.status == status);
         Condition {
@@ -37,6 +46,7 @@ pub fn of(policy: &Policy, stored: &PolicyStatus, report: &Report, now: Now) -> 
     });
     let listed = nodes.iter().take(MAX_LISTED_NODES).map(|node| NodeSummary {
         name: node.name.to_string(),
+        zone: node.zone.as_ref().map(Name::to_string),
         phase: node.status.phase,
         reason: node.status.reason,
         until: node.status.until.map(|until| Time::in_seconds(now.wall_at(until))),
@@ -50,6 +60,7 @@ pub fn of(policy: &Policy, stored: &PolicyStatus, report: &Report, now: Now) -> 
         recovering_nodes: recovering.try_into().ok(),
         nodes: listed.collect(),
         fencing_problems: counts.fencing.problems.clone(),
+        short_outages: short_outages(&stored.short_outages, planner.short_outages(&policy.name, now)),
     })
 }
 
@@ -103,6 +114,33 @@ fn fencing(policy: &Policy, counts: &NodeCounts) -> Option<Finding> {
         None => ("True", "MethodsWork", format!("No method fails for any of {nodes} nodes.")),
     };
     Some((Condition::FENCING_READY, status, reason, message))
+}
+
+fn notify(policy: &Policy, sinks: &Sinks) -> Option<Finding> {
+    policy.spec.notify.first()?;
+    let failing = sinks
+        .failing(&policy.name)
+        .map(|(secret, cause)| format!("The webhook of Secret {secret} fails: {cause}."));
+    Some(match Vec::from_iter(failing).join(" ") {
+        problems if problems.is_empty() => {
+            (Condition::NOTIFY_READY, "True", "NoFailure", "No webhook is known to fail.".into())
+        }
+        problems => (Condition::NOTIFY_READY, "False", "WebhookFails", problems),
+    })
+}
+
+/// Adds the outages that this replica has seen to those that earlier leaders stored.
+fn short_outages(stored: &[ShortOutage], seen: impl Iterator<Item = ShortOutage>) -> Vec<ShortOutage> {
+    // Two replicas see one return at slightly different times, by slightly different clocks.
+    let is_same = |a: &ShortOutage, b: &ShortOutage| {
+        a.node == b.node
+            && a.ended_at.max(b.ended_at).since(a.ended_at.min(b.ended_at)) <= Duration::from_secs(5)
+    };
+    let mut all = stored.to_vec();
+    all.extend(seen.filter(|new| !stored.iter().any(|old| is_same(old, new))));
+    all.sort_by_key(|outage| Reverse(outage.ended_at));
+    all.truncate(ShortOutage::MAX_KEPT);
+    all
 }
 
 fn overlap(counts: &NodeCounts) -> Finding {

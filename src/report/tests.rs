@@ -1,14 +1,31 @@
 //! Records, events and their retention, tested on the simulated cluster.
 
+mod endings;
+mod following;
+mod notifying;
+
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     api::{Phase::*, PodFate, Reason::*, Time},
     plan::Watch,
     simulation::{Fault::*, World, budget, seconds},
 };
+
+/// Four nodes, with the database `db` on the first.
+fn cluster(spec: Value) -> World {
+    let mut world = World::new(4, spec);
+    world.add_database("db", 0);
+    world
+}
+
+fn with_a_bmc(mut spec: Value) -> Value {
+    let redfish = json!({"redfish": {"url": "https://{node}/", "secretName": "bmc"}});
+    spec["fencing"] = json!({"probeAfter": "5s", "methods": [redfish]});
+    spec
+}
 
 fn fail_and_return(world: &mut World) {
     world.inflict(PowerCut(0));
@@ -25,7 +42,8 @@ fn an_outage_leaves_one_record_and_an_event_per_phase_on_node_and_policy() {
     let mut phases = Vec::from_iter(world.record(0).timeline.iter().map(|step| step.phase));
     phases.dedup();
     assert_eq!(phases, [Clearing, OutOfService, Releasing, Released]);
-    let events = Vec::from_iter(world.api.events.iter().map(|event| event.topic.to_string()));
+    let mut events = Vec::from_iter(world.api.events.iter().map(|event| event.topic.to_string()));
+    assert_eq!(events.extract_if(.., |event| event == "ServingAgain").count(), 1);
     assert_eq!(events, Vec::from_iter(phases.iter().flat_map(|phase| vec![format!("{phase:?}"); 2])));
 }
 

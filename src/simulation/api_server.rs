@@ -6,11 +6,11 @@ use super::{Chore, Watch, World};
 use crate::{
     api::{Time, keys},
     model::{
-        Attachment, CheckpointState, Deletion, Lease, Name, Namespace, Node, Pod, Policy, Record, Taint, Uid,
-        Version, Volume,
+        Attachment, CheckpointState, Deletion, Lease, Moment, Name, Namespace, Node, Pod, Policy, Record,
+        Taint, Uid, Version, Volume,
     },
     plan::{Action, Change, Failure, LiveRead, NodePatch, Outcome, Step, Target, WatchEvent},
-    report::{Notice, Write},
+    report::{Message, Notice, Write},
 };
 
 #[derive(Default)]
@@ -27,6 +27,10 @@ pub struct ApiServer {
     pub records: BTreeMap<Name, Record>,
     pub events: Vec<Notice>,
     pub reports_written: usize,
+    /// When each lookup of a replacement came.
+    pub lookups: Vec<Moment>,
+    /// What the webhooks have received, each with the name of its Secret.
+    pub messages: Vec<(String, Arc<Message>)>,
 }
 
 impl ApiServer {

@@ -153,6 +153,10 @@ impl World {
             })
         };
         let serves = |name: &Name| self.is_serving(name.trim_start_matches("shop/")) || is_replaced(name);
-        nodes_right && movable.all(|it| serves(&it.template.name))
+        let records = self.api.records.values().filter_map(|record| record.content.as_ref());
+        let is_true = records
+            .flat_map(|(_, status)| status.pods_down())
+            .all(|pod| !self.is_serving(pod.name.trim_start_matches("shop/")));
+        nodes_right && is_true && movable.all(|it| serves(&it.template.name))
     }
 }

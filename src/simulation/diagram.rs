@@ -35,7 +35,7 @@ pub fn state_behind(status: Status) -> &'static str {
         (Phase::Clearing, _) => "Clearing",
         (Phase::OutOfService, _) => "OutOfService",
         (Phase::Releasing, _) => "Releasing",
-        (Phase::Released | Phase::Cancelled, _) => "Ended",
+        (Phase::Released | Phase::Retired | Phase::Cancelled, _) => "Ended",
     }
 }
 

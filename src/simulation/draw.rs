@@ -116,6 +116,7 @@ fn policy(swaps_bmcs: bool, random: &mut Rng) -> Value {
         ("pods.requireProof", 6, json!({"matchLabels": {"kind": "vm"}})),
         ("release.mode", 16, json!("Manual")),
         ("release.requireReboot", 8, json!(true)),
+        ("notify", 3, json!([{"secretName": "chat", "events": ["Recovered", "NeedsAction"]}])),
         ("history.ttl", 8, json!("1m")),
     ];
     sometimes_set(&mut spec, rare, random);
@@ -229,6 +230,7 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         (1, Fault::StripNewTaints(yes)),
         (1, Fault::Suspend(yes)),
         (1, Fault::Pause(yes)),
+        (1, Fault::PauseFor(random.u64(1..60))),
         (1, Fault::SetMode(if yes { Mode::Observe } else { Mode::Enforce })),
         (1, Fault::SetReleaseMode(ReleaseMode::Manual)),
         (1, Fault::StallPolicy),

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Bmc, Chore, Watch, World, seconds};
 use crate::{
-    api::{Mode, ReleaseMode, Time, keys},
+    api::{Mode, Pause, ReleaseMode, Time, keys},
     model::{Checkpoint, CheckpointState, Effect, Name, Policy, Taint, seal_of},
     plan::{Change, WatchEvent},
 };
@@ -72,6 +72,8 @@ pub enum Fault {
     SetMode(Mode),
     SetReleaseMode(ReleaseMode),
     Pause(bool),
+    /// A pause that ends by itself after this many seconds.
+    PauseFor(u64),
     /// The policy gets a field that this release does not know.
     StallPolicy,
     DeletePolicy,
@@ -181,6 +183,10 @@ impl World {
             Fault::SetMode(mode) => self.edit_policy(|policy| policy.spec.mode = mode),
             Fault::SetReleaseMode(mode) => self.edit_policy(|policy| policy.spec.release.mode = mode),
             Fault::Pause(pause) => self.edit_policy(|policy| policy.paused = pause.then(|| "upgrade".into())),
+            Fault::PauseFor(length) => {
+                let until = Some(Time::in_seconds(self.wall() + seconds(length)));
+                self.edit_policy(|policy| policy.paused = Some(Pause { reason: "upgrade".into(), until }));
+            }
             Fault::StallPolicy => self.edit_policy(|policy| {
                 let stalled =
                     Policy::read(policy.name.clone(), policy.uid.clone(), &json!({"unknown": true}));

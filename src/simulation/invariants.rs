@@ -72,7 +72,10 @@ impl World {
             !truth.off_limits.held_throughout(self.live_read_at()),
             "an excluded or foreign-tainted node is acted on",
         )?;
-        let policy = policy.filter(|it| it.enforces() && !it.is_suspended());
+        let is_paused = |it: &Policy| {
+            it.paused.as_ref().is_some_and(|pause| pause.until.is_none_or(|at| self.leaders_wall() < at.0))
+        };
+        let policy = policy.filter(|it| it.enforces() && !it.spec.suspend && !is_paused(it));
         let policy = policy.ok_or("a node is acted on with no policy in force")?;
         match &action.step {
             Step::PowerOn(_) => self.check_intent(node),

@@ -20,6 +20,8 @@ pub struct Workload {
     pub template: Pod,
     pub last_node: usize,
     pub is_being_bound: bool,
+    /// False once it has been scaled to zero.
+    pub is_wanted: bool,
 }
 
 pub enum Chore {
@@ -77,6 +79,9 @@ impl World {
                 self.replace_pods();
                 (0..self.machines.len()).for_each(|index| self.sync_pods(index));
                 self.move_volumes();
+                if self.writes_reports {
+                    self.note_ready_pods();
+                }
             }
             Chore::MonitorNodes => {
                 (0..self.machines.len()).for_each(|index| self.monitor(index));
@@ -189,8 +194,8 @@ impl World {
 
     fn replace_pods(&mut self) {
         for workload in 0..self.workloads.len() {
-            let Workload { template, last_node, is_being_bound } = &self.workloads[workload];
-            if *is_being_bound || self.api.pods.contains_key(&template.name) {
+            let Workload { template, last_node, is_being_bound, is_wanted } = &self.workloads[workload];
+            if *is_being_bound || !is_wanted || self.api.pods.contains_key(&template.name) {
                 continue;
             }
             let fits = |index: &usize| {

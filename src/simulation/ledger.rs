@@ -19,6 +19,10 @@ const LIE_IS_CAUGHT_AFTER: Duration = seconds(30);
 #[derive(Default)]
 pub struct Ledger {
     pub born: BTreeMap<Uid, Moment>,
+    /// The pods that serve now. It is kept only in histories that write reports.
+    pub ready_since: BTreeMap<Uid, Moment>,
+    /// Each pod's name, with every node on which a pod of that name has served.
+    pub served_on: BTreeSet<(Name, usize)>,
     /// The pods that we removed, except those for which no operator could avoid the race with Kubernetes.
     pub force_deleted: BTreeSet<Uid>,
     pub deleted_apart_from_eviction: BTreeSet<Uid>,

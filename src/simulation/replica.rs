@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Event, World, api_server::failure, ledger::Received, machine, seconds};
 use crate::{
-    control_loop::{CallId, ControlLoop},
+    control_loop::{CallId, ControlLoop, Errand},
     model::{Moment, Name, Now, Record},
     plan::{Action, Change, Failure, Loss, Outcome, Status, Step, Watch, WatchEvent, WatchSet},
-    report::Write,
 };
 
 /// The most that a watch event or a reply is late, while its connection lives.
@@ -47,7 +46,7 @@ pub enum Delivery {
     TimeOut(Watch, u64),
     Request(CallId, Box<Action>),
     Reply(CallId, Outcome),
-    Write(Box<Write>),
+    Errand(Errand),
     Wake,
 }
 
@@ -98,6 +97,11 @@ impl World {
         for watch in Watch::ALWAYS {
             self.connect(self.replicas.len() - 1, watch, Duration::ZERO);
         }
+    }
+
+    /// The leader's wall clock, by which a pause ends.
+    pub(super) fn leaders_wall(&self) -> Timestamp {
+        self.clock_of(0).wall
     }
 
     pub(super) fn elect(&mut self, after: Duration) {
@@ -170,11 +174,11 @@ impl World {
         match (delivery, index) {
             // A request outlives the process that sent it.
             (Delivery::Request(call, action), _) => self.take_request(id, call, action),
-            (Delivery::Write(write), _) => {
-                let result = self.store_report(&write);
+            (Delivery::Errand(errand), _) => {
+                let done = self.run_errand(errand);
                 if let Some(index) = index {
                     let now = self.clock_of(index);
-                    self.replicas[index].control.write_finished(*write, result, now);
+                    self.replicas[index].control.errand_finished(done, now);
                 }
             }
             (delivery, Some(index)) => self.deliver_to(index, delivery),
@@ -257,12 +261,12 @@ impl World {
             if self.replicas[index].control.plan_at().is_some_and(|at| at <= now) {
                 self.plan(index);
             }
-            if self.replicas[index].control.write_at().is_some_and(|at| at <= now) {
-                self.write_report(index);
+            if self.replicas[index].control.errand_at().is_some_and(|at| at <= now) {
+                self.start_errand(index);
             }
 
             let replica = &mut self.replicas[index];
-            let due = [replica.control.plan_at(), replica.control.write_at()].into_iter().flatten().min();
+            let due = [replica.control.plan_at(), replica.control.errand_at()].into_iter().flatten().min();
             let due = due.map(|at| Moment(at.0.saturating_add(replica.started.0)).max(self.now));
             if let Some(due) = due.filter(|due| replica.wake_at.is_none_or(|at| *due < at)) {
                 replica.wake_at = Some(due);
@@ -307,11 +311,20 @@ impl World {
         self.schedule(at, Event::Replica(self.replicas[index].id, delivery));
     }
 
-    fn write_report(&mut self, index: usize) {
+    fn start_errand(&mut self, index: usize) {
         let now = self.clock_of(index);
-        if let Some(write) = self.replicas[index].control.next_write(now) {
-            let at = if self.trouble.reports_hang { self.now + CALL_DEADLINE } else { self.soon(1) };
-            self.schedule(at, Event::Replica(self.replicas[index].id, Delivery::Write(Box::new(write))));
+        let control = &mut self.replicas[index].control;
+        let errand = control.next_errand(now);
+        control.take_notices();
+        if let Some(errand) = errand {
+            let hangs = match &errand {
+                Errand::Post(post) => {
+                    self.trouble.dead_webhook.is_some_and(|secret| secret == post.secret_name)
+                }
+                _ => self.trouble.reports_hang,
+            };
+            let at = if hangs { self.now + CALL_DEADLINE } else { self.soon(1) };
+            self.schedule(at, Event::Replica(self.replicas[index].id, Delivery::Errand(errand)));
         }
     }
 }

@@ -94,9 +94,14 @@ impl World {
             Volume { name: name.clone(), claim: name, bound: true, in_use_name, ..Volume::default() };
         self.announce(Watch::Volumes, || WatchEvent::Volumes(Change::Applied(volume.clone())));
         self.api.volumes.push(volume);
-        self.workloads.push(Workload { template, last_node: node, is_being_bound: false });
+        self.workloads.push(Workload { template, last_node: node, is_being_bound: false, is_wanted: true });
         self.start_pod(self.workloads.len() - 1, node);
         self.do_chore(Chore::Reconcile);
+    }
+
+    pub fn scale_to_zero(&mut self, name: &str) {
+        let workloads = self.workloads.iter_mut().filter(|it| *it.template.name == format!("shop/{name}"));
+        workloads.for_each(|workload| workload.is_wanted = false);
     }
 
     /// Returns how long it took.

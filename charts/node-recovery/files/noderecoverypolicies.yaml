@@ -22,6 +22,9 @@ spec:
     - jsonPath: .spec.mode
       name: Mode
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: State
+      type: string
     - jsonPath: .spec.gracePeriod
       name: Grace
       type: string
@@ -427,6 +430,43 @@ spec:
                         self.all(key,
                         key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
+              notify:
+                description: >-
+                  Webhooks that are told of recoveries. Nodes that fail together share one
+                  message.
+                items:
+                  properties:
+                    events:
+                      default:
+                      - Recovering
+                      - Recovered
+                      - NeedsAction
+                      - Released
+                      description: Which notifications to send.
+                      items:
+                        enum:
+                        - Recovering
+                        - Recovered
+                        - NeedsAction
+                        - Released
+                        type: string
+                      maxItems: 4
+                      type: array
+                    secretName:
+                      description: >-
+                        A Secret in the operator's namespace with the webhook's url, and optionally
+                        token and ca.crt.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the name of a Secret in the operator's namespace
+                        rule: >-
+                          self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                  required:
+                  - secretName
+                  type: object
+                maxItems: 8
+                type: array
               pods:
                 default:
                   forceDeleteOwners:
@@ -515,7 +555,7 @@ spec:
                     type: object
                   others:
                     default: Delete
-                    description: "Other pods that have a controller: Delete gives them an ordinary delete, and Leave leaves them to Kubernetes."
+                    description: "Other pods that have a controller: Delete gives them an ordinary delete, or a force delete if they hold an attached volume. Leave leaves them to Kubernetes."
                     enum:
                     - Delete
                     - Leave
@@ -719,7 +759,8 @@ spec:
                     default: false
                     description: >-
                       Also add the NoExecute effect, once the operator's own deletes are done.
-                      Kubernetes then evicts the pods that the operator skipped.
+                      Kubernetes then evicts the pods that the operator skipped. It is left off if that would
+                      part a pod from its data, evict an excluded one, or start a loop.
                     type: boolean
                 type: object
               volumes:
@@ -750,7 +791,7 @@ spec:
                 description: >-
                   Ready means that the policy is valid and in force, and stays True during an
                   outage. Stalled means that the spec is invalid. The others are Recovering,
-                  StormHold, FencingReady and Overlapping.
+                  StormHold, FencingReady, NotifyReady and Overlapping.
                 items:
                   properties:
                     lastTransitionTime:
@@ -824,6 +865,9 @@ spec:
                       description: When the present wait ends, if it has an end.
                       format: date-time
                       type: string
+                    zone:
+                      description: The node's zone, if it has one.
+                      type: string
                   required:
                   - name
                   - phase
@@ -845,6 +889,28 @@ spec:
                 description: Nodes that the selector matches.
                 format: int64
                 type: integer
+              shortOutages:
+                description: >-
+                  The latest 100 times that a node was unreachable, and came back inside its
+                  grace period.
+                items:
+                  properties:
+                    endedAt:
+                      description: When its kubelet was heard again.
+                      format: date-time
+                      type: string
+                    lasted:
+                      description: How much of its grace period had passed.
+                      type: string
+                    node:
+                      description: The node's name.
+                      type: string
+                  required:
+                  - endedAt
+                  - lasted
+                  - node
+                  type: object
+                type: array
               unhealthyNodes:
                 description: Selected nodes that are not Ready.
                 format: int64

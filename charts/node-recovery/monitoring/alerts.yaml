@@ -28,6 +28,60 @@
     summary: A node's recovery is held for the reason {{ $labels.reason }}.
     description: "Its pods stay down until someone acts. Run: node-recovery status"
 
+# Observe, a pause and a manual release were chosen by someone, and a storm has an alert of its own.
+- alert: NodeRecoveryNeedsAction
+  expr: >-
+    max without (instance, pod) (max_over_time(
+    node_recovery_nodes_needing_action{reason!~"ObserveMode|Suspended|ManualRelease|Storm"}[1m]
+    )) > 0
+  for: 3m
+  labels: {severity: critical}
+  annotations:
+    summary: A node's recovery waits for a person, for the reason {{ $labels.reason }}.
+    description: "Run: node-recovery status"
+
+# The cause is looked up for the annotation, so that the alert does not start over when it changes.
+- alert: NodeRecoveryWorkloadDown
+  expr: max without (instance, pod, reason, message) (node_recovery_workload_down_seconds) > 0
+  labels: {severity: critical}
+  annotations:
+    summary: Pod {{ $labels.workload }} is still down, although its node has been cleared.
+    description: >-
+      {{ with printf "node_recovery_workload_down_seconds{workload=%q}" $labels.workload | query }}{{ . | first | label "message" }}{{ end }}
+      Run: node-recovery explain {{ $labels.workload }}
+
+- alert: NodeRecoveryMachineLeftOff
+  expr: max without (instance, pod) (node_recovery_left_off_nodes) > 0
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: The operator has ordered a machine off, and will not switch it on.
+    description: "Switch it on when that is safe. Run: node-recovery status"
+
+- alert: NodeRecoveryPausedTooLong
+  expr: max without (instance, pod) (max_over_time(node_recovery_paused[2m])) == 1
+  for: 4h
+  labels: {severity: warning}
+  annotations:
+    summary: Policy {{ $labels.policy }} has been paused for hours, so none of its nodes would be recovered.
+    description: "Run: node-recovery resume {{ $labels.policy }}"
+
+- alert: NodeRecoveryWaitingTooLong
+  expr: max without (instance, pod, reason) (node_recovery_longest_wait_seconds{phase="Waiting"}) > HELD_SECONDS
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: A node has been in trouble for a long time, and is still not due for recovery.
+    description: "Run: node-recovery status"
+
+- alert: NodeRecoveryNotifyFailing
+  expr: max without (instance, pod) (node_recovery_notify_failing) == 1
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: A webhook of policy {{ $labels.policy }} fails, so people are not told of recoveries.
+    description: "See the condition NotifyReady in: kubectl describe nrp {{ $labels.policy }}"
+
 - alert: NodeRecoveryStuck
   expr: >-
     max without (instance, pod, reason) (max_over_time(

@@ -14,6 +14,17 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, persistentvolumes]
     verbs: [list, watch]
+  # To stop following a pod that its owner no longer wants.
+  - apiGroups: [apps]
+    resources: [statefulsets, replicasets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+  # An Event about a pod's owner goes into that owner's namespace.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
     verbs: [list, watch, delete]
@@ -32,13 +43,6 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch]
----
-{{ include "node-recovery.boundRole" (dict "root" . "name" (print $name "-events") "namespace" "default") }}
-rules:
-  # Events about cluster-scoped objects live in the default namespace.
-  - apiGroups: [events.k8s.io]
-    resources: [events]
-    verbs: [create]
 ---
 {{ include "node-recovery.boundRole" (dict "root" . "name" (print $name "-fencing") "namespace" .Release.Namespace) }}
 rules:

@@ -1,8 +1,12 @@
 //! PostgreSQL on Ceph. The bar is the user's own: no acknowledged commit is lost.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
+use jiff::SignedDuration;
 use lab::Timings;
 use lab::real::{Ceph, Damage, Enclosure, Postgres, RealLab, SHORT_TIMINGS, SPARE};
+use lab::reports::text;
 use serde_json::json;
 
 use crate::{fence_with_bmc, timer_policy};
@@ -18,6 +22,13 @@ fn a_power_cut_loses_no_commit() -> Result<()> {
 
         lab.machine(&node)?.power_off();
         until_failed_over(&lab, &postgres, &node, "Redfish").await?;
+        let recorded: SignedDuration = text(&lab.until_served(&node).await?.status["downtime"]).parse()?;
+        let difference = recorded.unsigned_abs().abs_diff(postgres.commits.downtime());
+        println!("The record gives a downtime of {recorded:#}.");
+        ensure!(
+            difference <= Timings::STOCK.lease_renewal + Duration::from_secs(3),
+            "it is off by {difference:?}"
+        );
         ensure_intact(postgres).await?;
         lab.finish()
     })

@@ -41,7 +41,7 @@ async fn confirm_asks_before_it_recovers_a_held_node(lab: &Lab, node: &str) -> R
     lab.deploy(node, &[&db]).await?;
     lab.machine(node)?.power_off();
     lab.until_reason(node, "Held", "NoProof").await?;
-    let next = format!("Next: node-recovery confirm {node}");
+    let next = format!("that it is off: node-recovery confirm {node}");
     lab.run(&format!("explain {node}")).await?.shows(0, &["Held (NoProof)", &next]);
     lab.run_typing(&format!("confirm {node}"), "n\n")
         .await?
@@ -71,7 +71,7 @@ async fn status_shows_current_and_recent_recoveries(lab: &Lab, current: &str, re
     power_off_and_confirm(lab, &[current, recent]).await?;
     power_on_until_it_awaits_release(lab, recent).await?;
     release(lab, recent).await?;
-    lab.run("status").await?.shows(0, &[&format!("{current} OutOfService"), "Recently"]);
+    lab.run("status").await?.shows(0, &[&format!("{current} OutOfService"), "RECENTLY"]);
     lab.run("status -o yaml").await?.shows(0, &["phase: OutOfService"]);
     Ok(())
 }

@@ -8,9 +8,16 @@ use serde_json::Result;
 
 use super::{Condition, FromApiObject, Ignored, Metadata, is_exclusion};
 use crate::{
-    api::{Time, keys},
+    api::{
+        Override,
+        OverrideAction::{self, Confirm, Release},
+        Time, keys,
+    },
     model::{CheckpointState, Lease, Name, Node, Readiness, Taint, digest},
 };
+
+/// A longer one is not copied into records.
+const MAX_SIGNATURE: usize = 4096;
 
 #[derive(Default, Deserialize)]
 pub struct Annotations {
@@ -22,6 +29,10 @@ pub struct Annotations {
     release: Option<String>,
     #[serde(rename = "noderecovery.dev/confirmed-off")]
     confirmed_off: Option<Name>,
+    #[serde(rename = "noderecovery.dev/confirmed-by")]
+    confirmed_by: Option<String>,
+    #[serde(rename = "noderecovery.dev/released-by")]
+    released_by: Option<String>,
     #[serde(rename = "noderecovery.dev/fenced")]
     fenced: Option<Name>,
     #[serde(rename = "noderecovery.dev/distrusted")]
@@ -72,6 +83,9 @@ impl FromApiObject for Node {
             CheckpointState::read(&metadata.uid, annotations.recovery.as_deref(), label(keys::SEAL));
         let exclusions = [label(keys::EXCLUDE), annotations.exclude.as_deref(), label(keys::MEDIK8S_EXCLUDE)];
         let ready = status.conditions.iter().find(|it| it.r#type == "Ready");
+        let release_allowed = annotations.release.as_deref() == Some("true");
+        let confirm = annotations.confirmed_off.as_ref().map(|_| signed(Confirm, &annotations.confirmed_by));
+        let release = release_allowed.then(|| signed(Release, &annotations.released_by));
         Ok(Self {
             version: metadata.version(),
             labels: metadata.labels(),
@@ -93,7 +107,8 @@ impl FromApiObject for Node {
             volumes_attached: status.volumes_attached.len(),
             checkpoint,
             excluded: exclusions.into_iter().flatten().any(is_exclusion),
-            release_allowed: annotations.release.as_deref() == Some("true"),
+            release_allowed,
+            overrides: confirm.into_iter().chain(release).collect(),
             confirmed_off: annotations.confirmed_off.clone(),
             fenced_boot: annotations.fenced.clone(),
             distrusted: annotations.distrusted.clone(),
@@ -102,6 +117,15 @@ impl FromApiObject for Node {
             uid: metadata.uid,
         })
     }
+}
+
+/// An override counts whether or not its signature can be read.
+fn signed(action: OverrideAction, signature: &Option<String>) -> Override {
+    let signed = signature
+        .as_deref()
+        .filter(|it| it.len() <= MAX_SIGNATURE)
+        .and_then(|it| serde_json::from_str(it).ok());
+    Override { action, ..signed.unwrap_or(Override { action, user: None, reason: None, time: None }) }
 }
 
 #[derive(Default, Deserialize)]

@@ -6,7 +6,7 @@ use serde_json::{Result, Value, json};
 use super::{FromApiObject, Ignored, Metadata};
 use crate::{
     api::{self, PolicyStatus, RecordSpec, RecordStatus},
-    model::{Policy, Record, UnknownFields},
+    model::{Policy, Record, UnknownFields, WholeRecord},
 };
 
 #[derive(Default, Deserialize)]
@@ -27,7 +27,7 @@ impl FromApiObject for Box<Policy> {
         let spec = if spec.is_null() { json!({}) } else { spec };
         Ok(Box::new(Policy {
             generation: metadata.generation,
-            paused: metadata.annotations.paused,
+            paused: metadata.annotations.paused.as_deref().map(Into::into),
             status: PolicyStatus::deserialize(status).unwrap_or_default(),
             ..Policy::read(metadata.name, metadata.uid, &spec)
         }))
@@ -44,10 +44,10 @@ impl FromApiObject for Record {
     type Status = Value;
 
     fn read(metadata: Metadata<Ignored>, spec: Value, status: Value) -> Result<Self> {
-        let mut content = RecordSpec::deserialize(&spec).ok().zip(RecordStatus::deserialize(&status).ok());
+        let mut content = content(&spec, &status);
         let unknown = match &mut content {
             // Hundreds of ended records are cached only until they expire, so their details are dropped.
-            Some((_, status)) if status.ended_at.is_some() => {
+            Some((_, status)) if Self::is_final(status) => {
                 (status.timeline, status.pods, status.volumes) = Default::default();
                 UnknownFields::default()
             }
@@ -60,6 +60,24 @@ impl FromApiObject for Record {
     }
 }
 
+impl FromApiObject for WholeRecord {
+    const GROUP: &str = Record::GROUP;
+    const VERSION: &str = Record::VERSION;
+    const PLURAL: &str = Record::PLURAL;
+    const PAGE_SIZE: u32 = Record::PAGE_SIZE;
+    type Annotations = Ignored;
+    type Spec = Value;
+    type Status = Value;
+
+    fn read(_: Metadata<Ignored>, spec: Value, status: Value) -> Result<Self> {
+        Ok(Self(content(&spec, &status)))
+    }
+}
+
+fn content(spec: &Value, status: &Value) -> Option<(RecordSpec, RecordStatus)> {
+    RecordSpec::deserialize(spec).ok().zip(RecordStatus::deserialize(status).ok())
+}
+
 #[cfg(test)]
 mod tests {
     use super::{super::read, *};
@@ -67,7 +85,7 @@ mod tests {
 
     #[test]
     fn what_a_later_release_added_to_a_record_survives_a_rewrite() {
-        let spec = json!({"nodeName": "n", "nodeUID": "u", "policyName": "p", "zone": "a"});
+        let spec = json!({"nodeName": "n", "nodeUID": "u", "policyName": "p", "later": "a"});
         let mut status = json!({
             "phase": "Clearing", "reason": "DeletingPods", "message": "", "mode": "Enforce",
             "startedAt": "2026-01-02T03:04:05Z", "later": 3,

@@ -46,8 +46,8 @@ struct Volume {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct ClaimSource {
-    claim_name: String,
+pub(super) struct ClaimSource {
+    pub claim_name: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -109,6 +109,7 @@ impl FromApiObject for Pod {
             excluded: exclusions.into_iter().flatten().any(|value| is_exclusion(value)),
             bypassed_scheduler: !was_scheduled || was_created_with_node,
             mirror: metadata.annotations.mirror.is_some(),
+            has_generated_name: metadata.generate_name.is_some(),
             rank: Rank {
                 attaches_volumes: spec.containers.iter().flatten().any(Container::is_csi_attacher),
                 priority: spec.priority,

@@ -22,7 +22,7 @@ fn its_checkpoints_open_whole_and_are_written_back_as_they_were() {
         let node: Node = read(stored.clone());
         let checkpoint = node.checkpoint().expect("the checkpoint is ours");
         assert_eq!((checkpoint.evidence, checkpoint.pods.len(), checkpoint.said_on), (evidence, pods, true));
-        assert_eq!(checkpoint.power_off, Some(PowerOff { needs_cancelling: false, then_on: true }));
+        assert_eq!(checkpoint.power_off, Some(PowerOff { then_on: true, ..PowerOff::default() }));
         assert_eq!(node.has_our_taint(Effect::NoSchedule), evidence.is_some());
         assert_eq!(node.fenced_boot.as_ref(), Some(&checkpoint.boot_id));
 

@@ -67,6 +67,7 @@ struct AttachmentSource {
 #[serde(default, rename_all = "camelCase")]
 pub struct AttachmentStatus {
     attached: bool,
+    attach_error: Option<DriverError>,
     detach_error: Option<DriverError>,
 }
 
@@ -91,6 +92,7 @@ impl FromApiObject for Attachment {
             volume: spec.source.persistent_volume_name,
             attached: status.attached,
             detaching: metadata.deletion_timestamp.is_some(),
+            attach_error: status.attach_error.map(|error| error.message),
             detach_error: status.detach_error.map(|error| error.message),
         })
     }

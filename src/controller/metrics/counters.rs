@@ -13,7 +13,7 @@ use super::{
     label,
 };
 use crate::{
-    api::{Evidence, Method, Phase},
+    api::{Evidence, Method, Phase, WarningReason},
     model::{FenceCall, Power},
     plan::{Failure, Outcome, Step},
     report::{Notice, Topic},
@@ -22,6 +22,9 @@ use crate::{
 /// Clearing takes under a second, and a repair can take days.
 const SECONDS: [f64; 14] =
     [0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0, 21_600.0, 86_400.0];
+
+const DOWNTIME_SECONDS: [f64; 12] =
+    [10.0, 15.0, 20.0, 30.0, 45.0, 60.0, 120.0, 180.0, 300.0, 600.0, 1800.0, 3600.0];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Call {
@@ -58,6 +61,7 @@ type FenceLabels = [(&'static str, String); 3];
 
 pub struct Counters {
     phase_seconds: By<Histogram>,
+    downtime_seconds: Histogram,
     recoveries: By<Counter>,
     warnings: By<Counter>,
     pod_actions: By<Counter>,
@@ -72,8 +76,12 @@ impl Default for Counters {
         use {FenceAction::*, FenceResult::*, PodAction::*};
         let counters = Self {
             phase_seconds: Family::new_with_constructor(|| Histogram::new(SECONDS)),
-            recoveries: zeros("outcome", [Phase::Released, Phase::Cancelled]),
-            warnings: zeros("reason", WARNINGS),
+            recoveries: zeros("outcome", [Phase::Released, Phase::Retired, Phase::Cancelled]),
+            warnings: zeros(
+                "reason",
+                WARNINGS.into_iter().chain([WarningReason::NotServing, WarningReason::MovedWithoutData]),
+            ),
+            downtime_seconds: Histogram::new(DOWNTIME_SECONDS),
             pod_actions: zeros("action", [ForceDelete, Delete, RemoveFinalizers]),
             attachments_deleted: Counter::default(),
             fence_calls: Family::default(),
@@ -106,6 +114,8 @@ impl Counters {
         let help = "VolumeAttachments that Kubernetes left and the operator deleted";
         registry.register("attachments_deleted", help, self.attachments_deleted.clone());
         registry.register("fence_calls", "Calls to fence methods", self.fence_calls.clone());
+        let help = "From a node's last heartbeat until each of its stateful pods served again";
+        registry.register("downtime_seconds", help, self.downtime_seconds.clone());
         let help = "How long nodes stayed in a phase";
         registry.register("phase_duration_seconds", help, self.phase_seconds.clone());
     }
@@ -116,10 +126,11 @@ impl Counters {
 
     pub fn noticed(&self, notice: &Notice) {
         match notice.topic {
-            Topic::Entered(end @ (Phase::Released | Phase::Cancelled)) => {
+            Topic::Entered(end @ (Phase::Released | Phase::Retired | Phase::Cancelled)) => {
                 count(&self.recoveries, "outcome", end)
             }
-            Topic::Entered(_) => {}
+            Topic::Entered(_) | Topic::StillDown => {}
+            Topic::Served(downtime) => self.downtime_seconds.observe(downtime.0.as_secs_f64()),
             Topic::Warned(reason) => count(&self.warnings, "reason", reason),
         }
     }

@@ -9,19 +9,23 @@ use std::{
 
 use prometheus_client::{
     encoding::EncodeLabelSet,
-    metrics::{family::Family, gauge::Gauge},
+    metrics::{
+        family::Family,
+        gauge::{ConstGauge, Gauge},
+    },
     registry::Registry,
 };
 
 use super::{Label, label};
 use crate::{
-    api::{Phase, PodFate, Reason, VolumeFate, WarningReason},
+    api::{Condition, Phase, PodFate, Reason, VolumeFate, WarningReason},
     model::{Name, Policy, Uid},
     plan::{NodeReport, Report},
 };
 
 pub const OPEN_PHASES: [Phase; 6] =
     [Phase::Waiting, Phase::Held, Phase::Fencing, Phase::Clearing, Phase::OutOfService, Phase::Releasing];
+/// The warnings that the planner gives. The others come from following the pods.
 pub const WARNINGS: [WarningReason; 5] = [
     WarningReason::NotRebooted,
     WarningReason::AttachedTwice,
@@ -38,6 +42,7 @@ pub struct Gauges {
     volumes: BTreeMap<VolumeFate, usize>,
     /// How many nodes have each of the [`WARNINGS`].
     warned: [usize; WARNINGS.len()],
+    left_off: usize,
     policies: Vec<PolicyGauges>,
 }
 
@@ -57,6 +62,9 @@ struct PolicyGauges {
     policy: Name,
     governed: usize,
     storm: bool,
+    paused: bool,
+    /// `None` without webhooks.
+    notify_fails: Option<bool>,
     /// `None` without fencing.
     unfenceable: Option<usize>,
 }
@@ -75,6 +83,8 @@ impl Gauges {
                 policy: policy.name.clone(),
                 governed: counts.governed,
                 storm: counts.storm.is_some(),
+                paused: policy.paused.is_some(),
+                notify_fails: policy.status.condition(Condition::NOTIFY_READY).map(|it| it.status == "False"),
                 unfenceable: policy.spec.fencing.as_ref().map(|_| counts.fencing.failing),
             })
         });
@@ -85,6 +95,7 @@ impl Gauges {
         self.warned = WARNINGS.map(|reason| {
             report.nodes.iter().filter(|node| node.warnings.iter().any(|it| it.reason == reason)).count()
         });
+        self.left_off = report.nodes.iter().filter(|node| node.left_off).count();
         self.follow(&report.nodes, now)
     }
 
@@ -122,6 +133,19 @@ impl Gauges {
         let held = tally(nodes().filter(|it| it.phase == Phase::Held).map(|it| it.reason));
         add_gauge(registry, "nodes", "Nodes in trouble", by("phase", in_phase));
         add_gauge(registry, "held_nodes", "Nodes that a rule forbids acting on", by("reason", held));
+        let left_off = ConstGauge::new(i64::try_from(self.left_off).unwrap_or(i64::MAX));
+        registry.register(
+            "left_off_nodes",
+            "Machines that the operator ordered off and will not switch on",
+            left_off,
+        );
+        let waiting = nodes().filter(|it| it.reason.needs_a_person()).map(|it| it.reason);
+        add_gauge(
+            registry,
+            "nodes_needing_action",
+            "Nodes that wait for a person",
+            by("reason", tally(waiting)),
+        );
         let warned = by("reason", WARNINGS.into_iter().zip(self.warned));
         add_gauge(registry, "warned_nodes", "Nodes for which a warning holds now", warned);
         add_gauge(registry, "pods", "Pods of nodes in trouble", by("fate", self.pods.clone()));
@@ -144,6 +168,8 @@ impl Gauges {
         };
         per_policy("governed_nodes", "Nodes under the policy", |it| Some(it.governed));
         per_policy("storm", "Whether more nodes are down than the policy allows", |it| Some(it.storm.into()));
+        per_policy("paused", "Whether the policy is paused", |it| Some(it.paused.into()));
+        per_policy("notify_failing", "Whether a webhook fails", |it| it.notify_fails.map(usize::from));
         per_policy("fencing_failing_nodes", "Nodes whose fencing would fail", |it| it.unfenceable);
     }
 }
@@ -161,7 +187,7 @@ fn by(
     counts.into_iter().map(move |(variant, count)| ([label(key, variant)], count))
 }
 
-fn add_gauge<L>(
+pub fn add_gauge<L>(
     registry: &mut Registry,
     name: &str,
     help: &str,
@@ -179,21 +205,10 @@ fn add_gauge<L>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{api::Mode, plan::Status};
+    use crate::plan::Status;
 
     fn node(name: &str, status: Status) -> NodeReport {
-        NodeReport {
-            name: name.into(),
-            uid: name.into(),
-            policy: "default".into(),
-            mode: Mode::Enforce,
-            status,
-            has_checkpoint: false,
-            evidence: None,
-            error: None,
-            details: None,
-            warnings: Vec::new(),
-        }
+        NodeReport { name: name.into(), uid: name.into(), status, ..NodeReport::default() }
     }
 
     fn scrape(gauges: &Gauges, now: Instant) -> String {

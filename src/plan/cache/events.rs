@@ -49,6 +49,11 @@ pub fn update_node(cache: &mut Cache, node: Node, now: Moment) -> bool {
     }
     let is_change = known.is_none_or(|known| Node { version: node.version, ..known.clone() } != node);
     cache.needs_assignment |= is_change;
+    if let Some(old) = cache.nodes.get(&node.name)
+        && let Some(policy) = old.assignment.policy_name().and_then(|name| cache.policies.get(name))
+    {
+        cache.past.follow(old, &node, policy, now);
+    }
     store_node(cache, node, now, true);
     is_change
 }

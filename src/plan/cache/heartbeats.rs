@@ -4,7 +4,8 @@
 use std::time::Duration;
 
 use crate::{
-    model::{Checkpoint, Lease, Moment, Silence, Version},
+    api::Time,
+    model::{Checkpoint, Lease, Moment, Now, Silence, Version},
     plan::Timer,
 };
 
@@ -73,6 +74,13 @@ impl Heartbeats {
 
     pub fn note_watched(&mut self) {
         self.last_watched = Some(self.unchanged_since);
+    }
+
+    /// The time of the latest heartbeat: by our own clock if we saw it happen, and else by the kubelet's.
+    pub fn wall_time(&self, now: Now) -> Time {
+        let seen = Time(now.wall_at(self.unchanged_since));
+        let stated = self.silence.0.filter(|_| self.last_watched != Some(self.unchanged_since));
+        stated.map_or(seen, |stated| stated.min(seen))
     }
 
     /// When we last saw a heartbeat.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::{
+    api::Method,
     model::{Checkpoint, Moment, Node, PowerOff},
     plan::{Attempts, Kind, NodeInfo, NodePatch, Step, Target, Timer},
 };
@@ -15,12 +16,26 @@ pub fn power_on(info: &NodeInfo, attempts: &Attempts) -> Option<Step> {
     let checkpoint = info.node.checkpoint().filter(|_| !info.node.cordoned)?;
     let intent = checkpoint.power_off.filter(|intent| intent.then_on)?;
     if attempts.has_done(Kind::PowerOn) {
-        let done =
-            Checkpoint { power_off: Some(PowerOff { then_on: false, ..intent }), ..checkpoint.clone() };
+        let done = Checkpoint {
+            power_off: Some(PowerOff { then_on: false, powered_on: true, ..intent }),
+            ..checkpoint.clone()
+        };
         return Some(Step::UpdateCheckpoint(NodePatch::to(Some(done), info.node)));
     }
     let fence = info.cached.fences.usable().find(|fence| fence.method.powers_on())?;
     Some(Step::PowerOn(fence.call(info.cached)))
+}
+
+/// Whether a fence method has shown the machine to be off on our order, and we will not power it on.
+pub fn is_left_off(info: &NodeInfo) -> bool {
+    let checkpoint =
+        info.valid_checkpoint().filter(|it| it.proof().is_some_and(|it| Method::ASKED.contains(&it)));
+    // The first release does not store that it has powered a machine on, but leaves this annotation.
+    let was_to_be_powered_on = info.node.fenced_boot.as_ref() == Some(&info.node.boot_id);
+    checkpoint.and_then(|it| it.power_off).is_some_and(|intent| match intent.then_on {
+        true => info.node.cordoned,
+        false => !intent.powered_on && !was_to_be_powered_on,
+    })
 }
 
 /// Whether a fence Job for the node's present silence may be running, ours or an earlier leader's.

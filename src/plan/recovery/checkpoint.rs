@@ -6,7 +6,11 @@ use super::verdict::Dead;
 use crate::{
     api::ReleaseSpec,
     model::{Checkpoint, Effect, Pod, Policy, RecordedPod, RecordedVolume, Taint},
-    plan::{NodeInfo, NodePatch, Step, Timer, assess::pods::treatment, fencing::proof},
+    plan::{
+        NodeInfo, NodePatch, Step, Timer,
+        assess::pods::{is_stateful, treatment},
+        fencing::proof,
+    },
 };
 
 /// Keeps the checkpoint well inside the 256 KiB that all of a Node's annotations share.
@@ -45,7 +49,11 @@ fn with_all_present(info: &NodeInfo, policy: &Policy) -> Checkpoint {
     pods.sort_by_cached_key(|pod| {
         Reverse((pod.ignores_taints(), treatment(info, pod).is_forced(), pod.rank))
     });
-    let pods = pods.into_iter().map(|pod| RecordedPod { uid: pod.uid.clone(), name: pod.name.clone() });
+    let pods = pods.into_iter().map(|pod| RecordedPod {
+        uid: pod.uid.clone(),
+        name: pod.name.clone(),
+        stateful: is_stateful(pod, treatment(info, pod)),
+    });
     let attachments = info.cache.attachments_on(&info.node.name);
     let volumes =
         attachments.map(|it| RecordedVolume { attachment: it.uid.clone(), name: it.volume_name().clone() });

@@ -17,20 +17,29 @@ pub enum Ending {
     TaintRemoved,
     TaintNotOurs,
     NodeReturned,
+    /// The Node was deleted, and nothing was left on it.
+    Retired,
     NodeDeleted,
     NoLongerGoverned,
+}
+
+impl Ending {
+    pub fn of_deleted_node(was_cleared: bool) -> Self {
+        if was_cleared { Self::Retired } else { Self::NodeDeleted }
+    }
 }
 
 /// How far the recovery had got. The checkpoint is gone by the end, so only the record can tell.
 pub struct History {
     pub was_tainted: bool,
+    pub was_cleared: bool,
     pub was_releasing: bool,
 }
 
 /// `node` is the Node as it is now, or `None` if it has been deleted.
 pub fn state(node: Option<&Node>, history: History) -> Ending {
     match node {
-        None => Ending::NodeDeleted,
+        None => Ending::of_deleted_node(history.was_cleared),
         Some(node) if history.was_tainted && node.has_foreign_taint() => Ending::TaintNotOurs,
         Some(_) if history.was_tainted => Ending::TaintRemoved,
         Some(node) if node.is_ready() || history.was_releasing => Ending::NodeReturned,
@@ -70,6 +79,7 @@ pub fn change_to_deleted_node(Decision { info, state, .. }: &Decision) -> Option
         State::Clearing(Clearing { stage: ClearingStage::NewlyDeleted, dead }) => {
             DeletedNodeChange::KeepCheckpoint(Box::new(checkpoint::for_clearing(info, dead)))
         }
+        State::Ended(Ending::Retired) => DeletedNodeChange::Retire,
         State::Ended(_) => DeletedNodeChange::Forget,
         _ => return None,
     };

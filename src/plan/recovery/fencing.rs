@@ -117,6 +117,7 @@ fn power_off(info: &NodeInfo, fence: &Fence, policy: &Policy) -> Step {
     wanted.power_off = Some(PowerOff {
         needs_cancelling: earlier.needs_cancelling || fence.method.outlives_its_call(),
         then_on: earlier.then_on || fence.method.powers_on() && !was_fenced_before,
+        powered_on: false,
     });
     if node.checkpoint() == Some(&wanted) {
         return Step::PowerOff(fence.call(info.cached));

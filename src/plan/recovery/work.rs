@@ -4,20 +4,24 @@ mod arrivals;
 mod pods;
 mod volumes;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub use arrivals::is_late;
 
 use self::arrivals::Arrivals;
-use super::Recovery;
+use super::{Recovery, Verdict};
 use crate::{
-    api::{PodFate, Warning, WarningReason},
+    api::{PodEntry, PodFate, Warning, WarningReason},
     model::{Effect, Moment, Name, Uid},
     plan::{
         Attempts, Details, NodeInfo, Step, Timer,
         assess::{
             eviction,
             pods::{harm_of_eviction, requiring_proof},
+            stranded,
         },
     },
 };
@@ -61,6 +65,8 @@ pub struct Memory {
     /// The pods that are deleted without the DisruptionTarget condition, each with the error.
     unmarked: BTreeMap<Uid, String>,
     arrivals: Arrivals,
+    /// The stateful pods that were there when the node became due. They may be gone before they are reported.
+    pub stranded: Option<Arc<[PodEntry]>>,
     /// When our own NoExecute taint went on, which has Kubernetes evict what is left.
     no_execute_since: Option<Moment>,
     pub deletes_done_at: Option<Moment>,
@@ -75,13 +81,19 @@ pub struct Memory {
 }
 
 impl Work {
-    pub fn on_failed_node(info: &NodeInfo, recovery: &Recovery, is_dead: bool) -> Self {
+    pub fn on_failed_node(info: &NodeInfo, recovery: &Recovery, verdict: &Verdict) -> Self {
         let since = |earlier: Option<Moment>, holds: bool| holds.then(|| earlier.unwrap_or(info.timer.now()));
         let mut memory = recovery.work.clone();
         memory.pod_requiring_proof = memory.pod_requiring_proof(info);
         memory.no_execute_since = since(memory.no_execute_since, info.node.has_our_taint(Effect::NoExecute));
-        memory.dead_since =
-            since(memory.dead_since, is_dead && (info.pods.is_some() || memory.dead_since.is_some()));
+        memory.dead_since = since(
+            memory.dead_since,
+            verdict.is_dead() && (info.pods.is_some() || memory.dead_since.is_some()),
+        );
+
+        if memory.stranded.is_none() && !matches!(verdict, Verdict::NotDue(_)) {
+            memory.stranded = stranded::pods(info);
+        }
 
         let mut work = Self::survey(info, &recovery.attempts, memory);
         if info.pods.is_some() {

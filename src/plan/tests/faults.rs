@@ -120,7 +120,7 @@ fn a_node_that_is_deleted_while_clearing_is_still_cleared() {
     world.inflict(DeleteNode(0));
     assert!(world.run_until(|world| world.is_serving("db")) < seconds(8));
     let record = world.record(0);
-    assert_eq!((record.phase, record.reason), (Cancelled, NodeDeleted));
+    assert_eq!((record.phase, record.reason), (Retired, NodeDeleted));
 }
 
 #[test]

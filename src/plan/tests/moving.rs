@@ -24,6 +24,7 @@ fn a_replacement_that_is_bound_to_another_dead_node_just_after_its_taint_moves_a
     assert!(world.is_tainted(3));
     assert!(world.run_until(|world| world.is_serving("db")) < seconds(6));
     assert_eq!(force_deletes(&world), ["db", "db"]);
+    assert_eq!((world.fate(3, "db").0, world.record(3).stranded), (PodFate::ForceDeleted, Some(0)));
 }
 
 #[test]

@@ -81,6 +81,7 @@ fn an_edit_of_a_dead_nodes_lease_is_no_heartbeat_even_to_a_new_leader() {
     assert_eq!(world.run_until(|world| world.is_tainted(0)).as_secs(), 10);
 
     world.run_to(0, OutOfService, Cleared);
+    world.run_for(seconds(5));
     let (record, writes) = (world.record(0), world.writes());
     for fault in [LabelLease(0), LabelLease(0), Restart, LabelLease(0)] {
         world.inflict(fault);

@@ -30,7 +30,7 @@ fn observe_records_what_it_would_do_and_enforce_starts_afresh() {
     world.run_for(seconds(100));
     let record = world.record(0);
     assert_eq!((record.mode, record.reason), (Mode::Observe, ObserveMode));
-    assert_eq!(world.fate(0, "db"), (PodFate::Pending, "To be force-deleted, in order of priority.".into()));
+    assert_eq!(world.fate(0, "db"), (PodFate::Pending, "Enforce would delete it.".into()));
     assert!(world.actions.is_empty());
 
     world.inflict(SetMode(Mode::Enforce));

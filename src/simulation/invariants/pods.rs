@@ -2,10 +2,10 @@
 
 use super::{Verdict, ensure};
 use crate::{
-    api::{Others, PodFate, RecordStatus, keys},
+    api::{Availability, Others, PodFate, RecordStatus, keys},
     model::{Deletion, Name, Pod, Policy, Tolerance, Uid},
     plan::{Action, Step},
-    simulation::World,
+    simulation::{World, machine},
 };
 
 impl World {
@@ -21,6 +21,12 @@ impl World {
             !deleted.any(|pod| is_skipped(&pod.uid)),
             "a deleted pod is recorded as skipped",
         ));
+        for pod in status.pods.iter().filter(|pod| pod.availability == Some(Availability::Serving)) {
+            let on = pod.replacement.as_ref().and_then(|it| it.node.as_deref()).map(machine::index);
+            let has_served =
+                self.ledger.served_on.contains(&(pod.name.as_str().into(), on.unwrap_or(usize::MAX)));
+            self.enforce(ensure(has_served, "a pod is recorded as serving on a node where it never has"));
+        }
     }
 
     pub(super) fn check_delete(&self, node: usize, action: &Action, policy: &Policy) -> Verdict {

@@ -3,7 +3,7 @@
 mod console;
 mod narrator;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 use lab::power::Devices;
 use lab::{Lab, RateLimits, Setup, Timings, Workload};
@@ -80,6 +80,7 @@ async fn tell_the_story(lab: &Lab, policy: Value, pods: usize) -> Result<()> {
         narrator.say(&format!("** the power of {NODE} is back **"));
         machine.power_on();
         lab.until_released(NODE).await?;
+        lab.until_served(NODE).await?;
         anyhow::Ok(downtime)
     };
     let downtime = narrator.during(story).await?;
@@ -90,6 +91,8 @@ async fn tell_the_story(lab: &Lab, policy: Value, pods: usize) -> Result<()> {
     );
     println!("No disk was held by two nodes, no replacement pod was killed, and the taint is gone.\n");
     println!("$ kubectl get noderecoveries");
-    print!("{}", lab.control_plane.kubectl(&["get", "noderecoveries"]).await?);
+    println!("{}", lab.control_plane.kubectl(&["get", "noderecoveries"]).await?);
+    let report = lab.run("report").await?;
+    ensure!(report.code == Some(0), "the report failed");
     Ok(())
 }

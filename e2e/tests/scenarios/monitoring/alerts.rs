@@ -21,6 +21,8 @@ struct Case {
     quiet: Vec<String>,
     #[serde(default)]
     fires: Vec<String>,
+    /// The whole alert at the first of those times.
+    shows: Option<Value>,
 }
 
 #[tokio::test]
@@ -49,7 +51,7 @@ fn alerts_link_to_their_runbook_entries_and_can_be_labelled_or_left_out() -> Res
         assert_eq!(rule["labels"]["team"], "storage");
     }
     let rest = alerts(&sandbox, "disabled={NodeRecoveryStorm}")?;
-    assert_eq!(rest.len(), 6);
+    assert_eq!(rest.len(), 12);
     assert!(rest.iter().all(|rule| rule["alert"] != "NodeRecoveryStorm"));
     Ok(())
 }
@@ -62,7 +64,12 @@ impl Case {
         let fires = self.fires.iter().map(|time| expect(time, json!([{"labels": "{}", "value": 1}])));
         let series = (self.series.iter())
             .map(|(name, values)| json!({"series": format!("node_recovery_{name}"), "values": values}));
+        let shown = self
+            .shows
+            .iter()
+            .map(|it| json!({"eval_time": self.fires[0], "alertname": self.alert, "exp_alerts": [it]}));
         json!({
+            "alert_rule_test": Vec::from_iter(shown),
             "name": self.name,
             "interval": "1m",
             "input_series": Vec::from_iter(series),

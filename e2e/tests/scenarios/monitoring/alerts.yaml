@@ -105,3 +105,57 @@
     warnings_total{reason="AttachedTwice"}: 3x4 0+0x4 1x4
   quiet: [4m, 9m]
   fires: [10m]
+
+- name: a node waits for proof through a takeover, and is confirmed
+  alert: NodeRecoveryNeedsAction
+  series:
+    nodes_needing_action{pod="a", reason="NoProof"}: 1 1 stale
+    nodes_needing_action{pod="b", reason="NoProof"}: _x2 1x4 stale
+    nodes_needing_action{pod="b", reason="ObserveMode"}: 1x20
+    nodes_needing_action{pod="b", reason="FinalizerBlocks"}: _x10 1 stale
+  quiet: [2m, 9m, 14m]
+  fires: [3m, 6m]
+
+- name: a pod waits for a node and then for its volume
+  alert: NodeRecoveryWorkloadDown
+  series:
+    workload_down_seconds{workload="shop/db-0", reason="Unschedulable", message="0/3 nodes are available."}: _x2 90+60x2 stale
+    workload_down_seconds{workload="shop/db-0", reason="Attaching", message="It is being attached."}: _x5 270 stale
+  quiet: [1m, 6m]
+  fires: [2m, 5m]
+  shows:
+    exp_labels: {severity: critical, workload: shop/db-0}
+    exp_annotations:
+      summary: Pod shop/db-0 is still down, although its node has been cleared.
+      description: "0/3 nodes are available. Run: node-recovery explain shop/db-0"
+
+- name: a machine is left off, and switched on
+  alert: NodeRecoveryMachineLeftOff
+  series:
+    left_off_nodes: 0 1x9 0+0x4
+  quiet: [5m, 12m]
+  fires: [7m]
+
+- name: one pause is forgotten through a takeover, and another ends in time
+  alert: NodeRecoveryPausedTooLong
+  series:
+    paused{pod="a", policy="p"}: 1x99 stale
+    paused{pod="b", policy="p"}: _x101 1x150
+    paused{pod="b", policy="q"}: 1x200 0+0x50
+  quiet: [239m]
+  fires: [245m]
+
+- name: a node is silent for long, and then comes due
+  alert: NodeRecoveryWaitingTooLong
+  series:
+    longest_wait_seconds{phase="Waiting", reason="GracePeriod"}: 0+60x20 stale
+    longest_wait_seconds{phase="Held", reason="NoProof"}: 0+60x30
+  quiet: [15m, 22m]
+  fires: [17m]
+
+- name: a webhook fails briefly, and later for good
+  alert: NodeRecoveryNotifyFailing
+  series:
+    notify_failing{policy="p"}: 1 1 0+0x7 1x10
+  quiet: [6m, 14m]
+  fires: [16m]

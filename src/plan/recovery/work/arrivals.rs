@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    model::{Moment, Pod, Tolerance, Uid},
+    model::{Moment, Name, Pod, Tolerance, Uid},
     plan::{NodeInfo, cache::has_renewed_since},
 };
 
@@ -19,6 +19,7 @@ pub struct Arrivals(BTreeMap<Uid, Arrival>);
 
 #[derive(Clone)]
 struct Arrival {
+    name: Name,
     owner: Uid,
     first_seen: Moment,
     is_in_a_loop: bool,
@@ -38,9 +39,18 @@ impl Arrivals {
         {
             let earlier = self.0.values().filter(|it| it.owner == owner.uid).map(|it| it.first_seen);
             let is_in_a_loop = BTreeSet::from_iter(earlier).len() >= MAX_LANDINGS;
-            let arrival = Arrival { owner: owner.uid.clone(), first_seen: info.timer.now(), is_in_a_loop };
+            let arrival = Arrival {
+                name: pod.name.clone(),
+                owner: owner.uid.clone(),
+                first_seen: info.timer.now(),
+                is_in_a_loop,
+            };
             self.0.insert(pod.uid.clone(), arrival);
         }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&Uid, &Name)> {
+        self.0.iter().map(|(uid, arrival)| (uid, &arrival.name))
     }
 
     pub fn first_seen(&self, pod: &Pod) -> Option<Moment> {

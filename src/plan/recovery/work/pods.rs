@@ -1,6 +1,6 @@
 //! How far each pod of a dead node has got, and its next step.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{Memory, Remaining, Work};
 use crate::{
@@ -46,9 +46,12 @@ pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<PodR
     }
 
     let recorded = info.node.checkpoint().into_iter().flat_map(|checkpoint| &checkpoint.pods);
-    for pod in recorded.filter(|pod| info.pods.is_some_and(|pods| !pods.contains_key(&pod.uid))) {
-        let (fate, note) = (how_it_left(&pod.uid, attempts), unmarked_note(&pod.uid, &work.memory));
-        reports.push(PodReport { name: pod.name.clone(), uid: pod.uid.clone(), fate, note });
+    let known = recorded.map(|pod| (&pod.uid, &pod.name)).chain(work.memory.arrivals.all());
+    for (uid, name) in
+        BTreeMap::from_iter(known.filter(|(uid, _)| info.pods.is_some_and(|pods| !pods.contains_key(*uid))))
+    {
+        let (fate, note) = (how_it_left(uid, attempts), unmarked_note(uid, &work.memory));
+        reports.push(PodReport { name: name.clone(), uid: uid.clone(), fate, note });
     }
     reports
 }

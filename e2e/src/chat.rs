@@ -1,0 +1,93 @@
+//! A stand-in for a chat service's incoming webhooks. Like Slack's, each takes one message a second.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, StatusCode};
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+
+use crate::Lab;
+use crate::power::{secret, serve};
+use crate::reports::text;
+use crate::wait::wait_for;
+
+/// It is part of each webhook's URL, and is also its token. Neither may ever be shown.
+pub const CREDENTIAL: &str = "T0-B0-hush-hush";
+/// The webhook of this name never answers.
+pub const DEAD: &str = "dead";
+const MAX_TEXT: usize = 4000;
+
+type Received = Mutex<BTreeMap<String, Vec<(Instant, Value)>>>;
+
+pub struct Chat {
+    url: String,
+    received: Arc<Received>,
+    _server: JoinSet<()>,
+}
+
+impl Chat {
+    pub async fn start() -> Result<Self> {
+        let (received, mut server) = (Arc::default(), JoinSet::new());
+        let router =
+            Router::new().route("/{webhook}/{credential}", post(answer)).with_state(Arc::clone(&received));
+        Ok(Self { url: serve(router, &mut server).await?, received, _server: server })
+    }
+
+    /// Creates a webhook and its Secret, and returns an item for a policy's `notify`.
+    pub async fn webhook(&self, lab: &Lab, name: &str) -> Result<Value> {
+        // The line break is what `echo` leaves.
+        let url = format!("{}/{name}/{CREDENTIAL}\n", self.url);
+        lab.cluster.apply(secret(name, json!({"url": url, "token": CREDENTIAL}))).await?;
+        Ok(json!({"secretName": name}))
+    }
+
+    pub fn messages(&self, webhook: &str) -> Vec<Value> {
+        self.received.lock().unwrap().get(webhook).into_iter().flatten().map(|(_, it)| it.clone()).collect()
+    }
+
+    /// Waits for the first message of this event that has all these parts in its text.
+    pub async fn until_told(&self, webhook: &str, event: &str, parts: &[&str]) -> Result<Value> {
+        let is_it =
+            |it: &Value| it["event"] == event && parts.iter().all(|part| text(&it["text"]).contains(part));
+        let what = format!("webhook {webhook} is told {event}, with {parts:?}");
+        let message = wait_for(&what, || self.messages(webhook).into_iter().find(is_it)).await?;
+        println!("{webhook} is told {event}:\n{}", text(&message["text"]));
+        Ok(message)
+    }
+}
+
+async fn answer(
+    State(received): State<Arc<Received>>,
+    Path((webhook, credential)): Path<(String, String)>,
+    headers: HeaderMap,
+    body: String,
+) -> Response {
+    if webhook == DEAD {
+        return std::future::pending().await;
+    }
+    let has = |name, value: &str| headers.get(name).is_some_and(|it| it == value);
+    if credential != CREDENTIAL || !has(AUTHORIZATION, &format!("Bearer {CREDENTIAL}")) {
+        return StatusCode::FORBIDDEN.into_response();
+    }
+    let message: Value = serde_json::from_str(&body).unwrap_or_default();
+    if !has(CONTENT_TYPE, "application/json")
+        || !(1..=MAX_TEXT).contains(&text(&message["text"]).chars().count())
+    {
+        return StatusCode::BAD_REQUEST.into_response();
+    }
+    let mut received = received.lock().unwrap();
+    let earlier = received.entry(webhook).or_default();
+    if earlier.last().is_some_and(|(at, _)| at.elapsed() < Duration::from_secs(1)) {
+        return (StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, "1")]).into_response();
+    }
+    earlier.push((Instant::now(), message));
+    "ok".into_response()
+}

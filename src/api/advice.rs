@@ -1,0 +1,62 @@
+//! For each reason: the rule behind it, and the command that would move the recovery on.
+
+use std::fmt;
+
+use super::{Reason, keys};
+
+pub struct Advice {
+    /// When the command is the right thing to do, or what it does.
+    pub lead: &'static str,
+    pub command: String,
+}
+
+impl fmt::Display for Advice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.lead, self.command)
+    }
+}
+
+impl Reason {
+    /// `nodes` is one name, or several with spaces between them.
+    pub fn advice(self, nodes: &str, policy: &str) -> Option<Advice> {
+        use Reason::*;
+        let (lead, command) = match self {
+            LeaseSilent | GracePeriod | Storm | ProofRequired | NoProof | Cordoned | ControlPlaneAtRisk
+            | PowerOffLimit => ("Only if you know that it is off", format!("node-recovery confirm {nodes}")),
+            ManualRelease | RebootRequired | OldProcesses | Stabilizing | VolumesInUse => {
+                ("To release it now", format!("node-recovery release {nodes}"))
+            }
+            Suspended => ("To end a pause", format!("node-recovery resume {policy}")),
+            ObserveMode | PolicyStalled | FinalizerBlocks | ConcurrencyLimit => {
+                ("Change the policy in Git, or here", format!("kubectl edit nrp {policy}"))
+            }
+            ClaimUnreadable | TaintNotOurs => {
+                ("Once the node is safe", format!("kubectl taint node {nodes} {}-", keys::OUT_OF_SERVICE))
+            }
+            Excluded | ForeignTaint | KubeletAlive => {
+                ("To see why", format!("kubectl describe node {nodes}"))
+            }
+            DetachFailing => ("To see the attachments", "kubectl get volumeattachments".to_owned()),
+            _ => return None,
+        };
+        Some(Advice { lead, command })
+    }
+
+    /// The field of the policy that causes this wait or hold.
+    pub fn rule(self) -> Option<&'static str> {
+        Some(match self {
+            Self::GracePeriod => "spec.gracePeriod",
+            Self::Storm => "spec.limits.maxUnhealthy",
+            Self::ConcurrencyLimit => "spec.limits.maxConcurrent",
+            Self::ObserveMode => "spec.mode",
+            Self::ProofRequired => "spec.pods.requireProof",
+            Self::NoProof => "spec.fencing",
+            Self::PowerOffLimit => "spec.fencing.maxPoweredOff",
+            Self::FinalizerBlocks => "spec.pods.removeFinalizers",
+            Self::ManualRelease => "spec.release.mode",
+            Self::RebootRequired => "spec.release.requireReboot",
+            Self::Stabilizing => "spec.release.stableFor",
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! The parts of a record that say what became of the workloads, and what people did.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Time;
+
+/// Whether a stateful pod of the dead node serves again. Ordered by how much it needs attention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Availability {
+    Down,
+    /// It runs on another node, and its data is still on the dead one.
+    WithoutData,
+    /// It is no longer followed, and was never seen to serve.
+    Unknown,
+    Serving,
+    NotWanted,
+}
+
+impl Availability {
+    pub fn is_missing(self) -> bool {
+        self < Self::Serving
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Replacement {
+    /// The pod, as namespace/name.
+    pub name: String,
+    /// Its node, once it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    /// When it became Ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_at: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Following {
+    /// The API version of the pod's owner.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub owner_api_version: String,
+    /// The UID of the pod's owner.
+    #[serde(rename = "ownerUID", skip_serializing_if = "String::is_empty")]
+    pub owner_uid: String,
+    /// A label selector that finds the replacement. Absent if that will have the pod's own name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
+    /// The claims that the replacement will use, as namespace/name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub claims: Vec<String>,
+    /// The pod's data is on the dead node.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_local_data: bool,
+    /// When the pod left the node, or the recovery ended. It is followed for an hour from then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
+    /// What the replacement was last seen to wait for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait: Option<Wait>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Wait {
+    /// The cause, in one word.
+    pub reason: String,
+    /// The cause, in the words of the scheduler, the attacher or the kubelet.
+    pub message: String,
+}
+
+impl Wait {
+    const MAX_MESSAGE: usize = 400;
+
+    pub fn new(reason: &str, message: &str) -> Self {
+        let cut = |text: &str| text[..text.floor_char_boundary(Self::MAX_MESSAGE)].to_owned();
+        Self { reason: cut(reason), message: cut(message) }
+    }
+
+    /// Whether every replacement passes through this wait.
+    pub fn is_routine(&self) -> bool {
+        ["NotScheduled", "Detaching", "Attaching", "ContainerCreating", "PodInitializing"]
+            .contains(&&*self.reason)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Override {
+    /// Confirm or Release.
+    #[schemars(with = "String")]
+    pub action: OverrideAction,
+    /// Who ran the command, as the API server names them. Absent if the annotation was set in another way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// The reason that they gave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// When they did it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum OverrideAction {
+    Confirm,
+    Release,
+}

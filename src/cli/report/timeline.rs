@@ -1,0 +1,49 @@
+//! One timeline for all the nodes of an incident.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Incident, Record};
+use crate::api::{Override, Time};
+
+/// One thing that happened to some of the nodes, from its first time to its last.
+pub struct Row<'a> {
+    pub first: Time,
+    pub last: Time,
+    pub what: String,
+    pub nodes: BTreeSet<&'a str>,
+}
+
+pub fn of(incident: &Incident) -> Vec<Row<'_>> {
+    let mut rows = BTreeMap::new();
+    for record in &incident.records {
+        let mut seen = BTreeMap::<_, usize>::new();
+        for (time, what) in happenings(record) {
+            // What happens to a node for a second time gets a row of its own.
+            let repeat = *seen.entry(what.clone()).and_modify(|count| *count += 1).or_default();
+            let new = Row { first: time, last: time, what: what.clone(), nodes: BTreeSet::new() };
+            let row = rows.entry((what, repeat)).or_insert(new);
+            (row.first, row.last) = (row.first.min(time), row.last.max(time));
+            row.nodes.insert(&*record.spec.node_name);
+        }
+    }
+    let mut rows = Vec::from_iter(rows.into_values());
+    rows.sort_by_key(|row| row.first);
+    rows
+}
+
+fn happenings(Record { status, .. }: &Record) -> impl Iterator<Item = (Time, String)> {
+    let last_ready = status.pods.iter().filter_map(|pod| pod.replacement.as_ref()?.ready_at).max();
+    let milestones = [
+        (status.silent_since, "Last heartbeat"),
+        (status.tainted_at, "Tainted out-of-service"),
+        (last_ready.filter(|_| status.downtime.is_some()), "All its stateful pods serve again"),
+    ];
+    let milestones = milestones.into_iter().filter_map(|(time, what)| Some((time?, what.to_owned())));
+    let steps =
+        status.timeline.iter().map(|step| (step.time, format!("{:?} ({:?})", step.phase, step.reason)));
+    let overrides = status
+        .overrides
+        .iter()
+        .filter_map(|Override { action, time, .. }| Some(((*time)?, format!("{action:?}, by a person"))));
+    milestones.chain(steps).chain(overrides)
+}

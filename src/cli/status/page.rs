@@ -1,0 +1,293 @@
+//! The screen of `status`, laid out for people: what needs them first, and what is going well last.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+
+use super::{
+    fold::{self, Section},
+    screen::{NodeLine, PolicyLine, Screen},
+};
+use crate::{
+    api::{Condition, Time, WarningReason},
+    cli::{
+        explain::advice,
+        output::{
+            BAD, BOLD, GOOD, Line, PLAIN, Table, WARN, WIDTH, age, relative, style_of, word, word_or_dash,
+            wrap,
+        },
+    },
+    report::some_of,
+};
+
+/// For how long a warning still leads the screen, after its recovery has ended.
+const WARNINGS_LEAD_FOR: Duration = Duration::from_secs(24 * 3600);
+
+pub fn write(out: &mut dyn Write, screen: &Screen, all: bool) -> io::Result<()> {
+    lines(screen, all).iter().try_for_each(|line| line.write(out))
+}
+
+fn lines(screen: &Screen, all: bool) -> Vec<Line> {
+    let page = Page { screen, all };
+    let sections = [
+        page.operator_down(),
+        page.needs_a_person(),
+        page.workloads(),
+        page.nodes(),
+        page.policies(),
+        page.recent(),
+    ];
+    if all { fold::unfolded(&sections) } else { fold::folded(&sections) }
+}
+
+struct Page<'a> {
+    screen: &'a Screen,
+    all: bool,
+}
+
+impl Page<'_> {
+    fn operator_down(&self) -> Section {
+        let Some(alarm) = &self.screen.operator_down else { return Section::default() };
+        let unreported = Vec::from_iter(self.screen.unreported.iter().map(|name| &**name));
+        let mut lines = wrap(BAD, "", alarm);
+        if !unreported.is_empty() {
+            lines.extend(wrap(BAD, "Not Ready, with no recovery: ", &self.listed(&unreported)));
+        }
+        Section { items: vec![lines], share: 1, ..Section::default() }
+    }
+
+    fn needs_a_person(&self) -> Section {
+        let Screen { nodes, warned, policies, .. } = self.screen;
+        let is_recent =
+            |it: &&NodeLine| it.since.is_some_and(|at| Time(Timestamp::now()).since(at) < WARNINGS_LEAD_FOR);
+        let all = || nodes.iter().chain(warned.iter().filter(is_recent));
+        let held =
+            groups(all().filter(|it| it.reason.needs_a_person()), |it| (it.phase, it.reason, &it.policy));
+        // The pods that are not serving have a section of their own.
+        let warnings = all().flat_map(|node| node.warnings.iter().map(move |warning| (node, warning)));
+        let warnings =
+            groups(warnings.filter(|(_, it)| it.reason != WarningReason::NotServing), |(_, it)| {
+                word(it.reason)
+            });
+        let warnings = warnings.into_iter().map(|group| {
+            let (nodes, warning) = (Vec::from_iter(group.iter().map(|(node, _)| *node)), group[0].1);
+            self.paragraph(&format!("{}: {:?}. {}", self.names(&nodes), warning.reason, warning.message))
+        });
+        let left_off = groups(nodes.iter().filter(|it| it.left_off), |_| ()).into_iter().map(|nodes| {
+            let advice =
+                "The operator ordered the power off, and will not switch it on. Do that when it is safe.";
+            self.paragraph(&format!("{}: Left off. {advice}", self.names(&nodes)))
+        });
+        let alarms = policies.iter().flat_map(|policy| {
+            let alarms = policy.status.conditions.iter().filter(|it| is_alarming(it));
+            alarms.map(|alarm| self.paragraph(&format!("Policy {}: {}", policy.name, alarm.message)))
+        });
+        let items = held.iter().map(|nodes| self.hold(nodes)).chain(warnings).chain(left_off).chain(alarms);
+        Section { heading: heading("NEEDS A PERSON"), items: items.collect(), share: 3 }
+    }
+
+    /// Nodes that wait for a person for one reason, with the command for all of them if it fits on a line.
+    fn hold(&self, nodes: &[&NodeLine]) -> Vec<Line> {
+        let NodeLine { name, phase, reason, policy, .. } = nodes[0];
+        let policy = self.screen.policies.iter().find(|it| *it.name == **policy).map(|it| &it.policy);
+        let all_names = Vec::from_iter(nodes.iter().map(|it| &*it.name)).join(" ");
+        let fits = |line: &Line| self.all || line.text.chars().count() <= WIDTH;
+        let advice = advice(*reason, &all_names, policy).map(|it| (it.lead, Line::command(4, &it.command)));
+        let (lead, command) = advice.filter(|(_, command)| fits(command)).unwrap_or_else(|| {
+            ("For what to do", Line::command(4, &format!("node-recovery explain {name}")))
+        });
+        let text = format!("{}: {phase:?} ({reason:?}). {} {lead}:", self.names(nodes), reason.meaning());
+        wrap(BAD, "! ", &text).into_iter().chain([command]).collect()
+    }
+
+    fn workloads(&self) -> Section {
+        let down = &self.screen.workloads_down;
+        let mut table = Table::new(&[&format!("WORKLOADS DOWN: {}", down.len()), "FOR", "WHY"]);
+        down.iter().for_each(|it| table.row(WARN, &[&it.name, &age(it.since), &it.message]));
+        let mut section = section_of(&table, 3);
+        if !self.all {
+            section.items = section.items.into_iter().map(|lines| fold::at_most(2, lines)).collect();
+        }
+        section
+    }
+
+    fn nodes(&self) -> Section {
+        if self.screen.nodes.is_empty() && self.screen.operator_down.is_none() {
+            return Section {
+                items: vec![wrap(GOOD, "", "No node is in trouble.")],
+                share: 1,
+                ..Section::default()
+            };
+        }
+        let mut table = Table::new(&["ZONE", "NODES", "PHASE", "REASON", "EVIDENCE", "SERVING", "DUE"]);
+        for nodes in self.rows(&self.screen.nodes) {
+            let due =
+                nodes.iter().filter_map(|it| it.since.or(it.until)).min().map_or("-".to_owned(), relative);
+            let NodeLine { zone, phase, reason, evidence, .. } = nodes[0];
+            let (zone, evidence) = (zone.as_deref().unwrap_or("-"), word_or_dash(*evidence));
+            table.row(
+                style_of(*phase),
+                &[&zone, &first_of(&nodes), &word(phase), &word(reason), &evidence, &serving(&nodes), &due],
+            );
+        }
+        section_of(&table, 3)
+    }
+
+    fn policies(&self) -> Section {
+        let leader = match &self.screen.leader {
+            Some(leader) => format!("Leader: {}, last seen {}", leader.identity, relative(leader.renewed_at)),
+            None => "Leader: none found. The operator is down, or runs without an election.".to_owned(),
+        };
+        let mut items = Vec::from_iter(self.screen.policies.iter().map(|it| wrap(PLAIN, "", &summary(it))));
+        if items.is_empty() {
+            items.push(wrap(WARN, "", "There is no NodeRecoveryPolicy, so no node will be recovered."));
+        }
+        Section { heading: wrap(PLAIN, "", &leader), items, share: 1 }
+    }
+
+    fn recent(&self) -> Section {
+        let mut table =
+            Table::new(&["RECENTLY", "PHASE", "REASON", "SERVING", "DOWNTIME", "ENDED", "WARNINGS"]);
+        for node in &self.screen.recent {
+            let downtime = node.downtime.map_or("-".to_owned(), |it| it.to_string());
+            let warnings = Vec::from_iter(node.warnings.iter().map(|it| word(it.reason))).join(", ");
+            let (style, ended) =
+                (if warnings.is_empty() { PLAIN } else { BAD }, node.since.map(relative).unwrap_or_default());
+            table.row(
+                style,
+                &[
+                    &node.name,
+                    &word(node.phase),
+                    &word(node.reason),
+                    &serving(&[node]),
+                    &downtime,
+                    &ended,
+                    &warnings,
+                ],
+            );
+        }
+        section_of(&table, 0)
+    }
+
+    /// One row for the nodes of a zone that are in the same state. Those that need a person come first.
+    fn rows<'a>(&self, nodes: &'a [NodeLine]) -> Vec<Vec<&'a NodeLine>> {
+        groups(nodes.iter(), |it| {
+            let name = self.all.then_some(&it.name);
+            (!it.reason.needs_a_person(), &it.zone, it.phase, it.reason, word(it.evidence), name)
+        })
+    }
+
+    fn paragraph(&self, text: &str) -> Vec<Line> {
+        fold::at_most(if self.all { usize::MAX } else { 3 }, wrap(BAD, "! ", text))
+    }
+
+    fn names(&self, nodes: &[&NodeLine]) -> String {
+        self.listed(&Vec::from_iter(nodes.iter().map(|it| &*it.name)))
+    }
+
+    fn listed(&self, names: &[&str]) -> String {
+        if self.all { names.join(", ") } else { some_of(names, str::to_owned) }
+    }
+}
+
+/// No group is empty.
+fn groups<T, K: Ord>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+    let mut groups: BTreeMap<K, Vec<T>> = BTreeMap::new();
+    items.for_each(|item| groups.entry(key(&item)).or_default().push(item));
+    groups.into_values().collect()
+}
+
+fn heading(text: &str) -> Vec<Line> {
+    wrap(BOLD, "", text)
+}
+
+fn section_of(table: &Table, share: usize) -> Section {
+    let mut rows = table.lines().into_iter();
+    Section { heading: rows.next().unwrap_or_default(), items: rows.collect(), share }
+}
+
+fn first_of(nodes: &[&NodeLine]) -> String {
+    match nodes {
+        [first, rest @ ..] if !rest.is_empty() => format!("{} +{}", first.name, rest.len()),
+        _ => nodes.iter().map(|it| &*it.name).collect(),
+    }
+}
+
+fn serving(nodes: &[&NodeLine]) -> String {
+    let counts = nodes.iter().map(|it| it.serving.zip(it.stranded));
+    let sums = counts
+        .reduce(|a, b| a.zip(b).map(|(a, b)| (a.0.saturating_add(b.0), a.1.saturating_add(b.1))))
+        .flatten();
+    sums.map_or("-".to_owned(), |(serving, stranded)| format!("{serving}/{stranded}"))
+}
+
+fn summary(PolicyLine { name, generation, status, .. }: &PolicyLine) -> String {
+    let ready = status.condition(Condition::READY).filter(|_| status.observed_generation == *generation);
+    let state = ready.map_or("NotSeenYet", |it| &it.reason);
+    let fencing = status.condition(Condition::FENCING_READY).map_or("none", |it| &it.reason);
+    let [nodes, unhealthy, recovering] =
+        [status.governed_nodes, status.unhealthy_nodes, status.recovering_nodes].map(word_or_dash);
+    format!(
+        "Policy {name}: {state}. Nodes: {nodes}, not Ready: {unhealthy}, recovering: {recovering}. Fencing: {fencing}."
+    )
+}
+
+fn is_alarming(condition: &Condition) -> bool {
+    let alarms = [
+        (Condition::STALLED, "True"),
+        (Condition::STORM_HOLD, "True"),
+        (Condition::FENCING_READY, "False"),
+        (Condition::NOTIFY_READY, "False"),
+    ];
+    alarms.contains(&(&condition.r#type, &condition.status)) || condition.reason == "Paused"
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::{RecordSpec, RecordStatus};
+
+    fn record(node: usize, phase: &str, reason: &str, wait: Option<&str>) -> (RecordSpec, RecordStatus) {
+        let name = format!("ip-10-0-{node:03}-117.eu-central-1.compute.internal");
+        let spec = json!({"nodeName": name, "nodeUID": name, "policyName": "default", "zone": format!("eu-{}", node % 5)});
+        let pods = wait.map(|wait| {
+            let following = json!({"wait": {"reason": "Unschedulable", "message": wait}});
+            json!({"name": format!("shop/db-{node}"), "uid": "u", "fate": "ForceDeleted", "availability": "Down", "following": following})
+        });
+        let status = json!({
+            "phase": phase, "reason": reason, "message": "", "mode": "Enforce", "startedAt": "2026-01-02T03:04:05Z",
+            "pods": Vec::from_iter(pods), "leftOff": node.is_multiple_of(7),
+        });
+        (serde_json::from_value(spec).unwrap(), serde_json::from_value(status).unwrap())
+    }
+
+    #[test]
+    fn a_large_outage_fits_the_screen_and_begins_with_what_needs_a_person() {
+        let no_room = "0/60 nodes are available: 20 node(s) had untolerated taint. ".repeat(6);
+        let mut records =
+            Vec::from_iter((0..60).map(|node| record(node, "OutOfService", "Cleared", Some(&no_room))));
+        records.push(record(999, "Held", "NoProof", None));
+        let screen = Screen::of(Vec::new(), &records);
+
+        let folded =
+            Vec::from_iter(lines(&screen, false).into_iter().map(|line| line.text.trim_end().to_owned()));
+        assert!(folded.len() <= 23 && folded.iter().all(|line| line.chars().count() <= 100), "{folded:#?}");
+        assert!(folded[1].contains("ip-10-0-999-117") && folded[1].contains("NoProof"), "{folded:#?}");
+        assert!(
+            folded.iter().any(|line| line.trim().starts_with("node-recovery confirm ip-10-0-999")),
+            "{folded:#?}"
+        );
+        assert!(folded.iter().any(|line| line.starts_with("WORKLOADS DOWN: 60")), "{folded:#?}");
+
+        let all = String::from_iter(lines(&screen, true).into_iter().map(|line| line.text));
+        assert!(
+            records.iter().all(|(spec, _)| all.contains(&spec.node_name)) && !all.contains("more, which")
+        );
+    }
+}

@@ -1,0 +1,83 @@
+//! Which stateful pods does a dead node strand, and what do their volumes wait for? This is only reported.
+
+use std::sync::Arc;
+
+use super::{
+    NodeInfo,
+    pods::{Skip, Treatment, is_stateful, treatment},
+};
+use crate::{
+    api::{Following, PodEntry, Wait},
+    model::{Name, Pod},
+    plan::{Cache, recovery::is_late},
+};
+
+/// Each pod's first entry in the record. Returns `None` while the pods are not listed.
+pub fn pods(info: &NodeInfo) -> Option<Arc<[PodEntry]>> {
+    let present = info.pods?;
+    let recorded = info.clearing_checkpoint().into_iter().flat_map(|checkpoint| &checkpoint.pods);
+    // Of a pod that an earlier leader has deleted, only the name is left.
+    let gone = recorded.filter(|pod| pod.stateful && !present.contains_key(&pod.uid)).map(|pod| PodEntry {
+        name: pod.name.to_string(),
+        uid: pod.uid.to_string(),
+        following: Some(Following::default()),
+        ..PodEntry::default()
+    });
+    let stateful =
+        present.values().filter(|pod| is_stateful(pod, treatment(info, pod)) && !is_late(info, pod));
+    Some(stateful.map(|pod| entry(info, pod)).chain(gone).collect())
+}
+
+fn entry(info: &NodeInfo, pod: &Pod) -> PodEntry {
+    let owner = pod.owner.clone().unwrap_or_default();
+    // A StatefulSet's pod has a generateName too, although its name is fixed.
+    let keeps_its_name = !pod.has_generated_name || owner.is("StatefulSet");
+    let following = Following {
+        owner_api_version: owner.api_version.to_string(),
+        owner_uid: owner.uid.to_string(),
+        selector: (!keeps_its_name).then(|| selector(info, pod)),
+        claims: pod.lasting_claims().map(Name::to_string).collect(),
+        has_local_data: treatment(info, pod) == Treatment::Skip(Skip::PinnedByDataAlone),
+        ..Following::default()
+    };
+    PodEntry {
+        name: pod.name.to_string(),
+        uid: pod.uid.to_string(),
+        owner: pod.owner.as_ref().map(|owner| format!("{}/{}", owner.kind, owner.name)),
+        following: Some(following),
+        ..PodEntry::default()
+    }
+}
+
+/// The pod's labels, without those that a replacement is unlikely to share.
+fn selector(info: &NodeInfo, pod: &Pod) -> String {
+    let is_its_own = |value: &str| {
+        info.node.is_named_by(value)
+            || pod.name.split('/').nth(1) == Some(value)
+            || pod.owner.as_ref().is_some_and(|owner| *owner.uid == *value)
+    };
+    let shared = pod.labels.iter().filter(|(key, value)| *key != "pod-template-hash" && !is_its_own(value));
+    Vec::from_iter(shared.map(|(key, value)| format!("{key}={value}"))).join(",")
+}
+
+/// What keeps the volume of one of these claims from moving between the two nodes.
+pub fn volume_wait(cache: &Cache, claims: &[Name], from: &Name, to: &Name) -> Option<Wait> {
+    claims.iter().filter_map(|claim| cache.volumes.get(claim)).find_map(|volume| {
+        let name = &volume.name;
+        let on = |node| cache.attachments_on(node).find(|it| it.volume.as_ref() == Some(name));
+        let (reason, message) = match (on(from).filter(|_| from != to), on(to)) {
+            (_, Some(new)) if new.attached => return None,
+            (_, Some(new)) => match &new.attach_error {
+                Some(error) => ("AttachFailing", format!("Volume {name} fails to attach to {to}: {error}")),
+                None => ("Attaching", format!("Volume {name} is being attached to {to}.")),
+            },
+            (old, None) => match &old?.detach_error {
+                Some(error) => {
+                    ("DetachFailing", format!("Volume {name} fails to detach from {from}: {error}"))
+                }
+                None => ("Detaching", format!("Volume {name} is still attached to {from}.")),
+            },
+        };
+        Some(Wait::new(reason, &message))
+    })
+}

@@ -1,0 +1,109 @@
+//! The answers to the reporter's lookups, and the webhooks that it posts to.
+
+use std::sync::Arc;
+
+use super::{World, machine};
+use crate::{
+    api::{Time, Wait},
+    control_loop::{DoneErrand, Errand},
+    model::{Answer, Candidate, Deletion, Demand, Now, Pod, Query},
+    plan::Failure,
+    report::{Lookup, Post, PostFailure},
+};
+
+impl World {
+    pub(super) fn run_errand(&mut self, errand: Errand) -> DoneErrand {
+        match errand {
+            Errand::Write(write) => {
+                let result = self.store_report(&write);
+                DoneErrand::Write(write, result.map(|stored| stored.map(Box::new)))
+            }
+            Errand::Lookup(lookup) => {
+                let result = self.look_up(&lookup);
+                DoneErrand::Lookup(lookup, result)
+            }
+            Errand::Post(post) => {
+                let result = self.take_post(&post);
+                DoneErrand::Post(post, result)
+            }
+        }
+    }
+
+    /// A pod is Ready from the moment that it is seen on a running machine with its volumes.
+    pub(super) fn note_ready_pods(&mut self) {
+        let serving =
+            self.api.pods.values().filter(|(_, pod)| self.is_serving(pod.name.trim_start_matches("shop/")));
+        let serving = Vec::from_iter(serving.map(|(node, pod)| (*node, pod.name.clone(), pod.uid.clone())));
+        let earlier = std::mem::take(&mut self.ledger.ready_since);
+        for (node, name, pod) in serving {
+            self.ledger.ready_since.insert(pod.clone(), earlier.get(&pod).copied().unwrap_or(self.now));
+            self.ledger.served_on.insert((name, node));
+        }
+    }
+
+    fn look_up(&mut self, lookup: &Lookup) -> Result<Answer, Failure> {
+        self.api.lookups.push(self.now);
+        if self.trouble.reports_fail {
+            return Err(Failure::Error { message: "etcd is full".into(), retry_after: None });
+        }
+        self.note_ready_pods();
+        let is_asked = |pod: &Pod| match &lookup.query {
+            Query::PodNamed(name) => *pod.name == format!("shop/{name}"),
+            _ => true,
+        };
+        if let Query::Owner(owner) = &lookup.query {
+            let is_its = |pod: &Pod| pod.owner.as_ref().is_some_and(|it| it.uid == owner.uid);
+            let wanted = self.workloads.iter().filter(|it| it.is_wanted && is_its(&it.template)).count();
+            return Ok(Answer::Owner(Demand::Replicas(wanted)));
+        }
+        let bound = self
+            .api
+            .pods
+            .values()
+            .filter(|(_, pod)| is_asked(pod))
+            .map(|(node, pod)| self.candidate(*node, pod));
+        let unbound =
+            self.workloads.iter().filter(|it| it.is_wanted && !self.api.pods.contains_key(&it.template.name));
+        let unbound = unbound.filter(|it| is_asked(&it.template)).map(|it| Candidate {
+            name: it.template.name.clone(),
+            wait: Some(Wait::new("Unschedulable", "0/4 nodes are available.")),
+            ..Candidate::default()
+        });
+        Ok(Answer::Pods(bound.chain(unbound).collect()))
+    }
+
+    fn candidate(&self, node: usize, pod: &Pod) -> Candidate {
+        let wall = |moment| Time::in_seconds(Now { moment: self.now, wall: self.wall() }.wall_at(moment));
+        let ready_since = self.ledger.ready_since.get(&pod.uid).copied().map(wall);
+        // A dead kubelet leaves its pods' status as it was, until Kubernetes marks the node.
+        let is_stale = !self.machines[node].is_heard()
+            && self.api.nodes[node].as_ref().is_some_and(|it| it.is_ready())
+            && self.ledger.born[&pod.uid] < self.machines[node].last_renewal
+            && self.ledger.served_on.contains(&(pod.name.clone(), node));
+        Candidate {
+            name: pod.name.clone(),
+            uid: pod.uid.clone(),
+            owner: pod.owner.clone(),
+            claims: pod.claims.clone(),
+            node: Some(machine::name(node)),
+            created: Some(wall(self.ledger.born[&pod.uid])),
+            is_ending: pod.finished || pod.deletion != Deletion::None,
+            is_ready: ready_since.is_some() || is_stale,
+            ready_since,
+            wait: None,
+        }
+    }
+
+    fn take_post(&mut self, post: &Post) -> Result<(), PostFailure> {
+        let Some(message) = &post.message else { return Ok(()) };
+        if self.trouble.dead_webhook.is_some_and(|secret| secret == post.secret_name) {
+            return Err(PostFailure {
+                cause: "no answer in 10s".to_owned(),
+                is_refusal: false,
+                retry_after: None,
+            });
+        }
+        self.api.messages.push((post.secret_name.clone(), Arc::clone(message)));
+        Ok(())
+    }
+}
