@@ -154,9 +154,12 @@ impl World {
         };
         let serves = |name: &Name| self.is_serving(name.trim_start_matches("shop/")) || is_replaced(name);
         let records = self.api.records.values().filter_map(|record| record.content.as_ref());
-        let is_true = records
-            .flat_map(|(_, status)| status.pods_down())
-            .all(|pod| !self.is_serving(pod.name.trim_start_matches("shop/")));
+        let is_ready = |name: &str| {
+            let is_ending =
+                self.api.pods.get(name).is_some_and(|(_, it)| it.finished || it.deletion != Deletion::None);
+            self.is_serving(name.trim_start_matches("shop/")) && !is_ending
+        };
+        let is_true = records.flat_map(|(_, status)| status.pods_down()).all(|pod| !is_ready(&pod.name));
         nodes_right && is_true && movable.all(|it| serves(&it.template.name))
     }
 }
