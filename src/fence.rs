@@ -17,7 +17,7 @@ use futures::future::BoxFuture;
 pub use self::{
     error::FenceError,
     secret::Secret,
-    web::{client_trusting, explain_failure},
+    web::{HttpClients, explain_failure},
 };
 use self::{job::Jobs, web::Web};
 use crate::{

@@ -1,6 +1,6 @@
 //! Posts notifications. A webhook's URL is its credential, so no error here quotes it, or the server.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use reqwest::{
     Client, Response, StatusCode, Url,
@@ -10,7 +10,7 @@ use reqwest::{
 
 use crate::{
     cluster::{Cluster, NamespacedClient},
-    fence::{FenceError, Secret, client_trusting, explain_failure},
+    fence::{FenceError, HttpClients, Secret, explain_failure},
     report::{Post, PostFailure},
 };
 
@@ -20,11 +20,19 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 #[derive(Clone)]
 pub struct Webhooks {
     secrets: NamespacedClient,
+    clients: Arc<HttpClients>,
 }
 
 impl Webhooks {
     pub fn new(cluster: Cluster, namespace: &str) -> Self {
-        Self { secrets: NamespacedClient::new(cluster, namespace) }
+        // Unlike a BMC, a chat service is often behind the proxy that HTTPS_PROXY names.
+        let builder = || {
+            Client::builder().redirect(redirect::Policy::none()).timeout(DEADLINE).pool_max_idle_per_host(0)
+        };
+        Self {
+            secrets: NamespacedClient::new(cluster, namespace),
+            clients: Arc::new(HttpClients::new(builder)),
+        }
     }
 
     pub async fn post(&self, post: &Post) -> Result<(), PostFailure> {
@@ -57,9 +65,7 @@ impl Webhooks {
         let url =
             url.ok_or_else(|| secret.unusable("has a url that is not an http:// or https:// address"))?;
         let token = secret.bytes("token").map(|_| secret.line("token")).transpose()?;
-        // Unlike a BMC, a chat service is often behind the proxy that HTTPS_PROXY names.
-        let builder = Client::builder().redirect(redirect::Policy::none()).timeout(DEADLINE);
-        let client = client_trusting(builder, &url, &secret)?;
+        let client = self.clients.trusting(&url, &secret)?;
         let Some(message) = &post.message else { return Ok(None) };
 
         let request = client

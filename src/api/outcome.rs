@@ -57,6 +57,12 @@ pub struct Following {
     /// When the pod left the node, or the recovery ended. It is followed for an hour from then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
+    /// If it had served again on the node, and the node failed anew: that failure's last heartbeat.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub down_again_since: Option<Time>,
+    /// It was still down a minute after the node was cleared.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub overdue: bool,
     /// What the replacement was last seen to wait for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<Wait>,

@@ -34,7 +34,7 @@ pub struct PolicyStatus {
     /// The first 25 reasons why fencing would fail if it were needed now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fencing_problems: Vec<FencingProblem>,
-    /// The latest 100 times that a node was unreachable, and came back inside its grace period.
+    /// The times that a node was unreachable, and came back inside its grace period: the longest 100 within history.ttl.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub short_outages: Vec<ShortOutage>,
 }

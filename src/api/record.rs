@@ -110,6 +110,9 @@ pub struct RecordStatus {
     /// Things that a person should look into.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
+    /// Under Observe: the first 150 pods that Enforce would have deleted when the node became due.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub would_delete: Vec<String>,
     /// Who confirmed that the node is off or released it, and why.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overrides: Vec<Override>,
@@ -144,6 +147,15 @@ impl RecordStatus {
     /// The stateful pods that are wanted, and have not been seen to serve with their data.
     pub fn pods_missing(&self) -> impl Iterator<Item = &PodEntry> {
         self.pods.iter().filter(|pod| pod.availability.is_some_and(Availability::is_missing))
+    }
+
+    pub fn down_since(&self, pod: &PodEntry) -> Time {
+        pod.following.as_ref().and_then(|it| it.down_again_since).unwrap_or(self.failed_at())
+    }
+
+    /// The stateful pods that are down, and were so a minute after the node was cleared.
+    pub fn pods_overdue(&self) -> impl Iterator<Item = &PodEntry> {
+        self.pods_down().filter(|pod| pod.following.as_ref().is_some_and(|it| it.overdue))
     }
 
     /// Why one of its stateful pods does not serve.
@@ -245,7 +257,7 @@ pub struct PodEntry {
     /// The pod that serves in its place. That is the same pod, if it stayed until its node returned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replacement: Option<Replacement>,
-    /// From silentSince until the replacement was Ready.
+    /// From silentSince until the replacement was Ready. If its node failed twice, this is for the second time.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub downtime: Option<GoDuration>,

@@ -11,7 +11,7 @@ use super::{
     output::{Line, Output},
 };
 use crate::{
-    api::{Advice, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, is_domain},
+    api::{Advice, Availability, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, is_domain},
     cluster::{ApiError, Cluster},
     model::{Answer, Name, Node, Policy, Query},
 };
@@ -60,10 +60,25 @@ impl Explain {
         let (policies, mut records) = tokio::try_join!(cluster.policies(), cluster.records())?;
         records.sort_by_key(|(_, status)| (status.ended_at.is_none(), status.started_at));
         let (name, pod, record) = match self.subject.split_once('/') {
-            Some((namespace, pod)) => match find_pod(&records, &self.subject) {
-                Some((spec, status, pod)) => (spec.node_name.clone(), Some(pod.clone()), Some(status)),
-                None => (node_of(&cluster, namespace, pod).await?, None, None),
-            },
+            Some((namespace, pod)) => {
+                let is_in_trouble = |node: &String| {
+                    policies.iter().flat_map(|it| &it.status.nodes).any(|it| it.name == *node)
+                        || records
+                            .iter()
+                            .any(|(spec, status)| spec.node_name == *node && status.ended_at.is_none())
+                };
+                // An outage that is over for this pod must not hide that its present node is in trouble.
+                let is_current = |(spec, _, pod): &(&RecordSpec, _, &PodEntry), node: Option<&String>| {
+                    pod.availability == Some(Availability::Down)
+                        || node.is_none_or(|node| *node == spec.node_name || !is_in_trouble(node))
+                };
+                let node = node_of(&cluster, namespace, pod).await;
+                match find_pod(&records, &self.subject).filter(|found| is_current(found, node.as_ref().ok()))
+                {
+                    Some((spec, status, pod)) => (spec.node_name.clone(), Some(pod.clone()), Some(status)),
+                    None => (node?, None, None),
+                }
+            }
             None => (self.subject.clone(), None, None),
         };
         let record =

@@ -49,7 +49,15 @@ impl Pause {
         let policies = named(&cluster, &self.policies).await?;
         let until =
             self.duration.map(|it| Timestamp::now().checked_add(it.0).map(Time::in_seconds)).transpose()?;
+        // Someone else may be relying on a pause that lasts longer.
+        let lasts_longer =
+            |pause: &api::Pause| until.is_some() && pause.until.is_none_or(|end| Some(end) > until);
+        let (kept, policies): (Vec<_>, Vec<_>) =
+            policies.into_iter().partition(|it| it.paused.as_ref().is_some_and(lasts_longer));
         set_paused(&cluster, &policies, Some(&api::Pause { reason: self.reason, until }.to_string())).await?;
+        for (name, pause) in kept.iter().filter_map(|it| Some((&it.name, it.paused.as_ref()?))) {
+            say(WARN, &format!("{name} keeps its longer pause, unless you resume it first: {pause}"))?;
+        }
         let end = until.map_or("until it is resumed".to_owned(), |until| format!("until {}", until.0));
         Ok(policies.iter().try_for_each(|policy| say(GOOD, &format!("Paused {} {end}.", policy.name)))?)
     }

@@ -83,6 +83,8 @@ struct ShortOutages {
     policy: Name,
     mode: Mode,
     grace_period: GoDuration,
+    /// The policy keeps only the longest, and may have dropped others.
+    is_cut_short: bool,
     /// Longest first.
     outages: Vec<ShortOutage>,
 }
@@ -156,8 +158,15 @@ impl Incident {
 
 impl ShortOutages {
     fn of(policy: Policy, is_wanted: impl Fn(&ShortOutage) -> bool) -> Self {
+        let is_cut_short = policy.status.short_outages.len() >= ShortOutage::MAX_KEPT;
         let mut outages = Vec::from_iter(policy.status.short_outages.into_iter().filter(is_wanted));
         outages.sort_by_key(|outage| std::cmp::Reverse(outage.lasted));
-        Self { policy: policy.name, mode: policy.spec.mode, grace_period: policy.spec.grace_period, outages }
+        Self {
+            policy: policy.name,
+            mode: policy.spec.mode,
+            grace_period: policy.spec.grace_period,
+            is_cut_short,
+            outages,
+        }
     }
 }

@@ -29,8 +29,7 @@ pub struct Web {
     client: NamespacedClient,
     deadline: Duration,
     lockouts: Lockouts,
-    /// Loading the system's roots is the one costly part of making a client.
-    with_system_roots: OnceLock<Client>,
+    clients: HttpClients,
 }
 
 /// Not `Debug`, so that it cannot reach a log.
@@ -63,10 +62,7 @@ pub struct Session<'a> {
 
 impl Web {
     pub fn new(client: NamespacedClient, deadline: Duration) -> Self {
-        // An error only means that the process already has a provider.
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange; aws-lc is a heavy build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        Self { client, deadline, lockouts: Lockouts::default(), with_system_roots: OnceLock::new() }
+        Self { client, deadline, lockouts: Lockouts::default(), clients: HttpClients::new(strict_client) }
     }
 
     pub async fn secret(&self, name: &str, call: &FenceCall) -> Result<Secret, FenceError> {
@@ -82,36 +78,47 @@ impl Web {
 
     fn client(&self, address: &Url, trust: Trust) -> Result<Client, FenceError> {
         match trust {
+            Trust::Verified(secret) => self.clients.trusting(address, secret),
             Trust::Anyone => {
                 let builder = strict_client().tls_certs_only([]).tls_danger_accept_invalid_certs(true);
                 builder.build().map_err(|_| FenceError::NoRoots)
             }
-            Trust::Verified(secret) if address.scheme() == "http" || secret.bytes(CA).is_some() => {
-                client_trusting(strict_client(), address, secret)
-            }
-            Trust::Verified(secret) => match self.with_system_roots.get() {
-                Some(client) => Ok(client.clone()),
-                None => {
-                    let client = client_trusting(strict_client(), address, secret)?;
-                    Ok(self.with_system_roots.get_or_init(|| client).clone())
-                }
-            },
         }
     }
 }
 
-/// Builds a client that trusts the Secret's CA if it has one, or else the system's roots.
-pub fn client_trusting(builder: ClientBuilder, address: &Url, secret: &Secret) -> Result<Client, FenceError> {
-    match secret.bytes(CA) {
-        _ if address.scheme() == "http" => {
-            builder.tls_certs_only([]).build().map_err(|_| FenceError::NoRoots)
+/// Makes clients that differ only in whom they trust.
+pub struct HttpClients {
+    builder: fn() -> ClientBuilder,
+    /// Loading the system's roots is the one costly part of making a client.
+    with_system_roots: OnceLock<Client>,
+}
+
+impl HttpClients {
+    pub fn new(builder: fn() -> ClientBuilder) -> Self {
+        // An error only means that the process already has a provider.
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange; aws-lc is a heavy build")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        Self { builder, with_system_roots: OnceLock::new() }
+    }
+
+    /// A client that trusts the Secret's CA if it has one, or else the system's roots.
+    pub fn trusting(&self, address: &Url, secret: &Secret) -> Result<Client, FenceError> {
+        let with_only = |roots| (self.builder)().tls_certs_only(roots).build().ok();
+        if address.scheme() == "http" {
+            return with_only(Vec::new()).ok_or(FenceError::NoRoots);
         }
-        None => builder.build().map_err(|_| FenceError::NoRoots),
-        Some(pem) => {
+        if let Some(pem) = secret.bytes(CA) {
             let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
-            let client = roots.and_then(|roots| builder.tls_certs_only(roots).build().ok());
-            client.ok_or_else(|| secret.unusable("has a ca.crt that is not PEM certificates"))
+            return roots
+                .and_then(with_only)
+                .ok_or_else(|| secret.unusable("has a ca.crt that is not PEM certificates"));
         }
+        if let Some(client) = self.with_system_roots.get() {
+            return Ok(client.clone());
+        }
+        let client = (self.builder)().build().map_err(|_| FenceError::NoRoots)?;
+        Ok(self.with_system_roots.get_or_init(|| client).clone())
     }
 }
 

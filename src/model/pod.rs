@@ -22,6 +22,8 @@ pub struct Pod {
     /// Its name was made up by the API server, so its replacement will have another.
     pub has_generated_name: bool,
     pub rank: Rank,
+    /// None of its containers has ever run.
+    pub pending: bool,
     /// Failed or Succeeded.
     pub finished: bool,
     pub deletion: Deletion,
@@ -33,6 +35,8 @@ pub struct Pod {
     /// How long it tolerates an unreachable node; `None` is for ever.
     pub unreachable_toleration: Option<Duration>,
     pub out_of_service: Tolerance,
+    /// It tolerates the out-of-service taint without limit, even with the effect NoExecute.
+    pub tolerates_no_execute: bool,
     pub termination_grace: Duration,
     /// Its PersistentVolumeClaims, as `namespace/name`.
     pub claims: Vec<Name>,

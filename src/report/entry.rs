@@ -6,7 +6,10 @@ mod fates;
 use std::collections::BTreeMap;
 
 pub use self::ending::what_enforce_would_have_done;
-use super::{Notice, Topic, follow::Trail};
+use super::{
+    Notice, Topic,
+    follow::{self, Trail},
+};
 use crate::{
     api::{
         Availability, Override, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, TimelineEntry,
@@ -88,6 +91,9 @@ impl Entry {
         // A record has no Waiting phase. A grace period that starts over after the node was due is a hold.
         let phase = report.status.phase.max(Phase::Held);
         let mut notices = Vec::from_iter(self.enter(phase, report.status.reason, now));
+        if let Some(silent_since) = report.silent_since.filter(|_| !self.status.is_node_back()) {
+            follow::fail_again(&mut self.status, silent_since);
+        }
         if report.left_off {
             self.status.message = LEFT_OFF.to_owned();
         }
@@ -189,6 +195,7 @@ impl Entry {
         if let Some(details) = self.details.take() {
             fates::merge_pods(&mut self.status.pods, details.pods, self.status.mode);
             fates::merge_volumes(&mut self.status.volumes, details.volumes);
+            ending::note_what_enforce_would_delete(&mut self.status);
         }
     }
 }

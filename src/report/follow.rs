@@ -10,9 +10,12 @@ mod judge;
 use std::{collections::BTreeSet, time::Duration};
 
 pub use self::judge::take_answer;
-use super::{Notice, Topic, entry::Entry};
+use super::{Notice, Topic, entry::Entry, notify};
 use crate::{
-    api::{Availability, Following, Phase, PodEntry, RecordStatus, Time, Wait, Warning, WarningReason},
+    api::{
+        Availability, Following, Phase, PodEntry, RecordStatus, Time, TimelineEntry, Wait, Warning,
+        WarningReason,
+    },
     model::{Demand, Moment, Name, Now, Owner, Query},
 };
 
@@ -45,7 +48,6 @@ pub struct Trail {
     siblings: usize,
     /// When its replacement was last seen not to be Ready.
     down_at: Option<Time>,
-    is_overdue: bool,
 }
 
 /// Brings a record up to date with the time, and adds the lookups that are due. Returns when the next is.
@@ -60,14 +62,6 @@ pub fn advance(
     let overdue_at = overdue_at(&entry.status).map(|at| now.moment_at(at.0));
     let (mut next, mut overdue) = (overdue_at.filter(|at| *at > now.moment), Vec::new());
     for (index, pod) in entry.status.pods.iter_mut().enumerate() {
-        // Only a pod that serves on this very node keeps its `following`, in case the node fails again.
-        if pod.availability == Some(Availability::Serving)
-            && pod.following.is_some()
-            && !is_back
-            && !has_ended
-        {
-            (pod.availability, pod.replacement, pod.downtime) = (Some(Availability::Down), None, None);
-        }
         give_up_in_time(pod, has_ended, now);
         let Some(following) = pod.following.as_ref().filter(|_| pod.availability == Some(Availability::Down))
         else {
@@ -140,10 +134,26 @@ impl Trail {
     }
 }
 
+/// A node that was back has failed again, and with it the pods that had returned to it. Only those
+/// still have their `following`.
+pub fn fail_again(status: &mut RecordStatus, silent_since: Time) {
+    for pod in status.pods.iter_mut().filter(|pod| pod.availability == Some(Availability::Serving)) {
+        if let Some(following) = &mut pod.following {
+            (following.down_again_since, following.overdue) = (Some(silent_since), false);
+            (pod.availability, pod.replacement, pod.downtime) = (Some(Availability::Down), None, None);
+            notify::forget_outcome(&mut status.notified);
+        }
+    }
+}
+
 /// From when a pod that is down is worth a warning. A node that is back has a minute from its release.
 fn overdue_at(status: &RecordStatus) -> Option<Time> {
-    let cleared = status.reached(Phase::OutOfService).or(status.reached(Phase::Retired));
-    let from = if status.is_node_back() { status.ended_at.filter(|_| cleared.is_some()) } else { cleared };
+    let is_cleared = |step: &&TimelineEntry| matches!(step.phase, Phase::OutOfService | Phase::Retired);
+    let this_failure = status.timeline.iter().rev().take_while(|step| step.phase != Phase::Releasing);
+    let from = match status.is_node_back() {
+        true => status.ended_at.filter(|_| status.tainted_at.is_some()),
+        false => this_failure.filter(is_cleared).last().map(|step| step.time),
+    };
     from?.0.checked_add(NOT_SERVING_AFTER).ok().map(Time)
 }
 
@@ -178,10 +188,10 @@ fn count(status: &mut RecordStatus) {
 
 /// Tells the owner of a pod that is overdue, and warns of the record's first such pod.
 fn warn_of(entry: &mut Entry, index: usize) -> Vec<Notice> {
-    let pod = &entry.status.pods[index];
-    if std::mem::replace(&mut entry.trails.entry(pod.uid.clone()).or_default().is_overdue, true) {
+    if entry.status.pods[index].following.as_mut().is_none_or(|it| std::mem::replace(&mut it.overdue, true)) {
         return Vec::new();
     }
+    let pod = &entry.status.pods[index];
     let (node, name, cause) = (&entry.spec.node_name, &pod.name, entry.status.cause(pod));
     let message = format!("Pod {name} was still down a minute after node {node} was cleared. {cause}");
     let mut notices = Vec::from_iter(tell_owner(entry, pod, Topic::StillDown, &message));

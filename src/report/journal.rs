@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Notice, Write, entry::Entry, history::MAX_ENDED};
 use crate::{
-    api::{Phase, RecordSpec, RecordStatus},
+    api::{Phase, PodEntry, RecordSpec, RecordStatus},
     model::{Name, Now, Record, Uid},
     plan::{Change, NodeReport, Planner, Target},
 };
@@ -91,6 +91,9 @@ impl Journal {
                     Entry::begin(report, now)
                 }
             };
+            if entry.status.stranded.is_none() {
+                leave_out_replacements(report, unreported.values().chain(self.entries()));
+            }
             notices.extend(entry.update(report, now));
             self.open.insert(report.uid.clone(), entry);
         }
@@ -156,4 +159,19 @@ impl Journal {
         self.ended.retain(|entry| !Record::is_final(&entry.status) || has_news(entry) || !is_stored(entry));
         self.written.retain(|name, _| self.ended.iter().any(|entry| entry.name == *name));
     }
+}
+
+/// In a rack loss, a replacement can be bound to the next dead node. It is followed for the first one alone.
+fn leave_out_replacements<'a>(report: &mut NodeReport, others: impl Iterator<Item = &'a Entry>) {
+    let never_started = |pod: &PodEntry| pod.wait().is_some();
+    let Some(stranded) = report.stranded.take_if(|pods| pods.iter().any(never_started)) else { return };
+    let followed = Vec::from_iter(others.flat_map(|entry| entry.status.pods_down()));
+    let replaces = |new: &PodEntry, old: &PodEntry| {
+        let claims =
+            |pod: &PodEntry| pod.following.as_ref().map(|it| it.claims.clone()).filter(|it| !it.is_empty());
+        new.name == old.name || new.owner == old.owner && claims(new).is_some() && claims(new) == claims(old)
+    };
+    let own =
+        stranded.iter().filter(|pod| !never_started(pod) || !followed.iter().any(|old| replaces(pod, old)));
+    report.stranded = Some(own.cloned().collect());
 }

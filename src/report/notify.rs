@@ -1,7 +1,7 @@
 //! Decides what to tell a policy's webhooks, and when.
 //!
 //! What a record has to tell follows from its status, and what has been told is kept in it. So a new leader
-//! neither repeats nor misses anything, and a hold that lasts only a moment is never mentioned. News waits
+//! repeats nothing, and loses only what was in the old one's queues. A hold that lasts only a moment is never mentioned. News waits
 //! a little for that of other nodes, so that a rack is one message.
 
 mod message;
@@ -108,6 +108,13 @@ impl Batch {
     }
 }
 
+/// Lets a record tell the outcome of a second failure.
+pub fn forget_outcome(notified: &mut Vec<String>) {
+    notified.retain(|key| {
+        *key != News::Recovered.key() && *key != News::Warning(WarningReason::NotServing).key()
+    });
+}
+
 pub fn has_news(status: &RecordStatus) -> bool {
     untold(status).next().is_some()
 }
@@ -126,7 +133,7 @@ fn untold(status: &RecordStatus) -> impl Iterator<Item = News> {
         (News::Ended, is_over),
     ];
     let still_holds =
-        |it: &WarningReason| *it != WarningReason::NotServing || status.pods_missing().next().is_some();
+        |it: &WarningReason| *it != WarningReason::NotServing || status.pods_overdue().next().is_some();
     let warnings = status.warnings.iter().map(|it| it.reason).filter(still_holds).map(News::Warning);
     let all = states.into_iter().filter_map(|(news, holds)| holds.then_some(news)).chain(warnings);
     all.filter(|news| !status.notified.contains(&news.key()))
@@ -147,7 +154,7 @@ fn is_coming(event: NotifyEvent, status: &RecordStatus) -> bool {
     match event {
         NotifyEvent::Recovered => {
             let is_unfinished = status.pods_down().next().is_some() || status.phase < Phase::OutOfService;
-            is_unhindered && has_acted(status) && is_unfinished && !status.warns(WarningReason::NotServing)
+            is_unhindered && has_acted(status) && is_unfinished && status.pods_overdue().next().is_none()
         }
         NotifyEvent::Released => is_unhindered && status.phase == Phase::Releasing,
         NotifyEvent::Recovering | NotifyEvent::NeedsAction => false,

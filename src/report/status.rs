@@ -60,7 +60,11 @@ pub fn of(
         recovering_nodes: recovering.try_into().ok(),
         nodes: listed.collect(),
         fencing_problems: counts.fencing.problems.clone(),
-        short_outages: short_outages(&stored.short_outages, planner.short_outages(&policy.name, now)),
+        short_outages: short_outages(
+            &stored.short_outages,
+            planner.short_outages(&policy.name, now),
+            policy.spec.history.ttl.0,
+        ),
     })
 }
 
@@ -130,7 +134,11 @@ fn notify(policy: &Policy, sinks: &Sinks) -> Option<Finding> {
 }
 
 /// Adds the outages that this replica has seen to those that earlier leaders stored.
-fn short_outages(stored: &[ShortOutage], seen: impl Iterator<Item = ShortOutage>) -> Vec<ShortOutage> {
+fn short_outages(
+    stored: &[ShortOutage],
+    seen: impl Iterator<Item = ShortOutage>,
+    ttl: Duration,
+) -> Vec<ShortOutage> {
     // Two replicas see one return at slightly different times, by slightly different clocks.
     let is_same = |a: &ShortOutage, b: &ShortOutage| {
         a.node == b.node
@@ -138,7 +146,10 @@ fn short_outages(stored: &[ShortOutage], seen: impl Iterator<Item = ShortOutage>
     };
     let mut all = stored.to_vec();
     all.extend(seen.filter(|new| !stored.iter().any(|old| is_same(old, new))));
-    all.sort_by_key(|outage| Reverse(outage.ended_at));
+    let newest = all.iter().map(|outage| outage.ended_at).max().unwrap_or_default();
+    all.retain(|outage| newest.since(outage.ended_at) <= ttl);
+    // The longest matter most to whoever chooses a grace period.
+    all.sort_by_key(|outage| Reverse((outage.lasted, outage.ended_at, outage.node.clone())));
     all.truncate(ShortOutage::MAX_KEPT);
     all
 }

@@ -78,7 +78,10 @@ fn pod(pod: &mut Pod, node: usize, random: &mut Rng) {
         pod.unreachable_toleration = Some(seconds(random.u64(..30)));
     }
     match random.u8(..20) {
-        0 => (pod.out_of_service, pod.unreachable_toleration) = (Tolerance::Blanket, None),
+        0 => {
+            (pod.out_of_service, pod.unreachable_toleration, pod.tolerates_no_execute) =
+                (Tolerance::Blanket, None, true)
+        }
         1 => pod.required_labels = vec![Label::new(keys::HOSTNAME, &machine::name(node))],
         2 => pod.finalizers = vec!["example.com/listed".to_owned()],
         3 | 4 => pod.owner = Some(Owner::of_kind("ReplicaSet", "apps")),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Event, World, seconds};
 use crate::{
     api::{Time, keys},
-    model::{Deletion, Effect, Label, Moment, Name, Node, Pod, Readiness, Taint, Tolerance, Uid},
+    model::{Deletion, Effect, Label, Moment, Name, Node, Pod, Readiness, Taint, Uid},
 };
 
 const MONITOR_GRACE: Duration = seconds(15);
@@ -172,10 +172,9 @@ impl World {
     fn start_eviction(&mut self, pod: Pod, taint: &Taint) {
         // If the pod is already marked, that is from an earlier eviction and says nothing about this one.
         self.ledger.deleted_apart_from_eviction.extend(pod.being_evicted.then(|| pod.uid.clone()));
-        let toleration = match pod.out_of_service {
-            _ if !taint.is_out_of_service() => pod.unreachable_toleration,
-            Tolerance::None => Some(Duration::ZERO),
-            Tolerance::ByName | Tolerance::Blanket => None,
+        let toleration = match taint.is_out_of_service() {
+            true => (!pod.tolerates_no_execute).then_some(Duration::ZERO),
+            false => pod.unreachable_toleration,
         };
         if let Some(toleration) = toleration {
             self.plan_chore(self.now + toleration, Chore::TolerationEnds(pod.name, pod.uid, taint.clone()));
@@ -222,7 +221,11 @@ impl World {
 
     /// A pod that arrives on a tainted node gets its own countdown.
     pub(super) fn start_pod(&mut self, workload: usize, node: usize) {
-        let pod = Pod { uid: self.next_uid(), ..self.workloads[workload].template.clone() };
+        let pod = Pod {
+            uid: self.next_uid(),
+            pending: !self.machines[node].is_heard(),
+            ..self.workloads[workload].template.clone()
+        };
         (self.workloads[workload].last_node, self.workloads[workload].is_being_bound) = (node, false);
         self.ledger.born.insert(pod.uid.clone(), self.now);
         let taints = self.api.nodes[node].iter().flat_map(|node| &node.taints);

@@ -149,7 +149,9 @@ spec:
                       description: "For a stateful pod: Down, Serving, NotWanted, WithoutData or Unknown."
                       type: string
                     downtime:
-                      description: From silentSince until the replacement was Ready.
+                      description: >-
+                        From silentSince until the replacement was Ready. If its node failed twice,
+                        this is for the second time.
                       type: string
                     fate:
                       description: What became of it.
@@ -162,8 +164,15 @@ spec:
                           items:
                             type: string
                           type: array
+                        downAgainSince:
+                          description: "If it had served again on the node, and the node failed anew: that failure's last heartbeat."
+                          format: date-time
+                          type: string
                         hasLocalData:
                           description: The pod's data is on the dead node.
+                          type: boolean
+                        overdue:
+                          description: It was still down a minute after the node was cleared.
                           type: boolean
                         ownerApiVersion:
                           description: The API version of the pod's owner.
@@ -320,6 +329,11 @@ spec:
                   - message
                   - reason
                   type: object
+                type: array
+              wouldDelete:
+                description: "Under Observe: the first 150 pods that Enforce would have deleted when the node became due."
+                items:
+                  type: string
                 type: array
             required:
             - message

@@ -890,9 +890,7 @@ spec:
                 format: int64
                 type: integer
               shortOutages:
-                description: >-
-                  The latest 100 times that a node was unreachable, and came back inside its
-                  grace period.
+                description: "The times that a node was unreachable, and came back inside its grace period: the longest 100 within history.ttl."
                 items:
                   properties:
                     endedAt:

@@ -84,6 +84,7 @@ async fn pause_holds_every_node_and_resume_asks_first() -> Result<()> {
     lab.deploy("worker-1", &[&Workload::stateful_set("db", 2)]).await?;
 
     lab.run("pause --reason firmware").await?.shows(0, &["Paused default"]);
+    lab.run("pause --for 1s").await?.shows(0, &["default keeps its longer pause"]);
     lab.machines()[..3].iter().for_each(lab::Machine::power_off);
     watch_until(&lab, "Suspended").await?;
     lab.run("status").await?.shows(0, &["Leader: node-recovery", "Paused: firmware", "Held Suspended"]);

@@ -154,7 +154,7 @@ async fn a_node_deleted_halfway_is_still_cleared(lab: &Lab, proxy: &Proxy, node:
     proxy.lift(halfway);
 
     lab.until_moved(&[&db]).await?;
-    let record = lab.until_reason(node, "Cancelled", "NodeDeleted").await?;
+    let record = lab.until_reason(node, "Retired", "NodeDeleted").await?;
     assert_eq!(record.pod("orphan-0")["fate"], "ForceDeleted", "it must not be left to PodGC");
     until("no attachment is left", || lab.view.attachments().iter().all(|it| it.spec.node_name != node)).await
 }

@@ -164,7 +164,7 @@ async fn a_pod_holds_its_node_until_a_pause_has_ended(lab: &Lab, node: &str) -> 
     let db = prepare(lab, node, json!({"pods": {"requireProof": {"matchLabels": {"app": node}}}})).await?;
     lab.run(&format!("explain default/{node}-0"))
         .await?
-        .shows(0, &["which no record lists", &format!("Node: {node}")]);
+        .shows(0, &["which is on this node", &format!("Node: {node}")]);
     lab.machine(node)?.power_off();
     lab.until_reason(node, "Held", "ProofRequired").await?;
     let explained = lab.run(&format!("explain default/{node}-0")).await?;

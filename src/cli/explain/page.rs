@@ -24,7 +24,7 @@ pub fn write(out: &mut dyn Write, explanation: &Explanation, subject: &str) -> i
         )?;
         row(style_of_pod(pod), "Fate:", &format!("{:?}. {}", pod.fate, outcome(record, pod)))?;
     } else if subject != node {
-        row(BOLD, "Pod:", &format!("{subject}, which no record lists"))?;
+        row(BOLD, "Pod:", &format!("{subject}, which is on this node"))?;
     }
     row(BOLD, "Node:", node)?;
     row(PLAIN, "Policy:", policy.as_deref().unwrap_or("none"))?;
@@ -107,7 +107,7 @@ fn style_of_pod(pod: &PodEntry) -> anstyle::Style {
 fn outcome(record: &RecordStatus, pod: &PodEntry) -> String {
     let node = pod.replacement.as_ref().and_then(|it| it.node.as_deref());
     match (pod.availability, pod.downtime.zip(node)) {
-        (_, Some((downtime, node))) => format!("Serves on {node}, after {downtime}."),
+        (_, Some((downtime, node))) => format!("It came back on {node}, after {downtime}."),
         (Some(Availability::Down), _) => format!("Down. {}", record.cause(pod)),
         _ => pod.message.clone(),
     }

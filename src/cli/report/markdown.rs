@@ -152,13 +152,13 @@ fn overrides(records: &[Record]) -> Vec<String> {
 
 fn write_short_outages(
     out: &mut dyn Write,
-    ShortOutages { policy, grace_period, outages, .. }: &ShortOutages,
+    ShortOutages { policy, grace_period, outages, is_cut_short, .. }: &ShortOutages,
 ) -> io::Result<()> {
     writeln!(out, "\n## Outages that ended inside the grace period of policy {}", escaped(policy))?;
     let Some(ShortOutage { lasted: longest, .. }) = outages.first() else {
         return paragraph(out, &format!("None. The grace period is {grace_period}."));
     };
-    let count = outages.len();
+    let count = format!("{}{}", if *is_cut_short { "at least " } else { "" }, outages.len());
     paragraph(
         out,
         &format!(

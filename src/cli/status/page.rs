@@ -13,7 +13,7 @@ use super::{
     screen::{NodeLine, PolicyLine, Screen},
 };
 use crate::{
-    api::{Condition, Time, WarningReason},
+    api::{Condition, Reason, Time, WarningReason},
     cli::{
         explain::advice,
         output::{
@@ -107,8 +107,17 @@ impl Page<'_> {
     fn workloads(&self) -> Section {
         let down = &self.screen.workloads_down;
         let mut table = Table::new(&[&format!("WORKLOADS DOWN: {}", down.len()), "FOR", "WHY"]);
-        down.iter().for_each(|it| table.row(WARN, &[&it.name, &age(it.since), &it.message]));
+        down.iter()
+            .for_each(|it| table.row(WARN, &[&it.name, &it.since.map_or("?".to_owned(), age), &it.message]));
         let mut section = section_of(&table, 3);
+        let unlisted =
+            self.screen.nodes.iter().filter(|it| it.reason == Reason::Storm && it.stranded.is_none());
+        let unlisted = Vec::from_iter(unlisted);
+        if !unlisted.is_empty() {
+            let text =
+                format!("Not counted, as no pods are listed in a storm: those of {}", self.names(&unlisted));
+            section.items.insert(0, wrap(WARN, "", &text));
+        }
         if !self.all {
             section.items = section.items.into_iter().map(|lines| fold::at_most(2, lines)).collect();
         }

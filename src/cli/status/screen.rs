@@ -66,7 +66,8 @@ pub struct NodeLine {
 pub struct WorkloadLine {
     pub name: String,
     pub node: String,
-    pub since: Time,
+    /// `None` for a pod that is no longer followed, and may serve by now.
+    pub since: Option<Time>,
     pub message: String,
     /// It does not just wait for its turn, or for its node's hold to end.
     #[serde(skip)]
@@ -175,7 +176,7 @@ fn workloads_down((spec, status): &(RecordSpec, RecordStatus)) -> impl Iterator<
         WorkloadLine {
             name: pod.name.clone(),
             node: spec.node_name.clone(),
-            since: status.failed_at(),
+            since: pod.following.is_some().then(|| status.down_since(pod)),
             message: status.cause(pod),
             is_stuck: !pod.wait().map_or(takes_its_course, Wait::is_routine),
         }

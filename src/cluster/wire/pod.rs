@@ -114,6 +114,7 @@ impl FromApiObject for Pod {
                 attaches_volumes: spec.containers.iter().flatten().any(Container::is_csi_attacher),
                 priority: spec.priority,
             },
+            pending: status.phase == "Pending",
             finished: matches!(&*status.phase, "Failed" | "Succeeded"),
             deletion: match (&metadata.deletion_timestamp, metadata.deletion_grace_period_seconds) {
                 (None, _) => Deletion::None,
@@ -124,6 +125,9 @@ impl FromApiObject for Pod {
             being_evicted: disruption.is_some_and(|it| it.reason == "DeletionByTaintManager"),
             unreachable_toleration: spec.unreachable_toleration(),
             out_of_service: spec.out_of_service_tolerance(),
+            tolerates_no_execute: spec
+                .first_to_cover(keys::OUT_OF_SERVICE, keys::OUT_OF_SERVICE_VALUE)
+                .is_some_and(|it| it.toleration_seconds.is_none()),
             termination_grace: seconds(spec.termination_grace_period_seconds),
             claims: lasting.chain(ephemeral_claims.clone()).collect(),
             ephemeral_claims,
@@ -136,10 +140,14 @@ impl FromApiObject for Pod {
 }
 
 impl Spec {
-    /// Returns how long the pod tolerates the unreachable taint, or `None` for no limit. As in the
-    /// taint manager, the first toleration that matches decides.
+    /// As in the taint manager, the first toleration that matches a NoExecute taint decides.
+    fn first_to_cover(&self, key: &str, value: &str) -> Option<&Toleration> {
+        self.tolerations.iter().find(|it| it.covers(key, value, &Effect::NoExecute))
+    }
+
+    /// Returns how long the pod tolerates the unreachable taint, or `None` for no limit.
     fn unreachable_toleration(&self) -> Option<Duration> {
-        match self.tolerations.iter().find(|it| it.covers(keys::UNREACHABLE, "", &Effect::NoExecute)) {
+        match self.first_to_cover(keys::UNREACHABLE, "") {
             Some(toleration) => toleration.toleration_seconds.map(seconds),
             None => Some(Duration::ZERO),
         }
@@ -212,6 +220,21 @@ mod tests {
                 "{tolerations}"
             );
             assert_eq!(pod.out_of_service, tolerance, "{tolerations}");
+        }
+    }
+
+    #[test]
+    fn tolerating_our_no_schedule_taint_is_not_tolerating_no_execute() {
+        for (toleration, stays) in [
+            (json!({"operator": "Exists"}), true),
+            (json!({"operator": "Exists", "effect": "NoSchedule"}), false),
+            (json!({"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 9}), false),
+        ] {
+            assert_eq!(
+                with_spec(json!({"tolerations": [toleration]})).tolerates_no_execute,
+                stays,
+                "{toleration}"
+            );
         }
     }
 

@@ -6,7 +6,7 @@ use prometheus_client::{metrics::gauge::ConstGauge, registry::Registry};
 
 use super::gauges::add_gauge;
 use crate::{
-    api::{PodEntry, RecordStatus, Time, WarningReason},
+    api::{PodEntry, RecordStatus, Time},
     model::Now,
 };
 
@@ -17,7 +17,7 @@ type Labels = [(&'static str, String); 3];
 #[derive(Default)]
 pub struct Workloads {
     down: usize,
-    /// The pods of records that warn with NotServing, and how long each had been down at that instant.
+    /// The pods that are overdue, and how long each had been down at that instant.
     overdue: Vec<(Labels, Duration, Instant)>,
 }
 
@@ -26,12 +26,9 @@ impl Workloads {
         let mut workloads = Self::default();
         for record in records {
             workloads.down += record.pods_missing().count();
-            let room =
-                if record.warns(WarningReason::NotServing) { MAX_NAMED - workloads.overdue.len() } else { 0 };
-            let down_for = Time(now.wall).since(record.failed_at());
-            workloads.overdue.extend(
-                record.pods_down().take(room).map(|pod| (labels(record, pod), down_for, Instant::now())),
-            );
+            let named = record.pods_overdue().take(MAX_NAMED - workloads.overdue.len());
+            let down_for = |pod| Time(now.wall).since(record.down_since(pod));
+            workloads.overdue.extend(named.map(|pod| (labels(record, pod), down_for(pod), Instant::now())));
         }
         workloads
     }

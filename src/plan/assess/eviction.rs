@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::NodeInfo;
 use crate::{
-    model::{Moment, Pod, Tolerance},
+    model::{Moment, Pod},
     plan::cache::EvictionTimer,
 };
 
@@ -29,7 +29,7 @@ pub fn is_imminent(
     let NodeInfo { cached, timer, .. } = info;
     let for_this_pod = |since: Moment| arrived.map_or(since, |arrived| arrived.max(since));
     let is_recent = |since| timer.is_before(since + LONGEST_WAIT);
-    if pod.out_of_service == Tolerance::None && no_execute_since.map(for_this_pod).is_some_and(is_recent) {
+    if !pod.tolerates_no_execute && no_execute_since.map(for_this_pod).is_some_and(is_recent) {
         return true;
     }
     let runs_out = |countdown: EvictionTimer, toleration| {

@@ -38,7 +38,7 @@ fn own_treatment(info: &NodeInfo, pod: &Pod) -> Treatment {
         _ if pod.out_of_service == Tolerance::ByName => Skip::ToleratesByName,
         _ if info.alone_has_any(&pod.required_labels) => Skip::PinnedByAffinity,
         _ if volumes().any(|volume| info.alone_has_any(&volume.required_labels)) => Skip::PinnedByVolume,
-        _ if volumes().any(|volume| volume.is_local) => Skip::PinnedByDataAlone,
+        _ if could_leave_its_data(info, pod) => Skip::PinnedByDataAlone,
         _ if pod.excluded => Skip::Excluded,
         (Some(owner), Some(rules)) if rules.force_delete_owners.iter().any(|named| owner.is(named)) => {
             return Treatment::ForceDelete;
@@ -49,6 +49,13 @@ fn own_treatment(info: &NodeInfo, pod: &Pod) -> Treatment {
         (_, Some(_)) => return Treatment::Delete,
         (_, None) => Skip::NotSelected,
     })
+}
+
+/// Whether the pod has data on this node, and nothing that keeps its replacement here.
+pub fn could_leave_its_data(info: &NodeInfo, pod: &Pod) -> bool {
+    let volumes = || pod.lasting_claims().filter_map(|claim| info.cache.volumes.get(claim));
+    let mut demands = volumes().map(|volume| &volume.required_labels).chain([&pod.required_labels]);
+    volumes().any(|volume| volume.is_local) && !demands.any(|labels| info.alone_has_any(labels))
 }
 
 fn holds_attached_volume(info: &NodeInfo, pod: &Pod) -> bool {
@@ -82,14 +89,15 @@ pub fn is_stateful(pod: &Pod, treatment: Treatment) -> bool {
 /// What would go wrong if a NoExecute taint had Kubernetes evict this pod.
 pub fn harm_of_eviction(info: &NodeInfo, pod: &Pod) -> Option<&'static str> {
     match treatment(info, pod) {
-        _ if pod.out_of_service != Tolerance::None || pod.finished => None,
+        _ if pod.tolerates_no_execute || pod.finished => None,
         Treatment::Skip(Skip::Mirror | Skip::NoController | Skip::DaemonSet) => None,
-        Treatment::Skip(Skip::PinnedByDataAlone) => {
-            Some("It would restart on another node, without its data.")
-        }
+        _ if could_leave_its_data(info, pod) => Some("It would restart on another node, without its data."),
         _ if pod.excluded && pod.unreachable_toleration.is_none() => {
             Some("It is excluded, and meant to stay.")
         }
+        _ if pod.out_of_service == Tolerance::Blanket => Some(
+            "It tolerates NoSchedule but not NoExecute, so its replacements could be evicted in an endless loop.",
+        ),
         _ if pod.bypassed_scheduler => {
             Some("It was created with nodeName set, so its replacements would be evicted in an endless loop.")
         }

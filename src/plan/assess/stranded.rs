@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     NodeInfo,
-    pods::{Skip, Treatment, is_stateful, treatment},
+    pods::{could_leave_its_data, is_stateful, treatment},
 };
 use crate::{
     api::{Following, PodEntry, Wait},
@@ -23,8 +23,11 @@ pub fn pods(info: &NodeInfo) -> Option<Arc<[PodEntry]>> {
         following: Some(Following::default()),
         ..PodEntry::default()
     });
-    let stateful =
-        present.values().filter(|pod| is_stateful(pod, treatment(info, pod)) && !is_late(info, pod));
+    let stateful = present.values().filter(|pod| {
+        // The checkpoint lists only the pods that may be deleted, so any other would seem to be late.
+        let treatment = treatment(info, pod);
+        is_stateful(pod, treatment) && !(treatment.may_be_deleted() && is_late(info, pod))
+    });
     Some(stateful.map(|pod| entry(info, pod)).chain(gone).collect())
 }
 
@@ -37,7 +40,10 @@ fn entry(info: &NodeInfo, pod: &Pod) -> PodEntry {
         owner_uid: owner.uid.to_string(),
         selector: (!keeps_its_name).then(|| selector(info, pod)),
         claims: pod.lasting_claims().map(Name::to_string).collect(),
-        has_local_data: treatment(info, pod) == Treatment::Skip(Skip::PinnedByDataAlone),
+        has_local_data: could_leave_its_data(info, pod),
+        wait: pod
+            .pending
+            .then(|| Wait::new("NeverStarted", "It was bound to the dead node, and never started there.")),
         ..Following::default()
     };
     PodEntry {

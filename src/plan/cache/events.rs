@@ -49,11 +49,6 @@ pub fn update_node(cache: &mut Cache, node: Node, now: Moment) -> bool {
     }
     let is_change = known.is_none_or(|known| Node { version: node.version, ..known.clone() } != node);
     cache.needs_assignment |= is_change;
-    if let Some(old) = cache.nodes.get(&node.name)
-        && let Some(policy) = old.assignment.policy_name().and_then(|name| cache.policies.get(name))
-    {
-        cache.past.follow(old, &node, policy, now);
-    }
     store_node(cache, node, now, true);
     is_change
 }
@@ -62,6 +57,11 @@ pub fn update_node(cache: &mut Cache, node: Node, now: Moment) -> bool {
 fn store_node(cache: &mut Cache, node: Node, now: Moment, is_recent: bool) -> &mut CachedNode {
     let known = cache.nodes.get(&node.name).map(|cached| &cached.node);
     cache.machines_changed |= known.is_none_or(|it| it.uid != node.uid || it.system_uuid != node.system_uuid);
+    if let Some(old) = cache.nodes.get(&node.name).filter(|_| is_recent)
+        && let Some(policy) = old.assignment.policy_name().and_then(|name| cache.policies.get(name))
+    {
+        cache.past.follow(old, &node, policy, now);
+    }
     // Updating a node that has just been inserted changes nothing.
     let cached =
         cache.nodes.entry(node.name.clone()).or_insert_with(|| CachedNode::new(node.clone(), now, is_recent));

@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     api::WarningReason,
-    model::{Effect, Labels},
+    model::{Effect, Labels, Tolerance},
     simulation::POOL,
 };
 
@@ -91,7 +91,7 @@ fn no_execute_is_left_off_where_its_eviction_would_do_harm() {
         ),
         (
             |world| {
-                world.add_database("it", 0);
+                world.add_pod("it", 0, |pod| pod.out_of_service = Tolerance::ByName);
                 world.api.volumes.last_mut().unwrap().is_local = true;
             },
             "without its data",

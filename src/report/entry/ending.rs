@@ -34,6 +34,14 @@ pub fn settle(status: &mut RecordStatus) {
     }
 }
 
+/// The list is made once, because a person or Kubernetes may remove these pods later.
+pub fn note_what_enforce_would_delete(status: &mut RecordStatus) {
+    if status.reason == Reason::ObserveMode && status.would_delete.is_empty() {
+        let pods = status.pods.iter().filter(|pod| is_awaited(pod.fate));
+        status.would_delete = pods.take(fates::MAX_LISTED).map(|pod| pod.name.clone()).collect();
+    }
+}
+
 fn is_awaited(fate: PodFate) -> bool {
     matches!(fate, PodFate::Pending | PodFate::AwaitingEviction | PodFate::LeftToCollector)
 }
@@ -42,8 +50,13 @@ pub fn what_enforce_would_have_done(status: &RecordStatus) -> String {
     let Some(due) = status.timeline.iter().find(|step| step.reason == Reason::ObserveMode) else {
         return "The policy was in Observe mode. Enforce would have held the node too.".to_owned();
     };
-    let pods = Vec::from_iter(status.pods.iter().filter(|pod| is_awaited(pod.fate)).map(|pod| &*pod.name));
-    let deletes = if pods.is_empty() { "no pod".to_owned() } else { some_of(&pods, str::to_owned) };
+    let pods = Vec::from_iter(status.would_delete.iter().map(String::as_str));
+    let deletes = match pods.len() {
+        0 if status.stranded.is_none() => "pods that this record does not list".to_owned(),
+        0 => "no pod".to_owned(),
+        fates::MAX_LISTED => format!("at least {} pods", fates::MAX_LISTED),
+        _ => some_of(&pods, str::to_owned),
+    };
     format!(
         "The policy was in Observe mode. Enforce would have begun to recover the node at {}, and clearing it \
          would have deleted {deletes}.",

@@ -9,7 +9,7 @@ use crate::{
 
 /// With these limits a record stays well below the 1.5 MiB that etcd allows.
 pub const MAX_FOLLOWED: usize = 1000;
-const MAX_LISTED: usize = 150;
+pub const MAX_LISTED: usize = 150;
 
 /// The record remembers more than a restarted planner does, such as who deleted a pod.
 pub fn merge_pods(entries: &mut Vec<PodEntry>, reports: Vec<PodReport>, mode: Mode) {

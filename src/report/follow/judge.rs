@@ -77,11 +77,14 @@ fn has_same_owner(candidate: &Candidate, pod: &PodEntry) -> bool {
 
 fn replaces(candidate: &Candidate, pod: &PodEntry, status: &RecordStatus, taken: &BTreeSet<String>) -> bool {
     let Some(following) = &pod.following else { return false };
+    // A rollout gives it a new owner. A backup Job may use the same claim, but replaces nothing.
+    let is_of_same_kind =
+        candidate.owner.as_ref().map(|it| it.kind.clone()) == owner_of(pod).map(|it| it.kind);
     let shares_a_claim =
         || candidate.claims.iter().any(|claim| following.claims.iter().any(|it| **it == **claim));
     following.selector.is_none()
         || candidate.created >= Some(Time::in_seconds(status.failed_at().0))
-            && (has_same_owner(candidate, pod) || shares_a_claim())
+            && (has_same_owner(candidate, pod) || is_of_same_kind && shares_a_claim())
             && !taken.contains(&*candidate.name)
 }
 
@@ -101,7 +104,7 @@ fn take_replacement(
     planner: &Planner,
     now: Now,
 ) -> Vec<Notice> {
-    let (silent_since, node) = (entry.status.failed_at(), entry.node().name);
+    let (silent_since, node) = (entry.status.down_since(&entry.status.pods[index]), entry.node().name);
     // If Kubernetes never noticed the outage, the pod says Ready before its kubelet has restarted it.
     let is_stale = *found.uid == *entry.status.pods[index].uid && found.ready_since < Some(silent_since);
     let is_ready = found.is_ready && !(is_stale && entry.status.ended_at.is_none());
@@ -109,7 +112,11 @@ fn take_replacement(
     let trail = entry.trails.entry(pod.uid.clone()).or_default();
     // The kubelet's clock may be wrong, so its word counts only within what we have seen ourselves.
     let stated = found.ready_since.filter(|_| !is_stale).unwrap_or(Time(now.wall));
-    let ready_at = stated.max(trail.down_at.unwrap_or(silent_since)).min(Time(now.wall));
+    let ready_at = [trail.down_at, found.created]
+        .into_iter()
+        .flatten()
+        .fold(stated.max(silent_since), Time::max)
+        .min(Time(now.wall));
     pod.owner = pod.owner.take().or(found.owner.as_ref().map(|it| format!("{}/{}", it.kind, it.name)));
     pod.replacement = Some(Replacement {
         name: found.name.to_string(),

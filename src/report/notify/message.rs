@@ -37,6 +37,19 @@ pub struct Message {
 type Telling<'a> = (&'a Entry, Vec<News>);
 
 impl Message {
+    pub(super) fn about_lost_ones(policy: &str) -> Self {
+        let next = "node-recovery status".to_owned();
+        Self {
+            text: format!("Earlier notifications could not be delivered here.\n{}", last_line(policy, &next)),
+            parse: "none",
+            event: NotifyEvent::NeedsAction,
+            policy: policy.to_owned(),
+            nodes: Vec::new(),
+            workloads: Vec::new(),
+            next,
+        }
+    }
+
     pub(super) fn new(event: NotifyEvent, policy: &Policy, telling: &[Telling]) -> Self {
         let entries = Vec::from_iter(telling.iter().map(|(entry, _)| *entry));
         let is_concerned = |pod: &&PodEntry| match event {
@@ -68,9 +81,8 @@ impl Message {
             length += line.len() + 1;
             length <= MAX_TEXT - 2 * MAX_SPAN
         });
-        let last = format!("Policy: {}. Next: {}", code(&policy.name), code(&next));
         Self {
-            text: Vec::from_iter(fitting.chain([last])).join("\n"),
+            text: Vec::from_iter(fitting.chain([last_line(&policy.name, &next)])).join("\n"),
             parse: "none",
             event,
             policy: policy.name.to_string(),
@@ -79,6 +91,10 @@ impl Message {
             next,
         }
     }
+}
+
+fn last_line(policy: &str, next: &str) -> String {
+    format!("Policy: {}. Next: {}", code(policy), code(next))
 }
 
 fn recovering(entries: &[&Entry], pods: &[&PodEntry]) -> Vec<String> {

@@ -8,6 +8,7 @@ use std::{
 
 use super::Message;
 use crate::{
+    api::NotifyEvent,
     model::{Moment, Name, Policy},
     plan::Backoff,
 };
@@ -16,7 +17,7 @@ const MAX_QUEUED: usize = 20;
 const RETRIES: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
 /// By then the message is no longer news.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(3600);
-/// A message that the webhook itself refuses must not keep the later ones waiting.
+/// After this many failures in a row, a message that the webhook refuses no longer keeps the later ones waiting.
 const MAX_REFUSALS: usize = 3;
 /// Slack takes one message a second.
 const BETWEEN_POSTS: Duration = Duration::from_secs(1);
@@ -48,6 +49,9 @@ struct Sink {
     /// Each with when it was queued, oldest first.
     queue: VecDeque<(Moment, Arc<Message>)>,
     is_checked: bool,
+    /// Messages have been dropped. Saying so, once the queue is empty, also shows when the webhook works again.
+    has_lost_some: bool,
+    takes_needs_action: bool,
     is_posting: bool,
     rest_until: Moment,
     failures: usize,
@@ -60,7 +64,8 @@ impl Sinks {
         let mut known = std::mem::take(&mut self.0);
         for (policy, sink) in policies.flat_map(|it| it.spec.notify.iter().map(move |sink| (it, sink))) {
             let key = (policy.name.clone(), sink.secret_name.clone());
-            let sink = known.remove(&key).unwrap_or_default();
+            let takes_needs_action = sink.events.contains(&NotifyEvent::NeedsAction);
+            let sink = Sink { takes_needs_action, ..known.remove(&key).unwrap_or_default() };
             self.0.entry(key).or_insert(sink);
         }
     }
@@ -71,7 +76,7 @@ impl Sinks {
         for ((_, secret), sink) in self.0.iter_mut().filter(|((name, _), _)| *name == policy.name) {
             let mut specs = policy.spec.notify.iter().filter(|spec| spec.secret_name == *secret);
             if specs.any(|spec| spec.events.contains(&message.event)) {
-                sink.queue.drain(..sink.queue.len().saturating_sub(MAX_QUEUED - 1));
+                sink.drop_oldest(sink.queue.len().saturating_sub(MAX_QUEUED - 1));
                 sink.queue.push_back((now, shared.clone()));
             }
         }
@@ -85,7 +90,10 @@ impl Sinks {
     pub fn next_post(&mut self, now: Moment) -> Option<Post> {
         let ((policy, secret), sink) =
             self.0.iter_mut().find(|(_, it)| it.post_at().is_some_and(|at| at <= now))?;
-        sink.queue.retain(|(queued, _)| now < *queued + GIVE_UP_AFTER);
+        sink.drop_oldest(sink.queue.partition_point(|(queued, _)| now >= *queued + GIVE_UP_AFTER));
+        if sink.queue.is_empty() && std::mem::take(&mut sink.has_lost_some) {
+            sink.queue.push_back((now, Arc::new(Message::about_lost_ones(policy))));
+        }
         sink.is_posting = true;
         let message = sink.queue.front().map(|(_, message)| message.clone());
         Some(Post { policy: policy.clone(), secret_name: secret.clone(), message })
@@ -97,6 +105,7 @@ impl Sinks {
             result.as_ref().err().is_none_or(|it| it.is_refusal && sink.failures + 1 >= MAX_REFUSALS);
         if let Some(message) = post.message.as_ref().filter(|_| is_done) {
             sink.queue.retain(|(_, queued)| !Arc::ptr_eq(queued, message));
+            sink.has_lost_some |= result.is_err() && sink.takes_needs_action;
         }
         // A Secret that can be read does not show that the webhook works again.
         let shows_health = post.message.is_some() || !sink.is_checked;
@@ -106,7 +115,7 @@ impl Sinks {
             Err(failure) => RETRIES.delay(sink.failures, now.0).max(failure.retry_after.unwrap_or_default()),
         };
         (sink.is_posting, sink.rest_until) = (false, now + pause);
-        sink.failures = if is_done { 0 } else { sink.failures + 1 };
+        sink.failures = if result.is_ok() { 0 } else { sink.failures + 1 };
         if shows_health {
             sink.last_failure = result.err().map(|failure| failure.cause);
         }
@@ -120,7 +129,13 @@ impl Sinks {
 }
 
 impl Sink {
+    fn drop_oldest(&mut self, count: usize) {
+        self.queue.drain(..count);
+        self.has_lost_some |= count > 0 && self.takes_needs_action;
+    }
+
     fn post_at(&self) -> Option<Moment> {
-        (!self.is_posting && (!self.is_checked || !self.queue.is_empty())).then_some(self.rest_until)
+        (!self.is_posting && (!self.is_checked || !self.queue.is_empty() || self.has_lost_some))
+            .then_some(self.rest_until)
     }
 }

@@ -8,6 +8,9 @@ fn under_observe_it_says_what_would_have_been_deleted_and_when() {
     let mut world = cluster(json!({"mode": "Observe"}));
     world.inflict(Partition(0));
     world.run_to(0, Held, ObserveMode);
+    world.run_for(seconds(1));
+    world.delete_pod("shop/db", true);
+    world.run_for(seconds(1));
     world.inflict(Reconnect(0));
     world.run_until(|world| world.status(0).is_none());
     let record = world.record(0);

@@ -71,14 +71,28 @@ fn a_replacement_that_finds_no_node_is_named_with_the_reason_and_followed_across
 #[test]
 fn a_pod_that_was_deleted_before_any_record_was_written_is_still_followed_by_the_next_leader() {
     let mut world = cluster(json!({}));
+    world.add_pod("pinned", 0, |pod| pod.required_labels = vec![Label::new(keys::HOSTNAME, "node-0")]);
     world.trouble.reports_fail = true;
     world.inflict(PowerCut(0));
     world.run_until(|world| world.is_serving("db"));
     world.inflict(Restart);
     world.run_for(seconds(1));
     world.trouble.reports_fail = false;
-    until_all_serve(&mut world);
+    world.run_for(seconds(20));
+    assert_eq!(world.record(0).serving_of_stranded.as_deref(), Some("1/2"));
     assert_eq!(pod(&mut world, "db").owner.as_deref(), Some("StatefulSet/db"));
+}
+
+#[test]
+fn a_replacement_that_is_bound_to_the_next_dead_node_before_that_is_due_is_counted_once() {
+    let mut world = cluster(with_a_bmc(json!({})));
+    world.inflict(PowerCut(0));
+    world.run_for(seconds(3));
+    world.inflict(PowerCut(3));
+    world.run_until(|world| world.node_of("db") == Some(3));
+    assert!(!world.is_tainted(3));
+    until_all_serve(&mut world);
+    assert_eq!((world.record(0).stranded, world.record(3).stranded), (Some(1), Some(0)));
 }
 
 #[test]
@@ -102,7 +116,7 @@ fn a_pod_is_followed_until_its_owner_no_longer_wants_it_or_for_an_hour() {
 
 #[test]
 fn a_pinned_pod_is_down_although_it_says_ready_and_serves_when_its_node_is_back() {
-    let mut world = World::new(4, with_a_bmc(json!({})));
+    let mut world = World::new(4, with_a_bmc(json!({"release": {"mode": "Manual"}})));
     world.add_pod("local", 0, |pod| {
         (pod.required_labels, pod.has_generated_name) = (vec![Label::new(keys::HOSTNAME, "node-0")], true);
         pod.owner = Some(Owner::of_kind("ReplicaSet", "apps"));
@@ -115,9 +129,14 @@ fn a_pinned_pod_is_down_although_it_says_ready_and_serves_when_its_node_is_back(
     world.inflict(PowerOn(0));
     until_all_serve(&mut world);
     assert!((100..110).contains(&world.record(0).downtime.unwrap().0.as_secs()));
+    world.run_for(seconds(1000));
     world.inflict(PowerCut(0));
-    world.run_to(0, OutOfService, Cleared);
-    assert_eq!((world.record(0).serving, world.record(0).downtime), (Some(0), None));
+    world.run_for(seconds(30));
+    let record = world.record(0);
+    assert_eq!((record.serving, record.downtime, record.pods_overdue().count()), (Some(0), None, 0));
+    world.inflict(PowerOn(0));
+    until_all_serve(&mut world);
+    assert!((30..40).contains(&world.record(0).downtime.unwrap().0.as_secs()));
 }
 
 #[test]

@@ -86,7 +86,7 @@ fn a_dead_webhook_delays_no_other_shows_on_the_policy_and_gets_its_messages_late
 }
 
 #[test]
-fn a_dead_webhooks_queue_is_bounded() {
+fn a_dead_webhooks_queue_is_bounded_and_it_is_told_that_messages_were_lost() {
     let mut world = cluster(to_chat());
     world.trouble.dead_webhook = Some("chat");
     for _ in 0..10 {
@@ -95,5 +95,14 @@ fn a_dead_webhooks_queue_is_bounded() {
     }
     world.trouble.dead_webhook = None;
     world.run_for(seconds(300));
-    assert_eq!(world.api.messages.len(), 20);
+    assert_eq!(world.api.messages.len(), 20 + 1);
+    assert!(world.api.messages[20].1.text.contains("could not be delivered"));
+
+    world.trouble.dead_webhook = Some("chat");
+    fail_and_return(&mut world);
+    world.run_for(seconds(3 * 3600));
+    world.trouble.dead_webhook = None;
+    world.run_for(seconds(300));
+    assert_eq!(received(&world, "chat")[21..], [(NeedsAction, 0)]);
+    assert_eq!(world.policy_status("default").condition(Condition::NOTIFY_READY).unwrap().status, "True");
 }

@@ -13,7 +13,7 @@ use crate::{
 /// After one owner's pods have landed on the node this many times, its scheduler must be ignoring the taint.
 const MAX_LANDINGS: usize = 20;
 
-/// By the pod's UID. A pod stays in here after it has gone, so that a loop shows.
+/// By the pod's UID. One that we deleted stays in here after it has gone, so that a loop shows.
 #[derive(Clone, Default)]
 pub struct Arrivals(BTreeMap<Uid, Arrival>);
 
@@ -22,7 +22,8 @@ struct Arrival {
     name: Name,
     owner: Uid,
     first_seen: Moment,
-    is_in_a_loop: bool,
+    /// Its replacement would land here again.
+    is_left: bool,
 }
 
 /// Whether clearing has begun, and the checkpoint does not list the pod. If the node has been alive
@@ -38,15 +39,20 @@ impl Arrivals {
             pod.owner.as_ref().filter(|_| !self.0.contains_key(&pod.uid) && is_late(info, pod))
         {
             let earlier = self.0.values().filter(|it| it.owner == owner.uid).map(|it| it.first_seen);
-            let is_in_a_loop = BTreeSet::from_iter(earlier).len() >= MAX_LANDINGS;
+            let is_left = pod.ignores_taints() || BTreeSet::from_iter(earlier).len() >= MAX_LANDINGS;
             let arrival = Arrival {
                 name: pod.name.clone(),
                 owner: owner.uid.clone(),
                 first_seen: info.timer.now(),
-                is_in_a_loop,
+                is_left,
             };
             self.0.insert(pod.uid.clone(), arrival);
         }
+    }
+
+    /// Kubernetes may be evicting the pods that we leave in a loop of its own, so these are not kept.
+    pub fn forget_gone_unless_deleted(&mut self, info: &NodeInfo) {
+        self.0.retain(|uid, it| !it.is_left || info.pods.is_none_or(|pods| pods.contains_key(uid)));
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&Uid, &Name)> {
@@ -73,7 +79,7 @@ impl Arrivals {
         } else if info.cached.deleted {
             Some("It came after the Node was deleted, and may be meant for a new node of the same name.")
         } else {
-            arrival.is_in_a_loop.then_some(
+            arrival.is_left.then_some(
                 "Pods of its owner keep landing on the dead node, so their scheduler seems to ignore the taint.",
             )
         }

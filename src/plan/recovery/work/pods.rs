@@ -15,12 +15,15 @@ use crate::{
 /// A pod is deleted without its DisruptionTarget condition after this many errors.
 const MAX_MARK_ERRORS: usize = 2;
 
+const JOB_FINALIZER: &str = "batch.kubernetes.io/job-tracking";
+
 /// A pod's fate, and the note that explains it.
 type Fate = (PodFate, Cow<'static, str>);
 
 /// Adds each pod's next step to the work, and returns the pods' reports.
 pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<PodReport> {
     let mut reports = Vec::new();
+    work.memory.arrivals.forget_gone_unless_deleted(info);
     for pod in info.each_pod() {
         let treatment = treatment(info, pod);
         if treatment.deletes() {
@@ -84,7 +87,10 @@ fn add_force_delete(
         Deletion::Forced if !pod.finalizers.is_empty() => {
             add_finalizer_removal(work, info, pod, faces_eviction && is_left_to_pod_gc);
             let note = format!("Force-deleted, but kept by {}.", pod.finalizers.join(", "));
-            (Remaining::Finalizer, (PodFate::KeptByFinalizer, note.into()))
+            // The Job controller lets go once PodGC has marked the pod Failed, so no person is needed.
+            let remaining =
+                if pod.finalizers == [JOB_FINALIZER] { Remaining::PodGc } else { Remaining::Finalizer };
+            (remaining, (PodFate::KeptByFinalizer, note.into()))
         }
         _ if was_sent || pod.deletion == Deletion::Forced => {
             work.has_unconfirmed_delete |= !pod.finalizers.is_empty();
