@@ -71,6 +71,7 @@ async fn the_grace_period_is_announced_and_kept(lab: &Lab) -> Result<()> {
 }
 
 async fn the_record_and_the_policy_tell_what_happened(lab: &Lab) -> Result<()> {
+    lab.until_served(NODE).await?;
     let record = lab.until_phase(NODE, "OutOfService").await?;
     let node = lab.view.node(NODE).context("the node is gone")?;
     assert_eq!(record.spec, json!({"nodeName": NODE, "nodeUID": node.metadata.uid, "policyName": "default"}));
