@@ -116,19 +116,19 @@ spec:
                 items:
                   properties:
                     action:
-                      description: Confirm or Release.
+                      description: Confirm, Release, or Pause for a pause of the policy that held the node.
                       type: string
                     reason:
                       description: The reason that they gave.
                       type: string
                     time:
-                      description: When they did it.
+                      description: When they did it. For a pause, when it began to hold the node.
                       format: date-time
                       type: string
                     user:
                       description: >-
-                        Who ran the command, as the API server names them. Absent if the annotation was
-                        set in another way.
+                        Who ran the command, as the API server names them. Absent for a pause, or if
+                        the annotation was set in another way.
                       type: string
                   required:
                   - action

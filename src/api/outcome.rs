@@ -93,22 +93,27 @@ impl Wait {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Override {
-    /// Confirm or Release.
+    /// Confirm, Release, or Pause for a pause of the policy that held the node.
     #[schemars(with = "String")]
     pub action: OverrideAction,
-    /// Who ran the command, as the API server names them. Absent if the annotation was set in another way.
+    /// Who ran the command, as the API server names them. Absent for a pause, or if the annotation was set in another way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
     /// The reason that they gave.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// When they did it.
+    /// When they did it. For a pause, when it began to hold the node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<Time>,
+}
+
+impl Override {
+    pub const MAX_REASON: usize = 500;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum OverrideAction {
     Confirm,
     Release,
+    Pause,
 }

@@ -12,8 +12,6 @@ use crate::{
     model::Node,
 };
 
-const MAX_REASON: usize = 500;
-
 #[derive(clap::Args)]
 pub struct Targets {
     #[arg(value_name = "NODE", required_unless_present = "selector")]
@@ -29,8 +27,8 @@ pub struct Targets {
 impl Targets {
     /// Each node once, by name.
     pub async fn find(&self, cluster: &Cluster) -> anyhow::Result<Vec<Node>> {
-        let fits = self.reason.as_ref().is_none_or(|reason| reason.chars().count() <= MAX_REASON);
-        ensure!(fits, "the reason is longer than {MAX_REASON} characters");
+        let fits = self.reason.as_ref().is_none_or(|reason| reason.chars().count() <= Override::MAX_REASON);
+        ensure!(fits, "the reason is longer than {} characters", Override::MAX_REASON);
         let mut nodes = Vec::new();
         if let Some(selector) = &self.selector {
             ensure!(!selector.trim().is_empty(), "the selector is empty, and would match every node");

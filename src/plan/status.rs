@@ -11,7 +11,10 @@ use super::{
     },
 };
 use crate::{
-    api::{Evidence, Mode, Override, Phase, PodEntry, PodFate, Reason, Time, VolumeFate, Warning, keys},
+    api::{
+        Evidence, Mode, Override, OverrideAction, Phase, PodEntry, PodFate, Reason, Time, VolumeFate,
+        Warning, keys,
+    },
     model::{Effect, Moment, Name, Uid},
 };
 
@@ -105,7 +108,7 @@ impl NodeReport {
                 .map(|it| it.wall_time(info.timer.clocks())),
             held_by: lacks_proof.then(|| work.memory.pod_requiring_proof(info)).flatten(),
             left_off: matches!(state, State::OutOfService(_)) && undo::is_left_off(info),
-            overrides: info.node.overrides.clone(),
+            overrides: info.node.overrides.iter().cloned().chain(pause(info, state)).collect(),
             stranded: work.memory.stranded,
             evidence: checkpoint.map_or(info.cached.proof, |it| it.evidence),
             error: error.or(attempts.any_error().map(str::to_owned)),
@@ -144,6 +147,12 @@ impl Status {
         };
         Self { phase, reason, until: state.until() }
     }
+}
+
+fn pause(info: &NodeInfo, state: &State) -> Option<Override> {
+    let pause = info.policy.filter(|_| matches!(state, State::Held(Hold::Suspended)))?.paused.as_ref()?;
+    let reason = Some(pause.to_string().chars().take(Override::MAX_REASON).collect());
+    Some(Override { action: OverrideAction::Pause, user: None, reason, time: None })
 }
 
 fn hold_reason(hold: Hold) -> Reason {

@@ -82,9 +82,10 @@ fn summary(Incident { ended_at, stranded, serving, downtime, records, .. }: &Inc
     let unlisted = records.iter().filter(|it| it.status.stranded.is_none()).map(|it| &*it.spec.node_name);
     let unlisted = Some(Vec::from_iter(unlisted)).filter(|nodes| !nodes.is_empty());
     let zones = BTreeSet::from_iter(records.iter().filter_map(|it| it.spec.zone.as_deref()));
-    let end = ended_at.map_or("The incident is not over: a node is still out of service.".to_owned(), |at| {
-        format!("The last recovery ended at {}.", date(at))
-    });
+    let end = ended_at
+        .map_or("The incident is not over: not every node is back in service.".to_owned(), |at| {
+            format!("The last recovery ended at {}.", date(at))
+        });
     let lines = [
         Some(workloads),
         unlisted.map(|nodes| format!("The pods of {} were not followed.", some_of(&nodes, escaped))),
@@ -139,13 +140,14 @@ fn evidence(records: &[Record]) -> Vec<String> {
 fn overrides(records: &[Record]) -> Vec<String> {
     by_text(records, |record| {
         Vec::from_iter(record.status.overrides.iter().map(|it| {
-            let did = match it.action {
-                OverrideAction::Confirm => "Confirmed as off",
-                OverrideAction::Release => "Released",
-            };
+            let time = date(it.time.unwrap_or_default());
             let user = it.user.as_deref().unwrap_or("someone who did not use the command");
-            let reason = it.reason.as_deref().unwrap_or("none given");
-            format!("{did} at {} by {user}. Reason: {reason}", date(it.time.unwrap_or_default()))
+            let did = match it.action {
+                OverrideAction::Confirm => format!("Confirmed as off at {time} by {user}"),
+                OverrideAction::Release => format!("Released at {time} by {user}"),
+                OverrideAction::Pause => "Held by a pause of the policy".to_owned(),
+            };
+            format!("{did}. Reason: {}", it.reason.as_deref().unwrap_or("none given"))
         }))
     })
 }

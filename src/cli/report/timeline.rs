@@ -21,14 +21,16 @@ pub fn of(incident: &Incident) -> Vec<Row<'_>> {
             // What happens to a node for a second time gets a row of its own.
             let repeat = *seen.entry(what.clone()).and_modify(|count| *count += 1).or_default();
             let new = Row { first: time, last: time, what: what.clone(), nodes: BTreeSet::new() };
-            let row = rows.entry((what, repeat)).or_insert(new);
+            // Things that were noted at the same moment stay in the order of cause and effect.
+            let order = rows.len();
+            let (_, row) = rows.entry((what, repeat)).or_insert((order, new));
             (row.first, row.last) = (row.first.min(time), row.last.max(time));
             row.nodes.insert(&*record.spec.node_name);
         }
     }
     let mut rows = Vec::from_iter(rows.into_values());
-    rows.sort_by_key(|row| row.first);
-    rows
+    rows.sort_by_key(|(order, row)| (row.first, *order));
+    rows.into_iter().map(|(_, row)| row).collect()
 }
 
 fn happenings(Record { status, .. }: &Record) -> impl Iterator<Item = (Time, String)> {
@@ -45,5 +47,5 @@ fn happenings(Record { status, .. }: &Record) -> impl Iterator<Item = (Time, Str
         .overrides
         .iter()
         .filter_map(|Override { action, time, .. }| Some(((*time)?, format!("{action:?}, by a person"))));
-    milestones.chain(steps).chain(overrides)
+    overrides.chain(milestones).chain(steps)
 }

@@ -94,4 +94,6 @@ fn a_pause_ends_by_itself_and_the_policy_says_until_when() {
     let until_tainted = until_held + world.run_until(|world| world.is_tainted(0));
     assert!((98..=100).contains(&until_tainted.as_secs()), "{until_tainted:?}");
     assert_eq!(state(&mut world).reason, "Enforcing");
+    let reasons = Vec::from_iter(world.record(0).overrides.iter().map(|it| it.reason.clone()));
+    assert_eq!(reasons, [Some(format!("upgrade (until {})", end.0))]);
 }
