@@ -1,5 +1,6 @@
-//! The command line. Each command has a file, and the first five modules are shared.
+//! The command line. Each command has a file, and the first six modules are shared.
 
+mod conflict;
 mod connection;
 mod operator;
 mod output;

@@ -1,5 +1,6 @@
 //! The program's commands, as a cluster administrator would type them.
 
+use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
@@ -7,6 +8,8 @@ use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+use crate::proxy::Proxy;
+use crate::sandbox::random_hex;
 use crate::{Lab, operator};
 
 #[derive(Debug)]
@@ -19,18 +22,38 @@ pub struct Ran {
 impl Lab {
     /// The words of `line` are its arguments.
     pub async fn command(&self, line: &str) -> Result<Command> {
+        self.command_with(line, &self.control_plane.admin_kubeconfig()).await
+    }
+
+    async fn command_with(&self, line: &str, kubeconfig: &Path) -> Result<Command> {
         let mut command = Command::from(self.control_plane.sandbox.command(operator::binary().await?));
-        command.args(line.split_whitespace()).arg("--kubeconfig").arg(self.control_plane.admin_kubeconfig());
+        command.args(line.split_whitespace()).arg("--kubeconfig").arg(kubeconfig);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         Ok(command)
     }
 
     /// Runs a command to its end, with `input` typed at it.
     pub async fn run_typing(&self, line: &str, input: &str) -> Result<Ran> {
-        let mut child = self.command(line).await?.spawn()?;
+        Ran::of(self.command(line).await?, line, input).await
+    }
+
+    pub async fn run(&self, line: &str) -> Result<Ran> {
+        self.run_typing(line, "").await
+    }
+
+    pub async fn run_behind(&self, proxy: &Proxy, line: &str) -> Result<Ran> {
+        let (plane, name) = (&self.control_plane, format!("admin-{}", random_hex(4)));
+        let kubeconfig = plane.write_kubeconfig(&name, &proxy.url(), &plane.admin_token)?;
+        Ran::of(self.command_with(line, &kubeconfig).await?, line, "").await
+    }
+}
+
+impl Ran {
+    async fn of(mut command: Command, line: &str, input: &str) -> Result<Self> {
+        let mut child = command.spawn()?;
         child.stdin.take().context("it has no input")?.write_all(input.as_bytes()).await?;
         let output = child.wait_with_output().await?;
-        let ran = Ran {
+        let ran = Self {
             code: output.status.code(),
             stdout: String::from_utf8(output.stdout)?,
             stderr: String::from_utf8(output.stderr)?,
@@ -40,12 +63,6 @@ impl Lab {
         Ok(ran)
     }
 
-    pub async fn run(&self, line: &str) -> Result<Ran> {
-        self.run_typing(line, "").await
-    }
-}
-
-impl Ran {
     /// Checks the exit code, that each part was printed, and that no line is wider than 100 columns.
     #[track_caller]
     pub fn shows(&self, code: i32, parts: &[&str]) -> &Self {

@@ -25,7 +25,7 @@ pub struct ControlPlane {
     servers: Vec<Process>,
     etcd_ports: [Port; 2],
     api_port: Port,
-    admin_token: String,
+    pub(crate) admin_token: String,
     timings: Timings,
     programs: Programs,
     pub sandbox: Sandbox,

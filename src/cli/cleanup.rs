@@ -1,7 +1,10 @@
 //! `cleanup`: removes what the operator left on Nodes, after it has been uninstalled.
 
+use anyhow::ensure;
+
 use super::{
     Connection, Exit,
+    conflict::retry_on_conflict,
     output::{BAD, GOOD, PLAIN, WARN, say},
     prompt::Prompt,
 };
@@ -9,7 +12,7 @@ use crate::{
     cluster::Cluster,
     forecast,
     model::{CheckpointState, Node, Now},
-    plan::{Change, Failure, NodePatch, Obstacle, Outcome, Planner, WatchEvent},
+    plan::{Change, Obstacle, Planner, WatchEvent},
 };
 
 /// Remove the operator's taints, annotations and labels from nodes, after an uninstall
@@ -115,20 +118,14 @@ fn obstacle(node: &Node, planner: &Planner) -> Option<&'static str> {
     })
 }
 
-/// Retries on a conflict, as long as the Node's checkpoint is still the one that the user was shown.
+/// Releases the node, as long as its checkpoint is still the one that the user was shown.
 async fn release(cluster: &Cluster, shown: &Node) -> anyhow::Result<()> {
     let progress =
         |node: &Node| node.checkpoint().map(|checkpoint| (checkpoint.lease, checkpoint.was_tainted));
-    for _ in 0..5 {
-        let node = cluster.node(&shown.name).await?;
-        if node.checkpoint().is_some() && progress(&node) != progress(shown) {
-            anyhow::bail!("a running operator has acted on it meanwhile");
-        }
-        match cluster.write_checkpoint(&node.name, &NodePatch::wiping(&node)).await {
-            Outcome::Failed(Failure::Conflict) => {}
-            Outcome::Failed(Failure::Error { message, .. }) => anyhow::bail!(message),
-            _ => return Ok(()),
-        }
-    }
-    anyhow::bail!("it keeps changing")
+    retry_on_conflict(cluster, &shown.name, async |node| {
+        let is_as_shown = progress(node).is_none() || progress(node) == progress(shown);
+        ensure!(is_as_shown, "a running operator has acted on it meanwhile");
+        Ok(cluster.wipe(node).await?)
+    })
+    .await
 }

@@ -6,6 +6,7 @@ use anyhow::{bail, ensure};
 
 use super::{
     Connection,
+    conflict::retry_on_conflict,
     operator::Operator,
     output::{BAD, GOOD, PLAIN, say},
     overrides::{Targets, change_each, names},
@@ -53,20 +54,24 @@ impl Release {
         })?;
 
         let signature = self.targets.signature(OverrideAction::Release, &cluster).await;
-        let release = async |shown: &Node| {
-            let node = cluster.node(&shown.name).await?;
-            let recovery = |node: &Node| node.checkpoint().map(|it| (it.node.clone(), it.lease));
-            // A node that has been released meanwhile needs nothing more.
-            if recovery(&node).is_none() {
-                return Ok(());
-            }
-            ensure!(recovery(&node) == recovery(shown), "its recovery has moved on meanwhile");
-            let annotations = [(keys::RELEASE, Some("true")), (keys::RELEASED_BY, Some(&*signature))];
-            Ok(cluster.annotate::<Node>(&node.name, Some(node.version), &annotations).await?)
-        };
-        change_each(&nodes, release).await?;
+        change_each(&nodes, async |shown| allow_release(&cluster, shown, &signature).await).await?;
         Ok(say(GOOD, &format!("{} may be released.", names(&nodes)))?)
     }
+}
+
+/// The permission holds only for the recovery that the user was shown.
+async fn allow_release(cluster: &Cluster, shown: &Node, signature: &str) -> anyhow::Result<()> {
+    let recovery = |node: &Node| node.checkpoint().map(|it| (it.node.clone(), it.lease));
+    retry_on_conflict(cluster, &shown.name, async |node| {
+        // A node that has been released meanwhile needs nothing more.
+        if recovery(node).is_none() {
+            return Ok(());
+        }
+        ensure!(recovery(node) == recovery(shown), "its recovery has moved on meanwhile");
+        let annotations = [(keys::RELEASE, Some("true")), (keys::RELEASED_BY, Some(signature))];
+        Ok(cluster.annotate::<Node>(&node.name, Some(node.version), &annotations).await?)
+    })
+    .await
 }
 
 async fn show_outlook(cluster: &Cluster, nodes: &[Node]) -> anyhow::Result<()> {

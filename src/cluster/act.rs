@@ -96,7 +96,7 @@ fn failed(error: ApiError) -> Outcome {
 
 /// A merge patch replaces the whole list of taints. The resourceVersion keeps it from dropping a
 /// taint that someone else has just added.
-fn node_patch(patch: &NodePatch) -> Value {
+pub(super) fn node_patch(patch: &NodePatch) -> Value {
     let (annotation, seal) = patch.checkpoint.as_deref().map(Checkpoint::sealed).unzip();
     let others = patch.annotations.iter().map(|(key, value)| (*key, value.as_deref()));
     let annotations = annotations(others.chain([(keys::RECOVERY, annotation.as_deref())]));

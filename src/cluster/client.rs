@@ -134,6 +134,10 @@ impl ApiError {
         if let Self::Refused { code, .. } = self { Some(*code) } else { None }
     }
 
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
     pub fn retry_after(&self) -> Option<Duration> {
         if let Self::Refused { retry_after, .. } = self { *retry_after } else { None }
     }
@@ -155,9 +159,10 @@ impl From<kube::Error> for ApiError {
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        match error.code() {
-            Some(409) => Self::Conflict,
-            _ => Self::Error { message: error.to_string(), retry_after: error.retry_after() },
+        if error.is_conflict() {
+            Self::Conflict
+        } else {
+            Self::Error { message: error.to_string(), retry_after: error.retry_after() }
         }
     }
 }

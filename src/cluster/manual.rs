@@ -25,7 +25,7 @@ use serde_json::json;
 
 use super::{
     ApiError, Cluster,
-    act::patch_params,
+    act::{node_patch, patch_params},
     election,
     watch::WatchStream,
     wire::{Decoded, FromApiObject, unreadable},
@@ -33,7 +33,7 @@ use super::{
 use crate::{
     api::{RecordSpec, RecordStatus, Time},
     model::{Inventory, Lease, Name, Node, Policy, Version, Webhook, WholeRecord},
-    plan::Change,
+    plan::{Change, NodePatch},
 };
 
 const LIST_DEADLINE: Duration = Duration::from_secs(5);
@@ -107,7 +107,7 @@ impl Cluster {
     }
 
     /// Sets or removes annotations. Given a resourceVersion, it fails if the object has changed
-    /// since the user was shown it.
+    /// since it was read.
     pub async fn annotate<T: FromApiObject>(
         &self,
         name: &str,
@@ -120,6 +120,14 @@ impl Cluster {
         }
         let patch = Patch::Merge(json!({"metadata": metadata}));
         self.call::<IgnoredAny>(T::request(None).patch(name, &patch_params(), &patch)).await.map(drop)
+    }
+
+    /// Removes our taints, annotations and label. It fails if the Node has changed since it was read.
+    pub async fn wipe(&self, node: &Node) -> Result<(), ApiError> {
+        let patch = Patch::Merge(node_patch(&NodePatch::wiping(node)));
+        self.call::<IgnoredAny>(Node::request(None).patch(&node.name, &patch_params(), &patch))
+            .await
+            .map(drop)
     }
 
     pub async fn inventory(&self) -> Result<Inventory, ApiError> {

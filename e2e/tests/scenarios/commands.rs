@@ -3,6 +3,8 @@
 //! `pause` and `cleanup` act on the whole cluster, so each has a cluster of its own.
 
 use anyhow::{Context, Result};
+use lab::cli::Ran;
+use lab::proxy::{Fault, Proxy};
 use lab::wait::until;
 use lab::{Lab, Setup, Workload, cases, chart};
 use serde_json::json;
@@ -12,7 +14,7 @@ use crate::quick_policy;
 
 #[tokio::test]
 async fn a_person_inspects_confirms_and_releases_single_nodes() -> Result<()> {
-    let lab = Lab::start(Setup::workers(5)).await?;
+    let lab = Lab::start(Setup::workers(7)).await?;
     let _operator = lab.start_operator().await?;
     lab.run("status").await?.shows(0, &["no NodeRecoveryPolicy"]);
     apply_manual_policy(&lab).await?;
@@ -21,6 +23,8 @@ async fn a_person_inspects_confirms_and_releases_single_nodes() -> Result<()> {
         confirm_asks_before_it_recovers_a_held_node(&lab, "worker-2"),
         release_lets_a_returned_node_back_in(&lab, "worker-3"),
         status_shows_current_and_recent_recoveries(&lab, "worker-4", "worker-5"),
+        release_goes_on_when_another_writer_changes_the_node(&lab, "worker-6"),
+        release_leaves_no_permission_on_a_node_that_is_released_meanwhile(&lab, "worker-7"),
     ]
     .run()
     .await?;
@@ -67,11 +71,33 @@ async fn release_lets_a_returned_node_back_in(lab: &Lab, node: &str) -> Result<(
     Ok(())
 }
 
+async fn release_goes_on_when_another_writer_changes_the_node(lab: &Lab, node: &str) -> Result<()> {
+    power_off_and_confirm(lab, &[node]).await?;
+    power_on_until_it_awaits_release(lab, node).await?;
+    run_overtaken(lab, &format!("release {node} --yes"), relabel(lab, node))
+        .await?
+        .shows(0, &["may be released"]);
+    lab.until_released(node).await.map(drop)
+}
+
+async fn release_leaves_no_permission_on_a_node_that_is_released_meanwhile(
+    lab: &Lab,
+    node: &str,
+) -> Result<()> {
+    power_off_and_confirm(lab, &[node]).await?;
+    power_on_until_it_awaits_release(lab, node).await?;
+    run_overtaken(lab, &format!("release {node} --yes"), release(lab, node)).await?.shows(0, &[]);
+    let stored = lab.control_plane.kubectl(&["get", "node", node, "-o", "json"]).await?;
+    assert!(!stored.contains("noderecovery.dev/release"), "{stored}");
+    Ok(())
+}
+
 async fn status_shows_current_and_recent_recoveries(lab: &Lab, current: &str, recent: &str) -> Result<()> {
     power_off_and_confirm(lab, &[current, recent]).await?;
     power_on_until_it_awaits_release(lab, recent).await?;
     release(lab, recent).await?;
-    lab.run("status").await?.shows(0, &[&format!("{current} OutOfService"), "RECENTLY"]);
+    // Without --all, the nodes of the other cases may share its row.
+    lab.run("status --all").await?.shows(0, &[&format!("{current} OutOfService"), "RECENTLY"]);
     lab.run("status -o yaml").await?.shows(0, &["phase: OutOfService"]);
     Ok(())
 }
@@ -114,7 +140,7 @@ async fn cleanup_releases_what_is_safe_and_the_rest_only_by_force() -> Result<()
     lab.run("cleanup --yes").await?.shows(3, &["worker-2: safe", "worker-3: not safe", "it is not back"]);
     until("worker-2 is released", || lab.is_unmarked("worker-2")).await?;
     assert!(!lab.is_unmarked("worker-3"));
-    lab.run("cleanup --force --yes").await?.shows(0, &["released: 1"]);
+    run_overtaken(&lab, "cleanup --force --yes", relabel(&lab, "worker-3")).await?.shows(0, &["released: 1"]);
     until("worker-3 is released", || lab.is_unmarked("worker-3")).await?;
     lab.run("cleanup").await?.shows(0, &["No node carries anything of ours"]);
     assert!(!lab.view.out_of_service("spare-4").is_empty());
@@ -151,6 +177,26 @@ async fn power_on_until_it_awaits_release(lab: &Lab, node: &str) -> Result<()> {
 async fn release(lab: &Lab, node: &str) -> Result<()> {
     lab.run(&format!("release {node} --yes")).await?.shows(0, &["ManualRelease"]);
     lab.until_released(node).await.map(drop)
+}
+
+/// Runs a command, and holds its first patch back until another writer has finished.
+async fn run_overtaken(lab: &Lab, line: &str, other_writer: impl Future<Output = Result<()>>) -> Result<Ran> {
+    let proxy = Proxy::start(&lab.control_plane).await?;
+    let hold = proxy.inject(Fault::Hold, 1, |call| call.method == "PATCH");
+    let overtake = async {
+        until("the command sends its patch", || !proxy.calls(|call| call.method == "PATCH").is_empty())
+            .await?;
+        other_writer.await?;
+        proxy.lift(hold);
+        Ok(())
+    };
+    let (ran, ()) = tokio::try_join!(lab.run_behind(&proxy, line), overtake)?;
+    assert!(!proxy.calls(|call| call.code == Some(409)).is_empty(), "the patch met no conflict");
+    Ok(ran)
+}
+
+async fn relabel(lab: &Lab, node: &str) -> Result<()> {
+    lab.cluster.patch_node(node, json!({"metadata": {"labels": {"lab.test/overtaken": "true"}}})).await
 }
 
 async fn watch_until(lab: &Lab, word: &str) -> Result<()> {
