@@ -69,7 +69,10 @@ async fn twenty_two_nodes_are_confirmed_at_once_and_the_one_that_is_still_held_c
     let overrides = [r"by admin. Reason: \*dark\*\<!channel\>", "by admin. Reason: checked"];
     lab.run("report")
         .await?
-        .shows(0, &["23 nodes failed", "22 of 23 stateful pods serve again"])
+        .shows(
+            0,
+            &["23 nodes failed", "22 of 23 stateful pods serve again", "not every node is back in service"],
+        )
         .shows(0, &overrides);
     let incidents = lab.run("report worker-3 -o json").await?.json()?["incidents"].take();
     assert_eq!((incidents[0]["records"].as_array().map(Vec::len), &incidents[1]), (Some(23), &json!(null)));

@@ -49,3 +49,35 @@ fn happenings(Record { status, .. }: &Record) -> impl Iterator<Item = (Time, Str
         .filter_map(|Override { action, time, .. }| Some(((*time)?, format!("{action:?}, by a person"))));
     overrides.chain(milestones).chain(steps)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn what_was_noted_in_one_second_stays_in_the_order_of_cause_and_effect() {
+        let time = Time::default();
+        let spec = from_value(json!({"nodeName": "worker-1", "nodeUID": "1", "policyName": "default"}));
+        let status = crate::api::RecordStatus {
+            overrides: from_value(json!([{"action": "Confirm", "time": time}])).unwrap(),
+            tainted_at: Some(time),
+            timeline: from_value(
+                json!([{"time": time, "phase": "OutOfService", "reason": "Cleared", "message": ""}]),
+            )
+            .unwrap(),
+            ..Default::default()
+        };
+        let incident = Incident {
+            silent_since: time,
+            ended_at: None,
+            stranded: 0,
+            serving: 0,
+            downtime: None,
+            records: vec![Record { spec: spec.unwrap(), status }],
+        };
+        let told = Vec::from_iter(of(&incident).into_iter().map(|row| row.what));
+        assert_eq!(told, ["Confirm, by a person", "Tainted out-of-service", "OutOfService (Cleared)"]);
+    }
+}
