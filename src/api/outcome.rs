@@ -77,6 +77,9 @@ pub struct Wait {
 }
 
 impl Wait {
+    /// The reason of a pod that was still Pending when its node died.
+    pub const NEVER_STARTED: &str = "NeverStarted";
+
     const MAX_MESSAGE: usize = 400;
 
     pub fn new(reason: &str, message: &str) -> Self {

@@ -77,17 +77,7 @@ pub fn advance(
         let due = trail.next_lookup(now.moment);
         next = Some(next.map_or(due, |next| next.min(due)));
         if due <= now.moment {
-            let (namespace, name) = pod.name.split_once('/').unwrap_or_default();
-            let query = trail.query(name, following, owner_of(pod));
-            lookups.push((
-                due,
-                Lookup {
-                    record: entry.name.clone(),
-                    pod: pod.uid.clone(),
-                    namespace: namespace.to_owned(),
-                    query,
-                },
-            ));
+            lookups.push((due, trail.lookup(&entry.name, pod, following)));
         }
     }
     count(&mut entry.status);
@@ -110,7 +100,9 @@ pub fn lookup_failed(entry: &mut Entry, lookup: &Lookup, error: &str, now: Now) 
 
 /// The pods that this lookup could find, and that are known to replace other pods.
 pub fn replacements<'a>(entries: impl Iterator<Item = &'a Entry>, lookup: &Lookup) -> BTreeSet<String> {
-    let entries = entries.take_while(|_| matches!(lookup.query, Query::PodsLabelled(_)));
+    if !matches!(lookup.query, Query::PodsLabelled(_)) {
+        return BTreeSet::new();
+    }
     let pods = entries.flat_map(|entry| &entry.status.pods).filter(|pod| pod.uid != lookup.pod);
     pods.filter_map(|pod| Some(pod.replacement.as_ref()?.name.clone())).collect()
 }
@@ -123,14 +115,17 @@ impl Trail {
     }
 
     /// While nothing is found, it also asks the owner, and looks among pods with other labels.
-    fn query(&self, name: &str, following: &Following, owner: Option<Owner>) -> Query {
-        let owner = owner.filter(|owner| Demand::can_be_read_from(owner) && following.since.is_some());
-        match (self.misses % 3, owner, &following.selector) {
+    fn lookup(&self, record: &Name, pod: &PodEntry, following: &Following) -> Lookup {
+        let (namespace, name) = pod.name.split_once('/').unwrap_or_default();
+        let owner =
+            owner_of(pod).filter(|owner| Demand::can_be_read_from(owner) && following.since.is_some());
+        let query = match (self.misses % 3, owner, &following.selector) {
             (1, Some(owner), _) => Query::Owner(owner),
             (_, _, None) => Query::PodNamed(name.to_owned()),
             (2, _, Some(_)) => Query::PodsLabelled(String::new()),
             (_, _, Some(selector)) => Query::PodsLabelled(selector.clone()),
-        }
+        };
+        Lookup { record: record.clone(), pod: pod.uid.clone(), namespace: namespace.to_owned(), query }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Notice, Write, entry::Entry, history::MAX_ENDED};
 use crate::{
-    api::{Phase, PodEntry, RecordSpec, RecordStatus},
+    api::{Phase, PodEntry, RecordSpec, RecordStatus, Wait},
     model::{Name, Now, Record, Uid},
     plan::{Change, NodeReport, Planner, Target},
 };
@@ -163,7 +163,7 @@ impl Journal {
 
 /// In a rack loss, a replacement can be bound to the next dead node. It is followed for the first one alone.
 fn leave_out_replacements<'a>(report: &mut NodeReport, others: impl Iterator<Item = &'a Entry>) {
-    let never_started = |pod: &PodEntry| pod.wait().is_some();
+    let never_started = |pod: &PodEntry| pod.wait().is_some_and(|wait| wait.reason == Wait::NEVER_STARTED);
     let Some(stranded) = report.stranded.take_if(|pods| pods.iter().any(never_started)) else { return };
     let followed = Vec::from_iter(others.flat_map(|entry| entry.status.pods_down()));
     let replaces = |new: &PodEntry, old: &PodEntry| {

@@ -41,9 +41,9 @@ fn entry(info: &NodeInfo, pod: &Pod) -> PodEntry {
         selector: (!keeps_its_name).then(|| selector(info, pod)),
         claims: pod.lasting_claims().map(Name::to_string).collect(),
         has_local_data: could_leave_its_data(info, pod),
-        wait: pod
-            .pending
-            .then(|| Wait::new("NeverStarted", "It was bound to the dead node, and never started there.")),
+        wait: pod.pending.then(|| {
+            Wait::new(Wait::NEVER_STARTED, "It was bound to the dead node, and never started there.")
+        }),
         ..Following::default()
     };
     PodEntry {
