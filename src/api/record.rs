@@ -122,6 +122,8 @@ pub struct RecordStatus {
 }
 
 impl RecordStatus {
+    /// What `left_off` means, in the words that every command and message uses.
+    pub const LEFT_OFF: &str = "The operator ordered the power off, and will not switch it on.";
     /// Nodes whose last heartbeats are at most this far apart have failed together.
     const TOGETHER: Duration = Duration::from_secs(60);
 
@@ -130,8 +132,7 @@ impl RecordStatus {
     }
 
     pub fn failed_together_with(&self, other: &Self) -> bool {
-        let (own, other) = (self.failed_at(), other.failed_at());
-        own.max(other).since(own.min(other)) <= Self::TOGETHER
+        self.failed_at().apart_from(other.failed_at()) <= Self::TOGETHER
     }
 
     /// When the recovery first came to this phase.
@@ -346,6 +347,10 @@ impl Time {
     /// Kubernetes' own types keep whole seconds, and a taint must read back as it was written.
     pub fn in_seconds(time: Timestamp) -> Self {
         Self(Timestamp::from_second(time.as_second()).unwrap_or(time))
+    }
+
+    pub fn apart_from(self, other: Self) -> Duration {
+        self.0.duration_since(other.0).unsigned_abs()
     }
 
     /// How long after `earlier` this is; zero if it is not after it.

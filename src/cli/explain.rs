@@ -61,20 +61,14 @@ impl Explain {
         records.sort_by_key(|(_, status)| (status.ended_at.is_none(), status.started_at));
         let (name, pod, record) = match self.subject.split_once('/') {
             Some((namespace, pod)) => {
-                let is_in_trouble = |node: &String| {
-                    policies.iter().flat_map(|it| &it.status.nodes).any(|it| it.name == *node)
-                        || records
-                            .iter()
-                            .any(|(spec, status)| spec.node_name == *node && status.ended_at.is_none())
-                };
-                // An outage that is over for this pod must not hide that its present node is in trouble.
-                let is_current = |(spec, _, pod): &(&RecordSpec, _, &PodEntry), node: Option<&String>| {
-                    pod.availability == Some(Availability::Down)
-                        || node.is_none_or(|node| *node == spec.node_name || !is_in_trouble(node))
-                };
                 let node = node_of(&cluster, namespace, pod).await;
-                match find_pod(&records, &self.subject).filter(|found| is_current(found, node.as_ref().ok()))
-                {
+                let troubled = node.as_ref().ok().filter(|node| is_in_trouble(node, &policies, &records));
+                // An outage that is over for this pod must not hide that its present node is in trouble.
+                let found = find_pod(&records, &self.subject).filter(|(spec, _, pod)| {
+                    pod.availability == Some(Availability::Down)
+                        || troubled.is_none_or(|node| *node == spec.node_name)
+                });
+                match found {
                     Some((spec, status, pod)) => (spec.node_name.clone(), Some(pod.clone()), Some(status)),
                     None => (node?, None, None),
                 }
@@ -90,6 +84,11 @@ impl Explain {
         let explanation = Explanation { pod, ..Explanation::of_node(name, node.as_ref(), &policies, record) };
         self.output.print(&explanation, |out| page::write(out, &explanation, &self.subject))
     }
+}
+
+fn is_in_trouble(node: &str, policies: &[Policy], records: &Records) -> bool {
+    policies.iter().flat_map(|policy| &policy.status.nodes).any(|listed| listed.name == node)
+        || records.iter().any(|(spec, status)| spec.node_name == node && status.ended_at.is_none())
 }
 
 /// The latest record that has this pod, or names it as a replacement. A pod that is followed comes

@@ -156,19 +156,23 @@ pub fn style_of(phase: Phase) -> Style {
 
 /// How long ago this was, by this machine's clock.
 pub fn age(time: Time) -> String {
-    relative(time.min(Time(Timestamp::now()))).trim_end_matches(" ago").replace("now", "0s")
+    rounded(Time(Timestamp::now()).since(time).as_secs()).to_string()
 }
 
 /// `in 1m5s` or `3h2m ago`, by this machine's clock.
 pub fn relative(time: Time) -> String {
     let ahead = time.0.duration_since(Timestamp::now()).as_secs();
-    let seconds = ahead.unsigned_abs();
-    let span = GoDuration::seconds(if seconds < 3600 { seconds } else { seconds - seconds % 60 });
+    let span = rounded(ahead.unsigned_abs());
     match ahead {
         0 => "now".to_owned(),
         1.. => format!("in {span}"),
         _ => format!("{span} ago"),
     }
+}
+
+/// From an hour on, the seconds are left out.
+fn rounded(seconds: u64) -> GoDuration {
+    GoDuration::seconds(if seconds < 3600 { seconds } else { seconds - seconds % 60 })
 }
 
 /// The name of an enum's variant, as the API spells it.

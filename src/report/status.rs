@@ -141,8 +141,7 @@ fn short_outages(
 ) -> Vec<ShortOutage> {
     // Two replicas see one return at slightly different times, by slightly different clocks.
     let is_same = |a: &ShortOutage, b: &ShortOutage| {
-        a.node == b.node
-            && a.ended_at.max(b.ended_at).since(a.ended_at.min(b.ended_at)) <= Duration::from_secs(5)
+        a.node == b.node && a.ended_at.apart_from(b.ended_at) <= Duration::from_secs(5)
     };
     let mut all = stored.to_vec();
     all.extend(seen.filter(|new| !stored.iter().any(|old| is_same(old, new))));

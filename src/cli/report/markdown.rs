@@ -7,7 +7,7 @@ use std::{
 
 use super::{Incident, PostMortem, Record, ShortOutages, timeline};
 use crate::{
-    api::{Availability, Evidence, Mode, OverrideAction, PodEntry, ShortOutage, Time},
+    api::{Availability, Evidence, Mode, OverrideAction, PodEntry, RecordStatus, ShortOutage, Time},
     cli::output::{PLAIN, word, word_or_dash, wrapped},
     report::{some_of, what_enforce_would_have_done},
 };
@@ -104,11 +104,7 @@ fn attention(Incident { records, .. }: &Incident) -> Vec<String> {
     let held = by_text(records, |it| {
         it.status.reason.needs_a_person().then(|| it.status.reason.meaning().to_owned())
     });
-    let left_off = by_text(records, |it| {
-        it.status
-            .left_off
-            .then(|| "The operator ordered the power off, and will not switch it on.".to_owned())
-    });
+    let left_off = by_text(records, |it| it.status.left_off.then(|| RecordStatus::LEFT_OFF.to_owned()));
     let warned = by_text(records, |it| {
         Vec::from_iter(it.status.warnings.iter().map(|it| format!("{:?}: {}", it.reason, it.message)))
     });

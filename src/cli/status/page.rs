@@ -13,7 +13,7 @@ use super::{
     screen::{NodeLine, PolicyLine, Screen},
 };
 use crate::{
-    api::{Condition, Reason, Time, WarningReason},
+    api::{Condition, Reason, RecordStatus, Time, WarningReason},
     cli::{
         explain::advice,
         output::{
@@ -78,9 +78,8 @@ impl Page<'_> {
             self.paragraph(&format!("{}: {:?}. {}", self.names(&nodes), warning.reason, warning.message))
         });
         let left_off = groups(nodes.iter().filter(|it| it.left_off), |_| ()).into_iter().map(|nodes| {
-            let advice =
-                "The operator ordered the power off, and will not switch it on. Do that when it is safe.";
-            self.paragraph(&format!("{}: Left off. {advice}", self.names(&nodes)))
+            let (nodes, meaning) = (self.names(&nodes), RecordStatus::LEFT_OFF);
+            self.paragraph(&format!("{nodes}: Left off. {meaning} Do that when it is safe."))
         });
         let alarms = policies.iter().flat_map(|policy| {
             let alarms = policy.status.conditions.iter().filter(|it| is_alarming(it));

@@ -12,7 +12,7 @@ use std::borrow::Cow;
 use super::NodeInfo;
 use crate::{
     api::{Others, PodFate, PodsSpec, Selector},
-    model::{Pod, Tolerance},
+    model::{Pod, Tolerance, Volume},
 };
 
 pub fn treatment(info: &NodeInfo, pod: &Pod) -> Treatment {
@@ -29,7 +29,6 @@ pub fn treatment(info: &NodeInfo, pod: &Pod) -> Treatment {
 }
 
 fn own_treatment(info: &NodeInfo, pod: &Pod) -> Treatment {
-    let volumes = || pod.lasting_claims().filter_map(|claim| info.cache.volumes.get(claim));
     let rules = info.policy.map(|policy| &policy.spec.pods).filter(|rules| is_selected(info, rules, pod));
     Treatment::Skip(match (&pod.owner, rules) {
         _ if pod.mirror => Skip::Mirror,
@@ -37,7 +36,9 @@ fn own_treatment(info: &NodeInfo, pod: &Pod) -> Treatment {
         (Some(owner), _) if owner.is("DaemonSet") => Skip::DaemonSet,
         _ if pod.out_of_service == Tolerance::ByName => Skip::ToleratesByName,
         _ if info.alone_has_any(&pod.required_labels) => Skip::PinnedByAffinity,
-        _ if volumes().any(|volume| info.alone_has_any(&volume.required_labels)) => Skip::PinnedByVolume,
+        _ if lasting_volumes(info, pod).any(|volume| info.alone_has_any(&volume.required_labels)) => {
+            Skip::PinnedByVolume
+        }
         _ if could_leave_its_data(info, pod) => Skip::PinnedByDataAlone,
         _ if pod.excluded => Skip::Excluded,
         (Some(owner), Some(rules)) if rules.force_delete_owners.iter().any(|named| owner.is(named)) => {
@@ -53,15 +54,20 @@ fn own_treatment(info: &NodeInfo, pod: &Pod) -> Treatment {
 
 /// Whether the pod has data on this node, and nothing that keeps its replacement here.
 pub fn could_leave_its_data(info: &NodeInfo, pod: &Pod) -> bool {
-    let volumes = || pod.lasting_claims().filter_map(|claim| info.cache.volumes.get(claim));
-    let mut demands = volumes().map(|volume| &volume.required_labels).chain([&pod.required_labels]);
-    volumes().any(|volume| volume.is_local) && !demands.any(|labels| info.alone_has_any(labels))
+    let mut demands =
+        lasting_volumes(info, pod).map(|volume| &volume.required_labels).chain([&pod.required_labels]);
+    lasting_volumes(info, pod).any(|volume| volume.is_local)
+        && !demands.any(|labels| info.alone_has_any(labels))
 }
 
 fn holds_attached_volume(info: &NodeInfo, pod: &Pod) -> bool {
-    let mut volumes = pod.lasting_claims().filter_map(|claim| info.cache.volumes.get(claim));
     let attached = || info.cache.attachments_on(&info.node.name).filter_map(|it| it.volume.as_ref());
-    !pod.inline_volumes.is_empty() || volumes.any(|volume| attached().any(|name| *name == volume.name))
+    !pod.inline_volumes.is_empty()
+        || lasting_volumes(info, pod).any(|volume| attached().any(|name| *name == volume.name))
+}
+
+fn lasting_volumes<'a>(info: &NodeInfo<'a>, pod: &Pod) -> impl Iterator<Item = &'a Volume> {
+    pod.lasting_claims().filter_map(|claim| info.cache.volumes.get(claim))
 }
 
 fn is_selected(info: &NodeInfo, rules: &PodsSpec, pod: &Pod) -> bool {

@@ -9,7 +9,10 @@ use serde::Serialize;
 
 use super::News;
 use crate::{
-    api::{Availability, Condition, Evidence, NotifyEvent, Phase, PodEntry, Reason, Wait, WarningReason},
+    api::{
+        Availability, Condition, Evidence, NotifyEvent, Phase, PodEntry, Reason, RecordStatus, Wait,
+        WarningReason,
+    },
     model::Policy,
     report::{entry::Entry, some_of},
 };
@@ -150,7 +153,7 @@ fn cause(news: News, entries: &[&Entry], policy: &Policy) -> String {
             let first = entries.iter().flat_map(|it| &it.status.warnings).find(|it| it.reason == reason);
             format!("{reason:?}: {}", code(first.map_or("", |it| &it.message)))
         }
-        _ => "The operator ordered the power off, and will not switch it on.".to_owned(),
+        _ => RecordStatus::LEFT_OFF.to_owned(),
     }
 }
 
