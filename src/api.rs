@@ -16,6 +16,7 @@ mod reason;
 mod record;
 mod selector;
 mod text;
+mod watchdog;
 
 pub use advice::Advice;
 pub use duration::GoDuration;
@@ -30,9 +31,11 @@ pub use reason::Reason;
 pub use record::*;
 pub use selector::{Operator, Requirement, Selector};
 pub use text::{MAX_NAME, is_domain, is_label_key, is_label_value};
+pub use watchdog::*;
 
 pub const GROUP: &str = "noderecovery.dev";
 pub const VERSION: &str = "v1alpha1";
 pub const API_VERSION: &str = "noderecovery.dev/v1alpha1";
 pub const POLICY_KIND: &str = "NodeRecoveryPolicy";
 pub const RECORD_KIND: &str = "NodeRecovery";
+pub const WATCHDOG_KIND: &str = "NodeWatchdog";

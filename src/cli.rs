@@ -1,12 +1,14 @@
-//! The command line. Each command has a file, and the first six modules are shared.
+//! The command line. Each command has a file, and the first seven modules are shared.
 
 mod conflict;
 mod connection;
+mod logging;
 mod operator;
 mod output;
 mod overrides;
 mod prompt;
 
+mod agent;
 mod cleanup;
 mod completions;
 mod confirm;
@@ -56,6 +58,7 @@ enum Command {
     Resume(pause::Resume),
     Cleanup(cleanup::Cleanup),
     Run(run::Run),
+    Agent(agent::Agent),
     Crd(crd::Crd),
     Completions(completions::Completions),
 }
@@ -81,6 +84,7 @@ impl Cli {
             Command::Pause(command) => command.execute(connection).await?,
             Command::Resume(command) => command.execute(connection).await?,
             Command::Run(command) => command.execute(connection).await?,
+            Command::Agent(command) => command.execute(connection).await?,
             Command::Crd(command) => command.execute()?,
             Command::Completions(command) => command.execute()?,
         }

@@ -2,8 +2,8 @@
 //!
 //! `client` sends requests, `watch` runs watches, and `wire` parses objects into the model's types.
 //! The other modules hold the requests of one caller each: `act` for the planner, `publish` for
-//! reports, `lookup` for following replacements, `fencing` for fence methods, `manual` for the CLI, `access` for the permission check
-//! and `election` for leader election.
+//! reports, `lookup` for following replacements, `fencing` for fence methods, `watchdogs` for
+//! NodeWatchdogs, `manual` for the CLI, `access` for the permission check and `election` for leader election.
 
 mod access;
 mod act;
@@ -15,6 +15,7 @@ mod manual;
 mod publish;
 mod transport;
 mod watch;
+mod watchdogs;
 mod wire;
 
 pub use client::{ApiError, Cluster, causes};

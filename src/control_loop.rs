@@ -89,6 +89,11 @@ impl ControlLoop {
         }
     }
 
+    /// The agents are installed, so each node gets a NodeWatchdog.
+    pub fn expect_agents(&mut self) {
+        self.planner.expect_agents();
+    }
+
     pub fn planner(&self) -> &Planner {
         &self.planner
     }

@@ -1,6 +1,7 @@
 //! Drives the control loop with real watches, calls and clocks. It never polls: it sleeps until a watch
 //! event, a finished call, a change of leader or the next deadline.
 
+mod agent_key;
 mod calls;
 mod clock;
 mod health;
@@ -15,15 +16,15 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
+pub use self::{agent_key::keep_agent_key, metrics::Metrics, perform::Clients};
 use self::{
     calls::{Calls, Finished},
     clock::Clock,
     watches::{Input, RunningWatches},
 };
-pub use self::{metrics::Metrics, perform::Clients};
 use crate::{
     cluster::Term,
-    control_loop::{Budget, ControlLoop, DoneErrand},
+    control_loop::{ControlLoop, DoneErrand},
     model::Policy,
     plan::{Action, Change, Failure, Outcome, Step, WatchEvent},
     report::Notice,
@@ -43,9 +44,14 @@ pub struct Controller {
 }
 
 impl Controller {
-    pub fn new(clients: Clients, budget: Budget, term: watch::Receiver<Term>, metrics: Metrics) -> Self {
+    pub fn new(
+        clients: Clients,
+        control: ControlLoop,
+        term: watch::Receiver<Term>,
+        metrics: Metrics,
+    ) -> Self {
         Self {
-            control: ControlLoop::new(budget),
+            control,
             watches: RunningWatches::new(clients.cluster.clone(), metrics.clone()),
             clients,
             calls: Calls::default(),

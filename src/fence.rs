@@ -8,6 +8,7 @@ mod redfish;
 mod secret;
 #[cfg(test)]
 mod tests;
+mod watchdog;
 mod web;
 
 use std::sync::Arc;
@@ -24,14 +25,23 @@ use crate::{
     api::Method,
     cluster::{Cluster, NamespacedClient},
     model::{FenceCall, Power, Uid},
+    watchdog::proof::Hearing,
 };
 
 type Answer<'a, T> = BoxFuture<'a, Result<T, FenceError>>;
 
+/// What a probe brings back.
+#[derive(Debug, PartialEq)]
+pub enum Reading {
+    Power(Power),
+    /// Only the planner can tell what this means, as that depends on what it has seen before.
+    Hearing(Box<Hearing>),
+}
+
 /// The calls of one fence method. Each method's file implements this for its settings type.
 trait Driver: Sync {
     /// Reads the power state, and changes nothing.
-    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power>;
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading>;
 
     /// `Untold` means that the request was accepted, which proves nothing.
     fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power>;
@@ -46,6 +56,7 @@ fn driver(method: &Method) -> Result<&dyn Driver, FenceError> {
         Method::Redfish(spec) => Ok(&**spec),
         Method::Http(spec) => Ok(&**spec),
         Method::Job(spec) => Ok(&**spec),
+        Method::Watchdog(spec) => Ok(&**spec),
         Method::CloudShutdownTaint | Method::NodeDeleted => Err(FenceError::Unsupported),
     }
 }
@@ -53,6 +64,7 @@ fn driver(method: &Method) -> Result<&dyn Driver, FenceError> {
 /// Cheap to clone. Any call may be dropped at any point.
 #[derive(Clone)]
 pub struct Fencer {
+    client: NamespacedClient,
     web: Arc<Web>,
     jobs: Arc<Jobs>,
 }
@@ -60,10 +72,11 @@ pub struct Fencer {
 impl Fencer {
     pub fn new(cluster: Cluster, namespace: &str) -> Self {
         let client = NamespacedClient::new(cluster, namespace);
-        Self { web: Arc::new(Web::new(client.clone(), web::DEADLINE)), jobs: Arc::new(Jobs::new(client)) }
+        let (web, jobs) = (Web::new(client.clone(), web::DEADLINE), Jobs::new(client.clone()));
+        Self { client, web: Arc::new(web), jobs: Arc::new(jobs) }
     }
 
-    pub async fn probe(&self, call: &FenceCall) -> Result<Power, FenceError> {
+    pub async fn probe(&self, call: &FenceCall) -> Result<Reading, FenceError> {
         driver(&call.method)?.probe(self, call).await
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Imports run one way, from `cli` down to `api`; `docs/architecture.md` has the order.
 
+mod agent;
 mod api;
 mod cli;
 mod cluster;
@@ -12,9 +13,11 @@ mod forecast;
 mod manifest;
 mod model;
 mod plan;
+mod random;
 mod report;
 #[cfg(test)]
 mod simulation;
+mod watchdog;
 mod webhook;
 
 use std::{

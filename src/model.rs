@@ -16,6 +16,7 @@ mod storage;
 mod time;
 mod unknown;
 mod uuid;
+mod watchdog;
 
 #[cfg(test)]
 pub use checkpoint::seal_of;
@@ -34,3 +35,4 @@ pub use storage::{Attachment, InUseName, Volume};
 pub use time::{Moment, Now};
 pub use unknown::UnknownFields;
 pub use uuid::SystemUuid;
+pub use watchdog::Watchdog;

@@ -15,7 +15,8 @@
 //!    [`recovery`], the state machine, then derives each one's state, and from that the steps to
 //!    take and the [`status`] to report.
 //! 4. [`dispatch`] picks which of those steps start now, and which watches must run. Probes of the
-//!    machines' power are picked apart from these, in [`fencing::probes`].
+//!    machines' power are picked apart from these, in [`fencing::probes`], and so is what the nodes'
+//!    agents are told, in [`watchdogs`].
 //!
 //! # Where each decision is made
 //!
@@ -26,6 +27,7 @@
 //! | When is it powered off?         | `recovery/fencing.rs`, with `fencing/power_off.rs` |
 //! | When is it proven off?          | `fencing/proof.rs`                                 |
 //! | When do we go on without proof? | `fencing/fallback.rs`                              |
+//! | Which watchdogs are armed?      | `watchdogs.rs`, with `watchdogs/witnesses.rs`      |
 //! | Which pods are deleted?         | `assess/pods.rs`, with `recovery/work/pods.rs`     |
 //! | In which order, and how fast?   | `dispatch/pacing.rs`, with `recovery/slot.rs`      |
 //! | When does the taint go on?      | `recovery/clearing.rs`                             |
@@ -45,13 +47,14 @@ mod recovery;
 mod status;
 mod timer;
 mod watch;
+mod watchdogs;
 
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use action::{Action, Failure, LiveRead, NodePatch, Outcome, Step, Target};
+pub use action::{Action, Failure, LiveRead, NodePatch, Outcome, SpecWrite, Step, Target};
 pub use assess::pods::{Skip, Treatment, is_stateful};
 pub use backoff::Backoff;
 pub use dispatch::HANGS_AFTER;
@@ -82,6 +85,7 @@ pub struct Planner {
     recoveries: Recoveries,
     pacing: dispatch::pacing::Pacing,
     probes: fencing::probes::Probes,
+    watchdogs: watchdogs::Watchdogs,
     watches: WatchSet,
 }
 
@@ -108,6 +112,10 @@ pub struct Report {
 }
 
 impl Planner {
+    pub fn expect_agents(&mut self) {
+        self.watches.watchdogs = true;
+    }
+
     pub fn plan(&mut self, now: Now) -> Plan {
         let timer = Timer::new(now);
         let plan = self.run_stages(&timer).unwrap_or_else(|| {
@@ -138,7 +146,8 @@ impl Planner {
         for delayed in self.pacing.delay_deletes(&mut candidates, &decisions, cache, timer) {
             recoveries.entry(delayed.node.uid).and_modify(|it| it.activity.paced_at = Some(timer.now()));
         }
-        let actions = dispatch::select(candidates, recoveries, timer);
+        let mut actions = dispatch::select(candidates, recoveries, timer);
+        actions.extend(self.watchdogs.writes(cache, timer));
         let needs_proof = |node: &Uid| recoveries.get(node).is_some_and(|it| !it.work.is_cleared);
         let probes = self.probes.start(cache, needs_proof, timer);
 
@@ -175,6 +184,8 @@ impl Planner {
         self.pacing.started(action, &self.cache, now);
         if let Step::Probe(call) = &action.step {
             cache::outcomes::set_probing_since(&mut self.cache, call, Some(now));
+        } else if let Step::WriteWatchdog(_) = action.step {
+            self.watchdogs.started(&action.node.name);
         } else if let Some(recovery) = self.recoveries.get_mut(&action.node.uid) {
             recovery.attempts.start(&action.step, now);
         }
@@ -182,7 +193,9 @@ impl Planner {
 
     /// Takes in a call's outcome, and returns whether a recovery may be waiting for it.
     pub fn finished(&mut self, action: &Action, outcome: Outcome, now: Moment) -> bool {
-        if let Some(recovery) = self.recoveries.get_mut(&action.node.uid) {
+        if let Step::WriteWatchdog(_) = action.step {
+            self.watchdogs.finished(&action.node.name, &outcome, now);
+        } else if let Some(recovery) = self.recoveries.get_mut(&action.node.uid) {
             let failure = cache::outcomes::hidden_failure(&self.cache, action, &outcome);
             recovery.attempts.finish(&action.step, failure.as_ref().unwrap_or(&outcome), now);
         }

@@ -2,7 +2,9 @@
 //!
 //! The planner's tests script it, and [`histories`] throws random faults at it. Either way, every
 //! action is checked by [`invariants`], which know the true state that the operator can only infer.
+//! [`site`] is a second, smaller model, in which the watchdog protocol alone meets far worse faults.
 
+mod agents;
 mod api_server;
 mod convergence;
 mod coverage;
@@ -13,12 +15,15 @@ mod draw;
 mod errands;
 mod faults;
 mod histories;
+mod host;
 mod invariants;
 mod kubernetes;
 mod ledger;
 mod machine;
 mod replica;
 mod script;
+mod seeds;
+mod site;
 mod storage;
 
 use std::{collections::BTreeMap, fmt::Write, time::Duration};
@@ -72,6 +77,7 @@ pub struct World {
     writes_reports: bool,
     /// What the operator has started.
     pub actions: Vec<(Moment, Action)>,
+    has_agents: bool,
     faults: Vec<(Moment, Fault)>,
     seed: u64,
     random: fastrand::Rng,
@@ -111,6 +117,7 @@ pub struct Trouble {
 
 enum Event {
     Renew { machine: usize, boot: u64 },
+    Agents,
     Kubernetes(Chore),
     Replica(u64, Delivery),
 }
@@ -132,6 +139,7 @@ impl World {
             self.now = next.key().0;
             match next.remove() {
                 Event::Renew { machine, boot } => self.renew(machine, boot),
+                Event::Agents => self.run_agents(),
                 Event::Kubernetes(chore) => self.do_chore(chore),
                 Event::Replica(id, delivery) => self.deliver(id, delivery),
             }

@@ -4,11 +4,15 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 use serde_saphyr::ser::Error;
 
-use super::{NodeRecovery, NodeRecoveryPolicy};
+use super::{Arming, NodeRecovery, NodeRecoveryPolicy, NodeWatchdog};
 
 /// Each CRD's plural name and its YAML.
-pub fn all() -> Result<[(&'static str, String); 2], Error> {
-    Ok([("noderecoverypolicies", to_yaml(&policies())?), ("noderecoveries", to_yaml(&records())?)])
+pub fn all() -> Result<[(&'static str, String); 3], Error> {
+    Ok([
+        ("noderecoverypolicies", to_yaml(&policies())?),
+        ("noderecoveries", to_yaml(&records())?),
+        ("nodewatchdogs", to_yaml(&watchdogs())?),
+    ])
 }
 
 fn policies() -> Value {
@@ -26,6 +30,15 @@ fn records() -> Value {
     let mut crd = json!(NodeRecovery::crd());
     // Only the operator writes a record. With no status subresource, it can do so in one request.
     crd["spec"]["versions"][0]["subresources"] = Value::Null;
+    tidy(&mut crd);
+    crd
+}
+
+fn watchdogs() -> Value {
+    let mut crd = json!(NodeWatchdog::crd());
+    // So that `kubectl get` shows why a node whose agent has never reported is not armed.
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["default"] =
+        json!({"reason": Arming::NoAgent, "message": Arming::NoAgent.meaning()});
     tidy(&mut crd);
     crd
 }
@@ -92,7 +105,7 @@ mod tests {
                 check(&field["items"], &format!("{path}.{name}[]"));
             }
         }
-        for crd in [policies(), records()] {
+        for crd in [policies(), records(), watchdogs()] {
             check(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], "");
         }
     }

@@ -9,14 +9,13 @@ use serde_json::Value;
 const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(87_600 * 3600);
 const MAX_LENGTH: usize = 32;
-const RULE: &str = "self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') \
-                    && duration(self) >= duration('1s') && duration(self) <= duration('87600h')";
+const RANGE: [&str; 2] = ["1s", "87600h"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
 // Integers pass the type check so that they reach the rule, whose message says what to write.
 #[schemars(inline, extend("x-kubernetes-int-or-string" = true, "maxLength" = MAX_LENGTH))]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": format!("type(self) == string && {RULE}"), "message": BadDuration.to_string()},
+    {"rule": format!("type(self) == string && {}", rule(RANGE)), "message": BadDuration.to_string()},
 ]))]
 pub struct GoDuration(#[schemars(with = "Value")] pub Duration);
 
@@ -36,12 +35,24 @@ impl GoDuration {
 
     /// A plain string, because in a list a rule on an int-or-string exceeds the API server's CEL cost limit.
     pub(super) fn schema_in_list(_: &mut SchemaGenerator) -> Schema {
+        Self::schema_between(RANGE, &BadDuration.to_string())
+    }
+
+    /// Like [`Self::schema_in_list`], for a field with a narrower range.
+    pub(super) fn schema_between(range: [&str; 2], message: &str) -> Schema {
         json_schema!({
             "type": "string",
             "maxLength": MAX_LENGTH,
-            "x-kubernetes-validations": [{"rule": RULE, "message": BadDuration.to_string()}],
+            "x-kubernetes-validations": [{"rule": rule(range), "message": message}],
         })
     }
+}
+
+fn rule([shortest, longest]: [&str; 2]) -> String {
+    format!(
+        "self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') \
+         && duration(self) >= duration('{shortest}') && duration(self) <= duration('{longest}')"
+    )
 }
 
 impl FromStr for GoDuration {

@@ -5,6 +5,7 @@ mod job;
 mod redfish;
 mod settings;
 mod template;
+mod watchdog;
 
 use std::{ops::Deref, sync::Arc};
 
@@ -18,11 +19,13 @@ pub use self::{
     redfish::RedfishSpec,
     settings::{Device, Risk},
     template::fill_in,
+    watchdog::WatchdogSpec,
 };
 use super::{Evidence, GoDuration, Problem, Selector};
 
 const MAX_METHODS: usize = 8;
-const BAD_METHOD: &str = "must have exactly one of cloudShutdownTaint, nodeDeleted, redfish, http and job";
+const BAD_METHOD: &str =
+    "must have exactly one of cloudShutdownTaint, nodeDeleted, redfish, http, job and watchdog";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -65,7 +68,7 @@ impl Default for FencingSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.cloudShutdownTaint), has(self.nodeDeleted), has(self.redfish), has(self.http), has(self.job)].exists_one(it, it)",
+    "rule": "[has(self.cloudShutdownTaint), has(self.nodeDeleted), has(self.redfish), has(self.http), has(self.job), has(self.watchdog)].exists_one(it, it)",
     "message": BAD_METHOD,
 }]))]
 pub struct MethodSpec {
@@ -82,6 +85,8 @@ pub struct MethodSpec {
     http: Option<Arc<HttpSpec>>,
     /// Run a fence agent. Exit code 0 means that the node is off.
     job: Option<Arc<JobSpec>>,
+    /// Let a node that is cut off reset itself, so that after a known time it is not running. Needs the chart's agent.enabled.
+    watchdog: Option<Arc<WatchdogSpec>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -96,11 +101,12 @@ pub enum Method {
     Redfish(Arc<RedfishSpec>),
     Http(Arc<HttpSpec>),
     Job(Arc<JobSpec>),
+    Watchdog(Arc<WatchdogSpec>),
 }
 
 impl Method {
     /// The evidence of the methods that the operator calls, as opposed to the passive ones.
-    pub const ASKED: [Evidence; 3] = [Evidence::Redfish, Evidence::Http, Evidence::Job];
+    pub const ASKED: [Evidence; 4] = [Evidence::Redfish, Evidence::Http, Evidence::Job, Evidence::Watchdog];
 }
 
 impl Deref for Method {
@@ -113,6 +119,7 @@ impl Deref for Method {
             Self::Redfish(spec) => &**spec,
             Self::Http(spec) => &**spec,
             Self::Job(spec) => &**spec,
+            Self::Watchdog(spec) => &**spec,
         }
     }
 }
@@ -126,6 +133,7 @@ impl MethodSpec {
             self.redfish.clone().map(Method::Redfish),
             self.http.clone().map(Method::Http),
             self.job.clone().map(Method::Job),
+            self.watchdog.clone().map(Method::Watchdog),
         ]
         .into_iter()
         .flatten();

@@ -134,7 +134,9 @@ impl Reason {
             Self::PowerOffLimit => {
                 "No more machines may be switched off: fencing.maxPoweredOff others are not back yet."
             }
-            Self::ReadingPower => "Asking whether the machine is off.",
+            Self::ReadingPower => {
+                "Asking whether the machine is off, or waiting for its watchdog to reset it."
+            }
             Self::PoweringOff => "Switching the machine off, and waiting until it is known to be off.",
             Self::Tainting => "Putting the out-of-service taint on.",
             Self::AwaitingEviction => {

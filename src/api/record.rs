@@ -220,6 +220,7 @@ pub enum Evidence {
     Redfish,
     Http,
     Job,
+    Watchdog,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,9 +9,10 @@ use super::{
     prompt::Prompt,
 };
 use crate::{
+    api::Evidence,
     cluster::Cluster,
     forecast,
-    model::{CheckpointState, Node, Now},
+    model::{Checkpoint, CheckpointState, Node, Now},
     plan::{Change, Obstacle, Planner, WatchEvent},
 };
 
@@ -46,7 +47,8 @@ impl Cleanup {
                 None => say(PLAIN, &format!("{name}: safe to release."))?,
                 Some(why) => say(BAD, &format!("{name}: not safe to release: {why}."))?,
             }
-            if node.checkpoint().is_some_and(|it| it.power_off.is_some()) && !node.is_ready() {
+            let is_off = |it: &Checkpoint| it.power_off.is_some() && it.evidence != Some(Evidence::Watchdog);
+            if node.checkpoint().is_some_and(is_off) && !node.is_ready() {
                 let advice = "the operator powered it off, and it has not come back. Switch it on yourself.";
                 say(WARN, &format!("{name}: {advice}"))?;
             }

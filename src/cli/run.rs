@@ -1,6 +1,6 @@
 //! `run`: starts the operator, with its leader election, its logging and its HTTP endpoints.
 
-use std::{io::IsTerminal, net::SocketAddr, num::NonZeroU32};
+use std::{net::SocketAddr, num::NonZeroU32};
 
 use anyhow::Context;
 use axum::{Router, extract::State, routing::get};
@@ -10,13 +10,12 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
 };
-use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
-use super::Connection;
+use super::{Connection, logging::Logging};
 use crate::{
-    cluster::{Cluster, Election, Term},
-    control_loop::Budget,
-    controller::{Clients, Controller, Metrics},
+    cluster::{Cluster, Election, NamespacedClient, Term},
+    control_loop::{Budget, ControlLoop},
+    controller::{Clients, Controller, Metrics, keep_agent_key},
     fence::Fencer,
     model::digest,
     webhook::Webhooks,
@@ -40,20 +39,16 @@ pub struct Run {
     /// How many requests may be sent in a burst, above the steady rate
     #[arg(long, value_name = "N", default_value = "400")]
     kube_api_burst: NonZeroU32,
-    /// How to write the log. RUST_LOG sets its level
-    #[arg(long, value_name = "FORMAT", default_value = "text")]
-    log_format: LogFormat,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
+    /// The watchdog agents are installed: make their key, and keep a NodeWatchdog for each node
+    #[arg(long)]
+    agents: bool,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 impl Run {
     pub async fn execute(self, connection: &Connection) -> anyhow::Result<()> {
-        start_logging(self.log_format);
+        self.logging.start();
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let config = connection.config().await?;
@@ -67,11 +62,14 @@ impl Run {
         let mut election = Election::new(Cluster::new(config)?, &namespace, identity.clone());
         let term = watch::Sender::new(if self.leader_elect { Term::None } else { Term::Unlimited });
         let metrics = Metrics::default();
-        let budget = Budget::new(self.kube_api_qps, self.kube_api_burst);
+        let mut control = ControlLoop::new(Budget::new(self.kube_api_qps, self.kube_api_burst));
+        if self.agents {
+            control.expect_agents();
+        }
         let fencer = Fencer::new(cluster.clone(), &namespace);
         let webhooks = Webhooks::new(cluster.clone(), &namespace);
         let clients = Clients { cluster: cluster.clone(), fencer, webhooks, instance: identity };
-        let controller = Controller::new(clients, budget, term.subscribe(), metrics.clone());
+        let controller = Controller::new(clients, control, term.subscribe(), metrics.clone());
 
         tokio::select! {
             _ = terminate.recv() => {}
@@ -79,6 +77,7 @@ impl Run {
             never = controller.run() => match never {},
             never = election.campaign(&term), if self.leader_elect => match never {},
             never = metrics.health.check_access(&cluster) => match never {},
+            never = keep_agent_key(NamespacedClient::new(cluster.clone(), &namespace)), if self.agents => match never {},
             served = axum::serve(listener, endpoints(metrics.clone())) => served.context("cannot serve HTTP")?,
         }
         if let Err(error) = election.resign().await {
@@ -111,18 +110,4 @@ fn identity() -> String {
     let name = std::env::var("POD_NAME").unwrap_or_else(|_| "node-recovery".to_owned());
     let process = format!("{} {}", std::process::id(), jiff::Timestamp::now());
     format!("{name}_{}", digest(&process, 4))
-}
-
-fn start_logging(format: LogFormat) {
-    let mut filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
-    // kube logs each failed request again, and at its most verbose it logs bodies.
-    for silenced in ["kube_client=off", "kube_runtime=off"].into_iter().flat_map(str::parse) {
-        filter = filter.add_directive(silenced);
-    }
-    let log =
-        tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    match format {
-        LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
-        LogFormat::Json => log.json().flatten_event(true).init(),
-    }
 }

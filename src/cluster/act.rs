@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -90,7 +90,7 @@ impl Cluster {
     }
 }
 
-fn failed(error: ApiError) -> Outcome {
+pub(super) fn failed(error: ApiError) -> Outcome {
     if error.code() == Some(404) { Outcome::Gone } else { Outcome::Failed(error.into()) }
 }
 
@@ -153,6 +153,10 @@ fn disruption(pod: &Target) -> BuiltRequest {
 
 pub(super) fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
+}
+
+pub(super) fn post_params() -> PostParams {
+    PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false }
 }
 
 fn split(object: &Target) -> (Option<&str>, &str) {

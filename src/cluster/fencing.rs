@@ -2,25 +2,33 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::{
-    batch::v1::Job,
-    core::v1::{PodTemplate, Secret},
+use k8s_openapi::{
+    ByteString,
+    api::{
+        batch::v1::Job,
+        core::v1::{PodTemplate, Secret},
+    },
 };
 use kube::{
     Resource,
-    api::{DeleteParams, PostParams, Preconditions},
+    api::{DeleteParams, Patch, Preconditions},
     core::Request,
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::json;
 
-use super::{ApiError, Cluster, act::FIELD_MANAGER};
+use super::{
+    ApiError, Cluster,
+    act::{patch_params, post_params},
+};
+use crate::watchdog::Key;
 
 const READ_DEADLINE: Duration = Duration::from_secs(5);
 
 /// A client that is confined to the operator's own namespace.
 #[derive(Clone)]
 pub struct NamespacedClient {
-    cluster: Cluster,
+    pub cluster: Cluster,
     namespace: String,
 }
 
@@ -37,6 +45,30 @@ impl NamespacedClient {
         })
     }
 
+    /// The key of the watchdog's messages. `None` until the chart has made its Secret and the operator has filled it.
+    pub async fn agent_key(&self) -> Result<Option<Key>, ApiError> {
+        Ok(self.secret(Key::SECRET).await?.and_then(|secret| Key::new(&secret.data?.get(Key::ENTRY)?.0)))
+    }
+
+    /// Stores these bytes as the key, if its Secret is there and has none. Returns whether it did.
+    pub async fn fill_agent_key(&self, bytes: &[u8]) -> Result<bool, ApiError> {
+        let is_empty =
+            |secret: &Secret| secret.data.as_ref().is_none_or(|data| !data.contains_key(Key::ENTRY));
+        let Some(secret) = self.secret(Key::SECRET).await?.filter(is_empty) else { return Ok(false) };
+        let patch = Patch::Merge(json!({
+            "metadata": {"resourceVersion": secret.metadata.resource_version},
+            "data": {Key::ENTRY: ByteString(bytes.to_vec())},
+        }));
+        match self
+            .cluster
+            .call::<IgnoredAny>(self.request::<Secret>().patch(Key::SECRET, &patch_params(), &patch))
+            .await
+        {
+            Err(error) if error.is_conflict() => Ok(false),
+            result => result.map(|_| true),
+        }
+    }
+
     pub async fn pod_template(&self, name: &str) -> Result<Option<PodTemplate>, ApiError> {
         self.get(name).await
     }
@@ -46,9 +78,8 @@ impl NamespacedClient {
     }
 
     pub async fn create_job(&self, job: &Job) -> Result<Job, ApiError> {
-        let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false };
         let body = serde_json::to_vec(job).map_err(|error| ApiError::Unsendable(error.to_string()))?;
-        self.cluster.call(self.request::<Job>().create(&params, body)).await
+        self.cluster.call(self.request::<Job>().create(&post_params(), body)).await
     }
 
     /// Deletes the Job with this UID, and also its pod, which the API would orphan by default.

@@ -42,6 +42,7 @@ impl Cluster {
             Watch::Attachments => self.watch_all().map_ok(WatchEvent::Attachments).boxed(),
             Watch::Volumes => self.watch_all().map_ok(WatchEvent::Volumes).boxed(),
             Watch::Namespaces => self.watch_all().map_ok(WatchEvent::Namespaces).boxed(),
+            Watch::Watchdogs => self.watch_all().map_ok(WatchEvent::Watchdogs).boxed(),
             Watch::Pods(node) => {
                 let on_node = watcher::Config::default().fields(&format!("spec.nodeName={node}"));
                 let pods = start(Api::all(self.client.clone()), on_node);
@@ -59,7 +60,7 @@ impl Cluster {
     }
 }
 
-fn start<T: FromApiObject>(api: Api<Decoded<T>>, config: watcher::Config) -> WatchStream<T> {
+pub(super) fn start<T: FromApiObject>(api: Api<Decoded<T>>, config: watcher::Config) -> WatchStream<T> {
     let config = config.timeout(WATCH_SECONDS).page_size(T::PAGE_SIZE);
     let watch = Watcher {
         events: watcher::watcher(api.clone(), config.clone()).boxed(),

@@ -3,7 +3,7 @@
 use crate::{
     cluster::Cluster,
     control_loop::{DoneErrand, Errand},
-    fence::{FenceError, Fencer},
+    fence::{FenceError, Fencer, Reading},
     plan::{Action, Failure, Outcome, Step},
     webhook::Webhooks,
 };
@@ -40,9 +40,13 @@ pub async fn perform(Clients { cluster, fencer, .. }: Clients, Action { node, st
             cluster.keep_only_finalizers(pod, *version, finalizers).await
         }
         Step::DeleteAttachment(attachment) => cluster.delete_attachment(attachment).await,
-        Step::Probe(call) => fenced(fencer.probe(call).await.map(Outcome::Answered)),
+        Step::Probe(call) => fenced(fencer.probe(call).await.map(|reading| match reading {
+            Reading::Power(power) => Outcome::Answered(power),
+            Reading::Hearing(hearing) => Outcome::Heard(hearing),
+        })),
         Step::PowerOff(call) => fenced(fencer.power_off(call).await.map(Outcome::Answered)),
         Step::PowerOn(call) => fenced(fencer.power_on(call).await.map(|()| Outcome::Done)),
+        Step::WriteWatchdog(write) => cluster.write_watchdog_spec(&node, write).await,
         Step::CancelPowerOff => fenced(fencer.cancel_power_off(&node.uid).await.map(|()| Outcome::Done)),
     }
 }

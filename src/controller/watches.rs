@@ -146,7 +146,9 @@ fn lost(source: &Source, loss: Loss) -> Input {
 /// Watches that fail for the same cause get the same message, so that it is logged only once.
 fn diagnose(source: &Source, error: &ApiError) -> String {
     match (source, error.code()) {
-        (Source::Cluster(Watch::Policies) | Source::Records, Some(404)) => ApiError::NoCrd.to_string(),
+        (Source::Cluster(Watch::Policies | Watch::Watchdogs) | Source::Records, Some(404)) => {
+            ApiError::NoCrd.to_string()
+        }
         (_, Some(403)) => {
             format!("a permission is missing; compare the operator's roles with the chart's: {error}")
         }

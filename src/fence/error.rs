@@ -65,6 +65,9 @@ pub enum FenceError {
     JobTimedOut(GoDuration),
     #[error("the fence Job was deleted before it ended")]
     JobDeleted,
+
+    #[error("the agents are not installed, or are still starting. Set the chart's agent.enabled=true")]
+    NoAgents,
 }
 
 impl FenceError {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    Answer, Driver, FenceError, Fencer, power_named,
+    Answer, Driver, FenceError, Fencer, Reading, power_named,
     secret::Secret,
     web::{CA, Login, Session, Trust, Web},
 };
@@ -15,11 +15,15 @@ use crate::{
 const TOKEN: &str = "token";
 
 impl Driver for HttpSpec {
-    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading> {
         Box::pin(async {
             let service = open(&fencer.web, self, call).await?;
             let reply = service.get(service.address()).await?;
-            reply["power"].as_str().map(power_named).ok_or(FenceError::Lacks("field named power"))
+            reply["power"]
+                .as_str()
+                .map(power_named)
+                .map(Reading::Power)
+                .ok_or(FenceError::Lacks("field named power"))
         })
     }
 

@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use super::{Answer, Driver, FenceError, Fencer};
+use super::{Answer, Driver, FenceError, Fencer, Reading};
 use crate::{
     api::{JobSpec, fill_in},
     cluster::{ApiError, NamespacedClient},
@@ -22,8 +22,8 @@ const POLL: Duration = Duration::from_secs(1);
 
 impl Driver for JobSpec {
     /// Checks only that a Job can be built from the PodTemplate.
-    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
-        Box::pin(async { fencer.jobs.manifest(self, call).await.map(|_| Power::Untold) })
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading> {
+        Box::pin(async { fencer.jobs.manifest(self, call).await.map(|_| Reading::Power(Power::Untold)) })
     }
 
     fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {

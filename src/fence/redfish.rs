@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Driver, FenceError, Fencer, power_named,
+    Answer, Driver, FenceError, Fencer, Reading, power_named,
     web::{Login, Session, Trust, Web},
 };
 use crate::{
@@ -12,8 +12,10 @@ use crate::{
 };
 
 impl Driver for RedfishSpec {
-    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
-        Box::pin(async { power_of(&Bmc::open(&fencer.web, self, call).await?.system().await?) })
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading> {
+        Box::pin(async {
+            power_of(&Bmc::open(&fencer.web, self, call).await?.system().await?).map(Reading::Power)
+        })
     }
 
     fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {

@@ -61,6 +61,13 @@ impl Bench {
         self.put("secrets/bmc-n1", json!({"data": data.collect::<BTreeMap<_, _>>()}));
     }
 
+    async fn probe(&self, call: &FenceCall) -> Result<Power, FenceError> {
+        let Reading::Power(power) = self.fencer.probe(call).await? else {
+            panic!("no device gives a hearing")
+        };
+        Ok(power)
+    }
+
     /// A failing probe's message. It must be the same on a second probe, and contain no credential.
     async fn probe_error(&self, call: &FenceCall) -> String {
         let message = self.fencer.probe(call).await.unwrap_err().to_string();
@@ -107,6 +114,7 @@ fn call_to(method: Value) -> FenceCall {
         method: serde_json::from_value::<crate::api::MethodSpec>(method).unwrap().method().unwrap(),
         node: "n1".into(),
         node_uid: "u1".into(),
+        boot_id: "b1".into(),
         system_uuid: UUID.into(),
         provider_id: "metal://n1".into(),
         silence: Some(silence(7)),

@@ -174,7 +174,7 @@ impl Session<'_> {
             }
             Login::Bearer(token) => (request.bearer_auth(token), ["", token.as_str()]),
         };
-        let login = digest(&format!("{} {credentials:?}", self.address), 16);
+        let login = digest(format!("{} {credentials:?}", self.address), 16);
         if let Some(status) = self.web.lockouts.refusal(&login, Instant::now().into_std()) {
             return Err(FenceError::LoginRefused(status));
         }

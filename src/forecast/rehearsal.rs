@@ -13,6 +13,7 @@ use crate::{
         Version,
     },
     plan::{Change, Failure, NodeReport, Outcome, Planner, Skip, Step, Treatment, WatchEvent},
+    watchdog::rules::{DEVICE_TIMEOUT, time_to_reset},
 };
 
 /// Kubernetes' default, from 1.32 on, for calling a silent node not Ready.
@@ -118,7 +119,10 @@ impl<'a> Rehearsal<'a> {
 
     fn fails(&self, node: &Name, method: &Method) -> bool {
         let mut problems = self.policy(node).into_iter().flat_map(|policy| &policy.status.fencing_problems);
-        problems.any(|problem| *problem.node == **node && problem.method == Some(method.evidence()))
+        let is_disarmed =
+            matches!(method, Method::Watchdog(_)) && self.planner.node(node).is_some_and(|it| it.cordoned);
+        is_disarmed
+            || problems.any(|problem| *problem.node == **node && problem.method == Some(method.evidence()))
     }
 
     fn report(&self, node: &Name) -> Option<&NodeReport> {
@@ -208,7 +212,13 @@ fn time_to_act(policy: &Policy, evidence: Evidence) -> GoDuration {
         return GoDuration(due);
     };
     let mut methods = fencing.methods.iter().filter_map(|it| it.method());
+    let watchdog =
+        methods.clone().find_map(|it| if let Method::Watchdog(spec) = it { Some(spec) } else { None });
     GoDuration(match evidence {
+        Evidence::Watchdog if let Some(spec) = watchdog => {
+            let permit = spec.isolation_timeout.0.saturating_sub(DEVICE_TIMEOUT);
+            GoDuration::measured(time_to_reset(permit, DEVICE_TIMEOUT).max(fencing.probe_after.0)).0
+        }
         Evidence::Assumed => due + fencing.fallback_after.map_or(Duration::ZERO, |after| after.0),
         Evidence::CloudShutdownTaint => NOT_READY_AFTER,
         Evidence::NodeDeleted => NOT_READY_AFTER + policy.spec.volumes.delete_attachments_after.0,

@@ -216,7 +216,7 @@ mod tests {
     #[test]
     fn what_a_later_release_added_survives_a_rewrite_at_any_depth() {
         let mut stored: Value = serde_json::from_str(FORMAT_1).unwrap();
-        stored["evidence"] = "Watchdog".into();
+        stored["evidence"] = "Telepathy".into();
         for path in ["", "/powerOff", "/release", "/pods/0", "/volumes/0"] {
             stored.pointer_mut(path).unwrap()["later"] = path.into();
         }

@@ -9,6 +9,7 @@ pub struct FenceCall {
     pub method: Method,
     pub node: Name,
     pub node_uid: Uid,
+    pub boot_id: Name,
     pub system_uuid: Name,
     pub provider_id: Name,
     /// The silence that the call is about, or `None` if the node is alive. The answer holds for no other.

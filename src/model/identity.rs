@@ -52,9 +52,9 @@ shared_text! {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version(pub u64);
 
-/// The first `bytes` of the text's SHA-256, in hexadecimal.
-pub fn digest(text: &str, bytes: usize) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+/// The first `bytes` of the data's SHA-256, in hexadecimal.
+pub fn digest(data: impl AsRef<[u8]>, bytes: usize) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, data.as_ref());
     let bytes = digest.as_ref().iter().take(bytes);
     bytes.map(|byte| format!("{byte:02x}")).collect()
 }

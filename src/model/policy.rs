@@ -55,6 +55,11 @@ impl Policy {
         selected.filter_map(|it| it.method()).filter(|method| method.covers(&node.name))
     }
 
+    pub fn has_watchdog(&self) -> bool {
+        let mut methods = self.spec.fencing.iter().flat_map(|fencing| &fencing.methods);
+        methods.any(|it| matches!(it.method(), Some(Method::Watchdog(_))))
+    }
+
     /// A sort key: of the policies that select a node, the one that sorts first governs it.
     pub fn precedence(&self) -> impl Ord + use<> {
         (Reverse(self.spec.priority), self.spec.fencing.is_none(), self.name.clone())

@@ -5,8 +5,9 @@ use std::{cmp::Reverse, time::Duration};
 use jiff::Timestamp;
 
 use crate::{
-    api::keys,
-    model::{Checkpoint, FenceCall, Lease, Name, Node, Power, Rank, Taint, Uid, Version},
+    api::{NodeWatchdogSpec, keys},
+    model::{Checkpoint, FenceCall, Lease, Name, Node, Power, Rank, Taint, Uid, Version, Watchdog},
+    watchdog::proof::Hearing,
 };
 
 /// One step on one node.
@@ -51,6 +52,15 @@ pub enum Step {
     PowerOn(Box<FenceCall>),
     /// Delete the fence Job, which would otherwise go on by itself.
     CancelPowerOff,
+    /// Create the node's NodeWatchdog, or bring its spec up to date. It never adds a reset order.
+    WriteWatchdog(Box<SpecWrite>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SpecWrite {
+    pub spec: NodeWatchdogSpec,
+    /// `None` if there is no object yet.
+    pub version: Option<Version>,
 }
 
 /// The taints and the checkpoint that lists them change together, or not at all.
@@ -68,6 +78,9 @@ pub enum Outcome {
     Read(Box<LiveRead>),
     Patched(Box<Node>),
     Answered(Power),
+    /// What a probe of a watchdog has found.
+    Heard(Box<Hearing>),
+    Stored(Box<Watchdog>),
     Done,
     /// The object was gone already, or its name belongs to a replacement.
     Gone,
@@ -110,6 +123,7 @@ pub enum Kind {
     PowerOff,
     PowerOn,
     CancelPowerOff,
+    WriteWatchdog,
 }
 
 /// The greater urgency goes first.
@@ -143,12 +157,15 @@ impl Step {
             Self::PowerOff(_) => "power_off",
             Self::PowerOn(_) => "power_on",
             Self::CancelPowerOff => "call_off",
+            Self::WriteWatchdog(_) => "write_watchdog",
         }
     }
 
     pub fn is_destructive(&self) -> bool {
         let is_read = matches!(self, Self::LiveRead | Self::Probe(_));
-        !is_read && !matches!(self, Self::UpdateCheckpoint(_) | Self::Annotate(..) | Self::CancelPowerOff)
+        let is_upkeep =
+            matches!(self, Self::UpdateCheckpoint(_) | Self::Annotate(..) | Self::WriteWatchdog(_));
+        !is_read && !is_upkeep && *self != Self::CancelPowerOff
     }
 
     /// The pod or attachment that the step is about, if it is not the node.
@@ -190,6 +207,7 @@ impl Step {
             Self::PowerOff(_) => Kind::PowerOff,
             Self::PowerOn(_) => Kind::PowerOn,
             Self::CancelPowerOff => Kind::CancelPowerOff,
+            Self::WriteWatchdog(_) => Kind::WriteWatchdog,
         }
     }
 

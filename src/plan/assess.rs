@@ -28,6 +28,7 @@ pub fn refresh(cache: &mut Cache, timer: &Timer) {
     cache.policies.values_mut().for_each(|policy| follow_pause(policy, timer));
     if std::mem::take(&mut cache.needs_assignment) || cache.machines_changed {
         assign_policies(cache, timer.now());
+        cache.witness_changes += 1;
     }
     let has_leases = cache.heartbeats.is_current;
     for (cached, heartbeats) in join(cache.nodes.iter_mut(), cache.heartbeats.iter_mut()) {

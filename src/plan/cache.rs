@@ -8,6 +8,7 @@ pub mod outcomes;
 mod past;
 mod table;
 mod taint_removals;
+mod watchdogs;
 
 use std::collections::BTreeMap;
 
@@ -17,7 +18,10 @@ pub use node::{Assignment, CachedNode, EvictionTimer};
 
 use self::{gaps::Gaps, past::Past, table::Table};
 use super::{Target, Timer};
-use crate::model::{Attachment, Checkpoint, CheckpointState, Labels, Name, Pod, Policy, Uid, Volume};
+use crate::{
+    model::{Attachment, Checkpoint, CheckpointState, Labels, Name, Pod, Policy, Uid, Volume},
+    watchdog::proof::Sighting,
+};
 
 #[derive(Default)]
 pub struct Cache {
@@ -32,6 +36,10 @@ pub struct Cache {
     /// By the PersistentVolumeClaim that each is bound to.
     pub volumes: Table<Name, Volume>,
     pub namespaces: Table<Name, Labels>,
+    /// By node name.
+    pub watchdogs: Table<Name, Box<Sighting>>,
+    /// Grows with each change that could call for other witnesses.
+    pub witness_changes: u64,
     pub gaps: Gaps,
     pub past: Past,
     /// Whether a node has come, gone or changed its system UUID since we last looked for shared ones.

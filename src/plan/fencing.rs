@@ -4,12 +4,13 @@
 //!
 //! - [`probes`] reads the machine's power, and [`trust`] and [`sharing`] say whether to believe it.
 //! - The Fencing state engages a fence to switch the machine off, unless [`power_off`] forbids that.
-//! - [`proof`] says when the machine is proven off, now or at a known time.
+//! - [`proof`] says when the machine is proven off. For a watchdog, [`countdown`] knows that beforehand.
 //! - [`undo`] powers the machine on again, or cancels a fence Job that is no longer wanted.
 //!
 //! [`fallback`] says when to give up on proof, and [`health`] which fences would fail if needed.
 
 pub mod annotations;
+pub mod countdown;
 pub mod fallback;
 mod fence;
 mod fences;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Attachment, Lease, Name, Namespace, Node, Pod, Policy, Volume};
+use crate::model::{Attachment, Lease, Name, Namespace, Node, Pod, Policy, Volume, Watchdog};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Watch {
@@ -12,6 +12,7 @@ pub enum Watch {
     Attachments,
     Volumes,
     Namespaces,
+    Watchdogs,
     /// The pods of the named node.
     Pods(Name),
 }
@@ -22,6 +23,7 @@ pub struct WatchSet {
     pub leases: bool,
     /// VolumeAttachments, PersistentVolumes and Namespaces. The API server cannot select these by node.
     pub storage: bool,
+    pub watchdogs: bool,
     pub pods_on: BTreeSet<Name>,
 }
 
@@ -35,6 +37,7 @@ pub enum WatchEvent {
     Attachments(Change<Attachment>),
     Volumes(Change<Volume>),
     Namespaces(Change<Namespace>),
+    Watchdogs(Change<Box<Watchdog>>),
 }
 
 #[derive(Clone, Debug)]
@@ -75,6 +78,7 @@ impl Watch {
             Self::Attachments => WatchEvent::Attachments(Change::Lost(loss)),
             Self::Volumes => WatchEvent::Volumes(Change::Lost(loss)),
             Self::Namespaces => WatchEvent::Namespaces(Change::Lost(loss)),
+            Self::Watchdogs => WatchEvent::Watchdogs(Change::Lost(loss)),
             Self::Pods(node) => WatchEvent::Pods(node.clone(), Change::Lost(loss)),
         }
     }
@@ -89,6 +93,7 @@ impl WatchEvent {
             Self::Attachments(_) => Watch::Attachments,
             Self::Volumes(_) => Watch::Volumes,
             Self::Namespaces(_) => Watch::Namespaces,
+            Self::Watchdogs(_) => Watch::Watchdogs,
             Self::Pods(node, _) => Watch::Pods(node.clone()),
         }
     }
@@ -101,6 +106,7 @@ impl WatchEvent {
             Self::Attachments(change) => change.is_loss(),
             Self::Volumes(change) => change.is_loss(),
             Self::Namespaces(change) => change.is_loss(),
+            Self::Watchdogs(change) => change.is_loss(),
             Self::Pods(_, change) => change.is_loss(),
         }
     }
@@ -113,6 +119,7 @@ impl WatchSet {
             watches.extend([Watch::Attachments, Watch::Volumes, Watch::Namespaces]);
         }
         watches.extend(self.leases.then_some(Watch::Leases));
+        watches.extend(self.watchdogs.then_some(Watch::Watchdogs));
         watches
     }
 }

@@ -39,7 +39,7 @@ pub struct Entry {
 impl Entry {
     pub fn begin(report: &NodeReport, now: Now) -> Self {
         let node: String = report.name.chars().take(200).collect();
-        let suffix = digest(&format!("{} {}", report.uid, now.wall), 4);
+        let suffix = digest(format!("{} {}", report.uid, now.wall), 4);
         let name = format!("{}-{suffix}", node.trim_end_matches(['.', '-']));
         let spec = RecordSpec {
             node_name: report.name.to_string(),

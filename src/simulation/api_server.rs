@@ -7,7 +7,7 @@ use crate::{
     api::{Time, keys},
     model::{
         Attachment, CheckpointState, Deletion, Lease, Moment, Name, Namespace, Node, Pod, Policy, Record,
-        Taint, Uid, Version, Volume,
+        Taint, Uid, Version, Volume, Watchdog,
     },
     plan::{Action, Change, Failure, LiveRead, NodePatch, Outcome, Step, Target, WatchEvent},
     report::{Message, Notice, Write},
@@ -19,6 +19,7 @@ pub struct ApiServer {
     /// By machine.
     pub nodes: Vec<Option<Node>>,
     pub leases: Vec<Option<Lease>>,
+    pub watchdogs: BTreeMap<usize, Watchdog>,
     /// By name, with the machine that each is bound to.
     pub pods: BTreeMap<Name, (usize, Pod)>,
     pub attachments: BTreeMap<Uid, Attachment>,
@@ -47,6 +48,9 @@ impl ApiServer {
             Watch::Attachments => WatchEvent::Attachments(all(self.attachments.values())),
             Watch::Volumes => WatchEvent::Volumes(all(&self.volumes)),
             Watch::Namespaces => WatchEvent::Namespaces(all(&self.namespaces)),
+            Watch::Watchdogs => WatchEvent::Watchdogs(Change::Listed(
+                self.watchdogs.values().cloned().map(Box::new).collect(),
+            )),
             Watch::Pods(node) => {
                 WatchEvent::Pods(node.clone(), all(self.pods_on(super::machine::index(node))))
             }
@@ -100,6 +104,7 @@ impl World {
         if let Some(node) = self.api.nodes[index].take() {
             self.announce(Watch::Nodes, || WatchEvent::Nodes(Change::Deleted(node.clone())));
         }
+        self.delete_watchdog(index);
         self.plan_chore(self.now + Duration::from_millis(20), Chore::CollectLease(index));
     }
 
@@ -175,6 +180,7 @@ impl World {
             (Step::Annotate(key, value, version), _) => {
                 return self.patch_node(index, *version, |world| world.annotate(index, key, value.clone()));
             }
+            (Step::WriteWatchdog(write), _) => return self.write_watchdog(&action.node, write),
             (Step::DeleteAttachment(target), _) => match self.api.attachments.get(&target.uid) {
                 Some(attachment) => self.put_attachment(Attachment { detaching: true, ..attachment.clone() }),
                 None => return Outcome::Gone,

@@ -55,12 +55,13 @@ impl World {
             let machine = &mut self.machines[node];
             (machine.healthy, machine.unmounts, machine.loses_taints) = (true, true, false);
             machine.devices.repair(node);
+            machine.agent.is_firewalled = false;
             let is_deleted = self.api.nodes[node].is_none();
             if is_deleted {
                 self.switch_off(node);
             }
             if node >= stay_down || is_deleted {
-                self.machines[node].connected = true;
+                self.reconnect(node);
                 self.power_on(node);
             }
             self.edit_node(node, |node| (node.excluded, node.cordoned) = (false, false));
@@ -114,7 +115,9 @@ impl World {
                 || self.reached.specs.values().any(|spec| spec.to_string().contains("https://node-1/")));
         let gives_proof = |method: Method| {
             let reads_off = !method.is_passive() && method.reads_power() && !self.machines[index].powered;
-            let is_in_doubt = may_be_shared && matches!(method, Method::Redfish(_));
+            // A watchdog may not have been armed when its node failed.
+            let is_in_doubt = may_be_shared && matches!(method, Method::Redfish(_))
+                || matches!(method, Method::Watchdog(_));
             !is_in_doubt && (reads_off || method.powers_off() && may_power_off)
         };
         // A BMC that said On before it was found to be shared is not asked again, so that answer stands.

@@ -12,12 +12,14 @@ use serde_json::Value;
 
 use super::{World, diagram};
 use crate::{
-    api::{Phase, PolicySpec, Reason},
+    api::{Evidence, Phase, PolicySpec, Reason},
     model::Name,
-    plan::{Report, Status},
+    plan::{Report, Status, Step},
 };
 
 const SLOT_GIVEN_UP: &str = "a node gives up its slot";
+const PROVEN_BY_WATCHDOG: &str = "a watchdog gives proof";
+const RESET_ORDERED: &str = "a reset is ordered";
 
 /// What one history has reached.
 #[derive(Default)]
@@ -29,6 +31,7 @@ pub struct Reached {
     transitions: BTreeSet<(&'static str, &'static str)>,
     /// The policies under which a node became due.
     in_use: BTreeSet<Name>,
+    has_watchdog_proof: bool,
 }
 
 /// By kind and name, such as `reason` and `Storm`.
@@ -46,6 +49,7 @@ impl Reached {
 
     pub fn note(&mut self, report: &Report) {
         for node in &report.nodes {
+            self.has_watchdog_proof |= node.evidence == Some(Evidence::Watchdog);
             self.statuses.insert((node.status.phase, node.status.reason));
             self.in_use.extend((node.status.phase > Phase::Waiting).then(|| node.policy.clone()));
         }
@@ -59,7 +63,9 @@ impl Coverage {
         names.extend(variants(&schema::<Reason>()).into_iter().map(|name| ("reason", name)));
         names.extend(fields(&schema::<PolicySpec>(), "spec").into_iter().map(|name| ("field", name)));
         names.extend(diagram::arrows().map(|(from, to)| ("arrow", format!("{from} --> {to}"))));
-        names.push(("event", SLOT_GIVEN_UP.to_owned()));
+        names.extend(
+            [SLOT_GIVEN_UP, PROVEN_BY_WATCHDOG, RESET_ORDERED].map(|name| ("event", name.to_owned())),
+        );
         Self(names.into_iter().map(|name| (name, 0)).collect())
     }
 
@@ -76,7 +82,13 @@ impl Coverage {
         }
         names.extend(reached.transitions.iter().map(|(from, to)| ("arrow", format!("{from} --> {to}"))));
         let gave_up_slot = reached.statuses.contains(&(Phase::Clearing, Reason::ConcurrencyLimit));
-        names.extend(gave_up_slot.then(|| ("event", SLOT_GIVEN_UP.to_owned())));
+        let is_order = |step: &Step| matches!(step, Step::PowerOff(call) if call.method.evidence() == Evidence::Watchdog);
+        let events = [
+            (SLOT_GIVEN_UP, gave_up_slot),
+            (PROVEN_BY_WATCHDOG, reached.has_watchdog_proof),
+            (RESET_ORDERED, world.actions.iter().any(|(_, action)| is_order(&action.step))),
+        ];
+        names.extend(events.into_iter().filter(|it| it.1).map(|(name, _)| ("event", name.to_owned())));
         for spec in reached.in_use.iter().filter_map(|policy| reached.specs.get(policy)) {
             names.extend(paths(spec, "spec").into_iter().map(|path| ("field", path)));
         }

@@ -87,7 +87,7 @@ impl World {
             return None;
         };
         if !call.method.outlives_its_call() {
-            let hangs = *self.behaviour(call) == Bmc::Hangs;
+            let hangs = call.method.evidence() != Evidence::Watchdog && *self.behaviour(call) == Bmc::Hangs;
             return hangs.then(|| (failure("no answer in 10s"), CALL_DEADLINE));
         }
         let index = machine::index(&call.node);
@@ -125,6 +125,9 @@ impl World {
             Step::CancelPowerOff => {
                 devices.job.take_if(|job| job.call.node_uid == action.node.uid);
                 Outcome::Done
+            }
+            Step::Probe(call) | Step::PowerOff(call) if call.method.evidence() == Evidence::Watchdog => {
+                self.call_watchdog(&action.step, call)
             }
             Step::Probe(call) if !call.method.reads_power() => Outcome::Answered(Power::Untold),
             Step::PowerOff(call) if call.method.outlives_its_call() => {

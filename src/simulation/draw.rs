@@ -25,7 +25,12 @@ pub fn world(seed: u64) -> World {
         true => budget(pick([1, 2, 5], random), pick([1, 2, 3, 10], random)),
         false => budget(200, 400),
     };
-    let mut world = World::seeded(seed, nodes, policy(swaps_bmcs, random), one_in(8, random), budget);
+    let mut spec = policy(swaps_bmcs, random);
+    // Agents take a step every second, which makes a history slow.
+    if one_in(12, random) {
+        add_watchdog(&mut spec, random);
+    }
+    let mut world = World::seeded(seed, nodes, spec, one_in(8, random), budget);
     if one_in(4, random) {
         // It outranks the default policy, or takes over when that is deleted.
         let mut spec = policy(swaps_bmcs, random);
@@ -166,6 +171,19 @@ fn fencing(swaps_bmcs: bool, random: &mut Rng) -> Value {
     fencing
 }
 
+fn add_watchdog(spec: &mut Value, random: &mut Rng) {
+    let mut watchdog = json!({"watchdog": {}});
+    let timeout = json!(pick(["10s", "15s"], random));
+    sometimes_set(
+        &mut watchdog,
+        [("watchdog.isolationTimeout", 2, timeout), ("watchdog.powerOff", 6, json!(false))],
+        random,
+    );
+    let mut methods = spec["fencing"]["methods"].as_array().cloned().unwrap_or_default();
+    methods.insert(random.usize(..=methods.len()), watchdog);
+    (spec["fencing"]["methods"], spec["fencing"]["probeAfter"]) = (json!(methods), json!("5s"));
+}
+
 /// Each entry is a field's path, an `n` for a chance of one in `n`, and the value to set.
 fn sometimes_set<const N: usize>(object: &mut Value, entries: [(&str, u8, Value); N], random: &mut Rng) {
     for (path, _, value) in entries.into_iter().filter(|(_, odds, _)| one_in(*odds, random)) {
@@ -183,6 +201,7 @@ pub fn outage(node: usize, random: &mut Rng) -> Vec<Fault> {
             [Fault::PowerCut(node)].into_iter().chain(devices).collect()
         }
         4 => vec![Fault::RuntimeWorks(node, false)],
+        5 => vec![Fault::KubeletDies(node)],
         _ => vec![Fault::Partition(node)],
     }
 }
@@ -190,7 +209,14 @@ pub fn outage(node: usize, random: &mut Rng) -> Vec<Fault> {
 pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
     let node = if random.bool() { 0 } else { random.usize(..nodes) };
     let watch = pick(
-        [Watch::Policies, Watch::Nodes, Watch::Leases, Watch::Attachments, Watch::Pods(machine::name(node))],
+        [
+            Watch::Policies,
+            Watch::Nodes,
+            Watch::Leases,
+            Watch::Attachments,
+            Watch::Watchdogs,
+            Watch::Pods(machine::name(node)),
+        ],
         random,
     );
     let behaviour = pick(
@@ -198,11 +224,14 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         random,
     );
     let yes = random.bool();
-    let weighted = [
+    let faults = [
         (10, Fault::PowerCut(node)),
         (10, Fault::PowerOn(node)),
         (6, Fault::Partition(node)),
         (6, Fault::Reconnect(node)),
+        (1, Fault::KubeletDies(node)),
+        (1, Fault::Firewall(node, yes)),
+        (1, Fault::DeleteWatchdog(node)),
         (2, Fault::RuntimeWorks(node, yes)),
         (1, Fault::StoragePluginWorks(node, false)),
         (2, Fault::DeleteNode(node)),
@@ -245,9 +274,13 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         (4, Fault::Restart),
         (2, Fault::AddStandby),
     ];
-    let mut lot = random.usize(..weighted.iter().map(|(weight, _)| weight).sum::<usize>());
+    weighted(faults, random)
+}
+
+pub fn weighted<T, const N: usize>(choices: [(usize, T); N], random: &mut Rng) -> T {
+    let mut lot = random.usize(..choices.iter().map(|(weight, _)| weight).sum::<usize>());
     let drawn =
-        weighted.into_iter().find(|(weight, _)| lot.checked_sub(*weight).map(|rest| lot = rest).is_none());
+        choices.into_iter().find(|(weight, _)| lot.checked_sub(*weight).map(|rest| lot = rest).is_none());
     drawn.expect("the lot is less than the sum of the weights").1
 }
 

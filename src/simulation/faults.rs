@@ -20,6 +20,11 @@ pub enum Fault {
     PowerOn(usize),
     Partition(usize),
     Reconnect(usize),
+    /// Its agent and containers run on. `Reconnect` brings the kubelet back.
+    KubeletDies(usize),
+    /// A firewall keeps its agent from its witnesses.
+    Firewall(usize, bool),
+    DeleteWatchdog(usize),
     RuntimeWorks(usize, bool),
     DeleteNode(usize),
     /// Someone deletes the first pod on it.
@@ -96,8 +101,13 @@ impl World {
         match fault {
             Fault::PowerCut(node) => self.switch_off(node),
             Fault::PowerOn(node) => self.power_on(node),
-            Fault::Partition(node) => self.machines[node].connected = false,
-            Fault::Reconnect(node) => self.machines[node].connected = true,
+            Fault::Partition(node) => {
+                (self.machines[node].connected, self.machines[node].agent.connected_since) = (false, None)
+            }
+            Fault::Reconnect(node) => self.reconnect(node),
+            Fault::KubeletDies(node) => self.machines[node].connected = false,
+            Fault::Firewall(node, blocks) => self.machines[node].agent.is_firewalled = blocks,
+            Fault::DeleteWatchdog(node) => self.delete_watchdog(node),
             Fault::RuntimeWorks(node, works) => self.machines[node].healthy = works,
             Fault::DeleteNode(node) => {
                 self.note_node_deleted(node);
@@ -219,6 +229,11 @@ impl World {
             Fault::AddStandby => self.start_replica(),
         }
         self.note_fault();
+    }
+
+    pub(super) fn reconnect(&mut self, node: usize) {
+        self.machines[node].connected = true;
+        self.machines[node].agent.connect(self.now);
     }
 
     pub fn edit_policy(&mut self, edit: impl FnOnce(&mut Policy)) {

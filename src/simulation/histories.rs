@@ -1,82 +1,37 @@
 //! Random histories: a period of faults, after which every recovery must finish.
-//!
-//! `HISTORIES` sets how many are run, `FIRST_SEED` where they start, and `SEED` replays one.
 
-use std::{
-    collections::BTreeMap,
-    env,
-    panic::catch_unwind,
-    sync::{
-        Mutex,
-        atomic::{AtomicU64, Ordering},
-    },
-    thread,
-    time::Duration,
-};
+use std::time::Duration;
 
 use super::{
     Bmc, Fault, World,
     coverage::Coverage,
     draw::{self, one_in, pick},
     seconds,
+    seeds::Seeds,
 };
 
 const HISTORIES_BY_DEFAULT: u64 = 3000;
-/// The run goes on after a failure, to show which rules are broken, and stops at this many.
-const MAX_FAILURES: usize = 200;
 
 #[test]
 fn random_histories_keep_every_rule_and_converge() {
-    let setting = |name| env::var(name).ok().map(|value| value.parse::<u64>().expect(name));
-    if let Some(seed) = setting("SEED") {
-        println!("policies: {}", serde_json::json!(draw::world(seed).reached.specs));
-        run(seed);
+    let seeds @ Seeds { first, count } = Seeds::from_environment(HISTORIES_BY_DEFAULT);
+    if count == 1 {
+        println!("policies: {}", serde_json::json!(draw::world(first).reached.specs));
+        run(first);
         return;
     }
-    let count = setting("HISTORIES").unwrap_or(HISTORIES_BY_DEFAULT);
-    let first = setting("FIRST_SEED").unwrap_or(0);
-    let (next, with_deletes, failures) = (AtomicU64::new(first), AtomicU64::new(0), Mutex::new(Vec::new()));
-    let digest = AtomicU64::new(0);
-    let run_some = || {
-        let mut coverage = Coverage::new();
-        while let seed = next.fetch_add(1, Ordering::Relaxed)
-            && seed < first + count
-            && failures.lock().unwrap().len() < MAX_FAILURES
-        {
-            match catch_unwind(|| run(seed)) {
-                Ok(world) => {
-                    coverage.count(&world);
-                    digest.fetch_xor(world.digest.value(), Ordering::Relaxed);
-                    with_deletes
-                        .fetch_add(u64::from(!world.ledger.force_deleted.is_empty()), Ordering::Relaxed);
-                }
-                Err(panic) => {
-                    let rule = panic.downcast_ref::<String>().and_then(|message| message.lines().next());
-                    failures.lock().unwrap().push((rule.unwrap_or("a panic").to_owned(), seed));
-                }
-            }
-        }
-        coverage
-    };
-    let coverage = thread::scope(|scope| {
-        let threads = Vec::from_iter(
-            (0..thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(run_some)),
-        );
-        threads.into_iter().map(|thread| thread.join().unwrap()).fold(Coverage::new(), Coverage::add)
+    let new_tally = || (Coverage::new(), 0, 0);
+    let tallies = seeds.run_all("random_histories", new_tally, |(coverage, digest, with_deletes), seed| {
+        let world = run(seed);
+        coverage.count(&world);
+        *digest ^= world.digest.value();
+        *with_deletes += u64::from(!world.ledger.force_deleted.is_empty());
     });
+    let (coverage, digest, with_deletes) =
+        tallies.into_iter().fold(new_tally(), |all, it| (all.0.add(it.0), all.1 ^ it.1, all.2 + it.2));
 
-    let mut seeds: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    failures
-        .into_inner()
-        .unwrap()
-        .into_iter()
-        .for_each(|(rule, seed)| seeds.entry(rule).or_default().push(seed));
-    seeds.iter().for_each(|(rule, seeds)| println!("broken: {rule}, by the seeds {seeds:?}"));
-    assert!(seeds.is_empty(), "replay one with: SEED=N cargo test --bin node-recovery random_histories");
-
-    let with_deletes = with_deletes.into_inner();
     println!("{coverage}{count} histories, {with_deletes} with force deletes, no violation");
-    println!("digest of all actions and reports: {:016x}", digest.into_inner());
+    println!("digest of all actions and reports: {digest:016x}");
     assert!(with_deletes >= count / 4, "too few histories get as far as a recovery to prove much");
     assert_eq!(coverage.never_reached(), [""; 0], "no history reached these");
 }
@@ -89,6 +44,10 @@ fn a_seed_always_gives_the_same_history() {
 fn run(seed: u64) -> World {
     let mut world = draw::world(seed);
     world.trouble.flaky_network = world.random.bool();
+    if world.has_agents {
+        let time_to_arm = seconds(world.random.u64(..20));
+        world.run_for(time_to_arm);
+    }
     if one_in(8, &mut world.random) {
         // A new process checks every device, and has the time to catch this one lying.
         let lie = pick([Bmc::SaysOff, Bmc::SaysOff, Bmc::SaysOffOnce], &mut world.random);

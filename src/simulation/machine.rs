@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Event, World, devices::Devices, seconds};
+use super::{Event, World, agents::AgentPod, devices::Devices, seconds};
 use crate::{
     api::{Time, keys},
     model::{Deletion, Labels, Lease, Moment, Name, Node, Readiness, Version},
@@ -27,6 +27,7 @@ pub struct Machine {
     /// Another controller removes every out-of-service taint from its Node.
     pub loses_taints: bool,
     pub devices: Devices,
+    pub agent: AgentPod,
     /// Its kubelet registers with these.
     pub(super) labels: Labels,
     pub(super) system_uuid: Name,
@@ -60,6 +61,7 @@ impl World {
             unmounts: true,
             loses_taints: false,
             devices: Devices::of(index),
+            agent: AgentPod::of(index),
             labels: Labels::from_iter([(keys::HOSTNAME, &*name(index))]),
             system_uuid: format!("{:032x}", index + 1).into(),
             boot: 0,
@@ -89,6 +91,7 @@ impl World {
 
     pub(super) fn switch_off(&mut self, index: usize) {
         self.machines[index].powered = false;
+        self.machines[index].agent.host.lose_power();
         self.note_power_loss(index);
     }
 

@@ -68,6 +68,7 @@ impl Replica {
         WatchSet {
             leases: self.connections.contains_key(&Watch::Leases),
             storage: self.connections.contains_key(&Watch::Volumes),
+            watchdogs: self.connections.contains_key(&Watch::Watchdogs),
             pods_on: pods_on.collect(),
         }
     }
@@ -81,6 +82,9 @@ impl World {
     pub(super) fn start_replica(&mut self) {
         let skew = if self.trouble.flaky_network { self.random.i64(-7200..7200) } else { 0 };
         let mut control = ControlLoop::new(self.budget.clone());
+        if self.has_agents {
+            control.expect_agents();
+        }
         control.observe_records(Change::Listed(self.api.records.values().cloned().collect()), Moment(0));
         let replica = Replica {
             id: self.next_serial(),
@@ -127,7 +131,7 @@ impl World {
     }
 
     pub(super) fn announce(&mut self, watch: Watch, watch_event: impl Fn() -> WatchEvent) {
-        if watch != Watch::Leases {
+        if !matches!(watch, Watch::Leases | Watch::Watchdogs) {
             self.reconcile_soon();
         }
         if Watch::ALWAYS.contains(&watch) {

@@ -33,6 +33,7 @@ impl World {
             budget,
             writes_reports,
             actions: Vec::new(),
+            has_agents: spec.to_string().contains("watchdog"),
             faults: Vec::new(),
             seed,
             random: fastrand::Rng::with_seed(seed),
@@ -50,6 +51,9 @@ impl World {
         let (monitor, collect) = (world.soon(5000), world.soon(20_000));
         world.plan_chore(monitor, Chore::MonitorNodes);
         world.plan_chore(collect, Chore::PodGc);
+        if world.has_agents {
+            world.run_agents();
+        }
         world.start_replica();
         world.elect(Duration::ZERO);
         world.run_for(seconds(1));

@@ -283,10 +283,36 @@ spec:
                           x-kubernetes-validations:
                           - message: needs url, nodes or both
                             rule: has(self.url) || has(self.nodes) && size(self.nodes) > 0
+                        watchdog:
+                          description: >-
+                            Let a node that is cut off reset itself, so that after a known time it is not
+                            running. Needs the chart's agent.enabled.
+                          properties:
+                            isolationTimeout:
+                              default: 30s
+                              description: >-
+                                A node resets itself once it has reached neither enough witnesses nor the API
+                                server for this long. From 10s to 10m.
+                              maxLength: 32
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a duration with a unit, from 10s to 10m
+                                rule: >-
+                                  self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                                  duration('10s') && duration(self) <= duration('10m')
+                            powerOff:
+                              default: true
+                              description: >-
+                                Once the grace period has ended, order the agent of a node that still runs to
+                                reset it.
+                              type: boolean
+                          type: object
                       type: object
                       x-kubernetes-validations:
-                      - message: must have exactly one of cloudShutdownTaint, nodeDeleted, redfish, http and job
-                        rule: "[has(self.cloudShutdownTaint), has(self.nodeDeleted), has(self.redfish), has(self.http), has(self.job)].exists_one(it, it)"
+                      - message: >-
+                          must have exactly one of cloudShutdownTaint, nodeDeleted, redfish, http, job
+                          and watchdog
+                        rule: "[has(self.cloudShutdownTaint), has(self.nodeDeleted), has(self.redfish), has(self.http), has(self.job), has(self.watchdog)].exists_one(it, it)"
                     maxItems: 8
                     type: array
                   probeAfter:

@@ -1,5 +1,7 @@
 //! The trait through which the rest of the program uses a fence method without knowing which one it is.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use crate::api::{Evidence, Problem};
@@ -64,6 +66,11 @@ pub trait MethodSettings {
 
     fn powers_on(&self) -> bool {
         false
+    }
+
+    /// How much longer than a BMC it may take to show that the machine is off.
+    fn extra_time_to_power_off(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// Whether a power-off keeps running after its call is dropped, and so has to be cancelled.

@@ -128,6 +128,9 @@ fn evidence(records: &[Record]) -> Vec<String> {
             Some(Evidence::Redfish) => "Redfish. The BMC said that the machine was off.",
             Some(Evidence::Http) => "Http. The power service said that the machine was off.",
             Some(Evidence::Job) => "Job. The fence Job switched the machine off.",
+            Some(Evidence::Watchdog) => {
+                "Watchdog. The node had no permit for so long that it had lost its power, or reset itself."
+            }
         };
         [meaning.to_owned()]
     })

@@ -166,7 +166,7 @@ impl Counters {
         let result = match outcome {
             Outcome::Answered(Power::Off) => FenceResult::Off,
             Outcome::Answered(Power::On) => FenceResult::On,
-            Outcome::Answered(Power::Untold) | Outcome::Done => FenceResult::Untold,
+            Outcome::Answered(Power::Untold) | Outcome::Heard(_) | Outcome::Done => FenceResult::Untold,
             Outcome::Failed(_) => FenceResult::Error,
             _ => return,
         };

@@ -67,6 +67,8 @@ struct PolicyGauges {
     notify_fails: Option<bool>,
     /// `None` without fencing.
     unfenceable: Option<usize>,
+    /// How many nodes are armed, and how many should be and are not. `None` without a watchdog method.
+    watchdogs: Option<(usize, usize)>,
 }
 
 impl Gauges {
@@ -86,6 +88,7 @@ impl Gauges {
                 paused: policy.paused.is_some(),
                 notify_fails: policy.status.condition(Condition::NOTIFY_READY).map(|it| it.status == "False"),
                 unfenceable: policy.spec.fencing.as_ref().map(|_| counts.fencing.failing),
+                watchdogs: policy.has_watchdog().then_some((counts.armed, counts.unarmed)),
             })
         });
         self.policies = per_policy.collect();
@@ -171,6 +174,10 @@ impl Gauges {
         per_policy("paused", "Whether the policy is paused", |it| Some(it.paused.into()));
         per_policy("notify_failing", "Whether a webhook fails", |it| it.notify_fails.map(usize::from));
         per_policy("fencing_failing_nodes", "Nodes whose fencing would fail", |it| it.unfenceable);
+        per_policy("armed_nodes", "Nodes whose watchdog is armed", |it| Some(it.watchdogs?.0));
+        per_policy("unarmed_nodes", "Nodes whose watchdog should be armed, and is not", |it| {
+            Some(it.watchdogs?.1)
+        });
     }
 }
 

@@ -46,7 +46,7 @@ pub fn build(template: PodTemplate, spec: &JobSpec, call: &FenceCall) -> Result<
     add_node_env(pod, call);
     keep_off(pod, &call.node);
 
-    let attempt = call.silence.map(|silence| digest(&json!([silence.0, template]).to_string(), 16));
+    let attempt = call.silence.map(|silence| digest(json!([silence.0, template]).to_string(), 16));
     let annotations = [(NODE, Some(call.node.to_string())), (ATTEMPT, attempt)];
     let annotations = annotations.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
     Ok(Job {

@@ -32,9 +32,9 @@ async fn a_refused_login_is_not_repeated_until_the_credentials_change() {
         assert_eq!(bench.fencer.power_off(&redfish(&bmc)).await, Err(FenceError::LoginRefused(status)));
         assert_eq!(bmc.requests().len(), 1);
 
-        assert_eq!(bench.fencer.probe(&redfish(&Server::plain(off))).await, Ok(Power::Off));
+        assert_eq!(bench.probe(&redfish(&Server::plain(off))).await, Ok(Power::Off));
         bench.put_secret(&[("username", "admin"), ("password", "rotated")]);
-        assert_eq!(bench.fencer.probe(&redfish(&bmc)).await, Ok(Power::Off));
+        assert_eq!(bench.probe(&redfish(&bmc)).await, Ok(Power::Off));
     }
 }
 
@@ -46,7 +46,7 @@ async fn an_account_that_may_only_read_goes_on_reading_after_a_refused_power_off
     });
     let (bench, service) = (Bench::new(), call_to(json!({"http": {"url": server.url}})));
     assert_eq!(bench.fencer.power_off(&service).await, Err(FenceError::MayNotSwitch));
-    assert_eq!(bench.fencer.probe(&service).await, Ok(Power::Off));
+    assert_eq!(bench.probe(&service).await, Ok(Power::Off));
 }
 
 #[tokio::test]
@@ -60,7 +60,7 @@ async fn a_certificate_must_be_current_for_the_address_and_from_the_secrets_ca()
     assert_mentions(&bench.probe_error(&redfish(&good)).await, "not PEM");
     assert!(good.requests().is_empty());
     trust(&ca.pem());
-    assert_eq!(bench.fencer.probe(&redfish(&good)).await, Ok(Power::Off));
+    assert_eq!(bench.probe(&redfish(&good)).await, Ok(Power::Off));
 
     for (tls, cause) in [
         (Authority::new().certify("127.0.0.1", 4000), "not signed by a trusted CA"),
@@ -71,7 +71,7 @@ async fn a_certificate_must_be_current_for_the_address_and_from_the_secrets_ca()
         assert_mentions(&bench.probe_error(&redfish(&bad)).await, cause);
         assert!(bad.requests().is_empty());
         let careless = redfish_with(&bad, json!({"insecureSkipVerify": true}));
-        assert_eq!(bench.fencer.probe(&careless).await, Ok(Power::Off));
+        assert_eq!(bench.probe(&careless).await, Ok(Power::Off));
     }
 
     let mut plain = Server::plain(off);

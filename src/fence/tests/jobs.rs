@@ -64,7 +64,7 @@ async fn a_probe_checks_the_template_and_starts_nothing() {
     bench.put_template(json!({"nodeName": "n1", "containers": [{"name": "agent"}]}));
     assert_mentions(&bench.probe_error(&agent("2m")).await, "nodeName");
     bench.put_template(json!({"containers": [{"name": "agent"}]}));
-    assert_eq!(bench.fencer.probe(&agent("2m")).await, Ok(Power::Untold));
+    assert_eq!(bench.probe(&agent("2m")).await, Ok(Power::Untold));
     assert!(bench.api.received("POST").is_empty());
 }
 

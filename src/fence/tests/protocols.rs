@@ -9,7 +9,7 @@ async fn only_off_is_off_and_a_probe_only_reads() {
         [("Off", Power::Off), ("On", Power::On), ("PoweringOff", Power::On), ("Paused", Power::On)]
     {
         let bmc = serving(system(state, json!({})));
-        assert_eq!(bench.fencer.probe(&redfish(&bmc)).await, Ok(power), "{state}");
+        assert_eq!(bench.probe(&redfish(&bmc)).await, Ok(power), "{state}");
         let [read] = &bmc.requests()[..] else { panic!("{:?}", bmc.requests()) };
         assert_eq!([&read.verb, &read.path, &read.authorization], ["GET", "/Systems/n1", BASIC]);
     }
@@ -20,7 +20,7 @@ async fn the_identity_may_be_in_either_byte_order_and_case() {
     let bench = Bench::new();
     for uuid in [UUID, "33221100-5544-7766-8899-AABBCCDDEEFF"] {
         let bmc = serving(json!({"UUID": uuid, "PowerState": "Off"}));
-        assert_eq!(bench.fencer.probe(&redfish(&bmc)).await, Ok(Power::Off), "{uuid}");
+        assert_eq!(bench.probe(&redfish(&bmc)).await, Ok(Power::Off), "{uuid}");
     }
 }
 
@@ -38,7 +38,7 @@ async fn another_machine_is_neither_believed_nor_switched_unless_the_check_is_wa
         assert!(bench.fencer.power_off(&redfish(&bmc)).await.is_err());
         assert!(bmc.received("POST").is_empty());
         let waived = redfish_with(&bmc, json!({"verifyIdentity": false}));
-        assert_eq!(bench.fencer.probe(&waived).await, Ok(Power::On));
+        assert_eq!(bench.probe(&waived).await, Ok(Power::On));
     }
 }
 
@@ -54,7 +54,7 @@ async fn a_placeholder_uuid_identifies_nothing() {
     ] {
         let bmc = serving(json!({"UUID": uuid, "PowerState": "Off"}));
         let call = FenceCall { system_uuid: uuid.into(), ..redfish(&bmc) };
-        assert_eq!(bench.fencer.probe(&call).await, Err(FenceError::NodeUnidentified));
+        assert_eq!(bench.probe(&call).await, Err(FenceError::NodeUnidentified));
     }
 }
 
@@ -125,7 +125,7 @@ async fn http_reads_and_posts_at_one_address_with_its_token() {
 
     bench.put_secret(&[("token", "t0ken\n")]);
     assert_eq!(bench.fencer.power_off(&with_token).await, Ok(Power::Untold));
-    assert_eq!(bench.fencer.probe(&call_to(json!({"http": {"url": url}}))).await, Ok(Power::Off));
+    assert_eq!(bench.probe(&call_to(json!({"http": {"url": url}}))).await, Ok(Power::Off));
     let [post, read] = &service.requests()[..] else { panic!("{:?}", service.requests()) };
     assert_eq!([&post.verb, &post.path, &post.authorization], ["POST", "/nodes/n1", "Bearer t0ken"]);
     assert_eq!(post.body, json!({"power": "Off"}));

@@ -1,6 +1,6 @@
 //! Applies watch events to the cache.
 
-use super::{Cache, CachedNode, Heartbeats, ShortGap, Table};
+use super::{Cache, CachedNode, Heartbeats, ShortGap, Table, watchdogs};
 use crate::{
     model::{Lease, Moment, Name, Node, Pod, Volume},
     plan::{Change, Loss, Target, WatchEvent},
@@ -33,6 +33,7 @@ pub fn apply(cache: &mut Cache, event: WatchEvent, now: Moment) -> (bool, Option
         WatchEvent::Leases(change) => apply_to_leases(cache, change, is_recent, now),
         WatchEvent::Pods(node, change) => apply_to_pods(cache, node, change),
         WatchEvent::Volumes(change) => apply_to_volumes(cache, change),
+        WatchEvent::Watchdogs(change) => is_change = watchdogs::apply(cache, change, now),
         WatchEvent::Policies(change) => cache.policies.apply(change, |it| (it.name.clone(), *it)),
         WatchEvent::Attachments(change) => cache.attachments.apply(change, |it| (it.key(), it)),
         WatchEvent::Namespaces(change) => cache.namespaces.apply(change, |it| (it.name, it.labels)),

@@ -90,6 +90,9 @@ impl CachedNode {
             let earliest = self.eviction_timer.map_or(now, |it| it.earliest);
             self.eviction_timer = node.eviction_taint().map(|_| EvictionTimer { earliest, latest: now });
         }
+        if node.boot_id != self.node.boot_id {
+            self.fences.check_watchdog_again();
+        }
         self.taint_removals.follow(&self.node, &node, now);
         self.signs.follow(&self.node, &node, now);
         self.node = node;

@@ -2,14 +2,25 @@
 
 use std::time::Duration;
 
-use super::{Cache, CachedNode, events};
+use super::{Cache, CachedNode, Heartbeats, events, watchdogs};
 use crate::{
     model::{FenceCall, Moment, Node},
-    plan::{Action, Failure, LiveRead, Outcome, Step, Target, fencing::Answer},
+    plan::{
+        Action, Failure, LiveRead, Outcome, Step, Target,
+        fencing::{Answer, countdown},
+    },
 };
 
 pub fn apply(cache: &mut Cache, action: &Action, outcome: Outcome, now: Moment) {
     match (&action.step, outcome) {
+        (Step::Probe(call), Outcome::Heard(hearing)) => {
+            let finding = watchdogs::judge(cache, call, *hearing, now);
+            let last_heartbeat = cache.heartbeats.get(&call.node).and_then(Heartbeats::last);
+            if let Some(cached) = node_of(cache, call) {
+                countdown::record(cached, call, finding, last_heartbeat, now);
+            }
+            set_probing_since(cache, call, None);
+        }
         (Step::Probe(call), outcome) => {
             set_probing_since(cache, call, None);
             if let Some((cached, answer)) = node_of(cache, call).zip(Answer::of(call, outcome, now)) {
@@ -24,6 +35,7 @@ pub fn apply(cache: &mut Cache, action: &Action, outcome: Outcome, now: Moment) 
             }
         }
         (_, Outcome::Read(read)) => apply_live_read(cache, *read, &action.node, now),
+        (_, Outcome::Stored(object)) => _ = watchdogs::update(cache, *object, now, false),
         (_, Outcome::Patched(node)) => update_known_node(cache, *node, now),
         _ => {}
     }
@@ -47,6 +59,7 @@ pub fn hidden_failure(cache: &Cache, action: &Action, outcome: &Outcome) -> Opti
 pub fn set_probing_since(cache: &mut Cache, call: &FenceCall, since: Option<Moment>) {
     if let Some(fence) = node_of(cache, call).and_then(|cached| cached.fences.get_mut(&call.method)) {
         fence.probing_since = since;
+        fence.needs_check &= since.is_none();
     }
 }
 

@@ -43,9 +43,14 @@ pub fn check(
     }
 }
 
-/// Whether a power-off is under way, or a method that might manage one has yet to fail.
+/// Whether a power-off or a countdown is under way, or a method that might manage one has yet to fail.
 fn may_yet_power_off(info: &NodeInfo, attempts: &Attempts) -> bool {
-    let is_untried = |silence| info.cached.fences.usable().any(|it| it.might_still_power_off(silence));
+    let is_untried = |silence| {
+        info.cached
+            .fences
+            .usable()
+            .any(|it| it.might_still_power_off(silence) || it.is_counting_down(silence))
+    };
     attempts.is_under_way(Kind::PowerOff)
         || undo::job_may_be_running(info, attempts)
         || info.cached.silence.is_some_and(is_untried)

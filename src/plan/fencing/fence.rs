@@ -22,6 +22,8 @@ pub struct Fence {
     /// When the probe that is under way began.
     pub probing_since: Option<Moment>,
     pub last_probe: Option<Answer>,
+    /// Something has changed since the last probe began, so that its answer may be out of date.
+    pub needs_check: bool,
     last_power_off: Option<Answer>,
     pub off: Option<OffAnswers>,
     /// The latest silence in which a probe got as far as the method.
@@ -36,7 +38,9 @@ pub struct Answer {
     pub silence: Option<Silence>,
     pub result: Result<Power, String>,
     /// False if the call failed before it got to the method.
-    was_asked: bool,
+    pub was_asked: bool,
+    /// When a watchdog will say Off, unless the node is heard from.
+    pub off_at: Option<Moment>,
 }
 
 /// A run of answers of Off, with no On between them.
@@ -64,7 +68,11 @@ impl Answer {
             Outcome::Failed(Failure::NotAsked(message)) => (Err(message), false),
             _ => return None,
         };
-        Some(Self { at, silence: call.silence, result, was_asked })
+        Some(Self { was_asked, ..Self::given(call, result, at) })
+    }
+
+    pub fn given(call: &FenceCall, result: Result<Power, String>, at: Moment) -> Self {
+        Self { at, silence: call.silence, result, was_asked: true, off_at: None }
     }
 }
 
@@ -77,6 +85,7 @@ impl Fence {
             trust: Trust::default(),
             probing_since: None,
             last_probe: None,
+            needs_check: false,
             last_power_off: None,
             off: None,
             asked_in: None,
@@ -89,6 +98,7 @@ impl Fence {
             method: self.method.clone(),
             node: cached.node.name.clone(),
             node_uid: cached.node.uid.clone(),
+            boot_id: cached.node.boot_id.clone(),
             system_uuid: cached.node.system_uuid.clone(),
             provider_id: cached.node.provider_id.clone(),
             silence: cached.silence,
@@ -159,14 +169,24 @@ impl Fence {
 
     pub fn power_off_state(&self, silence: Silence, timer: &Timer) -> PowerOffState<'_> {
         use PowerOffState::{AwaitingOff, Failed, Untried};
+        let time_to_go_off = self.time_to_go_off();
         match self.power_off_in(silence).map(|answer| (answer.at, &answer.result)) {
             Some((at, Err(error))) if timer.is_before(at + RETRY_AFTER) => Failed(error),
-            Some((at, Ok(_))) if timer.is_before(at + POWER_OFF_TIME) => AwaitingOff,
-            Some((at, Ok(_))) if timer.is_before(at + POWER_OFF_TIME + RETRY_AFTER) => {
+            Some((at, Ok(_))) if timer.is_before(at + time_to_go_off) => AwaitingOff,
+            Some((at, Ok(_))) if timer.is_before(at + time_to_go_off + RETRY_AFTER) => {
                 Failed("the power-off was accepted, but the machine is still on")
             }
             _ => Untried,
         }
+    }
+
+    fn time_to_go_off(&self) -> Duration {
+        POWER_OFF_TIME + self.method.extra_time_to_power_off()
+    }
+
+    /// Whether it is a watchdog that will give proof by itself, unless the node is heard from.
+    pub fn is_counting_down(&self, silence: Silence) -> bool {
+        self.probe_in(silence).is_some_and(|answer| answer.off_at.is_some())
     }
 
     /// Whether it can power off, has been reached, and has not failed to power off in this silence.

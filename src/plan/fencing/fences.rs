@@ -58,6 +58,11 @@ impl Fences {
         self.all.iter_mut().find(|fence| fence.method == *method)
     }
 
+    pub fn check_watchdog_again(&mut self) {
+        let watchdogs = self.all.iter_mut().filter(|fence| matches!(fence.method, Method::Watchdog(_)));
+        watchdogs.for_each(|fence| fence.needs_check = true);
+    }
+
     /// The fences that can be called, and that we have no reason to doubt.
     pub fn usable(&self) -> impl Iterator<Item = &Fence> {
         self.all.iter().filter(|fence| !fence.method.is_passive() && fence.is_trusted())

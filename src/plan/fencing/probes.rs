@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Fence, PowerOffState};
+use super::{Answer, Fence, PowerOffState};
 use crate::{
     model::{Moment, Power, Silence, Uid},
     plan::{Action, Cache, Step, Target, Timer},
@@ -122,13 +122,16 @@ fn next_probe(fence: &Fence, silence: Option<Silence>, timer: &Timer) -> (Occasi
     let Some(silence) = silence else {
         let batched = |due: Moment| Moment(due.0 - due.0 % CHECK_BATCH_MILLIS);
         let every = if is_failing(fence) { WHILE_FAILING } else { WHILE_HEALTHY };
-        let due = fence.last_probe.as_ref().map(|answer| batched(answer.at + every));
-        return (Occasion::Check, due.unwrap_or(at_once));
+        let due = |answer: &Answer| if fence.needs_check { answer.at } else { batched(answer.at + every) };
+        return (Occasion::Check, fence.last_probe.as_ref().map_or(at_once, due));
     };
     match (fence.probe_in(silence), fence.power_off_state(silence, timer)) {
         (None, _) => (Occasion::Awaited, at_once),
         (Some(answer), PowerOffState::AwaitingOff) if answer.result != Ok(Power::Off) => {
             (Occasion::Awaited, answer.at + WHILE_POWERING_OFF)
+        }
+        (Some(Answer { at, off_at: Some(off_at), .. }), _) if *off_at <= *at + WHILE_SILENT => {
+            (Occasion::Awaited, *off_at)
         }
         (Some(answer), _) => (Occasion::StillSilent, answer.at + WHILE_SILENT),
     }

@@ -53,8 +53,8 @@ pub fn refresh(
         .filter(|it| last_on.is_none() && !cached.fences.distrusts(*it));
     cached.signs.confirmed_since.take_if(|since| Some(*since) <= last_on);
     cached.silence = Some(silence);
-    cached.proof =
-        stored.or_else(|| first_valid(offers(cached, silence), last_heartbeat.max(last_on), timer));
+    let is_valid = |(_, at): &(Evidence, Moment)| Some(*at) > last_heartbeat.max(last_on);
+    cached.proof = stored.or_else(|| offers(cached, silence).find(is_valid).map(|(evidence, _)| evidence));
     if let Some(heartbeats) = heartbeats {
         heartbeats.streak_is_broken |= cached.proof.is_some();
     }
@@ -75,16 +75,6 @@ fn offers(cached: &CachedNode, silence: Silence) -> impl Iterator<Item = (Eviden
     by_fences.chain(confirmed.map(|at| (Evidence::Confirmed, at)))
 }
 
-/// The first offer whose moment is after `voided_at` and has come. A fence that knows when the machine
-/// must be off may name a moment that lies ahead, although none of the present methods does.
-fn first_valid(
-    mut offers: impl Iterator<Item = (Evidence, Moment)>,
-    voided_at: Option<Moment>,
-    timer: &Timer,
-) -> Option<Evidence> {
-    offers.find(|(_, at)| Some(*at) > voided_at && timer.has_reached(*at)).map(|(evidence, _)| evidence)
-}
-
 /// When the fence at this index last answered Off, unless one that comes before it says On. An On
 /// from before this fence powered the machine off is no disagreement.
 fn answered_off_at(fences: &Fences, index: usize, silence: Silence) -> Option<Moment> {
@@ -101,22 +91,4 @@ pub fn has_said_on(info: &NodeInfo) -> bool {
     info.cached.silence.is_some_and(|silence| info.cached.fences.last_on(silence).is_some())
         || info.valid_checkpoint().is_some_and(|checkpoint| checkpoint.said_on)
         || annotations::is_seen_on(info)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::Now;
-
-    #[test]
-    fn a_fence_that_names_a_later_moment_is_proof_from_then_on() {
-        let judge = |now, voided_at: Option<i64>| {
-            let timer = Timer::new(Now { moment: Moment(now), ..Now::default() });
-            let proof = first_valid([(Evidence::Job, Moment(50))].into_iter(), voided_at.map(Moment), &timer);
-            (proof, timer.next_wake_up())
-        };
-        assert_eq!(judge(49, None), (None, Some(Moment(50))));
-        assert_eq!(judge(50, None), (Some(Evidence::Job), None));
-        assert_eq!(judge(60, Some(50)), (None, None));
-    }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     api::MaxUnhealthy,
     model::Name,
-    plan::{Cache, CachedNode, fencing::health::FencingHealth},
+    plan::{Cache, CachedNode, fencing::health::FencingHealth, watchdogs},
 };
 
 /// One policy's nodes.
@@ -20,6 +20,9 @@ pub struct NodeCounts {
     pub overlaps_with: BTreeSet<Name>,
     pub storm: Option<Storm>,
     pub fencing: FencingHealth,
+    /// Of the governed nodes with a watchdog method. Those that a person has disarmed are in neither.
+    pub armed: usize,
+    pub unarmed: usize,
 }
 
 /// More nodes are down than `limits.maxUnhealthy` allows, which looks like a broken network.
@@ -49,6 +52,7 @@ pub fn by_policy(cache: &Cache) -> BTreeMap<Name, NodeCounts> {
         if !cached.deleted {
             counts.governed += 1;
             policy.spec.fencing.iter().for_each(|spec| counts.fencing.add(cached, spec));
+            counts.add_watchdog(cache, cached);
         }
         for (outranked, its_counts) in selecting {
             its_counts.add_selected(cached);
@@ -81,6 +85,16 @@ fn storm(limit: MaxUnhealthy, own: StormCount, cluster: StormCount) -> Option<St
 }
 
 impl NodeCounts {
+    fn add_watchdog(&mut self, cache: &Cache, cached: &CachedNode) {
+        if watchdogs::method_of(cached).is_some() {
+            let node = &cached.node;
+            let is_armed =
+                cache.watchdogs.get(&node.name).is_some_and(|it| it.object.is_armed_for(&node.boot_id));
+            self.armed += usize::from(is_armed);
+            self.unarmed += usize::from(!is_armed && watchdogs::chosen_reason(cache, cached).is_none());
+        }
+    }
+
     fn add_selected(&mut self, cached: &CachedNode) {
         self.selected += usize::from(!cached.deleted);
         self.unhealthy += usize::from(!cached.deleted && !cached.node.is_ready());

@@ -34,7 +34,7 @@ pub struct Fencing<'a> {
 
 #[derive(Clone, Copy)]
 pub enum FencingStage<'a> {
-    /// A method has yet to answer a probe.
+    /// A method has yet to answer a probe, or a watchdog to run out.
     ReadingPower,
     /// It has the fence to use, or `None` once the power-off has been asked for.
     PoweringOff(Option<&'a Fence>),
@@ -84,13 +84,15 @@ fn choose_fence<'a>(info: &NodeInfo<'a>) -> FencingStage<'a> {
         let can_power_off = fence.method.powers_off() && is(PowerOffState::Untried, fence);
         match fence.probe_in(silence).map(|answer| &answer.result) {
             None => return ReadingPower,
+            // Its node hears no order, and needs none.
+            Some(_) if fence.is_counting_down(silence) => {}
             Some(Ok(Power::On | Power::Untold)) if can_power_off => return PoweringOff(Some(fence)),
             // Its Off was not taken as proof, so another method has said On. A person must decide.
             Some(Ok(Power::Off)) => break,
             Some(_) => {}
         }
     }
-    NoProof
+    if fences.usable().any(|fence| fence.is_counting_down(silence)) { ReadingPower } else { NoProof }
 }
 
 pub fn step(info: &NodeInfo, fencing: &Fencing, attempts: &Attempts) -> Option<Step> {

@@ -6,6 +6,8 @@ mod power;
 mod proof;
 mod quorum;
 mod trust;
+mod watchdog;
+mod witnesses;
 
 use super::*;
 use crate::{
@@ -27,6 +29,10 @@ fn job() -> Value {
     json!({"job": {"podTemplate": "fence"}})
 }
 
+fn watchdog() -> Value {
+    json!({"watchdog": {"isolationTimeout": "10s"}})
+}
+
 fn fencing(methods: Value) -> Value {
     json!({"fencing": {"probeAfter": "5s", "methods": methods}})
 }
@@ -40,4 +46,10 @@ fn fencing_ready(world: &mut World) -> (String, String) {
     let status = world.policy_status("default");
     let condition = status.conditions.into_iter().find(|it| it.r#type == "FencingReady").unwrap();
     (condition.status, condition.message)
+}
+
+fn until_armed(mut world: World) -> World {
+    world.run_until(|world| (0..world.machines.len()).all(|node| world.is_armed(node)));
+    world.run_for(seconds(5));
+    world
 }

@@ -1,0 +1,165 @@
+# Generated from src/api. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodewatchdogs.noderecovery.dev
+spec:
+  group: noderecovery.dev
+  names:
+    categories:
+    - node-recovery
+    kind: NodeWatchdog
+    plural: nodewatchdogs
+    shortNames:
+    - nwd
+    singular: nodewatchdog
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.armed
+      name: Armed
+      type: boolean
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .spec.isolationTimeout
+      name: Timeout
+      type: string
+    - jsonPath: .status.longestIsolation
+      name: Longest-Isolation
+      type: string
+    - jsonPath: .status.wouldHaveReset
+      name: Would-Have-Reset
+      type: integer
+    - jsonPath: .status.driver
+      name: Driver
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The watchdog of the node with the same name. The operator writes its spec, and
+          the node's agent its status.
+        properties:
+          spec:
+            description: What the operator asks of the node's agent.
+            properties:
+              arm:
+                default: false
+                description: Whether the agent should arm the watchdog.
+                type: boolean
+              isolationTimeout:
+                description: The policy's isolationTimeout. It is absent if the node has no watchdog method.
+                type: string
+              reason:
+                description: Why it should not.
+                type: string
+              resetBootID:
+                description: An order to reset the node, if this is its boot ID.
+                type: string
+              witnesses:
+                default: []
+                description: The agents that this one should ask.
+                items:
+                  description: Another node's agent.
+                  properties:
+                    address:
+                      description: Its IP address and UDP port.
+                      type: string
+                    node:
+                      description: The name of its node.
+                      type: string
+                  required:
+                  - address
+                  - node
+                  type: object
+                type: array
+            type: object
+          status:
+            default:
+              message: >-
+                No agent has reported for this boot. Check that the agent's pod runs on the
+                node.
+              reason: NoAgent
+            description: What the agent has promised. The operator takes proof from this alone.
+            properties:
+              address:
+                description: Where the agent answers as a witness.
+                type: string
+              armed:
+                default: false
+                description: Whether the node resets itself when it is cut off.
+                type: boolean
+              bootID:
+                description: The boot of the node that this status is about.
+                type: string
+              deviceTimeout:
+                description: How long after its last feed the device resets the node.
+                type: string
+              driver:
+                description: The name that the watchdog's driver gives itself.
+                type: string
+              keyID:
+                description: >-
+                  A digest of the agent's key. A status that was written under another key is
+                  never proof.
+                type: string
+              longestIsolation:
+                description: >-
+                  The longest that the node has gone without a permit. Less than 8s is not
+                  recorded.
+                type: string
+              message:
+                default: ""
+                description: What the reason means, and what to do.
+                type: string
+              permitDuration:
+                description: >-
+                  For how long the agent feeds the device after it has asked for a permit, and
+                  got it.
+                type: string
+              reason:
+                default: NoAgent
+                description: Armed, or why it is not, in one word.
+                type: string
+              witnesses:
+                default: []
+                description: The witnesses in use.
+                items:
+                  description: Another node's agent.
+                  properties:
+                    address:
+                      description: Its IP address and UDP port.
+                      type: string
+                    node:
+                      description: The name of its node.
+                      type: string
+                  required:
+                  - address
+                  - node
+                  type: object
+                type: array
+              wouldHaveReset:
+                default: 0
+                description: How often the node would have reset, had it been armed.
+                format: int64
+                type: integer
+              writes:
+                default: 0
+                description: How often the agent has written this status. It makes every write a change.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: NodeWatchdog
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,119 @@
+//! The agent's link to the API server, and to the signals that stop it.
+
+use std::{convert::Infallible, time::Duration};
+
+use futures::StreamExt;
+use tokio::{
+    signal::unix::Signal,
+    sync::mpsc::{UnboundedReceiver, UnboundedSender},
+    time::sleep,
+};
+
+use super::{Log, News};
+use crate::{
+    api::Arming,
+    cluster::NamespacedClient,
+    model::Name,
+    plan::Change,
+    watchdog::agent::{Input, StatusWrite, Written},
+};
+
+const READ_KEY_AGAIN_AFTER: Duration = Duration::from_secs(60);
+const WHILE_THERE_IS_NO_KEY: Duration = Duration::from_secs(2);
+
+pub struct Link {
+    pub client: NamespacedClient,
+    pub node: Name,
+    pub news: UnboundedSender<News>,
+    pub log: Log,
+}
+
+/// Logs what it is told, unless that is the same as the last time.
+struct Changes<'a>(&'a Log, String);
+
+impl Link {
+    pub async fn run(self, writes: UnboundedReceiver<Box<StatusWrite>>, signals: [Signal; 2]) -> Infallible {
+        tokio::join!(self.follow_object(), self.follow_key(), self.write(writes), self.await_stop(signals));
+        std::future::pending().await
+    }
+
+    async fn follow_object(&self) {
+        let (mut changes, mut log) = (self.client.cluster.watch_watchdog(&self.node), self.changes());
+        while let Some(change) = changes.next().await {
+            match change {
+                Ok(Change::Listed(mut objects)) => self.tell(Input::Object(objects.pop())),
+                Ok(Change::Applied(object)) => self.tell(Input::Object(Some(object))),
+                Ok(Change::Deleted(_)) => self.tell(Input::Object(None)),
+                Ok(Change::Lost(_)) => {}
+                Err(error) => log.warn(format!("cannot watch the node's NodeWatchdog: {error}")),
+            }
+        }
+    }
+
+    /// A key that can no longer be read is kept, so that the witnesses go on without the API server.
+    async fn follow_key(&self) {
+        let (mut pause, mut log) = (WHILE_THERE_IS_NO_KEY, self.changes());
+        loop {
+            match self.client.agent_key().await {
+                Ok(Some(key)) => {
+                    pause = READ_KEY_AGAIN_AFTER;
+                    let _ = self.news.send(News::Key(Box::new(key)));
+                }
+                Ok(None) => pause = WHILE_THERE_IS_NO_KEY,
+                Err(error) => log.warn(format!("cannot read the key: {error}")),
+            }
+            sleep(pause).await;
+        }
+    }
+
+    async fn write(&self, mut writes: UnboundedReceiver<Box<StatusWrite>>) {
+        let mut log = self.changes();
+        while let Some(write) = writes.recv().await {
+            let (written, error) = self.client.cluster.write_watchdog_status(&write).await;
+            let status = &write.object.status;
+            match (&written, error) {
+                (_, Some(error)) => log.warn(format!("cannot write the status: {error}")),
+                (Written::Stored(_), _) => log.status(status.reason, &status.message),
+                _ => {}
+            }
+            self.tell(Input::Written(written));
+        }
+    }
+
+    async fn await_stop(&self, [mut terminate, mut interrupt]: [Signal; 2]) {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        self.log.info("stopping, which waits until the API server has stored that the node is not armed");
+        self.tell(Input::Stop);
+    }
+
+    /// The send fails only once the feeder has ended, which ends this link too.
+    fn tell(&self, input: Input) {
+        let _ = self.news.send(News::Input(input));
+    }
+
+    fn changes(&self) -> Changes<'_> {
+        Changes(&self.log, String::new())
+    }
+}
+
+impl Changes<'_> {
+    fn warn(&mut self, text: String) {
+        if self.is_new(&text) {
+            self.0.warn(text);
+        }
+    }
+
+    fn status(&mut self, reason: Arming, message: &str) {
+        let text = format!("{reason:?}: {message}");
+        if self.is_new(&text) {
+            self.0.info(text);
+        }
+    }
+
+    fn is_new(&mut self, text: &str) -> bool {
+        std::mem::replace(&mut self.1, text.to_owned()) != text
+    }
+}

@@ -1,0 +1,151 @@
+//! NodeWatchdog: one node's watchdog. The operator writes the spec, and the node's agent the status.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::GoDuration;
+
+/// What the operator asks of the node's agent.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "noderecovery.dev",
+    version = "v1alpha1",
+    kind = "NodeWatchdog",
+    plural = "nodewatchdogs",
+    shortname = "nwd",
+    category = "node-recovery",
+    status = "NodeWatchdogStatus",
+    doc = "The watchdog of the node with the same name. The operator writes its spec, and the node's agent its status.",
+    printcolumn = r#"{"name":"Armed","type":"boolean","jsonPath":".status.armed"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.reason"}"#,
+    printcolumn = r#"{"name":"Timeout","type":"string","jsonPath":".spec.isolationTimeout"}"#,
+    printcolumn = r#"{"name":"Longest-Isolation","type":"string","jsonPath":".status.longestIsolation"}"#,
+    printcolumn = r#"{"name":"Would-Have-Reset","type":"integer","jsonPath":".status.wouldHaveReset"}"#,
+    printcolumn = r#"{"name":"Driver","type":"string","priority":1,"jsonPath":".status.driver"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeWatchdogSpec {
+    /// Whether the agent should arm the watchdog.
+    #[serde(default)]
+    pub arm: bool,
+    /// Why it should not.
+    #[schemars(with = "Option<String>")]
+    pub reason: Option<Arming>,
+    /// The policy's isolationTimeout. It is absent if the node has no watchdog method.
+    #[schemars(with = "Option<String>")]
+    pub isolation_timeout: Option<GoDuration>,
+    /// The agents that this one should ask.
+    #[serde(default)]
+    pub witnesses: Vec<Witness>,
+    /// An order to reset the node, if this is its boot ID.
+    #[serde(rename = "resetBootID")]
+    pub reset_boot_id: Option<Arc<str>>,
+}
+
+/// Another node's agent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Witness {
+    /// The name of its node.
+    pub node: Arc<str>,
+    /// Its IP address and UDP port.
+    pub address: SocketAddr,
+}
+
+/// What the agent has promised. The operator takes proof from this alone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeWatchdogStatus {
+    /// Whether the node resets itself when it is cut off.
+    pub armed: bool,
+    /// Armed, or why it is not, in one word.
+    #[schemars(with = "String")]
+    pub reason: Arming,
+    /// What the reason means, and what to do.
+    pub message: String,
+    /// The boot of the node that this status is about.
+    #[serde(rename = "bootID")]
+    pub boot_id: Option<Arc<str>>,
+    /// Where the agent answers as a witness.
+    pub address: Option<SocketAddr>,
+    /// A digest of the agent's key. A status that was written under another key is never proof.
+    #[serde(rename = "keyID")]
+    pub key_id: Option<Arc<str>>,
+    /// The name that the watchdog's driver gives itself.
+    pub driver: Option<Arc<str>>,
+    /// How long after its last feed the device resets the node.
+    #[schemars(with = "Option<String>")]
+    pub device_timeout: Option<GoDuration>,
+    /// For how long the agent feeds the device after it has asked for a permit, and got it.
+    #[schemars(with = "Option<String>")]
+    pub permit_duration: Option<GoDuration>,
+    /// The witnesses in use.
+    pub witnesses: Vec<Witness>,
+    /// The longest that the node has gone without a permit. Less than 8s is not recorded.
+    #[schemars(with = "Option<String>")]
+    pub longest_isolation: Option<GoDuration>,
+    /// How often the node would have reset, had it been armed.
+    #[schemars(with = "i64")]
+    pub would_have_reset: u32,
+    /// How often the agent has written this status. It makes every write a change.
+    #[schemars(with = "i64")]
+    pub writes: u32,
+}
+
+/// Whether a node is armed, or why it is not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Arming {
+    Armed,
+    #[default]
+    NoAgent,
+    Starting,
+    Stopped,
+    NoMethod,
+    Observe,
+    Suspended,
+    Cordoned,
+    Excluded,
+    TooFewWitnesses,
+    WitnessesSilent,
+    NoKey,
+    NoDevice,
+    DeviceBusy,
+    DeviceUnfit,
+    /// A reason from a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Arming {
+    /// Whether a person has chosen that the node is not armed, so that nothing needs mending.
+    pub fn is_chosen(self) -> bool {
+        matches!(self, Self::NoMethod | Self::Observe | Self::Suspended | Self::Cordoned | Self::Excluded)
+    }
+
+    /// The agent has more to say about its device and its witnesses.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Armed => "The node resets itself if it is cut off.",
+            Self::NoAgent => {
+                "No agent has reported for this boot. Check that the agent's pod runs on the node."
+            }
+            Self::Starting => "The agent is starting.",
+            Self::Stopped => "The agent has disarmed the watchdog, and stopped.",
+            Self::NoMethod => "No policy gives the node a watchdog method, so its agent is only a witness.",
+            Self::Observe => "The policy's mode is Observe, so the agent only measures isolation.",
+            Self::Suspended => "The policy is paused or suspended.",
+            Self::Cordoned => "The node is cordoned.",
+            Self::Excluded => "The node is excluded.",
+            Self::TooFewWitnesses => {
+                "The loss of one other machine would reset the node. Run the agent on more nodes."
+            }
+            Self::WitnessesSilent => "Too few witnesses answer.",
+            Self::NoKey => "The agent cannot read its key yet. The operator makes it when it starts.",
+            Self::NoDevice | Self::DeviceBusy | Self::DeviceUnfit => "The watchdog device cannot be used.",
+            Self::Unknown => "A later release has given a reason that this one does not know.",
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The `watchdog` method: reads a node's NodeWatchdog live, and asks the witnesses that it names.
+
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use tokio::{
+    net::UdpSocket,
+    time::{Instant, timeout_at},
+};
+
+use super::{Answer, Driver, FenceError, Fencer, Reading};
+use crate::{
+    api::{WATCHDOG_KIND, WatchdogSpec, Witness},
+    model::{FenceCall, Moment, Name, Power, Watchdog},
+    random::random_bytes,
+    watchdog::{
+        Key,
+        caller::{Caller, Heard},
+        message::{self, Message, Question, Testimony},
+        proof::Hearing,
+        rules,
+    },
+};
+
+const DEADLINE: Duration = Duration::from_secs(2);
+const RESEND_AFTER: Duration = Duration::from_millis(200);
+/// Once a majority has answered, a witness that is dead must not delay the proof by much.
+const WAIT_FOR_THE_REST: Duration = Duration::from_millis(100);
+
+impl Driver for WatchdogSpec {
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading> {
+        Box::pin(async {
+            let client = &fencer.client;
+            let key =
+                client.agent_key().await.map_err(|it| FenceError::api("read", "Secret", Key::SECRET, it))?;
+            let key = key.ok_or(FenceError::NoAgents)?;
+            let object = client.cluster.watchdog(&call.node).await;
+            let object = *object
+                .map_err(|it| FenceError::api("read", WATCHDOG_KIND, &call.node, it))?
+                .ok_or(FenceError::NoAgents)?;
+            let testimonies = hear_witnesses(&object, &key).await;
+            Ok(Reading::Hearing(Box::new(Hearing { object, key_id: key.id, testimonies })))
+        })
+    }
+
+    /// The probes that follow pass the order on to the witnesses.
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
+        Box::pin(async {
+            let ordered = fencer.client.cluster.order_reset(&call.node, &call.boot_id).await;
+            ordered.map_err(|cause| FenceError::api("write", WATCHDOG_KIND, &call.node, cause))?;
+            Ok(Power::Untold)
+        })
+    }
+}
+
+async fn hear_witnesses(object: &Watchdog, key: &Key) -> Vec<Testimony> {
+    let witnesses = &object.status.witnesses;
+    let mut calls = FuturesUnordered::from_iter(witnesses.iter().map(|witness| ask(witness, object, key)));
+    let (mut heard, mut deadline) = (Vec::new(), Instant::now() + DEADLINE);
+    while let Ok(Some(result)) = timeout_at(deadline, calls.next()).await {
+        heard.extend(result.map(|testimony| (testimony, Instant::now())));
+        if heard.len() >= rules::needed_for_proof(witnesses.len()) {
+            deadline = deadline.min(Instant::now() + WAIT_FOR_THE_REST);
+        }
+    }
+    heard
+        .into_iter()
+        .map(|(it, at)| Testimony { quiet_for: it.quiet_for.saturating_add(at.elapsed()), ..it })
+        .collect()
+}
+
+/// Asks until the witness answers, or the network says that it cannot.
+async fn ask(witness: &Witness, object: &Watchdog, key: &Key) -> io::Result<Testimony> {
+    let any =
+        if witness.address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let socket = UdpSocket::bind(SocketAddr::new(any, 0)).await?;
+    socket.connect(witness.address).await?;
+    let mut caller = Caller::new(object.node.clone(), u64::from_le_bytes(random_bytes()?));
+    let question = Question::Testify { reset_boot_id: object.spec.reset_boot_id.clone().map(Name::from) };
+    let (mut datagram, unused_time) = ([0; Key::LONGEST_DATAGRAM], Moment::default());
+    loop {
+        socket
+            .send(&key.seal(&Message::Request(caller.call(witness, question.clone(), unused_time))))
+            .await?;
+        let resend_at = Instant::now() + RESEND_AFTER;
+        while let Ok(length) = timeout_at(resend_at, socket.recv(&mut datagram)).await {
+            let Some(Message::Reply(reply)) = key.open(&datagram[..length?]) else { continue };
+            match caller.hear(reply, unused_time) {
+                Some(Heard::AskAgain(request)) => {
+                    _ = socket.send(&key.seal(&Message::Request(request))).await?
+                }
+                Some(Heard::Answer(message::Answer::Testimony(testimony))) => return Ok(testimony),
+                _ => {}
+            }
+        }
+    }
+}

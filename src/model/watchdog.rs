@@ -1,0 +1,31 @@
+//! A NodeWatchdog, as the operator and the agent see it.
+
+use super::{Name, Uid, Version};
+use crate::api::{Arming, NodeWatchdogSpec, NodeWatchdogStatus};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Watchdog {
+    pub node: Name,
+    pub uid: Uid,
+    pub version: Version,
+    pub spec: NodeWatchdogSpec,
+    pub status: NodeWatchdogStatus,
+}
+
+impl Watchdog {
+    pub fn is_armed_for(&self, boot_id: &str) -> bool {
+        self.status.armed && self.status.boot_id.as_deref() == Some(boot_id)
+    }
+
+    pub fn orders_reset_of(&self, boot_id: &str) -> bool {
+        self.spec.reset_boot_id.as_deref() == Some(boot_id)
+    }
+
+    /// The status's reason and message, unless they are about an earlier boot.
+    pub fn arming(&self, boot_id: &str) -> (Arming, &str) {
+        match self.status.boot_id.as_deref() == Some(boot_id) {
+            true => (self.status.reason, &self.status.message),
+            false => (Arming::NoAgent, Arming::NoAgent.meaning()),
+        }
+    }
+}

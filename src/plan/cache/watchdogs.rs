@@ -1,0 +1,68 @@
+//! Applies what the watch, our writes and our probes show of NodeWatchdogs to the cache.
+
+use super::Cache;
+use crate::{
+    model::{FenceCall, Moment, Name, Watchdog},
+    plan::Change,
+    watchdog::proof::{Doubt, Finding, Hearing, Sighting},
+};
+
+/// Returns whether more has changed than an agent's count of writes.
+pub fn apply(cache: &mut Cache, change: Change<Box<Watchdog>>, now: Moment) -> bool {
+    match change {
+        Change::Listed(objects) => {
+            let mut known = std::mem::take(&mut *cache.watchdogs);
+            for object in objects {
+                cache.watchdogs.extend(known.remove_entry(&object.node));
+                store(cache, *object, now, false);
+            }
+            cache.watchdogs.is_current = true;
+        }
+        Change::Applied(object) => return update(cache, *object, now, true),
+        Change::Deleted(object) => {
+            // Our own write may already have made its successor.
+            if cache.watchdogs.get(&object.node).is_some_and(|known| known.object.uid == object.uid) {
+                cache.watchdogs.remove(&object.node);
+                note_change(cache, &object.node);
+            }
+        }
+        // They are kept, because a status that the next list finds unchanged was not written meanwhile.
+        Change::Lost(_) => cache.watchdogs.is_current = false,
+    }
+    true
+}
+
+/// Ignores an object that is older than the cached one, as our own calls can be ahead of the watch.
+pub fn update(cache: &mut Cache, object: Watchdog, now: Moment, is_recent: bool) -> bool {
+    let is_old =
+        cache.watchdogs.get(&object.node).is_some_and(|known| object.version <= known.object.version);
+    !is_old && store(cache, object, now, is_recent)
+}
+
+fn store(cache: &mut Cache, object: Watchdog, now: Moment, is_recent: bool) -> bool {
+    let node = object.node.clone();
+    let is_change = match cache.watchdogs.get_mut(&node) {
+        Some(known) => known.update(object, now, is_recent),
+        None => cache.watchdogs.insert(node.clone(), Box::new(Sighting::new(object, now))).is_none(),
+    };
+    if is_change {
+        note_change(cache, &node);
+    }
+    is_change
+}
+
+fn note_change(cache: &mut Cache, node: &Name) {
+    cache.witness_changes += 1;
+    cache.nodes.get_mut(node).into_iter().for_each(|cached| cached.fences.check_watchdog_again());
+}
+
+/// What a probe that has just ended shows. It is weighed against all that was seen of the object before.
+pub fn judge(cache: &mut Cache, call: &FenceCall, hearing: Hearing, now: Moment) -> Result<Finding, Doubt> {
+    let first_sighting = Sighting::new(hearing.object.clone(), now);
+    let finding =
+        cache.watchdogs.get(&call.node).map_or(&first_sighting, |it| it).judge(&hearing, &call.boot_id, now);
+    if cache.watchdogs.contains_key(&call.node) {
+        update(cache, hearing.object, now, false);
+    }
+    finding
+}

@@ -1,0 +1,165 @@
+//! What each node's NodeWatchdog should ask of its agent: whether to arm, and with which witnesses.
+//!
+//! A node is armed only while its policy could act on the proof, because a reset that frees nothing is
+//! only harm. A reset order is given like any power-off, in `recovery/fencing.rs`, and taken back here.
+
+mod witnesses;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{Action, Backoff, Cache, CachedNode, Failure, NodeInfo, Outcome, SpecWrite, Step, Target, Timer};
+use crate::{
+    api::{Arming, Method, NodeWatchdogSpec, WatchdogSpec, Witness},
+    model::{Moment, Name, Watchdog, control_plane_survives},
+};
+
+const MAX_UNDER_WAY: usize = 16;
+/// Choosing witnesses takes a pass over all nodes, so changes are collected for this long.
+const CHOOSE_EVERY: Duration = Duration::from_secs(2);
+const AFTER_FAILURE: Backoff =
+    Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(30) };
+
+#[derive(Default)]
+pub struct Watchdogs {
+    choice: witnesses::Choice,
+    /// When it was made, and the cache's count of changes then.
+    chosen: Option<(Moment, u64)>,
+    under_way: BTreeSet<Name>,
+    /// By node: how often its write has failed in a row, and when to try again.
+    failed: BTreeMap<Name, (usize, Moment)>,
+}
+
+impl Watchdogs {
+    /// The writes to start now. Those that take a reset order back come first.
+    pub fn writes(&mut self, cache: &Cache, timer: &Timer) -> Vec<Action> {
+        if !cache.watchdogs.is_current {
+            return Vec::new();
+        }
+        self.choose_witnesses(cache, timer);
+        self.failed.retain(|node, _| cache.nodes.contains_key(node));
+        let (mut urgent, mut routine) = (Vec::new(), Vec::new());
+        let room = MAX_UNDER_WAY.saturating_sub(self.under_way.len());
+        for (name, cached) in cache.nodes.iter().filter(|(_, cached)| !cached.deleted) {
+            let stored = cache.watchdogs.get(name).map(|it| &it.object);
+            let has_order = stored.is_some_and(|it| it.spec.reset_boot_id.is_some());
+            if has_order || routine.len() < room {
+                let write = self.write_for(cache, cached, stored, timer);
+                if has_order { urgent.extend(write) } else { routine.extend(write) }
+            }
+        }
+        urgent.into_iter().chain(routine).collect()
+    }
+
+    fn choose_witnesses(&mut self, cache: &Cache, timer: &Timer) {
+        let is_outdated = |changes| {
+            changes != cache.witness_changes || self.choice.good_until.is_some_and(|at| timer.has_reached(at))
+        };
+        if self
+            .chosen
+            .is_none_or(|(at, changes)| is_outdated(changes) && timer.has_reached(at + CHOOSE_EVERY))
+        {
+            self.choice = witnesses::choose(cache, timer.now());
+            self.chosen = Some((timer.now(), cache.witness_changes));
+            self.choice.good_until.inspect(|at| timer.wake_at(*at));
+        }
+    }
+
+    fn write_for(
+        &self,
+        cache: &Cache,
+        cached: &CachedNode,
+        stored: Option<&Watchdog>,
+        timer: &Timer,
+    ) -> Option<Action> {
+        let name = &cached.node.name;
+        let witnesses =
+            self.choice.changes.get(name).or(stored.map(|it| &it.spec.witnesses)).map_or(&[][..], |it| it);
+        let reason = reason_not_to_arm(cache, cached, witnesses);
+        let order = stored.and_then(|it| it.spec.reset_boot_id.as_ref());
+        let stands = |boot_id: &&Arc<str>| {
+            reason.is_none() && is_ordered_off(&NodeInfo::new(cache, cached, timer), boot_id)
+        };
+        let spec = NodeWatchdogSpec {
+            arm: reason.is_none(),
+            reason,
+            isolation_timeout: method_of(cached).map(|it| it.isolation_timeout),
+            witnesses: witnesses.to_vec(),
+            reset_boot_id: order.filter(stands).cloned(),
+        };
+        let is_waiting =
+            || self.under_way.contains(name) || self.failed.get(name).is_some_and(|it| timer.is_before(it.1));
+        if stored.is_some_and(|it| it.spec == spec) || is_waiting() {
+            return None;
+        }
+        let write = SpecWrite { spec, version: stored.map(|it| it.version) };
+        Some(Action { node: Target::new(name, &cached.node.uid), step: Step::WriteWatchdog(Box::new(write)) })
+    }
+
+    pub fn started(&mut self, node: &Name) {
+        self.under_way.insert(node.clone());
+    }
+
+    pub fn finished(&mut self, node: &Name, outcome: &Outcome, now: Moment) {
+        self.under_way.remove(node);
+        let failures = self.failed.remove(node).map_or(0, |(failures, _)| failures);
+        let asked_for = match outcome {
+            Outcome::Stored(_) | Outcome::Abandoned => return,
+            Outcome::Failed(Failure::Error { retry_after, .. }) => retry_after.unwrap_or_default(),
+            _ => Duration::ZERO,
+        };
+        self.failed
+            .insert(node.clone(), (failures + 1, now + AFTER_FAILURE.delay(failures, now.0).max(asked_for)));
+    }
+}
+
+/// The settings of the node's first watchdog method.
+pub fn method_of(cached: &CachedNode) -> Option<&WatchdogSpec> {
+    cached
+        .fences
+        .all
+        .iter()
+        .find_map(|fence| if let Method::Watchdog(spec) = &fence.method { Some(&**spec) } else { None })
+}
+
+/// What a person has chosen that keeps the node from being armed.
+pub fn chosen_reason(cache: &Cache, cached: &CachedNode) -> Option<Arming> {
+    let Some(policy) = method_of(cached).and_then(|_| cache.policy_of(cached)) else {
+        return Some(Arming::NoMethod);
+    };
+    let reasons = [
+        (Arming::Excluded, cached.node.excluded),
+        (Arming::Suspended, policy.is_suspended()),
+        (Arming::Cordoned, cached.node.cordoned),
+        (Arming::Observe, !policy.enforces()),
+    ];
+    reasons.into_iter().find_map(|(reason, applies)| applies.then_some(reason))
+}
+
+/// Too few witnesses are shown under Observe too, so that they are no surprise under Enforce.
+fn reason_not_to_arm(cache: &Cache, cached: &CachedNode, witnesses: &[Witness]) -> Option<Arming> {
+    match chosen_reason(cache, cached) {
+        None | Some(Arming::Observe) if !survives_any_one_loss(cache, witnesses) => {
+            Some(Arming::TooFewWitnesses)
+        }
+        reason => reason,
+    }
+}
+
+/// Of two or more witnesses, one can be spared. A sole witness must not take the API server with it.
+fn survives_any_one_loss(cache: &Cache, witnesses: &[Witness]) -> bool {
+    let nodes = cache.nodes.values().filter(|cached| !cached.deleted).map(|cached| &cached.node);
+    match witnesses {
+        [] => false,
+        [only] => control_plane_survives(nodes.map(|node| (node, *node.name != *only.node))),
+        _ => true,
+    }
+}
+
+/// Whether our order to reset this boot still stands. A heartbeat ends it.
+fn is_ordered_off(info: &NodeInfo, boot_id: &str) -> bool {
+    *info.node.boot_id == *boot_id && info.valid_checkpoint().is_some_and(|it| it.power_off.is_some())
+}

@@ -1,0 +1,244 @@
+//! Scripted histories of the site. Both rules are checked in these too.
+
+use std::time::Duration;
+
+use super::{
+    NODE, Site,
+    faults::{Fault::*, Trap},
+    histories::restart_loop,
+    network::{API, Link::Cut},
+};
+use crate::{
+    api::{Arming, GoDuration, NodeWatchdogStatus},
+    simulation::seconds,
+    watchdog::{
+        DeviceProblem,
+        rules::{DEVICE_TIMEOUT, time_to_reset},
+    },
+};
+
+const TIMEOUT: Duration = seconds(30);
+
+fn armed(witnesses: usize) -> Site {
+    let mut site = Site::new(0, witnesses, TIMEOUT);
+    site.run_for(seconds(5));
+    assert!(site.status().armed && site.is_ticking());
+    site
+}
+
+impl Site {
+    fn status(&self) -> &NodeWatchdogStatus {
+        &self.stored.as_ref().unwrap().status
+    }
+
+    fn is_ticking(&self) -> bool {
+        self.hosts[NODE].resets_at.is_some()
+    }
+
+    fn cut_off_from_witnesses(&mut self) {
+        (1..=5).for_each(|witness| self.inflict(Link(NODE, witness, Cut)));
+    }
+}
+
+#[test]
+fn a_node_at_rest_writes_nothing() {
+    let mut site = armed(5);
+    let writes = site.status().writes;
+    site.run_for(seconds(600));
+    assert_eq!((site.status().writes, site.resets), (writes, 0));
+}
+
+#[test]
+fn a_node_that_is_cut_off_resets_at_its_timeout_and_is_proven_off_later() {
+    let mut site = armed(5);
+    site.inflict(Partition(vec![NODE]));
+    site.run_for(TIMEOUT - seconds(3));
+    assert_eq!(site.resets, 0);
+    site.run_for(seconds(4));
+    assert_eq!((site.resets, site.operator.proven_at), (1, None));
+    site.run_for(seconds(12));
+    assert!(site.operator.proven_at.is_some());
+}
+
+#[test]
+fn no_node_resets_while_the_api_server_and_a_minority_of_witnesses_are_away() {
+    for (witnesses, away) in [(1, 0), (2, 1), (3, 1), (4, 2), (5, 2)] {
+        let mut site = armed(witnesses);
+        site.inflict(Partition(vec![API]));
+        (1..=away).for_each(|witness| site.inflict(KillWitness(witness)));
+        site.run_for(seconds(300));
+        assert_eq!(site.resets, 0, "{witnesses}");
+        site.inflict(KillWitness(away + 1));
+        site.run_for(TIMEOUT + seconds(1));
+        assert_eq!(site.resets, 1, "{witnesses}");
+    }
+}
+
+#[test]
+fn a_node_that_is_cut_off_with_a_witness_resets_or_is_never_proven_off() {
+    for (witnesses, resets) in [(2, 0), (3, 1), (5, 1)] {
+        let mut site = armed(witnesses);
+        site.inflict(Partition(vec![NODE, 1]));
+        site.run_for(seconds(300));
+        assert_eq!((site.resets, site.operator.proven_at.is_some()), (resets, resets > 0), "{witnesses}");
+    }
+}
+
+#[test]
+fn a_firewall_resets_nothing_and_disarms_the_node_until_it_is_opened() {
+    let mut site = armed(3);
+    site.cut_off_from_witnesses();
+    site.run_for(seconds(300));
+    assert_eq!((site.status().reason, site.resets, site.is_ticking()), (Arming::WitnessesSilent, 0, false));
+    assert!(site.status().message.contains("UDP port 9473"));
+    assert_eq!(site.status().longest_isolation, None);
+    site.inflict(Heal);
+    site.run_for(seconds(20));
+    assert!(site.status().armed);
+}
+
+#[test]
+fn an_order_reaches_the_node_by_either_way() {
+    for hears_the_api_server in [true, false] {
+        let mut site = armed(3);
+        if hears_the_api_server {
+            site.cut_off_from_witnesses()
+        } else {
+            site.inflict(Link(API, NODE, Cut))
+        }
+        site.inflict(OrderReset(true));
+        site.run_for(seconds(15));
+        assert!(site.resets == 1, "{hears_the_api_server}");
+
+        site.inflict(All(vec![Heal, Start]));
+        site.run_for(seconds(60));
+        assert!(site.resets == 1 && site.is_ticking(), "the next boot obeyed the order too");
+    }
+}
+
+#[test]
+fn an_agent_that_is_killed_stalls_or_restarts_in_a_loop_is_reset_within_the_bound() {
+    for fault in [Kill, Stall(seconds(600)), restart_loop(seconds(4)), Stop] {
+        let mut site = armed(3);
+        site.inflict(All(vec![Partition(vec![NODE]), fault.clone()]));
+        site.run_for(time_to_reset(TIMEOUT - DEVICE_TIMEOUT, DEVICE_TIMEOUT));
+        assert_eq!(site.resets, 1, "{fault:?}");
+    }
+}
+
+#[test]
+fn an_agent_that_is_killed_and_back_in_time_takes_the_device_over() {
+    for arm in [true, false] {
+        let mut site = armed(3);
+        site.inflict(All(vec![Kill, SetArm(arm), After(seconds(3), Start.into())]));
+        site.run_for(seconds(60));
+        assert_eq!((site.resets, site.status().armed, site.is_ticking()), (0, arm, arm));
+    }
+}
+
+#[test]
+fn an_agent_that_is_stopped_goes_on_feeding_until_its_withdrawal_is_stored() {
+    let mut site = armed(3);
+    site.inflict(All(vec![Partition(vec![API]), Stop]));
+    site.run_for(seconds(300));
+    assert!(site.is_ticking() && site.resets == 0);
+    site.inflict(Heal);
+    site.run_for(seconds(15));
+    assert_eq!((site.status().reason, site.is_ticking()), (Arming::Stopped, false));
+    assert!(site.hosts[NODE].agent.is_none());
+}
+
+#[test]
+fn an_uninstall_resets_nothing_even_if_the_witnesses_go_long_before_the_agent() {
+    let mut site = armed(3);
+    site.inflict(All(vec![Uninstall, KillWitness(1), KillWitness(2), KillWitness(3)]));
+    site.run_for(seconds(300));
+    site.inflict(All(vec![Stop, RestartWitness(1), RestartWitness(2), RestartWitness(3)]));
+    site.run_for(seconds(300));
+    assert!(site.status().armed && site.hosts[NODE].agent.is_none());
+    assert_eq!((site.resets, site.operator.proven_at), (0, None));
+}
+
+#[test]
+fn an_agent_that_is_refused_its_withdrawal_tells_its_witnesses() {
+    let mut site = armed(3);
+    site.api_refuses = true;
+    site.inflict(Stop);
+    site.run_for(seconds(300));
+    assert!(site.status().armed && !site.is_ticking());
+    assert_eq!((site.resets, site.operator.proven_at), (0, None));
+}
+
+#[test]
+fn an_agent_that_is_refused_for_a_while_stays_armed() {
+    let mut site = armed(3);
+    site.api_refuses = true;
+    site.inflict(Partition(vec![NODE, API]));
+    site.run_for(seconds(10));
+    site.inflict(Partition(vec![NODE]));
+    site.run_for(TIMEOUT + seconds(1));
+    assert_eq!(site.resets, 1);
+}
+
+#[test]
+fn new_witnesses_that_do_not_answer_are_not_taken_on() {
+    let mut site = armed(3);
+    let in_use = site.status().witnesses.clone();
+    site.inflict(All(vec![KillWitness(4), KillWitness(5), SetWitnesses(vec![4, 5, 6])]));
+    site.inflict(When(Trap::WriteIsStored, Partition(vec![API]).into()));
+    site.run_for(seconds(20));
+    assert_eq!(site.status().witnesses, in_use);
+    site.run_for(seconds(300));
+    assert_eq!(site.resets, 0);
+}
+
+#[test]
+fn an_agent_that_only_observes_counts_what_would_have_reset_its_node() {
+    let mut site = armed(3);
+    site.inflict(SetArm(false));
+    for outage in [12, 45, 20, 31] {
+        site.run_for(seconds(20));
+        site.inflict(Partition(vec![NODE]));
+        site.run_for(seconds(outage));
+        site.inflict(Heal);
+    }
+    site.run_for(seconds(10));
+    site.inflict(All(vec![Stop, After(seconds(2), Start.into())]));
+    site.run_for(seconds(10));
+    let NodeWatchdogStatus { reason, longest_isolation, would_have_reset, .. } = *site.status();
+    assert_eq!((reason, would_have_reset, site.resets), (Arming::Observe, 2, 0));
+    assert!((GoDuration::seconds(45)..=GoDuration::seconds(48)).contains(&longest_isolation.unwrap()));
+}
+
+#[test]
+fn a_device_that_cannot_be_used_is_named_and_tried_again() {
+    for (problem, reason, advice) in [
+        (DeviceProblem::Missing, Arming::NoDevice, "Load its driver"),
+        (DeviceProblem::Busy, Arming::DeviceBusy, "RuntimeWatchdogSec=0"),
+        (DeviceProblem::StopsOnClose, Arming::DeviceUnfit, "magic close"),
+    ] {
+        let mut site = Site::new(0, 3, TIMEOUT);
+        site.hosts[NODE].device_problem = Some(problem);
+        site.run_for(seconds(10));
+        assert_eq!((site.status().reason, site.status().armed), (reason, false));
+        assert!(site.status().message.contains(advice));
+        let writes = site.status().writes;
+        site.run_for(seconds(60));
+        assert_eq!(site.status().writes, writes);
+        site.hosts[NODE].device_problem = None;
+        site.run_for(seconds(20));
+        assert!(site.status().armed);
+    }
+}
+
+#[test]
+fn a_slow_device_shortens_the_permit_or_is_refused() {
+    let mut site = Site::new(0, 3, TIMEOUT);
+    site.hosts[NODE].device_timeout = seconds(15);
+    site.run_for(seconds(5));
+    assert_eq!(site.status().permit_duration, Some(GoDuration::seconds(15)));
+    site.inflict(SetTimeout(seconds(10)));
+    site.run_for(seconds(120));
+    assert_eq!((site.status().reason, site.resets, site.is_ticking()), (Arming::DeviceUnfit, 0, false));
+    assert!(site.status().message.ends_with("Set isolationTimeout to at least 20s."));
+}

@@ -1,0 +1,111 @@
+//! Whether the agent should be armed, and the status that says so.
+
+use std::time::Duration;
+
+use super::{Agent, Hold};
+use crate::{
+    api::{Arming, GoDuration, NodeWatchdogStatus, Witness},
+    model::Moment,
+    watchdog::rules,
+};
+
+/// An answer this recent shows that a witness can be reached.
+const FRESH_FOR: Duration = Duration::from_secs(3);
+/// With silent witnesses, the loss of the API server alone would reset the node. So it disarms.
+const SILENT_AFTER: Duration = Duration::from_secs(30);
+/// A node that gets its permits by writing has gaps of up to six seconds, and is not cut off.
+const SHORTEST_ISOLATION: Duration = Duration::from_secs(8);
+
+/// The times that the node had neither its witnesses nor the API server.
+#[derive(Default)]
+pub struct Isolations {
+    longest: Option<GoDuration>,
+    would_have_reset: u32,
+}
+
+impl Isolations {
+    pub fn of(status: &NodeWatchdogStatus) -> Self {
+        Self { longest: status.longest_isolation, would_have_reset: status.would_have_reset }
+    }
+
+    /// `gap` runs from asking for one permit to getting the next.
+    pub fn note(&mut self, gap: Duration, timeout: Duration, is_armed: bool) {
+        self.longest = self.longest.max((gap >= SHORTEST_ISOLATION).then(|| GoDuration::measured(gap)));
+        // The last feed can come a whole round before the permit ends.
+        if gap + rules::ROUND >= timeout && !is_armed {
+            self.would_have_reset = self.would_have_reset.saturating_add(1);
+        }
+    }
+}
+
+impl Agent {
+    /// What keeps the agent from arming, apart from its device.
+    pub(super) fn obstacle(&self, now: Moment) -> Option<Arming> {
+        let spec =
+            self.object.as_ref().map(|object| &object.spec).filter(|it| it.isolation_timeout.is_some());
+        let last_heard = self.caller.vouched_at(self.witnesses_of_spec()).max(Some(self.witnesses_since));
+        Some(match spec {
+            _ if self.is_stopping => Arming::Stopped,
+            None => Arming::NoMethod,
+            _ if self.key_id.is_none() => Arming::NoKey,
+            Some(spec) if spec.witnesses.is_empty() => Arming::TooFewWitnesses,
+            _ if last_heard <= Some(now - SILENT_AFTER) => Arming::WitnessesSilent,
+            Some(spec) if !spec.arm => {
+                spec.reason.filter(|it| *it != Arming::Armed).unwrap_or(Arming::Unknown)
+            }
+            Some(_) => return None,
+        })
+    }
+
+    /// A problem with the device is shown under Observe too, so that it is mended before it matters.
+    pub(super) fn arming(&self, now: Moment) -> Arming {
+        match (self.obstacle(now), &self.device.problem) {
+            (Some(reason @ (Arming::Stopped | Arming::NoMethod)), _) | (Some(reason), None) => reason,
+            (_, Some(problem)) => problem.reason(),
+            (None, None) if self.device.is_open() => Arming::Armed,
+            (None, None) => Arming::Starting,
+        }
+    }
+
+    pub(super) fn hears_witnesses_of_spec(&self, now: Moment) -> bool {
+        self.caller.vouched_at(self.witnesses_of_spec()) > Some(now - FRESH_FOR)
+    }
+
+    /// The status that should be stored, with the count of writes that is stored now.
+    pub(super) fn status(&self, now: Moment) -> NodeWatchdogStatus {
+        let reason = self.arming(now);
+        let armed = reason == Arming::Armed;
+        let device =
+            if let Hold::Open(device) = &self.device.hold { Some(device) } else { None }.filter(|_| armed);
+        let device_timeout = device.map_or(rules::DEVICE_TIMEOUT, |it| it.timeout);
+        let permit = self.isolation_timeout().and_then(|it| rules::permit_duration(it, device_timeout));
+        // An armed node takes on new witnesses only once they have answered.
+        let in_use =
+            self.permit.witness_lists().next().filter(|_| armed && !self.hears_witnesses_of_spec(now));
+        NodeWatchdogStatus {
+            armed,
+            reason,
+            message: self.message(reason),
+            boot_id: Some((*self.identity.boot_id).into()),
+            address: Some(self.identity.address),
+            key_id: self.key_id.clone(),
+            driver: device.map(|it| it.driver.clone()),
+            device_timeout: device.map(|it| GoDuration(it.timeout)),
+            permit_duration: permit.map(GoDuration),
+            witnesses: in_use.unwrap_or(self.witnesses_of_spec()).to_vec(),
+            longest_isolation: self.isolations.longest,
+            would_have_reset: self.isolations.would_have_reset,
+            writes: self.object.as_ref().map_or(0, |object| object.status.writes),
+        }
+    }
+
+    fn message(&self, reason: Arming) -> String {
+        match (&self.device.problem, self.witnesses_of_spec()) {
+            (Some(problem), _) if problem.reason() == reason => problem.to_string(),
+            (_, [Witness { address, .. }, ..]) if reason == Arming::WitnessesSilent => {
+                format!("{} Allow UDP port {} between the nodes.", reason.meaning(), address.port())
+            }
+            _ => reason.meaning().to_owned(),
+        }
+    }
+}

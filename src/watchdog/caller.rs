@@ -1,0 +1,81 @@
+//! Calling witnesses about one node, as its agent and the operator both do. It keeps their tickets, and
+//! drops replies that are not new.
+
+use super::{
+    message::{Answer, Question, Reply, Request, Stamp},
+    rules,
+};
+use crate::{
+    api::Witness,
+    model::{Moment, Name},
+};
+
+pub struct Caller {
+    node: Name,
+    last_call: Stamp,
+    lines: Vec<Line>,
+}
+
+struct Line {
+    witness: Witness,
+    ticket: Option<Stamp>,
+    /// The serial of the latest call that was answered.
+    answered: u64,
+    /// The latest call, if it may be made again at once with a new ticket.
+    repeatable: Option<(u64, Question)>,
+    /// When the latest call that it answered by vouching was made.
+    vouched_at: Option<Moment>,
+}
+
+pub enum Heard {
+    Answer(Answer),
+    /// This request is to be sent.
+    AskAgain(Request),
+}
+
+impl Caller {
+    pub fn new(node: Name, process: u64) -> Self {
+        Self { node, last_call: Stamp::first(process), lines: Vec::new() }
+    }
+
+    pub fn call(&mut self, witness: &Witness, question: Question, now: Moment) -> Request {
+        let call = self.last_call.next(now);
+        let index = self.lines.iter().position(|line| line.witness == *witness).unwrap_or_else(|| {
+            let witness = witness.clone();
+            self.lines.push(Line { witness, ticket: None, answered: 0, repeatable: None, vouched_at: None });
+            self.lines.len() - 1
+        });
+        let line = &mut self.lines[index];
+        line.repeatable = Some((call.serial, question.clone()));
+        Request { witness: witness.clone(), call, ticket: line.ticket, node: self.node.clone(), question }
+    }
+
+    /// Takes in a reply. Returns `None` if it is not new, or says nothing to act on.
+    pub fn hear(&mut self, reply: Reply, now: Moment) -> Option<Heard> {
+        let Reply { witness, call, ticket, answer } = reply;
+        let line = self.lines.iter_mut().find(|line| line.witness == witness)?;
+        if call.process != self.last_call.process || call.serial <= line.answered {
+            return None;
+        }
+        (line.answered, line.ticket) = (call.serial, Some(ticket));
+        if answer != Answer::AskAgain {
+            line.vouched_at = (answer == Answer::Vouched).then_some(call.at).or(line.vouched_at);
+            return Some(Heard::Answer(answer));
+        }
+        let (_, question) = line.repeatable.take_if(|(serial, _)| *serial == call.serial)?;
+        let (call, node) = (self.last_call.next(now), self.node.clone());
+        Some(Heard::AskAgain(Request { witness, call, ticket: Some(ticket), node, question }))
+    }
+
+    /// When enough of these witnesses for a permit were last asked, and vouched.
+    pub fn vouched_at(&self, witnesses: &[Witness]) -> Option<Moment> {
+        let lines = self.lines.iter().filter(|line| witnesses.contains(&line.witness));
+        let mut asked = Vec::from_iter(lines.filter_map(|line| line.vouched_at));
+        asked.sort_unstable();
+        asked.into_iter().nth_back(rules::needed_for_permit(witnesses.len()).checked_sub(1)?)
+    }
+
+    pub fn keep_only(&mut self, witnesses: &[Witness]) {
+        self.lines.retain(|line| witnesses.contains(&line.witness));
+    }
+}

@@ -1,0 +1,98 @@
+//! What agents and the operator send to witnesses, and get back. Each message is one UDP datagram.
+//!
+//! A replayed reply names a call that has been answered. A replayed request has a ticket that has been
+//! used. Agents of two releases talk to each other during an upgrade, so this format only ever grows.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::Witness,
+    model::{Moment, Name},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Message {
+    Request(Request),
+    Reply(Reply),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub witness: Witness,
+    /// The caller's stamp, which the reply repeats.
+    pub call: Stamp,
+    /// The witness's stamp, from its latest reply to this caller.
+    pub ticket: Option<Stamp>,
+    /// The node that the question is about.
+    pub node: Name,
+    pub question: Question,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub witness: Witness,
+    pub call: Stamp,
+    pub ticket: Stamp,
+    pub answer: Answer,
+}
+
+/// Marks one message of one process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// A random number that the process drew when it started.
+    pub process: u64,
+    pub serial: u64,
+    /// By that process's clock.
+    pub at: Moment,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Question {
+    /// The node's agent asks for a permit.
+    Vouch { boot_id: Name },
+    /// The node's agent has disarmed, and could not store that.
+    Farewell,
+    /// The operator asks when the witness last vouched, and passes on a reset order if there is one.
+    Testify { reset_boot_id: Option<Name> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Answer {
+    /// The ticket was not good. The reply has a new one.
+    AskAgain,
+    Vouched,
+    /// The operator has ordered this boot to be reset.
+    Reset,
+    Testimony(Testimony),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Testimony {
+    /// The witness has not vouched for the node for at least this long.
+    pub quiet_for: Duration,
+    pub last_heard: LastHeard,
+}
+
+/// How a witness's quiet began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum LastHeard {
+    /// It has no memory of the node, so it counts from as far back as its memory goes.
+    #[default]
+    Nothing,
+    Vouch,
+    Farewell,
+}
+
+impl Stamp {
+    pub fn first(process: u64) -> Self {
+        Self { process, ..Self::default() }
+    }
+
+    /// Moves on to the process's next stamp, and returns that.
+    pub fn next(&mut self, now: Moment) -> Self {
+        (self.serial, self.at) = (self.serial + 1, now);
+        *self
+    }
+}

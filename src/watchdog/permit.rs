@@ -1,0 +1,88 @@
+//! The permit, under which alone the agent feeds the device.
+
+use std::time::Duration;
+
+use super::{caller::Caller, rules};
+use crate::{
+    api::{NodeWatchdogStatus, Witness},
+    model::Moment,
+};
+
+#[derive(Default)]
+pub struct Permit {
+    /// When the latest one was asked for. An answer can be late by any time, so its arrival says nothing.
+    asked_at: Option<Moment>,
+    /// Those of the stored status, and of each later write that may have been stored. The permit must
+    /// satisfy them all. There are none until this process has written, as it cannot know what is stored.
+    terms: Vec<Terms>,
+}
+
+/// What a status tells the operator about permits.
+#[derive(PartialEq)]
+struct Terms {
+    witnesses: Vec<Witness>,
+    duration: Duration,
+}
+
+impl Terms {
+    fn of(status: &NodeWatchdogStatus) -> Self {
+        Self {
+            witnesses: status.witnesses.clone(),
+            duration: status.permit_duration.map_or(Duration::ZERO, |it| it.0),
+        }
+    }
+}
+
+impl Permit {
+    pub fn is_valid(&self, now: Moment) -> bool {
+        self.asked_at.is_some_and(|asked_at| now < asked_at + self.duration())
+    }
+
+    /// Whether the witnesses have failed for so long that it is time to write instead.
+    pub fn needs_a_write(&self, now: Moment) -> bool {
+        self.asked_at.is_none_or(|asked_at| now >= asked_at + self.patience())
+    }
+
+    /// How long to wait for the witnesses, and then for each write.
+    pub fn patience(&self) -> Duration {
+        (self.duration() / 2).clamp(rules::SHORTEST_PERMIT / 2, rules::SHORTEST_PERMIT)
+    }
+
+    fn duration(&self) -> Duration {
+        self.terms.iter().map(|terms| terms.duration).min().unwrap_or_default()
+    }
+
+    /// Returns for how long the node went without a new permit, if this one is new.
+    pub fn grant(&mut self, asked_at: Moment, now: Moment) -> Option<Duration> {
+        let earlier = self.asked_at;
+        self.asked_at = earlier.max(Some(asked_at));
+        earlier.filter(|earlier| *earlier < asked_at).map(|earlier| now.since(earlier))
+    }
+
+    pub fn give_up(&mut self) {
+        self.asked_at = None;
+    }
+
+    /// The operator goes by no status but an armed one.
+    pub fn note_sent(&mut self, status: &NodeWatchdogStatus) {
+        let terms = Terms::of(status);
+        if status.armed && !self.terms.contains(&terms) {
+            self.terms.push(terms);
+        }
+    }
+
+    /// Each write carries a resourceVersion, so no earlier one can be stored after this.
+    pub fn note_stored(&mut self, status: &NodeWatchdogStatus) {
+        self.terms = vec![Terms::of(status)];
+    }
+
+    /// Those of the stored status come first.
+    pub fn witness_lists(&self) -> impl Iterator<Item = &[Witness]> {
+        self.terms.iter().map(|terms| &*terms.witnesses)
+    }
+
+    /// When enough witnesses of every list were last asked, and vouched.
+    pub fn vouched_at(&self, caller: &Caller) -> Option<Moment> {
+        self.witness_lists().map(|list| caller.vouched_at(list)).min().flatten()
+    }
+}

@@ -1,0 +1,36 @@
+//! The numbers on which the node and the operator must agree.
+
+use std::time::Duration;
+
+pub const MAX_WITNESSES: usize = 5;
+/// The timeout that the agent asks of the device.
+pub const DEVICE_TIMEOUT: Duration = Duration::from_secs(5);
+/// The agent asks its witnesses, and feeds the device, this often.
+pub const ROUND: Duration = Duration::from_secs(1);
+/// A permit must leave time for the witnesses to fail, and then for a write.
+pub const SHORTEST_PERMIT: Duration = Duration::from_secs(5);
+
+/// How many of so many witnesses must have been quiet for proof: a majority.
+pub fn needed_for_proof(witnesses: usize) -> usize {
+    witnesses / 2 + 1
+}
+
+/// How many must vouch for a permit. Any set of this size has a member in every majority.
+pub fn needed_for_permit(witnesses: usize) -> usize {
+    witnesses + 1 - needed_for_proof(witnesses)
+}
+
+/// `None` if the device's timeout leaves too little of the isolation timeout.
+pub fn permit_duration(isolation_timeout: Duration, device_timeout: Duration) -> Option<Duration> {
+    isolation_timeout.checked_sub(device_timeout).filter(|permit| *permit >= SHORTEST_PERMIT)
+}
+
+/// How long after it last asked for a permit a node has certainly been reset.
+///
+/// The device's timeout counts three times. The agent may stall for that long between checking its
+/// permit and feeding. It may then stall again and be killed, and closing the device feeds it too.
+/// Then the device runs out. The margin covers clocks that are each 1% off.
+pub fn time_to_reset(permit: Duration, device_timeout: Duration) -> Duration {
+    let bound = permit + 3 * device_timeout;
+    bound + bound / 50 + Duration::from_secs(1)
+}
