@@ -57,6 +57,7 @@
             powerOnAfter: true
         - http: {url: "http://power.example.com/nodes/{node}", secretName: power, powerOff: false}
         - job: {podTemplate: "fence-{node}", timeout: 90s}
+        - watchdog: {isolationTimeout: 10s, powerOff: false}
 
 - name: empty-duration
   spec: {gracePeriod: ""}
@@ -163,6 +164,12 @@
 - name: secret-in-another-namespace
   spec: {fencing: {methods: [{http: {url: "https://power.example.com", secretName: kube-system/power}}]}}
   refused: {field: "spec.fencing.methods[0].http.secretName", message: "operator's namespace"}
+- name: short-isolation-timeout
+  spec: {fencing: {methods: [{watchdog: {isolationTimeout: 9s}}]}}
+  refused: {field: "spec.fencing.methods[0].watchdog.isolationTimeout", message: "from 10s to 10m"}
+- name: long-isolation-timeout
+  spec: {fencing: {methods: [{watchdog: {isolationTimeout: 11m}}]}}
+  refused: {field: "spec.fencing.methods[0].watchdog.isolationTimeout", message: "from 10s to 10m"}
 - name: unitless-job-timeout
   spec: {fencing: {methods: [{job: {podTemplate: agent, timeout: "120"}}]}}
   refused: {field: "spec.fencing.methods[0].job.timeout", message: "with a unit"}

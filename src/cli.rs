@@ -1,4 +1,4 @@
-//! The command line. Each command has a file, and the first seven modules are shared.
+//! The command line. Each command has a file, and the first eight modules are shared.
 
 mod conflict;
 mod connection;
@@ -7,6 +7,7 @@ mod operator;
 mod output;
 mod overrides;
 mod prompt;
+mod watchdogs;
 
 mod agent;
 mod cleanup;

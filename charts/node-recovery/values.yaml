@@ -42,7 +42,8 @@ serviceAccount:
   name: ""
   annotations: {}
 
-# Stop kubelets from writing noderecovery.dev/ annotations on their Nodes.
+# Stop kubelets from writing noderecovery.dev/ annotations on their Nodes, and agents from writing
+# another node's NodeWatchdog.
 # Left out on clusters without ValidatingAdmissionPolicy (before Kubernetes 1.30).
 admissionPolicy:
   enabled: true
@@ -50,6 +51,26 @@ admissionPolicy:
 # Put the operator's requests ahead of other workloads' when the API server is overloaded.
 flowSchemas:
   enabled: false
+
+# The watchdog agent, a privileged DaemonSet that can reset its node. It arms only under a policy with
+# the watchdog method. Read docs/watchdog.md first.
+agent:
+  enabled: false
+  # One that admits privileged pods, such as kube-system. Empty means the release's.
+  namespace: ""
+  device: /dev/watchdog
+  # A UDP port of each node, which the other nodes and the operator's pods must reach.
+  port: 9473
+  nodeSelector:
+    kubernetes.io/os: linux
+  priorityClassName: system-node-critical
+  # Set no CPU limit, because an agent that is throttled for long enough resets its node.
+  resources:
+    requests:
+      cpu: 50m
+      memory: 32Mi
+    limits:
+      memory: 128Mi
 
 # Every replica serves /metrics on port 8080, whatever is set here.
 metrics:

@@ -42,6 +42,7 @@ clone() {
 images() {
   cd "$products/clone"
   build_dockerfile --tag lab.test/node-recovery:latest .
+  cp "$cache/target/release/node-recovery" "$products/"
   busybox_image
   fence_agent_image
   mount -t overlay -o "lowerdir=/usr:$MORE_OF_USR" overlay /usr

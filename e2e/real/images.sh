@@ -3,9 +3,6 @@
 # The caller sets `cache`, and `scratch` to a folder that it will remove.
 : "${cache:?}" "${scratch:?}"
 
-toolchain=$(rustc --print sysroot)
-cargo_home=${CARGO_HOME:-$HOME/.cargo}
-
 buildah() {
   command buildah --root "$scratch/storage" --runroot "$scratch/run" --storage-driver vfs "$@"
 }
@@ -109,6 +106,8 @@ base_images() {
 
 # Takes the arguments of `docker build`. The paths are the host's, so cargo shares one target folder.
 build_dockerfile() {
+  local toolchain cargo_home=${CARGO_HOME:-$HOME/.cargo}
+  toolchain=$(rustc --print sysroot)
   base_images
   mkdir -p "$cache/target"
   buildah bud --isolation chroot --pull-never \

@@ -6,7 +6,7 @@ use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::wait::until;
 use crate::{Cluster, ControlPlane, REPOSITORY, View};
@@ -14,13 +14,27 @@ use crate::{Cluster, ControlPlane, REPOSITORY, View};
 pub const NAMESPACE: &str = "node-recovery";
 /// Also the name of the release's Deployment, service account and Lease.
 pub const RELEASE: &str = "node-recovery";
+/// The name of the agents' DaemonSet, service account and roles.
+pub const AGENT: &str = "node-recovery-agent";
 
 /// Installs into a namespace that enforces restricted Pod Security.
 pub async fn install(plane: &ControlPlane, cluster: &Cluster) -> Result<()> {
     create_namespace(cluster).await?;
-    let chart = format!("{REPOSITORY}/charts/node-recovery");
-    plane.helm(&["install", RELEASE, &chart, "--namespace", NAMESPACE]).await?;
-    Ok(())
+    plane.helm(&["install", RELEASE, &folder(), "--namespace", NAMESPACE]).await.map(drop)
+}
+
+/// For stand-in nodes, where the lab runs the programs itself. The namespace admits no agent's pod.
+pub async fn enable_agents(plane: &ControlPlane) -> Result<()> {
+    let values = "--set=agent.enabled=true,replicaCount=0";
+    plane.helm(&["upgrade", RELEASE, &folder(), "--namespace", NAMESPACE, values]).await?;
+    plane
+        .kubectl(&["wait", "--for=condition=Established", "crd/nodewatchdogs.noderecovery.dev"])
+        .await
+        .map(drop)
+}
+
+fn folder() -> String {
+    format!("{REPOSITORY}/charts/node-recovery")
 }
 
 pub(crate) async fn create_namespace(cluster: &Cluster) -> Result<()> {
@@ -55,14 +69,14 @@ pub(crate) async fn scale_to_zero(cluster: &Cluster, view: &View) -> Result<()> 
     until("the chart's pods are gone", || !has_pods()).await
 }
 
-pub(crate) async fn service_account_token(cluster: &Cluster) -> Result<String> {
+pub(crate) async fn token_of(cluster: &Cluster, account: &str, bound_to: Option<Value>) -> Result<String> {
     let request = json!({
         "apiVersion": "authentication.k8s.io/v1",
         "kind": "TokenRequest",
-        "spec": {"expirationSeconds": 7 * 24 * 3600},
+        "spec": {"expirationSeconds": 7 * 24 * 3600, "boundObjectRef": bound_to},
     });
     let granted: TokenRequest = Api::<ServiceAccount>::namespaced(cluster.client(), NAMESPACE)
-        .create_subresource("token", RELEASE, &PostParams::default(), &request)
+        .create_subresource("token", account, &PostParams::default(), &request)
         .await
         .context("cannot get a token for the chart's service account")?;
     serde_json::to_value(granted)?["status"]["token"]

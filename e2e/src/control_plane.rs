@@ -47,9 +47,14 @@ impl ControlPlane {
         Ok(plane)
     }
 
-    /// Kills every server with no warning, and starts them again on the same data.
-    pub async fn power_cycle(&mut self) -> Result<()> {
+    /// Kills every server with no warning.
+    pub fn power_off(&mut self) {
         self.servers.clear();
+    }
+
+    /// Does that too, and starts them again on the same data.
+    pub async fn power_cycle(&mut self) -> Result<()> {
+        self.power_off();
         self.boot().await
     }
 
@@ -190,6 +195,7 @@ impl ControlPlane {
                 "--cert-dir=pki",
                 "--token-auth-file=tokens.csv",
                 "--anonymous-auth=false",
+                "--allow-privileged",
                 "--authorization-mode=Node,RBAC",
                 "--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement",
                 "--audit-policy-file=audit-policy.json",

@@ -1,5 +1,7 @@
 //! Puts the parts together: a cluster with nodes, storage and the chart, ready for an outage.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::{Api, Client};
@@ -8,7 +10,7 @@ use tokio::task::JoinSet;
 
 use crate::objects::NodeExt;
 use crate::operator::{self, Launch};
-use crate::stand_ins::{Attacher, DRIVER, Kubelet, Throttle};
+use crate::stand_ins::{Attacher, DRIVER, Kubelet, Throttle, Watchdog};
 use crate::wait::until;
 use crate::{Cluster, ControlPlane, Disks, Machine, Operator, Timings, View, chart, dump};
 
@@ -33,6 +35,7 @@ pub struct Lab {
     pub view: View,
     pub disks: Disks,
     machines: Vec<Machine>,
+    watchdogs: BTreeMap<String, Watchdog>,
     stand_ins: JoinSet<()>,
     dump_on_drop: bool,
     pub control_plane: ControlPlane,
@@ -56,12 +59,22 @@ impl Lab {
         let client = Client::try_from(control_plane.admin_config().await?)?;
         let workers = (1..=setup.workers).map(|n| format!("worker-{n}"));
         let spares = (1..=setup.spares).map(|n| format!("spare-{n}"));
+        let machines = Vec::from_iter(workers.chain(spares).map(Machine::new));
+        let (mut watchdogs, mut stand_ins) = (BTreeMap::new(), JoinSet::new());
+        for machine in &machines {
+            let (watchdog, device) = Watchdog::fit(machine, control_plane.sandbox.folder())?;
+            watchdogs.insert(machine.name().to_owned(), watchdog);
+            stand_ins.spawn(async {
+                device.await.unwrap_or_else(|error| eprintln!("a watchdog has failed: {error:#}"))
+            });
+        }
         Ok(Self {
             cluster: Cluster::new(client.clone()),
             view: View::watch(client),
             disks: Disks::default(),
-            machines: workers.chain(spares).map(Machine::new).collect(),
-            stand_ins: JoinSet::new(),
+            machines,
+            watchdogs,
+            stand_ins,
             dump_on_drop: true,
             control_plane,
         })
@@ -76,6 +89,15 @@ impl Lab {
             .iter()
             .find(|machine| machine.name() == name)
             .with_context(|| format!("there is no node {name}"))
+    }
+
+    pub fn watchdog(&self, node: &str) -> Result<&Watchdog> {
+        self.watchdogs.get(node).with_context(|| format!("there is no node {node}"))
+    }
+
+    /// The nodes that their watchdogs have reset.
+    pub fn reset_nodes(&self) -> Vec<&str> {
+        self.watchdogs.iter().filter(|(_, it)| it.resets() > 0).map(|(node, _)| node.as_str()).collect()
     }
 
     /// Starts a replica and waits until it is ready. It runs until it is dropped.

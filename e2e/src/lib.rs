@@ -3,6 +3,7 @@
 //! The lab knows the operator only as its users do: a binary, a chart, and objects in the API.
 //! [`Lab`] is the place to start, and `docs/lab.md` says what is real and what stands in.
 
+pub mod agents;
 pub mod audit;
 mod cases;
 pub mod chart;
@@ -32,6 +33,7 @@ mod view;
 pub mod wait;
 pub mod workload;
 
+pub use agents::Agents;
 pub use cases::Cases;
 pub use cluster::Cluster;
 pub use control_plane::ControlPlane;

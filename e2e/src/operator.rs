@@ -47,7 +47,7 @@ impl Operator {
         launch: Launch<'_>,
     ) -> Result<Self> {
         let name = format!("operator-{}", random_hex(2));
-        let token = chart::service_account_token(cluster).await?;
+        let token = chart::token_of(cluster, chart::RELEASE, None).await?;
         let server = launch.server.unwrap_or_else(|| plane.url());
         let kubeconfig = plane.write_kubeconfig(&name, &server, &token)?;
         let port = Port::reserve()?;

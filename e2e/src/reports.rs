@@ -13,11 +13,15 @@ pub(crate) fn record_resource() -> ApiResource {
     resource("NodeRecovery")
 }
 
+pub(crate) fn watchdog_resource() -> ApiResource {
+    resource("NodeWatchdog")
+}
+
 fn resource(kind: &str) -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk("noderecovery.dev", "v1alpha1", kind))
 }
 
-/// A NodeRecovery or a NodeRecoveryPolicy. What is missing reads as null, or as empty.
+/// A NodeRecovery, a NodeRecoveryPolicy or a NodeWatchdog. What is missing reads as null, or as empty.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub name: String,

@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::{fs::DirBuilderExt, process::CommandExt};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use ring::rand::{SecureRandom, SystemRandom};
@@ -67,14 +67,7 @@ impl Sandbox {
 
     /// Starts a server, with its output in `NAME.log`.
     pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Process> {
-        let log = self.folder.join(format!("{name}.log"));
-        let file = File::create(&log)?;
-        let child = command
-            .stdout(file.try_clone()?)
-            .stderr(file)
-            .spawn()
-            .with_context(|| format!("cannot start {}", command.get_program().display()))?;
-        Ok(Process { name: name.to_owned(), log, child })
+        Process::spawn(name, command, self.folder.join(format!("{name}.log")))
     }
 }
 
@@ -94,6 +87,22 @@ pub struct Process {
 }
 
 impl Process {
+    /// The command must come from [`Sandbox::command`].
+    pub(crate) fn spawn(name: &str, command: &mut Command, log: PathBuf) -> Result<Self> {
+        let file = File::create(&log)?;
+        let child = command
+            .stdout(file.try_clone()?)
+            .stderr(file)
+            .spawn()
+            .with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        Ok(Self { name: name.to_owned(), log, child })
+    }
+
+    /// Its input, if that was piped.
+    pub(crate) fn input(&mut self) -> Option<&mut ChildStdin> {
+        self.child.stdin.as_mut()
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }

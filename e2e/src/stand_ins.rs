@@ -1,4 +1,4 @@
-//! Stand-ins for machines, kubelets and storage. Everything else in the lab is the real program.
+//! Stand-ins for machines, kubelets, storage and watchdog devices. Everything else in the lab is the real program.
 
 mod attacher;
 mod disks;
@@ -6,6 +6,7 @@ mod kubelet;
 mod machine;
 mod statuses;
 mod throttle;
+mod watchdog;
 
 pub(crate) use attacher::Attacher;
 pub use attacher::{ATTACHER_FINALIZER, CSI_CONTROLLER, DRIVER};
@@ -13,3 +14,4 @@ pub use disks::Disks;
 pub(crate) use kubelet::Kubelet;
 pub use machine::Machine;
 pub(crate) use throttle::Throttle;
+pub use watchdog::Watchdog;

@@ -9,6 +9,7 @@ use super::{
     Connection,
     operator::Operator,
     output::{Line, Output},
+    watchdogs::WatchdogLine,
 };
 use crate::{
     api::{Advice, Availability, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, is_domain},
@@ -38,6 +39,8 @@ struct Explanation {
     pod: Option<PodEntry>,
     node: String,
     policy: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    watchdog: Option<WatchdogLine>,
     /// The phase and the four fields after it are `None` while the node is not in trouble.
     phase: Option<Phase>,
     reason: Option<Reason>,
@@ -81,7 +84,9 @@ impl Explain {
             Err(ApiError::NoNode(_)) if record.is_some() => None,
             node => Some(node?),
         };
-        let explanation = Explanation { pod, ..Explanation::of_node(name, node.as_ref(), &policies, record) };
+        let watchdog = if let Some(node) = &node { WatchdogLine::of(&cluster, node).await? } else { None };
+        let explanation =
+            Explanation { pod, watchdog, ..Explanation::of_node(name, node.as_ref(), &policies, record) };
         self.output.print(&explanation, |out| page::write(out, &explanation, &self.subject))
     }
 }
@@ -145,6 +150,7 @@ impl Explanation {
         let advice = reason.and_then(|reason| advice(reason, &name, policy));
         Self {
             pod: None,
+            watchdog: None,
             phase: state.map(|(phase, ..)| phase),
             reason,
             rule: reason.and_then(Reason::rule),

@@ -101,6 +101,15 @@
     summary: Fencing would fail for {{ $value }} of the nodes of policy {{ $labels.policy }}.
     description: "See status.fencingProblems in: kubectl get nrp {{ $labels.policy }} -o yaml"
 
+# A node that is down keeps the state in which it went down, and one that a person has disarmed does not count.
+- alert: NodeRecoveryWatchdogNotArmed
+  expr: max without (instance, pod) (node_recovery_unarmed_nodes) > 0
+  for: 10m
+  labels: {severity: warning}
+  annotations:
+    summary: The watchdog is not armed on {{ $value }} of the nodes of policy {{ $labels.policy }}.
+    description: "Run: kubectl get nwd -o wide"
+
 # The counter catches a warning that ends between scrapes; the gauge, one that outlasts a restart.
 - alert: NodeRecoveryReturnedWithoutReboot
   expr: >-

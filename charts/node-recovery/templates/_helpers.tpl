@@ -11,6 +11,14 @@
 {{- end -}}
 {{- end -}}
 
+{{- define "node-recovery.agentName" -}}
+{{ include "node-recovery.fullname" . | trunc 57 | trimSuffix "-" }}-agent
+{{- end -}}
+
+{{- define "node-recovery.agentNamespace" -}}
+{{ .Values.agent.namespace | default .Release.Namespace }}
+{{- end -}}
+
 {{- define "node-recovery.selectorLabels" -}}
 app.kubernetes.io/name: node-recovery
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -32,8 +40,8 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{- end -}}
 
 {{/*
-A binding to the operator, then the head of its role, which the caller follows with rules.
-Takes root, name, and namespace unless the role is cluster-wide.
+A binding, then the head of its role, which the caller follows with rules. Takes root, name, and
+namespace unless the role is cluster-wide. It binds the operator, or with forAgent the agent.
 */}}
 {{- define "node-recovery.boundRole" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
@@ -49,8 +57,13 @@ roleRef:
   name: {{ .name | quote }}
 subjects:
   - kind: ServiceAccount
+    {{- if .forAgent }}
+    name: {{ include "node-recovery.agentName" .root | quote }}
+    namespace: {{ include "node-recovery.agentNamespace" .root | quote }}
+    {{- else }}
     name: {{ include "node-recovery.serviceAccountName" .root | quote }}
     namespace: {{ .root.Release.Namespace | quote }}
+    {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}

@@ -57,6 +57,9 @@ spec:
             - --leader-elect={{ .Values.leaderElection.enabled }}
             - --kube-api-qps={{ int .Values.kubeApi.qps }}
             - --kube-api-burst={{ int .Values.kubeApi.burst }}
+            {{- if (.Values.agent).enabled }}
+            - --agents
+            {{- end }}
           env:
             - name: POD_NAME
               valueFrom:

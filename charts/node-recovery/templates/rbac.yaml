@@ -77,7 +77,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [noderecovery.dev]
-    resources: [noderecoverypolicies, noderecoveries]
+    resources: [noderecoverypolicies, noderecoveries, nodewatchdogs]
     verbs: [get, list, watch]
 {{- end }}
 {{- end }}

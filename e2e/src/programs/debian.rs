@@ -46,6 +46,20 @@ pub fn unpack_missing(name: &str, packages: &[&str]) -> Result<PathBuf> {
     find().with_context(|| format!("could not unpack Debian's {name}. Run `apt-get update` and try again"))
 }
 
+/// A folder in the user's cache with the package for which a metapackage stands, and none of its dependencies.
+pub fn unpack_dependency(metapackage: &str) -> Result<PathBuf> {
+    let install = |prefix: &Path| {
+        let listed = Command::new("apt-cache").args(["depends", metapackage]).env("LC_ALL", "C").output()?;
+        let listed = String::from_utf8_lossy(&listed.stdout);
+        let package = listed.lines().find_map(|line| line.trim().strip_prefix("Depends: "));
+        fs::create_dir(prefix)?;
+        unpack(package.context("apt does not know it")?, prefix)
+    };
+    cache::get_or_install(&cache::root()?, &format!("{metapackage}-debian"), install).with_context(|| {
+        format!("could not unpack Debian's {metapackage}. Run `apt-get update` and try again")
+    })
+}
+
 fn not_installed(packages: &[&str]) -> Result<Vec<String>> {
     let simulate = ["install", "--simulate", "--no-install-recommends", "--no-upgrade"];
     let plan = Command::new("apt-get").args(simulate).args(packages).env("LC_ALL", "C").output()?;

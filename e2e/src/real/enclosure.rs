@@ -8,7 +8,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{host, more_of_usr, products, registry, script};
+use super::{guest, host, more_of_usr, products, registry, script};
 use crate::sandbox::random_hex;
 use crate::{Programs, programs};
 
@@ -20,6 +20,7 @@ const PASSED: &str = "The enclosed scenario has passed.";
 pub struct Enclosure {
     settings: Vec<(&'static str, OsString)>,
     needs_binaries: bool,
+    needs_kernel: bool,
 }
 
 impl Enclosure {
@@ -32,6 +33,11 @@ impl Enclosure {
     /// Also builds the binaries that cargo installs.
     pub fn after_binaries(self) -> Self {
         Self { needs_binaries: true, ..self }
+    }
+
+    /// Also fetches the kernel of a [`Guest`](super::Guest), and makes the shipped binary the lab's.
+    pub fn for_a_guest(self) -> Result<Self> {
+        Ok(Self { needs_kernel: true, ..self }.with("NODE_RECOVERY_BIN", products::shipped_binary()?))
     }
 
     /// Runs the scenario of the calling test, and checks that it leaves nothing on the machine.
@@ -61,6 +67,9 @@ impl Enclosure {
             let own = self.settings.iter().find(|setting| setting.0 == name).map(|it| it.1.clone());
             own.or_else(|| env::var_os(name))?.into_string().ok().filter(|value| !value.is_empty())
         })?;
+        if self.needs_kernel {
+            guest::kernel()?;
+        }
         products::build("images")?;
         if self.needs_binaries { products::build("binaries") } else { Ok(()) }
     }

@@ -16,6 +16,7 @@ const NEEDS: &[(&str, &str)] = &[
     ("e2fsck", "e2fsprogs"),
     ("git", "git"),
     ("ip", "iproute2"),
+    ("qemu-system-x86_64", "qemu-system-x86"),
     ("runc", "runc"),
     ("/usr/bin/ipmitool", "ipmitool"),
     ("/usr/lib/cni/ptp", "containernetworking-plugins"),

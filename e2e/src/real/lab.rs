@@ -13,8 +13,8 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use super::node::{Node, print_logs};
-use super::{Ledger, enclosure, network, products};
+use super::node::{self, Node, print_logs};
+use super::{HUB, Ledger, enclosure, network, products};
 use crate::chart::{self, NAMESPACE, RELEASE};
 use crate::objects::PodExt;
 use crate::wait::poll;
@@ -74,11 +74,17 @@ impl RealLab {
     }
 
     pub async fn install(&self) -> Result<()> {
+        self.install_with(&[]).await
+    }
+
+    /// Takes more flags for Helm.
+    pub async fn install_with(&self, flags: &[&str]) -> Result<()> {
         chart::create_namespace(&self.cluster).await?;
         let cordon =
             async |on: bool| self.cluster.patch_node(SPARE, json!({"spec": {"unschedulable": on}})).await;
         cordon(true).await?;
-        self.helm("install", &["--set", "image.repository=lab.test/node-recovery,image.tag=latest"]).await?;
+        let image = ["--set", "image.repository=lab.test/node-recovery,image.tag=latest"];
+        self.helm("install", &[&image, flags].concat()).await?;
         cordon(false).await
     }
 
@@ -92,8 +98,16 @@ impl RealLab {
     }
 
     pub fn replicas(&self) -> Vec<Arc<Pod>> {
+        self.pods_named(RELEASE)
+    }
+
+    pub fn agents(&self) -> Vec<Arc<Pod>> {
+        self.pods_named(chart::AGENT)
+    }
+
+    fn pods_named(&self, name: &str) -> Vec<Arc<Pod>> {
         let mut pods = self.view.pods();
-        pods.retain(|pod| pod.labels().get("app.kubernetes.io/instance").is_some_and(|it| it == RELEASE));
+        pods.retain(|pod| pod.labels().get("app.kubernetes.io/name").is_some_and(|it| it == name));
         pods
     }
 
@@ -117,7 +131,17 @@ impl RealLab {
 
     /// While this is on, a node that is connected reaches everything but the API server.
     pub async fn block_api_server(&self, node: &str, is_blocked: bool) -> Result<()> {
-        network::block_api_server(node, is_blocked).await
+        network::block(node, &format!("to {HUB} ipproto tcp dport {}", network::API_PORT), is_blocked).await
+    }
+
+    /// While this is on, a firewall drops what the node sends to its witnesses.
+    pub async fn block_witnesses(&self, node: &str, is_blocked: bool) -> Result<()> {
+        network::block(node, "ipproto udp dport 9473", is_blocked).await
+    }
+
+    /// The node's containers run on. Only a reboot undoes it.
+    pub async fn freeze_kubelet(&self, node: &str) -> Result<()> {
+        node::freeze_kubelet(node).await
     }
 
     pub fn ledger(&self, pod: &str) -> Ledger {

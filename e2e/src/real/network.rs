@@ -58,10 +58,10 @@ impl Cable {
     }
 }
 
-/// Drops what a node sends to the API server, and lets its other traffic pass.
-pub(super) async fn block_api_server(node: &str, is_blocked: bool) -> Result<()> {
+/// Drops what a node sends that matches this selector of `ip rule`, and lets its other traffic pass.
+pub(super) async fn block(node: &str, selector: &str, is_blocked: bool) -> Result<()> {
     let verb = if is_blocked { "add" } else { "delete" };
-    ip(&format!("-n {node} rule {verb} to {HUB} ipproto tcp dport {API_PORT} blackhole")).await
+    ip(&format!("-n {node} rule {verb} {selector} blackhole")).await
 }
 
 /// Offers a server on loopback to the nodes. `accept` may put TLS in front of it.
@@ -91,7 +91,7 @@ where
     Ok(())
 }
 
-async fn ip(commands: &str) -> Result<()> {
+pub(super) async fn ip(commands: &str) -> Result<()> {
     for arguments in commands.split(';') {
         let mut command = Command::new("ip");
         command.args(arguments.split_whitespace());

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
 use super::network::{Cable, HUB};
 use super::{Registry, script};
-use crate::sandbox::last_lines;
+use crate::sandbox::{last_lines, output_of};
 use crate::stand_ins::DRIVER;
 use crate::{ControlPlane, Machine, Timings, programs};
 
@@ -118,6 +118,22 @@ impl Node {
         fs::create_dir_all(path.parent().unwrap_or(&self.lab_folder))?;
         Ok(fs::write(path, contents.to_string())?)
     }
+}
+
+/// The enclosure has a PID namespace of its own, so every process here is one that the lab started.
+pub(super) async fn freeze_kubelet(node: &str) -> Result<()> {
+    let is_it = |process: &Path| {
+        let has = |file, text: &str| {
+            fs::read(process.join(file))
+                .is_ok_and(|it| it.split(|byte| *byte == 0).any(|it| it == text.as_bytes()))
+        };
+        has("cmdline", "--node-ip") && has("environ", &format!("NODE={node}"))
+    };
+    let kubelet =
+        fs::read_dir("/proc")?.flatten().find(|it| is_it(&it.path())).context("the node has no kubelet")?;
+    let mut kill = std::process::Command::new("sh");
+    kill.args(["-c", r#"kill -s STOP "$0""#]).arg(kubelet.file_name());
+    output_of(kill).await.map(drop)
 }
 
 /// Prints the end of every log under a node's `/var/log`, those of its containers included.

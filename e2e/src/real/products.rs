@@ -26,6 +26,11 @@ pub fn image(name: &str) -> Result<PathBuf> {
     Ok(cache()?.join(format!("products/{name}.tar")))
 }
 
+/// The binary that is in the image.
+pub fn shipped_binary() -> Result<PathBuf> {
+    Ok(cache()?.join("products/node-recovery"))
+}
+
 /// The binary that cargo installed from `git` or from the `crate`.
 pub fn binary(origin: &str) -> Result<PathBuf> {
     Ok(cache()?.join(format!("products/from-{origin}/bin/node-recovery")))

@@ -42,6 +42,10 @@ impl Machine {
         &self.system_uuid
     }
 
+    pub fn boot_id(&self) -> String {
+        self.state.borrow().boot_id.clone()
+    }
+
     /// Cuts the power. Nothing is reported to the API server.
     pub fn power_off(&self) {
         self.state.send_modify(|state| state.powered = false);

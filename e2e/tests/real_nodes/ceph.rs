@@ -7,9 +7,10 @@ use jiff::SignedDuration;
 use lab::Timings;
 use lab::real::{Ceph, Damage, Enclosure, Postgres, RealLab, SHORT_TIMINGS, SPARE};
 use lab::reports::text;
+use lab::wait::until;
 use serde_json::json;
 
-use crate::{fence_with_bmc, timer_policy};
+use crate::{WITH_AGENTS, arm, fence_with_bmc, timer_policy};
 
 /// Every timing and rate limit is the default, so the downtime is what a user would see.
 #[test]
@@ -50,6 +51,25 @@ fn a_partition_with_power_fencing_loses_no_commit() -> Result<()> {
 }
 
 #[test]
+fn a_partition_with_a_watchdog_and_no_blocklist_loses_no_commit() -> Result<()> {
+    Enclosure::default().run(async || {
+        let (lab, ceph, node) = start_with(SHORT_TIMINGS, &WITH_AGENTS).await?;
+        arm(&lab, json!({})).await?;
+        let postgres = Postgres::start(&lab, &ceph, &node).await?;
+
+        lab.machine(&node)?.disconnect();
+        until("the node is tainted", || !lab.view.out_of_service(&node).is_empty()).await?;
+        assert_eq!(lab.reset_nodes(), [&node], "the node was tainted while it ran");
+        until_failed_over(&lab, &postgres, &node, "Watchdog").await?;
+        lab.machine(&node)?.reconnect();
+        lab.machine(&node)?.power_on();
+        lab.until_arming(&node, "Armed").await?;
+        ensure_intact(postgres).await?;
+        lab.finish()
+    })
+}
+
+#[test]
 fn a_partition_on_a_timer_with_the_blocklist_loses_no_commit() -> Result<()> {
     Enclosure::default().run(async || {
         let (lab, ceph, node) = start(SHORT_TIMINGS).await?;
@@ -82,8 +102,12 @@ fn a_partition_on_a_timer_without_the_blocklist_destroys_data() -> Result<()> {
 
 /// Also returns the node to break, which is not that of the leading operator.
 async fn start(timings: Timings) -> Result<(RealLab, Ceph, String)> {
+    start_with(timings, &[]).await
+}
+
+async fn start_with(timings: Timings, helm_flags: &[&str]) -> Result<(RealLab, Ceph, String)> {
     let lab = RealLab::with(&["node-recovery", "postgres"], timings).await?;
-    let (ceph, ()) = tokio::try_join!(Ceph::start(&lab), lab.install())?;
+    let (ceph, ()) = tokio::try_join!(Ceph::start(&lab), lab.install_with(helm_flags))?;
     let node = lab.other_worker().await?;
     Ok((lab, ceph, node))
 }

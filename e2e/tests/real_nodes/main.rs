@@ -1,19 +1,41 @@
 //! The shipped image and chart on real kubelets. These need root: see `docs/real-nodes.md`.
 
+mod armed_nodes;
 mod binaries;
 mod ceph;
+mod kernel_driver;
 mod partitions;
 mod power_cuts;
 mod shipping;
 
+use std::time::Duration;
+
 use anyhow::Result;
-use lab::Workload;
 use lab::real::{RealLab, RedfishBmc, SPARE, writer};
 use lab::wait::until;
+use lab::{Lab, Workload};
 use serde_json::{Value, json};
 
 fn timer_policy() -> Value {
     json!({"gracePeriod": "3s", "release": {"stableFor": "3s"}})
+}
+
+/// Helm's flags for agents that use the lab's watchdog devices. The operator's namespace stays restricted.
+const WITH_AGENTS: [&str; 2] =
+    ["--set", "agent.enabled=true,agent.namespace=kube-system,agent.device=/var/lib/watchdog/device"];
+const ISOLATION_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The policy with the watchdog as its fence method.
+fn with_watchdog(mut policy: Value) -> Value {
+    policy["fencing"] =
+        json!({"methods": [{"watchdog": {"isolationTimeout": format!("{ISOLATION_TIMEOUT:?}")}}]});
+    policy
+}
+
+async fn arm(lab: &Lab, policy: Value) -> Result<()> {
+    lab.apply_policy("default", with_watchdog(policy)).await?;
+    lab.until_all_are_armed().await?;
+    until("the witnesses are known to answer", || lab.view.policy("default").is("FencingReady")).await
 }
 
 /// Applies the policy with a Redfish BMC as its fence method.

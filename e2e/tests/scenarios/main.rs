@@ -31,6 +31,7 @@ mod storms;
 mod the_lab_itself;
 mod uninstall_hook;
 mod volumes;
+mod watchdog;
 mod workloads;
 
 use std::time::Duration;

@@ -79,6 +79,7 @@ async fn every_dashboard_and_alert_query_finds_what_prometheus_scraped_from_a_re
         a_fenced_node_keeps_a_volume(&lab, &prometheus),
         a_node_is_held_and_returns_without_a_reboot(&lab, &prometheus, &proxy, &db),
         a_node_has_no_fence_method(&lab, &prometheus, &devices),
+        a_node_has_no_watchdog_agent(&lab, &prometheus),
         a_machine_is_left_off_and_its_pod_stays_down(&lab, &prometheus, &devices),
     ]
     .run()
@@ -158,6 +159,12 @@ async fn a_node_has_no_fence_method(lab: &Lab, prometheus: &Prometheus, devices:
     method["nodeSelector"] = json!({"matchLabels": {"rack": "elsewhere"}});
     lab.apply_policy("bare", quick_policy_for("spare-1", json!({"fencing": {"methods": [method]}}))).await?;
     prometheus.until(r#"sum(node_recovery_fencing_failing_nodes{policy="bare"}) == 1"#).await?;
+    Ok(Counts::new())
+}
+
+async fn a_node_has_no_watchdog_agent(lab: &Lab, prometheus: &Prometheus) -> Result<Counts> {
+    lab.apply_policy("edge", quick_policy_for("spare-2", json!({"fencing": {"methods": [{"watchdog": {}}]}}))).await?;
+    prometheus.until(r#"sum(node_recovery_unarmed_nodes{policy="edge"}) == 1"#).await?;
     Ok(Counts::new())
 }
 

@@ -10,7 +10,7 @@ use crate::{
 
 const MAX_LISTED: usize = 15;
 /// The width of the labels, with the gap after them.
-const INDENT: usize = 9;
+const INDENT: usize = 10;
 
 pub fn write(out: &mut dyn Write, explanation: &Explanation, subject: &str) -> io::Result<()> {
     let Explanation { pod, node, policy, phase, reason, rule, until, advice, message, record, .. } =
@@ -28,6 +28,9 @@ pub fn write(out: &mut dyn Write, explanation: &Explanation, subject: &str) -> i
     }
     row(BOLD, "Node:", node)?;
     row(PLAIN, "Policy:", policy.as_deref().unwrap_or("none"))?;
+    if let Some(watchdog) = &explanation.watchdog {
+        row(PLAIN, "Watchdog:", &watchdog.sentence())?;
+    }
     if let Some((phase, reason)) = phase.zip(*reason) {
         row(style_of(phase), "Phase:", &format!("{phase:?} ({reason:?})"))?;
     }

@@ -39,6 +39,7 @@ fn lines(screen: &Screen, all: bool) -> Vec<Line> {
         page.workloads(),
         page.nodes(),
         page.policies(),
+        page.watchdogs(),
         page.recent(),
     ];
     if all { fold::unfolded(&sections) } else { fold::folded(&sections) }
@@ -155,6 +156,22 @@ impl Page<'_> {
             items.push(wrap(WARN, "", "There is no NodeRecoveryPolicy, so no node will be recovered."));
         }
         Section { heading: wrap(PLAIN, "", &leader), items, share: 1 }
+    }
+
+    fn watchdogs(&self) -> Section {
+        let all = &self.screen.watchdogs;
+        let armed = all.iter().filter(|it| it.armed).count();
+        let isolated = all.iter().filter_map(|it| Some((it.longest_isolation?, &it.node))).max();
+        let isolation = isolated.map(|(longest, node)| format!(" Longest isolation: {longest}, on {node}."));
+        let heading = format!("Watchdogs armed: {armed} of {}.{}", all.len(), isolation.unwrap_or_default());
+        let items = groups(all.iter(), |it| (it.armed, it.reason.is_chosen(), &it.message)).into_iter().map(
+            |group| {
+                let (names, first) = (Vec::from_iter(group.iter().map(|it| &*it.node)), group[0]);
+                let style = if first.armed || first.reason.is_chosen() { PLAIN } else { WARN };
+                wrap(style, "  ", &format!("{}: {}", self.listed(&names), first.sentence()))
+            },
+        );
+        Section { heading: wrap(PLAIN, "", &heading), items: items.collect(), share: 1 }
     }
 
     fn recent(&self) -> Section {

@@ -9,7 +9,7 @@ use crate::{
         Evidence, GoDuration, Mode, Phase, PodFate, PolicyStatus, Reason, RecordSpec, RecordStatus, Time,
         Wait, Warning,
     },
-    cli::operator::Operator,
+    cli::{operator::Operator, watchdogs::WatchdogLine},
     cluster::{ApiError, Cluster, Leader},
     model::{Name, Node, Policy},
 };
@@ -31,6 +31,7 @@ pub struct Screen {
     #[serde(skip)]
     pub warned: Vec<NodeLine>,
     pub workloads_down: Vec<WorkloadLine>,
+    pub watchdogs: Vec<WatchdogLine>,
 }
 
 #[derive(PartialEq, Serialize)]
@@ -76,9 +77,10 @@ pub struct WorkloadLine {
 
 impl Screen {
     pub async fn read(cluster: &Cluster) -> Result<Self, ApiError> {
-        let (policies, records) = tokio::try_join!(cluster.policies(), cluster.records())?;
+        let (policies, records, watchdogs) =
+            tokio::try_join!(cluster.policies(), cluster.records(), WatchdogLine::of_all(cluster))?;
         let Operator { leader, alarm } = Operator::find(cluster).await;
-        let mut screen = Self { leader, operator_down: alarm, ..Self::of(policies, &records) };
+        let mut screen = Self { leader, operator_down: alarm, watchdogs, ..Self::of(policies, &records) };
         if screen.operator_down.is_some() {
             let is_unreported =
                 |node: &Node| !node.is_ready() && screen.nodes.iter().all(|it| *it.name != *node.name);
@@ -132,18 +134,18 @@ impl Screen {
                 .collect(),
             recent: ended.into_iter().take(MAX_RECENT).collect(),
             workloads_down,
+            watchdogs: Vec::new(),
         }
     }
 
     pub fn differs_from(&self, other: &Self) -> bool {
-        (&self.policies, &self.nodes, &self.workloads_down, &self.unreported, self.operator_down.is_some())
-            != (
-                &other.policies,
-                &other.nodes,
-                &other.workloads_down,
-                &other.unreported,
-                other.operator_down.is_some(),
-            )
+        self.content() != other.content()
+    }
+
+    /// All but what changes with the time alone.
+    fn content(&self) -> impl PartialEq {
+        let Self { policies, nodes, workloads_down, unreported, watchdogs, operator_down, .. } = self;
+        (policies, nodes, workloads_down, unreported, watchdogs, operator_down.is_some())
     }
 }
 

@@ -76,6 +76,13 @@
   quiet: [9m, 19m, 34m]
   fires: [36m]
 
+- name: the agents are upgraded, and later one loses its device
+  alert: NodeRecoveryWatchdogNotArmed
+  series:
+    unarmed_nodes{policy="p"}: 1x5 0+0x9 1x20
+  quiet: [5m, 15m, 25m]
+  fires: [27m]
+
 - name: the warning comes and goes between two scrapes
   alert: NodeRecoveryReturnedWithoutReboot
   series:

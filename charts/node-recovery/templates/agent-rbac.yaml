@@ -1,0 +1,79 @@
+{{- if (.Values.agent).enabled }}
+{{- $name := include "node-recovery.agentName" . }}
+{{- $namespace := include "node-recovery.agentNamespace" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name | quote }}
+  namespace: {{ $namespace | quote }}
+  labels:
+    {{- include "node-recovery.labels" . | nindent 4 }}
+{{- if .Values.rbac.create }}
+---
+{{ include "node-recovery.boundRole" (dict "root" . "name" $name "forAgent" true) }}
+rules:
+  - apiGroups: [noderecovery.dev]
+    resources: [nodewatchdogs]
+    verbs: [get, list, watch]
+  - apiGroups: [noderecovery.dev]
+    resources: [nodewatchdogs/status]
+    verbs: [update]
+---
+{{ include "node-recovery.boundRole" (dict "root" . "name" $name "namespace" .Release.Namespace "forAgent" true) }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [node-recovery-agent-key]
+    verbs: [get]
+---
+{{- $forOperator := printf "%s-watchdogs" (include "node-recovery.fullname" .) }}
+{{ include "node-recovery.boundRole" (dict "root" . "name" $forOperator) }}
+rules:
+  - apiGroups: [noderecovery.dev]
+    resources: [nodewatchdogs]
+    verbs: [get, list, watch, create, patch]
+---
+{{ include "node-recovery.boundRole" (dict "root" . "name" $forOperator "namespace" .Release.Namespace) }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [node-recovery-agent-key]
+    verbs: [patch]
+{{- end }}
+{{- if and .Values.admissionPolicy.enabled (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") }}
+---
+# RBAC cannot tell one agent from another, but a pod's token names its node.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "node-recovery.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [noderecovery.dev]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [nodewatchdogs/status]
+  matchConditions:
+    - name: from-an-agent
+      expression: "request.userInfo.username == 'system:serviceaccount:{{ $namespace }}:{{ $name }}'"
+  validations:
+    - expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]) == [object.metadata.name]
+      message: an agent may write only the NodeWatchdog of its own node
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "node-recovery.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- end }}
+{{- end }}

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Boots a virtual machine with a watchdog, under software emulation. It runs each line of this script's
+# input as a shell command, and a reset ends it.
+#
+# Usage: guest.sh KERNEL BINARY FILES TAP. KERNEL is an unpacked package of Debian's, and the guest gets
+# the folder FILES as /lab.
+set -euo pipefail
+kernel=$1 binary=$2 files=$3 tap=$4
+cache=$PWD scratch=$(mktemp -d -p "$PWD")
+# shellcheck source=e2e/real/images.sh
+. "$(dirname "$0")/images.sh"
+
+root=$(busybox_root)
+cp "$binary" "$root/usr/bin/node-recovery"
+copy_libraries "$root" "$binary"
+cp --recursive "$files" "$root/lab"
+find "$kernel" -regextype egrep -regex '.*/(watchdog|i6300esb|softdog|e1000)\.ko(\.xz)?' -exec cp --target-directory "$root/lab" {} +
+find "$root/lab" -name '*.xz' -exec unxz {} +
+cat >"$root/init" <<'END'
+#!/bin/sh
+busybox --install -s /usr/bin
+mkdir /proc /sys
+mount -t proc proc /proc && mount -t sysfs sysfs /sys && mount -t devtmpfs devtmpfs /dev
+mount --bind /lab/boot_id /proc/sys/kernel/random/boot_id
+cd /lab && insmod e1000.ko && insmod watchdog.ko
+ip address add 10.96.0.9/24 dev eth0 && ip link set eth0 up
+echo "The guest has booted."
+while read -r command; do eval "$command"; done
+END
+chmod +x "$root/init"
+(cd "$root" && find . | busybox cpio -o -H newc) >"$scratch/initrd"
+
+exec qemu-system-x86_64 -accel tcg -cpu max -m 256 -nodefaults -display none -serial stdio -no-reboot \
+  -kernel "$kernel"/boot/vmlinuz-* -initrd "$scratch/initrd" -append 'console=ttyS0 quiet' \
+  -netdev "tap,id=lab,ifname=$tap,script=no,downscript=no" -device e1000,netdev=lab,romfile= \
+  -device i6300esb -action watchdog=reset

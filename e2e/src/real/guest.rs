@@ -1,0 +1,99 @@
+//! A QEMU guest with a real kernel, whose driver has an emulated i6300esb watchdog.
+//!
+//! It stands for one of a lab's stand-in nodes: it has that machine's boot ID, and runs its agent.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+
+use super::network::{self, HUB, ip};
+use super::{enclosure, products, script};
+use crate::chart::NAMESPACE;
+use crate::programs::debian;
+use crate::reports::text;
+use crate::sandbox::{Process, random_hex};
+use crate::wait::{until, wait_for};
+use crate::{Lab, Machine};
+
+const TAP: &str = "guest";
+
+pub struct Guest {
+    machine: Machine,
+    qemu: Process,
+}
+
+/// Debian's kernel for amd64. This needs the network the first time.
+pub(super) fn kernel() -> Result<PathBuf> {
+    debian::unpack_dependency("linux-image-amd64")
+}
+
+impl Guest {
+    /// Makes the bridge, with a port for the guest, and offers the API server on it while the tasks run.
+    pub async fn lay_network(lab: &Lab) -> Result<JoinSet<()>> {
+        enclosure::name()?;
+        network::create_bridge().await?;
+        ip(&format!("tuntap add {TAP} mode tap; link set {TAP} up master hub")).await?;
+        let mut tasks = JoinSet::new();
+        network::expose(network::API_PORT, lab.control_plane.address(), async |plain| Ok(plain), &mut tasks)
+            .await?;
+        Ok(tasks)
+    }
+
+    pub async fn boot(lab: &Lab, node: &str) -> Result<Self> {
+        let (machine, sandbox) = (lab.machine(node)?.clone(), &lab.control_plane.sandbox);
+        let files = sandbox.folder().join("guest");
+        fs::create_dir_all(&files)?;
+        let kubeconfig = fs::read(lab.agent_kubeconfig(node, &format!("https://{HUB}")).await?)?;
+        let mut kubeconfig: Value = serde_json::from_slice(&kubeconfig)?;
+        let authority = &mut kubeconfig["clusters"][0]["cluster"]["certificate-authority"];
+        fs::copy(text(authority), files.join("ca.crt"))?;
+        *authority = json!("ca.crt");
+        fs::write(files.join("kubeconfig"), kubeconfig.to_string())?;
+        fs::write(files.join("boot_id"), machine.boot_id())?;
+
+        let mut command = sandbox.command(&script("guest.sh"));
+        command.envs(env::var_os("PATH").map(|path| ("PATH", path))).stdin(Stdio::piped());
+        command.args([kernel()?, products::shipped_binary()?, files]).arg(TAP);
+        let guest = Self { machine, qemu: sandbox.spawn("guest", &mut command)? };
+        until("the guest has booted", || guest.qemu.log().contains("The guest has booted.")).await?;
+        Ok(guest)
+    }
+
+    /// Runs a shell command to its end, and fails if that does.
+    pub async fn run(&mut self, command: &str) -> Result<()> {
+        let mark = random_hex(4);
+        writeln!(self.qemu.input().context("the guest has no console")?, "{command}; echo {mark}-$?.")?;
+        // The console echoes the command, with `$?` as it was typed.
+        let status = |log: String| {
+            log.split(&format!("{mark}-")).find_map(|it| it.split_once('.')?.0.parse::<u8>().ok())
+        };
+        let status = wait_for(&format!("{command:?} ends"), || status(self.qemu.log())).await?;
+        ensure!(status == 0, "{command:?} failed in the guest");
+        Ok(())
+    }
+
+    /// The shell's variable `agent` has its process ID.
+    pub async fn start_agent(&mut self) -> Result<()> {
+        let flags = format!("--node {} --namespace {NAMESPACE} --address 10.96.0.9", self.machine.name());
+        self.run(&format!("node-recovery agent --kubeconfig kubeconfig {flags} & agent=$!")).await
+    }
+
+    pub async fn stop_agent(&mut self) -> Result<()> {
+        self.run("kill $agent && wait $agent").await
+    }
+
+    /// Cuts off the guest, and with it the machine's kubelet.
+    pub async fn disconnect(&self) -> Result<()> {
+        self.machine.disconnect();
+        ip(&format!("link set {TAP} nomaster")).await
+    }
+
+    pub fn has_reset(&mut self) -> bool {
+        self.qemu.ensure_running().is_err()
+    }
+}

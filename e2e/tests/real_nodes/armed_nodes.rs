@@ -1,0 +1,184 @@
+//! The watchdog agent in its real pod, with a stand-in device that cuts the node's power when it runs out.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use kube::ResourceExt;
+use lab::Report;
+use lab::chart::{self, AGENT, NAMESPACE};
+use lab::real::{Enclosure, RealLab, SHORT_TIMINGS, SPARE, writer, writes_on};
+use lab::reports::text;
+use lab::wait::{throughout, until};
+use serde_json::{Value, json};
+
+use crate::{ISOLATION_TIMEOUT, WITH_AGENTS, arm, database_on, timer_policy, until_handed_over, write_on};
+
+async fn armed_lab(policy: Value) -> Result<RealLab> {
+    let lab = RealLab::with(&["node-recovery"], SHORT_TIMINGS).await?;
+    lab.install_with(&WITH_AGENTS).await?;
+    arm(&lab, policy).await?;
+    Ok(lab)
+}
+
+#[test]
+fn a_control_plane_that_is_away_for_five_minutes_makes_no_watchdog_reset() -> Result<()> {
+    Enclosure::default().run(async || {
+        let mut lab = armed_lab(json!({})).await?;
+        lab.control_plane.power_off();
+        throughout(Duration::from_secs(300), "every watchdog runs, and none has run out", || {
+            lab.reset_nodes().is_empty() && running_devices(&lab) == 3
+        })
+        .await?;
+        lab.control_plane.power_cycle().await?;
+        arm(&lab, json!({"gracePeriod": "3m"})).await?;
+        assert!(lab.reset_nodes().is_empty() && lab.machines().iter().all(|it| lab.is_unmarked(it.name())));
+        // An API server that has just started refuses requests until it has read its roles.
+        lab.close();
+        Ok(())
+    })
+}
+
+#[test]
+fn a_power_cut_is_proven_by_the_watchdog_and_so_is_one_of_the_whole_cluster() -> Result<()> {
+    Enclosure::default().run(async || {
+        // The grace period is the default, so only proof can move the pods in time.
+        let mut lab = armed_lab(json!({"release": {"stableFor": "3s"}})).await?;
+        let (first, second) = (lab.other_worker().await?, lab.leading_worker().await?);
+        let db = database_on(&lab, &first).await?;
+        lab.machine(&first)?.power_off();
+        until_handed_over(&lab, &first, &db).await?;
+        until_proven(&lab, &first).await?;
+        lab.machine(&first)?.power_on();
+        lab.until_released(&first).await?;
+        lab.until_all_are_armed().await?;
+
+        let db = writer("other", 1);
+        write_on(&lab, &second, &db).await?;
+        lab.machines().iter().for_each(|machine| machine.power_off());
+        until("every writer is dead", || !writes_on(&second) && !writes_on(SPARE)).await?;
+        lab.control_plane.power_cycle().await?;
+        for node in [&first, SPARE] {
+            lab.machine(node)?.power_on();
+        }
+        until_handed_over(&lab, &second, &db).await?;
+        until_proven(&lab, &second).await?;
+        assert!(lab.reset_nodes().is_empty() && lab.is_unmarked(&first) && lab.is_unmarked(SPARE));
+        lab.ensure_no_harm()?;
+        lab.close();
+        Ok(())
+    })
+}
+
+#[test]
+fn a_firewall_disarms_the_watchdog_and_a_dead_kubelet_gets_it_an_order() -> Result<()> {
+    Enclosure::default().run(async || {
+        let lab = armed_lab(timer_policy()).await?;
+        let node = lab.other_worker().await?;
+        let db = database_on(&lab, &node).await?;
+
+        lab.block_witnesses(&node, true).await?;
+        until("FencingReady names the port", || fencing_problem(&lab).contains("UDP port 9473")).await?;
+        until("the device is stopped", || running_devices(&lab) == 2).await?;
+        assert!(lab.reset_nodes().is_empty());
+        lab.block_witnesses(&node, false).await?;
+        lab.until_all_are_armed().await?;
+
+        lab.freeze_kubelet(&node).await?;
+        until("the node is NotReady", || !lab.view.is_ready(&node)).await?;
+        assert!(writes_on(&node) && lab.reset_nodes().is_empty());
+        until("the node is tainted", || !lab.view.out_of_service(&node).is_empty()).await?;
+        assert_eq!(lab.reset_nodes(), [&node], "the node was tainted while it ran");
+        until_handed_over(&lab, &node, &db).await?;
+        assert!(until_proven(&lab, &node).await?.status.to_string().contains("PoweringOff"));
+
+        lab.machine(&node)?.power_on();
+        lab.until_released(&node).await?;
+        assert!(lab.until_arming(&node, "Armed").await?.spec["resetBootID"].is_null());
+        lab.finish()
+    })
+}
+
+#[test]
+fn no_upgrade_or_uninstall_makes_a_watchdog_reset_or_leaves_proof_behind() -> Result<()> {
+    Enclosure::default().run(async || {
+        let lab = armed_lab(timer_policy()).await?;
+        let upgrade =
+            async |values| lab.helm("upgrade", &["--reset-then-reuse-values", "--set", values]).await;
+
+        let old = Vec::from_iter(lab.agents().iter().map(|pod| pod.uid()));
+        upgrade("log.format=text").await?;
+        until("the old agents are gone", || lab.agents().iter().all(|pod| !old.contains(&pod.uid()))).await?;
+        lab.until_all_are_armed().await?;
+
+        upgrade("agent.enabled=false").await?;
+        until_agents_are_gone(&lab).await?;
+        upgrade("agent.enabled=true").await?;
+        for next_has_a_hook in [true, false] {
+            lab.until_all_are_armed().await?;
+            chart::uninstall(&lab.control_plane).await?;
+            until_agents_are_gone(&lab).await?;
+            let hook = format!("--set=uninstallHook.enabled={next_has_a_hook}");
+            lab.install_with(&[WITH_AGENTS[0], WITH_AGENTS[1], &hook]).await?;
+        }
+
+        let kubectl = async |line: &str| lab.control_plane.kubectl(&Vec::from_iter(line.split(' '))).await;
+        kubectl(&format!(
+            "label --overwrite namespace {NAMESPACE} pod-security.kubernetes.io/enforce=privileged"
+        ))
+        .await?;
+        upgrade("agent.namespace=").await?;
+        until("the agents have moved", || {
+            lab.agents().iter().all(|pod| pod.namespace().as_deref() == Some(NAMESPACE))
+        })
+        .await?;
+        lab.until_all_are_armed().await?;
+        // Without this, some agents would withdraw before their account goes.
+        kubectl(&format!("delete clusterrolebinding {AGENT}")).await?;
+        kubectl(&format!("delete namespace {NAMESPACE}")).await?;
+        until_agents_are_gone(&lab).await?;
+
+        a_status_that_was_left_is_no_proof(&lab).await?;
+        lab.close();
+        Ok(())
+    })
+}
+
+/// The next installation has agents on the old witnesses alone, which have never heard from the node.
+async fn a_status_that_was_left_is_no_proof(lab: &RealLab) -> Result<()> {
+    let node = SPARE;
+    assert_eq!(lab.cluster.watchdog(node).await?.status["armed"], true);
+    for worker in ["worker-1", "worker-2"] {
+        lab.cluster.patch_node(worker, json!({"metadata": {"labels": {"agent": "runs"}}})).await?;
+    }
+    lab.install_with(&[WITH_AGENTS[0], WITH_AGENTS[1], "--set=agent.nodeSelector.agent=runs"]).await?;
+    lab.machine(node)?.disconnect();
+    let record = lab.until_reason(node, "Held", "NoProof").await?;
+    assert!(text(&record.status["message"]).contains("another key"), "{record}");
+    throughout(3 * ISOLATION_TIMEOUT, "the node runs, and is held", || {
+        lab.reset_nodes().is_empty() && lab.is_unmarked(node)
+    })
+    .await
+}
+
+async fn until_agents_are_gone(lab: &RealLab) -> Result<()> {
+    until("the agents are gone, and their devices stopped", || {
+        lab.agents().is_empty() && running_devices(lab) == 0
+    })
+    .await?;
+    assert_eq!(lab.reset_nodes(), [""; 0]);
+    Ok(())
+}
+
+async fn until_proven(lab: &RealLab, node: &str) -> Result<Report> {
+    let record = lab.until_phase(node, "OutOfService").await?;
+    assert_eq!(record.status["evidence"], "Watchdog", "{record}");
+    Ok(record)
+}
+
+fn running_devices(lab: &RealLab) -> usize {
+    lab.machines().iter().filter(|it| lab.watchdog(it.name()).is_ok_and(|device| device.is_running())).count()
+}
+
+fn fencing_problem(lab: &RealLab) -> String {
+    text(&lab.view.policy("default").condition("FencingReady")["message"]).to_owned()
+}
