@@ -36,8 +36,7 @@ flaw "The bound counts the device's timeout twice" \
 flaw "One quiet witness is enough for proof" \
   proof.rs 'rules::needed_for_proof(status.witnesses.len())' '1'
 flaw "The witnesses are not asked" \
-  proof.rs 'unwritten_since.max(now - quiet_for)' 'unwritten_since' \
-  proof.rs ' || testimonies.iter().any(has_vouched)' ''
+  proof.rs 'unwritten_since.max(now - quiet_for)' 'unwritten_since'
 flaw "Writes of the status are ignored" \
   proof.rs 'unwritten_since.max(now - quiet_for)' 'now - quiet_for'
 flaw "A permit lasts from when it is given" \

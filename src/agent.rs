@@ -53,7 +53,8 @@ pub enum AgentError {
 /// What the link has for the feeder.
 enum News {
     Input(Input),
-    Key(Box<Key>),
+    /// `None` if the key has been taken away.
+    Key(Option<Box<Key>>),
 }
 
 /// Returns once a signal has come and the watchdog is disarmed. `client` is for the operator's namespace.

@@ -193,8 +193,8 @@ impl Planner {
 
     /// Takes in a call's outcome, and returns whether a recovery may be waiting for it.
     pub fn finished(&mut self, action: &Action, outcome: Outcome, now: Moment) -> bool {
-        if let Step::WriteWatchdog(_) = action.step {
-            self.watchdogs.finished(&action.node.name, &outcome, now);
+        if let Step::WriteWatchdog(write) = &action.step {
+            self.watchdogs.finished(&action.node.name, write, &outcome, now);
         } else if let Some(recovery) = self.recoveries.get_mut(&action.node.uid) {
             let failure = cache::outcomes::hidden_failure(&self.cache, action, &outcome);
             recovery.attempts.finish(&action.step, failure.as_ref().unwrap_or(&outcome), now);

@@ -19,11 +19,18 @@ find "$root/lab" -name '*.xz' -exec unxz {} +
 cat >"$root/init" <<'END'
 #!/bin/sh
 busybox --install -s /usr/bin
-mkdir /proc /sys
-mount -t proc proc /proc && mount -t sysfs sysfs /sys && mount -t devtmpfs devtmpfs /dev
-mount --bind /lab/boot_id /proc/sys/kernel/random/boot_id
-cd /lab && insmod e1000.ko && insmod watchdog.ko
-ip address add 10.96.0.9/24 dev eth0 && ip link set eth0 up
+set -e
+mkdir -p /proc /sys /dev
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+cd /lab
+mount --bind boot_id /proc/sys/kernel/random/boot_id
+insmod e1000.ko
+insmod watchdog.ko
+ip address add 10.96.0.9/24 dev eth0
+ip link set eth0 up
+set +e
 echo "The guest has booted."
 while read -r command; do eval "$command"; done
 END

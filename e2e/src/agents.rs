@@ -1,6 +1,7 @@
 //! The real watchdog agents on stand-in nodes, each a process on loopback with the chart's service account.
 //!
-//! They follow their machines' power, but nothing here can cut their network. Real nodes do that.
+//! They follow their machines' power. Nothing here can cut their network, so to an agent a machine that is
+//! disconnected is one whose kubelet has died.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;

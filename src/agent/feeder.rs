@@ -73,7 +73,8 @@ impl Feeder {
     fn take(&mut self, news: News) -> Input {
         match news {
             News::Input(input) => input,
-            News::Key(key) => Input::Key(self.key.insert(key).id.clone()),
+            // The last key stays in use, as the agent needs its witnesses until it has disarmed.
+            News::Key(key) => Input::Key(key.map(|key| self.key.insert(key).id.clone())),
         }
     }
 

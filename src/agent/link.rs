@@ -14,12 +14,13 @@ use crate::{
     api::Arming,
     cluster::NamespacedClient,
     model::Name,
-    plan::Change,
+    plan::{Backoff, Change},
     watchdog::agent::{Input, StatusWrite, Written},
 };
 
 const READ_KEY_AGAIN_AFTER: Duration = Duration::from_secs(60);
-const WHILE_THERE_IS_NO_KEY: Duration = Duration::from_secs(2);
+const WITHOUT_A_KEY: Backoff =
+    Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(15) };
 
 pub struct Link {
     pub client: NamespacedClient,
@@ -41,7 +42,9 @@ impl Link {
         let (mut changes, mut log) = (self.client.cluster.watch_watchdog(&self.node), self.changes());
         while let Some(change) = changes.next().await {
             match change {
-                Ok(Change::Listed(mut objects)) => self.tell(Input::Object(objects.pop())),
+                Ok(Change::Listed(mut objects)) => {
+                    self.tell(objects.pop().map_or(Input::Object(None), Input::Listed))
+                }
                 Ok(Change::Applied(object)) => self.tell(Input::Object(Some(object))),
                 Ok(Change::Deleted(_)) => self.tell(Input::Object(None)),
                 Ok(Change::Lost(_)) => {}
@@ -50,19 +53,21 @@ impl Link {
         }
     }
 
-    /// A key that can no longer be read is kept, so that the witnesses go on without the API server.
+    /// A key that is gone, or no longer ours to read, shows that the operator has been removed. One that
+    /// cannot be read for any other reason is kept, so that the witnesses go on without the API server.
     async fn follow_key(&self) {
-        let (mut pause, mut log) = (WHILE_THERE_IS_NO_KEY, self.changes());
+        let (mut misses, mut log) = (0, self.changes());
         loop {
-            match self.client.agent_key().await {
-                Ok(Some(key)) => {
-                    pause = READ_KEY_AGAIN_AFTER;
-                    let _ = self.news.send(News::Key(Box::new(key)));
-                }
-                Ok(None) => pause = WHILE_THERE_IS_NO_KEY,
-                Err(error) => log.warn(format!("cannot read the key: {error}")),
+            let read = self.client.agent_key().await;
+            let read = read.inspect_err(|error| log.warn(format!("cannot read the key: {error}")));
+            misses = if matches!(read, Ok(Some(_))) { 0 } else { misses + 1 };
+            match read {
+                Ok(key) => drop(self.news.send(News::Key(key.map(Box::new)))),
+                Err(error) if error.code() == Some(403) => drop(self.news.send(News::Key(None))),
+                Err(_) => {}
             }
-            sleep(pause).await;
+            let seed = jiff::Timestamp::now().as_microsecond();
+            sleep(if misses == 0 { READ_KEY_AGAIN_AFTER } else { WITHOUT_A_KEY.delay(misses, seed) }).await;
         }
     }
 

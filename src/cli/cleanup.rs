@@ -9,10 +9,9 @@ use super::{
     prompt::Prompt,
 };
 use crate::{
-    api::Evidence,
     cluster::Cluster,
     forecast,
-    model::{Checkpoint, CheckpointState, Node, Now},
+    model::{CheckpointState, Node, Now},
     plan::{Change, Obstacle, Planner, WatchEvent},
 };
 
@@ -47,8 +46,9 @@ impl Cleanup {
                 None => say(PLAIN, &format!("{name}: safe to release."))?,
                 Some(why) => say(BAD, &format!("{name}: not safe to release: {why}."))?,
             }
-            let is_off = |it: &Checkpoint| it.power_off.is_some() && it.evidence != Some(Evidence::Watchdog);
-            if node.checkpoint().is_some_and(is_off) && !node.is_ready() {
+            if node.checkpoint().and_then(|it| it.power_off).is_some_and(|it| !it.only_resets)
+                && !node.is_ready()
+            {
                 let advice = "the operator powered it off, and it has not come back. Switch it on yourself.";
                 say(WARN, &format!("{name}: {advice}"))?;
             }

@@ -76,6 +76,9 @@ pub struct PowerOff {
     pub then_on: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub powered_on: bool,
+    /// No method has been used that would leave the machine off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_resets: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

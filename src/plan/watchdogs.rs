@@ -103,11 +103,13 @@ impl Watchdogs {
         self.under_way.insert(node.clone());
     }
 
-    pub fn finished(&mut self, node: &Name, outcome: &Outcome, now: Moment) {
+    pub fn finished(&mut self, node: &Name, write: &SpecWrite, outcome: &Outcome, now: Moment) {
         self.under_way.remove(node);
         let failures = self.failed.remove(node).map_or(0, |(failures, _)| failures);
         let asked_for = match outcome {
-            Outcome::Stored(_) | Outcome::Abandoned => return,
+            // An older CRD drops the fields that it does not know, so writing again at once would never end.
+            Outcome::Stored(object) if object.spec == write.spec => return,
+            Outcome::Abandoned => return,
             Outcome::Failed(Failure::Error { retry_after, .. }) => retry_after.unwrap_or_default(),
             _ => Duration::ZERO,
         };
@@ -154,7 +156,9 @@ fn survives_any_one_loss(cache: &Cache, witnesses: &[Witness]) -> bool {
     let nodes = cache.nodes.values().filter(|cached| !cached.deleted).map(|cached| &cached.node);
     match witnesses {
         [] => false,
-        [only] => control_plane_survives(nodes.map(|node| (node, *node.name != *only.node))),
+        [only] => {
+            control_plane_survives(nodes.map(|node| (node, node.is_ready() && *node.name != *only.node)))
+        }
         _ => true,
     }
 }

@@ -76,7 +76,7 @@ impl World {
         if machine.agent.host.agent.is_none() && machine.is_heard() {
             machine.agent.host.start_agent(machine.boot, process, now);
             machine.agent.seen = None;
-            self.tell_agent(node, Input::Key(KEY_ID.into()));
+            self.tell_agent(node, Input::Key(Some(KEY_ID.into())));
         }
         let (pod, stored) = (&mut self.machines[node].agent, self.api.watchdogs.get(&node));
         if pod.connected_since.is_some() && pod.seen != stored.map(|it| it.version) {

@@ -239,7 +239,7 @@ impl Site {
         if host == NODE {
             (self.process, self.awaited_write, self.stalled_until) = (process, None, self.now);
             self.schedule(self.now, Event::Tick(process));
-            self.send(API, NODE, Event::Input(process, Input::Key(KEY_ID.into())));
+            self.send(API, NODE, Event::Input(process, Input::Key(Some(KEY_ID.into()))));
             self.announce();
         }
     }

@@ -31,6 +31,9 @@ use crate::{
     model::{Moment, Name, Watchdog},
 };
 
+/// An agent that is stopped stays for some rounds, so that those who ask it learn that it is leaving.
+const LINGER: Duration = Duration::from_secs(3);
+
 pub struct Identity {
     pub node: Name,
     pub boot_id: Name,
@@ -46,8 +49,10 @@ pub enum Input {
     Message(Message, SocketAddr),
     /// The watch shows the node's NodeWatchdog, or that there is none.
     Object(Option<Box<Watchdog>>),
-    /// The ID of the key that seals messages from now on.
-    Key(Arc<str>),
+    /// The watch has begun anew, and may show another past: etcd may have been restored from a backup.
+    Listed(Box<Watchdog>),
+    /// The ID of the key that seals messages from now on, or `None` if the key has been taken away.
+    Key(Option<Arc<str>>),
     Written(Written),
     Opened(OpenDevice),
     /// What is wrong with the device, after it was inspected or could not be opened or fed.
@@ -92,7 +97,11 @@ pub struct Agent {
     writes: Writes,
     isolations: Isolations,
     next_round: Moment,
-    is_stopping: bool,
+    /// It is not armed and has stored that its witnesses are silent, so it has nothing more to measure.
+    awaits_witnesses: bool,
+    stopping_since: Option<Moment>,
+    /// It has disarmed although the API server refused its withdrawal.
+    owes_farewell: bool,
     /// It has heard a reset order while it held the device. Nothing takes that back.
     is_resetting: bool,
 }
@@ -111,7 +120,9 @@ impl Agent {
             writes: Writes::default(),
             isolations: Isolations::default(),
             next_round: now,
-            is_stopping: false,
+            awaits_witnesses: false,
+            stopping_since: None,
+            owes_farewell: false,
             is_resetting: false,
         }
     }
@@ -135,12 +146,17 @@ impl Agent {
             Input::Object(None) => {
                 self.object.iter_mut().for_each(|it| it.spec = NodeWatchdogSpec::default())
             }
-            Input::Key(id) => self.key_id = Some(id),
-            Input::Written(written) => self.finish_write(written, now, effects),
+            Input::Listed(object) => {
+                self.writes.is_in_doubt |= self.is_behind(&object);
+                self.follow_object(*object, now);
+            }
+            Input::Key(id) => self.key_id = id,
+            Input::Written(written) => self.finish_write(written, now),
             Input::Opened(device) => self.device.note_opened(device, now),
             Input::DeviceChecked(problem) => self.device.note_closed(problem),
             Input::Stop => {
-                self.is_stopping = true;
+                self.stopping_since.get_or_insert(now);
+                self.book.is_leaving = true;
                 self.writes.hurry();
             }
         }
@@ -150,7 +166,7 @@ impl Agent {
     fn act(&mut self, now: Moment, effects: &mut Vec<Effect>) {
         if self.is_ordered_to_reset() {
             self.obey_order(effects);
-            effects.extend(self.is_stopping.then_some(Effect::Exit));
+            effects.extend(self.stopping_since.map(|_| Effect::Exit));
             return;
         }
         if !self.wants_permits() {
@@ -160,7 +176,8 @@ impl Agent {
         self.tend_device(now, effects);
         self.write_if_needed(now, effects);
         let has_nothing_to_say = self.object.is_none() || self.writes.has_said_stopped;
-        if self.is_stopping && self.device.hold == Hold::None && has_nothing_to_say {
+        let has_lingered = self.stopping_since.is_some_and(|since| now >= since + LINGER);
+        if has_lingered && self.device.hold == Hold::None && has_nothing_to_say {
             effects.push(Effect::Exit);
         }
     }
@@ -168,7 +185,9 @@ impl Agent {
     fn begin_round(&mut self, now: Moment, effects: &mut Vec<Effect>) {
         self.next_round = now + ROUND;
         self.book.forget_old_entries(now);
-        if !self.is_ordered_to_reset() {
+        if self.owes_farewell {
+            self.call_witnesses(Question::Farewell, now, effects);
+        } else if !self.is_ordered_to_reset() {
             self.call_witnesses(Question::Vouch { boot_id: self.identity.boot_id.clone() }, now, effects);
         }
     }
@@ -188,19 +207,29 @@ impl Agent {
             Some(Heard::AskAgain(request)) => effects.push(Effect::call(request)),
             Some(Heard::Answer(Answer::Reset)) => self.obey_order(effects),
             Some(Heard::Answer(_)) => {
-                self.permit.vouched_at(&self.caller).into_iter().for_each(|at| self.take_permit(at, now));
-                self.feed(now, effects);
+                self.awaits_witnesses = self.awaits_witnesses && !self.hears_witnesses_of_spec(now);
+                if let Some(asked_at) = self.permit.vouched_at(&self.caller).filter(|_| self.wants_permits())
+                {
+                    self.take_permit(asked_at, now);
+                    self.feed(now, effects);
+                }
             }
             None => {}
         }
     }
 
+    /// The answers to our own writes can be ahead of the watch.
+    fn is_behind(&self, object: &Watchdog) -> bool {
+        self.object.as_ref().is_some_and(|known| known.uid == object.uid && known.version > object.version)
+    }
+
     fn follow_object(&mut self, object: Watchdog, now: Moment) {
-        // The answers to our own writes can be ahead of the watch.
-        if self.object.as_ref().is_some_and(|known| known.uid == object.uid && known.version > object.version)
-        {
-            return;
+        if !self.is_behind(&object) {
+            self.take_object(object, now);
         }
+    }
+
+    fn take_object(&mut self, object: Watchdog, now: Moment) {
         if self.object.is_none() && object.is_armed_for(&self.identity.boot_id) {
             self.device.hold = Hold::Inherited;
         }
@@ -225,7 +254,7 @@ impl Agent {
 
     /// An agent that is not armed asks for permits too, to measure how long its node is ever cut off.
     fn wants_permits(&self) -> bool {
-        self.device.is_open() || !self.witnesses_of_spec().is_empty()
+        self.device.is_open() || !self.witnesses_of_spec().is_empty() && !self.awaits_witnesses
     }
 
     fn is_ordered_to_reset(&self) -> bool {

@@ -25,6 +25,7 @@ struct Line {
     repeatable: Option<(u64, Question)>,
     /// When the latest call that it answered by vouching was made.
     vouched_at: Option<Moment>,
+    is_leaving: bool,
 }
 
 pub enum Heard {
@@ -42,7 +43,14 @@ impl Caller {
         let call = self.last_call.next(now);
         let index = self.lines.iter().position(|line| line.witness == *witness).unwrap_or_else(|| {
             let witness = witness.clone();
-            self.lines.push(Line { witness, ticket: None, answered: 0, repeatable: None, vouched_at: None });
+            self.lines.push(Line {
+                witness,
+                ticket: None,
+                answered: 0,
+                repeatable: None,
+                vouched_at: None,
+                is_leaving: false,
+            });
             self.lines.len() - 1
         });
         let line = &mut self.lines[index];
@@ -52,12 +60,12 @@ impl Caller {
 
     /// Takes in a reply. Returns `None` if it is not new, or says nothing to act on.
     pub fn hear(&mut self, reply: Reply, now: Moment) -> Option<Heard> {
-        let Reply { witness, call, ticket, answer } = reply;
+        let Reply { witness, call, ticket, answer, is_leaving } = reply;
         let line = self.lines.iter_mut().find(|line| line.witness == witness)?;
         if call.process != self.last_call.process || call.serial <= line.answered {
             return None;
         }
-        (line.answered, line.ticket) = (call.serial, Some(ticket));
+        (line.answered, line.ticket, line.is_leaving) = (call.serial, Some(ticket), is_leaving);
         if answer != Answer::AskAgain {
             line.vouched_at = (answer == Answer::Vouched).then_some(call.at).or(line.vouched_at);
             return Some(Heard::Answer(answer));
@@ -73,6 +81,11 @@ impl Caller {
         let mut asked = Vec::from_iter(lines.filter_map(|line| line.vouched_at));
         asked.sort_unstable();
         asked.into_iter().nth_back(rules::needed_for_permit(witnesses.len()).checked_sub(1)?)
+    }
+
+    /// Whether the last word of any witness was that it is being stopped.
+    pub fn has_seen_one_leave(&self) -> bool {
+        self.lines.iter().any(|line| line.is_leaving)
     }
 
     pub fn keep_only(&mut self, witnesses: &[Witness]) {

@@ -36,6 +36,8 @@ pub struct Reply {
     pub call: Stamp,
     pub ticket: Stamp,
     pub answer: Answer,
+    /// The witness is being stopped, and is about to fall silent.
+    pub is_leaving: bool,
 }
 
 /// Marks one message of one process.

@@ -37,14 +37,11 @@ pub struct Hearing {
     pub testimonies: Vec<Testimony>,
 }
 
+/// The node has had no permit since `from`. The device resets it within `takes` of that.
 #[derive(Debug, PartialEq)]
-pub enum Finding {
-    Running,
-    /// The node has had no permit since `from`. The device resets it within `takes` of that.
-    Quiet {
-        from: Moment,
-        takes: Duration,
-    },
+pub struct Quiet {
+    pub from: Moment,
+    pub takes: Duration,
 }
 
 /// Why the watchdog can give no proof.
@@ -80,8 +77,16 @@ impl Sighting {
             || NodeWatchdogStatus { writes: status.writes, ..known.status } != *status
     }
 
-    /// Weighs a probe that has ended at `now`. The finding holds up to when the probe began.
-    pub fn judge(&self, hearing: &Hearing, boot_id: &str, now: Moment) -> Result<Finding, Doubt> {
+    /// Whether a probe that has ended at `now` shows that the node runs.
+    pub fn shows_life(&self, hearing: &Hearing, now: Moment) -> bool {
+        let has_vouched =
+            |it: &Testimony| it.last_heard == LastHeard::Vouch && it.quiet_for < RUNS_IF_HEARD_WITHIN;
+        self.was_seen_written && now < self.since + RUNS_IF_HEARD_WITHIN
+            || hearing.testimonies.iter().any(has_vouched)
+    }
+
+    /// Weighs a probe that has ended at `now`. The quiet is known to have lasted until the probe began.
+    pub fn judge(&self, hearing: &Hearing, boot_id: &str, now: Moment) -> Result<Quiet, Doubt> {
         let Hearing { object, key_id, testimonies } = hearing;
         let (status, (reason, message)) = (&object.status, object.arming(boot_id));
         let not_armed = || Doubt::NotArmed(reason, message.to_owned());
@@ -99,18 +104,12 @@ impl Sighting {
         let majority = rules::needed_for_proof(status.witnesses.len());
         let quiet_for = quiets.into_iter().nth_back(majority - 1).ok_or(Doubt::TooFewAnswer(port))?;
 
-        let has_vouched =
-            |it: &Testimony| it.last_heard == LastHeard::Vouch && it.quiet_for < RUNS_IF_HEARD_WITHIN;
-        let has_written = self.was_seen_written && now < self.since + RUNS_IF_HEARD_WITHIN;
-        if has_written || testimonies.iter().any(has_vouched) {
-            return Ok(Finding::Running);
-        }
         let timing =
             status.permit_duration.zip(status.device_timeout).filter(|_| object.is_armed_for(boot_id));
         let (permit, device_timeout) = timing.ok_or_else(not_armed)?;
         let takes = rules::time_to_reset(permit.0, device_timeout.0);
         let is_as_seen = (&object.uid, status) == (&self.object.uid, &self.object.status);
         let unwritten_since = if is_as_seen { self.since } else { now };
-        Ok(Finding::Quiet { from: unwritten_since.max(now - quiet_for), takes })
+        Ok(Quiet { from: unwritten_since.max(now - quiet_for), takes })
     }
 }

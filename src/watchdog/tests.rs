@@ -102,7 +102,7 @@ fn the_format_stays_as_it_was_released() {
         r#"{"Testimony":{"quiet_for":{"secs":7,"nanos":8},"last_heard":"Vouch"}}"#,
     ];
     let requests = questions.map(|it| format!(r#"{{"Request":{{{stamps},"node":"n","question":{it}}}}}"#));
-    let replies = answers.map(|it| format!(r#"{{"Reply":{{{stamps},"answer":{it}}}}}"#));
+    let replies = answers.map(|it| format!(r#"{{"Reply":{{{stamps},"answer":{it},"is_leaving":false}}}}"#));
     for text in requests.iter().chain(&replies) {
         assert!(key(1).seal(&serde_json::from_str(text).unwrap()).starts_with(text.as_bytes()), "{text}");
     }

@@ -16,6 +16,7 @@ pub struct WitnessBook {
     /// It may have vouched for any node just before this, in an earlier life.
     started: Moment,
     last_ticket: Stamp,
+    pub is_leaving: bool,
     nodes: BTreeMap<Name, Entry>,
 }
 
@@ -32,7 +33,7 @@ struct Entry {
 
 impl WitnessBook {
     pub fn new(process: u64, now: Moment) -> Self {
-        Self { started: now, last_ticket: Stamp::first(process), nodes: BTreeMap::new() }
+        Self { started: now, last_ticket: Stamp::first(process), is_leaving: false, nodes: BTreeMap::new() }
     }
 
     pub fn reply(&mut self, request: Request, now: Moment) -> Reply {
@@ -48,6 +49,7 @@ impl WitnessBook {
             call,
             ticket: self.last_ticket.next(now),
             answer: answer.unwrap_or(Answer::AskAgain),
+            is_leaving: self.is_leaving,
         }
     }
 
@@ -65,8 +67,7 @@ impl Entry {
             Question::Testify { .. } => &mut self.operators_ticket,
             Question::Vouch { .. } | Question::Farewell => &mut self.agents_ticket,
         };
-        // An agent that is leaving cannot wait for the reply to its last request, with its new ticket.
-        let is_new = ticket.serial > last.serial || ticket == *last && *question == Question::Farewell;
+        let is_new = ticket.serial > last.serial;
         if is_new {
             *last = ticket;
         }

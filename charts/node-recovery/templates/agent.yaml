@@ -19,7 +19,7 @@ metadata:
   labels:
     {{- toYaml $labels | nindent 4 }}
 spec:
-  # One witness at a time is away, and the next goes only once the last has armed again.
+  # One witness at a time is away, and each has some seconds to start before the next goes.
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:
@@ -37,6 +37,8 @@ spec:
       # Witnesses must not depend on the network plugin or on cluster DNS.
       hostNetwork: true
       dnsPolicy: Default
+      # As process 1, the agent would never get a SIGTERM that came while it was starting.
+      shareProcessNamespace: true
       # An agent disarms only once the API server has stored that, and one that is killed first resets its
       # node. For the same reason it has no liveness probe.
       terminationGracePeriodSeconds: 86400

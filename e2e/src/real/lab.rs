@@ -62,7 +62,7 @@ impl RealLab {
         let mut tasks = JoinSet::new();
         network::expose(network::API_PORT, lab.control_plane.address(), async |plain| Ok(plain), &mut tasks)
             .await?;
-        for (machine, number) in lab.machines().iter().zip(2..) {
+        for (machine, number) in lab.machines().iter().zip(network::NUMBERS) {
             let node = Node::install(&lab.control_plane, machine.clone(), number, timings, images.clone())?;
             tasks.spawn(node.run());
         }

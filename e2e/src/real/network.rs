@@ -1,6 +1,7 @@
 //! A bridge inside the enclosure, and each node's cable to it. No route leads out.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::Range;
 use std::process::Command;
 
 use anyhow::Result;
@@ -13,6 +14,7 @@ use crate::sandbox::output_of;
 /// The bridge's address. It is also that of the `kubernetes` Service, so pods need no kube-proxy.
 pub const HUB: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 1);
 pub(super) const API_PORT: u16 = 443;
+pub(super) const NUMBERS: Range<u8> = 2..5;
 
 pub(super) async fn create_bridge() -> Result<()> {
     ip(&format!("link add hub address 02:00:00:00:00:01 type bridge; address add {HUB}/24 dev hub")).await?;
@@ -21,7 +23,7 @@ pub(super) async fn create_bridge() -> Result<()> {
 
 pub(super) struct Cable {
     pub node: String,
-    /// Node numbers start at 2.
+    /// One of [`NUMBERS`].
     pub number: u8,
 }
 
@@ -45,7 +47,12 @@ impl Cable {
              route replace {} via {address}",
             self.pod_range()
         ))
-        .await
+        .await?;
+        // As a network plugin does, so that a node can answer the pods of another.
+        for other in NUMBERS.filter(|it| *it != number).map(|number| Self { node: String::new(), number }) {
+            ip(&format!("-n {node} route add {} via {}", other.pod_range(), other.address())).await?;
+        }
+        Ok(())
     }
 
     /// While a node is off the bridge its packets are dropped, but its link stays up.

@@ -25,6 +25,7 @@ fn a_real_watchdog_driver_resets_within_the_bound_and_not_after_a_withdrawal() -
         lab.apply_policy("default", with_watchdog(json!({}))).await?;
 
         let mut guest = Guest::boot(&lab, NODE).await?;
+        assert_eq!(lab.cluster.watchdog(NODE).await?.reason(), "NoAgent");
         devices_that_cannot_be_used_are_named(&lab, &mut guest).await?;
 
         guest.start_agent().await?;

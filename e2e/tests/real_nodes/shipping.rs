@@ -45,7 +45,15 @@ fn an_upgrade_in_the_middle_of_a_recovery_and_an_uninstall() -> Result<()> {
         until("the replicas are gone", || lab.replicas().is_empty()).await?;
         let crds = products::source().join("crds");
         let plane = &lab.control_plane;
-        plane.kubectl(&["delete", "--timeout=120s", "--filename", &crds.to_string_lossy()]).await?;
+        plane
+            .kubectl(&[
+                "delete",
+                "--timeout=120s",
+                "--ignore-not-found",
+                "--filename",
+                &crds.to_string_lossy(),
+            ])
+            .await?;
         plane.kubectl(&["delete", "--timeout=120s", "namespace", NAMESPACE]).await?;
         assert!(lab.machines().iter().all(|machine| lab.is_unmarked(machine.name())));
         lab.ensure_no_harm()?;

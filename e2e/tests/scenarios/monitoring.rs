@@ -163,7 +163,11 @@ async fn a_node_has_no_fence_method(lab: &Lab, prometheus: &Prometheus, devices:
 }
 
 async fn a_node_has_no_watchdog_agent(lab: &Lab, prometheus: &Prometheus) -> Result<Counts> {
-    lab.apply_policy("edge", quick_policy_for("spare-2", json!({"fencing": {"methods": [{"watchdog": {}}]}}))).await?;
+    lab.apply_policy(
+        "edge",
+        quick_policy_for("spare-2", json!({"fencing": {"methods": [{"watchdog": {}}]}})),
+    )
+    .await?;
     prometheus.until(r#"sum(node_recovery_unarmed_nodes{policy="edge"}) == 1"#).await?;
     Ok(Counts::new())
 }

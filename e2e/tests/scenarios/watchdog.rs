@@ -84,8 +84,11 @@ async fn junk_changes_nothing_and_nothing_is_written_at_rest(lab: &Lab) -> Resul
     let before = lab.cluster.watchdog(NODE).await?.status;
     let (agent, socket) =
         (text(&before["address"]).parse::<SocketAddr>()?, UdpSocket::bind("[::1]:0").await?);
+    // With the right seal, this would get an answer.
+    let (witness, call) =
+        (json!({"node": NODE, "address": agent}), json!({"process": 1, "serial": 1, "at": 0}));
     let unsealed =
-        json!({"Request": {"node": NODE, "question": {"Testify": {"reset_boot_id": before["bootID"]}}}});
+        json!({"Request": {"witness": witness, "call": call, "node": OTHER, "question": "Farewell"}});
     for junk in [Vec::new(), vec![0xff; 31], vec![b'['; 60_000], format!("{unsealed}{:32}", "").into_bytes()]
     {
         socket.send_to(&junk, agent).await?;

@@ -68,6 +68,11 @@ pub trait MethodSettings {
         false
     }
 
+    /// Whether a machine that it has switched off starts again by itself.
+    fn only_resets(&self) -> bool {
+        false
+    }
+
     /// How much longer than a BMC it may take to show that the machine is off.
     fn extra_time_to_power_off(&self) -> Duration {
         Duration::ZERO

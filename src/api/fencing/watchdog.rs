@@ -47,6 +47,10 @@ impl MethodSettings for WatchdogSpec {
         self.power_off
     }
 
+    fn only_resets(&self) -> bool {
+        true
+    }
+
     fn extra_time_to_power_off(&self) -> Duration {
         self.isolation_timeout.0 * 3
     }

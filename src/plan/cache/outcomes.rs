@@ -2,23 +2,16 @@
 
 use std::time::Duration;
 
-use super::{Cache, CachedNode, Heartbeats, events, watchdogs};
+use super::{Cache, CachedNode, events, watchdogs};
 use crate::{
     model::{FenceCall, Moment, Node},
-    plan::{
-        Action, Failure, LiveRead, Outcome, Step, Target,
-        fencing::{Answer, countdown},
-    },
+    plan::{Action, Failure, LiveRead, Outcome, Step, Target, fencing::Answer},
 };
 
 pub fn apply(cache: &mut Cache, action: &Action, outcome: Outcome, now: Moment) {
     match (&action.step, outcome) {
         (Step::Probe(call), Outcome::Heard(hearing)) => {
-            let finding = watchdogs::judge(cache, call, *hearing, now);
-            let last_heartbeat = cache.heartbeats.get(&call.node).and_then(Heartbeats::last);
-            if let Some(cached) = node_of(cache, call) {
-                countdown::record(cached, call, finding, last_heartbeat, now);
-            }
+            watchdogs::hear(cache, call, *hearing, now);
             set_probing_since(cache, call, None);
         }
         (Step::Probe(call), outcome) => {

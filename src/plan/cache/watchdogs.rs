@@ -1,10 +1,13 @@
 //! Applies what the watch, our writes and our probes show of NodeWatchdogs to the cache.
 
-use super::Cache;
+use super::{Cache, Heartbeats};
 use crate::{
     model::{FenceCall, Moment, Name, Watchdog},
-    plan::Change,
-    watchdog::proof::{Doubt, Finding, Hearing, Sighting},
+    plan::{
+        Change,
+        fencing::countdown::{self, Finding},
+    },
+    watchdog::proof::{Hearing, Sighting},
 };
 
 /// Returns whether more has changed than an agent's count of writes.
@@ -56,13 +59,19 @@ fn note_change(cache: &mut Cache, node: &Name) {
     cache.nodes.get_mut(node).into_iter().for_each(|cached| cached.fences.check_watchdog_again());
 }
 
-/// What a probe that has just ended shows. It is weighed against all that was seen of the object before.
-pub fn judge(cache: &mut Cache, call: &FenceCall, hearing: Hearing, now: Moment) -> Result<Finding, Doubt> {
+/// Takes in a probe that has just ended. It is weighed against all that was seen of the object before.
+pub fn hear(cache: &mut Cache, call: &FenceCall, hearing: Hearing, now: Moment) {
     let first_sighting = Sighting::new(hearing.object.clone(), now);
-    let finding =
-        cache.watchdogs.get(&call.node).map_or(&first_sighting, |it| it).judge(&hearing, &call.boot_id, now);
+    let sighting = cache.watchdogs.get(&call.node).map_or(&first_sighting, |it| it);
+    let finding = Finding {
+        shows_life: sighting.shows_life(&hearing, now),
+        quiet: sighting.judge(&hearing, &call.boot_id, now),
+        last_heartbeat: cache.heartbeats.get(&call.node).and_then(Heartbeats::last),
+    };
     if cache.watchdogs.contains_key(&call.node) {
         update(cache, hearing.object, now, false);
     }
-    finding
+    if let Some(cached) = cache.nodes.get_mut(&call.node).filter(|it| it.node.uid == call.node_uid) {
+        countdown::record(cached, call, finding, now);
+    }
 }

@@ -41,6 +41,8 @@ pub struct Answer {
     pub was_asked: bool,
     /// When a watchdog will say Off, unless the node is heard from.
     pub off_at: Option<Moment>,
+    /// Why a method that has answered could not switch the machine off.
+    pub helpless: Option<String>,
 }
 
 /// A run of answers of Off, with no On between them.
@@ -72,7 +74,7 @@ impl Answer {
     }
 
     pub fn given(call: &FenceCall, result: Result<Power, String>, at: Moment) -> Self {
-        Self { at, silence: call.silence, result, was_asked: true, off_at: None }
+        Self { at, silence: call.silence, result, was_asked: true, off_at: None, helpless: None }
     }
 }
 
@@ -189,10 +191,14 @@ impl Fence {
         self.probe_in(silence).is_some_and(|answer| answer.off_at.is_some())
     }
 
+    pub fn can_power_off(&self) -> bool {
+        self.method.powers_off() && self.last_probe.as_ref().is_none_or(|answer| answer.helpless.is_none())
+    }
+
     /// Whether it can power off, has been reached, and has not failed to power off in this silence.
     pub fn might_still_power_off(&self, silence: Silence) -> bool {
         let has_failed = self.power_off_in(silence).is_some_and(|it| it.was_asked && it.result.is_err());
-        self.method.powers_off() && self.reached_in == Some(silence) && !has_failed
+        self.can_power_off() && self.reached_in == Some(silence) && !has_failed
     }
 
     /// Whether its power-off has failed, and the machine has said On since.
@@ -206,6 +212,7 @@ impl Fence {
     pub fn problem(&self, node: &Node) -> Option<String> {
         let doubt =
             self.shared.as_ref().map(Shared::to_string).or_else(|| self.trust.problem(&self.method, node));
-        doubt.or_else(|| self.last_probe.as_ref()?.result.clone().err())
+        let error = |answer: &Answer| answer.result.clone().err().or_else(|| answer.helpless.clone());
+        doubt.or_else(|| error(self.last_probe.as_ref()?))
     }
 }

@@ -142,7 +142,7 @@ fn has_nothing_to_offer(fence: &Fence, silence: Silence, timer: &Timer) -> bool 
     match fence.probe_in(silence).map(|answer| &answer.result) {
         None | Some(Ok(Power::Off)) => false,
         Some(Ok(Power::On)) => {
-            !fence.method.powers_off()
+            !fence.can_power_off()
                 || matches!(fence.power_off_state(silence, timer), PowerOffState::Failed(_))
         }
         Some(Ok(Power::Untold) | Err(_)) => true,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    api::{Evidence, Method},
+    api::Method,
     model::{Checkpoint, Moment, Node, PowerOff},
     plan::{Attempts, Kind, NodeInfo, NodePatch, Step, Target, Timer},
 };
@@ -28,14 +28,15 @@ pub fn power_on(info: &NodeInfo, attempts: &Attempts) -> Option<Step> {
 
 /// Whether a fence method has shown the machine to be off on our order, and we will not power it on.
 pub fn is_left_off(info: &NodeInfo) -> bool {
-    // A machine that its watchdog has reset starts again by itself.
-    let cuts_power = |evidence| Method::ASKED.contains(&evidence) && evidence != Evidence::Watchdog;
-    let checkpoint = info.valid_checkpoint().filter(|it| it.proof().is_some_and(cuts_power));
+    let checkpoint =
+        info.valid_checkpoint().filter(|it| it.proof().is_some_and(|it| Method::ASKED.contains(&it)));
     // The first release does not store that it has powered a machine on, but leaves this annotation.
     let was_to_be_powered_on = info.node.fenced_boot.as_ref() == Some(&info.node.boot_id);
-    checkpoint.and_then(|it| it.power_off).is_some_and(|intent| match intent.then_on {
-        true => info.node.cordoned,
-        false => !intent.powered_on && !was_to_be_powered_on,
+    checkpoint.and_then(|it| it.power_off).filter(|intent| !intent.only_resets).is_some_and(|intent| {
+        match intent.then_on {
+            true => info.node.cordoned,
+            false => !intent.powered_on && !was_to_be_powered_on,
+        }
     })
 }
 

@@ -81,7 +81,7 @@ fn choose_fence<'a>(info: &NodeInfo<'a>) -> FencingStage<'a> {
         return PoweringOff(None);
     }
     for fence in fences.usable() {
-        let can_power_off = fence.method.powers_off() && is(PowerOffState::Untried, fence);
+        let can_power_off = fence.can_power_off() && is(PowerOffState::Untried, fence);
         match fence.probe_in(silence).map(|answer| &answer.result) {
             None => return ReadingPower,
             // Its node hears no order, and needs none.
@@ -120,6 +120,7 @@ fn power_off(info: &NodeInfo, fence: &Fence, policy: &Policy) -> Step {
         needs_cancelling: earlier.needs_cancelling || fence.method.outlives_its_call(),
         then_on: earlier.then_on || fence.method.powers_on() && !was_fenced_before,
         powered_on: false,
+        only_resets: fence.method.only_resets() && wanted.power_off.is_none_or(|it| it.only_resets),
     });
     if node.checkpoint() == Some(&wanted) {
         return Step::PowerOff(fence.call(info.cached));

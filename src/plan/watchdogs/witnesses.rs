@@ -17,7 +17,8 @@ use crate::{
     watchdog::{proof::Sighting, rules::MAX_WITNESSES},
 };
 
-/// A witness that is away for a shorter time, as in an upgrade or a reboot, is not replaced.
+/// A witness that is away for a shorter time, as in an upgrade or a reboot, is kept. After that it is
+/// dropped even if there is no other, because the node could spare one witness fewer with it than without.
 const AWAY_AFTER: Duration = Duration::from_secs(60);
 /// No preference makes an agent the witness of more nodes, so its load does not grow with the cluster.
 const MOST_WITNESSED: usize = 2 * MAX_WITNESSES;
@@ -30,7 +31,7 @@ pub struct Choice {
     pub good_until: Option<Moment>,
 }
 
-/// A node that has an agent.
+/// A node whose agent runs, or has not been away for long.
 struct Member<'a> {
     witness: Witness,
     group: Group<'a>,
@@ -41,8 +42,6 @@ struct Member<'a> {
 /// Members that differ only in their load.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Group<'a> {
-    /// Such a member only fills a place for which there is no other.
-    is_away: bool,
     is_control_plane: bool,
     zone: Option<&'a str>,
 }
@@ -96,16 +95,16 @@ impl<'a> Pool<'a> {
         &mut self,
         cached: &'a CachedNode,
         sighting: &Sighting,
-        mut is_long_ago: impl FnMut(Moment) -> bool,
+        is_long_ago: impl FnOnce(Moment) -> bool,
     ) {
         let (node, status) = (&cached.node, &sighting.object.status);
-        let has_left = status.reason == Arming::Stopped && is_long_ago(sighting.since);
-        let Some(address) = status.address.filter(|_| !has_left) else { return };
-        let group = Group {
-            is_away: !node.is_ready() && is_long_ago(cached.readiness_since),
-            is_control_plane: node.is_control_plane(),
-            zone: node.labels.get(keys::ZONE),
+        let has_no_agent = sighting.object.arming(&node.boot_id).0 == Arming::NoAgent;
+        let away_since = match status.reason == Arming::Stopped || status.key_id.is_none() {
+            true => Some(sighting.since),
+            false => (!node.is_ready() || has_no_agent).then_some(cached.readiness_since),
         };
+        let Some(address) = status.address.filter(|_| !away_since.is_some_and(is_long_ago)) else { return };
+        let group = Group { is_control_plane: node.is_control_plane(), zone: node.labels.get(keys::ZONE) };
         self.by_load.entry(group).or_default().insert((0, self.members.len()));
         self.members.push(Member { witness: Witness { node: (*node.name).into(), address }, group, load: 0 });
     }
@@ -139,7 +138,7 @@ impl<'a> Pool<'a> {
                     chosen.iter().filter(|it| self.members[**it].group.zone == group.zone).count();
                 let place =
                     (group.is_control_plane, group.zone == self.members[own].group.zone, from_its_zone);
-                (group.is_away, load >= MOST_WITNESSED, place, !current.contains(index), load)
+                (load >= MOST_WITNESSED, place, !current.contains(index), load)
             };
             let Some(best) = current.iter().copied().filter(is_free).chain(least_busy).min_by_key(rank)
             else {

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     api::{Arming, GoDuration, NodeWatchdogSpec},
     model::{Version, Watchdog},
+    simulation::seconds,
     watchdog::agent::{Effect, Input},
 };
 
@@ -35,7 +36,9 @@ pub enum Fault {
     OrderReset(bool),
     /// The object is deleted, and the operator makes it anew.
     ReplaceObject,
-    /// The agent's permissions and the key go. The witnesses stay, as they would after a new install.
+    /// The API server answers the agent with 401 or 403.
+    Refuse(bool),
+    /// The key and the agent's permissions go, and all witnesses are stopped.
     Uninstall,
     After(Duration, Box<Fault>),
     When(Trap, Box<Fault>),
@@ -117,7 +120,14 @@ impl Site {
                 self.stored = Some(Watchdog { node, uid, ..Watchdog::default() });
                 self.edit_spec(|empty| *empty = spec);
             }
-            Fault::Uninstall => (self.api_refuses, self.operator.key_id) = (true, "the next key".into()),
+            Fault::Refuse(refuses) => self.api_refuses = refuses,
+            Fault::Uninstall => {
+                (self.api_refuses, self.operator.key_id) = (true, "the next key".into());
+                for witness in 1..HOSTS {
+                    self.tell(witness, Input::Stop);
+                    self.inflict(Fault::After(seconds(3), Fault::KillWitness(witness).into()));
+                }
+            }
             Fault::After(delay, fault) => self.schedule(self.now + delay, Event::Fault(*fault)),
             Fault::When(trap, fault) => self.traps.push((trap, *fault)),
             Fault::All(faults) => faults.into_iter().for_each(|fault| self.inflict(fault)),

@@ -13,7 +13,7 @@ use super::{
     network::{self, API, PARTIES},
 };
 use crate::simulation::{
-    draw::{pick, weighted},
+    draw::{one_in, pick, weighted},
     seconds,
     seeds::Seeds,
 };
@@ -50,8 +50,10 @@ fn run(seed: u64) -> Site {
     let mut site = Site::new(seed, random.usize(1..=5), timeout);
     site.hosts[NODE].device_timeout = seconds(pick([5, 5, 5, 8], random));
     site.run_for(Duration::from_millis(random.u64(..6000)));
+    // An agent that is stopped while it is refused disarms all the same, which is safe only in an uninstall.
+    let is_refused = one_in(8, random);
     for _ in 0..random.usize(1..7) {
-        site.inflict(fault(timeout, random));
+        site.inflict(fault(timeout, is_refused, random));
         let longest = pick([1000, 5000, 20_000], random);
         site.run_for(Duration::from_millis(random.u64(..longest)));
     }
@@ -64,7 +66,7 @@ fn timeout(random: &mut Rng) -> Duration {
     seconds(pick([10, 10, 15, 30], random))
 }
 
-fn fault(timeout: Duration, random: &mut Rng) -> Fault {
+fn fault(timeout: Duration, is_refused: bool, random: &mut Rng) -> Fault {
     let millis = |most: u64, random: &mut Rng| Duration::from_millis(random.u64(..most));
     let witness = random.usize(1..HOSTS);
     let draws: [(usize, Draw); _] = [
@@ -75,7 +77,8 @@ fn fault(timeout: Duration, random: &mut Rng) -> Fault {
         (5, &|_| Heal),
         (3, &|random| Stall(millis(8000, random))),
         (2, &|random| All(vec![Kill, after(millis(7000, random), Start)])),
-        (2, &|random| All(vec![Stop, after(millis(7000, random), Start)])),
+        (if is_refused { 0 } else { 2 }, &|random| All(vec![Stop, after(millis(9000, random), Start)])),
+        (if is_refused { 15 } else { 0 }, &|random| Refuse(!one_in(4, random))),
         (1, &|_| PowerCut),
         (2, &|_| Start),
         (2, &|_| KillWitness(witness)),
@@ -86,11 +89,11 @@ fn fault(timeout: Duration, random: &mut Rng) -> Fault {
         (2, &|random| SetTimeout(self::timeout(random))),
         (2, &|random| OrderReset(random.u8(..4) > 0)),
         (1, &|_| ReplaceObject),
-        (1, &|random| All(vec![Uninstall, Partition(vec![NODE, API]), after(millis(40_000, random), Stop)])),
+        (1, &|random| All(vec![Uninstall, after(millis(40_000, random), Stop)])),
         (3, &|random| {
             When(
                 pick([Trap::BeforeFeed, Trap::BeforeOpen, Trap::WriteIsStored], random),
-                fault(timeout, random).into(),
+                fault(timeout, is_refused, random).into(),
             )
         }),
         // The rest are narrow races, which chance alone would seldom bring about.

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     model::{Moment, Watchdog},
-    watchdog::proof::{Finding, Hearing, Sighting},
+    watchdog::proof::{Hearing, Quiet, Sighting},
 };
 
 pub struct Operator {
@@ -87,7 +87,7 @@ impl Site {
         let boot_id = hearing.object.status.boot_id.clone().unwrap_or_default();
         let now = self.operator.clock.read(self.now);
         let finding = self.operator.see(hearing.object.clone(), self.now).judge(&hearing, &boot_id, now);
-        let Ok(Finding::Quiet { from, takes }) = finding else { return self.probe_again(None) };
+        let Ok(Quiet { from, takes }) = finding else { return self.probe_again(None) };
         if began < from + takes {
             return self.probe_again(Some(self.operator.clock.when(from + takes)));
         }

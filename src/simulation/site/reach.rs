@@ -72,7 +72,8 @@ impl Site {
         let has_witnesses = self.reach.lists.iter().all(is_enough);
         let (reach, now) = (&mut self.reach, self.now);
         reach.witnesses_since = has_witnesses.then(|| reach.witnesses_since.unwrap_or(now));
-        reach.api_since = self.network.is_good_between(NODE, API).then(|| reach.api_since.unwrap_or(now));
+        reach.api_since = (self.network.is_good_between(NODE, API) && !self.api_refuses)
+            .then(|| reach.api_since.unwrap_or(now));
 
         // A write is tried only once the witnesses have failed, and may first wait for one that hangs.
         let patience = seconds(5).min((reach.timeouts.1 - seconds(5)) / 2);

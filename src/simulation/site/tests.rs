@@ -13,6 +13,7 @@ use crate::{
     simulation::seconds,
     watchdog::{
         DeviceProblem,
+        agent::Input,
         rules::{DEVICE_TIMEOUT, time_to_reset},
     },
 };
@@ -91,10 +92,12 @@ fn a_firewall_resets_nothing_and_disarms_the_node_until_it_is_opened() {
     site.run_for(seconds(300));
     assert_eq!((site.status().reason, site.resets, site.is_ticking()), (Arming::WitnessesSilent, 0, false));
     assert!(site.status().message.contains("UDP port 9473"));
-    assert_eq!(site.status().longest_isolation, None);
+    let writes = site.status().writes;
+    site.run_for(seconds(300));
+    assert_eq!(site.status().writes, writes);
     site.inflict(Heal);
     site.run_for(seconds(20));
-    assert!(site.status().armed);
+    assert_eq!((site.status().armed, site.status().longest_isolation), (true, None));
 }
 
 #[test]
@@ -151,7 +154,7 @@ fn an_agent_that_is_stopped_goes_on_feeding_until_its_withdrawal_is_stored() {
 #[test]
 fn an_uninstall_resets_nothing_even_if_the_witnesses_go_long_before_the_agent() {
     let mut site = armed(3);
-    site.inflict(All(vec![Uninstall, KillWitness(1), KillWitness(2), KillWitness(3)]));
+    site.inflict(Uninstall);
     site.run_for(seconds(300));
     site.inflict(All(vec![Stop, RestartWitness(1), RestartWitness(2), RestartWitness(3)]));
     site.run_for(seconds(300));
@@ -162,22 +165,39 @@ fn an_uninstall_resets_nothing_even_if_the_witnesses_go_long_before_the_agent() 
 #[test]
 fn an_agent_that_is_refused_its_withdrawal_tells_its_witnesses() {
     let mut site = armed(3);
-    site.api_refuses = true;
-    site.inflict(Stop);
+    site.inflict(All(vec![Refuse(true), Stop]));
     site.run_for(seconds(300));
     assert!(site.status().armed && !site.is_ticking());
     assert_eq!((site.resets, site.operator.proven_at), (0, None));
 }
 
 #[test]
-fn an_agent_that_is_refused_for_a_while_stays_armed() {
+fn an_api_server_that_is_cut_off_with_the_node_and_refuses_it_gives_no_permit() {
     let mut site = armed(3);
-    site.api_refuses = true;
-    site.inflict(Partition(vec![NODE, API]));
-    site.run_for(seconds(10));
-    site.inflict(Partition(vec![NODE]));
+    site.inflict(All(vec![Refuse(true), Partition(vec![NODE, API])]));
     site.run_for(TIMEOUT + seconds(1));
     assert_eq!(site.resets, 1);
+}
+
+#[test]
+fn an_agent_whose_key_is_taken_away_disarms() {
+    let mut site = armed(3);
+    site.tell(NODE, Input::Key(None));
+    site.run_for(seconds(5));
+    assert_eq!((site.status().reason, site.is_ticking()), (Arming::NoKey, false));
+}
+
+#[test]
+fn an_agent_corrects_a_status_that_was_restored_from_a_backup() {
+    let mut site = armed(3);
+    let mut backup = site.stored.clone().unwrap();
+    site.inflict(SetArm(false));
+    site.run_for(seconds(5));
+    backup.spec = site.stored.take().unwrap().spec;
+    site.stored = Some(backup.clone());
+    site.tell(NODE, Input::Listed(Box::new(backup)));
+    site.run_for(seconds(5));
+    assert_eq!((site.status().reason, site.is_ticking()), (Arming::Observe, false));
 }
 
 #[test]
@@ -203,8 +223,8 @@ fn an_agent_that_only_observes_counts_what_would_have_reset_its_node() {
         site.inflict(Heal);
     }
     site.run_for(seconds(10));
-    site.inflict(All(vec![Stop, After(seconds(2), Start.into())]));
-    site.run_for(seconds(10));
+    site.inflict(All(vec![Stop, After(seconds(6), Start.into())]));
+    site.run_for(seconds(15));
     let NodeWatchdogStatus { reason, longest_isolation, would_have_reset, .. } = *site.status();
     assert_eq!((reason, would_have_reset, site.resets), (Arming::Observe, 2, 0));
     assert!((GoDuration::seconds(45)..=GoDuration::seconds(48)).contains(&longest_isolation.unwrap()));

@@ -45,7 +45,7 @@ impl Agent {
             self.object.as_ref().map(|object| &object.spec).filter(|it| it.isolation_timeout.is_some());
         let last_heard = self.caller.vouched_at(self.witnesses_of_spec()).max(Some(self.witnesses_since));
         Some(match spec {
-            _ if self.is_stopping => Arming::Stopped,
+            _ if self.stopping_since.is_some() => Arming::Stopped,
             None => Arming::NoMethod,
             _ if self.key_id.is_none() => Arming::NoKey,
             Some(spec) if spec.witnesses.is_empty() => Arming::TooFewWitnesses,

@@ -6,7 +6,7 @@ use super::{Agent, Effect};
 use crate::{
     api::{Arming, NodeWatchdogStatus},
     model::{Moment, Watchdog},
-    watchdog::{message::Question, rules::ROUND},
+    watchdog::rules::ROUND,
 };
 
 /// Thousands of agents must not swamp an API server that is coming back.
@@ -38,9 +38,10 @@ pub struct Writes {
     /// A write of the reason `Stopped` has ended, in whatever way.
     pub has_said_stopped: bool,
     /// Whether a write that we know nothing of may yet be stored. Only one that is stored ends that.
-    is_in_doubt: bool,
+    pub is_in_doubt: bool,
     under_way: Option<(NodeWatchdogStatus, Moment)>,
     failed_at: Option<Moment>,
+    has_just_conflicted: bool,
 }
 
 impl Default for Writes {
@@ -52,6 +53,7 @@ impl Default for Writes {
             is_in_doubt: true,
             under_way: None,
             failed_at: None,
+            has_just_conflicted: false,
         }
     }
 }
@@ -81,30 +83,34 @@ impl Agent {
         }
     }
 
-    pub(super) fn finish_write(&mut self, written: Written, now: Moment, effects: &mut Vec<Effect>) {
+    pub(super) fn finish_write(&mut self, written: Written, now: Moment) {
         let Some((status, sent_at)) = self.writes.under_way.take() else { return };
-        let is_last = status.reason == Arming::Stopped;
-        self.writes.has_said_stopped |= is_last && !matches!(written, Written::Conflict(_));
-        self.writes.failed_at = matches!(written, Written::Refused | Written::Unknown).then_some(now);
+        let (is_last, is_conflict) =
+            (status.reason == Arming::Stopped, matches!(written, Written::Conflict(_)));
+        let is_second_conflict =
+            std::mem::replace(&mut self.writes.has_just_conflicted, is_conflict) && is_conflict;
+        // An older CRD drops the fields that it does not know, so writing again at once would never end.
+        let has_worked = matches!(&written, Written::Stored(object) if object.status == status);
+        self.writes.failed_at = (!has_worked && !is_conflict || is_second_conflict).then_some(now);
+        self.writes.has_said_stopped |= is_last && !is_conflict;
         match written {
             Written::Stored(object) => {
                 self.follow_object(*object, now);
                 (self.writes.may_say_armed, self.writes.is_in_doubt) = (status.armed, false);
                 self.permit.note_stored(&status);
                 self.take_permit(sent_at, now);
+                self.awaits_witnesses =
+                    matches!(self.obstacle(now), Some(Arming::WitnessesSilent | Arming::NoKey));
             }
-            Written::Conflict(object) => self.follow_object(*object, now),
+            Written::Conflict(object) => self.take_object(*object, now),
             Written::Gone => (self.object, self.writes.may_say_armed) = (None, false),
             // Helm takes the agent's permissions away as it stops it, and that must reset no node. The key
             // goes too, so the status that is left is no proof. In case it does not, the witnesses are told.
-            Written::Refused if is_last => {
-                self.writes.may_say_armed = false;
-                self.call_witnesses(Question::Farewell, now, effects);
-            }
-            // The witnesses may be stopped long before this agent is. It stays armed, so that it still resets
-            // its node if the refusals give way to silence.
-            Written::Refused => self.take_permit(sent_at, now),
-            Written::Unknown => {}
+            Written::Refused if is_last => (self.writes.may_say_armed, self.owes_farewell) = (false, true),
+            // In an uninstall, its witnesses may be stopped long before this agent is. A refusal with no such
+            // sign gives no permit, because it may come from an API server that is cut off with the node.
+            Written::Refused if self.caller.has_seen_one_leave() => self.take_permit(sent_at, now),
+            Written::Refused | Written::Unknown => {}
         }
     }
 }

@@ -8,6 +8,7 @@ mod objects;
 mod rest;
 mod storm;
 mod victim;
+pub mod witnesses;
 
 use anyhow::Result;
 

@@ -46,8 +46,12 @@ enum Part {
     Rack,
     /// A power cut with a BMC, at Kubernetes' stock timings
     Proof,
+    /// The same with a watchdog, and what its agent costs
+    Watchdog,
     /// Up to 5,000 nodes: growth, rest and a storm
     Fleet,
+    /// Up to 5,000 nodes with a watchdog each
+    Witnesses,
 }
 
 #[tokio::main]
@@ -76,7 +80,9 @@ impl Part {
             Self::Raised => race::hundred_pods_with_limits_raised(rounds).await,
             Self::Rack => race::rack(rounds).await,
             Self::Proof => race::with_proof(rounds).await,
+            Self::Watchdog => race::watchdog::measure(rounds).await,
             Self::Fleet => fleet::measure(rounds).await,
+            Self::Witnesses => fleet::witnesses::measure().await,
         }
     }
 }

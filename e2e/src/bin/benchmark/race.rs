@@ -3,6 +3,7 @@
 mod baselines;
 mod lap;
 mod track;
+pub mod watchdog;
 
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use lab::{RateLimits, Timings};
 
 use self::Contender::{Floor, Operator, Upstream};
 use self::baselines::Baseline;
-use self::lap::{Lap, OperatorLap};
+use self::lap::{Lap, OperatorLap, ProofLap};
 use self::track::{Layout, Track};
 use crate::row::{Against, Row, Rows, Unit};
 use crate::sample::Sample;
@@ -98,11 +99,17 @@ pub async fn with_proof(rounds: usize) -> Result<Vec<Row>> {
         laps.push(track.lap_with_proof().await?);
     }
     track.finish()?;
-    let not_ready = Against::within(0.5, "Kubernetes says NotReady", Sample::of(&laps, |lap| lap.not_ready));
-    let rows = Rows::of("10 pods with proof, all stock, from the power cut")
-        .with(ALL_SERVING, Unit::Seconds, Sample::of(&laps, |lap| lap.all_serving), not_ready)
-        .with(HARM, Unit::Count, Sample::of(&laps, |lap| lap.harm as f64), Against::Never);
-    Ok(Vec::from_iter(rows))
+    Ok(Vec::from_iter(against_not_ready("10 pods with proof, all stock, from the power cut", &laps, 0.5)))
+}
+
+fn against_not_ready(case: &'static str, laps: &[ProofLap], share: f64) -> Rows {
+    let not_ready = Against::within(share, "Kubernetes says NotReady", Sample::of(laps, |lap| lap.not_ready));
+    Rows::of(case).with(ALL_SERVING, Unit::Seconds, Sample::of(laps, |lap| lap.all_serving), not_ready).with(
+        HARM,
+        Unit::Count,
+        Sample::of(laps, |lap| lap.harm as f64),
+        Against::Never,
+    )
 }
 
 /// The contenders take turns on one cluster, so that any drift affects them all.

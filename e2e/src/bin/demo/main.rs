@@ -5,9 +5,10 @@ mod narrator;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use lab::agents::LOOPBACK;
 use lab::power::Devices;
-use lab::{Lab, RateLimits, Setup, Timings, Workload};
-use serde_json::{Value, json};
+use lab::{Agents, Lab, RateLimits, Setup, Timings, Workload};
+use serde_json::json;
 
 use narrator::Narrator;
 
@@ -26,13 +27,16 @@ struct Args {
     /// Give each node a BMC, and recover ten pods before Kubernetes notices, with its usual timings.
     #[arg(long)]
     fencing: bool,
+    /// Give each node a watchdog and its agent, which prove the power cut with no BMC to ask.
+    #[arg(long, conflicts_with = "fencing")]
+    watchdog: bool,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let args = Args::parse();
     let short = Timings { rate_limits: RateLimits::Stock, ..Timings::FAST };
-    let timings = if args.stock_timings || args.fencing { Timings::STOCK } else { short };
+    let timings = if args.stock_timings || args.fencing || args.watchdog { Timings::STOCK } else { short };
 
     println!("Starting etcd and a Kubernetes control plane, and installing the chart with Helm.");
     let lab = Lab::start(Setup { timings, ..Setup::workers(1) }).await?;
@@ -41,25 +45,38 @@ async fn main() -> Result<()> {
         lab.control_plane.sandbox.folder().display()
     );
 
-    let operator = lab.start_operator().await?;
+    let agents = if args.watchdog { Some(Agents::start(&lab, LOOPBACK).await?) } else { None };
+    let operator =
+        if args.watchdog { lab.start_operator_with_agents().await? } else { lab.start_operator().await? };
     let devices = if args.fencing { Some(Devices::start(&lab).await?) } else { None };
     let release = json!({"stableFor": "5s"});
     let (policy, pods) = match &devices {
         Some(devices) => (json!({"fencing": {"methods": [devices.redfish()]}, "release": release}), 10),
+        None if args.watchdog => (
+            json!({"fencing": {"methods": [{"watchdog": {"isolationTimeout": "10s"}}]}, "release": release}),
+            10,
+        ),
         None => (json!({"gracePeriod": "10s", "release": release}), 3),
     };
-    tell_the_story(&lab, policy, pods).await?;
+    lab.apply_policy("default", policy.clone()).await?;
+    println!("The operator is running, with the policy {policy}");
+    if args.watchdog {
+        lab.until_all_are_armed().await?;
+        println!(
+            "Each node runs the real agent, on an emulated watchdog device.\n\n$ kubectl get nodewatchdogs"
+        );
+        println!("{}", lab.control_plane.kubectl(&["get", "nodewatchdogs"]).await?);
+    }
+    tell_the_story(&lab, pods).await?;
     if args.keep {
         console::run(&lab).await?;
     }
-    drop(operator);
+    drop((operator, agents));
     lab.close();
     Ok(())
 }
 
-async fn tell_the_story(lab: &Lab, policy: Value, pods: usize) -> Result<()> {
-    lab.apply_policy("default", policy.clone()).await?;
-    println!("The operator is running, with the policy {policy}");
+async fn tell_the_story(lab: &Lab, pods: usize) -> Result<()> {
     let db = Workload::stateful_set("db", pods);
     lab.deploy(NODE, &[&db]).await?;
     println!("The StatefulSet db has {pods} pods on {NODE}, each with a ReadWriteOnce disk.\n");

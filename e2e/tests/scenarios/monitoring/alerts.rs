@@ -51,7 +51,10 @@ fn alerts_link_to_their_runbook_entries_and_can_be_labelled_or_left_out() -> Res
         assert_eq!(rule["labels"]["team"], "storage");
     }
     let all = alerts(&sandbox, "")?;
-    let others = all[1..].iter().enumerate().map(|(index, rule)| format!("disabled[{index}]={}", text(&rule["alert"])));
+    let others = all[1..]
+        .iter()
+        .enumerate()
+        .map(|(index, rule)| format!("disabled[{index}]={}", text(&rule["alert"])));
     assert_eq!(alerts(&sandbox, &Vec::from_iter(others).join(","))?, all[..1]);
     Ok(())
 }

@@ -75,6 +75,32 @@ fn no_reset_is_ordered_if_the_method_only_reads_or_a_rule_forbids_it() {
 }
 
 #[test]
+fn a_node_that_is_not_armed_gets_no_order_and_no_fallback_while_its_agent_is_heard() {
+    let spec = with(only_watchdog(), "fencing.fallbackAfter", json!("1s"));
+    let mut world = cluster(spec);
+    world.machines[0].agent.host.device_problem = Some(DeviceProblem::Busy);
+    world.run_for(seconds(20));
+    world.inflict(KubeletDies(0));
+    world.run_for(seconds(200));
+    assert_eq!((world.status(0), &world.watchdog(0).spec.reset_boot_id), (Some((Held, NoProof)), &None));
+    assert!(world.record(0).message.contains("not armed (DeviceBusy)"));
+
+    world.machines[0].agent.host.device_problem = None;
+    world.run_to(0, OutOfService, Cleared);
+    assert_eq!((world.record(0).evidence, world.record(0).left_off), (Some(Evidence::Watchdog), false));
+}
+
+#[test]
+fn a_bmc_powers_off_a_node_whose_watchdog_is_not_armed() {
+    let mut world = cluster(fencing(json!([watchdog(), redfish()])));
+    world.machines[0].agent.host.device_problem = Some(DeviceProblem::Missing);
+    world.run_for(seconds(20));
+    world.inflict(KubeletDies(0));
+    world.run_to(0, OutOfService, Cleared);
+    assert_eq!((world.record(0).evidence, world.record(0).left_off), (Some(Evidence::Redfish), true));
+}
+
+#[test]
 fn an_order_that_was_not_heard_is_taken_back_when_the_kubelet_returns() {
     let mut world = armed(only_watchdog());
     world.inflict(KubeletDies(0));

@@ -51,7 +51,7 @@ fn no_preference_makes_one_agent_the_witness_of_the_whole_cluster() {
 }
 
 #[test]
-fn a_witness_is_replaced_only_when_it_stays_away_and_no_other_is() {
+fn a_witness_is_replaced_only_when_it_stays_away_and_the_others_are_kept() {
     let mut world = with_zones(&["a"; 9], 0);
     let all = |world: &World| Vec::from_iter((1..9).map(|node| witnesses(world, node)));
     let before = all(&world);
@@ -65,6 +65,17 @@ fn a_witness_is_replaced_only_when_it_stays_away_and_no_other_is() {
             "{before:?} {after:?}"
         );
     }
+}
+
+#[test]
+fn a_dead_witness_is_dropped_even_if_there_is_no_other() {
+    let mut world = with_zones(&["a"; 4], 1);
+    world.inflict(PowerCut(3));
+    world.run_for(seconds(100));
+    assert_eq!(witnesses(&world, 1), [0, 2]);
+    world.inflict(PowerCut(2));
+    world.run_for(seconds(100));
+    assert_eq!(world.watchdog(1).status.reason, Arming::TooFewWitnesses);
 }
 
 #[test]

@@ -29,6 +29,8 @@ pub struct Fleet {
     pub cluster: Cluster,
     pub machines: Vec<Machine>,
     pods: usize,
+    /// For each operator that is started.
+    pub flags: &'static [&'static str],
     pub plane: ControlPlane,
 }
 
@@ -39,7 +41,7 @@ impl Fleet {
         plane.stop_controllers();
         let cluster = Cluster::new(Client::try_from(plane.admin_config().await?)?);
         chart::install(&plane, &cluster).await?;
-        Ok(Self { cluster, machines: Vec::new(), pods: 0, plane })
+        Ok(Self { cluster, machines: Vec::new(), pods: 0, flags: &[], plane })
     }
 
     pub async fn grow_to(&mut self, nodes: usize, pods: usize) -> Result<()> {
@@ -91,7 +93,7 @@ impl Fleet {
         self.cluster.policies().delete_collection(&Default::default(), &Default::default()).await?;
         self.cluster.apply(policy_manifest(POLICY, policy)).await?;
         let mut operator =
-            Operator::launch(&self.plane, &self.cluster, Launch { flags: &[], server }).await?;
+            Operator::launch(&self.plane, &self.cluster, Launch { flags: self.flags, server }).await?;
         operator.until_ready().await?;
         poll("the policy is Ready", async || Ok(self.policy().await?.is("Ready").then_some(()))).await?;
         Ok(operator)

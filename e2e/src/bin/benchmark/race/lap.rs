@@ -6,13 +6,14 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{Api, ListParams};
 use lab::audit::Request;
 use lab::chart::RELEASE;
 use lab::objects::PodExt;
 use lab::power::Devices;
 use lab::wait::{poll, until};
-use lab::{Machine, Operator};
+use lab::{Machine, Operator, Timings};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -70,10 +71,39 @@ impl Track {
 
     pub async fn lap_with_proof(&mut self) -> Result<ProofLap> {
         let devices = Devices::start(&self.lab).await?;
+        let operator = self.start_operator(self.policy_with(devices.redfish())).await?;
+        self.time_proof(operator).await
+    }
+
+    /// The agents must be running.
+    pub async fn lap_with_watchdog(&mut self, isolation_timeout: &str) -> Result<ProofLap> {
+        let operator = self.arm(isolation_timeout).await?;
+        // Kubernetes counts from the last heartbeat and the watchdog from the cut, so a cut halfway between two
+        // heartbeats is the average case.
+        let lease = Api::<Lease>::namespaced(self.lab.cluster.client(), "kube-node-lease");
+        let version = async || anyhow::Ok(lease.get(self.home[0].name()).await?.metadata.resource_version);
+        let last = version().await?;
+        poll("the kubelet renews its Lease", async || Ok((version().await? != last).then_some(()))).await?;
+        sleep(Timings::STOCK.lease_renewal / 2).await;
+        self.time_proof(operator).await
+    }
+
+    pub async fn arm(&self, isolation_timeout: &str) -> Result<Operator> {
+        let operator = self.lab.start_operator_with_agents().await?;
+        let method = json!({"watchdog": {"isolationTimeout": isolation_timeout}});
+        self.lab.apply_policy(POLICY, self.policy_with(method)).await?;
+        self.lab.until_all_are_armed().await?;
+        until("FencingReady is True", || self.lab.view.policy(POLICY).is("FencingReady")).await?;
+        Ok(operator)
+    }
+
+    fn policy_with(&self, method: Value) -> Value {
         let mut policy = self.policy(false);
-        policy["gracePeriod"] = json!("2m");
-        policy["fencing"] = json!({"methods": [devices.redfish()]});
-        let operator = self.start_operator(policy).await?;
+        (policy["gracePeriod"], policy["fencing"]) = (json!("2m"), json!({"methods": [method]}));
+        policy
+    }
+
+    async fn time_proof(&mut self, operator: Operator) -> Result<ProofLap> {
         let cut = self.cut_power();
         let (serving, not_ready) =
             tokio::try_join!(self.when_moved(&self.pods), self.when_not_ready(&self.home[0]))?;
