@@ -143,7 +143,7 @@ impl Arming {
                 "The loss of one other machine would reset the node. Run the agent on more nodes."
             }
             Self::WitnessesSilent => "Too few witnesses answer.",
-            Self::NoKey => "The agent cannot read its key yet. The operator makes it when it starts.",
+            Self::NoKey => "The agent has no key. The operator makes it when it starts.",
             Self::NoDevice | Self::DeviceBusy | Self::DeviceUnfit => "The watchdog device cannot be used.",
             Self::Unknown => "A later release has given a reason that this one does not know.",
         }

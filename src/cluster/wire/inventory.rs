@@ -1,18 +1,18 @@
 //! Nodes, Pods and PersistentVolumes with the scheduling details that only `preflight` needs.
 //!
-//! Each spec is parsed twice: into the slim type that the operator watches, and into k8s-openapi's
-//! type. The latter is dropped before the next object is read.
+//! Each spec is parsed twice: into the slim type that the operator watches, and into one with those
+//! details. k8s-openapi's whole specs would add half a megabyte of code, all of which the agent keeps in memory.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
-    api::core::v1::{NodeSelector, NodeSelectorTerm, PersistentVolumeSpec, PodSpec},
+    api::core::v1::{Affinity, NodeSelector, NodeSelectorTerm, ResourceRequirements, VolumeNodeAffinity},
     apimachinery::pkg::api::resource::Quantity,
 };
 use serde::{Deserialize, de::Error as _};
 use serde_json::{Error, Map, Result, Value, from_value, json};
 
-use super::{FromApiObject, Metadata, pod};
+use super::{FromApiObject, Ignored, Metadata, pod};
 use crate::{
     api::{Selector, keys},
     model::{Node, Pod, Resources, SchedulableNode, ScheduledPod, Volume, VolumeInfo},
@@ -20,6 +20,35 @@ use crate::{
 
 /// Part of an object, which is parsed once the object's name is known and an error can give it.
 type Unparsed = Map<String, Value>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodSpec {
+    containers: Vec<Container>,
+    affinity: Option<Affinity>,
+    node_selector: Option<BTreeMap<String, String>>,
+    node_name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Container {
+    resources: Option<ResourceRequirements>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PersistentVolumeSpec {
+    access_modes: Option<Vec<String>>,
+    node_affinity: Option<VolumeNodeAffinity>,
+    csi: Option<Csi>,
+    rbd: Option<Ignored>,
+    cephfs: Option<Ignored>,
+}
+
+#[derive(Deserialize)]
+struct Csi {
+    driver: String,
+}
 
 impl FromApiObject for SchedulableNode {
     const GROUP: &str = Node::GROUP;
