@@ -18,7 +18,7 @@ find "$kernel" -regextype egrep -regex '.*/(watchdog|i6300esb|softdog|e1000)\.ko
 find "$root/lab" -name '*.xz' -exec unxz {} +
 cat >"$root/init" <<'END'
 #!/bin/sh
-busybox --install -s /usr/bin
+/usr/bin/busybox --install -s /usr/bin
 set -e
 mkdir -p /proc /sys /dev
 mount -t proc proc /proc
