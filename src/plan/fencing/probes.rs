@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Answer, Fence, PowerOffState};
 use crate::{
+    api::Method,
     model::{Moment, Power, Silence, Uid},
     plan::{Action, Cache, Step, Target, Timer},
 };
@@ -21,6 +22,8 @@ const MAX_PROMPT: usize = 256;
 const MAX_UNDER_WAY: usize = 1024;
 /// A method that failed the last time must leave most of the room to the others.
 const MAX_UNDER_WAY_FOR_A_RETRY: usize = 256;
+/// A probe of a watchdog reads from the API server, whose own trouble may be why so many nodes are silent.
+const MAX_WATCHDOGS_UNDER_WAY: usize = 64;
 const MAX_ROUTINE_PER_SECOND: usize = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +53,7 @@ struct Allowance {
 impl Probes {
     /// Returns the probes to start now. `needs_proof` says whether a node's recovery still needs proof.
     pub fn start(&mut self, cache: &Cache, needs_proof: impl Fn(&Uid) -> bool, timer: &Timer) -> Vec<Action> {
-        let (mut under_way, mut due) = (Vec::new(), Vec::new());
+        let (mut under_way, mut due, mut watchdogs_under_way) = (Vec::new(), Vec::new(), 0);
         for cached in cache.nodes.values().filter(|cached| !cached.deleted) {
             let awaited = cached.silence.filter(|_| needs_proof(&cached.node.uid));
             // Methods are asked in order. This is `None` once an earlier one may still bring proof.
@@ -66,6 +69,7 @@ impl Probes {
                 let silence = in_turn.or(awaited.filter(awaits_off));
                 let (occasion, at) = next_probe(fence, silence, timer);
                 under_way.extend(fence.probing_since);
+                watchdogs_under_way += usize::from(is_watchdog(fence) && fence.probing_since.is_some());
                 if fence.probing_since.is_none() && timer.has_reached(at) {
                     let is_retry = occasion != Occasion::Awaited && is_failing(fence);
                     due.push(((is_retry, occasion, at), cached, fence));
@@ -89,7 +93,9 @@ impl Probes {
                 timer.wake_at(timer.now() + PROBE_HANGS_AFTER);
                 break;
             }
-            if occasion == Occasion::Awaited || allowance.take_one(timer) {
+            let has_room = !is_watchdog(fence) || watchdogs_under_way < MAX_WATCHDOGS_UNDER_WAY;
+            if has_room && (occasion == Occasion::Awaited || allowance.take_one(timer)) {
+                watchdogs_under_way += usize::from(is_watchdog(fence));
                 let node = Target::new(&cached.node.name, &cached.node.uid);
                 probes.push(Action { node, step: Step::Probe(fence.call(cached)) });
             }
@@ -111,6 +117,10 @@ impl Allowance {
         self.taken += 1;
         true
     }
+}
+
+fn is_watchdog(fence: &Fence) -> bool {
+    matches!(fence.method, Method::Watchdog(_))
 }
 
 fn is_failing(fence: &Fence) -> bool {

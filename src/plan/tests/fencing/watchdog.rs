@@ -1,7 +1,9 @@
 //! The `watchdog` method, with the real agents.
 
+use std::collections::BTreeSet;
+
 use super::*;
-use crate::{api::Arming, watchdog::DeviceProblem};
+use crate::{api::Arming, plan::Step, watchdog::DeviceProblem};
 
 fn armed(spec: Value) -> World {
     until_armed(cluster(spec))
@@ -202,4 +204,19 @@ fn nothing_is_written_at_rest_and_a_deleted_object_comes_back() {
     assert_eq!((world.writes().len(), world.api.watchdogs.clone()), before);
     world.inflict(DeleteWatchdog(0));
     assert_eq!(all_resets(&until_armed(world)), [0; 4]);
+}
+
+#[test]
+fn a_storm_does_not_flood_the_api_server_with_reads_of_watchdogs() {
+    let mut world = until_armed(World::new(100, only_watchdog()));
+    (0..100).for_each(|node| world.inflict(PowerCut(node)));
+    // To a new process, they all fall silent at the same moment.
+    world.inflict(Restart);
+    let began = world.now;
+    world.run_for(seconds(30));
+
+    let probes = world.actions.iter().filter(|(at, it)| *at > began && matches!(it.step, Step::Probe(_)));
+    let probes = Vec::from_iter(probes);
+    assert_eq!(probes.chunk_by(|a, b| a.0 == b.0).map(<[_]>::len).max(), Some(64));
+    assert_eq!(BTreeSet::from_iter(probes.iter().map(|(_, it)| &it.node.name)).len(), 100);
 }
