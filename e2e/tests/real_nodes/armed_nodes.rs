@@ -25,17 +25,26 @@ fn a_control_plane_that_is_away_for_five_minutes_makes_no_watchdog_reset() -> Re
     Enclosure::default().run(async || {
         let mut lab = armed_lab(json!({})).await?;
         lab.control_plane.power_off();
-        throughout(Duration::from_secs(300), "every watchdog runs, and none has run out", || {
-            lab.reset_nodes().is_empty() && running_devices(&lab) == 3
-        })
-        .await?;
+        no_reset_for_half_the_time(&lab, 3).await?;
+        // The control plane runs on no node here, so a witness dies in place of the one that it would run on.
+        lab.machine(SPARE)?.power_off();
+        until("its device has stopped", || running_devices(&lab) == 2).await?;
+        no_reset_for_half_the_time(&lab, 2).await?;
+        lab.machine(SPARE)?.power_on();
         lab.control_plane.power_cycle().await?;
         arm(&lab, json!({"gracePeriod": "3m"})).await?;
-        assert!(lab.reset_nodes().is_empty() && lab.machines().iter().all(|it| lab.is_unmarked(it.name())));
+        assert!(lab.reset_nodes().is_empty() && lab.is_unmarked("worker-1") && lab.is_unmarked("worker-2"));
         // An API server that has just started refuses requests until it has read its roles.
         lab.close();
         Ok(())
     })
+}
+
+async fn no_reset_for_half_the_time(lab: &RealLab, devices: usize) -> Result<()> {
+    throughout(Duration::from_secs(150), "the watchdogs run, and none has run out", || {
+        lab.reset_nodes().is_empty() && running_devices(lab) == devices
+    })
+    .await
 }
 
 #[test]
