@@ -1,12 +1,14 @@
 //! Which fences would fail if they were needed, and why.
 
-use super::PowerOffState;
+use super::{PowerOffState, proof};
 use crate::{
     api::{FencingProblem, FencingSpec},
     plan::{CachedNode, NodeInfo},
 };
 
 pub const MAX_FENCING_PROBLEMS: usize = 25;
+const OVERRULED: &str =
+    "it has run out, but an earlier method says On. To take a reset as proof, list the watchdog first";
 
 /// The health of the fences of one policy's nodes.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,8 +40,12 @@ impl FencingHealth {
 
 /// What is wrong with the node's fences in this outage, for its record.
 pub fn errors(info: &NodeInfo) -> Option<String> {
-    let errors = info.cached.fences.all.iter().filter_map(|fence| {
-        let error = match info.cached.silence.map(|silence| fence.power_off_state(silence, info.timer)) {
+    let CachedNode { fences, silence, .. } = info.cached;
+    let errors = fences.all.iter().filter_map(|fence| {
+        let error = match silence.map(|silence| fence.power_off_state(silence, info.timer)) {
+            _ if silence.is_some_and(|it| proof::is_overruled_reset(fences, fence, it)) => {
+                OVERRULED.to_owned()
+            }
             Some(PowerOffState::Failed(error)) => error.to_owned(),
             _ => fence.problem(info.node)?,
         };

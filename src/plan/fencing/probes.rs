@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Answer, Fence, PowerOffState};
+use super::{Answer, Fence, Fences, PowerOffState, proof};
 use crate::{
     api::Method,
     model::{Moment, Power, Silence, Uid},
@@ -74,7 +74,8 @@ impl Probes {
                     let is_retry = occasion != Occasion::Awaited && is_failing(fence);
                     due.push(((is_retry, occasion, at), cached, fence));
                 }
-                in_turn = in_turn.filter(|silence| has_nothing_to_offer(fence, *silence, timer));
+                in_turn =
+                    in_turn.filter(|silence| has_nothing_to_offer(&cached.fences, fence, *silence, timer));
             }
         }
         if due.is_empty() {
@@ -148,9 +149,10 @@ fn next_probe(fence: &Fence, silence: Option<Silence>, timer: &Timer) -> (Occasi
 }
 
 /// Whether the fence can bring no proof, so that it is the next one's turn.
-fn has_nothing_to_offer(fence: &Fence, silence: Silence, timer: &Timer) -> bool {
+fn has_nothing_to_offer(fences: &Fences, fence: &Fence, silence: Silence, timer: &Timer) -> bool {
     match fence.probe_in(silence).map(|answer| &answer.result) {
-        None | Some(Ok(Power::Off)) => false,
+        None => false,
+        Some(Ok(Power::Off)) => proof::is_overruled_reset(fences, fence, silence),
         Some(Ok(Power::On)) => {
             !fence.can_power_off()
                 || matches!(fence.power_off_state(silence, timer), PowerOffState::Failed(_))

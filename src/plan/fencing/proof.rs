@@ -13,7 +13,7 @@
 //! A method is not trusted if it has said Off while the node was alive (`trust.rs`), or if its device
 //! or the system UUID does not single out this node (`sharing.rs`).
 
-use super::{Fences, annotations};
+use super::{Fence, Fences, annotations};
 use crate::{
     api::{Evidence, FencingSpec, Method},
     model::{Checkpoint, Moment, Policy, Power, Silence},
@@ -84,6 +84,14 @@ fn answered_off_at(fences: &Fences, index: usize, silence: Silence) -> Option<Mo
     let mut earlier = fences.all[..index].iter().filter_map(|earlier| earlier.probe_in(silence));
     let is_disputed = earlier.any(|it| it.result == Ok(Power::On) && !(powered_off && it.at < off.first));
     (!is_disputed).then_some(off.last)
+}
+
+/// Whether the fence is a watchdog that has run out, while an earlier method says On. That is no proof, as
+/// the policy prefers that method. Nor do the two disagree, since a machine that has reset is on.
+pub fn is_overruled_reset(fences: &Fences, fence: &Fence, silence: Silence) -> bool {
+    let said = |it: &Fence, power| it.probe_in(silence).is_some_and(|answer| answer.result == Ok(power));
+    let mut earlier = fences.all.iter().take_while(|it| it.method != fence.method);
+    fence.method.only_resets() && said(fence, Power::Off) && earlier.any(|it| said(it, Power::On))
 }
 
 /// Whether a method has answered On during this silence, to us or to an earlier leader.

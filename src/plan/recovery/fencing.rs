@@ -86,6 +86,7 @@ fn choose_fence<'a>(info: &NodeInfo<'a>) -> FencingStage<'a> {
             None => return ReadingPower,
             // Its node hears no order, and needs none.
             Some(_) if fence.is_counting_down(silence) => {}
+            Some(_) if proof::is_overruled_reset(fences, fence, silence) => {}
             Some(Ok(Power::On | Power::Untold)) if can_power_off => return PoweringOff(Some(fence)),
             // Its Off was not taken as proof, so another method has said On. A person must decide.
             Some(Ok(Power::Off)) => break,

@@ -50,6 +50,23 @@ fn a_bmc_that_says_off_need_not_wait_for_the_watchdog_before_it() {
 }
 
 #[test]
+fn a_device_that_says_on_overrules_only_a_watchdog_after_it_and_stops_no_later_method() {
+    let pdu = with(http(), "http.powerOff", json!(false));
+    for (methods, evidence) in [
+        (json!([watchdog(), pdu]), Some(Evidence::Watchdog)),
+        (json!([pdu, watchdog(), job()]), Some(Evidence::Job)),
+        (json!([pdu, watchdog()]), None),
+    ] {
+        let mut world = armed(with(fencing(methods), "gracePeriod", json!("1m")));
+        world.inflict(Partition(0));
+        world.run_for(seconds(200));
+        let record = world.record(0);
+        assert_eq!((record.evidence, world.is_tainted(0)), (evidence, evidence.is_some()));
+        assert_eq!(record.message.contains("list the watchdog first"), evidence.is_none(), "{record:?}");
+    }
+}
+
+#[test]
 fn a_node_whose_kubelet_dies_is_ordered_to_reset_after_its_grace_period() {
     let mut world = armed(only_watchdog());
     world.inflict(KubeletDies(0));
