@@ -173,8 +173,9 @@ impl Agent {
             self.permit.give_up();
         }
         self.feed(now, effects);
-        self.tend_device(now, effects);
+        self.disarm_if_needed(now, effects);
         self.write_if_needed(now, effects);
+        self.open_or_inspect(now, effects);
         let has_nothing_to_say = self.object.is_none() || self.writes.has_said_stopped;
         let has_lingered = self.stopping_since.is_some_and(|since| now >= since + LINGER);
         if has_lingered && self.device.hold == Hold::None && has_nothing_to_say {
@@ -208,8 +209,7 @@ impl Agent {
             Some(Heard::Answer(Answer::Reset)) => self.obey_order(effects),
             Some(Heard::Answer(_)) => {
                 self.awaits_witnesses = self.awaits_witnesses && !self.hears_witnesses_of_spec(now);
-                if let Some(asked_at) = self.permit.vouched_at(&self.caller).filter(|_| self.wants_permits())
-                {
+                if let Some(asked_at) = self.vouched_at() {
                     self.take_permit(asked_at, now);
                     self.feed(now, effects);
                 }
@@ -244,6 +244,10 @@ impl Agent {
             self.writes.hurry();
         }
         self.object = Some(object);
+    }
+
+    fn vouched_at(&self) -> Option<Moment> {
+        self.permit.vouched_at(&self.caller).filter(|_| self.wants_permits())
     }
 
     fn take_permit(&mut self, asked_at: Moment, now: Moment) {

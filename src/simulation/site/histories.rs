@@ -98,6 +98,7 @@ fn fault(timeout: Duration, is_refused: bool, random: &mut Rng) -> Fault {
         }),
         // The rest are narrow races, which chance alone would seldom bring about.
         (3, &|random| All(vec![witnesses(random), When(Trap::WriteIsStored, partition(random).into())])),
+        (1, &|random| withdrawal_is_overtaken(witnesses(random))),
         (2, &|random| All(vec![Partition(vec![NODE]), restart_loop(millis(4000, random) + seconds(1))])),
         (3, &|random| stall_twice_and_die(timeout, random)),
         (2, &|random| late_answers_then_silence(timeout, random)),
@@ -129,6 +130,12 @@ fn bad_links(random: &mut Rng) -> Fault {
 fn witnesses(random: &mut Rng) -> Fault {
     let count = random.usize(..=5);
     SetWitnesses(random.choose_multiple(1..HOSTS, count))
+}
+
+/// The agent withdraws for lack of witnesses. Just as that is stored it gets new ones, and can write no more.
+pub fn withdrawal_is_overtaken(new_witnesses: Fault) -> Fault {
+    let overtake = All(vec![new_witnesses, Link(NODE, API, network::Link::Cut)]);
+    All(vec![SetWitnesses(Vec::new()), When(Trap::WriteIsStored, overtake.into())])
 }
 
 pub fn restart_loop(every: Duration) -> Fault {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{NODE, Site, host, network::API};
+use super::{HOSTS, NODE, Site, host, network::API};
 use crate::{api::NodeWatchdogStatus, model::Moment, simulation::seconds, watchdog::agent::Written};
 
 /// The witnesses are asked, and the device is fed, once a second. Clocks differ too.
@@ -14,7 +14,8 @@ pub struct Reach {
     /// The witnesses of the last write that the agent knows to be stored, and of each one since.
     lists: Vec<Vec<usize>>,
     api_since: Option<Moment>,
-    witnesses_since: Option<Moment>,
+    /// For each host. A round can be lost when the node reaches other witnesses than before.
+    witness_since: [Option<Moment>; HOSTS],
     safe_until: Moment,
     /// After a stall or a kill, a reset is no fault of the protocol's.
     excused_until: Moment,
@@ -27,7 +28,7 @@ impl Reach {
             timeouts: (timeout, timeout),
             lists: Vec::new(),
             api_since: None,
-            witnesses_since: None,
+            witness_since: [None; HOSTS],
             safe_until,
             excused_until,
         }
@@ -42,7 +43,7 @@ impl Reach {
         let list = indices(status);
         if status.armed && !self.lists.contains(&list) {
             self.lists.push(list);
-            self.witnesses_since = None;
+            self.witness_since = [None; HOSTS];
         }
     }
 
@@ -64,21 +65,25 @@ fn indices(status: &NodeWatchdogStatus) -> Vec<usize> {
 impl Site {
     /// Must be called whenever the node may have lost something, and now and then besides.
     pub(super) fn note_reach(&mut self) {
+        let (reach, now) = (&mut self.reach, self.now);
+        for (host, since) in reach.witness_since.iter_mut().enumerate() {
+            let is_reached = self.network.is_good_between(NODE, host) && self.hosts[host].agent.is_some();
+            *since = is_reached.then(|| since.unwrap_or(now));
+        }
         let reaches =
-            |host: &&usize| self.network.is_good_between(NODE, **host) && self.hosts[**host].agent.is_some();
+            |host: &&usize| reach.witness_since[**host].is_some_and(|since| since + ROUNDING <= now);
         // No majority can be found among the rest.
         let is_enough =
             |list: &Vec<usize>| !list.is_empty() && 2 * list.iter().filter(reaches).count() >= list.len();
-        let has_witnesses = self.reach.lists.iter().all(is_enough);
-        let (reach, now) = (&mut self.reach, self.now);
-        reach.witnesses_since = has_witnesses.then(|| reach.witnesses_since.unwrap_or(now));
+        let has_witnesses = reach.lists.iter().all(is_enough);
         reach.api_since = (self.network.is_good_between(NODE, API) && !self.api_refuses)
             .then(|| reach.api_since.unwrap_or(now));
 
         // A write is tried only once the witnesses have failed, and may first wait for one that hangs.
         let patience = seconds(5).min((reach.timeouts.1 - seconds(5)) / 2);
-        for (since, wait) in [(reach.witnesses_since, Duration::ZERO), (reach.api_since, patience)] {
-            if since.is_some_and(|since| since + wait + ROUNDING <= now) {
+        let has_api = reach.api_since.is_some_and(|since| since + patience + ROUNDING <= now);
+        for (has_permits, wait) in [(has_witnesses, Duration::ZERO), (has_api, patience)] {
+            if has_permits {
                 reach.safe_until = reach.safe_until.max(now + reach.timeouts.0 - wait - ROUNDING);
             }
         }

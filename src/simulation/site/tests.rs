@@ -5,8 +5,11 @@ use std::time::Duration;
 use super::{
     NODE, Site,
     faults::{Fault::*, Trap},
-    histories::restart_loop,
-    network::{API, Link::Cut},
+    histories::{restart_loop, withdrawal_is_overtaken},
+    network::{
+        API,
+        Link::{Cut, Late},
+    },
 };
 use crate::{
     api::{Arming, GoDuration, NodeWatchdogStatus},
@@ -210,6 +213,32 @@ fn new_witnesses_that_do_not_answer_are_not_taken_on() {
     assert_eq!(site.status().witnesses, in_use);
     site.run_for(seconds(300));
     assert_eq!(site.resets, 0);
+}
+
+#[test]
+fn a_withdrawal_that_is_stored_disarms_even_if_its_reason_has_gone() {
+    // The seed decides whether the agent first hears of the new spec, or of its write.
+    for seed in 0..10 {
+        let mut site = Site::new(seed, 3, TIMEOUT);
+        site.run_for(seconds(5));
+        site.inflict(withdrawal_is_overtaken(SetWitnesses(vec![1, 2, 3])));
+        site.run_for(seconds(300));
+        assert_eq!((site.status().armed, site.is_ticking(), site.resets), (false, false, 0), "{seed}");
+        site.inflict(Heal);
+        site.run_for(seconds(20));
+        assert!(site.status().armed, "{seed}");
+    }
+}
+
+#[test]
+fn a_node_that_is_cut_off_as_it_arms_has_its_whole_timeout_even_if_its_last_write_was_slow() {
+    for seed in 0..200 {
+        let mut site = Site::new(seed, 3, seconds(10));
+        site.inflict(Link(API, NODE, Late(3000)));
+        site.inflict(When(Trap::BeforeOpen, Partition(vec![NODE]).into()));
+        site.run_for(seconds(120));
+        assert_eq!(site.resets, 1, "{seed}");
+    }
 }
 
 #[test]

@@ -17,6 +17,8 @@ const TRY_AGAIN_AFTER: Duration = Duration::from_secs(15);
 pub struct Device {
     pub hold: Hold,
     pub problem: Option<DeviceProblem>,
+    /// A status that is not armed has been stored since it was opened.
+    pub is_withdrawn: bool,
     fed_at: Moment,
     /// When it was last opened or inspected.
     tried_at: Option<Moment>,
@@ -38,6 +40,7 @@ impl Device {
 
     pub fn note_opened(&mut self, device: OpenDevice, now: Moment) {
         (self.hold, self.problem, self.fed_at) = (Hold::Open(device), None, now);
+        self.is_withdrawn = false;
     }
 
     pub fn note_closed(&mut self, problem: Option<DeviceProblem>) {
@@ -58,7 +61,7 @@ impl Agent {
         }
     }
 
-    pub(super) fn tend_device(&mut self, now: Moment, effects: &mut Vec<Effect>) {
+    pub(super) fn disarm_if_needed(&mut self, now: Moment, effects: &mut Vec<Effect>) {
         if let (Hold::Open(device), Some(timeout)) = (&self.device.hold, self.isolation_timeout())
             && rules::permit_duration(timeout, device.timeout).is_none()
         {
@@ -67,18 +70,23 @@ impl Agent {
         if self.writes.may_say_armed {
             return;
         }
-        if self.device.hold != Hold::None {
-            if self.arming(now) != Arming::Armed {
-                self.device.hold = Hold::None;
-                effects.push(Effect::Disarm);
-            }
+        // A withdrawal holds even if its reason has gone. It may name no witnesses to get permits from.
+        if self.device.hold != Hold::None && (self.device.is_withdrawn || self.arming(now) != Arming::Armed) {
+            self.device.hold = Hold::None;
+            effects.push(Effect::Disarm);
+        }
+    }
+
+    pub(super) fn open_or_inspect(&mut self, now: Moment, effects: &mut Vec<Effect>) {
+        let is_too_soon = self.device.tried_at.is_some_and(|at| now < at + TRY_AGAIN_AFTER);
+        if self.writes.may_say_armed || self.device.hold != Hold::None || is_too_soon {
             return;
         }
-        if self.device.tried_at.is_some_and(|at| now < at + TRY_AGAIN_AFTER) {
-            return;
-        }
+        // A write that is stored after the device is opened would withdraw it.
+        let may_open =
+            !self.writes.is_in_doubt && self.permit.is_valid(now) && self.hears_witnesses_of_spec(now);
         let effect = match self.obstacle(now) {
-            None if self.permit.is_valid(now) && self.hears_witnesses_of_spec(now) => Effect::Open,
+            None if may_open => Effect::Open,
             None | Some(Arming::Stopped | Arming::NoMethod | Arming::NoKey) => return,
             Some(_) => Effect::Inspect,
         };

@@ -97,8 +97,10 @@ impl Agent {
             Written::Stored(object) => {
                 self.follow_object(*object, now);
                 (self.writes.may_say_armed, self.writes.is_in_doubt) = (status.armed, false);
+                self.device.is_withdrawn = !status.armed;
                 self.permit.note_stored(&status);
-                self.take_permit(sent_at, now);
+                // Witnesses who vouched while the write was under way may count only now.
+                self.take_permit(self.vouched_at().map_or(sent_at, |at| at.max(sent_at)), now);
                 self.awaits_witnesses =
                     matches!(self.obstacle(now), Some(Arming::WitnessesSilent | Arming::NoKey));
             }
