@@ -127,10 +127,13 @@ pub async fn binary() -> Result<&'static Path> {
 
 pub(crate) async fn build(name: &str, workspace: &Path, flags: &[&OsStr]) -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
-    // `--workspace` picks the features that `cargo test --workspace` did, so its builds are reused.
+    // `--workspace` picks the features that `cargo test --workspace` did, so its builds are reused. The
+    // benchmark must measure what users build, and the lab's features would add a library to that.
+    let selection: &[&str] =
+        if cfg!(debug_assertions) { &["--workspace"] } else { &["--release", "--package", "node-recovery"] };
     cargo
-        .args(["build", "--workspace", "--bin", name, "--message-format=json-render-diagnostics"])
-        .args((!cfg!(debug_assertions)).then_some("--release"))
+        .args(["build", "--bin", name, "--message-format=json-render-diagnostics"])
+        .args(selection)
         .args(flags)
         .current_dir(workspace)
         .stdout(Stdio::piped());
