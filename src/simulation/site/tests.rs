@@ -242,6 +242,19 @@ fn a_node_that_is_cut_off_as_it_arms_has_its_whole_timeout_even_if_its_last_writ
 }
 
 #[test]
+fn the_device_is_not_opened_while_a_write_is_in_doubt() {
+    let mut site = armed(3);
+    site.inflict(SetArm(false));
+    site.run_for(seconds(5));
+    site.inflict(All(vec![Link(NODE, API, Cut), SetArm(true)]));
+    site.run_for(seconds(60));
+    assert!(!site.is_ticking());
+    site.inflict(Heal);
+    site.run_for(seconds(20));
+    assert!(site.status().armed && site.is_ticking());
+}
+
+#[test]
 fn an_agent_that_only_observes_counts_what_would_have_reset_its_node() {
     let mut site = armed(3);
     site.inflict(SetArm(false));
