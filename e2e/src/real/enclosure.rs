@@ -101,7 +101,9 @@ impl Enclosure {
         let output = String::from_utf8_lossy(&output);
         // The inner run's summary is left out, because it would look like a second result.
         output.lines().filter(|line| !line.starts_with("test result:")).for_each(|line| println!("{line}"));
-        ensure!(child.wait()?.success() && output.contains(PASSED), "the enclosed scenario failed");
+        // The cause is repeated, because hundreds of lines of logs may stand between it and the end.
+        let cause = output.lines().rev().find_map(|line| line.strip_prefix("Error: ")).unwrap_or("see above");
+        ensure!(child.wait()?.success() && output.contains(PASSED), "the enclosed scenario failed: {cause}");
         Ok(())
     }
 }
