@@ -10,7 +10,7 @@ import os
 import struct
 import subprocess
 import time
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 FUSE = "/run/rbd"
 # The user of the lab's PostgreSQL image.
@@ -24,7 +24,15 @@ LOOP_CTL_GET_FREE, LOOP_CONFIGURE, LO_FLAGS_AUTOCLEAR = 0x4C82, 0x4C0A, 4
 # The kernel's struct loop_config, of which only the file and the flags are set.
 LOOP_CONFIG = struct.Struct("I56xI240x")
 
-clients: dict[str, subprocess.Popen[bytes]] = {}
+
+class Client(NamedTuple):
+    process: subprocess.Popen[bytes]
+    # Unless its folder is open, rbd-fuse lists the pool whenever the kernel asks for the image's size.
+    # Once it is blocklisted it retries that for ever, so a read would hang where it should fail.
+    open_folder: int
+
+
+clients: dict[str, Client] = {}
 
 
 def has_watcher(image: str) -> bool:
@@ -64,11 +72,12 @@ def mount(image: str, target: bytes) -> None:
     folder = os.path.join(FUSE, image)
     os.makedirs(folder, exist_ok=True)
     unshared = ["unshare", "--mount", "--propagation", "unchanged"]
-    client = clients[image] = subprocess.Popen([*unshared, "sh", "-c", CLIENT, image, folder])
+    process = subprocess.Popen([*unshared, "sh", "-c", CLIENT, image, folder])
     disk = os.path.join(folder, image)
     while not os.path.exists(disk):
-        assert client.poll() is None, "rbd-fuse has exited"
+        assert process.poll() is None, "rbd-fuse has exited"
         time.sleep(0.02)
+    clients[image] = Client(process, os.open(folder, os.O_DIRECTORY))
     if subprocess.run(["blkid", "--probe", disk], stdout=subprocess.DEVNULL).returncode == 2:
         subprocess.run(["mkfs.ext4", "-q", "-E", f"nodiscard,root_owner={OWNER}", disk], check=True)
     with open_loop_device(disk) as device:
@@ -79,4 +88,5 @@ def disconnect(image: str) -> None:
     """Ends the client, once its volume is unmounted. After a reboot there is none."""
     if client := clients.pop(image, None):
         subprocess.run(["umount", "--lazy", os.path.join(FUSE, image)], check=True)
-        client.wait()
+        os.close(client.open_folder)
+        client.process.wait()

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::FutureExt;
 
-use super::{HUB, RealLab, enclosure, script};
+use super::{HUB, RealLab, enclosure, host, script};
 use crate::sandbox::{Process, output_of};
 use crate::wait::poll;
 
@@ -45,6 +45,22 @@ impl Ceph {
             let command = client(&folder, "ceph", &["osd", "blocklist", "add", address, BLOCKLIST_SECONDS]);
             async { output_of(command).await.map(drop) }.boxed()
         });
+    }
+
+    /// Reads the image through every node that has it mapped. A read may fail, but must not hang.
+    pub async fn read_on_every_node(&self) -> Result<()> {
+        let devices = host::loop_devices(&self.image)?;
+        ensure!(!devices.is_empty(), "no node has the image mapped");
+        for device in devices {
+            poll(&format!("a read of {} ends", device.display()), async || {
+                let mut read = tokio::process::Command::new("dd");
+                read.arg(format!("if={}", device.display()));
+                read.args(["of=/dev/null", "bs=1M", "iflag=direct", "conv=noerror"]);
+                Ok(Some(read.output().await?))
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     /// What makes the lab's CSI plugin mount the image.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -75,12 +75,7 @@ pub fn traces(enclosure: &str) -> Result<BTreeSet<String>> {
     let is_ours =
         |mount: &&str| ["netns", "kubelet", "containerd", "lab"].iter().any(|it| mount.contains(it));
     traces.extend(mounts.lines().filter(is_ours).map(|mount| format!("mount {mount}")));
-    for device in fs::read_dir("/sys/block")?.flatten() {
-        if fs::read_to_string(device.path().join("loop/backing_file")).is_ok_and(|it| it.contains(enclosure))
-        {
-            traces.insert(format!("loop device {}", device.file_name().display()));
-        }
-    }
+    traces.extend(loop_devices(enclosure)?.iter().map(|device| format!("loop device {}", device.display())));
     for link in fs::read_dir("/sys/class/net")?.flatten() {
         traces.insert(format!("link {}", link.file_name().display()));
     }
@@ -93,4 +88,12 @@ pub fn traces(enclosure: &str) -> Result<BTreeSet<String>> {
         }
     }
     Ok(traces)
+}
+
+/// The loop devices whose file has the enclosure's name.
+pub fn loop_devices(enclosure: &str) -> Result<Vec<PathBuf>> {
+    let devices = fs::read_dir("/sys/block")?.flatten().filter(|device| {
+        fs::read_to_string(device.path().join("loop/backing_file")).is_ok_and(|it| it.contains(enclosure))
+    });
+    Ok(devices.map(|device| Path::new("/dev").join(device.file_name())).collect())
 }

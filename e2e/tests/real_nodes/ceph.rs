@@ -78,6 +78,9 @@ fn a_partition_on_a_timer_with_the_blocklist_loses_no_commit() -> Result<()> {
         let postgres = Postgres::start(&lab, &ceph, &node).await?;
 
         let old_server_resumed = partition_and_return(&lab, &postgres, &node).await?;
+        // A read that hung on the blocklisted node would keep its kubelet from ending the old server.
+        ceph.read_on_every_node().await?;
+        lab.block_api_server(&node, false).await?;
         ensure_intact(postgres).await?;
         assert!(!old_server_resumed);
         lab.finish()
@@ -93,6 +96,7 @@ fn a_partition_on_a_timer_without_the_blocklist_destroys_data() -> Result<()> {
         let postgres = Postgres::start(&lab, &ceph, &node).await?;
 
         assert!(partition_and_return(&lab, &postgres, &node).await?, "the old server did not resume");
+        lab.block_api_server(&node, false).await?;
         let damage = postgres.find_damage().await?;
         println!("{damage:#?}");
         assert!(damage.iter().any(|it| matches!(it, Damage::LostCommits(_) | Damage::Unreadable(_))));
@@ -113,16 +117,14 @@ async fn start_with(timings: Timings, helm_flags: &[&str]) -> Result<(RealLab, C
 }
 
 /// Cuts the node off until the database has moved, and returns whether the old server then goes on
-/// acknowledging commits. The node reaches Ceph and the client before it reaches the API server.
+/// acknowledging commits. The node then reaches Ceph and the client, but not yet the API server.
 /// Otherwise its kubelet would race with the old server, and might end it in time.
 async fn partition_and_return(lab: &RealLab, postgres: &Postgres<'_>, node: &str) -> Result<bool> {
     lab.machine(node)?.disconnect();
     until_failed_over(lab, postgres, node, "Assumed").await?;
     lab.block_api_server(node, true).await?;
     lab.machine(node)?.reconnect();
-    let has_resumed = postgres.commits.goes_on_serving(node).await?;
-    lab.block_api_server(node, false).await?;
-    Ok(has_resumed)
+    postgres.commits.goes_on_serving(node).await
 }
 
 async fn until_failed_over(lab: &RealLab, postgres: &Postgres<'_>, node: &str, evidence: &str) -> Result<()> {
