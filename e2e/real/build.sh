@@ -62,7 +62,9 @@ binaries() {
     --manifest-path "$products/clone/Cargo.toml"
   mkdir crate
   tar --extract --touch --strip-components 1 --directory crate --file package/package/*.crate
-  "${install[@]}" --root "$products/from-crate" --path crate
+  # This shows that the crate is whole. Optimising the same source a second time would take minutes.
+  "${install[@]}" --root "$products/from-crate" --path crate \
+    --config profile.release.package.node-recovery.opt-level=0
 }
 
 mkdir -p "$cache"
