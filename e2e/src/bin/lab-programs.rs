@@ -5,14 +5,19 @@ use clap::Parser;
 /// Print the path of each named program, installing it first if need be
 #[derive(Parser)]
 struct Args {
-    /// etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl, kubelet, helm, cargo-deny or actionlint
+    /// etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl, kubelet, helm, cargo-deny,
+    /// actionlint, or image for the archive of the operator's image
     #[arg(required = true)]
     programs: Vec<String>,
 }
 
 fn main() -> anyhow::Result<()> {
     for program in Args::parse().programs {
-        println!("{}", lab::programs::find_one(&program)?.display());
+        let path = match program.as_str() {
+            "image" => lab::real::products::build_images()?,
+            name => lab::programs::find_one(name)?,
+        };
+        println!("{}", path.display());
     }
     Ok(())
 }

@@ -26,6 +26,12 @@ pub fn image(name: &str) -> Result<PathBuf> {
     Ok(cache()?.join(format!("products/{name}.tar")))
 }
 
+/// Builds the images before any scenario asks for them, and gives the operator's.
+pub fn build_images() -> Result<PathBuf> {
+    build("images")?;
+    image("node-recovery")
+}
+
 /// The binary that is in the image.
 pub fn shipped_binary() -> Result<PathBuf> {
     Ok(cache()?.join("products/node-recovery"))
