@@ -95,18 +95,81 @@ spec:
                             silent node is proof.
                           type: object
                         http:
-                          description: Ask a small service in front of a PDU, UPS or hypervisor.
+                          description: Ask a smart plug, a PDU, a KVM or a service of your own.
                           properties:
+                            authentication:
+                              description: "How the Secret's username and password are sent: by Basic authentication, which is the default, or by Digest authentication with SHA-256."
+                              enum:
+                              - Basic
+                              - Digest
+                              type: string
+                            insecureSkipVerify:
+                              description: >-
+                                Accept any certificate. Whoever can intercept the connection then gets the
+                                credentials, and can fake proof.
+                              type: boolean
+                            nodes:
+                              additionalProperties:
+                                maxLength: 512
+                                pattern: ^https?://([^/@{} ]|[{]node[}])+(/([^{} ]|[{]node[}])*)?$
+                                type: string
+                              description: Addresses for individual nodes, by node name. They take precedence over url.
+                              maxProperties: 1000
+                              type: object
                             powerOff:
                               default: true
                               description: >-
-                                Once the grace period has ended, POST {"power":"Off"}, and then poll until the
+                                Once the grace period has ended, switch the power off, and then poll until the
                                 answer is Off.
                               type: boolean
+                            powerOnAfter:
+                              description: >-
+                                If the operator switched the power off, switch it on again once the node's
+                                VolumeAttachments are gone.
+                              type: boolean
+                            read:
+                              description: How to read the power state of a device that has an API of its own.
+                              properties:
+                                path:
+                                  description: >-
+                                    Appended to the node's address, for a GET. {node} stands for the node's name,
+                                    and {username}, {password} and {token} for those keys of the Secret.
+                                  maxLength: 512
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: "must start with / or ?, have no space or #, and fill in only {node}, {username}, {password} and {token}"
+                                    rule: "self.matches('^([/?]([^{} #]|[{](node|username|password|token)[}])*)?$')"
+                                pointer:
+                                  description: >-
+                                    Where the JSON reply has the power state, as a JSON pointer such as /POWER.
+                                    {node} stands for the node's name.
+                                  maxLength: 512
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a JSON pointer, such as /POWER or /result/leds/power
+                                    rule: self.matches('^(/|$)')
+                                whenOff:
+                                  description: The value there while the power is off. Any value but these two is an error.
+                                  maxLength: 128
+                                  type: string
+                                whenOn:
+                                  description: >-
+                                    The value there while the power is on. Put it in quotes, even if the reply has
+                                    true or a number.
+                                  maxLength: 128
+                                  type: string
+                              required:
+                              - pointer
+                              - whenOff
+                              - whenOn
+                              type: object
+                              x-kubernetes-validations:
+                              - message: whenOn and whenOff must differ
+                                rule: self.whenOn != self.whenOff
                             secretName:
                               description: >-
-                                A Secret in the operator's namespace with token, ca.crt or both. {node} stands
-                                for the node's name.
+                                A Secret in the operator's namespace with token, or with username and password,
+                                and optionally ca.crt. {node} stands for the node's name.
                               maxLength: 253
                               type: string
                               x-kubernetes-validations:
@@ -115,10 +178,75 @@ spec:
                                   filled in
                                 rule: >-
                                   self.matches('^([a-z0-9]|[{]node[}])(-*([a-z0-9]|[{]node[}]))*([.]([a-z0-9]|[{]node[}])(-*([a-z0-9]|[{]node[}]))*)*$')
+                            switchOff:
+                              description: >-
+                                The request that switches the power off. Without read, the default is a POST of
+                                {"power":"Off"}. With read and no switchOff, the method only reads.
+                              properties:
+                                body:
+                                  description: >-
+                                    The request's body, in which {node} stands for the node's name. It is sent as
+                                    JSON if it is JSON, and otherwise as a form.
+                                  maxLength: 1024
+                                  type: string
+                                method:
+                                  default: POST
+                                  description: The request's HTTP method.
+                                  enum:
+                                  - GET
+                                  - POST
+                                  - PUT
+                                  - PATCH
+                                  type: string
+                                path:
+                                  description: Appended to the node's address, and filled in like read.path.
+                                  maxLength: 512
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: "must start with / or ?, have no space or #, and fill in only {node}, {username}, {password} and {token}"
+                                    rule: "self.matches('^([/?]([^{} #]|[{](node|username|password|token)[}])*)?$')"
+                              type: object
+                            switchOn:
+                              description: >-
+                                The request that switches the power on, for powerOnAfter. Without read, the
+                                default is a POST of {"power":"On"}.
+                              properties:
+                                body:
+                                  description: >-
+                                    The request's body, in which {node} stands for the node's name. It is sent as
+                                    JSON if it is JSON, and otherwise as a form.
+                                  maxLength: 1024
+                                  type: string
+                                method:
+                                  default: POST
+                                  description: The request's HTTP method.
+                                  enum:
+                                  - GET
+                                  - POST
+                                  - PUT
+                                  - PATCH
+                                  type: string
+                                path:
+                                  description: Appended to the node's address, and filled in like read.path.
+                                  maxLength: 512
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: "must start with / or ?, have no space or #, and fill in only {node}, {username}, {password} and {token}"
+                                    rule: "self.matches('^([/?]([^{} #]|[{](node|username|password|token)[}])*)?$')"
+                              type: object
+                            timeout:
+                              description: The time limit for each request, from 1s to 5m. The default is 30s.
+                              maxLength: 32
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a duration with a unit, from 1s to 5m
+                                rule: >-
+                                  self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                                  duration('1s') && duration(self) <= duration('5m')
                             url:
                               description: >-
-                                The URL at which GET answers {"power":"On"} or {"power":"Off"}. {node} stands
-                                for the node's name.
+                                The device's address. Without read, a GET there must answer {"power":"On"} or
+                                {"power":"Off"}. {node} stands for the node's name.
                               maxLength: 512
                               type: string
                               x-kubernetes-validations:
@@ -126,9 +254,14 @@ spec:
                                   must be an http:// or https:// address with no user name or password, in which
                                   only {node} is filled in
                                 rule: self.matches('^https?://([^/@{} ]|[{]node[}])+(/([^{} ]|[{]node[}])*)?$')
-                          required:
-                          - url
                           type: object
+                          x-kubernetes-validations:
+                          - message: needs url, nodes or both
+                            rule: has(self.url) || has(self.nodes) && size(self.nodes) > 0
+                          - message: needs switchOn, since it has read and powerOnAfter
+                            rule: >-
+                              has(self.switchOn) || !has(self.read) || !has(self.powerOnAfter) ||
+                              !self.powerOnAfter
                         job:
                           description: Run a fence agent. Exit code 0 means that the node is off.
                           properties:
@@ -221,6 +354,87 @@ spec:
                                   self.all(key,
                                   key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                           type: object
+                        proxmox:
+                          description: Ask Proxmox VE about the node's virtual machine.
+                          properties:
+                            insecureSkipVerify:
+                              default: false
+                              description: >-
+                                Accept any certificate. Whoever can intercept the connection then gets the
+                                token, and can fake proof.
+                              type: boolean
+                            nodes:
+                              additionalProperties:
+                                maximum: 999999999.0
+                                minimum: 100.0
+                                type: integer
+                              description: VM IDs for individual nodes, by node name. They take precedence over vmName.
+                              maxProperties: 1000
+                              type: object
+                            powerOff:
+                              default: true
+                              description: Once the grace period has ended, stop the VM, and then poll until it is stopped.
+                              type: boolean
+                            powerOnAfter:
+                              default: false
+                              description: >-
+                                If the operator stopped the VM, start it again once its VolumeAttachments are
+                                gone.
+                              type: boolean
+                            secretName:
+                              description: >-
+                                A Secret in the operator's namespace with token, as USER@REALM!ID=SECRET, and
+                                optionally ca.crt. The token needs VM.Audit and VM.PowerMgmt on the VMs.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: >-
+                                  must be the name of an object in the operator's namespace, in which {node} is
+                                  filled in
+                                rule: >-
+                                  self.matches('^([a-z0-9]|[{]node[}])(-*([a-z0-9]|[{]node[}]))*([.]([a-z0-9]|[{]node[}])(-*([a-z0-9]|[{]node[}]))*)*$')
+                            timeout:
+                              default: 30s
+                              description: The time limit for each request, from 1s to 5m.
+                              maxLength: 32
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a duration with a unit, from 1s to 5m
+                                rule: >-
+                                  self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                                  duration('1s') && duration(self) <= duration('5m')
+                            urls:
+                              description: >-
+                                The API addresses of the hosts of one Proxmox VE cluster, such as
+                                https://pve1.example.com:8006. Give several, so that a dead host does not take the only one.
+                              items:
+                                maxLength: 512
+                                type: string
+                                x-kubernetes-validations:
+                                - message: >-
+                                    must be an http:// or https:// address with no user name or password, in which
+                                    only {node} is filled in
+                                  rule: self.matches('^https?://([^/@{} ]|[{]node[}])+(/([^{} ]|[{]node[}])*)?$')
+                              maxItems: 8
+                              minItems: 1
+                              type: array
+                            vmName:
+                              default: "{node}"
+                              description: >-
+                                The name of the node's VM, in which {node} stands for the node's name. The VM's
+                                SMBIOS UUID must be the Node's systemUUID.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: >-
+                                  must be a VM's name, of letters, digits, - and ., in which only {node} is
+                                  filled in
+                                rule: >-
+                                  self.matches('^([A-Za-z0-9]|[{]node[}])(-*([A-Za-z0-9]|[{]node[}]))*([.]([A-Za-z0-9]|[{]node[}])(-*([A-Za-z0-9]|[{]node[}]))*)*$')
+                          required:
+                          - secretName
+                          - urls
+                          type: object
                         redfish:
                           description: Ask the machine's BMC.
                           properties:
@@ -262,10 +476,20 @@ spec:
                                   filled in
                                 rule: >-
                                   self.matches('^([a-z0-9]|[{]node[}])(-*([a-z0-9]|[{]node[}]))*([.]([a-z0-9]|[{]node[}])(-*([a-z0-9]|[{]node[}]))*)*$')
+                            timeout:
+                              description: The time limit for each request, from 1s to 5m. The default is 30s.
+                              maxLength: 32
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a duration with a unit, from 1s to 5m
+                                rule: >-
+                                  self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                                  duration('1s') && duration(self) <= duration('5m')
                             url:
                               description: >-
-                                The ComputerSystem's address, such as
-                                https://{node}-bmc.example.com/redfish/v1/Systems/1.
+                                The BMC's address, such as https://{node}-bmc.example.com. The node's system is
+                                found there by its UUID. The address of the service root, of the list of systems
+                                or of the system itself works too.
                               maxLength: 512
                               type: string
                               x-kubernetes-validations:
@@ -309,10 +533,8 @@ spec:
                           type: object
                       type: object
                       x-kubernetes-validations:
-                      - message: >-
-                          must have exactly one of cloudShutdownTaint, nodeDeleted, redfish, http, job
-                          and watchdog
-                        rule: "[has(self.cloudShutdownTaint), has(self.nodeDeleted), has(self.redfish), has(self.http), has(self.job), has(self.watchdog)].exists_one(it, it)"
+                      - message: "must have exactly one of these: cloudShutdownTaint, nodeDeleted, redfish, proxmox, http, job, watchdog"
+                        rule: "[has(self.cloudShutdownTaint), has(self.nodeDeleted), has(self.redfish), has(self.proxmox), has(self.http), has(self.job), has(self.watchdog)].exists_one(it, it)"
                     maxItems: 8
                     type: array
                   probeAfter:

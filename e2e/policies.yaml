@@ -164,6 +164,51 @@
 - name: secret-in-another-namespace
   spec: {fencing: {methods: [{http: {url: "https://power.example.com", secretName: kube-system/power}}]}}
   refused: {field: "spec.fencing.methods[0].http.secretName", message: "operator's namespace"}
+- name: a-plug-and-a-hypervisor
+  spec:
+    nodeSelector: {matchLabels: {example.com/tier: metal}}
+    fencing:
+      methods:
+        - proxmox: {urls: ["https://pve1:8006", "https://[2001:db8::1]:8006"], secretName: pve, vmName: "K8s-{node}", nodes: {a: 100}}
+        - redfish: {url: "https://{node}-bmc", secretName: bmc, timeout: 5m}
+        - http:
+            nodes: {a: "http://192.0.2.21/?id=0"}
+            read: {path: "/cm?password={password}", pointer: /POWER, whenOn: "ON", whenOff: "OFF"}
+            switchOff: {method: GET, path: "?turn=off"}
+            switchOn: {body: '{"on": true}'}
+            powerOnAfter: true
+- name: long-request-timeout
+  spec: {fencing: {methods: [{redfish: {url: "https://{node}", secretName: bmc, timeout: 6m}}]}}
+  refused: {field: "spec.fencing.methods[0].redfish.timeout", message: "from 1s to 5m"}
+- name: proxmox-without-an-address
+  spec: {fencing: {methods: [{proxmox: {urls: [], secretName: pve}}]}}
+  refused: {field: "spec.fencing.methods[0].proxmox.urls", message: "at least 1 item"}
+- name: proxmox-address-without-a-scheme
+  spec: {fencing: {methods: [{proxmox: {urls: ["pve1:8006"], secretName: pve}}]}}
+  refused: {field: "spec.fencing.methods[0].proxmox.urls[0]", message: "https://"}
+- name: unknown-placeholder-in-a-vm-name
+  spec: {fencing: {methods: [{proxmox: {urls: ["https://pve1"], secretName: pve, vmName: "{name}"}}]}}
+  refused: {field: "spec.fencing.methods[0].proxmox.vmName", message: "only {node}"}
+- name: impossible-vm-id
+  spec: {fencing: {methods: [{proxmox: {urls: ["https://pve1"], secretName: pve, nodes: {a: 7}}}]}}
+  refused: {field: "spec.fencing.methods[0].proxmox.nodes.a", message: " 100"}
+- name: plug-without-an-address
+  spec: {fencing: {methods: [{http: {secretName: plug}}]}}
+  refused: {field: "spec.fencing.methods[0].http", message: "needs url, nodes or both"}
+- name: one-value-for-on-and-off
+  spec: {fencing: {methods: [{http: {url: "http://{node}", read: {pointer: /a, whenOn: "1", whenOff: "1"}}}]}}
+  refused: {field: "spec.fencing.methods[0].http.read", message: "must differ"}
+- name: field-name-for-a-pointer
+  spec: {fencing: {methods: [{http: {url: "http://{node}", read: {pointer: POWER, whenOn: "1", whenOff: "0"}}}]}}
+  refused: {field: "spec.fencing.methods[0].http.read.pointer", message: "JSON pointer"}
+- name: path-that-would-change-the-host
+  spec: {fencing: {methods: [{http: {url: "http://{node}", switchOff: {path: ".example.org/off"}}}]}}
+  refused: {field: "spec.fencing.methods[0].http.switchOff.path", message: "must start with /"}
+- name: no-request-to-switch-on
+  spec:
+    fencing:
+      methods: [{http: {url: "http://{node}", read: {pointer: /a, whenOn: "1", whenOff: "0"}, powerOnAfter: true}}]
+  refused: {field: "spec.fencing.methods[0].http", message: "needs switchOn"}
 - name: short-isolation-timeout
   spec: {fencing: {methods: [{watchdog: {isolationTimeout: 9s}}]}}
   refused: {field: "spec.fencing.methods[0].watchdog.isolationTimeout", message: "from 10s to 10m"}

@@ -5,6 +5,8 @@
 #   - set BMC_HOST to the pattern of your BMCs' names;
 #   - create the Secret from two files, each of one line:
 #       kubectl -n node-recovery create secret generic ipmi --from-file=username --from-file=password
+#   - on OpenShift, remove runAsUser and runAsGroup, which restricted-v2 refuses;
+#   - install the chart with agent.enabled=true, for the watchdog.
 apiVersion: v1
 kind: PodTemplate
 metadata:
@@ -55,7 +57,10 @@ kind: NodeRecoveryPolicy
 metadata:
   name: ipmi
 spec:
-  gracePeriod: 1m
+  # A Job cannot switch a server on again, so set this above the time that yours take to reboot.
+  gracePeriod: 10m
   fencing:
     methods:
+      # A BMC loses power with its server. This also proves most failures long before the grace period ends.
+      - watchdog: {}
       - job: {podTemplate: fence-ipmilan, timeout: 2m}

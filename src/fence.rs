@@ -1,9 +1,13 @@
 //! Reads and switches machines' power, with one file for each fence method. The planner decides when.
 
+mod clients;
 mod error;
 mod http;
 mod job;
 mod lockout;
+mod login;
+mod memory;
+mod proxmox;
 mod redfish;
 mod secret;
 #[cfg(test)]
@@ -16,15 +20,15 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 pub use self::{
+    clients::{HttpClients, explain_failure},
     error::FenceError,
     secret::Secret,
-    web::{HttpClients, explain_failure},
 };
 use self::{job::Jobs, web::Web};
 use crate::{
-    api::Method,
+    api::{Method, with_called_methods},
     cluster::{Cluster, NamespacedClient},
-    model::{FenceCall, Power, Uid},
+    model::{FenceCall, Power, SystemUuid, Uid},
     watchdog::proof::Hearing,
 };
 
@@ -34,13 +38,16 @@ type Answer<'a, T> = BoxFuture<'a, Result<T, FenceError>>;
 #[derive(Debug, PartialEq)]
 pub enum Reading {
     Power(Power),
+    /// The machine is on, and a power-off would fail for this reason.
+    StuckOn(FenceError),
     /// Only the planner can tell what this means, as that depends on what it has seen before.
     Hearing(Box<Hearing>),
 }
 
 /// The calls of one fence method. Each method's file implements this for its settings type.
 trait Driver: Sync {
-    /// Reads the power state, and changes nothing.
+    /// Reads the power state, and changes nothing. Of a machine that is on, it also finds out as far as it
+    /// can whether a power-off would work.
     fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading>;
 
     /// `Untold` means that the request was accepted, which proves nothing.
@@ -51,13 +58,22 @@ trait Driver: Sync {
     }
 }
 
-fn driver(method: &Method) -> Result<&dyn Driver, FenceError> {
-    match method {
-        Method::Redfish(spec) => Ok(&**spec),
-        Method::Http(spec) => Ok(&**spec),
-        Method::Job(spec) => Ok(&**spec),
-        Method::Watchdog(spec) => Ok(&**spec),
-        Method::CloudShutdownTaint | Method::NodeDeleted => Err(FenceError::Unsupported),
+macro_rules! declare_drivers {
+    ($($(#[$doc:meta])* $key:ident: $name:ident($settings:ident) = $meaning:literal,)*) => {
+        fn driver(method: &Method) -> Result<&dyn Driver, FenceError> {
+            match method {
+                $(Method::$name(settings) => Ok(&**settings),)*
+                Method::CloudShutdownTaint | Method::NodeDeleted => Err(FenceError::Unsupported),
+            }
+        }
+    };
+}
+with_called_methods!(declare_drivers);
+
+impl Reading {
+    /// For a machine that is on. `check` is the outcome of all that a power-off does but its last request.
+    fn on<T>(check: Result<T, FenceError>) -> Self {
+        check.map_or_else(Self::StuckOn, |_| Self::Power(Power::On))
     }
 }
 
@@ -72,7 +88,7 @@ pub struct Fencer {
 impl Fencer {
     pub fn new(cluster: Cluster, namespace: &str) -> Self {
         let client = NamespacedClient::new(cluster, namespace);
-        let (web, jobs) = (Web::new(client.clone(), web::DEADLINE), Jobs::new(client.clone()));
+        let (web, jobs) = (Web::new(client.clone()), Jobs::new(client.clone()));
         Self { client, web: Arc::new(web), jobs: Arc::new(jobs) }
     }
 
@@ -97,4 +113,8 @@ impl Fencer {
 /// Only `Off` counts as off, because a machine that is shutting down or paused may still write.
 fn power_named(state: &str) -> Power {
     if state == "Off" { Power::Off } else { Power::On }
+}
+
+fn uuid_of(call: &FenceCall) -> Result<SystemUuid, FenceError> {
+    SystemUuid::parse(&call.system_uuid).ok_or(FenceError::NodeUnidentified)
 }

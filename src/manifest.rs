@@ -10,7 +10,7 @@ mod shape;
 mod source;
 mod spelling;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod yaml;
 
 use std::{io, path::PathBuf};

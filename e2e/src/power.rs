@@ -1,11 +1,13 @@
-//! The BMCs and HTTP services that fence methods call. They switch the lab's machines on and off.
+//! The BMCs, hypervisors and HTTP services that fence methods call. They switch the lab's machines on and off.
 
 mod certificate;
 mod devices;
 mod emulator;
+mod proxmox;
 
 use anyhow::Result;
 use axum::Router;
+use reqwest::{Certificate, Client};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -13,6 +15,7 @@ use tokio::task::JoinSet;
 pub(crate) use certificate::Identity;
 pub use devices::{Devices, Fault};
 pub use emulator::Emulator;
+pub use proxmox::Proxmox;
 
 use crate::chart::NAMESPACE;
 
@@ -38,4 +41,11 @@ pub(crate) async fn serve(router: Router, tasks: &mut JoinSet<()>) -> Result<Str
         }
     });
     Ok(url)
+}
+
+fn client_trusting(ca: &str) -> Result<Client> {
+    // An error only means that the process already has a provider.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange; aws-lc is a heavy build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Ok(Client::builder().no_proxy().tls_certs_only([Certificate::from_pem(ca.as_bytes())?]).build()?)
 }

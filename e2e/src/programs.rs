@@ -5,8 +5,8 @@ mod conda;
 pub mod debian;
 mod download;
 mod package;
+pub(crate) mod pip;
 mod release;
-pub(crate) mod sushy;
 
 use std::env;
 use std::path::{Path, PathBuf};

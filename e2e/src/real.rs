@@ -16,7 +16,7 @@ mod postgres;
 pub mod products;
 mod registry;
 
-pub use bmc::{IpmiBmc, RedfishBmc};
+pub use bmc::{IpmiBmc, ProxmoxHost, RedfishBmc};
 pub use ceph::Ceph;
 pub use commits::Commits;
 pub use enclosure::Enclosure;
@@ -43,6 +43,6 @@ fn more_of_usr() -> Result<PathBuf> {
     Ok(debian::unpack_missing("ceph-and-postgresql", &packages)?.join("usr"))
 }
 
-fn script(name: &str) -> PathBuf {
+pub(crate) fn script(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("real").join(name)
 }

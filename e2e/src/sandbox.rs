@@ -111,6 +111,15 @@ impl Process {
         fs::read_to_string(&self.log).unwrap_or_default()
     }
 
+    /// For one of the lab's own scripts, which print that word.
+    pub async fn until_listening(&mut self) -> Result<()> {
+        crate::wait::poll("a simulator listens", async || {
+            self.ensure_running()?;
+            Ok(self.log().contains("listening").then_some(()))
+        })
+        .await
+    }
+
     pub fn ensure_running(&mut self) -> Result<()> {
         let exit = self.child.try_wait()?;
         ensure!(exit.is_none(), "{} has exited:\n{}", self.name, last_lines(&self.log(), 15));

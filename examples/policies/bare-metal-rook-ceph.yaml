@@ -11,7 +11,8 @@
 #     learns a client's address when it mounts the volume;
 #   - label each server example.com/bmc=redfish or example.com/bmc=ipmi;
 #   - set the addresses, and create the Secret bmc as in docs/fencing.md;
-#   - create the PodTemplate in examples/fence-ipmilan.yaml, without the policy in that file.
+#   - create the PodTemplate in examples/fence-ipmilan.yaml, without the policy in that file;
+#   - install the chart with agent.enabled=true, for the watchdog.
 apiVersion: noderecovery.dev/v1alpha1
 kind: NodeRecoveryPolicy
 metadata:
@@ -20,7 +21,8 @@ spec:
   nodeSelector:
     matchExpressions:
       - {key: example.com/bmc, operator: Exists}
-  gracePeriod: 1m
+  # A server that is silent for this long is switched off, so set it above the time that yours take to reboot.
+  gracePeriod: 10m
   taint:
     # Rook asks for both effects.
     addNoExecute: true
@@ -32,14 +34,14 @@ spec:
   fencing:
     maxPoweredOff: 1
     methods:
+      # A BMC loses power with its server. This also proves most failures long before the grace period ends.
+      - watchdog: {}
       - nodeSelector:
           matchLabels: {example.com/bmc: redfish}
         redfish:
-          url: https://{node}-bmc.example.com/redfish/v1/Systems/1
-          # Vendors name the system differently.
-          nodes:
-            worker-7: https://worker-7-bmc.example.com/redfish/v1/Systems/System.Embedded.1
+          url: https://{node}-bmc.example.com
           secretName: bmc
+          powerOnAfter: true
       - nodeSelector:
           matchLabels: {example.com/bmc: ipmi}
         job:

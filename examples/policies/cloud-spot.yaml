@@ -1,5 +1,6 @@
 # A cloud with spot nodes. The cloud controller gives the proof, so no credentials are needed.
-# A node that hangs while its instance still runs is held until you stop the instance.
+# A node that hangs while its instance still runs is held until you stop the instance. That works on
+# AWS, but not on every cloud: see the table of providers in docs/fencing.md.
 apiVersion: noderecovery.dev/v1alpha1
 kind: NodeRecoveryPolicy
 metadata:

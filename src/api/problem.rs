@@ -19,8 +19,9 @@ impl Problem {
         Self::unless(length <= most, field, format!("must have at most {most} items"))
     }
 
-    /// Puts `parent` in front of the field's path.
+    /// Puts `parent` in front of the field's path. An empty path stands for the parent itself.
     pub fn under(self, parent: &str) -> Self {
-        Self { field: format!("{parent}.{}", self.field), ..self }
+        let dot = if self.field.is_empty() { "" } else { "." };
+        Self { field: format!("{parent}{dot}{}", self.field), ..self }
     }
 }

@@ -7,7 +7,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Availability, Following, GoDuration, Mode, Override, Reason, Replacement, Wait};
+use super::{Availability, Evidence, Following, GoDuration, Mode, Override, Reason, Replacement, Wait};
 
 /// The node and the policy that this record is about.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -209,18 +209,6 @@ impl Phase {
     pub fn is_recovering(self) -> bool {
         self > Self::Held && self < Self::Released
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Evidence {
-    Assumed,
-    Confirmed,
-    CloudShutdownTaint,
-    NodeDeleted,
-    Redfish,
-    Http,
-    Job,
-    Watchdog,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

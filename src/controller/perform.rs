@@ -42,6 +42,7 @@ pub async fn perform(Clients { cluster, fencer, .. }: Clients, Action { node, st
         Step::DeleteAttachment(attachment) => cluster.delete_attachment(attachment).await,
         Step::Probe(call) => fenced(fencer.probe(call).await.map(|reading| match reading {
             Reading::Power(power) => Outcome::Answered(power),
+            Reading::StuckOn(why) => Outcome::StuckOn(why.to_string()),
             Reading::Hearing(hearing) => Outcome::Heard(hearing),
         })),
         Step::PowerOff(call) => fenced(fencer.power_off(call).await.map(Outcome::Answered)),

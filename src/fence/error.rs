@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::lockout::PAUSE;
-use crate::{api::GoDuration, cluster::ApiError, model::SystemUuid};
+use super::{proxmox::ProxmoxError, redfish::RedfishError};
+use crate::{api::GoDuration, cluster::ApiError};
 
 /// The message is copied into statuses and records. So it must be the same each time that a failure
 /// repeats, and must contain no credential and no text from a device, which could echo one.
@@ -15,12 +15,14 @@ pub enum FenceError {
     Unusable { kind: &'static str, name: String, flaw: &'static str },
     #[error("the Secret {secret} has no key {key}")]
     MissingKey { secret: String, key: &'static str },
+    #[error("a path has {{{0}}}, but the method has no secretName")]
+    NoSecretFor(&'static str),
     #[error("cannot {verb} the {kind} {name}: {cause}")]
     Api { verb: &'static str, kind: &'static str, name: String, cause: ApiError },
     #[error("this method does not support that operation")]
     Unsupported,
 
-    #[error("the address is not a valid URL")]
+    #[error("the address is not a valid URL. Check its host and port")]
     BadAddress,
     #[error("the system has no root certificates: put ca.crt in the Secret")]
     NoRoots,
@@ -28,36 +30,49 @@ pub enum FenceError {
     Certificate(&'static str),
     #[error("cannot reach the server: {0}")]
     Unreachable(&'static str),
+    #[error(
+        "the TLS handshake failed, most likely because the server offers only RSA key exchange or a version before TLS 1.2. Enable TLS 1.2 with ECDHE on it, or update its firmware"
+    )]
+    NoCommonCipher,
     #[error("no answer in {}", GoDuration(*.0))]
     TimedOut(Duration),
+    #[error("no answer in {}. If the device is just slow, raise the method's timeout", GoDuration(*.0))]
+    RequestTimedOut(Duration),
     #[error(
-        "the login was refused ({0}); the same credentials are tried only every {pause}, so as not to lock the account",
-        pause = GoDuration(PAUSE)
+        "the login was refused ({0}). Check the credentials in the Secret, and the account's rights. Until they change they are tried only now and then, so as not to lock the account"
     )]
     LoginRefused(u16),
-    #[error("the account is not allowed to switch the power (403)")]
-    MayNotSwitch,
-    #[error("the server answered with a redirect ({0}), which is never followed")]
-    Redirected(u16),
-    #[error("the server answered {0}")]
-    Status(u16),
-    #[error("the reply is larger than {} KiB", .0 >> 10)]
-    TooLarge(usize),
-    #[error("the reply is not JSON")]
-    NotJson,
-    #[error("the reply has no {0}")]
-    Lacks(&'static str),
-
+    #[error("the device asks for Digest authentication. Set authentication: Digest")]
+    WantsDigest,
     #[error(
-        "the Node's systemUUID is missing or is a placeholder that many machines have, so the BMC cannot be shown to be this node's"
+        "the device does not offer Digest authentication with SHA-256. Use Basic if it has that, or the job method"
+    )]
+    NoUsableDigest,
+    #[error("the account is not allowed to switch the power (403). Give it a role that is")]
+    MayNotSwitch,
+    #[error(
+        "the server answered with a redirect ({0}) that is not followed. Use the address that it leads to"
+    )]
+    Redirected(u16),
+    #[error("the server answered {0}{hint}", hint = hint_for_status(*.0))]
+    Status(u16),
+    #[error("the reply is larger than {} KiB. Check that the address is the API's", .0 >> 10)]
+    TooLarge(usize),
+    #[error("the reply is not JSON. Check that the address is the API's, and not a web page's")]
+    NotJson,
+    #[error("the reply has no {0}. Check that the address is the right one")]
+    Lacks(&'static str),
+    #[error("the reply has neither whenOn nor whenOff at read.pointer. Compare them with the device's reply")]
+    UnknownPowerState,
+    #[error(
+        "the Node's systemUUID is missing or is a placeholder that many machines have, so the device cannot be shown to be this node's. Give the machine a UUID of its own"
     )]
     NodeUnidentified,
-    #[error("the BMC is another machine's: its UUID is {bmc}, and the Node's systemUUID is {node}")]
-    WrongMachine { bmc: SystemUuid, node: SystemUuid },
-    #[error("the BMC's reset action points to another server")]
-    ForeignLink,
-    #[error("the BMC does not allow the reset type {0}")]
-    ResetNotAllowed(&'static str),
+
+    #[error(transparent)]
+    Redfish(#[from] RedfishError),
+    #[error(transparent)]
+    Proxmox(#[from] ProxmoxError),
 
     #[error("the fence Job failed")]
     JobFailed,
@@ -77,6 +92,14 @@ impl FenceError {
         matches!(self, Self::Api { cause, .. } if cause.code().is_none_or(|code| code == 429 || code >= 500))
     }
 
+    /// Whether the device did not answer at all, so that its other resources are not worth asking for.
+    pub(super) fn is_no_answer(&self) -> bool {
+        matches!(
+            self,
+            Self::Unreachable(_) | Self::RequestTimedOut(_) | Self::Certificate(_) | Self::NoCommonCipher
+        )
+    }
+
     pub(super) fn api(verb: &'static str, kind: &'static str, name: &str, cause: ApiError) -> Self {
         Self::Api { verb, kind, name: name.to_owned(), cause }
     }
@@ -89,5 +112,13 @@ impl FenceError {
     ) -> Result<T, Self> {
         let object = answer.map_err(|cause| Self::api("read", kind, name, cause))?;
         object.ok_or_else(|| Self::Missing { kind, name: name.to_owned() })
+    }
+}
+
+fn hint_for_status(status: u16) -> &'static str {
+    match status {
+        404 | 405 => ". Check the path in its address",
+        429 | 503 => ". It may be busy or restarting; if this lasts, restart it",
+        _ => ". Its own log may say why",
     }
 }

@@ -1,36 +1,36 @@
-//! Remembers refused logins, as a BMC locks the account after a few.
+//! Spaces out the logins that a device refuses, as a BMC locks the account after a few.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-pub const PAUSE: Duration = Duration::from_secs(15 * 60);
+use super::FenceError;
 
-/// Refusals, by a digest of the address and the credentials.
+/// Some BMCs now and then refuse a login that is right, so one that has worked gets these retries.
+const RETRIES: [Duration; 3] = [Duration::from_secs(2), Duration::from_secs(60), Duration::from_secs(300)];
+const PAUSE: Duration = Duration::from_secs(15 * 60);
+
+/// What a device has made of one set of credentials.
 #[derive(Default)]
-pub struct Lockouts(Mutex<HashMap<String, Refusal>>);
-
-struct Refusal {
-    status: u16,
-    until: Instant,
+pub struct Lockout {
+    retries: &'static [Duration],
+    refusal: Option<Box<(FenceError, Instant)>>,
 }
 
-impl Lockouts {
-    /// The status with which this login was refused, if that was not long ago.
-    pub fn refusal(&self, login: &str, now: Instant) -> Option<u16> {
-        self.refusals().get(login).filter(|refusal| now < refusal.until).map(|refusal| refusal.status)
+impl Lockout {
+    /// How long a call must wait before it logs in. Unless that is only a moment, it fails with the last refusal.
+    pub fn wait(&self, now: Instant) -> Result<Duration, FenceError> {
+        let Some((refusal, until)) = self.refusal.as_deref() else { return Ok(Duration::ZERO) };
+        Some(until.saturating_duration_since(now))
+            .filter(|wait| *wait <= RETRIES[0])
+            .ok_or_else(|| refusal.clone())
     }
 
-    pub fn note(&self, login: &str, status: u16, now: Instant) {
-        let mut refusals = self.refusals();
-        refusals.retain(|_, refusal| now < refusal.until);
-        refusals.insert(login.to_owned(), Refusal { status, until: now + PAUSE });
+    pub fn note_success(&mut self) {
+        *self = Self { retries: &RETRIES, refusal: None };
     }
 
-    fn refusals(&self) -> MutexGuard<'_, HashMap<String, Refusal>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn note_refusal(&mut self, refusal: FenceError, now: Instant) {
+        let wait = self.retries.split_off_first().copied().unwrap_or(PAUSE);
+        self.refusal = Some(Box::new((refusal, now + wait)));
     }
 }
 
@@ -38,14 +38,22 @@ impl Lockouts {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_refusal_lapses_and_is_then_forgotten() {
-        let (lockouts, start) = (Lockouts::default(), Instant::now());
-        lockouts.note("first", 401, start);
-        assert_eq!(lockouts.refusal("first", start + PAUSE - Duration::from_secs(1)), Some(401));
-        assert_eq!(lockouts.refusal("first", start + PAUSE), None);
+    /// The seconds of an hour in which a login is sent to a device that refuses it, if it is wanted in each.
+    fn tries(mut lockout: Lockout) -> Vec<u64> {
+        let start = Instant::now();
+        let is_sent = |second: &u64| {
+            let now = start + Duration::from_secs(*second);
+            let is_time = lockout.wait(now) == Ok(Duration::ZERO);
+            is_time.then(|| lockout.note_refusal(FenceError::LoginRefused(401), now)).is_some()
+        };
+        (0..3600).filter(is_sent).collect()
+    }
 
-        lockouts.note("second", 403, start + PAUSE);
-        assert_eq!(lockouts.refusals().len(), 1);
+    #[test]
+    fn only_a_login_that_has_worked_is_retried_soon_and_never_three_times_in_a_minute() {
+        assert_eq!(tries(Lockout::default()), [0, 900, 1800, 2700]);
+        let mut lockout = Lockout::default();
+        lockout.note_success();
+        assert_eq!(tries(lockout), [0, 2, 62, 362, 1262, 2162, 3062]);
     }
 }

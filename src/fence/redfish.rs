@@ -1,10 +1,17 @@
 //! A machine's BMC, by way of the ComputerSystem resource of DMTF Redfish.
 
+mod discovery;
+mod error;
+
+use reqwest::Url;
 use serde_json::{Value, json};
 
+pub use self::error::RedfishError;
 use super::{
-    Answer, Driver, FenceError, Fencer, Reading, power_named,
-    web::{Login, Session, Trust, Web},
+    Answer, Driver, FenceError, Fencer, Reading,
+    login::{Account, Login},
+    power_named, uuid_of,
+    web::{Purpose, Request, Session, Web},
 };
 use crate::{
     api::RedfishSpec,
@@ -14,7 +21,11 @@ use crate::{
 impl Driver for RedfishSpec {
     fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading> {
         Box::pin(async {
-            power_of(&Bmc::open(&fencer.web, self, call).await?.system().await?).map(Reading::Power)
+            let bmc = Bmc::open(&fencer.web, self, call).await?;
+            Ok(match bmc.read().await? {
+                (Power::On, system) if self.power_off => Reading::on(bmc.reset(&system, Power::Off).await),
+                (power, _) => Reading::Power(power),
+            })
         })
     }
 
@@ -38,60 +49,54 @@ struct Bmc<'a> {
 
 impl<'a> Bmc<'a> {
     async fn open(web: &'a Web, spec: &RedfishSpec, call: &FenceCall) -> Result<Self, FenceError> {
-        let of_node = || SystemUuid::parse(&call.system_uuid).ok_or(FenceError::NodeUnidentified);
-        let identity = spec.verify_identity.then(of_node).transpose()?;
+        let identity = spec.verify_identity.then(|| uuid_of(call)).transpose()?;
         let secret = web.secret(&spec.secret_name, call).await?;
-        let login = Login::Basic { username: secret.line("username")?, password: secret.line("password")? };
-        let trust = if spec.insecure_skip_verify { Trust::Anyone } else { Trust::Verified(&secret) };
-        Ok(Self { session: web.session(call, login, trust)?, identity })
+        Ok(Self { session: web.session(call, &secret, Login::Basic(Account::of(&secret)?))?, identity })
     }
 
-    async fn system(&self) -> Result<Value, FenceError> {
-        let system = self.session.get(self.session.address()).await?;
-        if let Some(node) = self.identity {
-            let reported = system["UUID"].as_str().and_then(SystemUuid::parse);
-            let bmc = reported.ok_or(FenceError::Lacks("usable UUID"))?;
-            if bmc.canonical() != node.canonical() {
-                return Err(FenceError::WrongMachine { bmc, node });
-            }
-        }
-        Ok(system)
+    async fn read(&self) -> Result<(Power, Value), FenceError> {
+        let system = self.system().await?;
+        let power = system["PowerState"].as_str().map(power_named).ok_or(FenceError::Lacks("PowerState"))?;
+        self.session.note_login_works();
+        Ok((power, system))
     }
 
     async fn switch(&self, wanted: Power) -> Result<(), FenceError> {
-        let system = self.system().await?;
-        // A BMC may refuse to switch to the state that it is in.
-        if power_of(&system)? == wanted {
-            return Ok(());
+        match self.read().await? {
+            // A BMC may refuse to switch to the state that it is in.
+            (power, _) if power == wanted => Ok(()),
+            (_, system) => self.session.order(self.reset(&system, wanted).await?).await,
         }
+    }
+
+    /// Works out the request that would switch the system, and does not send it.
+    async fn reset(&self, system: &Value, wanted: Power) -> Result<Request, FenceError> {
         let action = &system["Actions"]["#ComputerSystem.Reset"];
-        let target =
-            self.session.follow(action["target"].as_str().ok_or(FenceError::Lacks("reset action"))?)?;
+        let target = self.follow(action["target"].as_str().ok_or(RedfishError::NoResetAction)?)?;
         let (usual, other) = if wanted == Power::Off { ("ForceOff", None) } else { ("On", Some("ForceOn")) };
-        let reset_type = match self.allowed_reset_types(action).await? {
-            // Redfish does not require a BMC to list its reset types.
+        let reset_type = match self.allowed_reset_types(action).await {
+            // Redfish does not require a BMC to list its reset types, and some fail to.
             None => usual,
             Some(allowed) => ([Some(usual), other].into_iter().flatten())
                 .find(|choice| allowed.iter().any(|it| it == choice))
-                .ok_or(FenceError::ResetNotAllowed(usual))?,
+                .ok_or(RedfishError::ResetNotAllowed(usual))?,
         };
-        self.session.post(&target, json!({"ResetType": reset_type})).await
+        Ok(Request::post(target, json!({"ResetType": reset_type})))
     }
 
-    async fn allowed_reset_types(&self, action: &Value) -> Result<Option<Vec<Value>>, FenceError> {
-        if let Some(inline) = action["ResetType@Redfish.AllowableValues"].as_array() {
-            return Ok(Some(inline.clone()));
+    async fn allowed_reset_types(&self, action: &Value) -> Option<Vec<Value>> {
+        let listed = |list: &Value| list.as_array().filter(|it| !it.is_empty()).cloned();
+        if let Some(inline) = listed(&action["ResetType@Redfish.AllowableValues"]) {
+            return Some(inline);
         }
-        let Some(link) = action["@Redfish.ActionInfo"].as_str() else {
-            return Ok(None);
-        };
-        let info = self.session.get(&self.session.follow(link)?).await?;
-        let parameter =
-            info["Parameters"].as_array().into_iter().flatten().find(|it| it["Name"] == "ResetType");
-        Ok(parameter.and_then(|it| it["AllowableValues"].as_array().cloned()))
+        let link = self.session.follow(action["@Redfish.ActionInfo"].as_str()?)?;
+        let info = self.session.fetch(Request::get(Purpose::Optional, link)).await.ok()?;
+        listed(
+            &info["Parameters"].as_array()?.iter().find(|it| it["Name"] == "ResetType")?["AllowableValues"],
+        )
     }
-}
 
-fn power_of(system: &Value) -> Result<Power, FenceError> {
-    system["PowerState"].as_str().map(power_named).ok_or(FenceError::Lacks("PowerState"))
+    fn follow(&self, link: &str) -> Result<Url, FenceError> {
+        Ok(self.session.follow(link).ok_or(RedfishError::ForeignLink)?)
+    }
 }

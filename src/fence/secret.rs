@@ -1,6 +1,9 @@
 //! Credentials. They are read for each call, so that rotating them needs no restart.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    hash::{Hash, Hasher},
+};
 
 use k8s_openapi::ByteString;
 
@@ -36,5 +39,11 @@ impl Secret {
 
     pub fn unusable(&self, flaw: &'static str) -> FenceError {
         FenceError::Unusable { kind: "Secret", name: self.name.clone(), flaw }
+    }
+}
+
+impl Hash for Secret {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.data.iter().for_each(|(key, value)| (key, &value.0).hash(hasher));
     }
 }

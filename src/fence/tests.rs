@@ -1,14 +1,17 @@
 //! Tests the fence methods against servers on loopback, one of which acts as the API server.
 
+mod bmcs;
 mod faults;
 mod jobs;
+mod plugs;
 mod protocols;
+mod proxmox;
+mod recordings;
 mod server;
 
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
 use k8s_openapi::ByteString;
@@ -47,11 +50,6 @@ impl Bench {
         bench
     }
 
-    fn with_deadline(mut self, deadline: Duration) -> Self {
-        self.fencer.web = Arc::new(Web::new(NamespacedClient::new(cluster_at(&self.api), "home"), deadline));
-        self
-    }
-
     fn put(&self, path: &str, object: Value) {
         self.objects.lock().unwrap().insert(path.to_owned(), object);
     }
@@ -62,10 +60,18 @@ impl Bench {
     }
 
     async fn probe(&self, call: &FenceCall) -> Result<Power, FenceError> {
-        let Reading::Power(power) = self.fencer.probe(call).await? else {
-            panic!("no device gives a hearing")
-        };
-        Ok(power)
+        match self.fencer.probe(call).await? {
+            Reading::Power(power) => Ok(power),
+            reading => panic!("{reading:?}"),
+        }
+    }
+
+    /// The message of a probe that finds the machine on, and that it could not be switched off.
+    async fn stuck_on(&self, call: &FenceCall) -> String {
+        match self.fencer.probe(call).await {
+            Ok(Reading::StuckOn(why)) => why.to_string(),
+            outcome => panic!("{outcome:?}"),
+        }
     }
 
     /// A failing probe's message. It must be the same on a second probe, and contain no credential.
@@ -126,13 +132,24 @@ fn redfish(bmc: &Server) -> FenceCall {
 }
 
 fn redfish_with(bmc: &Server, mut settings: Value) -> FenceCall {
-    settings["url"] = json!(format!("{}/Systems/{{node}}", bmc.url));
+    if settings["url"].is_null() {
+        settings["url"] = json!(format!("{}/Systems/{{node}}", bmc.url));
+    }
     settings["secretName"] = json!("bmc-{node}");
     call_to(json!({"redfish": settings}))
 }
 
 fn system(state: &str, reset: Value) -> Value {
     json!({"UUID": UUID, "PowerState": state, "Actions": {"#ComputerSystem.Reset": reset}})
+}
+
+/// A system that takes its resets at `/reset`.
+fn switchable(state: &str) -> Value {
+    system(state, json!({"target": "/reset"}))
+}
+
+fn redirect(status: u16, location: &str) -> Reply {
+    Reply::Raw(format!("HTTP/1.1 {status} X\r\nLocation: {location}\r\nContent-Length: 0\r\n\r\n"))
 }
 
 fn serving(body: Value) -> Server {

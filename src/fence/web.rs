@@ -1,138 +1,160 @@
 //! JSON over HTTP, with a server that may be slow, broken or not the one that was meant.
 
-use std::{io, sync::OnceLock, time::Duration};
+use std::{
+    hash::{BuildHasher, RandomState},
+    mem,
+    time::Duration,
+};
 
 use reqwest::{
-    Certificate, Client, ClientBuilder, RequestBuilder, Response, Url,
-    header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE},
+    Client, ClientBuilder, Method, Response, StatusCode, Url,
+    header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, LOCATION, REFERER},
     redirect,
 };
-use rustls::CertificateError;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
-
-use super::{FenceError, lockout::Lockouts, secret::Secret};
-use crate::{
-    api::fill_in,
-    cluster::{NamespacedClient, causes},
-    model::{FenceCall, digest},
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep, timeout_at},
 };
 
-/// The time limit for all the requests of one session together.
-pub const DEADLINE: Duration = Duration::from_secs(10);
-const LARGEST_REPLY: usize = 256 << 10;
-const JSON: &str = "application/json";
-pub const CA: &str = "ca.crt";
+use super::{
+    FenceError, HttpClients, explain_failure,
+    lockout::Lockout,
+    login::Login,
+    memory::{Key, Memory},
+    secret::Secret,
+};
+use crate::{api::fill_in, cluster::NamespacedClient, model::FenceCall};
 
-/// The state that calls share. It keeps no connections, and nothing for a node whose login works.
+/// A device that has lost its power is given up on this soon, however patient the method is with a slow one.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const LARGEST_REPLY: usize = 256 << 10;
+/// A driver may allow a larger reply, but only a few of those are in memory at once.
+const MAX_LARGE_REPLIES: usize = 2;
+const MAX_REDIRECTS: usize = 3;
+const JSON: &str = "application/json";
+
+/// The state that calls share. It keeps no connections.
 pub struct Web {
     client: NamespacedClient,
-    deadline: Duration,
-    lockouts: Lockouts,
     clients: HttpClients,
+    hasher: RandomState,
+    lockouts: Memory<Lockout>,
+    finds: Memory<Vec<Box<str>>>,
+    large_replies: Semaphore,
 }
 
-/// Not `Debug`, so that it cannot reach a log.
-pub enum Login {
-    Anonymous,
-    Basic { username: String, password: String },
-    Bearer(String),
-}
-
-pub enum Trust<'a> {
-    /// The Secret's CA if it has one, or else the system's roots.
-    Verified(&'a Secret),
-    Anyone,
-}
-
+/// What a request is for, which decides what its refusal means.
 #[derive(Clone, Copy, PartialEq)]
-enum Access {
+pub enum Purpose {
+    /// A 401 or a 403 is a refused login.
     Read,
+    /// Only a 401 is, as the account may be allowed to read just some of a device's machines.
+    Search,
+    /// Only a 401 is. Probes must go on after a 403, as a person may switch the machine off instead.
     Switch,
+    /// Neither is, as the call can do without the answer.
+    Optional,
 }
 
-/// The requests of one call to one device.
+pub struct Request {
+    pub purpose: Purpose,
+    pub method: Method,
+    pub url: Url,
+    pub body: Option<String>,
+}
+
+/// The requests of one call to one address.
 pub struct Session<'a> {
     web: &'a Web,
     client: Client,
     address: Url,
     login: Login,
-    ends: Instant,
+    timeout: Duration,
+    /// Stands for the node, the address, the method's settings and the credentials.
+    login_key: Key,
+    /// Stands for the node's machine and its device.
+    device_key: Key,
+    /// Tasmota answers only a request that seems to come from one of its own pages.
+    pub sends_referer: bool,
 }
 
 impl Web {
-    pub fn new(client: NamespacedClient, deadline: Duration) -> Self {
-        Self { client, deadline, lockouts: Lockouts::default(), clients: HttpClients::new(strict_client) }
+    pub fn new(client: NamespacedClient) -> Self {
+        Self {
+            client,
+            clients: HttpClients::new(strict_client),
+            hasher: RandomState::new(),
+            lockouts: Memory::default(),
+            finds: Memory::default(),
+            large_replies: Semaphore::new(MAX_LARGE_REPLIES),
+        }
     }
 
     pub async fn secret(&self, name: &str, call: &FenceCall) -> Result<Secret, FenceError> {
         Secret::read(&self.client, fill_in(name, &call.node)).await
     }
 
-    pub fn session(&self, call: &FenceCall, login: Login, trust: Trust) -> Result<Session<'_>, FenceError> {
-        let address = call.method.url(&call.node).and_then(|address| Url::parse(&address).ok());
-        let address = address.ok_or(FenceError::BadAddress)?;
-        let client = self.client(&address, trust)?;
-        Ok(Session { web: self, client, address, login, ends: Instant::now() + self.deadline })
+    /// For a method that has one address for each node.
+    pub fn session(
+        &self,
+        call: &FenceCall,
+        secret: &Secret,
+        login: Login,
+    ) -> Result<Session<'_>, FenceError> {
+        self.session_at(&call.method.urls(&call.node).pop().unwrap_or_default(), call, secret, login)
     }
 
-    fn client(&self, address: &Url, trust: Trust) -> Result<Client, FenceError> {
-        match trust {
-            Trust::Verified(secret) => self.clients.trusting(address, secret),
-            Trust::Anyone => {
-                let builder = strict_client().tls_certs_only([]).tls_danger_accept_invalid_certs(true);
-                builder.build().map_err(|_| FenceError::NoRoots)
-            }
-        }
-    }
-}
-
-/// Makes clients that differ only in whom they trust.
-pub struct HttpClients {
-    builder: fn() -> ClientBuilder,
-    /// Loading the system's roots is the one costly part of making a client.
-    with_system_roots: OnceLock<Client>,
-}
-
-impl HttpClients {
-    pub fn new(builder: fn() -> ClientBuilder) -> Self {
-        // An error only means that the process already has a provider.
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange; aws-lc is a heavy build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        Self { builder, with_system_roots: OnceLock::new() }
-    }
-
-    /// A client that trusts the Secret's CA if it has one, or else the system's roots.
-    pub fn trusting(&self, address: &Url, secret: &Secret) -> Result<Client, FenceError> {
-        let with_only = |roots| (self.builder)().tls_certs_only(roots).build().ok();
-        if address.scheme() == "http" {
-            return with_only(Vec::new()).ok_or(FenceError::NoRoots);
-        }
-        if let Some(pem) = secret.bytes(CA) {
-            let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
-            return roots
-                .and_then(with_only)
-                .ok_or_else(|| secret.unusable("has a ca.crt that is not PEM certificates"));
-        }
-        if let Some(client) = self.with_system_roots.get() {
-            return Ok(client.clone());
-        }
-        let client = (self.builder)().build().map_err(|_| FenceError::NoRoots)?;
-        Ok(self.with_system_roots.get_or_init(|| client).clone())
+    pub fn session_at(
+        &self,
+        address: &str,
+        call: &FenceCall,
+        secret: &Secret,
+        login: Login,
+    ) -> Result<Session<'_>, FenceError> {
+        let connection = call.method.connection().ok_or(FenceError::Unsupported)?;
+        let address = Url::parse(address).map_err(|_| FenceError::BadAddress)?;
+        let client = match connection.accepts_any_certificate {
+            true => self.clients.trusting_anyone()?,
+            false => self.clients.trusting(&address, secret)?,
+        };
+        let settings = call.method.settings_for(&call.node).to_string();
+        Ok(Session {
+            web: self,
+            client,
+            login,
+            timeout: connection.timeout,
+            login_key: self.hasher.hash_one((&call.node, &address, settings, secret)),
+            device_key: self.hasher.hash_one((&call.system_uuid, call.method.device(&call.node))),
+            address,
+            sends_referer: false,
+        })
     }
 }
 
-/// A client with no redirects, proxies or retries, so that credentials go only to the policy's address
-/// and a power-off is sent only once.
+/// A client with no proxies, and no redirects or retries of its own, so that credentials go only to the
+/// policy's address and a power-off is carried out only once.
 fn strict_client() -> ClientBuilder {
     Client::builder()
         .redirect(redirect::Policy::none())
         .no_proxy()
         .retry(reqwest::retry::never())
+        .connect_timeout(CONNECT_TIMEOUT)
         .pool_max_idle_per_host(0)
         // Some BMCs accept header names only in title case.
         .http1_title_case_headers()
         .user_agent(concat!("node-recovery/", env!("CARGO_PKG_VERSION")))
+}
+
+impl Request {
+    pub fn get(purpose: Purpose, url: Url) -> Self {
+        Self { purpose, method: Method::GET, url, body: None }
+    }
+
+    pub fn post(url: Url, body: Value) -> Self {
+        Self { purpose: Purpose::Switch, method: Method::POST, url, body: Some(body.to_string()) }
+    }
 }
 
 impl Session<'_> {
@@ -141,87 +163,140 @@ impl Session<'_> {
     }
 
     /// Resolves a link from a reply, unless it leads to another server or another account.
-    pub fn follow(&self, link: &str) -> Result<Url, FenceError> {
-        let is_ours =
-            |url: &Url| url.origin() == self.address.origin() && url.authority() == self.address.authority();
-        self.address.join(link).ok().filter(is_ours).ok_or(FenceError::ForeignLink)
+    pub fn follow(&self, link: &str) -> Option<Url> {
+        self.address.join(link).ok().filter(|url| self.is_ours(url))
     }
 
-    pub async fn get(&self, url: &Url) -> Result<Value, FenceError> {
-        // A stale Off from a cache would be false proof.
-        let mut response =
-            self.send(self.client.get(url.clone()).header(CACHE_CONTROL, "no-cache"), Access::Read).await?;
-        let mut body = Vec::new();
-        while let Some(chunk) = self.in_time(response.chunk()).await? {
-            if body.len() + chunk.len() > LARGEST_REPLY {
-                return Err(FenceError::TooLarge(LARGEST_REPLY));
+    fn is_ours(&self, url: &Url) -> bool {
+        url.origin() == self.address.origin() && url.authority() == self.address.authority()
+    }
+
+    /// Reads or changes where earlier calls have found the node's machine on this device.
+    pub fn with_finds<R>(&self, use_finds: impl FnOnce(&mut Vec<Box<str>>) -> R) -> R {
+        self.web.finds.with(self.device_key, Instant::now().into_std(), use_finds)
+    }
+
+    /// For a driver to call once it has the power state. Not every success shows that the credentials are
+    /// right: a Redfish service root is open to anyone.
+    pub fn note_login_works(&self) {
+        self.with_lockout(|lockout, _| lockout.note_success());
+    }
+
+    fn with_lockout<R>(&self, use_lockout: impl FnOnce(&mut Lockout, std::time::Instant) -> R) -> R {
+        let now = Instant::now().into_std();
+        self.web.lockouts.with(self.login_key, now, |lockout| use_lockout(lockout, now))
+    }
+
+    pub async fn get(&self, url: Url) -> Result<Value, FenceError> {
+        self.fetch(Request::get(Purpose::Read, url)).await
+    }
+
+    pub async fn fetch(&self, request: Request) -> Result<Value, FenceError> {
+        self.fetch_up_to(LARGEST_REPLY, request).await
+    }
+
+    pub async fn fetch_up_to<T: DeserializeOwned>(
+        &self,
+        most: usize,
+        request: Request,
+    ) -> Result<T, FenceError> {
+        let (mut response, deadline) = self.send(request).await?;
+        let (mut body, mut permit) = (Vec::new(), None);
+        while let Some(chunk) = self.by(deadline, response.chunk()).await? {
+            if body.len() + chunk.len() > most {
+                return Err(FenceError::TooLarge(most));
+            }
+            if body.len() + chunk.len() > LARGEST_REPLY && permit.is_none() {
+                permit = Some(self.by(deadline, async { Ok(self.web.large_replies.acquire().await) }).await?);
             }
             body.extend_from_slice(&chunk);
         }
         serde_json::from_slice(&body).map_err(|_| FenceError::NotJson)
     }
 
-    pub async fn post(&self, url: &Url, body: Value) -> Result<(), FenceError> {
-        let request = self.client.post(url.clone()).header(CONTENT_TYPE, JSON).body(body.to_string());
-        self.send(request, Access::Switch).await.map(drop)
+    /// Sends a request whose answer says only that it was accepted.
+    pub async fn order(&self, request: Request) -> Result<(), FenceError> {
+        self.send(request).await.map(drop)
     }
 
-    async fn send(&self, request: RequestBuilder, access: Access) -> Result<Response, FenceError> {
-        let (request, credentials) = match &self.login {
-            Login::Anonymous => (request, ["", ""]),
-            Login::Basic { username, password } => {
-                (request.basic_auth(username, Some(password)), [username.as_str(), password])
+    /// Returns a response with a status of 2xx, and the moment by which its body must have arrived.
+    async fn send(&self, mut request: Request) -> Result<(Response, Instant), FenceError> {
+        let (mut redirects, mut was_refused) = (0, false);
+        loop {
+            let wait = self.with_lockout(|lockout, now| lockout.wait(now))?;
+            if !wait.is_zero() {
+                sleep(wait).await;
             }
-            Login::Bearer(token) => (request.bearer_auth(token), ["", token.as_str()]),
-        };
-        let login = digest(format!("{} {credentials:?}", self.address), 16);
-        if let Some(status) = self.web.lockouts.refusal(&login, Instant::now().into_std()) {
-            return Err(FenceError::LoginRefused(status));
-        }
-        let response = self.in_time(request.header(ACCEPT, JSON).send()).await?;
-        match response.status().as_u16() {
-            200..=299 => Ok(response),
-            status @ 300..=399 => Err(FenceError::Redirected(status)),
-            // This is not a refused login. Probes must go on, as a person may switch the machine off instead.
-            403 if access == Access::Switch => Err(FenceError::MayNotSwitch),
-            status @ (401 | 403) => {
-                self.web.lockouts.note(&login, status, Instant::now().into_std());
-                Err(FenceError::LoginRefused(status))
+            let (response, deadline) = self.exchange(&request).await?;
+            match (response.status().as_u16(), request.purpose) {
+                (200..=299, _) => return Ok((response, deadline)),
+                (status @ 300..=399, _) => {
+                    let target =
+                        self.redirect_target(&request, &response).filter(|_| redirects < MAX_REDIRECTS);
+                    request.url = target.ok_or(FenceError::Redirected(status))?;
+                    redirects += 1;
+                }
+                (403, Purpose::Switch) => return Err(FenceError::MayNotSwitch),
+                (401, Purpose::Read | Purpose::Search | Purpose::Switch) | (403, Purpose::Read) => {
+                    let refusal = self.login.refusal(&response);
+                    self.with_lockout(|lockout, now| lockout.note_refusal(refusal.clone(), now));
+                    if mem::replace(&mut was_refused, true) {
+                        return Err(refusal);
+                    }
+                }
+                (status, _) => return Err(FenceError::Status(status)),
             }
-            status => Err(FenceError::Status(status)),
         }
     }
 
-    async fn in_time<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, FenceError> {
+    fn redirect_target(&self, request: &Request, response: &Response) -> Option<Url> {
+        let location = response.headers().get(LOCATION)?.to_str().ok()?;
+        let target = request.url.join(location).ok().filter(|url| self.is_ours(url))?;
+        // Other redirects of a switch may mean that it has been carried out, and lead to a page that says so.
+        let is_same_request = matches!(response.status().as_u16(), 307 | 308)
+            || target.path().trim_end_matches('/') == request.url.path().trim_end_matches('/');
+        (is_same_request || request.purpose != Purpose::Switch).then_some(target)
+    }
+
+    /// Sends the request, and sends it again with the answer if the device gives a Digest challenge.
+    async fn exchange(&self, request: &Request) -> Result<(Response, Instant), FenceError> {
+        let deadline = Instant::now() + self.timeout;
+        let mut response = self.by(deadline, self.build(request).send()).await?;
+        if let Login::Digest(account) = &self.login
+            && response.status() == StatusCode::UNAUTHORIZED
+        {
+            let answered = account.answer(&response, &request.method, self.build(request))?;
+            drop(response);
+            response = self.by(deadline, answered.send()).await?;
+        }
+        Ok((response, deadline))
+    }
+
+    fn build(&self, Request { method, url, body, .. }: &Request) -> reqwest::RequestBuilder {
+        // A stale Off from a cache would be false proof.
+        let mut built = self
+            .client
+            .request(method.clone(), url.clone())
+            .header(ACCEPT, JSON)
+            .header(CACHE_CONTROL, "no-cache");
+        if self.sends_referer {
+            built = built.header(REFERER, format!("{}/", self.address.origin().ascii_serialization()));
+        }
+        if let Some(body) = body {
+            let is_json = serde_json::from_str::<IgnoredAny>(body).is_ok();
+            let kind = if is_json { JSON } else { "application/x-www-form-urlencoded" };
+            built = built.header(CONTENT_TYPE, kind).body(body.clone());
+        }
+        self.login.add_to(built)
+    }
+
+    async fn by<T>(
+        &self,
+        deadline: Instant,
+        step: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, FenceError> {
         let outcome =
-            timeout_at(self.ends, step).await.map_err(|_| FenceError::TimedOut(self.web.deadline))?;
+            timeout_at(deadline, step).await.map_err(|_| FenceError::RequestTimedOut(self.timeout))?;
         outcome.map_err(|error| explain_failure(&error))
-    }
-}
-
-/// Maps the error to fixed text, as the libraries' messages quote the certificate and the current time.
-pub fn explain_failure(error: &reqwest::Error) -> FenceError {
-    match causes(error).find_map(|cause| cause.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(flaw)) => return FenceError::Certificate(describe(flaw)),
-        Some(_) => return FenceError::Unreachable("the TLS handshake failed"),
-        None => {}
-    }
-    let kind = causes(error).filter_map(|cause| cause.downcast_ref()).map(io::Error::kind).last();
-    FenceError::Unreachable(match kind {
-        _ if error.is_dns() => "its name does not resolve",
-        Some(io::ErrorKind::ConnectionRefused) => "the connection was refused",
-        Some(io::ErrorKind::HostUnreachable | io::ErrorKind::NetworkUnreachable) => "there is no route to it",
-        _ => "the connection broke, or did not carry HTTP",
-    })
-}
-
-fn describe(flaw: &CertificateError) -> &'static str {
-    use CertificateError::*;
-    match flaw {
-        UnknownIssuer | BadSignature => "is not signed by a trusted CA: put its CA in the Secret as ca.crt",
-        NotValidForName | NotValidForNameContext { .. } => "is for another name than the one in the address",
-        Expired | ExpiredContext { .. } => "has expired",
-        NotValidYet | NotValidYetContext { .. } => "is not valid yet",
-        _ => "is not a valid server certificate",
     }
 }

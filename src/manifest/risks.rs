@@ -91,7 +91,7 @@ fn check_fencing(fencing: &FencingSpec, notes: &mut Notes) {
     warn("spec.fencing", risks, notes);
     for (index, method) in fencing.methods.iter().enumerate() {
         if let Some(method) = method.method() {
-            warn(&format!("spec.fencing.methods[{index}]"), method.risks(), notes);
+            warn(&format!("spec.fencing.methods[{index}].{}", method.key()), method.risks(), notes);
         }
     }
 }

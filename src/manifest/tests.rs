@@ -145,6 +145,12 @@ fn each_risky_setting_gets_one_warning() {
         redfish[key] = value;
         json!({"fencing": {"methods": [{"redfish": redfish}]}})
     };
+    let plug = |mut http: Value| {
+        http["url"] = json!("https://{node}");
+        http["read"] = json!({"pointer": "/on", "whenOn": "1", "whenOff": "0"});
+        json!({"fencing": {"methods": [{"http": http}]}})
+    };
+    let proxmox = |urls: Value, name: &str| json!({"fencing": {"methods": [{"proxmox": {"urls": urls, "vmName": name, "secretName": "pve"}}]}});
     let owners = |second: &str| json!({"pods": {"forceDeleteOwners": ["StatefulSet.apps", second]}});
     for (spec, part) in [
         (json!({"fencing": null}), "spec.fencing: has no value"),
@@ -161,7 +167,11 @@ fn each_risky_setting_gets_one_warning() {
         (json!({"fencing": {"fallbackAfter": "5m"}}), "spec.fencing.fallbackAfter"),
         (json!({"fencing": {"probeAfter": "10s", "methods": [{"nodeDeleted": {}}]}}), "probeAfter"),
         (json!({"fencing": {"methods": [{"http": {"url": "http://a/{node}"}}]}}), "http.url: is http://"),
-        (redfish("url", json!("https://bmc.example.com")), "redfish.url: has no {node}"),
+        (redfish("url", json!("https://bmc/redfish/v1/Systems/1")), "redfish.url: has no {node}"),
+        (plug(json!({})), "http.read: has no switchOff"),
+        (plug(json!({"switchOff": {"path": "/cm?password=sesame"}})), "http.switchOff: has a password"),
+        (proxmox(json!(["https://a"]), "{node}"), "proxmox.urls: has one address"),
+        (proxmox(json!(["https://a", "https://b"]), "k8s"), "proxmox.vmName: has no {node}"),
         (redfish("insecureSkipVerify", json!(true)), "redfish.insecureSkipVerify"),
         (redfish("verifyIdentity", json!(false)), "redfish.verifyIdentity"),
     ] {
@@ -188,4 +198,10 @@ fn folders_are_searched_and_each_file_is_read_once() {
     assert!(["ipmi", "edge"].iter().all(|name| policies.iter().any(|it| &*it.name == *name)));
     assert!(matches!(read_policies(&[examples.join("flux")]), Err(Error::NoPolicy(_))));
     assert!(matches!(read_policies(&[examples.join("missing")]), Err(Error::Unreadable { .. })));
+}
+
+/// The YAML that a page of the docs shows.
+pub fn yaml_blocks(page: &str) -> Vec<serde_json::Value> {
+    let blocks = page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
+    blocks.flat_map(|block| serde_saphyr::from_multiple(block).unwrap()).collect()
 }

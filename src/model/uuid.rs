@@ -1,4 +1,4 @@
-//! A machine's SMBIOS UUID, as a Node or a BMC reports it.
+//! A machine's SMBIOS UUID, as a Node, a BMC or a hypervisor reports it.
 
 use std::fmt;
 
@@ -14,9 +14,13 @@ impl SystemUuid {
         let digits = text.trim().replace('-', "");
         let is_hex = digits.len() == 32 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
         let uuid = Self(u128::from_str_radix(&digits, 16).ok()?.to_be_bytes());
-        let is_placeholder =
-            PLACEHOLDERS.iter().any(|it| Self(it.to_be_bytes()).canonical() == uuid.canonical());
+        let is_placeholder = PLACEHOLDERS.iter().any(|it| Self(it.to_be_bytes()).matches(uuid));
         (is_hex && !is_placeholder).then_some(uuid)
+    }
+
+    /// Whether the two are equal in either byte order.
+    pub fn matches(self, other: Self) -> bool {
+        self.canonical() == other.canonical()
     }
 
     /// A form that is equal for both byte orders. SMBIOS stores the first three fields little-endian,

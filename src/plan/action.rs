@@ -78,6 +78,8 @@ pub enum Outcome {
     Read(Box<LiveRead>),
     Patched(Box<Node>),
     Answered(Power),
+    /// A probe has found the machine on, and has this reason why its method could not switch it off.
+    StuckOn(String),
     /// What a probe of a watchdog has found.
     Heard(Box<Hearing>),
     Stored(Box<Watchdog>),

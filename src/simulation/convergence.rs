@@ -112,11 +112,16 @@ impl World {
             && self.has_quorum_without(index, |other| !is_down(other));
         let may_be_shared = index < 2
             && (self.machines[0].system_uuid == self.machines[1].system_uuid
-                || self.reached.specs.values().any(|spec| spec.to_string().contains("https://node-1/")));
+                || self
+                    .reached
+                    .specs
+                    .values()
+                    .map(|spec| spec.to_string())
+                    .any(|spec| spec.contains("https://node-1/") || spec.contains(r#""node-1":100"#)));
         let gives_proof = |method: Method| {
             let reads_off = !method.is_passive() && method.reads_power() && !self.machines[index].powered;
             // A watchdog may not have been armed when its node failed.
-            let is_in_doubt = may_be_shared && matches!(method, Method::Redfish(_))
+            let is_in_doubt = may_be_shared && matches!(method, Method::Redfish(_) | Method::Proxmox(_))
                 || matches!(method, Method::Watchdog(_));
             !is_in_doubt && (reads_off || method.powers_off() && may_power_off)
         };

@@ -1,15 +1,15 @@
-//! What the fence methods talk to: a BMC, a power strip's HTTP service, and a fence agent's Job.
+//! What the fence methods talk to: a BMC or a hypervisor, a power strip's HTTP service, and a fence agent's Job.
 
 use std::time::Duration;
 
 use super::{Chore, World, api_server::failure, machine, seconds};
 use crate::{
-    api::{Evidence, Method},
+    api::Evidence,
     model::{FenceCall, Moment, Power},
     plan::{Action, Outcome, Step},
 };
 
-const CALL_DEADLINE: Duration = seconds(10);
+const LOCKED: &str = "the machine is locked";
 const JOB_RUNS_FOR: Duration = seconds(10);
 
 /// How a device behaves.
@@ -22,6 +22,8 @@ pub enum Bmc {
     Hangs,
     /// It accepts a power-off, and does nothing.
     StaysOn,
+    /// It reads the power, and can tell that it could not switch it, as with a locked VM.
+    CannotSwitch,
     /// It says Off whatever the machine does, and switches nothing.
     SaysOff,
     /// It says Off once, as after its own restart, and works from then on.
@@ -69,7 +71,7 @@ impl World {
     /// The machine that a call for this node reaches.
     pub(super) fn machine_behind(&self, call: &FenceCall) -> usize {
         let node = machine::index(&call.node);
-        if call.method.evidence() == Evidence::Redfish { self.machines[node].devices.bmc_of } else { node }
+        if is_bmc(call) { self.machines[node].devices.bmc_of } else { node }
     }
 
     /// Whether the operator can tell that the call reaches another machine. If the two share a UUID, it
@@ -87,8 +89,9 @@ impl World {
             return None;
         };
         if !call.method.outlives_its_call() {
-            let hangs = call.method.evidence() != Evidence::Watchdog && *self.behaviour(call) == Bmc::Hangs;
-            return hangs.then(|| (failure("no answer in 10s"), CALL_DEADLINE));
+            let timeout = call.method.connection()?.timeout;
+            return (*self.behaviour(call) == Bmc::Hangs)
+                .then(|| (failure(&format!("no answer in {timeout:?}")), timeout));
         }
         let index = machine::index(&call.node);
         let devices = &mut self.machines[index].devices;
@@ -146,10 +149,9 @@ impl World {
 
     fn call_device(&mut self, step: &Step, call: &FenceCall) -> Outcome {
         let target = self.machine_behind(call);
-        let verifies = matches!(&call.method, Method::Redfish(spec) if spec.verify_identity);
         match (step, *self.behaviour(call)) {
             (_, Bmc::Unreachable | Bmc::Hangs) => failure("no route to the BMC"),
-            _ if verifies && self.machines[target].system_uuid != call.system_uuid => {
+            _ if call.method.verifies_identity() && self.machines[target].system_uuid != call.system_uuid => {
                 failure("the BMC is another machine's")
             }
             (Step::Probe(_), Bmc::SaysOff) => Outcome::Answered(Power::Off),
@@ -157,6 +159,12 @@ impl World {
                 *self.behaviour(call) = Bmc::Works;
                 Outcome::Answered(Power::Off)
             }
+            (Step::Probe(_), Bmc::CannotSwitch)
+                if self.machines[target].powered && call.method.powers_off() =>
+            {
+                Outcome::StuckOn(LOCKED.to_owned())
+            }
+            (Step::PowerOff(_) | Step::PowerOn(_), Bmc::CannotSwitch) => failure(LOCKED),
             (Step::Probe(_), _) if self.machines[target].powered => Outcome::Answered(Power::On),
             (Step::Probe(_), _) => Outcome::Answered(Power::Off),
             (Step::PowerOff(_), Bmc::StaysOn | Bmc::SaysOff) => Outcome::Answered(Power::Untold),
@@ -176,6 +184,11 @@ impl World {
     fn behaviour(&mut self, call: &FenceCall) -> &mut Bmc {
         let target = self.machine_behind(call);
         let devices = &mut self.machines[target].devices;
-        if call.method.evidence() == Evidence::Redfish { &mut devices.bmc } else { &mut devices.pdu }
+        if is_bmc(call) { &mut devices.bmc } else { &mut devices.pdu }
     }
+}
+
+/// A hypervisor is a virtual machine's BMC.
+fn is_bmc(call: &FenceCall) -> bool {
+    matches!(call.method.evidence(), Evidence::Redfish | Evidence::Proxmox)
 }

@@ -135,28 +135,29 @@ fn policy(swaps_bmcs: bool, random: &mut Rng) -> Value {
 }
 
 fn fencing(swaps_bmcs: bool, random: &mut Rng) -> Value {
-    let mut redfish = json!({"redfish": {"url": "https://{node}/", "secretName": "bmc"}});
+    let mut redfish = json!({"redfish": {"url": "https://{node}/system", "secretName": "bmc"}});
     let rare = [
-        ("redfish.nodes", 8, json!({"node-0": pick(["https://other/", "https://node-1/"], random)})),
+        ("redfish.nodes", 8, json!({"node-0": pick(["https://other/", "https://node-1/system"], random)})),
         ("redfish.insecureSkipVerify", 8, json!(true)),
         ("redfish.powerOff", 8, json!(false)),
         ("redfish.powerOnAfter", 2, json!(true)),
+        ("redfish.timeout", 2, json!("10s")),
     ];
     sometimes_set(&mut redfish, rare, random);
     // Without the UUID check, the operator cannot tell that an address reaches another running machine.
     if !swaps_bmcs {
         sometimes_set(&mut redfish, [("redfish.verifyIdentity", 6, json!(false))], random);
     }
-    let mut http = json!({"http": {"url": "https://pdu/{node}"}});
-    sometimes_set(
-        &mut http,
-        [("http.secretName", 2, json!("pdu")), ("http.powerOff", 6, json!(false))],
-        random,
-    );
     let mut job = json!({"job": {"podTemplate": "fence"}});
     sometimes_set(&mut job, [("job.timeout", 4, json!("1m"))], random);
 
-    let mut methods = vec![redfish, http, job, json!({"cloudShutdownTaint": {}}), json!({"nodeDeleted": {}})];
+    let mut methods = vec![
+        pick([redfish.clone(), redfish, proxmox(random)], random),
+        http(random),
+        job,
+        json!({"cloudShutdownTaint": {}}),
+        json!({"nodeDeleted": {}}),
+    ];
     methods.retain(|_| random.bool());
     random.shuffle(&mut methods);
     for method in &mut methods {
@@ -169,6 +170,40 @@ fn fencing(swaps_bmcs: bool, random: &mut Rng) -> Value {
     ];
     sometimes_set(&mut fencing, rare, random);
     fencing
+}
+
+fn proxmox(random: &mut Rng) -> Value {
+    let mut proxmox = json!({"proxmox": {"urls": ["https://pve1", "https://pve2"], "secretName": "pve"}});
+    let rare = [
+        ("proxmox.vmName", 4, json!("k8s-{node}")),
+        ("proxmox.nodes", 4, json!({"node-0": 100, "node-1": pick([100, 101], random)})),
+        ("proxmox.insecureSkipVerify", 8, json!(true)),
+        ("proxmox.powerOff", 8, json!(false)),
+        ("proxmox.powerOnAfter", 2, json!(true)),
+        ("proxmox.timeout", 2, json!("10s")),
+    ];
+    sometimes_set(&mut proxmox, rare, random);
+    proxmox
+}
+
+fn http(random: &mut Rng) -> Value {
+    let mut http = json!({"url": "https://pdu/{node}"});
+    let switch = |state| json!({"method": "PUT", "path": "/relay", "body": state});
+    let rare = [
+        ("nodes", 8, json!({"node-0": "https://plug"})),
+        ("secretName", 2, json!("pdu")),
+        ("authentication", 8, json!("Digest")),
+        ("insecureSkipVerify", 8, json!(true)),
+        ("read", 3, json!({"path": "/relay", "pointer": "/state", "whenOn": "on", "whenOff": "off"})),
+        ("switchOff", 2, switch("off")),
+        ("powerOff", 6, json!(false)),
+        ("timeout", 2, json!("10s")),
+    ];
+    sometimes_set(&mut http, rare, random);
+    if one_in(3, random) {
+        (http["switchOn"], http["powerOnAfter"]) = (switch("on"), json!(true));
+    }
+    json!({"http": http})
 }
 
 fn add_watchdog(spec: &mut Value, random: &mut Rng) {
@@ -220,7 +255,15 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         random,
     );
     let behaviour = pick(
-        [Bmc::Works, Bmc::Unreachable, Bmc::Hangs, Bmc::StaysOn, Bmc::SaysOff, Bmc::SaysOffOnce],
+        [
+            Bmc::Works,
+            Bmc::Unreachable,
+            Bmc::Hangs,
+            Bmc::StaysOn,
+            Bmc::CannotSwitch,
+            Bmc::SaysOff,
+            Bmc::SaysOffOnce,
+        ],
         random,
     );
     let yes = random.bool();

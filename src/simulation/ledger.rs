@@ -82,7 +82,8 @@ struct Source(String);
 
 impl Source {
     fn of(call: &FenceCall) -> Self {
-        let address = call.method.url(&call.node).map(|it| digest(it.trim_end_matches('/'), 6));
+        let address =
+            call.method.device(&call.node).map(|it| digest(format!("{}{}", it.address, it.target), 6));
         Self(format!("{:?}:{}", call.method.evidence(), address.unwrap_or_default()))
     }
 }
@@ -233,7 +234,9 @@ impl World {
                 self.ledger.nodes[node].unused_live_reads += usize::from(read.lease.is_some());
             }
             (_, Outcome::Patched(node)) => received.note_node(node),
-            (Step::Probe(call), Outcome::Answered(Power::On)) if call.silence.is_some() => {
+            (Step::Probe(call), Outcome::Answered(Power::On) | Outcome::StuckOn(_))
+                if call.silence.is_some() =>
+            {
                 // A heartbeat since the call began would have made the answer stale.
                 let asked = self.actions.iter().rfind(|(_, started)| started == action).map(|(at, _)| *at);
                 if asked.is_some_and(|asked| asked >= machine.last_renewal + LEASE_DURATION / 3) {

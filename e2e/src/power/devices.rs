@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
 use axum::extract::{Path, State};
+use axum::response::{ErrorResponse, Redirect};
 use axum::routing::any;
-use http::{HeaderMap, Method, StatusCode, header::AUTHORIZATION};
+use http::{HeaderMap, Method, StatusCode, Uri, header::AUTHORIZATION};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -26,6 +28,15 @@ pub enum Fault {
     Hangs,
     /// Says Off whatever the machine does.
     SaysOff,
+    /// Answers 401 to every second request, although its login is right.
+    RefusesEveryOtherLogin,
+    /// Takes 5.5 s for each request.
+    Slow,
+    ListsNoResetTypes,
+    /// Answers 403 at the link to its reset types.
+    ForbidsActionInfo,
+    HasNoResetAction,
+    RedirectsToASlash,
 }
 
 pub struct Devices {
@@ -41,6 +52,7 @@ struct Device {
     machine: Machine,
     uuid: String,
     fault: Option<Fault>,
+    requests: usize,
     power_offs: usize,
     hung_since: Option<Timestamp>,
 }
@@ -54,13 +66,23 @@ impl Devices {
     pub async fn start_for(machines: &[Machine], cluster: &Cluster) -> Result<Self> {
         let device = |machine: &Machine| {
             let uuid = machine.system_uuid().to_owned();
-            let device =
-                Device { machine: machine.clone(), uuid, fault: None, power_offs: 0, hung_since: None };
+            let device = Device {
+                machine: machine.clone(),
+                uuid,
+                fault: None,
+                requests: 0,
+                power_offs: 0,
+                hung_since: None,
+            };
             (machine.name().to_owned(), watch::Sender::new(device))
         };
         let rack = Arc::new(machines.iter().map(device).collect::<Rack>());
         let mut server = JoinSet::new();
-        let router = Router::new().route("/{protocol}/{node}", any(answer)).with_state(rack.clone());
+        let router = Router::new()
+            .route("/{protocol}/{node}", any(answer))
+            .route("/{protocol}/{node}/", any(answer))
+            .route("/forbidden", any(StatusCode::FORBIDDEN))
+            .with_state(rack.clone());
         let url = serve(router, &mut server).await?;
         let login = json!({"username": USERNAME, "password": PASSWORD, "token": PASSWORD});
         cluster.apply(secret(SECRET, login)).await?;
@@ -108,37 +130,52 @@ async fn answer(
     State(rack): State<Arc<Rack>>,
     Path((protocol, node)): Path<(String, String)>,
     verb: Method,
+    uri: Uri,
     headers: HeaderMap,
     body: String,
-) -> Result<String, StatusCode> {
+) -> Result<String, ErrorResponse> {
     let device = rack.get(&node).ok_or(StatusCode::NOT_FOUND)?;
-    let Device { machine, uuid, fault, .. } = device.borrow().clone();
-    if fault == Some(Fault::Hangs) {
-        device.send_modify(|device| device.hung_since = device.hung_since.or(Some(Timestamp::now())));
-        return std::future::pending().await;
+    device.send_modify(|device| device.requests += 1);
+    let Device { machine, uuid, fault, requests, .. } = device.borrow().clone();
+    let mut reset = json!({"target": format!("/redfish/{node}")});
+    match fault {
+        Some(Fault::Hangs) => {
+            device.send_modify(|device| device.hung_since = device.hung_since.or(Some(Timestamp::now())));
+            return std::future::pending().await;
+        }
+        Some(Fault::RefusesEveryOtherLogin) if requests % 2 == 0 => {
+            return Err(StatusCode::UNAUTHORIZED.into());
+        }
+        Some(Fault::RedirectsToASlash) if !uri.path().ends_with('/') => {
+            return Err(Redirect::permanent(&format!("{}/", uri.path())).into());
+        }
+        Some(Fault::Slow) => tokio::time::sleep(Duration::from_millis(5500)).await,
+        Some(Fault::ListsNoResetTypes) => reset["ResetType@Redfish.AllowableValues"] = json!([]),
+        Some(Fault::ForbidsActionInfo) => reset["@Redfish.ActionInfo"] = json!("/forbidden"),
+        Some(Fault::HasNoResetAction) => reset = Value::Null,
+        _ => {}
     }
 
     let power = if machine.is_powered() && fault != Some(Fault::SaysOff) { "On" } else { "Off" };
-    let (login, power_off, state) = if protocol == "redfish" {
-        let actions = json!({"#ComputerSystem.Reset": {"target": format!("/redfish/{node}")}});
-        let system = json!({"UUID": uuid, "PowerState": power, "Actions": actions});
-        (format!("Basic {ENCODED_LOGIN}"), json!({"ResetType": "ForceOff"}), system)
+    let (login, [power_on, power_off], state) = if protocol == "redfish" {
+        let system = json!({"UUID": uuid, "PowerState": power, "Actions": {"#ComputerSystem.Reset": reset}});
+        (format!("Basic {ENCODED_LOGIN}"), ["On", "ForceOff"].map(|it| json!({"ResetType": it})), system)
     } else {
-        (format!("Bearer {PASSWORD}"), json!({"power": "Off"}), json!({"power": power}))
+        (format!("Bearer {PASSWORD}"), ["On", "Off"].map(|it| json!({"power": it})), json!({"power": power}))
     };
     if headers.get(AUTHORIZATION).is_none_or(|given| *given != login) {
-        return Err(StatusCode::UNAUTHORIZED);
+        return Err(StatusCode::UNAUTHORIZED.into());
     }
     if verb == Method::GET {
         return Ok(state.to_string());
     }
     let order: Option<Value> = serde_json::from_str(&body).ok();
-    if protocol == "redfish" && order == Some(json!({"ResetType": "On"})) {
+    if order == Some(power_on) {
         machine.power_on();
         return Ok(String::new());
     }
     if order != Some(power_off) {
-        return Err(StatusCode::BAD_REQUEST);
+        return Err(StatusCode::BAD_REQUEST.into());
     }
     device.send_modify(|device| device.power_offs += 1);
     if fault != Some(Fault::StaysOn) {

@@ -10,14 +10,14 @@ use axum::Router;
 use axum::extract::State;
 use axum::routing::put;
 use jiff::Timestamp;
-use reqwest::{Certificate, Client};
+use reqwest::Client;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::sleep;
 
-use super::{Identity, PASSWORD, USERNAME, serve};
-use crate::programs::sushy;
+use super::{Identity, PASSWORD, USERNAME, client_trusting, serve};
+use crate::programs::pip::SUSHY_TOOLS;
 use crate::sandbox::{Process, output_of};
 use crate::wait::poll;
 use crate::{Lab, Machine, Port};
@@ -46,7 +46,7 @@ impl Emulator {
     /// Starts the BMC and creates its Secret.
     pub async fn start(lab: &Lab, node: &str) -> Result<Self> {
         let (sandbox, machine) = (&lab.control_plane.sandbox, lab.machine(node)?.clone());
-        let python = spawn_blocking(sushy::python).await??;
+        let python = spawn_blocking(|| SUSHY_TOOLS.python()).await??;
         let (port, uuid) = (Port::reserve()?, machine.system_uuid().to_owned());
         let wiring = Arc::new(Wiring { machine, orders: watch::Sender::default(), line: Mutex::new(()) });
         let mut tasks = JoinSet::new();
@@ -130,11 +130,4 @@ async fn keep_time(client: Client, url: String, mut orders: watch::Receiver<Vec<
 
 async fn read(client: &Client, url: &str) -> reqwest::Result<()> {
     client.get(url).basic_auth(USERNAME, Some(PASSWORD)).send().await?.error_for_status().map(drop)
-}
-
-fn client_trusting(ca: &str) -> Result<Client> {
-    // An error only means that the process already has a provider.
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange; aws-lc is a heavy build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    Ok(Client::builder().no_proxy().tls_certs_only([Certificate::from_pem(ca.as_bytes())?]).build()?)
 }

@@ -1,4 +1,4 @@
-//! The machines' power switches, as BMCs that a pod can reach.
+//! The machines' power switches, as BMCs and a hypervisor that a pod can reach.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,9 +12,8 @@ use tokio_rustls::TlsAcceptor;
 
 use super::network::{HUB, expose};
 use super::{PYTHON, RealLab, script};
-use crate::power::{Devices, Identity, PASSWORD, USERNAME};
+use crate::power::{Devices, Identity, PASSWORD, Proxmox, USERNAME};
 use crate::sandbox::Process;
-use crate::wait::poll;
 
 const HTTPS_PORT: u16 = 8443;
 const SECRET: &str = "bmc";
@@ -45,6 +44,20 @@ impl RedfishBmc {
     }
 }
 
+/// The simulated Proxmox VE, on the same port of [`HUB`] as it has on loopback.
+pub struct ProxmoxHost {
+    pub proxmox: Proxmox,
+    _relay: JoinSet<()>,
+}
+
+impl ProxmoxHost {
+    pub async fn start(lab: &RealLab) -> Result<Self> {
+        let (proxmox, mut relay) = (Proxmox::start(lab, &HUB.to_string()).await?, JoinSet::new());
+        expose(proxmox.address().port(), proxmox.address(), async |plain| Ok(plain), &mut relay).await?;
+        Ok(Self { proxmox, _relay: relay })
+    }
+}
+
 /// IPMI for one machine, on the standard port of [`HUB`].
 pub struct IpmiBmc {
     pub devices: Devices,
@@ -59,11 +72,7 @@ impl IpmiBmc {
         let mut command = sandbox.command(Path::new(PYTHON));
         command.arg(script("ipmi_bmc.py")).args([&HUB.to_string(), USERNAME, PASSWORD, &switch]);
         let mut process = sandbox.spawn("ipmi", &mut command)?;
-        poll("the IPMI simulator listens", async || {
-            process.ensure_running()?;
-            Ok(process.log().contains("listening").then_some(()))
-        })
-        .await?;
+        process.until_listening().await?;
         Ok(Self { devices, _process: process })
     }
 }

@@ -63,6 +63,7 @@ impl Enclosure {
         Programs::find()?;
         programs::find_one("kubelet")?;
         registry::program()?;
+        programs::pip::FAKEPVE.python()?;
         programs::find_with("helm", |name| {
             let own = self.settings.iter().find(|setting| setting.0 == name).map(|it| it.1.clone());
             own.or_else(|| env::var_os(name))?.into_string().ok().filter(|value| !value.is_empty())

@@ -39,12 +39,16 @@ async fn arm(lab: &Lab, policy: Value) -> Result<()> {
 }
 
 /// Applies the policy with a Redfish BMC as its fence method.
-async fn fence_with_bmc(lab: &RealLab, mut policy: Value) -> Result<RedfishBmc> {
+async fn fence_with_bmc(lab: &RealLab, policy: Value) -> Result<RedfishBmc> {
     let bmc = RedfishBmc::start(lab).await?;
-    policy["fencing"] = json!({"methods": [bmc.method()]});
-    lab.apply_policy("default", policy).await?;
-    until("the BMCs are known to work", || lab.view.policy("default").is("FencingReady")).await?;
+    fence_with(lab, policy, bmc.method()).await?;
     Ok(bmc)
+}
+
+async fn fence_with(lab: &RealLab, mut policy: Value, method: Value) -> Result<()> {
+    policy["fencing"] = json!({"methods": [method]});
+    lab.apply_policy("default", policy).await?;
+    until("the method is known to work", || lab.view.policy("default").is("FencingReady")).await
 }
 
 /// Starts `db`, and waits until each of its pods has written to its volume.

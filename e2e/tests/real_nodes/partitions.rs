@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use lab::power::{PASSWORD, USERNAME, secret};
-use lab::real::{Enclosure, HUB, IpmiBmc, RealLab, SHORT_TIMINGS, SPARE, writer, writes_on};
+use lab::real::{Enclosure, HUB, IpmiBmc, ProxmoxHost, RealLab, SHORT_TIMINGS, SPARE, writer, writes_on};
 use lab::wait::until;
 use lab::workload::merge;
 use serde_json::{Value, json};
 
-use crate::{database_on, fence_with_bmc, timer_policy, until_handed_over, write_on};
+use crate::{database_on, fence_with, fence_with_bmc, timer_policy, until_handed_over, write_on};
 
 const IPMI_EXAMPLE: &str = include_str!("../../../examples/fence-ipmilan.yaml");
 
@@ -22,6 +22,20 @@ fn an_https_bmc_switches_the_node_off_before_its_pods_move() -> Result<()> {
 
         partition_is_fenced(&lab, &node, "Redfish").await?;
         assert_eq!(bmc.devices.power_offs(&node), 1);
+        lab.finish()
+    })
+}
+
+#[test]
+fn proxmox_stops_the_vm_before_its_pods_move() -> Result<()> {
+    Enclosure::default().run(async || {
+        let lab = RealLab::start().await?;
+        let node = lab.other_worker().await?;
+        let host = ProxmoxHost::start(&lab).await?;
+        fence_with(&lab, timer_policy(), host.proxmox.method()).await?;
+
+        partition_is_fenced(&lab, &node, "Proxmox").await?;
+        assert_eq!(host.proxmox.devices.power_offs(&node), 1);
         lab.finish()
     })
 }
@@ -44,7 +58,7 @@ fn the_example_job_runs_fence_ipmilan() -> Result<()> {
         lab.cluster.apply(template).await?;
         lab.cluster.apply(secret("ipmi", json!({"username": USERNAME, "password": PASSWORD}))).await?;
         let mut spec = timer_policy();
-        spec["fencing"] = json!({"methods": [policy["spec"]["fencing"]["methods"][0]]});
+        spec["fencing"] = json!({"methods": [policy["spec"]["fencing"]["methods"][1]]});
         lab.apply_policy("default", spec).await?;
 
         partition_is_fenced(&lab, &node, "Job").await?;

@@ -2,7 +2,9 @@
 
 mod bad_devices;
 mod doubts;
+mod firmware;
 mod jobs;
+mod proxmox;
 mod redfish;
 mod witnesses;
 
@@ -76,6 +78,14 @@ async fn until_the_policy_reports(lab: &Lab, node: &str, cause: &str) -> Result<
             && text(&problem["message"]).contains(cause)
     })
     .await
+}
+
+async fn until_held_because(lab: &Lab, node: &str, cause: &str) -> Result<()> {
+    lab.until_record(node, &format!("is Held, and says: {cause}"), |record| {
+        record.phase() == "Held" && text(&record.status["message"]).contains(cause)
+    })
+    .await
+    .map(drop)
 }
 
 fn first_delete(lab: &Lab, db: &Workload) -> Result<Timestamp> {

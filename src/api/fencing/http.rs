@@ -1,50 +1,154 @@
 //! The settings of the `http` method.
 
+mod requests;
+
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{MethodSettings, Risk, template::*, yes};
-use crate::api::{Evidence, Problem};
+pub use self::requests::{HttpMethod, HttpRead, HttpSwitch};
+use super::{
+    Connection, Device, MethodSettings, Risk, addresses::*, is_default, template::*, timeout::Timeout, yes,
+};
+use crate::api::Problem;
+
+const NO_SWITCH_ON: &str = "needs switchOn, since it has read and powerOnAfter";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": HAS_ADDRESS_RULE, "message": NO_ADDRESS},
+    {
+        "rule": "has(self.switchOn) || !has(self.read) || !has(self.powerOnAfter) || !self.powerOnAfter",
+        "message": NO_SWITCH_ON,
+    },
+]))]
 pub struct HttpSpec {
-    /// The URL at which GET answers {"power":"On"} or {"power":"Off"}. {node} stands for the node's name.
+    /// The device's address. Without read, a GET there must answer {"power":"On"} or {"power":"Off"}. {node} stands for the node's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "url_schema")]
-    pub url: String,
-    /// A Secret in the operator's namespace with token, ca.crt or both. {node} stands for the node's name.
+    pub url: Option<String>,
+    /// Addresses for individual nodes, by node name. They take precedence over url.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "nodes_schema")]
+    pub nodes: BTreeMap<String, String>,
+    /// A Secret in the operator's namespace with token, or with username and password, and optionally ca.crt. {node} stands for the node's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "name_schema")]
     pub secret_name: Option<String>,
-    /// Once the grace period has ended, POST {"power":"Off"}, and then poll until the answer is Off.
+    /// How the Secret's username and password are sent: by Basic authentication, which is the default, or by Digest authentication with SHA-256.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub authentication: Authentication,
+    /// Accept any certificate. Whoever can intercept the connection then gets the credentials, and can fake proof.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub insecure_skip_verify: bool,
+    /// How to read the power state of a device that has an API of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read: Option<HttpRead>,
+    /// The request that switches the power off. Without read, the default is a POST of {"power":"Off"}. With read and no switchOff, the method only reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub switch_off: Option<HttpSwitch>,
+    /// The request that switches the power on, for powerOnAfter. Without read, the default is a POST of {"power":"On"}.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub switch_on: Option<HttpSwitch>,
+    /// Once the grace period has ended, switch the power off, and then poll until the answer is Off.
     #[serde(default = "yes")]
     pub power_off: bool,
+    /// If the operator switched the power off, switch it on again once the node's VolumeAttachments are gone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub power_on_after: bool,
+    /// The time limit for each request, from 1s to 5m. The default is 30s.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout: Timeout,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Authentication {
+    #[default]
+    Basic,
+    Digest,
+}
+
+impl HttpSpec {
+    fn addresses(&self) -> Addresses<'_> {
+        Addresses { url: &self.url, nodes: &self.nodes }
+    }
+
+    fn switches(&self) -> impl Iterator<Item = (&'static str, &HttpSwitch)> {
+        let switches = [("switchOff", &self.switch_off), ("switchOn", &self.switch_on)];
+        switches.into_iter().filter_map(|(field, switch)| Some((field, switch.as_ref()?)))
+    }
+
+    /// Whether nodes that share an address are told apart by the requests. Each one must name the node,
+    /// or it would read or switch the same outlet for all of them.
+    fn requests_name_node(&self) -> bool {
+        self.read.as_ref().is_some_and(HttpRead::names_node) && self.switches().all(|it| it.1.names_node())
+    }
 }
 
 impl MethodSettings for HttpSpec {
-    fn evidence(&self) -> Evidence {
-        Evidence::Http
+    fn covers(&self, node: &str) -> bool {
+        self.addresses().covers(node)
     }
 
-    fn url(&self, node: &str) -> Option<String> {
-        Some(fill_in(&self.url, node))
+    fn urls(&self, node: &str) -> Vec<String> {
+        Vec::from_iter(self.addresses().of(node))
+    }
+
+    fn connection(&self) -> Option<Connection> {
+        Some(self.timeout.connection(self.insecure_skip_verify))
+    }
+
+    fn device(&self, node: &str) -> Option<Device> {
+        let device = Device::at(&self.addresses().of(node)?);
+        let Some(read) = &self.read else { return Some(device) };
+        let outlet = format!("{}{}#{}", device.target, read.path, read.pointer);
+        let target = if self.requests_name_node() { fill_in(&outlet, node) } else { outlet };
+        Some(Device { target: target.into(), ..device })
     }
 
     fn powers_off(&self) -> bool {
-        self.power_off
+        self.power_off && (self.read.is_none() || self.switch_off.is_some())
+    }
+
+    fn powers_on(&self) -> bool {
+        self.power_on_after
     }
 
     fn settings_for(&self, node: &str) -> Value {
-        json!([self.url(node), self.secret_name, self.power_off])
+        let released = json!([self.addresses().of(node), self.secret_name, self.power_off]);
+        let requests = (self.read.as_ref(), self.switch_off.as_ref(), self.switch_on.as_ref());
+        let added =
+            (requests, self.authentication, self.insecure_skip_verify, self.power_on_after, self.timeout);
+        if is_default(&added) { released } else { json!([released, added]) }
     }
 
     fn check(&self) -> Result<(), Problem> {
-        check_url(&self.url, "http.url")?;
-        self.secret_name.iter().try_for_each(|name| check_name(name, "http.secretName"))
+        self.addresses().check()?;
+        self.secret_name.iter().try_for_each(|name| check_name(name, "secretName"))?;
+        self.read.iter().try_for_each(|read| read.check().map_err(|it| it.under("read")))?;
+        self.switches().try_for_each(|(field, switch)| switch.check().map_err(|it| it.under(field)))?;
+        let can_switch_on = self.read.is_none() || self.switch_on.is_some();
+        Problem::unless(can_switch_on || !self.power_on_after, "", NO_SWITCH_ON)?;
+        self.timeout.check()
     }
 
     fn risks(&self) -> Vec<Risk> {
-        vec![in_the_clear([&self.url], "http.url"), one_address(Some(&self.url), "http.url")]
+        let mut risks = Vec::from(self.addresses().risks(self.requests_name_node()));
+        risks.push(any_certificate(self.insecure_skip_verify));
+        let only_reads = "has no switchOff beside it, so a node that still runs is never switched off";
+        risks.push((self.power_off && !self.powers_off(), "read", only_reads));
+        let paths = self.read.iter().map(|it| ("read", &it.path));
+        for (field, path) in paths.chain(self.switches().map(|(field, it)| (field, &it.path))) {
+            let has_password = path.contains("password=") && !path.contains("password={");
+            risks.push((
+                has_password,
+                field,
+                "has a password in its path. Put it in the Secret, and write {password}",
+            ));
+        }
+        risks
     }
 }

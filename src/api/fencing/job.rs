@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{MethodSettings, template::*};
-use crate::api::{Evidence, GoDuration, Problem};
+use crate::api::{GoDuration, Problem};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -24,10 +24,6 @@ fn two_minutes() -> GoDuration {
 }
 
 impl MethodSettings for JobSpec {
-    fn evidence(&self) -> Evidence {
-        Evidence::Job
-    }
-
     fn reads_power(&self) -> bool {
         false
     }
@@ -45,6 +41,6 @@ impl MethodSettings for JobSpec {
     }
 
     fn check(&self) -> Result<(), Problem> {
-        check_name(&self.pod_template, "job.podTemplate")
+        check_name(&self.pod_template, "podTemplate")
     }
 }

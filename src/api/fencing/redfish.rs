@@ -2,23 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{MethodSettings, Risk, template::*, yes};
-use crate::api::{Evidence, Problem};
-
-const MAX_NODES: usize = 1000;
-const NO_ADDRESS: &str = "needs url, nodes or both";
+use super::{
+    Connection, Device, MethodSettings, Risk, addresses::*, is_default, template::*, timeout::Timeout, yes,
+};
+use crate::api::Problem;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.url) || has(self.nodes) && size(self.nodes) > 0", "message": NO_ADDRESS},
-]))]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": HAS_ADDRESS_RULE, "message": NO_ADDRESS}]))]
 pub struct RedfishSpec {
-    /// The ComputerSystem's address, such as https://{node}-bmc.example.com/redfish/v1/Systems/1.
+    /// The BMC's address, such as https://{node}-bmc.example.com. The node's system is found there by its UUID. The address of the service root, of the list of systems or of the system itself works too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "url_schema")]
     pub url: Option<String>,
@@ -41,19 +38,44 @@ pub struct RedfishSpec {
     /// If the operator powered the machine off, power it on again once its VolumeAttachments are gone.
     #[serde(default)]
     pub power_on_after: bool,
+    /// The time limit for each request, from 1s to 5m. The default is 30s.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout: Timeout,
+}
+
+impl RedfishSpec {
+    fn addresses(&self) -> Addresses<'_> {
+        Addresses { url: &self.url, nodes: &self.nodes }
+    }
+
+    /// Whether it is the Node's UUID that picks the system, as one BMC can control several.
+    fn searches_by_uuid(&self, url: &str) -> bool {
+        let path = Device::at(url).target;
+        self.verify_identity && ["", "/redfish", "/redfish/v1", "/redfish/v1/Systems"].contains(&&*path)
+    }
 }
 
 impl MethodSettings for RedfishSpec {
-    fn evidence(&self) -> Evidence {
-        Evidence::Redfish
-    }
-
     fn covers(&self, node: &str) -> bool {
-        self.url.is_some() || self.nodes.contains_key(node)
+        self.addresses().covers(node)
     }
 
-    fn url(&self, node: &str) -> Option<String> {
-        Some(fill_in(self.nodes.get(node).or(self.url.as_ref())?, node))
+    fn urls(&self, node: &str) -> Vec<String> {
+        Vec::from_iter(self.addresses().of(node))
+    }
+
+    fn connection(&self) -> Option<Connection> {
+        Some(self.timeout.connection(self.insecure_skip_verify))
+    }
+
+    fn device(&self, node: &str) -> Option<Device> {
+        let url = self.addresses().of(node)?;
+        let device = Device::at(&url);
+        Some(if self.searches_by_uuid(&url) {
+            Device { target: format!("#{node}").into(), ..device }
+        } else {
+            device
+        })
     }
 
     fn powers_off(&self) -> bool {
@@ -70,41 +92,22 @@ impl MethodSettings for RedfishSpec {
 
     fn settings_for(&self, node: &str) -> Value {
         let switches = [self.insecure_skip_verify, self.verify_identity, self.power_off, self.power_on_after];
-        json!([self.url(node), self.secret_name, switches])
+        let released = json!([self.addresses().of(node), self.secret_name, switches]);
+        if is_default(&self.timeout) { released } else { json!([released, self.timeout]) }
     }
 
     fn check(&self) -> Result<(), Problem> {
-        Problem::unless(self.url.is_some() || !self.nodes.is_empty(), "redfish", NO_ADDRESS)?;
-        Problem::if_longer(self.nodes.len(), MAX_NODES, "redfish.nodes")?;
-        self.url.iter().try_for_each(|url| check_url(url, "redfish.url"))?;
-        self.nodes.iter().try_for_each(|(node, url)| check_url(url, &format!("redfish.nodes.{node}")))?;
-        check_name(&self.secret_name, "redfish.secretName")
+        self.addresses().check()?;
+        self.timeout.check()?;
+        check_name(&self.secret_name, "secretName")
     }
 
     fn risks(&self) -> Vec<Risk> {
-        vec![
-            in_the_clear(&self.url, "redfish.url"),
-            one_address(self.url.as_ref(), "redfish.url"),
-            in_the_clear(self.nodes.values(), "redfish.nodes"),
-            (
-                self.insecure_skip_verify,
-                "redfish.insecureSkipVerify",
-                "whoever can intercept the connection gets the password; put ca.crt in the Secret",
-            ),
-            (
-                !self.verify_identity,
-                "redfish.verifyIdentity",
-                "without it, a wrong address can power off the wrong machine",
-            ),
-        ]
+        let searches = self.url.as_ref().is_some_and(|url| self.searches_by_uuid(url));
+        let mut risks = Vec::from(self.addresses().risks(searches));
+        risks.push(any_certificate(self.insecure_skip_verify));
+        let wrong_machine = "without it, a wrong address can power off the wrong machine";
+        risks.push((!self.verify_identity, "verifyIdentity", wrong_machine));
+        risks
     }
-}
-
-/// Uses `pattern`, because a CEL rule for this many addresses exceeds the API server's cost limit.
-fn nodes_schema(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "type": "object",
-        "maxProperties": MAX_NODES,
-        "additionalProperties": {"type": "string", "maxLength": MAX_URL, "pattern": URL_PATTERN},
-    })
 }

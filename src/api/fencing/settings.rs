@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::api::{Evidence, Problem};
+use crate::api::Problem;
 
 /// A warning for `validate`: whether it applies, the field that it is about, and its message.
 pub type Risk = (bool, &'static str, &'static str);
 
 /// What controls one machine's power. Two nodes may share an address if their targets differ.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Device {
     /// The service to call, such as a BMC.
     pub address: Box<str>,
@@ -18,32 +18,55 @@ pub struct Device {
     pub target: Box<str>,
 }
 
-pub trait MethodSettings {
-    fn evidence(&self) -> Evidence;
+/// How a method calls its device over HTTP.
+#[derive(Clone, Copy)]
+pub struct Connection {
+    /// The time limit for each request.
+    pub timeout: Duration,
+    pub accepts_any_certificate: bool,
+}
 
-    /// Where the method is called for this node. It comes from the policy alone, because a kubelet can
+impl Device {
+    /// The device whose target is the URL's path.
+    pub(super) fn at(url: &str) -> Self {
+        let url = url.trim_end_matches('/');
+        let (address, target) = url.split_at(url.match_indices('/').nth(2).map_or(url.len(), |(at, _)| at));
+        Self { address: address.into(), target: target.into() }
+    }
+}
+
+pub trait MethodSettings {
+    /// Where the method is called for this node. They come from the policy alone, because a kubelet can
     /// edit its own Node.
-    fn url(&self, _node: &str) -> Option<String> {
+    fn urls(&self, _node: &str) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// `None` for a method that has no URLs.
+    fn connection(&self) -> Option<Connection> {
         None
     }
 
-    /// The device that controls this node's power. By default the URL's path is the target.
+    /// The device that controls this node's power.
     fn device(&self, node: &str) -> Option<Device> {
-        let url = self.url(node)?;
-        let url = url.trim_end_matches('/');
-        let (address, target) = url.split_at(url.match_indices('/').nth(2).map_or(url.len(), |(at, _)| at));
-        Some(Device { address: address.into(), target: target.into() })
+        self.urls(node).first().map(|url| Device::at(url))
     }
 
-    fn powers_off(&self) -> bool;
+    fn powers_off(&self) -> bool {
+        false
+    }
 
     /// The method's settings for one node, which are compared to notice an edit. Their digest is stored
     /// on the Node, so a setting that a later release adds must not change this value while it has its
     /// default.
-    fn settings_for(&self, node: &str) -> Value;
+    fn settings_for(&self, _node: &str) -> Value {
+        Value::Null
+    }
 
-    /// Makes the same checks as the CRD's rules. Field paths start with the method's key, as in `http.url`.
-    fn check(&self) -> Result<(), Problem>;
+    /// Makes the same checks as the CRD's rules. Field paths are relative to the method's key.
+    fn check(&self) -> Result<(), Problem> {
+        Ok(())
+    }
 
     /// Whether its proof appears in the cluster by itself, so that there is nothing to call.
     fn is_passive(&self) -> bool {
@@ -83,33 +106,13 @@ pub trait MethodSettings {
         false
     }
 
+    /// Why its proof could be false for a Node with this provider ID.
+    fn doubt_about(&self, _provider_id: &str) -> Option<&'static str> {
+        None
+    }
+
     /// The settings that `validate` warns about.
     fn risks(&self) -> Vec<Risk> {
         Vec::new()
-    }
-}
-
-/// A method whose proof is a change that Kubernetes or the cloud controller makes to the Node.
-pub struct Passive(pub Evidence);
-
-impl MethodSettings for Passive {
-    fn evidence(&self) -> Evidence {
-        self.0
-    }
-
-    fn powers_off(&self) -> bool {
-        false
-    }
-
-    fn settings_for(&self, _: &str) -> Value {
-        Value::Null
-    }
-
-    fn check(&self) -> Result<(), Problem> {
-        Ok(())
-    }
-
-    fn is_passive(&self) -> bool {
-        true
     }
 }

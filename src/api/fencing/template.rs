@@ -2,21 +2,18 @@
 
 use schemars::{Schema, SchemaGenerator};
 
-use super::Risk;
 use crate::api::{
     Problem,
     text::{MAX_NAME, is_domain, text_schema},
 };
 
-const NODE: &str = "{node}";
+pub const NODE: &str = "{node}";
 pub const MAX_URL: usize = 512;
 pub const URL_PATTERN: &str = "^https?://([^/@{} ]|[{]node[}])+(/([^{} ]|[{]node[}])*)?$";
 const BAD_URL: &str =
     "must be an http:// or https:// address with no user name or password, in which only {node} is filled in";
 const BAD_NAME: &str =
     "must be the name of an object in the operator's namespace, in which {node} is filled in";
-const IN_THE_CLEAR: &str = "is http://, so credentials travel in the clear and proof can be faked";
-const ONE_ADDRESS: &str = "has no {node}, and a method is not used for nodes that share an address";
 
 /// Nothing needs escaping, as the API server allows only letters, digits, `-` and `.` in a node's name.
 pub fn fill_in(template: &str, node: &str) -> String {
@@ -36,20 +33,17 @@ pub fn check_name(name: &str, field: &str) -> Result<(), Problem> {
     Problem::unless(name.len() <= MAX_NAME && is_domain(&fill_in(name, "node")), field, BAD_NAME)
 }
 
-pub fn in_the_clear<'a>(urls: impl IntoIterator<Item = &'a String>, field: &'static str) -> Risk {
-    (urls.into_iter().any(|url| url.starts_with("http://")), field, IN_THE_CLEAR)
-}
-
-pub fn one_address(url: Option<&String>, field: &'static str) -> Risk {
-    (url.is_some_and(|url| !url.contains(NODE)), field, ONE_ADDRESS)
-}
-
 pub fn url_schema(_: &mut SchemaGenerator) -> Schema {
     text_schema(MAX_URL, URL_PATTERN, BAD_URL)
 }
 
 pub fn name_schema(_: &mut SchemaGenerator) -> Schema {
-    let word = "([a-z0-9]|[{]node[}])";
+    text_schema(MAX_NAME, &domain_pattern("a-z0-9"), BAD_NAME)
+}
+
+/// Matches a domain name whose words are made of these `characters` and `{node}`.
+pub fn domain_pattern(characters: &str) -> String {
+    let word = format!("([{characters}]|[{{]node[}}])");
     let label = format!("{word}(-*{word})*");
-    text_schema(MAX_NAME, &format!("^{label}([.]{label})*$"), BAD_NAME)
+    format!("^{label}([.]{label})*$")
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{MethodSettings, Risk, yes};
-use crate::api::{Evidence, GoDuration, Problem};
+use crate::api::{GoDuration, Problem};
 
 const BAD_TIMEOUT: &str = "must be a duration with a unit, from 10s to 10m";
 /// Switches take about this long to find a new path with the classic spanning tree protocol.
@@ -39,10 +39,6 @@ fn timeout_schema(_: &mut SchemaGenerator) -> Schema {
 }
 
 impl MethodSettings for WatchdogSpec {
-    fn evidence(&self) -> Evidence {
-        Evidence::Watchdog
-    }
-
     fn powers_off(&self) -> bool {
         self.power_off
     }
@@ -62,13 +58,13 @@ impl MethodSettings for WatchdogSpec {
     fn check(&self) -> Result<(), Problem> {
         let is_in_range =
             (Self::SHORTEST_TIMEOUT..=Self::LONGEST_TIMEOUT).contains(&self.isolation_timeout.0);
-        Problem::unless(is_in_range, "watchdog.isolationTimeout", BAD_TIMEOUT)
+        Problem::unless(is_in_range, "isolationTimeout", BAD_TIMEOUT)
     }
 
     fn risks(&self) -> Vec<Risk> {
         vec![(
             self.isolation_timeout < USUAL_TIMEOUT,
-            "watchdog.isolationTimeout",
+            "isolationTimeout",
             "a switch that fails for this long resets every node behind it. Measure your network's longest isolation under Observe first",
         )]
     }

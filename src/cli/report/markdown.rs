@@ -7,7 +7,7 @@ use std::{
 
 use super::{Incident, PostMortem, Record, ShortOutages, timeline};
 use crate::{
-    api::{Availability, Evidence, Mode, OverrideAction, PodEntry, RecordStatus, ShortOutage, Time},
+    api::{Availability, Mode, OverrideAction, PodEntry, RecordStatus, ShortOutage, Time},
     cli::output::{PLAIN, word, word_or_dash, wrapped},
     report::{some_of, what_enforce_would_have_done},
 };
@@ -113,26 +113,10 @@ fn attention(Incident { records, .. }: &Incident) -> Vec<String> {
 
 fn evidence(records: &[Record]) -> Vec<String> {
     by_text(records, |record| {
-        let meaning = match record.status.evidence {
-            None => "None. The operator did not take the machine to be off.",
-            Some(Evidence::Assumed) => {
-                "Assumed. A timer ran out, and nothing proved that the machine was off."
-            }
-            Some(Evidence::Confirmed) => "Confirmed. A person said that the machine was off.",
-            Some(Evidence::CloudShutdownTaint) => {
-                "CloudShutdownTaint. The cloud provider said that the machine was shut down."
-            }
-            Some(Evidence::NodeDeleted) => {
-                "NodeDeleted. The Node was deleted, and the machine stayed silent."
-            }
-            Some(Evidence::Redfish) => "Redfish. The BMC said that the machine was off.",
-            Some(Evidence::Http) => "Http. The power service said that the machine was off.",
-            Some(Evidence::Job) => "Job. The fence Job switched the machine off.",
-            Some(Evidence::Watchdog) => {
-                "Watchdog. The node had no permit for so long that it had lost its power, or reset itself."
-            }
-        };
-        [meaning.to_owned()]
+        [match record.status.evidence {
+            Some(evidence) => format!("{evidence:?}. {}", evidence.meaning()),
+            None => "None. The operator did not take the machine to be off.".to_owned(),
+        }]
     })
 }
 

@@ -90,7 +90,7 @@ impl Default for Counters {
         for phase in OPEN_PHASES {
             drop(counters.phase_seconds.get_or_create(&[label("phase", phase)]));
         }
-        for method in Method::ASKED {
+        for &method in Method::ASKED {
             for action in [Probe, PowerOff, PowerOn] {
                 for result in [On, Off, Untold, Error] {
                     drop(counters.fence_calls.get_or_create(&fence_labels(method, action, result)));
@@ -165,7 +165,7 @@ impl Counters {
     fn fenced(&self, call: &FenceCall, action: FenceAction, outcome: &Outcome) {
         let result = match outcome {
             Outcome::Answered(Power::Off) => FenceResult::Off,
-            Outcome::Answered(Power::On) => FenceResult::On,
+            Outcome::Answered(Power::On) | Outcome::StuckOn(_) => FenceResult::On,
             Outcome::Answered(Power::Untold) | Outcome::Heard(_) | Outcome::Done => FenceResult::Untold,
             Outcome::Failed(_) => FenceResult::Error,
             _ => return,

@@ -81,18 +81,22 @@ async fn a_certificate_must_be_current_for_the_address_and_from_the_secrets_ca()
 
 #[tokio::test]
 async fn a_server_that_stalls_is_given_up_on() {
-    let bench = Bench::new().with_deadline(Duration::from_millis(300));
+    let bench = Bench::new();
     for start in ["", "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{"] {
         let bmc = Server::plain(move |_| Reply::Stall(start));
-        assert_eq!(bench.probe_error(&redfish(&bmc)).await, "no answer in 300ms");
+        let impatient = redfish_with(&bmc, json!({"timeout": "1s"}));
+        assert_mentions(
+            &bench.probe_error(&impatient).await,
+            "no answer in 1s. If the device is just slow, raise",
+        );
     }
 }
 
 #[tokio::test]
-async fn a_redirect_is_not_followed() {
+async fn a_redirect_to_another_server_is_not_followed() {
     let (bench, other) = (Bench::new(), Server::plain(off));
-    let redirect = format!("HTTP/1.1 307 X\r\nLocation: {}/\r\nContent-Length: 0\r\n\r\n", other.url);
-    let bmc = Server::plain(move |_| Reply::Raw(redirect.clone()));
+    let location = format!("{}/", other.url);
+    let bmc = Server::plain(move |_| redirect(307, &location));
     assert_mentions(&bench.probe_error(&redfish(&bmc)).await, "redirect");
     let service = call_to(json!({"http": {"url": bmc.url}}));
     assert_eq!(bench.fencer.power_off(&service).await, Err(FenceError::Redirected(307)));

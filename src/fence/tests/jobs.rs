@@ -1,5 +1,7 @@
 //! How a fence Job is created, adopted, cancelled and deleted.
 
+use std::time::Duration;
+
 use tokio::{
     task::JoinHandle,
     time::{sleep, timeout},

@@ -1,6 +1,7 @@
 //! What Redfish and HTTP send, and what they make of a well-formed answer.
 
 use super::*;
+use crate::fence::redfish::RedfishError;
 
 #[tokio::test]
 async fn only_off_is_off_and_a_probe_only_reads() {
@@ -8,7 +9,7 @@ async fn only_off_is_off_and_a_probe_only_reads() {
     for (state, power) in
         [("Off", Power::Off), ("On", Power::On), ("PoweringOff", Power::On), ("Paused", Power::On)]
     {
-        let bmc = serving(system(state, json!({})));
+        let bmc = serving(switchable(state));
         assert_eq!(bench.probe(&redfish(&bmc)).await, Ok(power), "{state}");
         let [read] = &bmc.requests()[..] else { panic!("{:?}", bmc.requests()) };
         assert_eq!([&read.verb, &read.path, &read.authorization], ["GET", "/Systems/n1", BASIC]);
@@ -31,7 +32,7 @@ async fn another_machine_is_neither_believed_nor_switched_unless_the_check_is_wa
     for (uuid, cause) in
         [(json!(stranger), stranger), (json!(PASSWORD), "no usable UUID"), (json!(null), "UUID")]
     {
-        let mut reply = system("On", json!({"target": "/reset"}));
+        let mut reply = switchable("On");
         reply["UUID"] = uuid;
         let bmc = serving(reply);
         assert_mentions(&bench.probe_error(&redfish(&bmc)).await, cause);
@@ -82,7 +83,8 @@ async fn a_power_off_goes_to_the_advertised_target_if_it_is_allowed() {
             assert_eq!(outcome, Ok(Power::Untold));
             assert_eq!(posts, [("/odd/reset".to_owned(), json!({"ResetType": "ForceOff"}))]);
         } else {
-            assert_eq!((outcome, posts), (Err(FenceError::ResetNotAllowed("ForceOff")), vec![]));
+            assert_eq!((outcome, posts), (Err(RedfishError::ResetNotAllowed("ForceOff").into()), vec![]));
+            assert_mentions(&bench.stuck_on(&redfish(&bmc)).await, "does not allow the reset type ForceOff");
         }
     }
 }
@@ -93,10 +95,15 @@ async fn a_link_to_another_server_is_not_followed() {
     for action in [
         json!({"target": format!("{}/reset", other.url)}),
         json!({"target": other.url.trim_start_matches("http:")}),
-        json!({"target": "/reset", "@Redfish.ActionInfo": other.url}),
     ] {
         let bmc = serving(system("On", action));
-        assert_eq!(bench.fencer.power_off(&redfish(&bmc)).await, Err(FenceError::ForeignLink));
+        assert_eq!(bench.fencer.power_off(&redfish(&bmc)).await, Err(RedfishError::ForeignLink.into()));
+    }
+    let bmc = serving(system("On", json!({"target": "/reset", "@Redfish.ActionInfo": other.url})));
+    assert_eq!(bench.fencer.power_off(&redfish(&bmc)).await, Ok(Power::Untold));
+    for link in [json!({"Systems": {"@odata.id": other.url}}), json!({"Members": [{"@odata.id": other.url}]})]
+    {
+        assert_eq!(bench.probe(&redfish(&serving(link))).await, Err(RedfishError::ForeignLink.into()));
     }
     assert!(other.requests().is_empty());
 }
@@ -121,7 +128,8 @@ async fn http_reads_and_posts_at_one_address_with_its_token() {
     let (bench, service) = (Bench::new(), serving(json!({"power": "Off"})));
     let url = format!("{}/nodes/{{node}}", service.url);
     let with_token = call_to(json!({"http": {"url": url, "secretName": "bmc-n1"}}));
-    assert_eq!(bench.probe_error(&with_token).await, "the Secret bmc-n1 has no key token");
+    bench.put_secret(&[("tokn", "t0ken")]);
+    assert_mentions(&bench.probe_error(&with_token).await, "the Secret bmc-n1 has no key token");
 
     bench.put_secret(&[("token", "t0ken\n")]);
     assert_eq!(bench.fencer.power_off(&with_token).await, Ok(Power::Untold));

@@ -15,8 +15,18 @@ use serde_json::Value;
 pub struct Request {
     pub verb: String,
     pub path: String,
+    pub query: String,
     pub authorization: String,
     pub body: Value,
+    head: Vec<String>,
+}
+
+impl Request {
+    /// It is empty if there is no such header.
+    pub fn header(&self, wanted: &str) -> &str {
+        let mut headers = self.head.iter().filter_map(|line| line.split_once(": "));
+        headers.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).unwrap_or_default().1
+    }
 }
 
 pub enum Reply {
@@ -101,19 +111,15 @@ fn serve(stream: impl Read + Write, answer: &impl Fn(Request) -> Reply) -> io::R
 
 fn read_request(stream: &mut impl BufRead) -> io::Result<Request> {
     let head: Vec<_> = stream.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let header = |wanted: &str| {
-        let mut headers = head.iter().filter_map(|line| line.split_once(": "));
-        headers.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).unwrap_or_default().1
-    };
-    let mut body = vec![0; header("content-length").parse().unwrap_or(0)];
+    let mut words = head[0].split(' ');
+    let (verb, target) = (words.next().unwrap().to_owned(), words.next().unwrap().to_owned());
+    let (path, query) = target.split_once('?').unwrap_or((&target, ""));
+    let request =
+        Request { verb, path: path.to_owned(), query: query.to_owned(), head, ..Request::default() };
+    let mut body = vec![0; request.header("content-length").parse().unwrap_or(0)];
     stream.read_exact(&mut body)?;
-    let mut words = head[0].split([' ', '?']).map(str::to_owned);
-    Ok(Request {
-        verb: words.next().unwrap(),
-        path: words.next().unwrap(),
-        authorization: header("authorization").to_owned(),
-        body: serde_json::from_slice(&body).unwrap_or_default(),
-    })
+    let authorization = request.header("authorization").to_owned();
+    Ok(Request { authorization, body: serde_json::from_slice(&body).unwrap_or_default(), ..request })
 }
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);

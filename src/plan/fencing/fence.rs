@@ -66,6 +66,9 @@ impl Answer {
     pub fn of(call: &FenceCall, outcome: Outcome, at: Moment) -> Option<Self> {
         let (result, was_asked) = match outcome {
             Outcome::Answered(power) => (Ok(power), true),
+            Outcome::StuckOn(why) => {
+                return Some(Self { helpless: Some(why), ..Self::given(call, Ok(Power::On), at) });
+            }
             Outcome::Failed(Failure::Error { message, .. }) => (Err(message), true),
             Outcome::Failed(Failure::NotAsked(message)) => (Err(message), false),
             _ => return None,
@@ -75,6 +78,10 @@ impl Answer {
 
     pub fn given(call: &FenceCall, result: Result<Power, String>, at: Moment) -> Self {
         Self { at, silence: call.silence, result, was_asked: true, off_at: None, helpless: None }
+    }
+
+    pub fn problem(&self) -> Option<&str> {
+        self.result.as_ref().err().or(self.helpless.as_ref()).map(String::as_str)
     }
 }
 
@@ -212,7 +219,7 @@ impl Fence {
     pub fn problem(&self, node: &Node) -> Option<String> {
         let doubt =
             self.shared.as_ref().map(Shared::to_string).or_else(|| self.trust.problem(&self.method, node));
-        let error = |answer: &Answer| answer.result.clone().err().or_else(|| answer.helpless.clone());
-        doubt.or_else(|| error(self.last_probe.as_ref()?))
+        let doubt = doubt.or_else(|| self.method.doubt_about(&node.provider_id).map(str::to_owned));
+        doubt.or_else(|| self.last_probe.as_ref()?.problem().map(str::to_owned))
     }
 }

@@ -125,7 +125,7 @@ fn is_watchdog(fence: &Fence) -> bool {
 }
 
 fn is_failing(fence: &Fence) -> bool {
-    !fence.is_trusted() || fence.last_probe.as_ref().is_some_and(|answer| answer.result.is_err())
+    !fence.is_trusted() || fence.last_probe.as_ref().is_some_and(|answer| answer.problem().is_some())
 }
 
 fn next_probe(fence: &Fence, silence: Option<Silence>, timer: &Timer) -> (Occasion, Moment) {

@@ -13,10 +13,10 @@ use crate::{
 pub enum Shared {
     #[error("node {0} has the same address")]
     Device(Name),
-    #[error("node {0} has the same systemUUID, so a BMC cannot be shown to be this node's")]
+    #[error("node {0} has the same systemUUID, so a device cannot be shown to be this node's")]
     SystemUuid(Name),
     /// Its UUID is missing, or is one that firmware gives to many machines.
-    #[error("its systemUUID is missing or a placeholder, so a BMC cannot be shown to be this node's")]
+    #[error("its systemUUID is missing or a placeholder, so a device cannot be shown to be this node's")]
     PlaceholderUuid,
     /// The other Node was deleted at this moment, and its machine may well remain. That must not
     /// change the course of an outage, so the doubt lasts until this node's next heartbeat.

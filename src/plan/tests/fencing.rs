@@ -1,6 +1,7 @@
 //! Policies with fencing, and the helpers that their tests share.
 
 mod checks;
+mod examples;
 mod fallback;
 mod power;
 mod proof;

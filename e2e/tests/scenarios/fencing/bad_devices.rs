@@ -2,14 +2,13 @@
 
 use anyhow::Result;
 use lab::power::{Devices, Fault, PASSWORD, USERNAME, secret};
-use lab::reports::text;
 use lab::wait::{until, wait_for};
 use lab::{Lab, Setup, cases};
 use serde_json::json;
 
 use super::{
     fenced_by, first_delete, is_left_alone, moves_on_evidence, no_credential_is_shown, prepare,
-    until_the_policy_reports, with,
+    until_held_because, until_the_policy_reports, with,
 };
 
 /// How long the operator waits for a device.
@@ -81,7 +80,11 @@ async fn a_secret_is_missed_by_name_and_rotated_with_no_restart(
 }
 
 async fn a_cut_off_node_is_powered_off_over_http(lab: &Lab, devices: &Devices, node: &str) -> Result<()> {
-    let db = prepare(lab, node, fenced_by(devices.http())).await?;
+    // The scenario then searches for the password in these queries too.
+    let read = json!({"path": "?password={password}", "pointer": "/power", "whenOn": "On", "whenOff": "Off"});
+    let switch_off = json!({"path": format!("?password={PASSWORD}"), "body": r#"{"power": "Off"}"#});
+    let method = with(devices.http(), json!({"http": {"read": read, "switchOff": switch_off}}));
+    let db = prepare(lab, node, fenced_by(method)).await?;
     lab.machine(node)?.disconnect();
     moves_on_evidence(lab, node, &db, "Http").await?;
     assert_eq!((lab.machine(node)?.is_powered(), devices.power_offs(node)), (false, 1));
@@ -94,7 +97,8 @@ async fn a_hanging_bmc_delays_no_other_node(
     node: &str,
     other: &str,
 ) -> Result<()> {
-    let stuck = prepare(lab, node, fenced_by(devices.redfish())).await?;
+    let timeout = json!({"redfish": {"timeout": format!("{DEADLINE_SECONDS}s")}});
+    let stuck = prepare(lab, node, fenced_by(with(devices.redfish(), timeout))).await?;
     let db = prepare(lab, other, fenced_by(devices.redfish())).await?;
     until("both BMCs work", || [node, other].iter().all(|it| lab.view.policy(it).is("FencingReady"))).await?;
     devices.inject(node, Fault::Hangs);
@@ -107,12 +111,4 @@ async fn a_hanging_bmc_delays_no_other_node(
     assert!(delay.as_secs() < DEADLINE_SECONDS, "{other} waited {delay:#}, so for the hanging call");
     until_held_because(lab, node, &format!("no answer in {DEADLINE_SECONDS}s")).await?;
     is_left_alone(lab, node, &stuck).await
-}
-
-async fn until_held_because(lab: &Lab, node: &str, cause: &str) -> Result<()> {
-    lab.until_record(node, &format!("is Held, and says: {cause}"), |record| {
-        record.phase() == "Held" && text(&record.status["message"]).contains(cause)
-    })
-    .await
-    .map(drop)
 }

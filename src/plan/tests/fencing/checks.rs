@@ -30,6 +30,74 @@ fn one_address_for_two_nodes_is_used_for_neither() {
 }
 
 #[test]
+fn nodes_share_an_address_only_if_every_request_tells_them_apart() {
+    let pdu = |read: &str, switch: &str| {
+        let read = json!({"path": read, "pointer": "/on", "whenOn": "1", "whenOff": "0"});
+        json!({"http": {"url": "https://pdu", "read": read, "switchOff": {"path": switch}}})
+    };
+    let chassis = |url: &str| with(redfish(), "redfish.url", json!(url));
+    let proxmox =
+        |name: &str| json!({"proxmox": {"urls": ["https://pve"], "secretName": "pve", "vmName": name}});
+    for (method, is_ready) in [
+        (pdu("/{node}", "/{node}/off"), "True"),
+        (pdu("/{node}", "/off"), "False"),
+        (pdu("/state", "/{node}/off"), "False"),
+        (chassis("https://chassis"), "True"),
+        (with(chassis("https://chassis"), "redfish.verifyIdentity", json!(false)), "False"),
+        (chassis("https://chassis/redfish/v1/Systems/1"), "False"),
+        (proxmox("k8s-{node}"), "True"),
+        (proxmox("k8s"), "False"),
+    ] {
+        assert_eq!(fencing_ready(&mut cluster(fencing(json!([method])))).0, is_ready, "{method}");
+    }
+}
+
+#[test]
+fn a_device_that_could_not_switch_is_reported_is_not_asked_to_and_is_used_as_soon_as_it_can() {
+    let mut world = cluster(with(fencing(json!([redfish()])), "fencing.fallbackAfter", json!("1s")));
+    world.inflict(SetBmc(0, Bmc::CannotSwitch));
+    world.run_for(seconds(31 * 60));
+    let (status, message) = fencing_ready(&mut world);
+    assert!(status == "False" && message.contains("node-0: the machine is locked"), "{message}");
+    world.inflict(SetBmc(0, Bmc::Works));
+    world.run_for(seconds(20));
+    assert_eq!(fencing_ready(&mut world).0, "True");
+
+    world.inflict(SetBmc(0, Bmc::CannotSwitch));
+    world.inflict(Partition(0));
+    world.run_to(0, Held, NoProof);
+    world.run_for(seconds(100));
+    assert!(world.record(0).message.contains("the machine is locked"));
+    assert!(
+        !world.is_tainted(0) && !world.writes().contains(&"power_off".to_owned()),
+        "{:?}",
+        world.writes()
+    );
+    world.inflict(SetBmc(0, Bmc::Works));
+    assert!(world.run_until(|world| world.is_tainted(0)) < seconds(15));
+    assert!(world.writes().contains(&"power_off".to_owned()));
+}
+
+#[test]
+fn the_shutdown_taint_is_warned_of_on_the_providers_where_it_can_be_false() {
+    for (provider_id, cause) in [
+        ("harvester://default/vm-1", "Harvester"),
+        ("vsphere://4237e0a5", "suspended VM"),
+        ("kubevirt://vm-1", "KubeVirt"),
+        ("aws:///eu-west-1a/i-0", ""),
+    ] {
+        let mut world = cluster(fencing(json!([{"cloudShutdownTaint": {}}])));
+        world.edit_node(0, |node| node.provider_id = provider_id.into());
+        world.run_for(seconds(5));
+        let (status, message) = fencing_ready(&mut world);
+        assert!(
+            (status == "True") == cause.is_empty() && message.contains(cause),
+            "{provider_id}: {message}"
+        );
+    }
+}
+
+#[test]
 fn a_method_is_only_for_the_nodes_that_it_selects() {
     let selector = json!({"matchLabels": {keys::HOSTNAME: "node-1"}});
     let mut world = cluster(fencing(json!([with(redfish(), "nodeSelector", selector)])));
@@ -88,5 +156,5 @@ fn hundreds_of_devices_that_hang_do_not_delay_the_one_that_answers() {
         .map(|(at, _)| *at);
     let asked = Vec::from_iter([began].into_iter().chain(asked).chain([world.now]));
     assert!(asked.windows(2).all(|pair| pair[1].since(pair[0]) <= seconds(7)), "{asked:?}");
-    assert!(world.policy_status("default").fencing_problems[0].message.contains("no answer in 10s"));
+    assert!(world.policy_status("default").fencing_problems[0].message.contains("no answer in 30s"));
 }

@@ -77,7 +77,7 @@ fn a_verified_bmc_that_says_off_once_earns_its_trust_back_with_three_right_answe
 fn a_method_with_no_identity_is_restored_only_by_an_edit_or_a_person() {
     let remedies: [fn(&mut World); 3] = [
         |world| world.inflict(RemoveDistrust(0)),
-        |world| edit_method(world, |spec| spec.url = "https://other-pdu/{node}".into()),
+        |world| edit_method(world, |spec| spec.url = Some("https://other-pdu/{node}".into())),
         |world| edit_method(world, |spec| spec.secret_name = Some("pdu".into())),
     ];
     for remedy in remedies {

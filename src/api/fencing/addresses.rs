@@ -1,0 +1,63 @@
+//! The fields `url` and `nodes`, which give each node's device an address of its own.
+
+use std::collections::BTreeMap;
+
+use schemars::{Schema, SchemaGenerator, json_schema};
+
+use super::{Risk, template::*};
+use crate::api::Problem;
+
+pub const MAX_NODES: usize = 1000;
+pub const HAS_ADDRESS_RULE: &str = "has(self.url) || has(self.nodes) && size(self.nodes) > 0";
+pub const NO_ADDRESS: &str = "needs url, nodes or both";
+
+pub struct Addresses<'a> {
+    pub url: &'a Option<String>,
+    pub nodes: &'a BTreeMap<String, String>,
+}
+
+impl Addresses<'_> {
+    pub fn of(&self, node: &str) -> Option<String> {
+        Some(fill_in(self.nodes.get(node).or(self.url.as_ref())?, node))
+    }
+
+    pub fn covers(&self, node: &str) -> bool {
+        self.url.is_some() || self.nodes.contains_key(node)
+    }
+
+    pub fn check(&self) -> Result<(), Problem> {
+        Problem::unless(self.url.is_some() || !self.nodes.is_empty(), "", NO_ADDRESS)?;
+        Problem::if_longer(self.nodes.len(), MAX_NODES, "nodes")?;
+        self.url.iter().try_for_each(|url| check_url(url, "url"))?;
+        self.nodes.iter().try_for_each(|(node, url)| check_url(url, &format!("nodes.{node}")))
+    }
+
+    /// `target_names_node` says whether some other field tells apart the nodes that share an address.
+    pub fn risks(&self, target_names_node: bool) -> [Risk; 3] {
+        let is_shared = self.url.as_ref().is_some_and(|url| !url.contains(NODE)) && !target_names_node;
+        [
+            in_the_clear(self.url, "url"),
+            (is_shared, "url", "has no {node}, and a method is not used for nodes that share an address"),
+            in_the_clear(self.nodes.values(), "nodes"),
+        ]
+    }
+}
+
+pub fn in_the_clear<'a>(urls: impl IntoIterator<Item = &'a String>, field: &'static str) -> Risk {
+    let message = "is http://, so credentials travel in the clear and proof can be faked";
+    (urls.into_iter().any(|url| url.starts_with("http://")), field, message)
+}
+
+pub fn any_certificate(is_accepted: bool) -> Risk {
+    let message = "whoever can intercept the connection gets the password; put ca.crt in the Secret";
+    (is_accepted, "insecureSkipVerify", message)
+}
+
+/// Uses `pattern`, because a CEL rule for this many addresses exceeds the API server's cost limit.
+pub fn nodes_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "maxProperties": MAX_NODES,
+        "additionalProperties": {"type": "string", "maxLength": MAX_URL, "pattern": URL_PATTERN},
+    })
+}

@@ -1,0 +1,107 @@
+//! The requests with which the `http` method reads and switches a device.
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+
+use crate::api::{
+    Problem,
+    fencing::template::{MAX_URL, NODE},
+    text::text_schema,
+};
+
+const MAX_VALUE: usize = 128;
+const MAX_BODY: usize = 1024;
+const PLACEHOLDERS: [&str; 4] = [NODE, "{username}", "{password}", "{token}"];
+const BAD_PATH: &str =
+    "must start with / or ?, have no space or #, and fill in only {node}, {username}, {password} and {token}";
+const BAD_POINTER: &str = "must be a JSON pointer, such as /POWER or /result/leds/power";
+const SAME_VALUES: &str = "whenOn and whenOff must differ";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "self.whenOn != self.whenOff", "message": SAME_VALUES}]))]
+pub struct HttpRead {
+    /// Appended to the node's address, for a GET. {node} stands for the node's name, and {username}, {password} and {token} for those keys of the Secret.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(schema_with = "path_schema")]
+    pub path: String,
+    /// Where the JSON reply has the power state, as a JSON pointer such as /POWER. {node} stands for the node's name.
+    #[schemars(schema_with = "pointer_schema")]
+    pub pointer: String,
+    /// The value there while the power is on. Put it in quotes, even if the reply has true or a number.
+    #[schemars(length(max = MAX_VALUE))]
+    pub when_on: String,
+    /// The value there while the power is off. Any value but these two is an error.
+    #[schemars(length(max = MAX_VALUE))]
+    pub when_off: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HttpSwitch {
+    /// The request's HTTP method.
+    #[serde(default)]
+    pub method: HttpMethod,
+    /// Appended to the node's address, and filled in like read.path.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(schema_with = "path_schema")]
+    pub path: String,
+    /// The request's body, in which {node} stands for the node's name. It is sent as JSON if it is JSON, and otherwise as a form.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = MAX_BODY))]
+    pub body: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum HttpMethod {
+    Get,
+    #[default]
+    Post,
+    Put,
+    Patch,
+}
+
+impl HttpRead {
+    pub(super) fn names_node(&self) -> bool {
+        self.path.contains(NODE) || self.pointer.contains(NODE)
+    }
+
+    pub(super) fn check(&self) -> Result<(), Problem> {
+        check_path(&self.path)?;
+        let is_pointer = self.pointer.is_empty() || self.pointer.starts_with('/');
+        Problem::unless(is_pointer && self.pointer.len() <= MAX_URL, "pointer", BAD_POINTER)?;
+        check_length(&self.when_on, MAX_VALUE, "whenOn")?;
+        check_length(&self.when_off, MAX_VALUE, "whenOff")?;
+        Problem::unless(self.when_on != self.when_off, "", SAME_VALUES)
+    }
+}
+
+impl HttpSwitch {
+    pub(super) fn names_node(&self) -> bool {
+        self.path.contains(NODE) || self.body.as_ref().is_some_and(|body| body.contains(NODE))
+    }
+
+    pub(super) fn check(&self) -> Result<(), Problem> {
+        check_path(&self.path)?;
+        self.body.iter().try_for_each(|body| check_length(body, MAX_BODY, "body"))
+    }
+}
+
+fn check_path(path: &str) -> Result<(), Problem> {
+    let filled = PLACEHOLDERS.iter().fold(path.to_owned(), |path, name| path.replace(name, "x"));
+    let is_path = (path.is_empty() || path.starts_with(['/', '?'])) && !filled.contains(['{', '}', ' ', '#']);
+    Problem::unless(is_path && path.len() <= MAX_URL, "path", BAD_PATH)
+}
+
+fn check_length(text: &str, most: usize, field: &str) -> Result<(), Problem> {
+    Problem::unless(text.chars().count() <= most, field, format!("must have at most {most} characters"))
+}
+
+fn path_schema(_: &mut SchemaGenerator) -> Schema {
+    text_schema(MAX_URL, "^([/?]([^{} #]|[{](node|username|password|token)[}])*)?$", BAD_PATH)
+}
+
+fn pointer_schema(_: &mut SchemaGenerator) -> Schema {
+    text_schema(MAX_URL, "^(/|$)", BAD_POINTER)
+}

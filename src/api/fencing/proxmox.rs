@@ -1,0 +1,153 @@
+//! The settings of the `proxmox` method.
+
+use std::{collections::BTreeMap, fmt, ops::RangeInclusive};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Connection, Device, MethodSettings, Risk, addresses::*, template::*, timeout::Timeout, yes};
+use crate::api::{MAX_NAME, Problem, is_domain, text::text_schema};
+
+const MAX_URLS: usize = 8;
+const VM_IDS: RangeInclusive<u32> = 100..=999_999_999;
+const BAD_VM_NAME: &str =
+    "must be a VM's name, of letters, digits, - and ., in which only {node} is filled in";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct ProxmoxSpec {
+    /// The API addresses of the hosts of one Proxmox VE cluster, such as https://pve1.example.com:8006. Give several, so that a dead host does not take the only one.
+    #[schemars(schema_with = "urls_schema")]
+    pub urls: Vec<String>,
+    /// A Secret in the operator's namespace with token, as USER@REALM!ID=SECRET, and optionally ca.crt. The token needs VM.Audit and VM.PowerMgmt on the VMs.
+    #[schemars(schema_with = "name_schema")]
+    pub secret_name: String,
+    /// The name of the node's VM, in which {node} stands for the node's name. The VM's SMBIOS UUID must be the Node's systemUUID.
+    #[serde(default = "named_after_the_node")]
+    #[schemars(schema_with = "vm_name_schema")]
+    pub vm_name: String,
+    /// VM IDs for individual nodes, by node name. They take precedence over vmName.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "vm_ids_schema")]
+    pub nodes: BTreeMap<String, u32>,
+    /// Accept any certificate. Whoever can intercept the connection then gets the token, and can fake proof.
+    #[serde(default)]
+    pub insecure_skip_verify: bool,
+    /// Once the grace period has ended, stop the VM, and then poll until it is stopped.
+    #[serde(default = "yes")]
+    pub power_off: bool,
+    /// If the operator stopped the VM, start it again once its VolumeAttachments are gone.
+    #[serde(default)]
+    pub power_on_after: bool,
+    /// The time limit for each request, from 1s to 5m.
+    #[serde(default)]
+    pub timeout: Timeout,
+}
+
+/// How the policy names a node's VM.
+#[derive(Clone, Debug, PartialEq)]
+pub enum VmChoice {
+    Id(u32),
+    Name(String),
+}
+
+impl fmt::Display for VmChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Id(id) => write!(f, "the ID {id}"),
+            Self::Name(name) => write!(f, "the name {name}"),
+        }
+    }
+}
+
+impl ProxmoxSpec {
+    pub fn vm_of(&self, node: &str) -> VmChoice {
+        let by_name = || VmChoice::Name(fill_in(&self.vm_name, node));
+        self.nodes.get(node).copied().map_or_else(by_name, VmChoice::Id)
+    }
+}
+
+impl MethodSettings for ProxmoxSpec {
+    fn urls(&self, node: &str) -> Vec<String> {
+        self.urls.iter().map(|url| fill_in(url, node)).collect()
+    }
+
+    fn connection(&self) -> Option<Connection> {
+        Some(self.timeout.connection(self.insecure_skip_verify))
+    }
+
+    /// The hosts are one service, so the order of their addresses does not matter.
+    fn device(&self, node: &str) -> Option<Device> {
+        let address = self.urls(node).into_iter().min()?;
+        Some(Device { target: self.vm_of(node).to_string().into(), ..Device::at(&address) })
+    }
+
+    fn powers_off(&self) -> bool {
+        self.power_off
+    }
+
+    fn powers_on(&self) -> bool {
+        self.power_on_after
+    }
+
+    fn verifies_identity(&self) -> bool {
+        true
+    }
+
+    fn settings_for(&self, node: &str) -> Value {
+        let switches = [self.insecure_skip_verify, self.power_off, self.power_on_after];
+        json!([self.urls(node), self.secret_name, self.vm_of(node).to_string(), switches, self.timeout])
+    }
+
+    fn check(&self) -> Result<(), Problem> {
+        Problem::unless(!self.urls.is_empty(), "urls", "must have at least 1 item")?;
+        Problem::if_longer(self.urls.len(), MAX_URLS, "urls")?;
+        self.urls
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, url)| check_url(url, &format!("urls[{index}]")))?;
+        check_name(&self.secret_name, "secretName")?;
+        let is_name = is_domain(&fill_in(&self.vm_name, "node").to_ascii_lowercase());
+        Problem::unless(is_name && self.vm_name.len() <= MAX_NAME, "vmName", BAD_VM_NAME)?;
+        Problem::if_longer(self.nodes.len(), MAX_NODES, "nodes")?;
+        let bad_id = format!("must be a VM's ID, from {} to {}", VM_IDS.start(), VM_IDS.end());
+        for (node, id) in &self.nodes {
+            Problem::unless(VM_IDS.contains(id), &format!("nodes.{node}"), &bad_id)?;
+        }
+        self.timeout.check()
+    }
+
+    fn risks(&self) -> Vec<Risk> {
+        vec![
+            in_the_clear(&self.urls, "urls"),
+            (self.urls.len() == 1, "urls", "has one address, so no VM can be fenced while that host is down"),
+            (
+                !self.vm_name.contains(NODE),
+                "vmName",
+                "has no {node}, and a method is not used for nodes that share a VM",
+            ),
+            any_certificate(self.insecure_skip_verify),
+        ]
+    }
+}
+
+fn named_after_the_node() -> String {
+    NODE.to_owned()
+}
+
+fn urls_schema(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "minItems": 1, "maxItems": MAX_URLS, "items": url_schema(generator)})
+}
+
+fn vm_name_schema(_: &mut SchemaGenerator) -> Schema {
+    text_schema(MAX_NAME, &domain_pattern("A-Za-z0-9"), BAD_VM_NAME)
+}
+
+fn vm_ids_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "maxProperties": MAX_NODES,
+        "additionalProperties": {"type": "integer", "minimum": VM_IDS.start(), "maximum": VM_IDS.end()},
+    })
+}

@@ -1,0 +1,137 @@
+//! A virtual machine, by way of the API of its Proxmox VE cluster.
+
+mod error;
+mod lookup;
+mod state;
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use serde_json::{Value, json};
+
+pub use self::error::ProxmoxError;
+use self::lookup::{Vm, api_url};
+use super::{
+    Answer, Driver, FenceError, Fencer, Reading,
+    login::Login,
+    secret::Secret,
+    uuid_of,
+    web::{Purpose, Request, Web},
+};
+use crate::{
+    api::ProxmoxSpec,
+    model::{FenceCall, Power},
+};
+
+/// Each address gets this long before the next is asked as well, so that a dead host costs little time.
+const HEAD_START: Duration = Duration::from_secs(1);
+
+impl Driver for ProxmoxSpec {
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading> {
+        Box::pin(async {
+            let vm = find(&fencer.web, self, call).await?;
+            Ok(match vm.state.power() {
+                Power::On if self.power_off => Reading::on(vm.check_can_stop(call.silence.is_some()).await),
+                power => Reading::Power(power),
+            })
+        })
+    }
+
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
+        Box::pin(async {
+            let vm = find(&fencer.web, self, call).await?;
+            if vm.state.power() == Power::On {
+                vm.stop().await?;
+            }
+            Ok(Power::Untold)
+        })
+    }
+
+    fn power_on<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, ()> {
+        Box::pin(async {
+            let vm = find(&fencer.web, self, call).await?;
+            if vm.state.power() == Power::Off {
+                vm.order("start", json!({})).await?;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Reads the VM through whichever address answers first. Nothing is switched until one has.
+async fn find<'a>(web: &'a Web, spec: &ProxmoxSpec, call: &FenceCall) -> Result<Vm<'a>, FenceError> {
+    let (uuid, choice) = (uuid_of(call)?, spec.vm_of(&call.node));
+    let secret = web.secret(&spec.secret_name, call).await?;
+    let through = async |turn: u32, address: String| {
+        let session = web.session_at(&address, call, &secret, login(&secret)?)?;
+        tokio::time::sleep(HEAD_START * turn).await;
+        Vm::find(session, &choice, uuid).await
+    };
+    let attempts = (0..).zip(call.method.urls(&call.node)).map(|(turn, address)| {
+        let attempt = through(turn, address);
+        async move { (turn, attempt.await) }
+    });
+    let (mut attempts, mut errors) = (FuturesUnordered::from_iter(attempts), Vec::new());
+    while let Some((turn, outcome)) = attempts.next().await {
+        match outcome {
+            Ok(vm) => return Ok(vm),
+            Err(error) => errors.push((turn, error)),
+        }
+    }
+    // A host that has answered knows more than one that is down, and the message must not depend on timing.
+    let most_telling = errors.into_iter().min_by_key(|(turn, error)| (error.is_no_answer(), *turn));
+    Err(most_telling.map_or(FenceError::BadAddress, |(_, error)| error))
+}
+
+fn login(secret: &Secret) -> Result<Login, FenceError> {
+    let line = secret.line("token")?;
+    let token = line.trim().trim_start_matches("PVEAPIToken=");
+    match token.split_once('=') {
+        Some((id, _)) if id.contains('@') && id.contains('!') => {
+            Ok(Login::Header(format!("PVEAPIToken={token}")))
+        }
+        _ => Err(secret.unusable("has a token that is not of the form USER@REALM!ID=SECRET")),
+    }
+}
+
+impl Vm<'_> {
+    async fn check_can_stop(&self, is_outage: bool) -> Result<(), FenceError> {
+        // A nightly backup is no fault, until the VM has to be stopped.
+        if is_outage || !self.state.is_briefly_locked() {
+            self.state.check_can_stop(self.listing.id)?;
+        }
+        match self.may_stop().await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(ProxmoxError::MayNotStop(self.listing.id).into()),
+            // The stop itself will tell.
+            Err(_) if is_outage => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn may_stop(&self) -> Result<bool, FenceError> {
+        let path = format!("path=/vms/{}", self.listing.id);
+        let url = api_url(&self.session, &["access", "permissions"], Some(&path));
+        let reply = self.session.fetch(Request::get(Purpose::Optional, url)).await?;
+        let by_path = reply["data"].as_object().ok_or(FenceError::Lacks("permissions"))?;
+        // A privilege's value only says whether it propagates, so 0 grants it too.
+        Ok(by_path.values().any(|privileges| privileges.get("VM.PowerMgmt").is_some()))
+    }
+
+    async fn stop(&self) -> Result<(), FenceError> {
+        self.state.check_can_stop(self.listing.id)?;
+        // A shutdown that hangs would hold up the stop. HA refuses this parameter, as do versions before 8.2.
+        if !self.state.is_managed() {
+            match self.order("stop", json!({"overrule-shutdown": 1})).await {
+                Err(FenceError::Status(400)) => {}
+                outcome => return outcome,
+            }
+        }
+        self.order("stop", json!({})).await
+    }
+
+    async fn order(&self, action: &str, parameters: Value) -> Result<(), FenceError> {
+        let url = self.listing.url(&self.session, &["status", action], None);
+        self.session.order(Request::post(url, parameters)).await
+    }
+}

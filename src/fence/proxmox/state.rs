@@ -1,0 +1,86 @@
+//! What a VM's live status means for fencing.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+use super::ProxmoxError;
+use crate::model::Power;
+
+/// The reply of `status/current`.
+#[derive(Deserialize)]
+pub struct VmState {
+    status: Status,
+    lock: Option<Lock>,
+    ha: Option<Ha>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    /// A paused VM is running too.
+    Running,
+    Stopped,
+}
+
+#[derive(Deserialize)]
+struct Ha {
+    /// 0 or 1.
+    managed: u8,
+    /// It is null until the HA manager has seen the VM.
+    state: Option<String>,
+}
+
+/// The locks are listed here so that no text from the server gets into a message.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lock {
+    Backup,
+    Clone,
+    Migrate,
+    Rollback,
+    Snapshot,
+    SnapshotDelete,
+    Suspended,
+    Suspending,
+    #[serde(other)]
+    Other,
+}
+
+impl fmt::Display for Lock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl VmState {
+    /// A stopped VM that is locked may come back with its memory, as after hibernation or a rollback. One
+    /// that HA wants started is about to run again, perhaps on another host.
+    pub fn power(&self) -> Power {
+        let stays_stopped = self.lock.is_none() && (!self.is_managed() || self.is_in_ha_state("stopped"));
+        if self.status == Status::Stopped && stays_stopped { Power::Off } else { Power::On }
+    }
+
+    pub fn is_managed(&self) -> bool {
+        self.ha.as_ref().is_some_and(|ha| ha.managed != 0)
+    }
+
+    /// Whether it has a lock that is part of normal operation, and goes away by itself.
+    pub fn is_briefly_locked(&self) -> bool {
+        matches!(self.lock, Some(Lock::Backup | Lock::Migrate))
+    }
+
+    /// Proxmox VE accepts a stop even in these states, and only its task fails.
+    pub fn check_can_stop(&self, id: u32) -> Result<(), ProxmoxError> {
+        match self.lock {
+            Some(Lock::Suspended) => Err(ProxmoxError::Hibernated(id)),
+            Some(lock) => Err(ProxmoxError::Locked(id, lock)),
+            None if self.is_in_ha_state("error") => Err(ProxmoxError::HaError(id)),
+            None => Ok(()),
+        }
+    }
+
+    fn is_in_ha_state(&self, state: &str) -> bool {
+        self.ha.as_ref().is_some_and(|ha| ha.state.as_deref() == Some(state))
+    }
+}
