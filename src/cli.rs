@@ -2,6 +2,7 @@
 
 mod conflict;
 mod connection;
+mod listener;
 mod logging;
 mod operator;
 mod output;

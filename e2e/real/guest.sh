@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Boots a virtual machine with a watchdog, under software emulation. It runs each line of this script's
-# input as a shell command, and a reset ends it.
+# input as a shell command, and a reset ends it. Its kernel has no IPv6, as on some hardened hosts.
 #
 # Usage: guest.sh KERNEL BINARY FILES TAP. KERNEL is an unpacked package of Debian's, and the guest gets
 # the folder FILES as /lab.
@@ -30,6 +30,7 @@ insmod e1000.ko
 insmod watchdog.ko
 ip address add 10.96.0.9/24 dev eth0
 ip link set eth0 up
+ip link set lo up
 set +e
 echo "The guest has booted."
 while read -r command; do eval "$command"; done
@@ -38,6 +39,6 @@ chmod +x "$root/init"
 (cd "$root" && find . | busybox cpio -o -H newc) >"$scratch/initrd"
 
 exec qemu-system-x86_64 -accel tcg -cpu max -m 256 -nodefaults -display none -serial stdio -no-reboot \
-  -kernel "$kernel"/boot/vmlinuz-* -initrd "$scratch/initrd" -append 'console=ttyS0 quiet' \
+  -kernel "$kernel"/boot/vmlinuz-* -initrd "$scratch/initrd" -append 'console=ttyS0 quiet ipv6.disable=1' \
   -netdev "tap,id=lab,ifname=$tap,script=no,downscript=no" -device e1000,netdev=lab,romfile= \
   -device i6300esb -action watchdog=reset

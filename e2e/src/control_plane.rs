@@ -19,6 +19,7 @@ use crate::{Port, Programs, Timings};
 // The API server makes both files at its first start. The key signs service account tokens too.
 const CERTIFICATE: &str = "pki/apiserver.crt";
 const KEY: &str = "pki/apiserver.key";
+pub(crate) const SERVICE_RANGE: &str = "10.96.0.0/16";
 
 pub struct ControlPlane {
     // Fields drop in order: the servers, then their ports, then their folder.
@@ -27,18 +28,24 @@ pub struct ControlPlane {
     api_port: Port,
     pub(crate) admin_token: String,
     timings: Timings,
+    service_range: &'static str,
     programs: Programs,
     pub sandbox: Sandbox,
 }
 
 impl ControlPlane {
     pub async fn start(timings: Timings) -> Result<Self> {
+        Self::with_services_in(SERVICE_RANGE, timings).await
+    }
+
+    pub(crate) async fn with_services_in(service_range: &'static str, timings: Timings) -> Result<Self> {
         let mut plane = Self {
             servers: Vec::new(),
             etcd_ports: [Port::reserve()?, Port::reserve()?],
             api_port: Port::reserve()?,
             admin_token: random_hex(16),
             timings,
+            service_range,
             programs: tokio::task::spawn_blocking(Programs::find).await??,
             sandbox: Sandbox::new()?,
         };
@@ -185,11 +192,11 @@ impl ControlPlane {
             .arg(format!("--bind-address={}", self.address().ip()))
             .arg(format!("--advertise-address={}", self.address().ip()))
             .arg(format!("--secure-port={}", self.address().port()))
+            .arg(format!("--service-cluster-ip-range={}", self.service_range))
             .arg(format!("--service-account-key-file={KEY}"))
             .arg(format!("--service-account-signing-key-file={KEY}"))
             .args([
                 "--service-account-issuer=https://kubernetes.default.svc",
-                "--service-cluster-ip-range=10.96.0.0/16",
                 // A loopback address is not a valid endpoint for the `kubernetes` Service.
                 "--endpoint-reconciler-type=none",
                 "--cert-dir=pki",

@@ -45,7 +45,7 @@ impl Lab {
     pub async fn start(setup: Setup) -> Result<Self> {
         // Built first, so that the compiler does not starve a running cluster.
         operator::binary().await?;
-        let mut lab = Self::without_nodes(&setup).await?;
+        let mut lab = Self::without_nodes(ControlPlane::start(setup.timings).await?, &setup).await?;
         chart::install(&lab.control_plane, &lab.cluster).await?;
         chart::scale_to_zero(&lab.cluster, &lab.view).await?;
         lab.start_storage(setup.timings).await?;
@@ -54,8 +54,7 @@ impl Lab {
     }
 
     /// A control plane, and machines that nothing runs on yet.
-    pub(crate) async fn without_nodes(setup: &Setup) -> Result<Self> {
-        let control_plane = ControlPlane::start(setup.timings).await?;
+    pub(crate) async fn without_nodes(control_plane: ControlPlane, setup: &Setup) -> Result<Self> {
         let client = Client::try_from(control_plane.admin_config().await?)?;
         let workers = (1..=setup.workers).map(|n| format!("worker-{n}"));
         let spares = (1..=setup.spares).map(|n| format!("spare-{n}"));

@@ -75,19 +75,11 @@ impl Operator {
 
     /// The HTTP status of one of its endpoints.
     pub async fn probe(&self, path: &str) -> Result<u16> {
-        Ok(self.get(path).await?.split(' ').nth(1).context("the answer is not HTTP")?.parse()?)
+        Ok(get(self.address(), path).await?.split(' ').nth(1).context("the answer is not HTTP")?.parse()?)
     }
 
     pub async fn metrics(&self) -> Result<String> {
-        Ok(self.get("/metrics").await?.split_once("\r\n\r\n").context("the answer is not HTTP")?.1.to_owned())
-    }
-
-    async fn get(&self, path: &str) -> Result<String> {
-        let mut stream = TcpStream::connect(self.port.address()).await?;
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
-        let mut response = String::new();
-        stream.read_to_string(&mut response).await?;
-        Ok(response)
+        metrics_at(self.address()).await
     }
 
     pub fn usage(&self) -> Result<Usage> {
@@ -111,6 +103,18 @@ impl Operator {
     pub async fn terminate(&mut self) -> Result<ExitStatus> {
         self.process.terminate().await
     }
+}
+
+pub async fn metrics_at(address: SocketAddr) -> Result<String> {
+    Ok(get(address, "/metrics").await?.split_once("\r\n\r\n").context("the answer is not HTTP")?.1.to_owned())
+}
+
+async fn get(address: SocketAddr, path: &str) -> Result<String> {
+    let mut stream = TcpStream::connect(address).await?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+    let mut response = String::new();
+    stream.read_to_string(&mut response).await?;
+    Ok(response)
 }
 
 /// The binary under test: `NODE_RECOVERY_BIN`, or else one built once per process.

@@ -6,6 +6,7 @@ mod bmc;
 mod ceph;
 mod commits;
 mod enclosure;
+mod family;
 mod guest;
 mod host;
 mod lab;

@@ -6,12 +6,11 @@ use anyhow::Context;
 use axum::{Router, extract::State, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
 use tokio::{
-    net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::watch,
 };
 
-use super::{Connection, logging::Logging};
+use super::{Connection, listener::listen, logging::Logging};
 use crate::{
     cluster::{Cluster, Election, NamespacedClient, Term},
     control_loop::{Budget, ControlLoop},
@@ -27,7 +26,7 @@ pub struct Run {
     /// The operator's own namespace, which holds its leader Lease and what fencing needs [default: the context's]
     #[arg(long)]
     namespace: Option<String>,
-    /// Where to serve /healthz, /readyz and /metrics
+    /// Where to serve /healthz, /readyz and /metrics. [::] is every address, also on a host with only IPv4
     #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
     /// Act only while holding the leader Lease. Turn it off only with a single replica
@@ -53,8 +52,8 @@ impl Run {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let config = connection.config().await?;
         let namespace = self.namespace.unwrap_or_else(|| config.default_namespace.clone());
-        let listener = TcpListener::bind(self.listen).await;
-        let listener = listener.with_context(|| format!("cannot listen on {}", self.listen))?;
+        let listener =
+            listen(self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
         let identity = identity();
         tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, server = %config.cluster_url, "starting");
 

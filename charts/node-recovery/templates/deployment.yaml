@@ -52,7 +52,8 @@ spec:
           args:
             - run
             - --namespace={{ .Release.Namespace }}
-            - --listen=0.0.0.0:8080
+            # Every address, of IPv4 and IPv6 alike.
+            - "--listen=[::]:8080"
             - --log-format={{ .Values.log.format }}
             - --leader-elect={{ .Values.leaderElection.enabled }}
             - --kube-api-qps={{ int .Values.kubeApi.qps }}

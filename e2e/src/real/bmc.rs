@@ -33,7 +33,7 @@ impl RedfishBmc {
         let identity = Identity::issue(&HUB.to_string())?;
         let tls = acceptor(&identity)?;
         let mut relay = JoinSet::new();
-        expose(HTTPS_PORT, server, move |plain| tls.accept(plain), &mut relay).await?;
+        expose((HUB, HTTPS_PORT), server, move |plain| tls.accept(plain), &mut relay).await?;
         lab.cluster.apply(identity.login(SECRET)).await?;
         Ok(Self { devices, _relay: relay })
     }

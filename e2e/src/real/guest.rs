@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
+use super::family::Family;
 use super::network::{self, HUB, ip};
 use super::{enclosure, products, script};
 use crate::chart::NAMESPACE;
@@ -36,11 +37,11 @@ impl Guest {
     /// Makes the bridge, with a port for the guest, and offers the API server on it while the tasks run.
     pub async fn lay_network(lab: &Lab) -> Result<JoinSet<()>> {
         enclosure::name()?;
-        network::create_bridge().await?;
+        network::create_bridge(Family::Ipv4).await?;
         ip(&format!("tuntap add {TAP} mode tap; link set {TAP} up master hub")).await?;
         let mut tasks = JoinSet::new();
-        network::expose(network::API_PORT, lab.control_plane.address(), async |plain| Ok(plain), &mut tasks)
-            .await?;
+        let server = lab.control_plane.address();
+        network::expose((HUB, network::API_PORT), server, async |plain| Ok(plain), &mut tasks).await?;
         Ok(tasks)
     }
 

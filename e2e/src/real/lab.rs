@@ -13,12 +13,13 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 use tokio::task::JoinSet;
 
+use super::family::Family;
 use super::node::{self, Node, print_logs};
 use super::{HUB, Ledger, enclosure, network, products};
 use crate::chart::{self, NAMESPACE, RELEASE};
 use crate::objects::PodExt;
 use crate::wait::poll;
-use crate::{Lab, Setup, Timings};
+use crate::{ControlPlane, Lab, Setup, Timings};
 
 /// Where pods move to. The other nodes are `worker-1` and `worker-2`.
 pub const SPARE: &str = "spare-1";
@@ -52,18 +53,30 @@ impl RealLab {
 
     /// Three nodes that hold these of the lab's images besides the workload's, and no operator.
     pub async fn with(images: &[&str], timings: Timings) -> Result<Self> {
+        Self::on(Family::Ipv4, images, timings).await
+    }
+
+    /// Three nodes with no IPv4 address, and no operator. They cannot reach the lab's BMCs, Ceph or registry.
+    pub async fn on_ipv6() -> Result<Self> {
+        Self::on(Family::Ipv6, &["node-recovery"], SHORT_TIMINGS).await
+    }
+
+    async fn on(family: Family, images: &[&str], timings: Timings) -> Result<Self> {
         enclosure::name()?;
         let images =
             ["app"].iter().chain(images).map(|it| products::image(it)).collect::<Result<Vec<_>>>()?;
-        network::create_bridge().await?;
-        let mut lab = Lab::without_nodes(&Setup { workers: 2, spares: 1, timings }).await?;
+        network::create_bridge(family).await?;
+        let plane = ControlPlane::with_services_in(family.service_range(), timings).await?;
+        let mut lab = Lab::without_nodes(plane, &Setup { workers: 2, spares: 1, timings }).await?;
         lab.start_storage(timings).await?;
 
         let mut tasks = JoinSet::new();
-        network::expose(network::API_PORT, lab.control_plane.address(), async |plain| Ok(plain), &mut tasks)
+        let server = lab.control_plane.address();
+        network::expose((family.hub(), network::API_PORT), server, async |plain| Ok(plain), &mut tasks)
             .await?;
         for (machine, number) in lab.machines().iter().zip(network::NUMBERS) {
-            let node = Node::install(&lab.control_plane, machine.clone(), number, timings, images.clone())?;
+            let node =
+                Node::install(&lab.control_plane, machine.clone(), number, family, timings, images.clone())?;
             tasks.spawn(node.run());
         }
         let folder = lab.control_plane.sandbox.folder();

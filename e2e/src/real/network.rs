@@ -1,6 +1,6 @@
 //! A bridge inside the enclosure, and each node's cable to it. No route leads out.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::Range;
 use std::process::Command;
 
@@ -9,15 +9,17 @@ use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
+use super::family::Family;
 use crate::sandbox::output_of;
 
-/// The bridge's address. It is also that of the `kubernetes` Service, so pods need no kube-proxy.
+/// The bridge's IPv4 address. It is also that of the `kubernetes` Service, so pods need no kube-proxy.
 pub const HUB: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 1);
 pub(super) const API_PORT: u16 = 443;
 pub(super) const NUMBERS: Range<u8> = 2..5;
 
-pub(super) async fn create_bridge() -> Result<()> {
-    ip(&format!("link add hub address 02:00:00:00:00:01 type bridge; address add {HUB}/24 dev hub")).await?;
+pub(super) async fn create_bridge(family: Family) -> Result<()> {
+    let address = family.on_the_bridge(1);
+    ip(&format!("link add hub address 02:00:00:00:00:01 type bridge; address add {address} dev hub")).await?;
     ip("link set hub up").await
 }
 
@@ -25,32 +27,35 @@ pub(super) struct Cable {
     pub node: String,
     /// One of [`NUMBERS`].
     pub number: u8,
+    pub family: Family,
 }
 
 impl Cable {
-    pub fn address(&self) -> String {
-        format!("10.96.0.{}", self.number)
+    pub fn address(&self) -> IpAddr {
+        self.family.host(self.number)
     }
 
     pub fn pod_range(&self) -> String {
-        format!("10.97.{}.0/24", self.number)
+        self.family.pod_range(self.number)
     }
 
     /// Makes the node's network namespace.
     pub async fn lay(&self) -> Result<()> {
         let (node, number, address) = (&self.node, self.number, self.address());
+        let (own, hub) = (self.family.on_the_bridge(number), self.family.hub());
         ip(&format!(
             "netns add {node}; \
              link add {node} up type veth peer name eth0 address 02:00:00:00:00:{number:02x} netns {node}; \
              -n {node} link set lo up; -n {node} link set eth0 up; \
-             -n {node} address add {address}/24 dev eth0; -n {node} route add default via {HUB}; \
+             -n {node} address add {own} dev eth0; -n {node} route add default via {hub}; \
              route replace {} via {address}",
             self.pod_range()
         ))
         .await?;
         // As a network plugin does, so that a node can answer the pods of another.
-        for other in NUMBERS.filter(|it| *it != number).map(|number| Self { node: String::new(), number }) {
-            ip(&format!("-n {node} route add {} via {}", other.pod_range(), other.address())).await?;
+        for other in NUMBERS.filter(|it| *it != number) {
+            let (pods, gateway) = (self.family.pod_range(other), self.family.host(other));
+            ip(&format!("-n {node} route add {pods} via {gateway}")).await?;
         }
         Ok(())
     }
@@ -73,7 +78,7 @@ pub(super) async fn block(node: &str, selector: &str, is_blocked: bool) -> Resul
 
 /// Offers a server on loopback to the nodes. `accept` may put TLS in front of it.
 pub(super) async fn expose<S, F>(
-    port: u16,
+    at: impl Into<SocketAddr>,
     server: SocketAddr,
     accept: impl Fn(TcpStream) -> F + Send + 'static,
     tasks: &mut JoinSet<()>,
@@ -82,7 +87,7 @@ where
     S: AsyncRead + AsyncWrite + Unpin + Send,
     F: Future<Output = std::io::Result<S>> + Send + 'static,
 {
-    let listener = TcpListener::bind((HUB, port)).await?;
+    let listener = TcpListener::bind(at.into()).await?;
     tasks.spawn(async move {
         while let Ok((client, _)) = listener.accept().await {
             let _ = client.set_nodelay(true);

@@ -1,5 +1,6 @@
 //! A real kubelet and containerd, wired to a machine's switches.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{env, fs};
@@ -8,7 +9,8 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
-use super::network::{Cable, HUB};
+use super::family::Family;
+use super::network::{API_PORT, Cable};
 use super::{Registry, script};
 use crate::sandbox::{last_lines, output_of};
 use crate::stand_ins::DRIVER;
@@ -27,16 +29,18 @@ impl Node {
         plane: &ControlPlane,
         machine: Machine,
         number: u8,
+        family: Family,
         timings: Timings,
         images: Vec<PathBuf>,
     ) -> Result<Self> {
-        let cable = Cable { node: machine.name().to_owned(), number };
+        let cable = Cable { node: machine.name().to_owned(), number, family };
         let node = Self { machine, cable, lab_folder: plane.sandbox.folder().to_owned(), images };
 
         let mut kubeconfig: Value = serde_json::from_slice(&fs::read(plane.admin_kubeconfig())?)?;
         let cluster = &mut kubeconfig["clusters"][0]["cluster"];
         node.write("ca.crt", fs::read_to_string(crate::reports::text(&cluster["certificate-authority"]))?)?;
-        *cluster = json!({"server": format!("https://{HUB}"), "certificate-authority": "ca.crt"});
+        let server = SocketAddr::new(family.hub(), API_PORT);
+        *cluster = json!({"server": format!("https://{server}"), "certificate-authority": "ca.crt"});
         let user = &mut kubeconfig["users"][0]["user"];
         user["as"] = json!(format!("system:node:{}", node.machine.name()));
         user["as-groups"] = json!(["system:nodes"]);
@@ -52,7 +56,7 @@ impl Node {
         let ipam = json!({
             "type": "host-local",
             "subnet": node.cable.pod_range(),
-            "routes": [{"dst": "0.0.0.0/0"}],
+            "routes": [{"dst": family.everywhere()}],
             "dataDir": "/run/cni",
         });
         let network =
@@ -100,7 +104,7 @@ impl Node {
             .env_clear()
             .envs(env::var_os("PATH").map(|path| ("PATH", path)))
             .env("NODE", self.machine.name())
-            .env("NODE_IP", self.cable.address())
+            .env("NODE_IP", self.cable.address().to_string())
             .env("BOOT_ID", boot_id)
             .env("SYSTEM_UUID", self.machine.system_uuid())
             .env("KUBELET", programs::find_one("kubelet")?)

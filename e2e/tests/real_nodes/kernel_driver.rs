@@ -26,6 +26,7 @@ fn a_real_watchdog_driver_resets_within_the_bound_and_not_after_a_withdrawal() -
 
         let mut guest = Guest::boot(&lab, NODE).await?;
         assert_eq!(lab.cluster.watchdog(NODE).await?.reason(), "NoAgent");
+        the_charts_listen_address_works_without_ipv6(&mut guest).await?;
         devices_that_cannot_be_used_are_named(&lab, &mut guest).await?;
 
         guest.start_agent().await?;
@@ -55,6 +56,15 @@ fn a_real_watchdog_driver_resets_within_the_bound_and_not_after_a_withdrawal() -
         assert_eq!(lab.until_phase(NODE, "OutOfService").await?.status["evidence"], "Watchdog");
         lab.finish()
     })
+}
+
+/// This operator is given no API server, so that it stays out of the rest of the scenario.
+async fn the_charts_listen_address_works_without_ipv6(guest: &mut Guest) -> Result<()> {
+    guest.run(&format!("test ! -e /proc/net/if_inet6 && sed s/{HUB}/127.0.0.1/ kubeconfig >nowhere")).await?;
+    guest.run("node-recovery run --kubeconfig nowhere --listen '[::]:8080' & operator=$!").await?;
+    let probe = "wget -q -O - http://10.96.0.9:8080/healthz";
+    guest.run(&format!("until {probe} || ! kill -0 $operator; do sleep 0.2; done")).await?;
+    guest.run("kill $operator && wait $operator").await
 }
 
 /// It leaves the i6300esb's driver loaded, and the device free.

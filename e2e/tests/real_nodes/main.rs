@@ -3,6 +3,7 @@
 mod armed_nodes;
 mod binaries;
 mod ceph;
+mod ipv6;
 mod kernel_driver;
 mod partitions;
 mod power_cuts;
