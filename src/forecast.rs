@@ -1,6 +1,7 @@
 //! Forecasts what would happen if some nodes died now. The real planner is run on a copy of the cluster
 //! in which they are dead, and what Kubernetes then does with their pods is estimated.
 
+mod dns;
 mod fit;
 mod hazards;
 mod rehearsal;
@@ -78,6 +79,8 @@ pub struct Forecaster<'a> {
     pods_by_node: BTreeMap<&'a Name, Vec<&'a ScheduledPod>>,
     /// The bound volumes, by claim.
     volumes: BTreeMap<&'a Name, &'a VolumeInfo>,
+    /// The Ready nodes on which a pod of the cluster's DNS runs.
+    dns_nodes: BTreeSet<&'a Name>,
 }
 
 impl Forecast {
@@ -93,7 +96,11 @@ impl<'a> Forecaster<'a> {
             pods_by_node.entry(&scheduled.node).or_default().push(scheduled);
         }
         let bound = inventory.volumes.iter().filter(|info| info.volume.bound);
-        Self { inventory, pods_by_node, volumes: bound.map(|info| (&info.volume.claim, info)).collect() }
+        let volumes = bound.map(|info| (&info.volume.claim, info)).collect();
+        let ready = inventory.nodes.iter().filter(|it| it.node.is_ready()).map(|it| &it.node.name);
+        let has_dns =
+            |node: &&Name| pods_by_node.get(node).into_iter().flatten().any(|it| dns::serves_dns(&it.pod));
+        Self { inventory, dns_nodes: ready.filter(has_dns).collect(), pods_by_node, volumes }
     }
 
     pub fn forecast(&self, dead: &BTreeSet<Name>) -> Forecast {

@@ -23,7 +23,7 @@ pub use checkpoint::seal_of;
 pub use checkpoint::{Checkpoint, CheckpointState, PowerOff, RecordedPod, RecordedVolume};
 pub use fence_call::{FenceCall, Power, Silence};
 pub use identity::{Name, Uid, Version, digest};
-pub use inventory::{Inventory, Resources, SchedulableNode, ScheduledPod, VolumeInfo, Webhook};
+pub use inventory::{Inventory, Resolver, Resources, SchedulableNode, ScheduledPod, VolumeInfo, Webhook};
 pub use labels::{Label, Labels};
 pub use node::{Effect, Lease, Node, Readiness, Taint};
 pub use pod::{Deletion, Namespace, Owner, Pod, Rank, Tolerance, Toleration};

@@ -133,6 +133,12 @@ affinity: {}
 # Empty spreads the replicas over nodes.
 topologySpreadConstraints: []
 
+# How the operator looks up BMCs and webhooks. With ClusterFirst, fencing by host name needs a cluster
+# DNS pod that outlives the node. Default asks the node's own resolver, which knows no Service's name.
+dnsPolicy: ClusterFirst
+dnsConfig: {}
+hostAliases: []
+
 # The requests cover 5,000 nodes with fencing: see docs/performance.md. The limit leaves room for
 # many volumes, which are held in memory during an outage.
 resources:

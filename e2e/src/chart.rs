@@ -23,10 +23,16 @@ pub async fn install(plane: &ControlPlane, cluster: &Cluster) -> Result<()> {
     plane.helm(&["install", RELEASE, &folder(), "--namespace", NAMESPACE]).await.map(drop)
 }
 
+/// Upgrades to the chart's defaults with these values on top.
+pub async fn upgrade(plane: &ControlPlane, values: &Value) -> Result<()> {
+    let file = plane.sandbox.write("values.json", values.to_string())?;
+    let values = format!("--values={}", file.display());
+    plane.helm(&["upgrade", RELEASE, &folder(), "--namespace", NAMESPACE, &values]).await.map(drop)
+}
+
 /// For stand-in nodes, where the lab runs the programs itself. The namespace admits no agent's pod.
 pub async fn enable_agents(plane: &ControlPlane) -> Result<()> {
-    let values = "--set=agent.enabled=true,replicaCount=0";
-    plane.helm(&["upgrade", RELEASE, &folder(), "--namespace", NAMESPACE, values]).await?;
+    upgrade(plane, &json!({"agent": {"enabled": true}, "replicaCount": 0})).await?;
     plane
         .kubectl(&["wait", "--for=condition=Established", "crd/nodewatchdogs.noderecovery.dev"])
         .await

@@ -64,6 +64,7 @@ impl Preflight {
         let operator_down = Operator::warn_if_down(&cluster, self.output.is_for_people()).await?;
         let mut inventory = cluster.inventory().await?;
         inventory.webhooks = cluster.webhooks().await.ok();
+        inventory.pod_templates = cluster.pod_templates().await.unwrap_or_default();
         for mut policy in tried {
             // Applying the file would not end a pause or fix a BMC, so keep what is known of those.
             for applied in inventory.policies.extract_if(.., |applied| applied.name == policy.name) {

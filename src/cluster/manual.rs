@@ -28,11 +28,11 @@ use super::{
     act::{node_patch, patch_params},
     election,
     watch::WatchStream,
-    wire::{Decoded, FromApiObject, unreadable},
+    wire::{Decoded, FromApiObject, resolver::PodTemplate, unreadable},
 };
 use crate::{
     api::{RecordSpec, RecordStatus, Time},
-    model::{Inventory, Lease, Name, Node, Policy, Version, Webhook, WholeRecord},
+    model::{Inventory, Lease, Name, Node, Policy, Resolver, Version, Webhook, WholeRecord},
     plan::{Change, NodePatch},
 };
 
@@ -141,7 +141,16 @@ impl Cluster {
             self.list(),
             self.list(),
         )?;
-        Ok(Inventory { policies, nodes, leases, pods, volumes, attachments, namespaces, webhooks: None })
+        Ok(Inventory {
+            policies,
+            nodes,
+            leases,
+            pods,
+            volumes,
+            attachments,
+            namespaces,
+            ..Inventory::default()
+        })
     }
 
     /// Watches for one heartbeat interval, and returns the Leases that these nodes renewed in that time.
@@ -188,6 +197,16 @@ impl Cluster {
             }
         }
         Ok(webhooks)
+    }
+
+    /// How the pods of each PodTemplate look up host names, by its `namespace/name`.
+    pub async fn pod_templates(&self) -> Result<BTreeMap<Name, Resolver>, ApiError> {
+        let request = Request::new("/api/v1/podtemplates").list(&ListParams::default());
+        let list: ObjectList<PodTemplate> = self.call(request).await?;
+        let resolvers = list.into_iter().map(|PodTemplate { metadata, template }| {
+            (format!("{}/{}", metadata.namespace, metadata.name).into(), template.spec.into())
+        });
+        Ok(resolvers.collect())
     }
 
     async fn nodes_serving(&self, namespace: &str, service: &str) -> Result<Vec<Name>, ApiError> {

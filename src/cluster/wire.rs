@@ -8,6 +8,7 @@ mod pod;
 #[cfg(test)]
 mod released;
 mod replacement;
+pub mod resolver;
 mod source;
 mod storage;
 

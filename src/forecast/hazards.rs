@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Forecaster, rehearsal::Rehearsal};
 use crate::{
     api::Evidence,
-    model::{Name, ScheduledPod, VolumeInfo, control_plane_survives},
+    model::{Name, Pod, ScheduledPod, VolumeInfo, control_plane_survives},
     report::some_of,
 };
 
@@ -23,11 +23,16 @@ pub enum Kind {
     OnlyCsiController,
     OnlyWebhook,
     OnlyOperator,
+    OnlyClusterDns,
     MostReplicasLost,
     NoAttachment,
     SharedWriteOnTimer,
     CephWithoutReboot,
     WebhooksUnchecked,
+}
+
+pub(super) fn is_operator(pod: &Pod) -> bool {
+    pod.labels.get("app.kubernetes.io/name") == Some("node-recovery")
 }
 
 impl<'a> Forecaster<'a> {
@@ -44,6 +49,7 @@ impl<'a> Forecaster<'a> {
             hazards.push(Hazard { reason: Kind::ControlPlaneLost, message: message.to_owned() });
         }
         hazards.extend(self.lost_webhooks(dead));
+        hazards.extend(self.lost_dns(dead, rehearsal));
 
         let attachments = self.inventory.attachments.iter().filter(|it| dead.contains(&it.node));
         let attached: BTreeSet<_> = attachments.map(|it| (&it.node, it.volume_name())).collect();
@@ -99,7 +105,7 @@ impl<'a> Forecaster<'a> {
         }
         let hazards = lost.into_iter().filter_map(|((namespace, owner), (sample, lost, total))| {
             let pod = &sample.pod;
-            let (reason, consequence) = if lost == total && pod.labels.get("app.kubernetes.io/name") == Some("node-recovery") {
+            let (reason, consequence) = if lost == total && is_operator(pod) {
                 (Kind::OnlyOperator, "Nothing is recovered until Kubernetes replaces the operator, and its grace period starts then.")
             } else if lost == total && pod.rank.attaches_volumes {
                 (Kind::OnlyCsiController, "No volume of its driver moves until this CSI controller runs again.")

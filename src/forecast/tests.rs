@@ -162,6 +162,29 @@ fn each_hazard_is_named_only_where_it_applies() {
 }
 
 #[test]
+fn only_a_dns_pod_that_runs_on_a_ready_node_counts_and_openshifts_do_too() {
+    let mut inventory = inventory(json!({"fencing": {"methods": [{"http": {"url": "https://pdu/{node}"}}]}}));
+    add(&mut inventory, "op0", "d", |it, _| {
+        it.pod.labels = Labels::from_iter([("app.kubernetes.io/name", "node-recovery")]);
+        it.resolver.uses_cluster_dns = true;
+    });
+    let warns = |inventory: &Inventory| {
+        forecast(inventory, &["a"]).warnings.iter().any(|it| it.reason == Kind::OnlyClusterDns)
+    };
+    assert!(!warns(&inventory), "a DNS of an unknown kind is not known to be lost");
+    for node in ["a", "b", "c"] {
+        add(&mut inventory, &format!("dns{node}"), node, |it, _| {
+            it.pod.name = format!("openshift-dns/dns-{node}").into();
+            it.pod.labels = Labels::from_iter([("dns.operator.openshift.io/daemonset-dns", "default")]);
+            it.pod.pending = node == "b";
+        });
+    }
+    assert!(!warns(&inventory));
+    inventory.nodes[2].node.ready = Readiness::Unknown;
+    assert!(warns(&inventory));
+}
+
+#[test]
 fn nothing_comes_back_without_a_control_plane() {
     let mut inventory = inventory(json!({}));
     add(&mut inventory, "db0", "a", |_, _| {});

@@ -1,6 +1,6 @@
 //! A snapshot of the whole cluster for the CLI, including scheduling details that only `preflight` needs.
 
-use std::ops::Add;
+use std::{collections::BTreeMap, ops::Add};
 
 use super::{Attachment, Lease, Name, Namespace, Node, Pod, Policy, Toleration, Volume};
 use crate::api::Selector;
@@ -16,6 +16,8 @@ pub struct Inventory {
     pub namespaces: Vec<Namespace>,
     /// `None` if they were not listed, or could not be.
     pub webhooks: Option<Vec<Webhook>>,
+    /// By `namespace/name`. Empty if they were not listed, or could not be.
+    pub pod_templates: BTreeMap<Name, Resolver>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -36,6 +38,15 @@ pub struct ScheduledPod {
     pub tolerations: Vec<Toleration>,
     /// Its required pod anti-affinity terms, each as a pod selector and a topology key.
     pub anti_affinity: Vec<(Selector, String)>,
+    pub resolver: Resolver,
+}
+
+/// How a pod looks up host names.
+#[derive(Clone, Debug, Default)]
+pub struct Resolver {
+    pub uses_cluster_dns: bool,
+    /// The names in its `hostAliases`.
+    pub aliases: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -61,7 +72,22 @@ pub struct Resources {
     pub pods: f64,
 }
 
+impl Resolver {
+    pub fn asks_cluster_for(&self, host: &str) -> bool {
+        self.uses_cluster_dns && host != "localhost" && !self.aliases.iter().any(|alias| alias == host)
+    }
+}
+
 impl Resources {
+    /// The larger amount of each resource.
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            cores: self.cores.max(other.cores),
+            bytes: self.bytes.max(other.bytes),
+            pods: self.pods.max(other.pods),
+        }
+    }
+
     pub fn fit_in(self, room: Self) -> bool {
         self.cores <= room.cores && self.bytes <= room.bytes && self.pods <= room.pods
     }

@@ -6,6 +6,7 @@
 
 mod awkward_pods;
 mod bad_policies;
+mod cluster_dns;
 mod commands;
 mod crash_points;
 mod dead_connections;

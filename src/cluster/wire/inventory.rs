@@ -12,7 +12,7 @@ use k8s_openapi::{
 use serde::{Deserialize, de::Error as _};
 use serde_json::{Error, Map, Result, Value, from_value, json};
 
-use super::{FromApiObject, Ignored, Metadata, pod};
+use super::{FromApiObject, Ignored, Metadata, pod, resolver::DnsSettings};
 use crate::{
     api::{Selector, keys},
     model::{Node, Pod, Resources, SchedulableNode, ScheduledPod, Volume, VolumeInfo},
@@ -25,14 +25,19 @@ type Unparsed = Map<String, Value>;
 #[serde(default, rename_all = "camelCase")]
 struct PodSpec {
     containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    resources: ResourceRequirements,
+    overhead: Option<BTreeMap<String, Quantity>>,
     affinity: Option<Affinity>,
     node_selector: Option<BTreeMap<String, String>>,
     node_name: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Container {
-    resources: Option<ResourceRequirements>,
+    resources: ResourceRequirements,
+    restart_policy: String,
 }
 
 #[derive(Deserialize)]
@@ -59,7 +64,7 @@ impl FromApiObject for SchedulableNode {
 
     fn read(metadata: Metadata<Self::Annotations>, spec: Unparsed, mut status: Unparsed) -> Result<Self> {
         // A whole NodeStatus would fail on a condition whose time is out of range, which a kubelet may write.
-        let allocatable = resources(from_value(status.remove("allocatable").unwrap_or_default())?)?;
+        let allocatable = resources(&from_value(status.remove("allocatable").unwrap_or_default())?)?;
         let node = Node::read(metadata, Deserialize::deserialize(spec)?, Deserialize::deserialize(status)?)?;
         Ok(Self { node, allocatable })
     }
@@ -73,11 +78,9 @@ impl FromApiObject for ScheduledPod {
     type Status = <Pod as FromApiObject>::Status;
 
     fn read(metadata: Metadata<Self::Annotations>, spec: Unparsed, status: Self::Status) -> Result<Self> {
+        let resolver = DnsSettings::deserialize(&spec)?.into();
         let (slim, spec) = (pod::Spec::deserialize(&spec)?, PodSpec::deserialize(&spec)?);
-        let mut requests = Resources { pods: 1.0, ..Resources::default() };
-        for container in spec.containers {
-            requests = requests + resources(container.resources.and_then(|it| it.requests))?;
-        }
+        let requests = requests(&spec)?;
         let affinity = spec.affinity.unwrap_or_default();
         let required =
             affinity.node_affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution);
@@ -93,6 +96,7 @@ impl FromApiObject for ScheduledPod {
             affinity: alternatives(required)?,
             tolerations: slim.tolerations.clone(),
             anti_affinity: terms.collect::<Result<_>>()?,
+            resolver,
             pod: Pod::read(metadata, slim, status)?,
         })
     }
@@ -130,7 +134,26 @@ fn alternatives(affinity: Option<NodeSelector>) -> Result<Vec<Selector>> {
     affinity.into_iter().flat_map(|it| it.node_selector_terms).map(selector).collect()
 }
 
-fn resources(list: Option<BTreeMap<String, Quantity>>) -> Result<Resources> {
+/// What the scheduler reserves for a pod.
+fn requests(spec: &PodSpec) -> Result<Resources> {
+    let (mut running, mut peak) = (Resources::default(), Resources::default());
+    for container in &spec.init_containers {
+        let while_it_runs = running + resources(&container.resources.requests)?;
+        peak = peak.max(while_it_runs);
+        // A sidecar runs on beside all that starts after it.
+        if container.restart_policy == "Always" {
+            running = while_it_runs;
+        }
+    }
+    for container in &spec.containers {
+        running = running + resources(&container.resources.requests)?;
+    }
+    // The API server lets a pod's own requests be no less than those of its containers.
+    let whole = peak.max(running).max(resources(&spec.resources.requests)?);
+    Ok(Resources { pods: 1.0, ..whole + resources(&spec.overhead)? })
+}
+
+fn resources(list: &Option<BTreeMap<String, Quantity>>) -> Result<Resources> {
     let amount = |name| {
         let text = list.as_ref().and_then(|list| list.get(name)).map_or("0", |it| &it.0);
         quantity(text).ok_or_else(|| Error::custom(format!("{name} {text:?} is not a quantity")))
@@ -174,6 +197,23 @@ mod tests {
             let pod = json!({"metadata": {"namespace": "shop", "name": "db-0"}, "spec": spec});
             let error = from_value::<Decoded<ScheduledPod>>(pod).unwrap_err().to_string();
             assert!(error.starts_with("pods shop/db-0: "), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_pods_requests_are_added_up_as_the_scheduler_does() {
+        let asks = |cpu: &str| json!({"resources": {"requests": {"cpu": cpu, "memory": cpu}}});
+        let sidecar = json!({"restartPolicy": "Always", "resources": asks("2")["resources"]});
+        for (mut spec, cores, bytes) in [
+            (json!({}), 2.0, 2.0),
+            (json!({"initContainers": [sidecar]}), 4.0, 4.0),
+            (json!({"initContainers": [asks("5"), sidecar]}), 5.0, 5.0),
+            (json!({"initContainers": [sidecar, asks("5")]}), 7.0, 7.0),
+            (json!({"resources": {"requests": {"cpu": "8"}}, "overhead": {"cpu": "1"}}), 9.0, 2.0),
+        ] {
+            spec["containers"] = json!([asks("1"), asks("1")]);
+            let pod: ScheduledPod = read(json!({"metadata": {}, "spec": spec}));
+            assert_eq!(pod.requests, Resources { cores, bytes, pods: 1.0 }, "{spec}");
         }
     }
 
