@@ -4,6 +4,10 @@ tolerations:
   - key: node-role.kubernetes.io/control-plane
     operator: Exists
     effect: NoSchedule
+  # OpenShift's control-plane nodes have this older taint.
+  - key: node-role.kubernetes.io/master
+    operator: Exists
+    effect: NoSchedule
   # Only the operator removes this taint, so it must be able to start when every node has it.
   - key: node.kubernetes.io/out-of-service
     operator: Exists

@@ -110,6 +110,9 @@ spec:
         - key: node-role.kubernetes.io/control-plane
           operator: Exists
           effect: NoSchedule
+        - key: node-role.kubernetes.io/master
+          operator: Exists
+          effect: NoSchedule
         # With either effect. A node that is still dead has other taints, which keep the pod off.
         - key: node.kubernetes.io/out-of-service
           operator: Exists

@@ -69,6 +69,16 @@ async fn uninstalling_the_chart_keeps_the_crds_and_the_policies() -> Result<()> 
     lab.finish()
 }
 
+#[tokio::test]
+async fn the_replicas_run_on_nodes_with_the_control_plane_taint_of_openshift() -> Result<()> {
+    let lab = Lab::start(Setup::workers(0)).await?;
+    let taint = json!({"key": "node-role.kubernetes.io/master", "effect": "NoSchedule"});
+    lab.cluster.taint("spare-1", taint).await?;
+    chart::scale(&lab.cluster, 2).await?;
+    until("both replicas are on the only node", || lab.view.pods_on("spare-1").len() == 2).await?;
+    lab.finish()
+}
+
 async fn complains_once(lab: &Lab, operator: &Operator, words: &[&str]) -> Result<()> {
     until("the operator complains", || !operator.complaints().is_empty()).await?;
     let since = Timestamp::now();
