@@ -27,6 +27,8 @@ spec:
   chart:
     spec:
       chart: ./charts/node-recovery
+      # By default, Flux ignores changes to the chart and its CRDs until the chart's version changes.
+      reconcileStrategy: Revision
       sourceRef:
         kind: GitRepository
         name: node-recovery

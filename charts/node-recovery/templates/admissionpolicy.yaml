@@ -10,12 +10,17 @@ metadata:
 spec:
   # Otherwise a kubelet could get through by making the check run over its cost limit.
   failurePolicy: Fail
+  # The defaults are spelled out, or Argo CD could take the API server's additions for a change.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
         resources: [nodes, nodes/status]
+        scope: "*"
   matchConditions:
     - name: from-a-kubelet
       expression: "has(request.userInfo.groups) && 'system:nodes' in request.userInfo.groups"

@@ -51,12 +51,17 @@ metadata:
     {{- include "node-recovery.labels" . | nindent 4 }}
 spec:
   failurePolicy: Fail
+  # The defaults are spelled out, or Argo CD could take the API server's additions for a change.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [noderecovery.dev]
         apiVersions: ["*"]
         operations: [UPDATE]
         resources: [nodewatchdogs/status]
+        scope: "*"
   matchConditions:
     - name: from-an-agent
       expression: "request.userInfo.username == 'system:serviceaccount:{{ $namespace }}:{{ $name }}'"

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use lab::cluster::policy_manifest;
 use lab::programs::debian;
 use lab::wait::{poll, until};
-use lab::{Lab, Setup, Workload, operator};
+use lab::{Lab, Setup, Workload, chart, operator};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -142,6 +142,25 @@ async fn argo_sees_a_stalled_policy() -> Result<()> {
     let _operator = lab.start_operator().await?;
     until("the policy is Stalled", || lab.view.policy("stalled").is("Stalled")).await?;
     assert_eq!(argo_health(&lab, "stalled").await?, "Degraded");
+    lab.finish()
+}
+
+/// `matchConstraints` is compared as a whole, so a default that is filled in there looks like a lasting change.
+#[tokio::test]
+async fn the_api_server_adds_nothing_to_what_the_admission_policies_match() -> Result<()> {
+    let lab = lab_without_nodes().await?;
+    let plane = &lab.control_plane;
+    chart::enable_agents(plane).await?;
+    let manifest = plane.helm(&["get", "manifest", chart::RELEASE, "--namespace", chart::NAMESPACE]).await?;
+    let policies = manifest.split("\n---\n").filter(|it| it.contains("\nkind: ValidatingAdmissionPolicy\n"));
+    let policies = policies.map(serde_saphyr::from_str).collect::<Result<Vec<Value>, _>>()?;
+    assert_eq!(policies.len(), 2);
+    for policy in policies {
+        let name = lab::reports::text(&policy["metadata"]["name"]);
+        let stored = plane.kubectl(&["get", "validatingadmissionpolicy", name, "-o=json"]).await?;
+        let stored: Value = serde_json::from_str(&stored)?;
+        assert_eq!(stored["spec"]["matchConstraints"], policy["spec"]["matchConstraints"], "{name}");
+    }
     lab.finish()
 }
 
