@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fs,
     io::Read,
-    net::TcpListener,
+    net::{SocketAddr, TcpListener},
     os::unix::process::CommandExt,
     path::Path,
     process::{Command, Output, Stdio},
@@ -62,28 +62,49 @@ fn mistakes_get_one_line_and_their_own_exit_code() {
     assert_eq!(program("status -o xml").output().unwrap().status.code(), Some(2));
 }
 
-#[test]
-fn the_environments_proxy_is_used_unless_it_exempts_the_cluster() {
-    let [proxy, cluster] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    let server = cluster.local_addr().unwrap();
-    let kubeconfig = Path::new(env!("CARGO_TARGET_TMPDIR")).join("proxied.kubeconfig");
+/// `status` with a kubeconfig of this name, for a cluster at this address.
+fn status_of(server: SocketAddr, name: &str, user: &str) -> Command {
+    let kubeconfig = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.kubeconfig"));
     let clusters =
         format!("[{{name: c, cluster: {{server: 'https://{server}', insecure-skip-tls-verify: true}}}}]");
-    let contexts = "[{name: c, context: {cluster: c}}]";
-    fs::write(&kubeconfig, format!("clusters: {clusters}\ncontexts: {contexts}\ncurrent-context: c\n"))
+    let rest = "contexts: [{name: c, context: {cluster: c, user: u}}]\ncurrent-context: c";
+    fs::write(&kubeconfig, format!("clusters: {clusters}\nusers: [{{name: u, user: {user}}}]\n{rest}\n"))
         .unwrap();
+    let mut command = program("status");
+    command.env("KUBECONFIG", kubeconfig);
+    command
+}
 
-    let tls_greeting = [0x16, 3];
-    for (exempt, reached, greeting) in [("", &proxy, b"CO"), ("127.0.0.1", &cluster, &tls_greeting)] {
-        let mut command = program("status");
-        command.env("KUBECONFIG", &kubeconfig).env("NO_PROXY", exempt).stderr(Stdio::null());
-        command.env("HTTPS_PROXY", format!("http://{}", proxy.local_addr().unwrap()));
+/// A server on loopback that closes every connection.
+fn rude_server() -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    address
+}
+
+#[test]
+fn the_environments_proxy_is_used_unless_it_exempts_the_cluster() {
+    let (tls_greeting, socks_greeting) = ([0x16, 3], [5, 1]);
+    for (scheme, exempt, greeting) in [
+        ("http", "", b"CO"),
+        ("https", "", &tls_greeting),
+        ("socks5", "", &socks_greeting),
+        ("http", "127.0.0.1", &tls_greeting),
+    ] {
+        let [proxy, cluster] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let mut command = status_of(cluster.local_addr().unwrap(), "proxied", "{}");
+        command.env("NO_PROXY", exempt).stderr(Stdio::null());
+        command.env("HTTPS_PROXY", format!("{scheme}://{}", proxy.local_addr().unwrap()));
         let mut child = command.spawn().unwrap();
+        let reached = if exempt.is_empty() { proxy } else { cluster };
         reached.set_nonblocking(true).unwrap();
         let mut connection = loop {
             match reached.accept() {
                 Ok((connection, _)) => break connection,
-                Err(_) => assert!(child.try_wait().unwrap().is_none(), "it ended with NO_PROXY={exempt:?}"),
+                Err(_) => {
+                    assert!(child.try_wait().unwrap().is_none(), "it ended with {scheme} and {exempt:?}")
+                }
             }
             std::thread::yield_now();
         };
@@ -93,9 +114,42 @@ fn the_environments_proxy_is_used_unless_it_exempts_the_cluster() {
         child.wait().unwrap();
         assert_eq!(&first, greeting);
     }
+}
 
-    let socks = format!("socks5://me:hunter2@{}", proxy.local_addr().unwrap());
-    let refusal =
-        text(&program("status").env("KUBECONFIG", &kubeconfig).env("HTTPS_PROXY", socks).output().unwrap());
-    assert!(refusal.contains("proxy") && !refusal.contains("hunter2"), "{refusal}");
+#[test]
+fn a_problem_with_the_proxy_is_blamed_on_the_proxy_and_shows_no_password() {
+    let (proxy, cluster) = (rude_server(), rude_server());
+    let through = format!("through the proxy {proxy}");
+    for (scheme, exempt, expected) in [
+        ("http://", "", &*through),
+        ("socks5://", "", &through),
+        ("", "", "must begin with http://, https:// or socks5://"),
+        ("http://a b", "", "the proxy's URL, in HTTPS_PROXY or"),
+        ("http://", "a.test,,b.test", "NO_PROXY must be"),
+    ] {
+        let mut command = status_of(cluster, "badly-proxied", "{}");
+        command.env("HTTPS_PROXY", format!("{scheme}me:hunter2@{proxy}")).env("NO_PROXY", exempt);
+        let said = text(&command.output().unwrap());
+        assert!(said.contains(expected) && !said.contains("hunter2"), "{said}");
+    }
+}
+
+#[test]
+fn a_missing_file_in_the_list_of_kubeconfigs_is_named() {
+    let said = text(&program("status").env("KUBECONFIG", "/dev/null:/no/such/file").output().unwrap());
+    assert!(said.contains("KUBECONFIG names /no/such/file, which does not exist"), "{said}");
+}
+
+#[test]
+fn a_client_certificate_of_version_1_is_not_blamed_on_the_server() {
+    let made =
+        rcgen::generate_simple_self_signed(["a-name-that-is-long-enough.lab.test".to_owned()]).unwrap();
+    // In Base64, this changes the certificate's first field from version 3 to version 1.
+    let certificate = made.cert.pem().replacen("AwIBAg", "AwIBAA", 1);
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    fs::write(folder.join("old.crt"), certificate).unwrap();
+    fs::write(folder.join("old.key"), made.signing_key.serialize_pem()).unwrap();
+    let user = "{client-certificate: old.crt, client-key: old.key}";
+    let said = text(&status_of(rude_server(), "old", user).output().unwrap());
+    assert!(said.contains("client certificate") && !said.contains("peer"), "{said}");
 }

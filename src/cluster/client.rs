@@ -7,10 +7,12 @@ use jiff::{Timestamp, fmt::rfc2822};
 use kube::{
     Config,
     api::GetParams,
+    client::RustlsTlsError,
     core::{Request, Status},
 };
 use serde::de::DeserializeOwned;
 
+use super::transport::ThroughProxy;
 use crate::plan::Failure;
 
 /// This exceeds the 10 s that the API server waits for a dead webhook before it may ignore it.
@@ -187,12 +189,23 @@ pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a 
 
 /// Returns the innermost cause, because the outer ones only repeat that something went wrong.
 fn root_cause(error: &(dyn Error + 'static)) -> String {
+    // rustls says "peer certificate" of our own certificate too.
+    if let Some(kube::Error::RustlsTls(RustlsTlsError::InvalidPrivateKey(
+        rustls::Error::InvalidCertificate(why),
+    ))) = error.downcast_ref()
+    {
+        return format!("the kubeconfig's client certificate must be a valid one of X.509 version 3: {why}");
+    }
+    let route = causes(error).find(|cause| cause.is::<ThroughProxy>());
     let error = causes(error).last().unwrap_or(error);
+    if let Some(route) = route {
+        return format!("{route}: {error}");
+    }
     // These errors quote the proxy's URL, which may hold a password.
     if let Some(kube::Error::ProxyProtocolDisabled { .. } | kube::Error::ProxyProtocolUnsupported { .. }) =
         error.downcast_ref()
     {
-        return "the proxy's URL must begin with http://".to_owned();
+        return "the proxy's URL must begin with http://, https:// or socks5://".to_owned();
     }
     match error.downcast_ref() {
         // This error quotes the plugin's output, which may hold a token.

@@ -2,17 +2,36 @@
 
 use hyper_timeout::TimeoutConnector;
 use hyper_util::{
-    client::legacy::{Builder, connect::HttpConnector},
+    client::legacy::{self, Builder, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
-use kube::{Client, Config, client::ConfigExt};
-use tower::{BoxError, ServiceBuilder};
+use kube::{
+    Client, Config,
+    client::{ClientBuilder, ConfigExt},
+};
+use tower::{BoxError, ServiceBuilder, util::MapErrLayer};
+
+/// A failure to connect, which may be the proxy's fault and not the API server's.
+#[derive(Debug, thiserror::Error)]
+#[error("through the proxy {proxy}")]
+pub struct ThroughProxy {
+    proxy: String,
+    source: BoxError,
+}
 
 /// kube's own client leaves Nagle's algorithm on, which delays the first request of each connection
 /// by 40 ms. This one turns it off, but has no proxy support, so kube's is used behind a proxy.
 pub fn client(config: Config) -> kube::Result<Client> {
-    if config.proxy_url.is_some() {
-        return config.try_into();
+    if let Some(proxy) = &config.proxy_url {
+        // What comes before an `@` is a user name and a password.
+        let proxy =
+            proxy.authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or_default().to_owned();
+        let name_the_proxy =
+            MapErrLayer::new(move |source: BoxError| match source.downcast_ref::<legacy::Error>() {
+                Some(error) if error.is_connect() => Box::new(ThroughProxy { proxy: proxy.clone(), source }),
+                _ => source,
+            });
+        return Ok(ClientBuilder::try_from(config)?.with_layer(&name_the_proxy).build());
     }
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
