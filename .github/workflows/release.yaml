@@ -18,7 +18,7 @@ jobs:
       version: ${{ steps.names.outputs.version }}
       image: ${{ steps.names.outputs.image }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - id: names
         run: |
           version=${GITHUB_REF_NAME#v}
@@ -46,7 +46,7 @@ jobs:
     env:
       TAG: ${{ needs.names.outputs.image }}:${{ needs.names.outputs.version }}-${{ matrix.arch }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - run: |
           docker build --tag "$TAG" --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
           docker run --rm --read-only "$TAG" --version
@@ -71,7 +71,7 @@ jobs:
       PLATFORM: ${{ matrix.platform }}
       RUST_TARGET: ${{ matrix.target }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - if: runner.os == 'Linux'
         run: |
           sudo apt-get update
@@ -81,7 +81,7 @@ jobs:
           rustup toolchain install 1.95 --profile minimal --target "$RUST_TARGET"
           cargo +1.95 build --locked --release --package node-recovery --target "$RUST_TARGET"
           packaging/archive.sh "target/$RUST_TARGET/release/node-recovery" "$VERSION" "$PLATFORM" dist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.platform }}
           path: dist/*.tar.gz
@@ -98,11 +98,11 @@ jobs:
       IMAGE: ${{ needs.names.outputs.image }}
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: azure/setup-helm@v4
+      - uses: actions/checkout@v5
+      - uses: azure/setup-helm@v5
         with:
           version: v3.19.0
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true
