@@ -15,6 +15,8 @@ metadata:
 template:
   spec:
     restartPolicy: Never
+    # The node's own resolver, as the cluster's DNS may have died with the node that is to be fenced.
+    dnsPolicy: Default
     automountServiceAccountToken: false
     securityContext:
       runAsNonRoot: true

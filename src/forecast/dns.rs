@@ -35,7 +35,7 @@ impl Forecaster<'_> {
         let (mut hosts, mut templates) = (BTreeSet::new(), BTreeSet::new());
         for node in self.inventory.nodes.iter().map(|it| &it.node).filter(|it| dead.contains(&it.name)) {
             for method in rehearsal.policy(&node.name).into_iter().flat_map(|it| it.methods_for(node)) {
-                let named = method.url(&node.name).into_iter().filter_map(|url| host_name(&url));
+                let named = method.urls(&node.name).into_iter().filter_map(|url| host_name(&url));
                 hosts.extend(
                     named.filter(|host| operators.iter().any(|it| it.resolver.asks_cluster_for(host))),
                 );

@@ -53,7 +53,8 @@ pub struct ProxmoxHost {
 impl ProxmoxHost {
     pub async fn start(lab: &RealLab) -> Result<Self> {
         let (proxmox, mut relay) = (Proxmox::start(lab, &HUB.to_string()).await?, JoinSet::new());
-        expose(proxmox.address().port(), proxmox.address(), async |plain| Ok(plain), &mut relay).await?;
+        expose((HUB, proxmox.address().port()), proxmox.address(), async |plain| Ok(plain), &mut relay)
+            .await?;
         Ok(Self { proxmox, _relay: relay })
     }
 }
