@@ -110,6 +110,7 @@ impl Controller {
             return;
         }
         self.metrics.set_leading(leading);
+        self.clients.fencer.set_leading(leading);
         let now = self.clock.now().moment;
         if leading {
             tracing::info!("leading");

@@ -15,7 +15,7 @@ mod tests;
 mod watchdog;
 mod web;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use futures::future::BoxFuture;
 
@@ -90,6 +90,10 @@ impl Fencer {
         let client = NamespacedClient::new(cluster, namespace);
         let (web, jobs) = (Web::new(client.clone()), Jobs::new(client.clone()));
         Self { client, web: Arc::new(web), jobs: Arc::new(jobs) }
+    }
+
+    pub fn set_leading(&self, is_leading: bool) {
+        self.web.is_leading.store(is_leading, Ordering::Relaxed);
     }
 
     pub async fn probe(&self, call: &FenceCall) -> Result<Reading, FenceError> {

@@ -42,7 +42,9 @@ pub enum FenceError {
         "the login was refused ({0}). Check the credentials in the Secret, and the account's rights. Until they change they are tried only now and then, so as not to lock the account"
     )]
     LoginRefused(u16),
-    #[error("the device asks for Digest authentication. Set authentication: Digest")]
+    #[error(
+        "the device asks for Digest authentication. Set authentication: Digest under http, or enable Basic authentication on the device"
+    )]
     WantsDigest,
     #[error(
         "the device does not offer Digest authentication with SHA-256. Use Basic if it has that, or the job method"

@@ -57,7 +57,7 @@ impl<'a> Device<'a> {
             None => None,
         };
         let mut session = match &secret {
-            Some(secret) => web.session(call, secret, login(secret, spec.authentication)?)?,
+            Some(secret) => web.session(call, secret, login(secret, spec)?)?,
             None => web.session(call, &Secret::default(), Login::Anonymous)?,
         };
         session.sends_referer = spec.read.is_some();
@@ -117,14 +117,16 @@ impl<'a> Device<'a> {
     }
 }
 
-fn login(secret: &Secret, authentication: Authentication) -> Result<Login, FenceError> {
+fn login(secret: &Secret, spec: &HttpSpec) -> Result<Login, FenceError> {
     let has = |key| secret.bytes(key).is_some();
-    Ok(match authentication {
-        Authentication::Digest => Login::Digest(Account::of(secret)?),
-        _ if has("token") => Login::Header(format!("Bearer {}", secret.line("token")?)),
-        _ if has("username") || has("password") => Login::Basic(Account::of(secret)?),
-        _ if has(CA) => Login::Anonymous,
-        _ => return Err(secret.unusable("has no key token, nor username and password")),
+    Ok(match spec.authentication {
+        Some(Authentication::Digest) => Login::Digest(Account::of(secret)?),
+        Some(Authentication::Basic) => Login::Basic(Account::of(secret)?),
+        None if has("token") => Login::Header(format!("Bearer {}", secret.line("token")?)),
+        // Under the default protocol, a BMC's Secret may be named only for its CA.
+        None if has("password") && (spec.read.is_some() || !has(CA)) => Login::Basic(Account::of(secret)?),
+        None if has(CA) => Login::Anonymous,
+        None => return Err(secret.unusable("has no key token, nor username and password")),
     })
 }
 

@@ -4,33 +4,41 @@ use std::time::{Duration, Instant};
 
 use super::FenceError;
 
-/// Some BMCs now and then refuse a login that is right, so one that has worked gets these retries.
-const RETRIES: [Duration; 3] = [Duration::from_secs(2), Duration::from_secs(60), Duration::from_secs(300)];
+/// Some BMCs now and then refuse a login that is right, so one that has worked gets these retries. Only the
+/// leader makes them, so that two replicas together stay below five refusals, at which many BMCs lock.
+const RETRIES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)];
 const PAUSE: Duration = Duration::from_secs(15 * 60);
 
 /// What a device has made of one set of credentials.
 #[derive(Default)]
 pub struct Lockout {
-    retries: &'static [Duration],
-    refusal: Option<Box<(FenceError, Instant)>>,
+    has_worked: bool,
+    refusal: Option<Box<Refusal>>,
+}
+
+struct Refusal {
+    error: FenceError,
+    at: Instant,
+    /// How many others have come before it since the last success.
+    earlier: usize,
 }
 
 impl Lockout {
     /// How long a call must wait before it logs in. Unless that is only a moment, it fails with the last refusal.
-    pub fn wait(&self, now: Instant) -> Result<Duration, FenceError> {
-        let Some((refusal, until)) = self.refusal.as_deref() else { return Ok(Duration::ZERO) };
-        Some(until.saturating_duration_since(now))
-            .filter(|wait| *wait <= RETRIES[0])
-            .ok_or_else(|| refusal.clone())
+    pub fn wait(&self, is_leading: bool, now: Instant) -> Result<Duration, FenceError> {
+        let Some(refusal) = &self.refusal else { return Ok(Duration::ZERO) };
+        let retry = RETRIES.get(refusal.earlier).filter(|_| self.has_worked && is_leading);
+        let wait = (refusal.at + *retry.unwrap_or(&PAUSE)).saturating_duration_since(now);
+        if wait <= RETRIES[0] { Ok(wait) } else { Err(refusal.error.clone()) }
     }
 
     pub fn note_success(&mut self) {
-        *self = Self { retries: &RETRIES, refusal: None };
+        *self = Self { has_worked: true, refusal: None };
     }
 
-    pub fn note_refusal(&mut self, refusal: FenceError, now: Instant) {
-        let wait = self.retries.split_off_first().copied().unwrap_or(PAUSE);
-        self.refusal = Some(Box::new((refusal, now + wait)));
+    pub fn note_refusal(&mut self, error: FenceError, now: Instant) {
+        let earlier = self.refusal.as_ref().map_or(0, |last| last.earlier + 1);
+        self.refusal = Some(Box::new(Refusal { error, at: now, earlier }));
     }
 }
 
@@ -38,22 +46,22 @@ impl Lockout {
 mod tests {
     use super::*;
 
-    /// The seconds of an hour in which a login is sent to a device that refuses it, if it is wanted in each.
-    fn tries(mut lockout: Lockout) -> Vec<u64> {
-        let start = Instant::now();
+    /// The seconds of half an hour in which a login is sent to a device that refuses it, if it is wanted in each.
+    fn tries(has_worked: bool, leads_from: u64) -> Vec<u64> {
+        let (start, mut lockout) = (Instant::now(), Lockout { has_worked, refusal: None });
         let is_sent = |second: &u64| {
             let now = start + Duration::from_secs(*second);
-            let is_time = lockout.wait(now) == Ok(Duration::ZERO);
+            let is_time = lockout.wait(*second >= leads_from, now) == Ok(Duration::ZERO);
             is_time.then(|| lockout.note_refusal(FenceError::LoginRefused(401), now)).is_some()
         };
-        (0..3600).filter(is_sent).collect()
+        (0..1800).filter(is_sent).collect()
     }
 
     #[test]
-    fn only_a_login_that_has_worked_is_retried_soon_and_never_three_times_in_a_minute() {
-        assert_eq!(tries(Lockout::default()), [0, 900, 1800, 2700]);
-        let mut lockout = Lockout::default();
-        lockout.note_success();
-        assert_eq!(tries(lockout), [0, 2, 62, 362, 1262, 2162, 3062]);
+    fn only_the_leader_retries_soon_and_only_a_login_that_has_worked() {
+        assert_eq!(tries(false, 0), [0, 900]);
+        assert_eq!(tries(true, u64::MAX), [0, 900]);
+        assert_eq!(tries(true, 0), [0, 2, 62, 962]);
+        assert_eq!(tries(true, 100), [0, 100, 160, 1060]);
     }
 }

@@ -50,7 +50,8 @@ impl Driver for ProxmoxSpec {
     fn power_on<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, ()> {
         Box::pin(async {
             let vm = find(&fencer.web, self, call).await?;
-            if vm.state.power() == Power::Off {
+            if vm.state.is_stopped() {
+                vm.state.check_can_switch(vm.listing.id)?;
                 vm.order("start", json!({})).await?;
             }
             Ok(())
@@ -98,7 +99,7 @@ impl Vm<'_> {
     async fn check_can_stop(&self, is_outage: bool) -> Result<(), FenceError> {
         // A nightly backup is no fault, until the VM has to be stopped.
         if is_outage || !self.state.is_briefly_locked() {
-            self.state.check_can_stop(self.listing.id)?;
+            self.state.check_can_switch(self.listing.id)?;
         }
         match self.may_stop().await {
             Ok(true) => Ok(()),
@@ -119,7 +120,7 @@ impl Vm<'_> {
     }
 
     async fn stop(&self) -> Result<(), FenceError> {
-        self.state.check_can_stop(self.listing.id)?;
+        self.state.check_can_switch(self.listing.id)?;
         // A shutdown that hangs would hold up the stop. HA refuses this parameter, as do versions before 8.2.
         if !self.state.is_managed() {
             match self.order("stop", json!({"overrule-shutdown": 1})).await {

@@ -46,6 +46,7 @@ impl Bench {
             act_as_api_server(&mut stored.lock().unwrap(), request)
         });
         let bench = Self { fencer: Fencer::new(cluster_at(&api), "home"), api, objects, gate };
+        bench.fencer.set_leading(true);
         bench.put_secret(&[("username", "admin"), ("password", PASSWORD)]);
         bench
     }

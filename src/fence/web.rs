@@ -3,6 +3,7 @@
 use std::{
     hash::{BuildHasher, RandomState},
     mem,
+    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
@@ -43,6 +44,7 @@ pub struct Web {
     lockouts: Memory<Lockout>,
     finds: Memory<Vec<Box<str>>>,
     large_replies: Semaphore,
+    pub is_leading: AtomicBool,
 }
 
 /// What a request is for, which decides what its refusal means.
@@ -89,6 +91,7 @@ impl Web {
             lockouts: Memory::default(),
             finds: Memory::default(),
             large_replies: Semaphore::new(MAX_LARGE_REPLIES),
+            is_leading: AtomicBool::new(false),
         }
     }
 
@@ -223,7 +226,8 @@ impl Session<'_> {
     async fn send(&self, mut request: Request) -> Result<(Response, Instant), FenceError> {
         let (mut redirects, mut was_refused) = (0, false);
         loop {
-            let wait = self.with_lockout(|lockout, now| lockout.wait(now))?;
+            let is_leading = self.web.is_leading.load(Ordering::Relaxed);
+            let wait = self.with_lockout(|lockout, now| lockout.wait(is_leading, now))?;
             if !wait.is_zero() {
                 sleep(wait).await;
             }
@@ -253,8 +257,10 @@ impl Session<'_> {
         let location = response.headers().get(LOCATION)?.to_str().ok()?;
         let target = request.url.join(location).ok().filter(|url| self.is_ours(url))?;
         // Other redirects of a switch may mean that it has been carried out, and lead to a page that says so.
-        let is_same_request = matches!(response.status().as_u16(), 307 | 308)
-            || target.path().trim_end_matches('/') == request.url.path().trim_end_matches('/');
+        let (from, to) = (request.url.path(), target.path());
+        let differs_by_a_slash = from != to && from.trim_end_matches('/') == to.trim_end_matches('/');
+        let is_same_request = (differs_by_a_slash || matches!(response.status().as_u16(), 307 | 308))
+            && target.query() == request.url.query();
         (is_same_request || request.purpose != Purpose::Switch).then_some(target)
     }
 

@@ -170,6 +170,11 @@ fn each_risky_setting_gets_one_warning() {
         (redfish("url", json!("https://bmc/redfish/v1/Systems/1")), "redfish.url: has no {node}"),
         (plug(json!({})), "http.read: has no switchOff"),
         (plug(json!({"switchOff": {"path": "/cm?password=sesame"}})), "http.switchOff: has a password"),
+        (
+            plug(json!({"switchOff": {"body": "key={token}"}})),
+            "http.switchOff: has a credential's placeholder",
+        ),
+        (redfish("url", json!("https://{node}/1?password=sesame")), "redfish.url: has a password"),
         (proxmox(json!(["https://a"]), "{node}"), "proxmox.urls: has one address"),
         (proxmox(json!(["https://a", "https://b"]), "k8s"), "proxmox.vmName: has no {node}"),
         (redfish("insecureSkipVerify", json!(true)), "redfish.insecureSkipVerify"),

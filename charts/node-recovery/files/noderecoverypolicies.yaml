@@ -98,10 +98,11 @@ spec:
                           description: Ask a smart plug, a PDU, a KVM or a service of your own.
                           properties:
                             authentication:
-                              description: "How the Secret's username and password are sent: by Basic authentication, which is the default, or by Digest authentication with SHA-256."
+                              description: "How the Secret's username and password are sent: by Basic authentication, or by Digest authentication with SHA-256. The default is Basic, unless the Secret has a token, or has ca.crt while there is no read."
                               enum:
                               - Basic
                               - Digest
+                              - null
                               type: string
                             insecureSkipVerify:
                               description: >-

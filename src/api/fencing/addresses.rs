@@ -33,12 +33,14 @@ impl Addresses<'_> {
     }
 
     /// `target_names_node` says whether some other field tells apart the nodes that share an address.
-    pub fn risks(&self, target_names_node: bool) -> [Risk; 3] {
+    pub fn risks(&self, target_names_node: bool) -> [Risk; 5] {
         let is_shared = self.url.as_ref().is_some_and(|url| !url.contains(NODE)) && !target_names_node;
         [
             in_the_clear(self.url, "url"),
             (is_shared, "url", "has no {node}, and a method is not used for nodes that share an address"),
+            password_in(self.url, "url"),
             in_the_clear(self.nodes.values(), "nodes"),
+            password_in(self.nodes.values(), "nodes"),
         ]
     }
 }
@@ -46,6 +48,13 @@ impl Addresses<'_> {
 pub fn in_the_clear<'a>(urls: impl IntoIterator<Item = &'a String>, field: &'static str) -> Risk {
     let message = "is http://, so credentials travel in the clear and proof can be faked";
     (urls.into_iter().any(|url| url.starts_with("http://")), field, message)
+}
+
+pub fn password_in<'a>(urls: impl IntoIterator<Item = &'a String>, field: &'static str) -> Risk {
+    let has_one = |url: &String| url.contains("password=") && !url.contains("password={");
+    let message =
+        "has a password in its query. Keep it in the Secret; a path of the http method can have {password}";
+    (urls.into_iter().any(has_one), field, message)
 }
 
 pub fn any_certificate(is_accepted: bool) -> Risk {

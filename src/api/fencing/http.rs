@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::requests::CREDENTIALS;
 pub use self::requests::{HttpMethod, HttpRead, HttpSwitch};
 use super::{
     Connection, Device, MethodSettings, Risk, addresses::*, is_default, template::*, timeout::Timeout, yes,
@@ -38,9 +39,9 @@ pub struct HttpSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "name_schema")]
     pub secret_name: Option<String>,
-    /// How the Secret's username and password are sent: by Basic authentication, which is the default, or by Digest authentication with SHA-256.
+    /// How the Secret's username and password are sent: by Basic authentication, or by Digest authentication with SHA-256. The default is Basic, unless the Secret has a token, or has ca.crt while there is no read.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub authentication: Authentication,
+    pub authentication: Option<Authentication>,
     /// Accept any certificate. Whoever can intercept the connection then gets the credentials, and can fake proof.
     #[serde(default, skip_serializing_if = "is_default")]
     pub insecure_skip_verify: bool,
@@ -64,9 +65,8 @@ pub struct HttpSpec {
     pub timeout: Timeout,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Authentication {
-    #[default]
     Basic,
     Digest,
 }
@@ -104,9 +104,14 @@ impl MethodSettings for HttpSpec {
     fn device(&self, node: &str) -> Option<Device> {
         let device = Device::at(&self.addresses().of(node)?);
         let Some(read) = &self.read else { return Some(device) };
-        let outlet = format!("{}{}#{}", device.target, read.path, read.pointer);
-        let target = if self.requests_name_node() { fill_in(&outlet, node) } else { outlet };
+        let target = fill_in(&format!("{}{}#{}", device.target, read.path, read.pointer), node);
         Some(Device { target: target.into(), ..device })
+    }
+
+    fn switched_devices(&self, node: &str) -> Vec<Device> {
+        let Some(device) = self.addresses().of(node).map(|url| Device::at(&url)) else { return Vec::new() };
+        let requests = self.switches().map(|(_, it)| json!([device.target, it.path, it.body]).to_string());
+        requests.map(|it| Device { target: fill_in(&it, node).into(), ..device.clone() }).collect()
     }
 
     fn powers_off(&self) -> bool {
@@ -140,14 +145,11 @@ impl MethodSettings for HttpSpec {
         risks.push(any_certificate(self.insecure_skip_verify));
         let only_reads = "has no switchOff beside it, so a node that still runs is never switched off";
         risks.push((self.power_off && !self.powers_off(), "read", only_reads));
-        let paths = self.read.iter().map(|it| ("read", &it.path));
-        for (field, path) in paths.chain(self.switches().map(|(field, it)| (field, &it.path))) {
-            let has_password = path.contains("password=") && !path.contains("password={");
-            risks.push((
-                has_password,
-                field,
-                "has a password in its path. Put it in the Secret, and write {password}",
-            ));
+        risks.push(password_in(self.read.iter().map(|read| &read.path), "read"));
+        for (field, HttpSwitch { path, body, .. }) in self.switches() {
+            let is_unfilled = body.iter().any(|it| CREDENTIALS.iter().any(|name| it.contains(name)));
+            let unfilled = "has a credential's placeholder in its body, where only {node} is filled in";
+            risks.extend([password_in([path], field), (is_unfilled, field, unfilled)]);
         }
         risks
     }

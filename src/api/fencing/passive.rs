@@ -20,6 +20,9 @@ impl MethodSettings for CloudShutdownTaint {
             "kubevirt" => Some(
                 "KubeVirt also sets the shutdown taint for a VM that it has given up on a host that is cut off, so it can be false proof. Use another method, such as watchdog",
             ),
+            "proxmox" => Some(
+                "Proxmox VE's cloud controller also sets the shutdown taint for a hibernated VM, so it can be false proof. Use the proxmox method",
+            ),
             _ => None,
         }
     }

@@ -52,6 +52,11 @@ pub trait MethodSettings {
         self.urls(node).first().map(|url| Device::at(url))
     }
 
+    /// What its requests switch, if a mistake in the policy can make that differ from what it reads.
+    fn switched_devices(&self, _node: &str) -> Vec<Device> {
+        Vec::new()
+    }
+
     fn powers_off(&self) -> bool {
         false
     }

@@ -8,7 +8,7 @@ pub enum ProxmoxError {
     #[error("the token sees no VM with {0}. Check that, and that the token has VM.Audit on the VM")]
     NoSuchVm(VmChoice),
     #[error(
-        "the token sees no VM with {0}, but some VMs are listed without names, as when their host or its pvestatd is down. Give the VM's ID under nodes"
+        "the VM with {0} cannot be told for sure, because some VMs are listed without names, as when their host or its pvestatd is down. Give the VM's ID under nodes"
     )]
     NamesMissing(VmChoice),
     #[error(
@@ -26,7 +26,7 @@ pub enum ProxmoxError {
     #[error("VM {0} cannot be read on the host that it is listed on, as when it has just been migrated")]
     NotOnHost(u32),
     #[error(
-        "VM {0} has the lock {1}, and a token cannot stop a locked VM. If nothing is using the lock, run: qm unlock {0}"
+        "VM {0} has the lock {1}, and a token cannot stop or start a locked VM. If nothing is using the lock, run: qm unlock {0}"
     )]
     Locked(u32, Lock),
     #[error(

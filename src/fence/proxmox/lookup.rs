@@ -4,7 +4,10 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{ProxmoxError, state::VmState};
+use super::{
+    ProxmoxError::{self, NamesMissing, NoSuchVm},
+    state::VmState,
+};
 use crate::{
     api::VmChoice,
     fence::{
@@ -51,44 +54,40 @@ impl<'a> Vm<'a> {
         session.note_login_works();
         listed.retain(|it| it.kind == "qemu" && it.template != 1);
 
-        let (mut ours, mut stranger) = (Vec::new(), None);
-        for listing in candidates(&session, listed, choice)? {
+        let found_before = session.with_finds(|finds| finds.clone());
+        let was_found = |it: &Listing| found_before.contains(&it.id.to_string().into());
+        let lacks_names = matches!(choice, VmChoice::Name(_)) && listed.iter().any(|it| it.name.is_none());
+        listed.retain(|it| match (choice, &it.name) {
+            (VmChoice::Id(id), _) => it.id == *id,
+            (VmChoice::Name(wanted), Some(name)) => name.eq_ignore_ascii_case(wanted),
+            (VmChoice::Name(_), None) => was_found(it),
+        });
+        listed.sort_by_key(|it| it.id);
+
+        let mut ours = Vec::new();
+        let mut otherwise = if lacks_names { NamesMissing } else { NoSuchVm }(choice.clone());
+        for listing in listed {
             let config = listing.read(&session, &["config"], Some("current=1")).await?;
             match uuid_in(&config) {
-                Some(vm) if vm.matches(node) => ours.push(listing),
-                Some(vm) => stranger = Some(ProxmoxError::WrongMachine { id: listing.id, vm, node }),
-                None => stranger = Some(ProxmoxError::NoUuid(listing.id)),
+                Some(vm) if vm.matches(node) => ours.push((listing, config["vmstate"].is_string())),
+                Some(vm) => otherwise = ProxmoxError::WrongMachine { id: listing.id, vm, node },
+                None => otherwise = ProxmoxError::NoUuid(listing.id),
             }
         }
-        session.with_finds(|finds| *finds = ours.iter().map(|it| it.id.to_string().into()).collect());
-        if let [first, second, ..] = &ours[..] {
+        let ids = Vec::from_iter(ours.iter().map(|(it, _)| it.id.to_string().into()));
+        if let [(first, _), (second, _), ..] = &ours[..] {
+            session.with_finds(|finds| *finds = ids);
             return Err(ProxmoxError::TwoVms(first.id, second.id).into());
         }
-        let listing = ours.pop().ok_or(stranger.unwrap_or(ProxmoxError::NoSuchVm(choice.clone())))?;
-        let state = VmState::deserialize(listing.read(&session, &["status", "current"], None).await?);
-        Ok(Self { state: state.map_err(|_| FenceError::Lacks("status of the VM"))?, session, listing })
-    }
-}
-
-/// The VMs that the policy may mean, by ID. One that has lost its name counts if it had ours before.
-fn candidates(
-    session: &Session,
-    mut listed: Vec<Listing>,
-    choice: &VmChoice,
-) -> Result<Vec<Listing>, ProxmoxError> {
-    let lacks_names = listed.iter().any(|it| it.name.is_none());
-    let found_before = session.with_finds(|finds| finds.clone());
-    listed.retain(|it| match (choice, &it.name) {
-        (VmChoice::Id(id), _) => it.id == *id,
-        (VmChoice::Name(wanted), Some(name)) => name.eq_ignore_ascii_case(wanted),
-        (VmChoice::Name(_), None) => found_before.contains(&it.id.to_string().into()),
-    });
-    listed.sort_by_key(|it| it.id);
-    match choice {
-        VmChoice::Name(_) if listed.is_empty() && lacks_names => {
-            Err(ProxmoxError::NamesMissing(choice.clone()))
+        let (listing, has_saved_memory) = ours.pop().ok_or(otherwise)?;
+        let state =
+            VmState::read(listing.read(&session, &["status", "current"], None).await?, has_saved_memory)?;
+        // It could be a copy, and the node's own VM one of those without a name.
+        if lacks_names && state.is_stopped() && !was_found(&listing) {
+            return Err(NamesMissing(choice.clone()).into());
         }
-        _ => Ok(listed),
+        session.with_finds(|finds| *finds = ids);
+        Ok(Self { session, listing, state })
     }
 }
 

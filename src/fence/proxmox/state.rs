@@ -3,9 +3,10 @@
 use std::fmt;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::ProxmoxError;
-use crate::model::Power;
+use crate::{fence::FenceError, model::Power};
 
 /// The reply of `status/current`.
 #[derive(Deserialize)]
@@ -54,11 +55,24 @@ impl fmt::Display for Lock {
 }
 
 impl VmState {
+    pub fn read(status: Value, has_saved_memory: bool) -> Result<Self, FenceError> {
+        let mut state = Self::deserialize(status).map_err(|_| FenceError::Lacks("status of the VM"))?;
+        // `qm unlock` takes the lock from a hibernated VM, but its next start still resumes it.
+        if has_saved_memory && state.is_stopped() {
+            state.lock = Some(Lock::Suspended);
+        }
+        Ok(state)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.status == Status::Stopped
+    }
+
     /// A stopped VM that is locked may come back with its memory, as after hibernation or a rollback. One
     /// that HA wants started is about to run again, perhaps on another host.
     pub fn power(&self) -> Power {
         let stays_stopped = self.lock.is_none() && (!self.is_managed() || self.is_in_ha_state("stopped"));
-        if self.status == Status::Stopped && stays_stopped { Power::Off } else { Power::On }
+        if self.is_stopped() && stays_stopped { Power::Off } else { Power::On }
     }
 
     pub fn is_managed(&self) -> bool {
@@ -70,8 +84,8 @@ impl VmState {
         matches!(self.lock, Some(Lock::Backup | Lock::Migrate))
     }
 
-    /// Proxmox VE accepts a stop even in these states, and only its task fails.
-    pub fn check_can_stop(&self, id: u32) -> Result<(), ProxmoxError> {
+    /// Proxmox VE accepts a stop or a start even in these states, and only its task fails.
+    pub fn check_can_switch(&self, id: u32) -> Result<(), ProxmoxError> {
         match self.lock {
             Some(Lock::Suspended) => Err(ProxmoxError::Hibernated(id)),
             Some(lock) => Err(ProxmoxError::Locked(id, lock)),

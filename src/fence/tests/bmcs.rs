@@ -159,6 +159,14 @@ async fn a_redirect_on_the_same_server_is_followed_but_never_repeats_a_switch() 
     let service = call_to(json!({"http": {"url": circle.url}}));
     assert_eq!(bench.fencer.power_off(&service).await, Err(FenceError::Redirected(302)));
     assert_eq!(circle.received("POST").len(), 1);
+
+    // The first leads back to the page of the state, and the second would lose the order.
+    for (path, location) in [("/relay", "/relay"), ("/relay?turn=off", "/relay/")] {
+        let plug = Server::plain(move |_| redirect(303, location));
+        let call = call_to(json!({"http": {"url": plug.url, "switchOff": {"path": path}}}));
+        assert_eq!(bench.fencer.power_off(&call).await, Err(FenceError::Redirected(303)));
+        assert_eq!(plug.requests().len(), 1);
+    }
 }
 
 #[tokio::test]

@@ -131,6 +131,15 @@ async fn http_reads_and_posts_at_one_address_with_its_token() {
     bench.put_secret(&[("tokn", "t0ken")]);
     assert_mentions(&bench.probe_error(&with_token).await, "the Secret bmc-n1 has no key token");
 
+    // This may be a BMC's Secret, which is used here only for its CA.
+    bench.put_secret(&[("username", "admin"), ("password", PASSWORD), ("ca.crt", "unused")]);
+    let other = serving(json!({"power": "Off"}));
+    let mut method = json!({"http": {"url": other.url, "secretName": "bmc-n1"}});
+    assert_eq!(bench.probe(&call_to(method.clone())).await, Ok(Power::Off));
+    method["http"]["authentication"] = json!("Basic");
+    assert_eq!(bench.probe(&call_to(method)).await, Ok(Power::Off));
+    assert_eq!(Vec::from_iter(other.requests().into_iter().map(|it| it.authorization)), ["", BASIC]);
+
     bench.put_secret(&[("token", "t0ken\n")]);
     assert_eq!(bench.fencer.power_off(&with_token).await, Ok(Power::Untold));
     assert_eq!(bench.probe(&call_to(json!({"http": {"url": url}}))).await, Ok(Power::Off));

@@ -68,7 +68,8 @@ impl Pve {
                 (["config"], vm) => {
                     let uuid =
                         if request.query == "current=1" { vm["uuid"].as_str() } else { Some(OTHER_UUID) };
-                    (200, json!({"smbios1": uuid.map(|it| format!("base64=1,serial=eA==,uuid={it}"))}))
+                    let smbios = uuid.map(|it| format!("base64=1,serial=eA==,uuid={it}"));
+                    (200, json!({"smbios1": smbios, "vmstate": vm["vmstate"]}))
                 }
                 (["status", "current"], vm) => (200, vm["state"].clone()),
                 (_, vm)
@@ -248,4 +249,30 @@ async fn the_list_may_be_larger_than_other_replies_but_not_without_limit() {
     assert_eq!(bench.probe(&through(&[&host.url])).await, Ok(Power::Off));
     let (bench, _, host) = Pve::start(vec![padded(4 << 20)]);
     assert_mentions(&bench.probe_error(&through(&[&host.url])).await, "larger than 4096 KiB");
+}
+
+#[tokio::test]
+async fn a_hibernated_vm_that_has_been_unlocked_would_still_resume() {
+    let (bench, _, host) =
+        Pve::start(vec![with(vm(100, unmanaged("stopped")), "vmstate", "local:vm-100-state")]);
+    assert_mentions(&bench.stuck_on(&through(&[&host.url])).await, "VM 100 is hibernated");
+}
+
+#[tokio::test]
+async fn while_names_are_missing_a_stopped_vm_counts_only_if_it_was_known_to_be_the_nodes() {
+    let nameless = with(with(vm(101, unmanaged("running")), "name", Value::Null), "node", "dead");
+    let (bench, pve, host) = Pve::start(vec![vm(100, unmanaged("stopped")), nameless]);
+    let call = through(&[&host.url]);
+    assert_mentions(&bench.probe_error(&call).await, "listed without names");
+    pve.edit(0, "state", unmanaged("running"));
+    assert_eq!(bench.probe(&call).await, Ok(Power::On));
+    pve.edit(0, "state", unmanaged("stopped"));
+    assert_eq!(bench.probe(&call).await, Ok(Power::Off));
+}
+
+#[tokio::test]
+async fn a_start_that_a_lock_prevents_is_not_taken_for_done() {
+    let (bench, _, host) = Pve::start(vec![vm(100, with(unmanaged("stopped"), "lock", "backup"))]);
+    let error = bench.fencer.power_on(&through(&[&host.url])).await.unwrap_err();
+    assert_mentions(&error.to_string(), "the lock backup");
 }

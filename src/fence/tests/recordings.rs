@@ -41,9 +41,12 @@ async fn a_check_of_a_recorded_bmc_foretells_its_power_off() {
             let outcome = bench.fencer.power_off(&call).await;
             let sent = Vec::from_iter(bmc.received("POST").drain(before..).map(|post| json!(post.path)));
             println!("{}{path} from {start:?}: {check:?}", recording.file_name().unwrap().display());
-            if check == Ok(Reading::Power(Power::On)) {
-                let target = system["Actions"]["#ComputerSystem.Reset"]["target"].clone();
-                assert_eq!((outcome, sent), (Ok(Power::Untold), vec![target]));
+            let action = &system["Actions"]["#ComputerSystem.Reset"];
+            let info = action["@Redfish.ActionInfo"].as_str().and_then(|link| resource(&recording, link));
+            let offers_force_off = json!([action, info]).to_string().contains("ForceOff");
+            if check == Ok(Reading::Power(Power::On)) || offers_force_off && system["PowerState"] == "On" {
+                assert_eq!(check, Ok(Reading::Power(Power::On)));
+                assert_eq!((outcome, sent), (Ok(Power::Untold), vec![action["target"].clone()]));
                 switched += 1;
             } else {
                 assert!(sent.is_empty() && (check.is_ok() || system["PowerState"].is_null()), "{check:?}");

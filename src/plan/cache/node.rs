@@ -91,7 +91,8 @@ impl CachedNode {
             self.eviction_timer = node.eviction_taint().map(|_| EvictionTimer { earliest, latest: now });
         }
         if node.boot_id != self.node.boot_id {
-            self.fences.check_watchdog_again();
+            // The node may be on another machine now, such as a restored copy of its VM.
+            self.fences.all.iter_mut().for_each(|fence| fence.needs_check = true);
         }
         self.taint_removals.follow(&self.node, &node, now);
         self.signs.follow(&self.node, &node, now);

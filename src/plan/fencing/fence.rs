@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{sharing::Shared, trust::Trust};
 use crate::{
-    api::{Device, Method},
+    api::Method,
     model::{FenceCall, Moment, Name, Node, Power, Silence},
     plan::{CachedNode, Failure, Heartbeats, Outcome, Timer},
 };
@@ -16,7 +16,6 @@ const RETRY_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Fence {
     pub method: Method,
-    pub device: Option<Device>,
     pub shared: Option<Shared>,
     pub trust: Trust,
     /// When the probe that is under way began.
@@ -30,6 +29,8 @@ pub struct Fence {
     pub asked_in: Option<Silence>,
     /// The latest silence in which a probe succeeded.
     reached_in: Option<Silence>,
+    /// The silence in which the last probe that succeeded found the machine on, and could not have switched it.
+    pub stuck_on_in: Option<Silence>,
 }
 
 pub struct Answer {
@@ -86,9 +87,8 @@ impl Answer {
 }
 
 impl Fence {
-    pub fn new(method: Method, node: &Node) -> Self {
+    pub fn new(method: Method) -> Self {
         Self {
-            device: method.device(&node.name),
             method,
             shared: None,
             trust: Trust::default(),
@@ -99,6 +99,7 @@ impl Fence {
             off: None,
             asked_in: None,
             reached_in: None,
+            stuck_on_in: None,
         }
     }
 
@@ -119,6 +120,9 @@ impl Fence {
         self.trust.note_check(answer.silence.is_none() && answer.result == Ok(Power::On));
         self.asked_in = answer.silence.filter(|_| answer.was_asked).or(self.asked_in);
         self.reached_in = answer.silence.filter(|_| answer.result.is_ok()).or(self.reached_in);
+        if answer.result.is_ok() {
+            self.stuck_on_in = answer.silence.filter(|_| answer.helpless.is_some());
+        }
         self.last_probe = Some(answer);
     }
 

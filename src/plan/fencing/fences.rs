@@ -47,7 +47,7 @@ impl Fences {
         for method in policy.into_iter().flat_map(|policy| policy.methods_for(node)) {
             if self.get_mut(&method).is_none() {
                 let known = earlier.extract_if(.., |fence| fence.method == method).next();
-                self.all.push(known.unwrap_or_else(|| Fence::new(method, node)));
+                self.all.push(known.unwrap_or_else(|| Fence::new(method)));
             }
         }
         self.all.shrink_to_fit();

@@ -83,15 +83,21 @@ fn answered_off_at(fences: &Fences, index: usize, silence: Silence) -> Option<Mo
     let powered_off = fence.power_off_in(silence).is_some();
     let mut earlier = fences.all[..index].iter().filter_map(|earlier| earlier.probe_in(silence));
     let is_disputed = earlier.any(|it| it.result == Ok(Power::On) && !(powered_off && it.at < off.first));
-    (!is_disputed).then_some(off.last)
+    let is_overruled = !powered_off && is_overruled_reset(fences, fence, silence);
+    (!is_disputed && !is_overruled).then_some(off.last)
 }
 
 /// Whether the fence is a watchdog that has run out, while an earlier method says On. That is no proof, as
 /// the policy prefers that method. Nor do the two disagree, since a machine that has reset is on.
+///
+/// A machine that was stuck on may be a hibernated VM, which outlives its watchdog. So that answer stands
+/// through the method's errors.
 pub fn is_overruled_reset(fences: &Fences, fence: &Fence, silence: Silence) -> bool {
     let said = |it: &Fence, power| it.probe_in(silence).is_some_and(|answer| answer.result == Ok(power));
     let mut earlier = fences.all.iter().take_while(|it| it.method != fence.method);
-    fence.method.only_resets() && said(fence, Power::Off) && earlier.any(|it| said(it, Power::On))
+    let says_on = |it: &Fence| said(it, Power::On) || it.stuck_on_in == Some(silence);
+    let has_run_out = fence.off.as_ref().is_some_and(|off| off.silence == Some(silence));
+    fence.method.only_resets() && has_run_out && earlier.any(says_on)
 }
 
 /// Whether a method has answered On during this silence, to us or to an earlier leader.

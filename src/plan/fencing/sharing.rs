@@ -3,7 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Fence;
 use crate::{
+    api::Device,
     model::{Moment, Name, SystemUuid},
     plan::Cache,
 };
@@ -11,7 +13,7 @@ use crate::{
 /// What a fence's node shares, and with which other node.
 #[derive(Debug, thiserror::Error)]
 pub enum Shared {
-    #[error("node {0} has the same address")]
+    #[error("node {0} has the same address, or switches the same outlet")]
     Device(Name),
     #[error("node {0} has the same systemUUID, so a device cannot be shown to be this node's")]
     SystemUuid(Name),
@@ -33,7 +35,7 @@ pub fn mark_shared(cache: &mut Cache, now: Moment) {
     let mut existing = BTreeSet::new();
     for (node, cached) in cache.nodes.iter().filter(|(_, cached)| !cached.deleted) {
         existing.insert(node.clone());
-        for device in cached.fences.all.iter().filter_map(|fence| fence.device.clone()) {
+        for device in cached.fences.all.iter().flat_map(|fence| devices(fence, node)) {
             by_device.entry(device).or_default().push(node.clone());
         }
         if let Some(uuid) = uuid(&cached.node.system_uuid) {
@@ -45,7 +47,7 @@ pub fn mark_shared(cache: &mut Cache, now: Moment) {
         let other = |users: Option<&Vec<Name>>| users?.iter().find(|user| *user != node).cloned();
         let own_uuid = uuid(&cached.node.system_uuid);
         for fence in &mut cached.fences.all {
-            let same_device = other(fence.device.as_ref().and_then(|device| by_device.get(device)));
+            let same_device = devices(fence, node).iter().find_map(|device| other(by_device.get(device)));
             let same_uuid = match own_uuid {
                 _ if !fence.method.verifies_identity() => None,
                 Some(uuid) => other(by_uuid.get(&uuid)).map(Shared::SystemUuid),
@@ -61,4 +63,8 @@ pub fn mark_shared(cache: &mut Cache, now: Moment) {
             fence.shared = same_device.map(Shared::Device).or(same_uuid).or(lingering);
         }
     }
+}
+
+fn devices(fence: &Fence, node: &str) -> Vec<Device> {
+    fence.method.device(node).into_iter().chain(fence.method.switched_devices(node)).collect()
 }

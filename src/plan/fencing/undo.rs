@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Fence;
 use crate::{
     api::Method,
     model::{Checkpoint, Moment, Node, PowerOff},
@@ -22,7 +23,13 @@ pub fn power_on(info: &NodeInfo, attempts: &Attempts) -> Option<Step> {
         };
         return Some(Step::UpdateCheckpoint(NodePatch::to(Some(done), info.node)));
     }
-    let fence = info.cached.fences.usable().find(|fence| fence.method.powers_on())?;
+    // A plug that has cut the power has taken the BMC with it, so only the plug can undo that.
+    let has_switched = |fence: &Fence| {
+        info.cached.silence.and_then(|it| fence.power_off_in(it)).is_some_and(|it| it.result.is_ok())
+    };
+    let gave_proof = |fence: &Fence| checkpoint.evidence == Some(fence.method.evidence());
+    let fences = info.cached.fences.usable().filter(|fence| fence.method.powers_on());
+    let fence = fences.min_by_key(|fence| (!gave_proof(fence), !has_switched(fence)))?;
     Some(Step::PowerOn(fence.call(info.cached)))
 }
 

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{
     Problem,
-    fencing::template::{MAX_URL, NODE},
+    fencing::template::{MAX_URL, NODE, fill_in},
     text::text_schema,
 };
 
 const MAX_VALUE: usize = 128;
 const MAX_BODY: usize = 1024;
-const PLACEHOLDERS: [&str; 4] = [NODE, "{username}", "{password}", "{token}"];
+pub(super) const CREDENTIALS: [&str; 3] = ["{username}", "{password}", "{token}"];
 const BAD_PATH: &str =
     "must start with / or ?, have no space or #, and fill in only {node}, {username}, {password} and {token}";
 const BAD_POINTER: &str = "must be a JSON pointer, such as /POWER or /result/leds/power";
@@ -89,7 +89,7 @@ impl HttpSwitch {
 }
 
 fn check_path(path: &str) -> Result<(), Problem> {
-    let filled = PLACEHOLDERS.iter().fold(path.to_owned(), |path, name| path.replace(name, "x"));
+    let filled = CREDENTIALS.iter().fold(fill_in(path, "node"), |path, name| path.replace(name, "x"));
     let is_path = (path.is_empty() || path.starts_with(['/', '?'])) && !filled.contains(['{', '}', ' ', '#']);
     Problem::unless(is_path && path.len() <= MAX_URL, "path", BAD_PATH)
 }

@@ -53,6 +53,31 @@ fn nodes_share_an_address_only_if_every_request_tells_them_apart() {
 }
 
 #[test]
+fn two_methods_that_read_different_outlets_but_switch_the_same_one_are_used_for_neither() {
+    let outlet = |node: &str, read: u8, switch: u8| {
+        let read = json!({"path": format!("/{read}"), "pointer": "/on", "whenOn": "1", "whenOff": "0"});
+        json!({"http": {"nodes": {node: "https://pdu"}, "read": read, "switchOff": {"path": format!("/{switch}/off")}}})
+    };
+    let mut world = World::new(
+        3,
+        fencing(json!([outlet("node-0", 0, 0), outlet("node-1", 1, 0), outlet("node-2", 2, 2)])),
+    );
+    let problems = world.policy_status("default").fencing_problems;
+    assert_eq!(Vec::from_iter(problems.iter().map(|it| &*it.node)), ["node-0", "node-1"]);
+}
+
+#[test]
+fn a_reboot_brings_the_next_check_forward_as_the_node_may_be_on_another_machine_now() {
+    let mut world = cluster(fencing(json!([redfish()])));
+    world.run_for(seconds(10));
+    for fault in [PowerCut(0), PowerOn(0), SetBmc(0, Bmc::SaysOff)] {
+        world.inflict(fault);
+    }
+    world.run_for(seconds(60));
+    assert!(world.node(0).distrusted.is_some());
+}
+
+#[test]
 fn a_device_that_could_not_switch_is_reported_is_not_asked_to_and_is_used_as_soon_as_it_can() {
     let mut world = cluster(with(fencing(json!([redfish()])), "fencing.fallbackAfter", json!("1s")));
     world.inflict(SetBmc(0, Bmc::CannotSwitch));
@@ -84,6 +109,7 @@ fn the_shutdown_taint_is_warned_of_on_the_providers_where_it_can_be_false() {
         ("harvester://default/vm-1", "Harvester"),
         ("vsphere://4237e0a5", "suspended VM"),
         ("kubevirt://vm-1", "KubeVirt"),
+        ("proxmox://home/100", "hibernated"),
         ("aws:///eu-west-1a/i-0", ""),
     ] {
         let mut world = cluster(fencing(json!([{"cloudShutdownTaint": {}}])));

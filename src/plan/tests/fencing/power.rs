@@ -188,3 +188,14 @@ fn an_earlier_intent_does_not_let_a_node_past_a_lower_limit() {
     world.run_for(seconds(200));
     assert_eq!((world.status(0), world.machines[0].powered), (Some((Held, PowerOffLimit)), true));
 }
+
+#[test]
+fn a_machine_is_powered_on_by_the_method_that_switched_it_off() {
+    let methods = [(redfish(), "redfish.powerOnAfter"), (http(), "http.powerOnAfter")];
+    let mut world = cluster(fencing(json!(methods.map(|(method, field)| with(method, field, json!(true))))));
+    world.inflict(SetBmc(0, Bmc::Unreachable));
+    world.inflict(Partition(0));
+    world.run_until(|world| !world.machines[0].powered);
+    world.run_for(seconds(60));
+    assert!(world.machines[0].powered, "{:?}", world.writes());
+}

@@ -237,3 +237,17 @@ fn a_storm_does_not_flood_the_api_server_with_reads_of_watchdogs() {
     assert_eq!(probes.chunk_by(|a, b| a.0 == b.0).map(<[_]>::len).max(), Some(64));
     assert_eq!(BTreeSet::from_iter(probes.iter().map(|(_, it)| &it.node.name)).len(), 100);
 }
+
+#[test]
+fn a_machine_that_was_stuck_on_overrules_the_watchdog_even_when_its_device_stops_answering() {
+    // A hibernated VM looks like this, and would resume with its pods running.
+    let mut world = until_armed(cluster(fencing(json!([redfish(), watchdog()]))));
+    world.inflict(SetBmc(0, Bmc::CannotSwitch));
+    world.inflict(Partition(0));
+    world.run_for(seconds(100));
+    world.inflict(SetBmc(0, Bmc::Unreachable));
+    world.run_for(seconds(100));
+    assert_eq!((world.status(0), world.is_tainted(0)), (Some((Held, NoProof)), false));
+    world.inflict(SetBmc(0, Bmc::Works));
+    world.run_to(0, OutOfService, Cleared);
+}
