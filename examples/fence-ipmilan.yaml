@@ -6,7 +6,7 @@
 #   - create the Secret from two files, each of one line:
 #       kubectl -n node-recovery create secret generic ipmi --from-file=username --from-file=password
 #   - on OpenShift, remove runAsUser and runAsGroup, which restricted-v2 refuses;
-#   - install the chart with agent.enabled=true, for the watchdog.
+#   - read what the watchdog costs in docs/watchdog.md, and install the chart with agent.enabled=true.
 apiVersion: v1
 kind: PodTemplate
 metadata:

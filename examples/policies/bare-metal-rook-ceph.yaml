@@ -12,7 +12,7 @@
 #   - label each server example.com/bmc=redfish or example.com/bmc=ipmi;
 #   - set the addresses, and create the Secret bmc as in docs/fencing.md;
 #   - create the PodTemplate in examples/fence-ipmilan.yaml, without the policy in that file;
-#   - install the chart with agent.enabled=true, for the watchdog.
+#   - read what the watchdog costs in docs/watchdog.md, and install the chart with agent.enabled=true.
 apiVersion: noderecovery.dev/v1alpha1
 kind: NodeRecoveryPolicy
 metadata:

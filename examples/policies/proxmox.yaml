@@ -2,7 +2,8 @@
 #
 # Before you apply it:
 #   - set the addresses, and create the token and the Secret proxmox as in docs/proxmox.md;
-#   - give each VM a watchdog device, and install the chart with agent.enabled=true.
+#   - read what the watchdog costs in docs/watchdog.md, give each VM a watchdog device, and install
+#     the chart with agent.enabled=true.
 apiVersion: noderecovery.dev/v1alpha1
 kind: NodeRecoveryPolicy
 metadata:
