@@ -1,5 +1,7 @@
 //! What a start, a relist and a failure cost, at the fleet's present size.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use lab::Usage;
@@ -69,6 +71,8 @@ async fn round(fleet: &Fleet) -> Result<(Usage, f64)> {
         Ok((operator.probe("/readyz").await? != 200).then_some(()))
     })
     .await?;
+    // One failed watch makes the operator not ready. The others could resume if the link were back at once.
+    tokio::time::sleep(Duration::from_secs(1)).await;
     link.set_up(true);
     operator.until_ready().await?;
 
