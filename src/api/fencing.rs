@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::method::with_called_methods;
 use self::settings::MethodSettings;
 pub use self::{
-    http::{Authentication, HttpMethod, HttpRead, HttpSpec, HttpSwitch},
+    http::{Authentication, CREDENTIALS, HttpMethod, HttpRead, HttpSpec, HttpSwitch},
     job::JobSpec,
     method::{Evidence, Method, MethodSpec},
     proxmox::{ProxmoxSpec, VmChoice},

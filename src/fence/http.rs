@@ -13,7 +13,7 @@ use super::{
     web::{Purpose, Request, Session, Web},
 };
 use crate::{
-    api::{Authentication, HttpMethod, HttpRead, HttpSpec, HttpSwitch, fill_in},
+    api::{Authentication, CREDENTIALS, HttpMethod, HttpRead, HttpSpec, HttpSwitch, fill_in},
     model::{FenceCall, Power},
 };
 
@@ -106,11 +106,10 @@ impl<'a> Device<'a> {
     }
 
     fn with_credentials(&self, mut path: String) -> Result<String, FenceError> {
-        for key in ["username", "password", "token"] {
-            let placeholder = format!("{{{key}}}");
-            if path.contains(&placeholder) {
+        for (key, placeholder) in CREDENTIALS {
+            if path.contains(placeholder) {
                 let value = self.secret.as_ref().ok_or(FenceError::NoSecretFor(key))?.line(key)?;
-                path = path.replace(&placeholder, &utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string());
+                path = path.replace(placeholder, &utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string());
             }
         }
         Ok(path)

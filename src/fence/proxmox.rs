@@ -64,8 +64,9 @@ async fn find<'a>(web: &'a Web, spec: &ProxmoxSpec, call: &FenceCall) -> Result<
     let (uuid, choice) = (uuid_of(call)?, spec.vm_of(&call.node));
     let secret = web.secret(&spec.secret_name, call).await?;
     let through = async |turn: u32, address: String| {
-        let session = web.session_at(&address, call, &secret, login(&secret)?)?;
+        let login = login(&secret)?;
         tokio::time::sleep(HEAD_START * turn).await;
+        let session = web.session_at(&address, call, &secret, login)?;
         Vm::find(session, &choice, uuid).await
     };
     let attempts = (0..).zip(call.method.urls(&call.node)).map(|(turn, address)| {

@@ -22,6 +22,7 @@ use super::*;
 use crate::{api::Time, model::Silence};
 
 const UUID: &str = "00112233-4455-6677-8899-aabbccddeeff";
+const OTHER_UUID: &str = "00112233-4455-6677-8899-aabbccddee00";
 const PASSWORD: &str = "open-sesame";
 /// `admin:open-sesame`
 const BASIC: &str = "Basic YWRtaW46b3Blbi1zZXNhbWU=";

@@ -179,8 +179,8 @@ impl Session<'_> {
         self.web.finds.with(self.device_key, Instant::now().into_std(), use_finds)
     }
 
-    /// For a driver to call once it has the power state. Not every success shows that the credentials are
-    /// right: a Redfish service root is open to anyone.
+    /// For a driver to call once it has read something that needs the login. Not every success shows that
+    /// the credentials are right: a Redfish service root is open to anyone.
     pub fn note_login_works(&self) {
         self.with_lockout(|lockout, _| lockout.note_success());
     }

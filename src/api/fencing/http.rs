@@ -8,8 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::requests::CREDENTIALS;
-pub use self::requests::{HttpMethod, HttpRead, HttpSwitch};
+pub use self::requests::{CREDENTIALS, HttpMethod, HttpRead, HttpSwitch};
 use super::{
     Connection, Device, MethodSettings, Risk, addresses::*, is_default, template::*, timeout::Timeout, yes,
 };
@@ -147,7 +146,7 @@ impl MethodSettings for HttpSpec {
         risks.push((self.power_off && !self.powers_off(), "read", only_reads));
         risks.push(password_in(self.read.iter().map(|read| &read.path), "read"));
         for (field, HttpSwitch { path, body, .. }) in self.switches() {
-            let is_unfilled = body.iter().any(|it| CREDENTIALS.iter().any(|name| it.contains(name)));
+            let is_unfilled = body.iter().any(|it| CREDENTIALS.iter().any(|(_, name)| it.contains(name)));
             let unfilled = "has a credential's placeholder in its body, where only {node} is filled in";
             risks.extend([password_in([path], field), (is_unfilled, field, unfilled)]);
         }

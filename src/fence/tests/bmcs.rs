@@ -9,8 +9,6 @@ use std::{
 
 use super::*;
 
-const OTHER_UUID: &str = "00112233-4455-6677-8899-aabbccddee00";
-
 /// A BMC whose root is open to anyone. It lists one system a page, and a null system may not be read.
 fn chassis(systems: &Arc<Mutex<Vec<Value>>>) -> Server {
     let systems = systems.clone();

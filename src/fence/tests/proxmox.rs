@@ -4,7 +4,6 @@
 use super::*;
 
 const TOKEN: &str = "fence@pve!operator=open-sesame";
-const OTHER_UUID: &str = "00112233-4455-6677-8899-aabbccddee00";
 
 /// The VMs. Each has the fields of its entry in the list, its `uuid`, and its live `state`.
 #[derive(Clone)]

@@ -11,7 +11,9 @@ use crate::api::{
 
 const MAX_VALUE: usize = 128;
 const MAX_BODY: usize = 1024;
-pub(super) const CREDENTIALS: [&str; 3] = ["{username}", "{password}", "{token}"];
+/// The keys of the Secret that a path can have filled in, each with its placeholder.
+pub const CREDENTIALS: [(&str, &str); 3] =
+    [("username", "{username}"), ("password", "{password}"), ("token", "{token}")];
 const BAD_PATH: &str =
     "must start with / or ?, have no space or #, and fill in only {node}, {username}, {password} and {token}";
 const BAD_POINTER: &str = "must be a JSON pointer, such as /POWER or /result/leds/power";
@@ -89,7 +91,7 @@ impl HttpSwitch {
 }
 
 fn check_path(path: &str) -> Result<(), Problem> {
-    let filled = CREDENTIALS.iter().fold(fill_in(path, "node"), |path, name| path.replace(name, "x"));
+    let filled = CREDENTIALS.iter().fold(fill_in(path, "node"), |path, (_, name)| path.replace(name, "x"));
     let is_path = (path.is_empty() || path.starts_with(['/', '?'])) && !filled.contains(['{', '}', ' ', '#']);
     Problem::unless(is_path && path.len() <= MAX_URL, "path", BAD_PATH)
 }
