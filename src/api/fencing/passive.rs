@@ -12,7 +12,7 @@ impl MethodSettings for CloudShutdownTaint {
     fn doubt_about(&self, provider_id: &str) -> Option<&'static str> {
         match provider_id.split_once("://")?.0 {
             "harvester" => Some(
-                "Harvester also sets the shutdown taint for a VM that is paused or whose host is cut off, so it can be false proof. Use another method, such as watchdog",
+                "Harvester also sets the shutdown taint for a VM that is paused or whose host is cut off, so it can be false proof. Use a method that stops the VM, such as job",
             ),
             "vsphere" => Some(
                 "vSphere also sets the shutdown taint for a suspended VM, which resumes with its pods running, so it can be false proof. Use another method, such as job",
