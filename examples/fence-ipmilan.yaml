@@ -1,12 +1,5 @@
-# Fences over IPMI with ClusterLabs' fence_ipmilan. See docs/fencing.md.
-#
-# Before you apply it:
-#   - set the image to one that has sh, fence_ipmilan and ipmitool (Debian: fence-agents and ipmitool);
-#   - set BMC_HOST to the pattern of your BMCs' names;
-#   - create the Secret from two files, each of one line:
-#       kubectl -n node-recovery create secret generic ipmi --from-file=username --from-file=password
-#   - on OpenShift, remove runAsUser and runAsGroup, which restricted-v2 refuses;
-#   - read what the watchdog costs in docs/watchdog.md, and install the chart with agent.enabled=true.
+# Fences over IPMI with ClusterLabs' fence_ipmilan.
+# Setup: docs/guides.md#servers-with-only-ipmi
 apiVersion: v1
 kind: PodTemplate
 metadata:
@@ -59,6 +52,7 @@ kind: NodeRecoveryPolicy
 metadata:
   name: ipmi
 spec:
+  mode: Observe   # change to Enforce when you agree with what it would do
   # A Job cannot switch a server on again, so set this above the time that yours take to reboot.
   gracePeriod: 10m
   fencing:

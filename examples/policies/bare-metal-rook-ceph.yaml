@@ -1,23 +1,11 @@
 # Servers with Redfish BMCs, older ones with only IPMI, and Rook-Ceph volumes.
-#
-# The taint alone does not fence Ceph. Rook blocklists a tainted node only with network fencing,
-# which is off by default. Without it, a database also waits until Ceph drops the old node's watch
-# on its image, after 30 s.
-#
-# Before you apply it:
-#   - deploy the CSI-Addons controller;
-#   - set spec.deployCsiAddons and spec.enableFencing to true on the Driver
-#     rook-ceph.rbd.csi.ceph.com, and then restart the pods that have volumes, since the driver
-#     learns a client's address when it mounts the volume;
-#   - label each server example.com/bmc=redfish or example.com/bmc=ipmi;
-#   - set the addresses, and create the Secret bmc as in docs/fencing.md;
-#   - create the PodTemplate in examples/fence-ipmilan.yaml, without the policy in that file;
-#   - read what the watchdog costs in docs/watchdog.md, and install the chart with agent.enabled=true.
+# Setup: docs/guides.md#racks-with-bmcs-and-ceph
 apiVersion: noderecovery.dev/v1alpha1
 kind: NodeRecoveryPolicy
 metadata:
   name: bare-metal
 spec:
+  mode: Observe   # change to Enforce when you agree with what it would do
   nodeSelector:
     matchExpressions:
       - {key: example.com/bmc, operator: Exists}

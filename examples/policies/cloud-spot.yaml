@@ -1,11 +1,11 @@
-# A cloud with spot nodes. The cloud controller gives the proof, so no credentials are needed.
-# A node that hangs while its instance still runs is held until you stop the instance. That works on
-# AWS, but not on every cloud: see the table of providers in docs/fencing.md.
+# A cloud with spot nodes.
+# Setup: docs/guides.md#a-cloud
 apiVersion: noderecovery.dev/v1alpha1
 kind: NodeRecoveryPolicy
 metadata:
   name: cloud
 spec:
+  mode: Observe   # change to Enforce when you agree with what it would do
   fencing:
     methods:
       - cloudShutdownTaint: {}

@@ -1,20 +1,18 @@
-# Three nodes and no BMC. Nothing can prove that a node is off, so the timer decides.
+# Three small nodes with no BMC.
+# Setup: docs/guides.md#three-small-nodes-with-no-bmc
 apiVersion: noderecovery.dev/v1alpha1
 kind: NodeRecoveryPolicy
 metadata:
   name: edge
 spec:
+  mode: Observe   # change to Enforce when you agree with what it would do
   # Set this above the time that one of your nodes takes to reboot.
   gracePeriod: 5m
-  limits:
-    # Two silent nodes of three are more likely a dead switch.
-    maxUnhealthy: 1
-  pods:
-    # Give this label to pods whose data cannot survive a second writer. Their node then waits for
-    #   kubectl node-recovery confirm NODE
-    requireProof:
-      matchLabels:
-        example.com/single-writer: "true"
+  fencing:
+    methods:
+      - watchdog:
+          # A node that is cut off for this long resets itself.
+          isolationTimeout: 30s
   release:
-    # Power and links at the edge often come back in fits.
+    # Power and links at a small site often fail again just after they return.
     stableFor: 2m

@@ -1,10 +1,11 @@
-# CloudNativePG, Strimzi and KubeVirt run their pods with no StatefulSet, so their kinds must be named.
-# To find another operator's kind, see "Controlled By" in `kubectl describe pod`.
+# Pods that CloudNativePG, Strimzi and KubeVirt run without a StatefulSet.
+# Setup: docs/other-operators.md
 apiVersion: noderecovery.dev/v1alpha1
 kind: NodeRecoveryPolicy
 metadata:
   name: operator-owned-pods
 spec:
+  mode: Observe   # change to Enforce when you agree with what it would do
   pods:
     # This list replaces the default, so StatefulSet is in it too.
     forceDeleteOwners:
@@ -12,8 +13,7 @@ spec:
       - Cluster.postgresql.cnpg.io
       - StrimziPodSet.core.strimzi.io
       - VirtualMachineInstance.kubevirt.io
-    # Disks that allow live migration can be attached to two nodes, so nothing else stops a second
-    # copy of a virtual machine. Add fencing, or such a node waits for a person to confirm.
+    # A node that runs a virtual machine is never recovered on the timer.
     requireProof:
       matchLabels:
         kubevirt.io: virt-launcher

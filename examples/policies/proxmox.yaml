@@ -1,15 +1,11 @@
-# Nodes that are virtual machines on Proxmox VE, and are named like their VMs.
-#
-# Before you apply it:
-#   - set the addresses, and create the token and the Secret proxmox as in docs/proxmox.md;
-#   - read what the watchdog costs in docs/watchdog.md, give each VM a watchdog device, and install
-#     the chart with agent.enabled=true.
+# Nodes that are virtual machines on Proxmox VE.
+# Setup: docs/guides.md#virtual-machines-on-proxmox-ve
 apiVersion: noderecovery.dev/v1alpha1
 kind: NodeRecoveryPolicy
 metadata:
   name: proxmox
 spec:
-  mode: Enforce
+  mode: Observe   # change to Enforce when you agree with what it would do
   # Set this above the time that one of your nodes takes to reboot.
   gracePeriod: 2m
   fencing:
