@@ -80,7 +80,8 @@ impl Reason {
     pub fn meaning(self) -> &'static str {
         match self {
             Self::LeaseSilent => {
-                "The node says Ready, but its Lease is silent. Only proof that it is off would start a recovery now."
+                "The node says Ready, but has stopped renewing its Lease. Only proof that it is off would \
+                 start a recovery now."
             }
             Self::GracePeriod => "The node must stay not Ready and silent for the whole grace period.",
             Self::KubeletAlive => {
@@ -102,10 +103,12 @@ impl Reason {
                 "Someone else put the out-of-service taint on the node, so it is left to them and to Kubernetes."
             }
             Self::ClaimUnreadable => {
-                "The node's noderecovery.dev/recovery annotation, or the label that seals it, was changed or removed, so its taint cannot be shown to be ours."
+                "The node's noderecovery.dev/recovery annotation, or the label with its digest, was changed \
+                 or removed, so the operator cannot tell whether the taint is its own."
             }
             Self::UpgradeRequired => {
-                "A later release of node-recovery began this recovery, and stored something that this one does not understand. Run that release again to finish it."
+                "A later version of node-recovery began this recovery, and stored something that this one \
+                 does not understand. Run that version again to finish it."
             }
             Self::Suspended => "The policy is paused, or has suspend: true.",
             Self::Storm => {
@@ -159,7 +162,8 @@ impl Reason {
                 "The node is back but has not rebooted, which the policy requires. Reboot it."
             }
             Self::OldProcesses => {
-                "The node is back but has not rebooted. Waiting until the processes of its force-deleted pods must have ended."
+                "The node is back but has not rebooted. Waiting out the termination grace period of its \
+                 force-deleted pods."
             }
             Self::Stabilizing => "The node is back, and must stay alive and Ready for release.stableFor.",
             Self::VolumesInUse => {

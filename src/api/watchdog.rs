@@ -145,7 +145,7 @@ impl Arming {
             Self::WitnessesSilent => "Too few witnesses answer.",
             Self::NoKey => "The agent has no key. The operator makes it when it starts.",
             Self::NoDevice | Self::DeviceBusy | Self::DeviceUnfit => "The watchdog device cannot be used.",
-            Self::Unknown => "A later release has given a reason that this one does not know.",
+            Self::Unknown => "The agent runs a later version, and gave an unknown reason.",
         }
     }
 }

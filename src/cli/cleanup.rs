@@ -71,7 +71,7 @@ impl Cleanup {
         let left = marked.len() - released;
         let hint = if force_would_help { "; --force releases them too" } else { "" };
         match (released, left) {
-            (0, 0) => say(GOOD, "No node carries anything of ours.")?,
+            (0, 0) => say(GOOD, "No node has the operator's taints or annotations.")?,
             (_, 0) => say(GOOD, &format!("Nodes released: {released}."))?,
             _ => say(WARN, &format!("Nodes released: {released}. Left tainted: {left}{hint}."))?,
         }
@@ -105,12 +105,13 @@ async fn find_marked_nodes(cluster: &Cluster) -> anyhow::Result<(Vec<Node>, Plan
 fn obstacle(node: &Node, planner: &Planner) -> Option<&'static str> {
     if node.has_orphaned_taint() {
         return Some(
-            "its noderecovery.dev/recovery annotation was changed, so its taint cannot be shown to be ours; remove it with kubectl taint",
+            "its noderecovery.dev/recovery annotation was changed, so the taint may be someone else's; \
+             remove the taint with kubectl taint",
         );
     }
     if node.checkpoint == CheckpointState::FromLaterRelease {
         return Some(
-            "a later release wrote its noderecovery.dev/recovery annotation; run that release's cleanup",
+            "a later version wrote its noderecovery.dev/recovery annotation; run that version's cleanup",
         );
     }
     Some(match planner.obstacle_to_release(&node.name, Now::default())? {

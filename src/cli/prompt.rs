@@ -20,7 +20,7 @@ impl Prompt {
         let mut answer = String::new();
         if io::stdin().read_line(&mut answer)? == 0 {
             writeln!(io::stderr())?;
-            bail!("there is nobody to ask, so nothing was changed; pass --yes to go ahead");
+            bail!("cannot ask for confirmation, so nothing was changed; pass --yes to go ahead");
         }
         ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was changed");
         Ok(())

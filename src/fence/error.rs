@@ -39,7 +39,8 @@ pub enum FenceError {
     #[error("no answer in {}. If the device is just slow, raise the method's timeout", GoDuration(*.0))]
     RequestTimedOut(Duration),
     #[error(
-        "the login was refused ({0}). Check the credentials in the Secret, and the account's rights. Until they change they are tried only now and then, so as not to lock the account"
+        "the login was refused ({0}). Check the credentials in the Secret, and the account's rights. Until \
+         the credentials change, retries are spaced out to avoid locking the account"
     )]
     LoginRefused(u16),
     #[error(
@@ -50,7 +51,7 @@ pub enum FenceError {
         "the device does not offer Digest authentication with SHA-256. Use Basic if it has that, or the job method"
     )]
     NoUsableDigest,
-    #[error("the account is not allowed to switch the power (403). Give it a role that is")]
+    #[error("the account is not allowed to switch the power (403). Give it a role that allows this")]
     MayNotSwitch,
     #[error(
         "the server answered with a redirect ({0}) that is not followed. Use the address that it leads to"

@@ -21,17 +21,17 @@ pub fn check(spec: &PolicySpec, notes: &mut Notes) {
         (
             matches!(spec.limits.max_unhealthy, MaxUnhealthy::Percent(51..)),
             "limits.maxUnhealthy",
-            "above 50%, a broken network can have most nodes treated as dead",
+            "above 50%, most nodes can be treated as dead when the network breaks",
         ),
         (
             spec.taint.add_no_execute && spares_pods,
             "taint.addNoExecute",
-            "has Kubernetes evict the pods that spec.pods leaves out",
+            "makes Kubernetes evict the pods that spec.pods leaves out",
         ),
         (
             !pods.remove_finalizers.is_empty(),
             "pods.removeFinalizers",
-            "skips the clean-up that these finalizers stand for",
+            "skips the clean-up that these finalizers wait for",
         ),
         (
             spec.release.cleanup_timeout <= spec.release.stable_for,
@@ -50,7 +50,7 @@ fn check_owners(pods: &PodsSpec, notes: &mut Notes) {
     let owners = pods.force_delete_owners.iter();
     let parts: Vec<_> = owners.map(|it| it.split_once('.').unwrap_or((it, ""))).collect();
     if !parts.iter().any(|(kind, _)| *kind == STATEFUL_SET) {
-        let message = "replaces the default and lacks StatefulSet, so its pods are not force-deleted";
+        let message = "replaces the default and lacks StatefulSet, so StatefulSet pods are not force-deleted";
         notes.warn("spec.pods.forceDeleteOwners", message);
     }
     for (index, owner) in parts.into_iter().enumerate() {

@@ -142,7 +142,7 @@ async fn cleanup_releases_what_is_safe_and_the_rest_only_by_force() -> Result<()
     assert!(!lab.is_unmarked("worker-3"));
     run_overtaken(&lab, "cleanup --force --yes", relabel(&lab, "worker-3")).await?.shows(0, &["released: 1"]);
     until("worker-3 is released", || lab.is_unmarked("worker-3")).await?;
-    lab.run("cleanup").await?.shows(0, &["No node carries anything of ours"]);
+    lab.run("cleanup").await?.shows(0, &["No node has the operator's taints"]);
     assert!(!lab.view.out_of_service("spare-4").is_empty());
     lab.finish()
 }

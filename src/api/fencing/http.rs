@@ -142,7 +142,7 @@ impl MethodSettings for HttpSpec {
     fn risks(&self) -> Vec<Risk> {
         let mut risks = Vec::from(self.addresses().risks(self.requests_name_node()));
         risks.push(any_certificate(self.insecure_skip_verify));
-        let only_reads = "has no switchOff beside it, so a node that still runs is never switched off";
+        let only_reads = "is set without switchOff, so a node that still runs is never switched off";
         risks.push((self.power_off && !self.powers_off(), "read", only_reads));
         risks.push(password_in(self.read.iter().map(|read| &read.path), "read"));
         for (field, HttpSwitch { path, body, .. }) in self.switches() {

@@ -26,7 +26,7 @@ macro_rules! with_called_methods {
             job: Job(JobSpec) = "The fence Job switched the machine off.",
             /// Let a node that is cut off reset itself, so that after a known time it is not running. Needs the chart's agent.enabled.
             watchdog: Watchdog(WatchdogSpec) =
-                "The node had no permit for so long that it had lost its power, or reset itself.",
+                "The node was unreachable for so long that it was off, or its watchdog had reset it.",
         }
     };
 }

@@ -106,7 +106,7 @@ impl MethodSettings for RedfishSpec {
         let searches = self.url.as_ref().is_some_and(|url| self.searches_by_uuid(url));
         let mut risks = Vec::from(self.addresses().risks(searches));
         risks.push(any_certificate(self.insecure_skip_verify));
-        let wrong_machine = "without it, a wrong address can power off the wrong machine";
+        let wrong_machine = "is false, so a wrong address can power off the wrong machine";
         risks.push((!self.verify_identity, "verifyIdentity", wrong_machine));
         risks
     }

@@ -80,7 +80,7 @@ impl Page<'_> {
         });
         let left_off = groups(nodes.iter().filter(|it| it.left_off), |_| ()).into_iter().map(|nodes| {
             let (nodes, meaning) = (self.names(&nodes), RecordStatus::LEFT_OFF);
-            self.paragraph(&format!("{nodes}: Left off. {meaning} Do that when it is safe."))
+            self.paragraph(&format!("{nodes}: Left off. {meaning} Switch it on when that is safe."))
         });
         let alarms = policies.iter().flat_map(|policy| {
             let alarms = policy.status.conditions.iter().filter(|it| is_alarming(it));

@@ -5,10 +5,11 @@ use crate::{api::VmChoice, model::SystemUuid};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ProxmoxError {
-    #[error("the token sees no VM with {0}. Check that, and that the token has VM.Audit on the VM")]
+    #[error("the token sees no VM with {0}. Check that the VM exists, and the token has VM.Audit on it")]
     NoSuchVm(VmChoice),
     #[error(
-        "the VM with {0} cannot be told for sure, because some VMs are listed without names, as when their host or its pvestatd is down. Give the VM's ID under nodes"
+        "the VM with {0} cannot be identified, because some VMs are listed without names, as when their \
+         host or its pvestatd is down. Give the VM's ID under nodes"
     )]
     NamesMissing(VmChoice),
     #[error(

@@ -24,9 +24,7 @@ pub enum RedfishError {
         "the BMC has several systems, and the Node's systemUUID does not pick one. Give the system's own address, which is listed at /redfish/v1/Systems"
     )]
     SeveralSystems,
-    #[error(
-        "the BMC's reply links to another server, which is not followed. Use the address that it calls itself by"
-    )]
+    #[error("the BMC's reply links to another server, which is not followed. Use the address in its links")]
     ForeignLink,
     #[error(
         "the system has no reset action, so it cannot be switched. Check the BMC's licence and the account's role, or set powerOff: false and add another method"

@@ -23,7 +23,7 @@ pub struct FencingHealth {
 impl FencingHealth {
     pub fn add(&mut self, CachedNode { node, fences, .. }: &CachedNode, spec: &FencingSpec) {
         let is_uncovered = fences.all.is_empty() && !spec.methods.is_empty();
-        let uncovered = is_uncovered.then(|| (None, "no method is for this node".to_owned()));
+        let uncovered = is_uncovered.then(|| (None, "no method covers this node".to_owned()));
         let failing =
             fences.all.iter().filter_map(|it| Some((Some(it.method.evidence()), it.problem(node)?)));
         let mut problems = failing.chain(uncovered).peekable();

@@ -156,10 +156,10 @@ pub fn warnings(info: &NodeInfo, releasing: &Releasing) -> Vec<Warning> {
     if let Some(stage) = releasing.timed_out {
         let timeout = checkpoint::release_settings(info, checkpoint).cleanup_timeout;
         let unfinished = match stage {
-            AwaitingOldProcesses => "without a reboot, which is less than its deleted pods may take to end",
+            AwaitingOldProcesses => "without a reboot, so its deleted pods may still be running",
             _ => "without becoming stable and clean",
         };
-        let message = format!("The node was alive for {timeout} {unfinished}, and is released anyway.");
+        let message = format!("The node was alive for {timeout} {unfinished}. It is released anyway.");
         warnings.push(Warning { reason: WarningReason::CleanupTimedOut, message });
     }
     warnings
