@@ -3,7 +3,8 @@
 //! `client` sends requests, `watch` runs watches, and `wire` parses objects into the model's types.
 //! The other modules hold the requests of one caller each: `act` for the planner, `publish` for
 //! reports, `lookup` for following replacements, `fencing` for fence methods, `watchdogs` for
-//! NodeWatchdogs, `manual` for the CLI, `access` for the permission check and `election` for leader election.
+//! NodeWatchdogs, `manual` for the CLI, `survey` for `preflight`, `access` for the permission check and
+//! `election` for leader election.
 
 mod access;
 mod act;
@@ -13,6 +14,7 @@ mod fencing;
 mod lookup;
 mod manual;
 mod publish;
+mod survey;
 mod transport;
 mod watch;
 mod watchdogs;
@@ -22,3 +24,5 @@ pub use client::{ApiError, Cluster, causes};
 pub use election::{Election, Term};
 pub use fencing::NamespacedClient;
 pub use manual::Leader;
+#[cfg(test)]
+pub use wire::read;

@@ -1,10 +1,10 @@
 //! The program's commands, as a cluster administrator would type them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -44,7 +44,23 @@ impl Lab {
     pub async fn run_behind(&self, proxy: &Proxy, line: &str) -> Result<Ran> {
         let (plane, name) = (&self.control_plane, format!("admin-{}", random_hex(4)));
         let kubeconfig = plane.write_kubeconfig(&name, &proxy.url(), &plane.admin_token)?;
-        Ran::of(self.command_with(line, &kubeconfig).await?, line, "").await
+        self.run_as(&kubeconfig, line).await
+    }
+
+    pub async fn run_as(&self, kubeconfig: &Path, line: &str) -> Result<Ran> {
+        Ran::of(self.command_with(line, kubeconfig).await?, line, "").await
+    }
+
+    /// The kubeconfig of a new service account that has a ClusterRole with these rules.
+    pub async fn kubeconfig_with(&self, name: &str, rules: Value) -> Result<PathBuf> {
+        let (plane, account) = (&self.control_plane, format!("--serviceaccount=default:{name}"));
+        let version = "rbac.authorization.k8s.io/v1";
+        let role =
+            json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules});
+        self.cluster.apply(role).await?;
+        plane.kubectl(&["create", "serviceaccount", name]).await?;
+        plane.kubectl(&["create", "clusterrolebinding", name, "--clusterrole", name, &account]).await?;
+        plane.write_kubeconfig(name, &plane.url(), plane.kubectl(&["create", "token", name]).await?.trim())
     }
 }
 

@@ -31,25 +31,30 @@ impl Lab {
             async |node: &str| self.cluster.patch_node(node, json!({"metadata": {"labels": pass}})).await;
         admit(home).await?;
         try_join_all(workloads.iter().map(async |&workload| {
-            let mut claims = Vec::new();
-            for manifest in workload.clone().pod_spec(json!({"nodeSelector": pass})).manifests() {
-                // If a pod is created before its claim is bound, the scheduler can miss the binding
-                // and not retry for minutes.
-                if !text(&manifest["kind"]).starts_with("PersistentVolume") {
-                    until("the claims are bound", || {
-                        claims.iter().all(|claim: &String| self.view.is_bound(claim))
-                    })
-                    .await?;
-                }
-                let is_claim = manifest["kind"] == "PersistentVolumeClaim";
-                let applied = self.cluster.apply(manifest).await?;
-                claims.extend(is_claim.then(|| applied.name_any()));
-            }
+            self.apply_in_order(&workload.clone().pod_spec(json!({"nodeSelector": pass})).manifests())
+                .await?;
             self.until_running_on(home, workload).await
         }))
         .await?;
         for spare in self.view.nodes().iter().map(|node| node.name_any()).filter(|name| is_spare(name)) {
             admit(&spare).await?;
+        }
+        Ok(())
+    }
+
+    /// Applies each workload only once the claims before it are bound. If a pod is created before its
+    /// claim is bound, the scheduler can miss the binding and not retry for minutes.
+    pub async fn apply_in_order(&self, manifests: &[Value]) -> Result<()> {
+        let mut claims = Vec::new();
+        for manifest in manifests {
+            if !text(&manifest["kind"]).starts_with("PersistentVolume") {
+                until("the claims are bound", || {
+                    claims.iter().all(|claim: &String| self.view.is_bound(claim))
+                })
+                .await?;
+            }
+            let applied = self.cluster.apply(manifest.clone()).await?;
+            claims.extend((manifest["kind"] == "PersistentVolumeClaim").then(|| applied.name_any()));
         }
         Ok(())
     }

@@ -32,6 +32,8 @@ pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 pub const OUT_OF_SERVICE_VALUE: &str = "nodeshutdown";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+pub const JOB_FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const CLOUD_SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
@@ -54,3 +56,7 @@ pub fn signature_of(key: &str) -> Option<&'static str> {
         _ => None,
     }
 }
+
+/// The label, and its value, by which the operator's own Deployment and pods are found.
+pub const APP_NAME: &str = "app.kubernetes.io/name";
+pub const OPERATOR_APP: &str = "node-recovery";

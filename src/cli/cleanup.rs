@@ -94,7 +94,8 @@ async fn find_marked_nodes(cluster: &Cluster) -> anyhow::Result<(Vec<Node>, Plan
     let back = marked.iter().filter(|it| it.checkpoint().is_some() && it.is_ready());
     let back = back.map(|it| it.name.clone()).collect();
 
-    let mut planner = forecast::planner_with(&inventory, inventory.policies.clone(), nodes, &back);
+    let mut planner =
+        forecast::planner_with(&forecast::Census::of(&inventory), inventory.policies.clone(), nodes, &back);
     for lease in cluster.await_renewals(&back).await? {
         planner.observe(WatchEvent::Leases(Change::Applied(lease)), Now::default().moment);
     }

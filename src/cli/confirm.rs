@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::{OverrideAction, Reason, keys},
     cluster::Cluster,
-    forecast::{Fate, Forecaster, NodeForecast},
+    forecast::{Census, Fate, Forecast, NodeForecast},
     model::{Node, Readiness},
     report::some_of,
 };
@@ -90,9 +90,9 @@ async fn show_outlook(cluster: &Cluster, nodes: &[Node]) -> anyhow::Result<()> {
         listed.node.confirmed_off = Some(listed.node.boot_id.clone());
     }
     let forecast =
-        Forecaster::new(&inventory).forecast(&BTreeSet::from_iter(nodes.iter().map(|it| it.name.clone())));
-    for NodeForecast { name, held, .. } in &forecast.nodes {
-        match held {
+        Forecast::of(&Census::of(&inventory), &BTreeSet::from_iter(nodes.iter().map(|it| it.name.clone())));
+    for NodeForecast { name, outlook, .. } in &forecast.nodes {
+        match outlook.held {
             Some(Reason::NoPolicy) => bail!("no policy selects {name}, so confirming would do nothing"),
             Some(reason) => say(WARN, &format!("{name} will still be held ({reason:?}), until that ends."))?,
             None => {}

@@ -1,30 +1,24 @@
 //! `preflight`: prints the forecast of what would happen if some nodes died now.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io::{self, Write},
-    path::PathBuf,
-};
+mod page;
+
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{bail, ensure};
 use serde::Serialize;
 
-use super::{
-    Connection, Exit,
-    operator::Operator,
-    output::{BAD, BOLD, GOOD, Output, PLAIN, Table, WARN, word, wrapped},
-};
+use super::{Connection, Exit, operator::Operator, output::Output};
 use crate::{
-    api::{Evidence, Reason},
-    forecast::{Fate, Fencing, Forecast, Forecaster, NodeForecast, is_by_choice},
+    cluster::Cluster,
+    forecast::{Census, Forecast, Kind, Remark},
     manifest,
-    model::{Inventory, Name},
+    model::{Inventory, Name, Policy},
 };
 
 /// Show what would happen if nodes died now. It changes nothing
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exits with 3 if a stateful pod would stay down, or if the operator is down and no file is tried.
+Exits with 3 if a stateful pod would or might stay down, or if the operator is down and no file is tried.
 
 Examples:
   node-recovery preflight                       # each node in turn
@@ -52,6 +46,8 @@ pub struct Preflight {
 #[serde(rename_all = "camelCase")]
 struct Findings {
     failures: Vec<Forecast>,
+    /// Those that are about no one failure.
+    notes: Vec<Remark>,
     stateful_pods_down: usize,
     operator_down: bool,
 }
@@ -60,120 +56,100 @@ impl Preflight {
     pub async fn execute(self, connection: &Connection) -> anyhow::Result<Exit> {
         let tried =
             if self.filename.is_empty() { Vec::new() } else { manifest::read_policies(&self.filename)? };
-        let cluster = connection.open().await?;
+        let config = connection.config().await?;
+        let cluster = Cluster::new(config.clone())?;
         let operator_down = Operator::warn_if_down(&cluster, self.output.is_for_people()).await?;
         let mut inventory = cluster.inventory().await?;
-        inventory.webhooks = cluster.webhooks().await.ok();
-        inventory.pod_templates = cluster.pod_templates().await.unwrap_or_default();
-        for mut policy in tried {
-            // Applying the file would not end a pause or fix a BMC, so keep what is known of those.
-            for applied in inventory.policies.extract_if(.., |applied| applied.name == policy.name) {
-                policy.paused = policy.paused.or(applied.paused);
-                if applied.spec.fencing == policy.spec.fencing {
-                    policy.status = applied.status;
-                }
-            }
-            inventory.policies.push(policy);
-        }
+        inventory.survey = cluster.survey().await;
+        tried.iter().for_each(|policy| try_policy(&mut inventory, policy.clone()));
+        let failures = self.failures(&cluster, &inventory).await?;
+        let unchecked = try_taints(&cluster, config, &mut inventory, &failures).await.err().map(|why| {
+            let text = format!("It is not known whether admission lets the operator taint nodes: {why}.");
+            Remark::new(Kind::TaintUnchecked, &text)
+        });
 
-        let mut together: BTreeSet<Name> = self.nodes.iter().map(|node| node.as_str().into()).collect();
-        if let Some(selector) = &self.selector {
-            let selected = cluster.nodes_labelled(selector).await?;
-            ensure!(!selected.is_empty(), "no node matches {selector}");
-            together.extend(selected.into_iter().map(|node| node.name));
-        }
-        let forecaster = Forecaster::new(&inventory);
-        let failures: Vec<_> =
-            failures(&inventory, together)?.iter().map(|dead| forecaster.forecast(dead)).collect();
+        let census = Census::of(&inventory);
+        let notes = tried.iter().filter_map(|policy| unused(policy, &census)).chain(unchecked).collect();
+        let failures = Vec::from_iter(failures.iter().map(|dead| Forecast::of(&census, dead)));
         let stateful_pods_down = failures.iter().map(Forecast::stateful_pods_down).sum();
-        let findings = Findings { failures, stateful_pods_down, operator_down };
-        self.output.print(&findings, |out| findings.write(out))?;
+        let findings = Findings { failures, notes, stateful_pods_down, operator_down };
+        self.output.print(&findings, |out| page::write(out, &findings))?;
         let has_warnings = findings.failures.iter().any(|failure| !failure.warnings.is_empty());
         let fails = stateful_pods_down > 0
             || operator_down && self.filename.is_empty()
             || self.strict && has_warnings;
         Ok(if fails { Exit::Findings } else { Exit::Success })
     }
-}
 
-fn failures(inventory: &Inventory, together: BTreeSet<Name>) -> anyhow::Result<Vec<BTreeSet<Name>>> {
-    let all: BTreeSet<_> = inventory.nodes.iter().map(|it| it.node.name.clone()).collect();
-    if let Some(unknown) = together.difference(&all).next() {
-        bail!("there is no node {:?}", &**unknown);
-    }
-    Ok(if together.is_empty() { all.into_iter().map(|node| [node].into()).collect() } else { vec![together] })
-}
-
-impl Findings {
-    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        for failure in &self.failures {
-            for node in &failure.nodes {
-                let with_others = match failure.nodes.len() - 1 {
-                    0 => String::new(),
-                    others => format!(", with {others} more"),
-                };
-                writeln!(out, "{BOLD}If {} lost its power now{with_others}{BOLD:#}", node.name)?;
-                write_node(out, node)?;
-            }
-            for warning in &failure.warnings {
-                wrapped(out, WARN, "  ! ", &format!("{:?}: {}", warning.reason, warning.message))?;
-            }
-            writeln!(out)?;
+    /// The sets of nodes that die together.
+    async fn failures(
+        &self,
+        cluster: &Cluster,
+        inventory: &Inventory,
+    ) -> anyhow::Result<Vec<BTreeSet<Name>>> {
+        let mut together: BTreeSet<Name> = self.nodes.iter().map(|node| node.as_str().into()).collect();
+        if let Some(selector) = &self.selector {
+            let selected = cluster.nodes_labelled(selector).await?;
+            ensure!(!selected.is_empty(), "no node matches {selector}");
+            together.extend(selected.into_iter().map(|node| node.name));
         }
-        match self.stateful_pods_down {
-            0 if self.operator_down => {
-                writeln!(out, "{BAD}None of this would happen until the operator runs again.{BAD:#}")
-            }
-            0 => writeln!(out, "{GOOD}Every stateful pod would come back.{GOOD:#}"),
-            pods => writeln!(out, "{BAD}Stateful pods that would stay down: {pods}{BAD:#}"),
+        let all: BTreeSet<_> = inventory.nodes.iter().map(|it| it.node.name.clone()).collect();
+        if let Some(unknown) = together.difference(&all).next() {
+            bail!("there is no node {:?}", &**unknown);
         }
+        Ok(if together.is_empty() {
+            all.into_iter().map(|node| [node].into()).collect()
+        } else {
+            vec![together]
+        })
     }
 }
 
-fn write_node(out: &mut dyn Write, node: &NodeForecast) -> io::Result<()> {
-    let fencing = match &node.fencing {
-        Fencing::None => "no fencing",
-        Fencing::Ready => "fencing ready",
-        Fencing::Unchecked => "fencing not checked yet, and assumed to work",
-        Fencing::Failing(why) => &format!("fencing fails: {why}"),
+/// Applying the file would not end a pause or fix a BMC, so what is known of those is kept.
+fn try_policy(inventory: &mut Inventory, mut policy: Policy) {
+    for applied in inventory.policies.extract_if(.., |applied| applied.name == policy.name) {
+        policy.paused = policy.paused.or(applied.paused);
+        if applied.spec.fencing == policy.spec.fencing {
+            policy.status = applied.status;
+        }
+    }
+    inventory.policies.push(policy);
+}
+
+/// Says so if a policy from a file would govern none of the nodes that it selects, or only some.
+fn unused(tried: &Policy, census: &Census) -> Option<Remark> {
+    let selected = || census.hosts.iter().filter(|host| tried.selects(host.node));
+    let rivals = Vec::from_iter(selected().filter_map(|it| it.policy).filter(|it| it.name != tried.name));
+    let text = match (rivals.first(), selected().count()) {
+        (_, 0) => format!("Policy {} selects no node, so this forecast does not use it.", tried.name),
+        (None, _) => return None,
+        (Some(rival), selected) => format!(
+            "Policy {} is not used for {} of the {selected} nodes that it selects, because another, such as {}, \
+             takes precedence. Raise its priority, or give it that policy's name to try it in its place.",
+            tried.name,
+            rivals.len(),
+            rival.name
+        ),
     };
-    if let Some(policy) = &node.policy {
-        wrapped(out, PLAIN, "  Policy:    ", &format!("{policy} ({fencing})"))?;
-    }
-    if let Some(reason) = node.held {
-        let why = match reason {
-            Reason::NoPolicy => "No policy selects this node.",
-            _ if is_by_choice(reason) => {
-                &format!("{reason:?}. The rest is what would happen once the policy acts.")
-            }
-            _ => &format!("{reason:?}. {}", reason.meaning()),
-        };
-        wrapped(out, BAD, "  Held:      ", why)?;
-    }
-    if let Some((time, evidence)) = node.recovery_time.zip(node.evidence) {
-        let basis = match evidence {
-            Evidence::Assumed => "on a timer, which only assumes that the node is off",
-            _ => &format!("on proof by {evidence:?}"),
-        };
-        wrapped(out, PLAIN, "  Recovery:  ", &format!("in about {time}, {basis}"))?;
-    }
-    write_pods(out, node)
+    Some(Remark::new(Kind::PolicyUnused, &text))
 }
 
-/// Lists the pods that need attention, and counts all pods by fate.
-fn write_pods(out: &mut dyn Write, node: &NodeForecast) -> io::Result<()> {
-    let mut counts: BTreeMap<Fate, usize> = BTreeMap::new();
-    let mut table = Table::default();
-    for pod in &node.pods {
-        *counts.entry(pod.fate).or_default() += 1;
-        let matters = pod.stateful || pod.excluded || pod.fate < Fate::LeftToKubernetes;
-        if matters && !matches!(pod.fate, Fate::Moved | Fate::Held) {
-            let style = if pod.stateful && pod.stays_down { BAD } else { WARN };
-            table.row(style, &[&"  ", &pod.name, &word(pod.fate), &pod.message]);
-        }
-    }
-    let counts: Vec<_> = counts.iter().rev().map(|(fate, count)| format!("{count} {fate:?}")).collect();
-    let counts = if counts.is_empty() { "none".to_owned() } else { counts.join(", ") };
-    wrapped(out, PLAIN, "  Pods:      ", &counts)?;
-    table.write(out)
+/// Makes the dry runs as the operator's service account, since admission often depends on who asks.
+async fn try_taints(
+    cluster: &Cluster,
+    mut config: kube::Config,
+    inventory: &mut Inventory,
+    failures: &[BTreeSet<Name>],
+) -> anyhow::Result<()> {
+    let Some(account) = cluster.operator_account().await? else { bail!("its Deployment was not found") };
+    (config.auth_info.impersonate, config.auth_info.impersonate_groups) = (Some(account), None);
+    let as_operator = Cluster::new(config)?;
+    // Otherwise a refusal to impersonate would look like a refusal of the taint.
+    as_operator.user().await?;
+
+    let dead: BTreeSet<_> = failures.iter().flatten().cloned().collect();
+    let nodes = inventory.nodes.iter().map(|it| &it.node).filter(|node| dead.contains(&node.name));
+    let governed = nodes.filter(|node| inventory.policies.iter().any(|policy| policy.selects(node)));
+    inventory.survey.taint_refusals = as_operator.taint_refusals(governed.collect()).await?;
+    Ok(())
 }

@@ -7,20 +7,13 @@ use std::{
 
 use futures::StreamExt;
 use jiff::Timestamp;
-use k8s_openapi::api::{
-    admissionregistration::v1::{
-        MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhookConfiguration,
-    },
-    authentication::v1::SelfSubjectReview,
-    coordination::v1 as coordination,
-    discovery::v1::EndpointSlice,
-};
+use k8s_openapi::api::{authentication::v1::SelfSubjectReview, coordination::v1 as coordination};
 use kube::{
     Resource,
     api::{ListParams, Patch, PostParams},
-    core::{DeserializeGuard, ObjectList, Request, error_boundary::InvalidObject},
+    core::{ObjectList, Request},
 };
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::{
@@ -28,11 +21,11 @@ use super::{
     act::{node_patch, patch_params},
     election,
     watch::WatchStream,
-    wire::{Decoded, FromApiObject, resolver::PodTemplate, unreadable},
+    wire::{Decoded, FromApiObject},
 };
 use crate::{
     api::{RecordSpec, RecordStatus, Time},
-    model::{Inventory, Lease, Name, Node, Policy, Resolver, Version, Webhook, WholeRecord},
+    model::{Inventory, Lease, Name, Node, Policy, Version, WholeRecord},
     plan::{Change, NodePatch},
 };
 
@@ -176,69 +169,6 @@ impl Cluster {
         }
         Ok(renewals)
     }
-
-    /// Returns the admission webhooks that would block a recovery if their Service were down.
-    pub async fn webhooks(&self) -> Result<Vec<Webhook>, ApiError> {
-        let all = ListParams::default();
-        let validating = self.list_typed::<ValidatingWebhookConfiguration>(&all).await?;
-        let validating = validating.into_iter().filter_map(|it| it.webhooks).flatten();
-        let mutating = self.list_typed::<MutatingWebhookConfiguration>(&all).await?;
-        let mutating = mutating.into_iter().filter_map(|it| it.webhooks).flatten();
-        let both = (validating.map(|it| (it.name, it.client_config, it.failure_policy, it.rules)))
-            .chain(mutating.map(|it| (it.name, it.client_config, it.failure_policy, it.rules)));
-        let mut webhooks = Vec::new();
-        for (name, client, failure_policy, rules) in both {
-            if let Some(service) = client.service
-                && failure_policy.as_deref() != Some("Ignore")
-                && rules.iter().flatten().any(matches_recovery_requests)
-            {
-                let served_from = self.nodes_serving(&service.namespace, &service.name).await?;
-                webhooks.push(Webhook { name: name.into(), served_from });
-            }
-        }
-        Ok(webhooks)
-    }
-
-    /// How the pods of each PodTemplate look up host names, by its `namespace/name`.
-    pub async fn pod_templates(&self) -> Result<BTreeMap<Name, Resolver>, ApiError> {
-        let request = Request::new("/api/v1/podtemplates").list(&ListParams::default());
-        let list: ObjectList<PodTemplate> = self.call(request).await?;
-        let resolvers = list.into_iter().map(|PodTemplate { metadata, template }| {
-            (format!("{}/{}", metadata.namespace, metadata.name).into(), template.spec.into())
-        });
-        Ok(resolvers.collect())
-    }
-
-    async fn nodes_serving(&self, namespace: &str, service: &str) -> Result<Vec<Name>, ApiError> {
-        let by_service = ListParams::default().labels(&format!("kubernetes.io/service-name={service}"));
-        let mut slices = self.list_typed::<EndpointSlice>(&by_service).await?;
-        slices.retain(|slice| slice.metadata.namespace.as_deref() == Some(namespace));
-        let endpoints = slices.into_iter().flat_map(|slice| slice.endpoints);
-        let ready = endpoints.filter(|it| it.conditions.as_ref().and_then(|it| it.ready) != Some(false));
-        let nodes: BTreeSet<_> = ready.filter_map(|endpoint| endpoint.node_name).collect();
-        Ok(nodes.into_iter().map(Name::from).collect())
-    }
-
-    /// Lists whole objects from all namespaces in one request, so it is only for short lists.
-    async fn list_typed<K>(&self, params: &ListParams) -> Result<Vec<K>, ApiError>
-    where
-        K: Resource<DynamicType = ()> + Clone + DeserializeOwned,
-    {
-        let list: ObjectList<DeserializeGuard<K>> =
-            self.call(Request::new(K::url_path(&(), None)).list(params)).await?;
-        let explain = |it: InvalidObject| {
-            let [namespace, name] = [it.metadata.namespace, it.metadata.name].map(Option::unwrap_or_default);
-            ApiError::Unreadable(unreadable(&K::plural(&()), &namespace, &name, it.error))
-        };
-        list.into_iter().map(|item| item.0.map_err(explain)).collect()
-    }
-}
-
-fn matches_recovery_requests(rule: &RuleWithOperations) -> bool {
-    let resources =
-        ["*", "*/*", "pods", "pods/*", "pods/status", "pods/binding", "nodes", "volumeattachments"];
-    rule.api_groups.iter().flatten().any(|group| matches!(&**group, "" | "*" | "storage.k8s.io"))
-        && rule.resources.iter().flatten().any(|resource| resources.contains(&&**resource))
 }
 
 async fn first_list<T>(events: &mut WatchStream<T>) -> Result<Vec<T>, ApiError> {

@@ -216,6 +216,6 @@ fn required_labels(affinity: Option<&NodeSelector>) -> Vec<Label> {
 }
 
 #[cfg(test)]
-fn read<T: FromApiObject>(object: serde_json::Value) -> T {
+pub fn read<T: FromApiObject>(object: serde_json::Value) -> T {
     serde_json::from_value::<Decoded<T>>(object).unwrap().model
 }

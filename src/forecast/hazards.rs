@@ -1,135 +1,110 @@
 //! Warnings about what would stall or endanger a recovery, apart from the fates of individual pods.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use serde::Serialize;
-
-use super::{Forecaster, rehearsal::Rehearsal};
+use super::{Failure, Fate, Kind, PodForecast, Remark, census::Census, dns, methods, storage};
 use crate::{
-    api::Evidence,
-    model::{Name, Pod, ScheduledPod, VolumeInfo, control_plane_survives},
-    report::some_of,
+    api::keys,
+    model::{Name, Pod, ScheduledPod, control_plane_survives},
+    watchdog::rules::needed_for_permit,
 };
 
-#[derive(Debug, Serialize)]
-pub struct Hazard {
-    pub reason: Kind,
-    pub message: String,
+const CONTROL_PLANE_LOST: &str = "etcd would lose its quorum, or no API server would be left, so nothing \
+    would move. Run three control-plane nodes that do not share their power.";
+const WATCHDOGS_RESET: &str = "these would reach neither the API server nor enough witnesses, so their \
+    watchdogs would reset them too.";
+const HELD_WITHOUT_DEVICE: &str = "If the power cut takes the fence device too, the node is held until a \
+    person confirms that it is off. Add the watchdog method, or give the device power of its own.";
+const PREEMPTS: &str = "these may find room only by preempting pods of a lower priority, which may then stay \
+    down. Add room for them.";
+const ONLY_WEBHOOK: &str = "these webhooks run only on the lost nodes, and while they are down they refuse \
+    requests that a recovery needs. Run a replica on another node.";
+
+pub fn of(failure: &Failure, pods: &[(&ScheduledPod, PodForecast)]) -> Vec<Remark> {
+    let preempting = pods.iter().filter(|(_, pod)| pod.preempts).map(|(_, pod)| pod.name.to_string());
+    let needs_device = |(scheduled, pod): &(&ScheduledPod, PodForecast)| {
+        let verdict = failure.without_devices.as_ref().map(|it| it.verdict(&scheduled.node));
+        pod.stateful && pod.fate == Fate::Moved && verdict.is_some_and(|it| it.is_err())
+    };
+    let mut remarks = lost_workloads(failure, pods);
+    if failure.loses_control_plane {
+        remarks.push(Remark::new(Kind::ControlPlaneLost, CONTROL_PLANE_LOST));
+        remarks.extend(Remark::about(stranded_watchdogs(failure), Kind::WatchdogsReset, WATCHDOGS_RESET));
+    }
+    if pods.iter().any(needs_device) {
+        remarks.push(Remark::new(Kind::HeldWithoutDevice, HELD_WITHOUT_DEVICE));
+    }
+    remarks.extend(Remark::about(preempting.collect(), Kind::Preempts, PREEMPTS));
+    remarks.extend(lost_webhooks(failure));
+    remarks.extend(dns::hazards(failure));
+    remarks.extend(storage::hazards(failure));
+    remarks
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum Kind {
-    ControlPlaneLost,
-    OnlyCsiController,
-    OnlyWebhook,
-    OnlyOperator,
-    OnlyClusterDns,
-    MostReplicasLost,
-    NoAttachment,
-    SharedWriteOnTimer,
-    CephWithoutReboot,
-    WebhooksUnchecked,
+pub fn loses_control_plane(census: &Census, dead: &BTreeSet<Name>) -> bool {
+    let members = || census.control_plane.iter().copied();
+    members().any(|node| dead.contains(&node.name))
+        && !control_plane_survives(
+            members().map(|node| (node, node.is_ready() && !dead.contains(&node.name))),
+        )
 }
 
-pub(super) fn is_operator(pod: &Pod) -> bool {
-    pod.labels.get("app.kubernetes.io/name") == Some("node-recovery")
+pub fn is_operator(pod: &Pod) -> bool {
+    pod.labels.get(keys::APP_NAME) == Some(keys::OPERATOR_APP)
 }
 
-impl<'a> Forecaster<'a> {
-    pub(super) fn hazards(
-        &self,
-        dead: &BTreeSet<Name>,
-        stranded: &[&'a ScheduledPod],
-        rehearsal: &Rehearsal,
-    ) -> Vec<Hazard> {
-        let mut hazards = self.lost_workloads(stranded);
-        if self.loses_control_plane(dead) {
-            let message =
-                "etcd would lose its quorum, or no API server would be left, so nothing would move.";
-            hazards.push(Hazard { reason: Kind::ControlPlaneLost, message: message.to_owned() });
-        }
-        hazards.extend(self.lost_webhooks(dead));
-        hazards.extend(self.lost_dns(dead, rehearsal));
+/// The armed nodes that are left with too few witnesses for a permit.
+fn stranded_watchdogs(&Failure { census, dead, .. }: &Failure) -> BTreeSet<String> {
+    let watchdogs = census.inventory.survey.watchdogs.iter().flat_map(|all| all.values());
+    let stranded = watchdogs.filter(|it| {
+        let witnesses = &it.status.witnesses;
+        !dead.contains(&it.node)
+            && census.host(&it.node).is_some_and(|host| it.is_armed_for(&host.node.boot_id))
+            && methods::surviving(census, dead, witnesses) < needed_for_permit(witnesses.len())
+    });
+    stranded.map(|it| it.node.to_string()).collect()
+}
 
-        let attachments = self.inventory.attachments.iter().filter(|it| dead.contains(&it.node));
-        let attached: BTreeSet<_> = attachments.map(|it| (&it.node, it.volume_name())).collect();
-        let moving = || stranded.iter().filter(|scheduled| rehearsal.treatment(scheduled).deletes());
-        let on_a_timer = |node: &Name| rehearsal.verdict(node) == Ok(Evidence::Assumed);
-        let lacks_reboot =
-            |node: &Name| rehearsal.policy(node).is_some_and(|it| !it.spec.release.require_reboot);
-        let mut warn_of = |reason, applies: &dyn Fn(&Name, &VolumeInfo) -> bool, advice: &str| {
-            let claims = moving().flat_map(|it| self.volumes_of(it).filter(|info| applies(&it.node, info)));
-            let claims: BTreeSet<&str> = claims.map(|info| &*info.volume.claim).collect();
-            if !claims.is_empty() {
-                hazards.push(Hazard {
-                    reason,
-                    message: format!("{}: {advice}", some_of(&Vec::from_iter(claims), str::to_owned)),
-                });
-            }
+fn lost_workloads(failure: &Failure, pods: &[(&ScheduledPod, PodForecast)]) -> Vec<Remark> {
+    let mut seen = BTreeSet::new();
+    let hazards = pods.iter().filter_map(|(scheduled, forecast)| {
+        let pod = &scheduled.pod;
+        let owner = pod.owner.as_ref().filter(|owner| seen.insert(&owner.uid))?;
+        let running = || failure.census.siblings_of(scheduled).iter().filter(|it| !it.node.is_empty());
+        let (lost, total) =
+            (running().filter(|it| failure.dead.contains(&it.node)).count(), running().count());
+        // The pods of these owners stand in for one another, and keep no quorum.
+        let interchangeable = ["ReplicaSet.apps", "ReplicationController", "DaemonSet.apps", "Job.batch"];
+        let may_have_quorum = !interchangeable.iter().chain(&["Node", "Pod"]).any(|kind| owner.is(kind));
+        let (reason, consequence) = if lost == total && is_operator(pod) {
+            let consequence = "Nothing is recovered until Kubernetes replaces the operator, and its grace \
+                period starts then. Run a replica on another node.";
+            (Kind::OnlyOperator, consequence)
+        } else if lost == total && pod.rank.attaches_volumes {
+            let consequence = "No volume of its driver moves until this CSI controller runs again. Run a \
+                replica on another node.";
+            (Kind::OnlyCsiController, consequence)
+        } else if total > 1 && lost * 2 > total && (may_have_quorum || forecast.stateful) {
+            let consequence = "If they keep a quorum, it is lost until they are back. Spread them with pod \
+                anti-affinity.";
+            (Kind::MostReplicasLost, consequence)
+        } else {
+            return None;
         };
-        warn_of(
-            Kind::NoAttachment,
-            &|node, info| !attached.contains(&(node, &info.volume.name)),
-            "these have no VolumeAttachment, so the old pod can write for as long as its machine runs.",
-        );
-        warn_of(
-            Kind::SharedWriteOnTimer,
-            &|node, info| info.shared_write && on_a_timer(node),
-            "shared-write volumes, and only a timer says that the node is off. Add fencing or pods.requireProof.",
-        );
-        warn_of(
-            Kind::CephWithoutReboot,
-            &|node, info| info.ceph && lacks_reboot(node),
-            "Ceph volumes, whose old client stops only when its node reboots. Set release.requireReboot.",
-        );
-        hazards
-    }
+        Some(Remark::new(
+            reason,
+            &format!("{} loses {lost} of {total} pods. {consequence}", forecast.workload.name),
+        ))
+    });
+    hazards.collect()
+}
 
-    pub(super) fn loses_control_plane(&self, dead: &BTreeSet<Name>) -> bool {
-        let nodes = || self.inventory.nodes.iter().map(|it| &it.node);
-        let after = nodes().map(|node| (node, node.is_ready() && !dead.contains(&node.name)));
-        nodes().any(|node| dead.contains(&node.name) && node.is_control_plane())
-            && !control_plane_survives(after)
-    }
-
-    fn lost_workloads(&self, stranded: &[&'a ScheduledPod]) -> Vec<Hazard> {
-        let workload = |scheduled: &'a ScheduledPod| {
-            Some((scheduled.pod.namespace(), &scheduled.pod.owner.as_ref()?.name))
-        };
-        let mut lost: BTreeMap<_, (&ScheduledPod, usize, usize)> = BTreeMap::new();
-        for (scheduled, workload) in stranded.iter().filter_map(|it| Some((it, workload(it)?))) {
-            lost.entry(workload).or_insert((scheduled, 0, 0)).1 += 1;
-        }
-        for workload in self.pods_by_node.values().flatten().filter_map(|it| workload(it)) {
-            lost.entry(workload).and_modify(|(.., total)| *total += 1);
-        }
-        let hazards = lost.into_iter().filter_map(|((namespace, owner), (sample, lost, total))| {
-            let pod = &sample.pod;
-            let (reason, consequence) = if lost == total && is_operator(pod) {
-                (Kind::OnlyOperator, "Nothing is recovered until Kubernetes replaces the operator, and its grace period starts then.")
-            } else if lost == total && pod.rank.attaches_volumes {
-                (Kind::OnlyCsiController, "No volume of its driver moves until this CSI controller runs again.")
-            } else if total > 1 && lost * 2 > total && pod.owner.as_ref()?.is("StatefulSet") {
-                (Kind::MostReplicasLost, "A quorum would be lost until they are back.")
-            } else {
-                return None;
-            };
-            Some(Hazard { reason, message: format!("{namespace}/{owner} loses {lost} of {total} pods. {consequence}") })
-        });
-        hazards.collect()
-    }
-
-    fn lost_webhooks(&self, dead: &BTreeSet<Name>) -> Vec<Hazard> {
-        let Some(webhooks) = &self.inventory.webhooks else {
-            let message = "Admission webhooks or their EndpointSlices could not be listed.".to_owned();
-            return vec![Hazard { reason: Kind::WebhooksUnchecked, message }];
-        };
-        let are_dead = |nodes: &[Name]| !nodes.is_empty() && nodes.iter().all(|node| dead.contains(node));
-        let consequence = "while it is down it refuses requests that a recovery needs.";
-        let lost = webhooks.iter().filter(|it| are_dead(&it.served_from)).map(|webhook| Hazard {
-            reason: Kind::OnlyWebhook,
-            message: format!("Webhook {} runs only on the lost nodes, and {consequence}", webhook.name),
-        });
-        lost.collect()
-    }
+fn lost_webhooks(&Failure { census, dead, .. }: &Failure) -> Option<Remark> {
+    let Some(webhooks) = &census.inventory.survey.webhooks else {
+        let message = "Admission webhooks or their EndpointSlices could not be listed.";
+        return Some(Remark::new(Kind::WebhooksUnchecked, message));
+    };
+    let are_dead = |nodes: &[Name]| !nodes.is_empty() && nodes.iter().all(|node| dead.contains(node));
+    let lost = webhooks.iter().filter(|it| are_dead(&it.served_from)).map(|it| it.name.to_string());
+    Remark::about(lost.collect(), Kind::OnlyWebhook, ONLY_WEBHOOK)
 }

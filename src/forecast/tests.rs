@@ -1,225 +1,124 @@
-//! Forecasts for small inventories: holds, times, pods' fates and warnings.
+//! Forecasts for small clusters, which are written as the API server would list them.
+
+mod fates;
+mod hazards;
+mod rivals;
+mod verdicts;
 
 use serde_json::{Value, json};
 
-use super::{hazards::Kind, *};
+use super::*;
 use crate::{
-    api::{FencingProblem, keys},
-    model::{
-        Attachment, Labels, Lease, Node, Owner, Pod, Readiness, Resources, SchedulableNode, Version, Volume,
-        Webhook,
-    },
+    api::keys,
+    cluster::read,
+    model::{Attachment, Inventory, Labels, Lease, Version},
 };
 
-/// Nodes `a` to `d`, with room for two cores each.
-fn inventory(spec: Value) -> Inventory {
-    let names = ["a", "b", "c", "d"];
-    let schedulable = |name: &str| SchedulableNode {
-        node: Node {
-            name: name.into(),
-            uid: name.into(),
-            ready: Readiness::True,
-            labels: Labels::from_iter([(keys::HOSTNAME, name)]),
-            ..Node::default()
-        },
-        allocatable: Resources { cores: 2.0, bytes: 1e9, pods: 110.0 },
-    };
+const DRIVER: &str = "ebs.csi.aws.com";
+
+/// Nodes `a` to `d` with two cores each, of which `a` and `b` are in the zone `x`, and the others in `y`.
+fn cluster(policy: Value) -> Inventory {
+    let mut inventory = Inventory::default();
+    inventory.survey.webhooks = Some(Vec::new());
+    set_policy(&mut inventory, policy);
+    for (name, zone) in [("a", "x"), ("b", "x"), ("c", "y"), ("d", "y")] {
+        add_node(&mut inventory, name, zone);
+    }
+    inventory
+}
+
+fn set_policy(inventory: &mut Inventory, spec: Value) {
     let policy = Policy::read("default".into(), "p".into(), &spec);
     assert_eq!(policy.stalled, None);
-    Inventory {
-        policies: vec![policy],
-        nodes: names.map(schedulable).into(),
-        leases: names
-            .map(|name| Lease {
-                node: name.into(),
-                version: Version(1),
-                duration: Lease::USUAL_DURATION,
-                renew_time: None,
-            })
-            .into(),
-        webhooks: Some(Vec::new()),
-        ..Inventory::default()
-    }
+    inventory.policies = vec![policy];
 }
 
-/// A StatefulSet's pod with an attached volume. Its owner is its name without the last letter.
-fn add(
-    inventory: &mut Inventory,
+fn add_node(inventory: &mut Inventory, name: &str, zone: &str) {
+    inventory.nodes.push(read(json!({
+        "metadata": {"name": name, "uid": name, "labels": {keys::HOSTNAME: name, "zone": zone}},
+        "status": {
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "allocatable": {"cpu": "2", "pods": "110"},
+            "nodeInfo": {"bootID": "boot"},
+        },
+    })));
+    let duration = Lease::USUAL_DURATION;
+    inventory.leases.push(Lease { node: name.into(), version: Version(1), duration, renew_time: None });
+}
+
+fn add_label(inventory: &mut Inventory, node: usize, key: &str, value: &str) {
+    let labels = &mut inventory.nodes[node].node.labels;
+    *labels = Labels::from_iter(labels.clone().iter().chain([(key, value)]));
+}
+
+/// The Ready pod `shop/APP-N` of the Parallel StatefulSet `APP`, with the label `app` and an attached volume.
+fn add_pod<'a>(
+    inventory: &'a mut Inventory,
     name: &str,
     node: &str,
-    change: impl FnOnce(&mut ScheduledPod, &mut VolumeInfo),
-) {
-    let claim = Name::from(format!("shop/{name}"));
-    let owner = Some(Owner { name: name[..name.len() - 1].into(), ..Owner::of_kind("StatefulSet", "apps") });
-    let pod =
-        Pod { name: claim.clone(), uid: name.into(), owner, claims: vec![claim.clone()], ..Pod::default() };
-    let mut scheduled = ScheduledPod { pod, node: node.into(), ..ScheduledPod::default() };
-    let mut info = VolumeInfo {
-        volume: Volume { name: name.into(), claim, bound: true, ..Volume::default() },
-        ..VolumeInfo::default()
-    };
-    change(&mut scheduled, &mut info);
-    inventory.attachments.push(Attachment {
-        name: name.into(),
-        node: node.into(),
-        volume: Some(name.into()),
-        ..Attachment::default()
-    });
-    inventory.pods.push(scheduled);
-    inventory.volumes.push(info);
+    mut spec: Value,
+) -> &'a mut ScheduledPod {
+    let (app, _) = name.rsplit_once('-').unwrap();
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": app, "uid": app, "controller": true});
+    spec["nodeName"] = json!(node);
+    spec["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": name}}]);
+    let conditions = ["PodScheduled", "Ready"].map(|kind| json!({"type": kind, "status": "True"}));
+    inventory.survey.parallel_sets.insert(app.into());
+    inventory.volumes.push(volume(name, json!({"csi": {"driver": DRIVER, "volumeHandle": name}})));
+    let attachment = Attachment { name: name.into(), node: node.into(), ..Attachment::default() };
+    inventory.attachments.push(Attachment { volume: Some(name.into()), ..attachment });
+    inventory.pods.push(read(json!({
+        "metadata": {"namespace": "shop", "name": name, "uid": name, "labels": {"app": app}, "ownerReferences": [owner]},
+        "spec": spec,
+        "status": {"conditions": conditions},
+    })));
+    inventory.pods.last_mut().unwrap()
 }
 
-fn forecast(inventory: &Inventory, dead: &[&str]) -> Forecast {
-    Forecaster::new(inventory).forecast(&dead.iter().copied().map(Name::from).collect())
+fn volume(name: &str, mut spec: Value) -> crate::model::VolumeInfo {
+    spec["claimRef"] = json!({"namespace": "shop", "name": name});
+    read(json!({"metadata": {"name": name}, "spec": spec, "status": {"phase": "Bound"}}))
 }
 
-#[test]
-fn the_verdict_and_the_time_follow_the_policy() {
-    let http = json!({"http": {"url": "https://pdu/{node}"}});
-    let job = json!({"job": {"podTemplate": "fence"}});
-    for (spec, dead, held, evidence, seconds) in [
-        (json!({}), 1, None, Some(Evidence::Assumed), Some(172)),
-        (json!({}), 3, Some(Reason::Storm), None, None),
-        (json!({"mode": "Observe"}), 1, Some(Reason::ObserveMode), Some(Evidence::Assumed), Some(172)),
-        (json!({"nodeSelector": {"matchLabels": {"no": "node"}}}), 1, Some(Reason::NoPolicy), None, None),
-        (json!({"pods": {"requireProof": {}}}), 1, Some(Reason::ProofRequired), None, None),
-        (json!({"fencing": {}}), 1, Some(Reason::NoProof), None, None),
-        (json!({"fencing": {"fallbackAfter": "1m"}}), 1, None, Some(Evidence::Assumed), Some(232)),
-        (json!({"fencing": {"methods": [http]}}), 3, None, Some(Evidence::Http), Some(17)),
-        (json!({"fencing": {"methods": [job]}}), 1, None, Some(Evidence::Job), Some(172)),
-    ] {
-        let mut inventory = inventory(spec.clone());
-        add(&mut inventory, "db0", "a", |_, _| {});
-        let forecast = forecast(&inventory, &["a", "b", "c"][..dead]);
-        let node = &forecast.nodes[0];
-        assert_eq!(
-            (node.held, node.evidence, node.recovery_time.map(|it| it.0.as_secs())),
-            (held, evidence, seconds),
-            "{spec}"
-        );
-        assert_eq!(forecast.stateful_pods_down(), usize::from(held.is_some()), "{spec}");
-    }
+fn asking_for(cpu: &str) -> Value {
+    json!({"containers": [{"resources": {"requests": {"cpu": cpu}}}]})
 }
 
-#[test]
-fn a_method_that_the_operator_found_failing_gives_no_proof() {
-    let mut inventory = inventory(json!({"fencing": {"methods": [{"http": {"url": "https://pdu/{node}"}}]}}));
-    let problem =
-        FencingProblem { node: "a".into(), method: Some(Evidence::Http), message: "refused".into() };
-    inventory.policies[0].status.fencing_problems.push(problem);
-    let node = forecast(&inventory, &["a"]).nodes.remove(0);
-    assert_eq!((node.held, node.fencing), (Some(Reason::NoProof), Fencing::Failing("refused".into())));
+/// `kind` is `podAffinity` or `podAntiAffinity`.
+fn rule(kind: &str, app: &str, key: &str) -> Value {
+    let term = json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key});
+    json!({kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
 }
 
-#[test]
-fn replacements_take_up_room_and_respect_anti_affinity() {
-    let mut inventory = inventory(json!({}));
-    for name in ["big0", "big1", "big2", "big3"] {
-        add(&mut inventory, name, "a", |scheduled, _| scheduled.requests.cores = 1.5);
-    }
-    for node in ["a", "b", "c", "d"] {
-        add(&mut inventory, &format!("spread{node}"), node, |scheduled, _| {
-            scheduled.pod.labels = Labels::from_iter([("app", "spread")]);
-            scheduled.anti_affinity = vec![(
-                serde_json::from_value(json!({"matchLabels": {"app": "spread"}})).unwrap(),
-                keys::HOSTNAME.into(),
-            )];
-        });
-    }
-    add(&mut inventory, "zonal0", "a", |_, info| {
-        info.affinity = vec![serde_json::from_value(json!({"matchLabels": {"zone": "x"}})).unwrap()]
-    });
-    let pods = forecast(&inventory, &["a"]).nodes.remove(0).pods;
-    let unplaced =
-        Vec::from_iter(pods.iter().filter(|pod| pod.fate == Fate::NoNodeFits).map(|pod| &*pod.name));
-    assert_eq!(unplaced, ["shop/big3", "shop/spreada", "shop/zonal0"]);
+fn spread(app: &str, key: &str) -> Value {
+    json!({
+        "labelSelector": {"matchLabels": {"app": app}},
+        "topologyKey": key,
+        "maxSkew": 1,
+        "whenUnsatisfiable": "DoNotSchedule",
+    })
 }
 
-#[test]
-fn each_hazard_is_named_only_where_it_applies() {
-    let mut inventory = inventory(json!({}));
-    add(&mut inventory, "csi0", "a", |scheduled, _| scheduled.pod.rank.attaches_volumes = true);
-    add(&mut inventory, "op0", "a", |it, _| {
-        it.pod.labels = Labels::from_iter([("app.kubernetes.io/name", "node-recovery")])
-    });
-    for (name, node) in [("etcd0", "a"), ("etcd1", "a"), ("etcd2", "b")] {
-        add(&mut inventory, name, node, |_, _| {});
-    }
-    add(&mut inventory, "nfs0", "a", |_, info| (info.shared_write, info.ceph) = (true, true));
-    inventory.attachments.pop();
-    inventory.webhooks = Some(vec![Webhook { name: "gate".into(), served_from: vec!["a".into()] }]);
-
-    let kinds = |inventory: &Inventory, dead| {
-        Vec::from_iter(forecast(inventory, &[dead]).warnings.iter().map(|it| it.reason))
-    };
-    use Kind::*;
-    let always = [OnlyCsiController, MostReplicasLost, OnlyOperator, OnlyWebhook, NoAttachment];
-    assert_eq!(kinds(&inventory, "a"), [&always[..], &[SharedWriteOnTimer, CephWithoutReboot]].concat());
-    assert_eq!(kinds(&inventory, "b"), []);
-    let careful = json!({"release": {"requireReboot": true}, "fencing": {"methods": [{"http": {"url": "https://pdu/{node}"}}]}});
-    inventory.policies = self::inventory(careful).policies;
-    assert_eq!(kinds(&inventory, "a"), always);
+fn http() -> Value {
+    json!({"http": {"url": "https://pdu/{node}"}})
 }
 
-#[test]
-fn only_a_dns_pod_that_runs_on_a_ready_node_counts_and_openshifts_do_too() {
-    let mut inventory = inventory(json!({"fencing": {"methods": [{"http": {"url": "https://pdu/{node}"}}]}}));
-    add(&mut inventory, "op0", "d", |it, _| {
-        it.pod.labels = Labels::from_iter([("app.kubernetes.io/name", "node-recovery")]);
-        it.resolver.uses_cluster_dns = true;
-    });
-    let warns = |inventory: &Inventory| {
-        forecast(inventory, &["a"]).warnings.iter().any(|it| it.reason == Kind::OnlyClusterDns)
-    };
-    assert!(!warns(&inventory), "a DNS of an unknown kind is not known to be lost");
-    for node in ["a", "b", "c"] {
-        add(&mut inventory, &format!("dns{node}"), node, |it, _| {
-            it.pod.name = format!("openshift-dns/dns-{node}").into();
-            it.pod.labels = Labels::from_iter([("dns.operator.openshift.io/daemonset-dns", "default")]);
-            it.pod.pending = node == "b";
-        });
-    }
-    assert!(!warns(&inventory));
-    inventory.nodes[2].node.ready = Readiness::Unknown;
-    assert!(warns(&inventory));
+fn names(nodes: &str) -> BTreeSet<Name> {
+    nodes.split(' ').map(Name::from).collect()
 }
 
-#[test]
-fn nothing_comes_back_without_a_control_plane() {
-    let mut inventory = inventory(json!({}));
-    add(&mut inventory, "db0", "a", |_, _| {});
-    for (member, down) in [(0, 1), (1, 1), (2, 0)] {
-        inventory.nodes[member].node.labels = Labels::from_iter([(keys::API_SERVER_ROLES[0], "")]);
-        assert_eq!(forecast(&inventory, &["a"]).stateful_pods_down(), down);
-    }
+/// `dead` has spaces between the names.
+fn forecast(inventory: &Inventory, dead: &str) -> Forecast {
+    Forecast::of(&Census::of(inventory), &names(dead))
 }
 
-#[test]
-fn a_skipped_pod_comes_back_only_if_kubernetes_can_replace_it() {
-    let mut inventory = inventory(json!({"pods": {"selector": {"matchLabels": {"no": "pod"}}}}));
-    for (name, cores, finalizers) in
-        [("fine0", 1.0, vec![]), ("huge0", 9.0, vec![]), ("kept0", 1.0, vec!["a.b/c".into()])]
-    {
-        add(&mut inventory, name, "a", |it, _| {
-            (it.pod.unreachable_toleration, it.requests.cores, it.pod.finalizers) =
-                (Some(Duration::ZERO), cores, finalizers);
-        });
-    }
-    let pods = forecast(&inventory, &["a"]).nodes.remove(0).pods;
-    assert_eq!(Vec::from_iter(pods.iter().map(|pod| pod.stays_down)), [false, true, true]);
+fn pod(inventory: &Inventory, dead: &str, name: &str) -> PodForecast {
+    let mut pods = forecast(inventory, dead).nodes.into_iter().flat_map(|node| node.pods);
+    pods.find(|pod| pod.name.ends_with(&format!("/{name}"))).unwrap()
 }
 
-#[test]
-fn nodes_that_run_only_etcd_count_towards_the_quorum() {
-    let mut inventory = inventory(json!({}));
-    for (listed, role) in inventory.nodes.iter_mut().zip([
-        keys::ETCD_ROLE,
-        keys::API_SERVER_ROLES[0],
-        keys::API_SERVER_ROLES[0],
-    ]) {
-        listed.node.labels = Labels::from_iter([(role, "")]);
-    }
-    let is_lost =
-        |dead| forecast(&inventory, &[dead]).warnings.iter().any(|it| it.reason == Kind::ControlPlaneLost);
-    assert_eq!(["a", "b", "d"].map(is_lost), [true, false, false]);
+fn remarks(inventory: &Inventory, dead: &str) -> Vec<Kind> {
+    let Forecast { warnings, notes, .. } = forecast(inventory, dead);
+    BTreeSet::from_iter(warnings.iter().chain(&notes).map(|it| it.reason)).into_iter().collect()
 }

@@ -1,9 +1,11 @@
-//! A snapshot of the whole cluster for the CLI, including scheduling details that only `preflight` needs.
+//! A snapshot of the whole cluster for the CLI, with the details that only `preflight` needs.
 
-use std::{collections::BTreeMap, ops::Add};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Attachment, Lease, Name, Namespace, Node, Pod, Policy, Toleration, Volume};
-use crate::api::Selector;
+use super::{
+    Attachment, Lease, Name, Namespace, Node, NodeAffinity, Placement, Pod, Policy, Resources, Volume,
+    Watchdog,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
@@ -14,10 +16,24 @@ pub struct Inventory {
     pub volumes: Vec<VolumeInfo>,
     pub attachments: Vec<Attachment>,
     pub namespaces: Vec<Namespace>,
-    /// `None` if they were not listed, or could not be.
+    pub survey: Survey,
+}
+
+/// What only `preflight` reads, and can do without. Each part is empty if it could not be read.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    /// `None` if they could not be listed.
     pub webhooks: Option<Vec<Webhook>>,
-    /// By `namespace/name`. Empty if they were not listed, or could not be.
+    /// By `namespace/name`.
     pub pod_templates: BTreeMap<Name, Resolver>,
+    /// By node name. `None` if they could not be listed.
+    pub watchdogs: Option<BTreeMap<Name, Watchdog>>,
+    /// By node name: how many volumes each CSI driver can attach to it.
+    pub volume_limits: BTreeMap<Name, Resources>,
+    /// The StatefulSets whose `podManagementPolicy` is Parallel, by UID.
+    pub parallel_sets: BTreeSet<Name>,
+    /// By node name: the API server's answer to a dry run of our taint, if it refused.
+    pub taint_refusals: BTreeMap<Name, String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -26,19 +42,33 @@ pub struct SchedulableNode {
     pub allocatable: Resources,
 }
 
-/// A pod, its node, and the scheduling constraints that its replacement will have.
+/// A pod, its node, and what its replacement will need.
 #[derive(Clone, Debug, Default)]
 pub struct ScheduledPod {
     pub pod: Pod,
+    /// Empty while it waits for a node.
     pub node: Name,
-    pub requests: Resources,
-    pub node_selector: Selector,
-    /// A node must match one of these, unless there are none.
-    pub affinity: Vec<Selector>,
-    pub tolerations: Vec<Toleration>,
-    /// Its required pod anti-affinity terms, each as a pod selector and a topology key.
-    pub anti_affinity: Vec<(Selector, String)>,
+    pub is_ready: bool,
+    pub placement: Placement,
     pub resolver: Resolver,
+    pub attacher: Option<Box<Attacher>>,
+}
+
+/// The settings of a pod that runs a CSI attacher.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attacher {
+    pub limit: RateLimit,
+    /// Its ceph-csi blocklists an out-of-service node before it detaches a volume.
+    pub blocklists: bool,
+    /// The pod's whole spec. No field says which driver an attacher serves, but most specs name it somewhere.
+    pub spec: String,
+}
+
+/// How many requests a program may make to the API server.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RateLimit {
+    pub per_second: f64,
+    pub burst: f64,
 }
 
 /// How a pod looks up host names.
@@ -52,10 +82,12 @@ pub struct Resolver {
 #[derive(Clone, Debug, Default)]
 pub struct VolumeInfo {
     pub volume: Volume,
+    /// The name of its CSI driver, or the key of its in-tree type, such as `nfs`.
+    pub driver: Name,
     pub shared_write: bool,
-    pub ceph: bool,
-    /// A node must match one of these, unless there are none.
-    pub affinity: Vec<Selector>,
+    /// Its access modes let only one node use it at a time.
+    pub is_exclusive: bool,
+    pub affinity: NodeAffinity,
 }
 
 /// An admission webhook that intercepts a recovery's requests, and fails them when it is down.
@@ -65,11 +97,9 @@ pub struct Webhook {
     pub served_from: Vec<Name>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Resources {
-    pub cores: f64,
-    pub bytes: f64,
-    pub pods: f64,
+impl RateLimit {
+    /// external-attacher's defaults.
+    pub const OF_A_STOCK_ATTACHER: Self = Self { per_second: 5.0, burst: 10.0 };
 }
 
 impl Resolver {
@@ -78,29 +108,8 @@ impl Resolver {
     }
 }
 
-impl Resources {
-    /// The larger amount of each resource.
-    pub fn max(self, other: Self) -> Self {
-        Self {
-            cores: self.cores.max(other.cores),
-            bytes: self.bytes.max(other.bytes),
-            pods: self.pods.max(other.pods),
-        }
-    }
-
-    pub fn fit_in(self, room: Self) -> bool {
-        self.cores <= room.cores && self.bytes <= room.bytes && self.pods <= room.pods
-    }
-}
-
-impl Add for Resources {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            cores: self.cores + other.cores,
-            bytes: self.bytes + other.bytes,
-            pods: self.pods + other.pods,
-        }
+impl VolumeInfo {
+    pub fn is_ceph(&self) -> bool {
+        self.driver.ends_with("csi.ceph.com") || matches!(&*self.driver, "rbd" | "cephfs")
     }
 }

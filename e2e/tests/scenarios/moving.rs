@@ -87,8 +87,11 @@ async fn a_database_on_a_host_path_is_pinned(lab: &Lab, node: &str) -> Result<()
     let excluded = Workload::deployment("excluded")
         .pod_metadata(json!({"annotations": {"noderecovery.dev/exclude": "true"}}));
     lab.deploy(node, &[&db, &excluded]).await?;
-    let advice =
-        ["on-host-0 Pinned", "give the PersistentVolume a nodeAffinity", "unreachable without limit"];
+    let advice = [
+        "on-host StatefulSet: Pinned",
+        "give the PersistentVolume a nodeAffinity",
+        "unreachable without limit",
+    ];
     lab.run(&format!("preflight {node}")).await?.shows(3, &advice);
 
     lab.machine(node)?.power_off();

@@ -1,5 +1,8 @@
 //! What `preflight` predicts, against what a power cut then does.
 
+mod surprises;
+mod truth;
+
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
@@ -24,17 +27,17 @@ async fn preflight_predicts_each_pods_fate() -> Result<()> {
     lab.deploy(NODE, &Vec::from_iter(workloads.iter().map(|(workload, _)| workload))).await?;
     serve_a_webhook_from_the_node(&lab).await?;
 
-    lab.run("preflight").await?.shows(3, &["If spare-2 lost", "No policy selects this node"]);
+    lab.run("preflight").await?.shows(3, &["Held (worker-1)", "No policy selects the node", "spare-1 +2"]);
     let file = lab.control_plane.sandbox.folder().join("policy.json");
     std::fs::write(&file, policy_manifest("default", json!({"mode": "Observe"})).to_string())?;
     let tried = lab.run(&format!("preflight {NODE} -f {}", file.display())).await?;
-    tried.shows(3, &["ObserveMode", "in about 2m52s", "OnlyWebhook", "MostReplicasLost: default/plain"]);
+    tried.shows(3, &["ObserveMode", "in about 2m52s", "OnlyWebhook", "default/plain loses 2 of 2"]);
 
     lab.apply_policy("default", quick_policy(json!({}))).await?;
     lab.run("preflight spare-1").await?.shows(0, &["Every stateful pod would come back"]);
     lab.run("preflight -l kubernetes.io/hostname!=spare-1").await?.shows(3, &["Storm"]);
     lab.run("preflight worker-9").await?.shows(1, &["no node \"worker-9\""]);
-    lab.run(&format!("preflight {NODE}")).await?.shows(3, &["would stay down: 4"]);
+    lab.run(&format!("preflight {NODE}")).await?.shows(3, &["might stay down: 4"]);
     let forecast = lab.run(&format!("preflight {NODE} -o json")).await?.json()?;
     let pods = forecast["failures"][0]["nodes"][0]["pods"].as_array().context("no pods")?;
     let predicted: BTreeMap<_, _> = pods.iter().map(|pod| (text(&pod["name"]), text(&pod["fate"]))).collect();

@@ -57,6 +57,11 @@ pub trait MethodSettings {
         Vec::new()
     }
 
+    /// All that it reads or switches for this node. No other node may have one of these.
+    fn devices(&self, node: &str) -> Vec<Device> {
+        self.device(node).into_iter().chain(self.switched_devices(node)).collect()
+    }
+
     fn powers_off(&self) -> bool {
         false
     }

@@ -111,7 +111,11 @@ impl FromApiObject for Pod {
             mirror: metadata.annotations.mirror.is_some(),
             has_generated_name: metadata.generate_name.is_some(),
             rank: Rank {
-                attaches_volumes: spec.containers.iter().flatten().any(Container::is_csi_attacher),
+                attaches_volumes: spec
+                    .containers
+                    .iter()
+                    .flatten()
+                    .any(|it| is_csi_attacher(&it.name, &it.image)),
                 priority: spec.priority,
             },
             pending: status.phase == "Pending",
@@ -168,12 +172,14 @@ impl Spec {
     }
 }
 
-impl Container {
-    fn is_csi_attacher(&self) -> bool {
-        self.name.ends_with("attacher")
-            || self.image.contains("csi-attacher")
-            || self.image.contains("external-attacher")
+impl Status {
+    pub(super) fn is_ready(&self) -> bool {
+        self.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True")
     }
+}
+
+pub(super) fn is_csi_attacher(container: &str, image: &str) -> bool {
+    container.ends_with("attacher") || image.contains("csi-attacher") || image.contains("external-attacher")
 }
 
 fn seconds(seconds: i64) -> Duration {

@@ -3,9 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Fence;
 use crate::{
-    api::Device,
     model::{Moment, Name, SystemUuid},
     plan::Cache,
 };
@@ -35,7 +33,7 @@ pub fn mark_shared(cache: &mut Cache, now: Moment) {
     let mut existing = BTreeSet::new();
     for (node, cached) in cache.nodes.iter().filter(|(_, cached)| !cached.deleted) {
         existing.insert(node.clone());
-        for device in cached.fences.all.iter().flat_map(|fence| devices(fence, node)) {
+        for device in cached.fences.all.iter().flat_map(|fence| fence.method.devices(node)) {
             by_device.entry(device).or_default().push(node.clone());
         }
         if let Some(uuid) = uuid(&cached.node.system_uuid) {
@@ -47,7 +45,8 @@ pub fn mark_shared(cache: &mut Cache, now: Moment) {
         let other = |users: Option<&Vec<Name>>| users?.iter().find(|user| *user != node).cloned();
         let own_uuid = uuid(&cached.node.system_uuid);
         for fence in &mut cached.fences.all {
-            let same_device = devices(fence, node).iter().find_map(|device| other(by_device.get(device)));
+            let same_device =
+                fence.method.devices(node).iter().find_map(|device| other(by_device.get(device)));
             let same_uuid = match own_uuid {
                 _ if !fence.method.verifies_identity() => None,
                 Some(uuid) => other(by_uuid.get(&uuid)).map(Shared::SystemUuid),
@@ -63,8 +62,4 @@ pub fn mark_shared(cache: &mut Cache, now: Moment) {
             fence.shared = same_device.map(Shared::Device).or(same_uuid).or(lingering);
         }
     }
-}
-
-fn devices(fence: &Fence, node: &str) -> Vec<Device> {
-    fence.method.device(node).into_iter().chain(fence.method.switched_devices(node)).collect()
 }

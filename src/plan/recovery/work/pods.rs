@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{Memory, Remaining, Work};
 use crate::{
-    api::{Evidence, PodFate},
+    api::{Evidence, PodFate, keys},
     model::{Deletion, Effect, Pod, Uid},
     plan::{
         Attempts, Kind, NodeInfo, PodReport, Step, Target, Treatment,
@@ -14,8 +14,6 @@ use crate::{
 
 /// A pod is deleted without its DisruptionTarget condition after this many errors.
 const MAX_MARK_ERRORS: usize = 2;
-
-const JOB_FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 
 /// A pod's fate, and the note that explains it.
 type Fate = (PodFate, Cow<'static, str>);
@@ -89,7 +87,7 @@ fn add_force_delete(
             let note = format!("Force-deleted, but kept by {}.", pod.finalizers.join(", "));
             // The Job controller lets go once PodGC has marked the pod Failed, so no person is needed.
             let remaining =
-                if pod.finalizers == [JOB_FINALIZER] { Remaining::PodGc } else { Remaining::Finalizer };
+                if pod.finalizers == [keys::JOB_FINALIZER] { Remaining::PodGc } else { Remaining::Finalizer };
             (remaining, (PodFate::KeptByFinalizer, note.into()))
         }
         _ if was_sent || pod.deletion == Deletion::Forced => {

@@ -1,0 +1,211 @@
+//! The forecast for people: problems first, and whatever many nodes have in common only once.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::{self, Write},
+};
+
+use anstyle::Style;
+
+use super::Findings;
+use crate::{
+    api::{Evidence, GoDuration},
+    cli::output::{BAD, BOLD, GOOD, PLAIN, Table, WARN, word, wrapped},
+    forecast::{Fate, Fencing, Forecast, Kind, NodeForecast, Outlook, PodForecast, Remark, is_by_choice},
+    report::some_of,
+};
+
+/// One thing to be said, and all that it is said of.
+#[derive(Default)]
+struct Entry {
+    /// Workloads, or the subjects of a remark.
+    subjects: BTreeSet<String>,
+    pods: BTreeSet<String>,
+    nodes: BTreeSet<String>,
+}
+
+/// By the heading and the text. Remarks come in the order of their kinds, which is that of their weight.
+type Entries = BTreeMap<(Option<Kind>, String, String), Entry>;
+
+pub fn write(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
+    for note in &findings.notes {
+        wrapped(out, WARN, "", &format!("{:?}: {}", note.reason, note.message()))?;
+        writeln!(out)?;
+    }
+    let (mut down, mut others, mut warnings, mut notes) = Default::default();
+    for failure in &findings.failures {
+        for node in &failure.nodes {
+            for pod in node.pods.iter().filter(|pod| needs_attention(pod)) {
+                add_pod(if pod.stateful && pod.stays_down { &mut down } else { &mut others }, node, pod);
+            }
+            if let Fencing::Failing(why) = &node.fencing {
+                add(&mut warnings, "Fencing fails".to_owned(), why.clone())
+                    .nodes
+                    .insert(node.name.to_string());
+            }
+        }
+        failure.warnings.iter().for_each(|remark| add_remark(&mut warnings, failure, remark));
+        failure.notes.iter().for_each(|remark| add_remark(&mut notes, failure, remark));
+    }
+    add_slowest_attacher(&mut notes, &findings.failures);
+    write_section(out, BAD, "STATEFUL PODS THAT WOULD OR MIGHT STAY DOWN", down)?;
+    write_section(out, WARN, "WARNINGS", warnings)?;
+    write_section(out, WARN, "OTHER PODS THAT WOULD NOT BE MOVED", others)?;
+    write_section(out, PLAIN, "NOTES", notes)?;
+    write_times(out, &findings.failures)?;
+    write_conclusion(out, findings)
+}
+
+fn needs_attention(pod: &PodForecast) -> bool {
+    match pod.fate {
+        Fate::Moved => false,
+        Fate::Held => pod.stateful,
+        Fate::LeftToKubernetes => pod.stateful || pod.excluded,
+        _ => true,
+    }
+}
+
+fn add(entries: &mut Entries, heading: String, text: String) -> &mut Entry {
+    entries.entry((None, heading, text)).or_default()
+}
+
+/// A hold is about the node, so all the workloads that it keeps down share one entry.
+fn add_pod(entries: &mut Entries, node: &NodeForecast, pod: &PodForecast) {
+    let PodForecast { workload, fate, message, remedy, .. } = pod;
+    let text = if remedy.is_empty() { message.clone() } else { format!("{message}\nRemedy: {remedy}") };
+    let heading = match fate {
+        Fate::Held => "Held".to_owned(),
+        _ => format!("{} {}: {fate:?}", workload.name, workload.kind),
+    };
+    let entry = add(entries, heading, text);
+    entry.nodes.insert(node.name.to_string());
+    match fate {
+        Fate::Held => entry.subjects.insert(workload.name.clone()),
+        _ => entry.pods.insert(pod.name.rsplit('/').next().unwrap_or_default().to_owned()),
+    };
+}
+
+fn add_remark(entries: &mut Entries, failure: &Forecast, remark: &Remark) {
+    let entry = entries.entry((Some(remark.reason), word(remark.reason), remark.text.clone())).or_default();
+    entry.subjects.extend(remark.subjects.iter().cloned());
+    entry.nodes.extend(failure.nodes.iter().map(|node| node.name.to_string()));
+}
+
+fn add_slowest_attacher(notes: &mut Entries, failures: &[Forecast]) {
+    let slow = failures.iter().filter_map(|failure| Some((failure, failure.slow_attacher.as_ref()?)));
+    let Some((failure, slow)) = slow.max_by_key(|(_, slow)| slow.raising_saves) else { return };
+    let (driver, limit) = (&slow.driver, slow.requests_per_second);
+    let finding = match &slow.pod {
+        Some(pod) => format!("The CSI attacher in {pod} may make {limit} requests a second."),
+        None => {
+            format!("No attacher of {driver} was found. By default one may make {limit} requests a second.")
+        }
+    };
+    let text = format!(
+        "{finding} With --kube-api-qps=200 --kube-api-burst=400, the last pod would serve about {} sooner.",
+        slow.raising_saves
+    );
+    add(notes, "SlowAttacher".to_owned(), text)
+        .nodes
+        .extend(failure.nodes.iter().map(|it| it.name.to_string()));
+}
+
+fn write_section(out: &mut dyn Write, style: Style, title: &str, entries: Entries) -> io::Result<()> {
+    if entries.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "{BOLD}{title}{BOLD:#}")?;
+    for ((_, heading, text), Entry { subjects, pods, nodes }) in entries {
+        let pods = if pods.is_empty() { String::new() } else { format!("{} on ", list(&pods)) };
+        wrapped(out, style, "! ", &format!("{heading} ({pods}{})", list(&nodes)))?;
+        let text = if subjects.is_empty() { text } else { format!("{}: {text}", list(&subjects)) };
+        text.lines().try_for_each(|paragraph| wrapped(out, PLAIN, "  ", paragraph))?;
+    }
+    writeln!(out)
+}
+
+fn list(names: &BTreeSet<String>) -> String {
+    some_of(&Vec::from_iter(names.iter().map(String::as_str)), str::to_owned)
+}
+
+/// One row for all the nodes that fare alike, with the longest of their times.
+fn write_times(out: &mut dyn Write, failures: &[Forecast]) -> io::Result<()> {
+    let mut groups = BTreeMap::<_, Vec<&NodeForecast>>::new();
+    for node in failures.iter().flat_map(|failure| &failure.nodes) {
+        let without_device = node.without_device.map(|it| describe(it, None));
+        let key = format!("{:?}", (describe(node.outlook, None), without_device, &node.policy));
+        groups.entry(key).or_default().push(node);
+    }
+    let has_devices = groups.values().flatten().any(|node| node.without_device.is_some());
+    let nodes = if failures.len() > 1 { "EACH NODE IN TURN" } else { "NODES" };
+    let mut table = match has_devices {
+        true => Table::new(&[nodes, "POLICY", "SERVING, IF THE DEVICE ANSWERS", "IF IT IS DEAD TOO"]),
+        false => Table::new(&[nodes, "POLICY", "SERVING AGAIN"]),
+    };
+    for group in groups.values() {
+        let Some((first, rest)) = group.split_first() else { continue };
+        let names =
+            if rest.is_empty() { first.name.to_string() } else { format!("{} +{}", first.name, rest.len()) };
+        let cell = |outlook: fn(&NodeForecast) -> Option<Outlook>| {
+            let longest = group.iter().filter_map(|node| outlook(node)?.recovery_time).max();
+            outlook(first).map_or("-".to_owned(), |it| describe(it, longest))
+        };
+        let (answering, dead) = (cell(|node| Some(node.outlook)), cell(|node| node.without_device));
+        let cells: [&dyn std::fmt::Display; 4] =
+            [&names, &first.policy.as_deref().unwrap_or("-"), &answering, &dead];
+        table.row(
+            if first.outlook.held.is_some() { WARN } else { PLAIN },
+            &cells[..3 + usize::from(has_devices)],
+        );
+    }
+    table.write(out)
+}
+
+fn describe(outlook: Outlook, time: Option<GoDuration>) -> String {
+    let time = time.map_or(String::new(), |time| format!("in about {time}"));
+    match (outlook.evidence, outlook.held) {
+        (Some(_), _) if outlook.recovery_time.is_none() => "No (ControlPlaneLost)".to_owned(),
+        (Some(Evidence::Assumed), held) => format!("{time}, on a timer{}", marker(held.is_some())),
+        (Some(evidence), held) => format!("{time}, by {evidence:?}{}", marker(held.is_some())),
+        (None, held) => format!("Held ({:?})", held.unwrap_or_default()),
+    }
+}
+
+/// Marks a time that holds only once the policy acts.
+fn marker(is_held: bool) -> &'static str {
+    if is_held { " *" } else { "" }
+}
+
+fn write_conclusion(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
+    let nodes = || findings.failures.iter().flat_map(|failure| &failure.nodes);
+    let outlooks = || nodes().flat_map(|node| [Some(node.outlook), node.without_device]).flatten();
+    writeln!(out)?;
+    if let Some(reason) = outlooks().filter_map(|it| it.held).find(|reason| is_by_choice(*reason)) {
+        let text = format!(
+            "{reason:?}: nothing is moved while the policy only observes, or is paused or suspended. This \
+             page shows what would happen once it acts."
+        );
+        wrapped(out, WARN, "* ", &text)?;
+    }
+    if outlooks().any(|it| it.evidence == Some(Evidence::Assumed)) {
+        wrapped(out, PLAIN, "", "A timer only assumes that the node is off. Fencing gives proof.")?;
+    }
+    if nodes().any(|node| node.fencing == Fencing::Unchecked) {
+        wrapped(
+            out,
+            PLAIN,
+            "",
+            "The operator has not checked every fence method. Those are assumed to work.",
+        )?;
+    }
+    let mut warnings = findings.failures.iter().flat_map(|failure| &failure.warnings);
+    let (style, text) = match findings.stateful_pods_down {
+        0 if findings.operator_down => (BAD, "None of this would happen until the operator runs again."),
+        0 if warnings.any(|it| it.reason == Kind::HeldWithoutDevice) => {
+            (WARN, "Every stateful pod would come back, but only if the fence device answers.")
+        }
+        0 => (GOOD, "Every stateful pod would come back."),
+        pods => (BAD, &*format!("Stateful pods that would or might stay down: {pods}")),
+    };
+    wrapped(out, style, "", text)
+}

@@ -1,0 +1,102 @@
+//! How long a recovery takes: the wait until the operator acts, and then Kubernetes' rate limits.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Serialize;
+
+use super::{census::Census, storage::attachers_of};
+use crate::{
+    api::{Evidence, GoDuration, Method},
+    model::{Name, Policy, RateLimit, ScheduledPod},
+    watchdog::rules::{DEVICE_TIMEOUT, time_to_reset},
+};
+
+/// Kubernetes' default, from 1.32 on, for calling a silent node not Ready.
+const NOT_READY_AFTER: Duration = Duration::from_secs(50);
+/// Kubernetes' controllers, at their default rate limits, move about this many pods a second.
+const PODS_PER_SECOND: f64 = 7.0;
+/// The attacher makes this many requests to detach a volume and attach it again.
+const REQUESTS_PER_VOLUME: f64 = 4.0;
+/// A smaller gain is not worth a change to the driver.
+const WORTH_SAVING: Duration = Duration::from_secs(4);
+
+pub struct Pace {
+    /// From the first delete until the last pod serves.
+    moving_time: Duration,
+    pub slow_attacher: Option<SlowAttacher>,
+}
+
+/// The attacher whose rate limit sets the pace.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SlowAttacher {
+    pub driver: Name,
+    /// `None` if no attacher's pod was found, so that its limit is taken to be the default.
+    pub pod: Option<Name>,
+    pub requests_per_second: f64,
+    /// How much sooner the pods would serve if no attacher's limit held them up.
+    pub raising_saves: GoDuration,
+}
+
+impl Pace {
+    pub fn of(census: &Census, moved: &[&ScheduledPod]) -> Self {
+        let mut volumes = BTreeMap::<&Name, usize>::new();
+        for pod in moved {
+            for info in census.volumes_of(pod).filter(|info| census.is_attached(info, &pod.node)) {
+                *volumes.entry(&info.driver).or_default() += 1;
+            }
+        }
+        // The replicas of an attacher take turns as the leader, so the slowest counts.
+        let attachers = volumes.iter().flat_map(|(driver, volumes)| {
+            let found = attachers_of(census, driver);
+            let stock = found.is_empty().then_some((None, RateLimit::OF_A_STOCK_ATTACHER));
+            let limits = found.into_iter().map(|(pod, attacher)| (Some(pod), attacher.limit)).chain(stock);
+            limits.map(move |(pod, limit)| (time_to_reattach(*volumes, limit), *driver, pod, limit))
+        });
+        let slowest = attachers.max_by_key(|(time, ..)| *time);
+
+        let unhindered = whole_seconds(moved.len() as f64 / PODS_PER_SECOND);
+        let slow_attacher = slowest.filter(|(time, ..)| *time >= unhindered + WORTH_SAVING);
+        Self {
+            moving_time: Duration::from_secs(1)
+                + slowest.map_or(unhindered, |(time, ..)| time.max(unhindered)),
+            slow_attacher: slow_attacher.map(|(time, driver, pod, limit)| SlowAttacher {
+                driver: driver.clone(),
+                pod: pod.cloned(),
+                requests_per_second: limit.per_second,
+                raising_saves: GoDuration(time - unhindered),
+            }),
+        }
+    }
+
+    /// From the power cut until the last pod serves.
+    pub fn time_to_serve(&self, policy: &Policy, evidence: Evidence) -> GoDuration {
+        GoDuration(time_to_act(policy, evidence) + self.moving_time)
+    }
+}
+
+fn time_to_reattach(volumes: usize, limit: RateLimit) -> Duration {
+    whole_seconds((volumes as f64 * REQUESTS_PER_VOLUME - limit.burst) / limit.per_second)
+}
+
+/// Rounds up. The cast keeps the result in range, whatever a flag has said.
+fn whole_seconds(seconds: f64) -> Duration {
+    Duration::from_secs((seconds.ceil() as u32).into())
+}
+
+fn time_to_act(policy: &Policy, evidence: Evidence) -> Duration {
+    let due = NOT_READY_AFTER + policy.spec.grace_period.0;
+    let Some(fencing) = &policy.spec.fencing else { return due };
+    let mut methods = fencing.methods.iter().filter_map(|it| it.method());
+    match (evidence, methods.find(|method| method.evidence() == evidence)) {
+        (_, Some(Method::Watchdog(spec))) => {
+            let permit = spec.isolation_timeout.0.saturating_sub(DEVICE_TIMEOUT);
+            GoDuration::measured(time_to_reset(permit, DEVICE_TIMEOUT).max(fencing.probe_after.0)).0
+        }
+        (Evidence::Assumed, _) => due + fencing.fallback_after.map_or(Duration::ZERO, |after| after.0),
+        (Evidence::CloudShutdownTaint, _) => NOT_READY_AFTER,
+        (Evidence::NodeDeleted, _) => NOT_READY_AFTER + policy.spec.volumes.delete_attachments_after.0,
+        (_, Some(method)) if !method.reads_power() => due,
+        _ => fencing.probe_after.0,
+    }
+}

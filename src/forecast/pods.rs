@@ -1,0 +1,296 @@
+//! What becomes of each stranded pod, why, and what would bring it back.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{
+    Failure, is_by_choice,
+    scheduler::{Fit, Scheduler},
+};
+use crate::{
+    api::{Evidence, PodFate, Reason, keys},
+    model::{Effect, Name, Pod, ScheduledPod, Tolerance},
+    plan::{Skip, Treatment, is_stateful},
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodForecast {
+    pub name: Name,
+    pub workload: Workload,
+    pub stateful: bool,
+    pub excluded: bool,
+    pub fate: Fate,
+    /// It is false only if the pod is sure to come back.
+    pub stays_down: bool,
+    /// It may find room only by evicting pods of a lower priority.
+    #[serde(skip)]
+    pub preempts: bool,
+    pub message: String,
+    pub remedy: String,
+}
+
+/// The pod's controller, or the pod itself if it has none.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Workload {
+    /// `namespace/name`
+    pub name: String,
+    pub kind: Name,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Fate {
+    Held,
+    Pinned,
+    KeptByFinalizer,
+    LandsOnDeadNode,
+    NoNodeFits,
+    MayNotFit,
+    WaitsForAnotherPod,
+    LeftToKubernetes,
+    Moved,
+}
+
+/// What the operator and Kubernetes do with a pod, before the scheduler has its say.
+struct Departure<'a> {
+    scheduled: &'a ScheduledPod,
+    treatment: Treatment,
+    /// The rule that holds its node, unless the user can lift that at will.
+    held: Option<Reason>,
+    /// The finalizers that nobody is known to remove.
+    kept_by: Vec<String>,
+}
+
+pub fn forecast(failure: &Failure) -> Vec<PodForecast> {
+    let departures = Vec::from_iter(failure.stranded.iter().map(|pod| Departure::of(pod, failure)));
+    let those =
+        |test: fn(&Departure) -> bool| departures.iter().filter(move |it| test(it)).map(|it| it.scheduled);
+    let scheduler = Scheduler::new(failure, those(|it| it.frees_its_place()), those(|it| it.is_replaced()));
+    let mut pods = Vec::from_iter(departures.iter().map(|it| it.forecast(failure, &scheduler)));
+
+    let down = BTreeSet::from_iter(pods.iter().filter(|pod| pod.stays_down).map(|pod| pod.name.clone()));
+    for (departure, pod) in departures.iter().zip(&mut pods).filter(|(_, pod)| !pod.stays_down) {
+        let scheduled = departure.scheduled;
+        if let Some((message, remedy)) =
+            wait_for_order(failure, scheduled, &down).or_else(|| shared_claim(failure, scheduled))
+        {
+            (pod.fate, pod.stays_down) = (Fate::WaitsForAnotherPod, true);
+            (pod.message, pod.remedy) = (message, remedy.to_owned());
+        }
+    }
+    share_fates_of_owning_pods(&failure.stranded, &mut pods);
+    for (scheduled, pod) in failure.stranded.iter().zip(&mut pods) {
+        pod.stays_down |=
+            failure.loses_control_plane || failure.hold(&failure.with_devices, &scheduled.node).is_some();
+    }
+    pods
+}
+
+impl<'a> Departure<'a> {
+    fn of(scheduled: &'a ScheduledPod, failure: &Failure) -> Self {
+        let treatment = failure.with_devices.treatment(scheduled);
+        let policy = failure.census.policy_of(&scheduled.node).filter(|_| treatment.deletes());
+        let mut kept_by = scheduled.pod.finalizers_kept(policy);
+        kept_by.retain(|finalizer| finalizer != keys::JOB_FINALIZER);
+        let held = failure.hold(&failure.with_devices, &scheduled.node).filter(|it| !is_by_choice(*it));
+        Self { scheduled, treatment, held, kept_by }
+    }
+
+    fn is_deleted(&self) -> bool {
+        self.treatment.deletes() && self.held.is_none()
+    }
+
+    /// Whether it is soon gone from the dead node, with no replacement there.
+    fn frees_its_place(&self) -> bool {
+        self.is_deleted() && self.kept_by.is_empty() && !self.scheduled.pod.ignores_taints()
+    }
+
+    /// Whether a replacement comes to the scheduler. Kubernetes evicts a pod that we leave in the end, too.
+    fn is_replaced(&self) -> bool {
+        let pod = &self.scheduled.pod;
+        let has_own_life = pod.owner.is_some() && !self.is_per_node() && !pod.is_owned_by("Pod");
+        has_own_life && !pod.bypassed_scheduler && (self.is_deleted() || pod.unreachable_toleration.is_some())
+    }
+
+    fn is_per_node(&self) -> bool {
+        self.scheduled.pod.mirror || self.scheduled.pod.is_owned_by("DaemonSet")
+    }
+
+    fn forecast(&self, failure: &Failure, scheduler: &Scheduler) -> PodForecast {
+        let (pod, fit) = (&self.scheduled.pod, scheduler.fit(self.scheduled));
+        let (fate, message, remedy) = self.fate(failure, fit);
+        let is_placed = matches!(fit, Some(Fit::Sure | Fit::ByPreemption));
+        let is_replaced_late = is_placed && self.kept_by.is_empty() && !pod.ignores_taints();
+        PodForecast {
+            name: pod.name.clone(),
+            workload: Workload::of(pod),
+            stateful: is_stateful(pod, self.treatment),
+            excluded: pod.excluded,
+            fate,
+            stays_down: !(fate == Fate::Moved || fate == Fate::LeftToKubernetes && is_replaced_late),
+            preempts: fate == Fate::Moved && fit == Some(&Fit::ByPreemption),
+            message,
+            remedy,
+        }
+    }
+
+    /// With its cause and its remedy.
+    fn fate(&self, failure: &Failure, fit: Option<&Fit>) -> (Fate, String, String) {
+        let ScheduledPod { pod, node, .. } = self.scheduled;
+        let (fate, message, remedy): (_, &str, &str) = match (self.treatment, self.held) {
+            (_, Some(reason)) if !self.is_per_node() => {
+                let (message, remedy) = explain_hold(failure, node, reason);
+                return (Fate::Held, message, remedy.to_owned());
+            }
+            (Treatment::Skip(skip), _) if skip.fate() == PodFate::Pinned => {
+                (Fate::Pinned, &skip.note(pod), remedy_for(skip))
+            }
+            (Treatment::Skip(skip), _) => match fit {
+                Some(Fit::Never(obstacle) | Fit::Unsure(obstacle)) => (
+                    Fate::LeftToKubernetes,
+                    &format!("{} {}", skip.note(pod), obstacle.cause()),
+                    obstacle.remedy(),
+                ),
+                _ => (Fate::LeftToKubernetes, &skip.note(pod), remedy_for(skip)),
+            },
+            (treatment, _)
+                if !self.kept_by.is_empty() && (treatment.is_forced() || pod.is_owned_by("StatefulSet")) =>
+            {
+                (
+                    Fate::KeptByFinalizer,
+                    &format!("Kept by {}, until its controller removes that.", self.kept_by.join(", ")),
+                    "If it is safe to skip that controller's work, list the finalizer in pods.removeFinalizers.",
+                )
+            }
+            _ if pod.bypassed_scheduler && !pod.is_owned_by("Pod") => (
+                Fate::LandsOnDeadNode,
+                "It was created with nodeName set, so its replacement would be put on the dead node too.",
+                "Remove nodeName from its template.",
+            ),
+            _ if pod.out_of_service == Tolerance::Blanket => (
+                Fate::LandsOnDeadNode,
+                "It tolerates every taint, so its replacement may well be put on the dead node again.",
+                "Give each of its tolerations a key.",
+            ),
+            _ if self.may_land_on_held_node(failure) => (
+                Fate::LandsOnDeadNode,
+                "Its replacement may be put on another node that is down, and that the operator would hold.",
+                "Give that node a policy with a fence method that works.",
+            ),
+            _ => match fit {
+                Some(Fit::Never(obstacle)) => (Fate::NoNodeFits, &obstacle.cause(), obstacle.remedy()),
+                Some(Fit::Unsure(obstacle)) => (Fate::MayNotFit, &obstacle.cause(), obstacle.remedy()),
+                Some(Fit::Sure | Fit::ByPreemption) | None => (Fate::Moved, "", ""),
+            },
+        };
+        (fate, message.to_owned(), remedy.to_owned())
+    }
+
+    /// A node that is held has no taint of ours. Nor has it Kubernetes' own yet, if this pod's node is
+    /// proven off before the other is marked unreachable.
+    fn may_land_on_held_node(&self, failure: &Failure) -> bool {
+        let ScheduledPod { placement, node, .. } = self.scheduled;
+        let is_early = failure.with_devices.verdict(node).is_ok_and(|it| it != Evidence::Assumed);
+        let ignores_unreachable = [Effect::NoSchedule, Effect::NoExecute]
+            .iter()
+            .all(|it| placement.tolerates(keys::UNREACHABLE, "", it));
+        let held = failure.held_nodes.iter().copied().filter(|_| is_early || ignores_unreachable);
+        let mut traps = held.chain(failure.census.not_ready.iter().copied());
+        traps.any(|other| other.name != *node && failure.census.admits(other, self.scheduled))
+    }
+}
+
+fn explain_hold(failure: &Failure, node: &Name, reason: Reason) -> (String, &'static str) {
+    let remedy = match reason {
+        Reason::NoPolicy => return ("No policy selects the node.".to_owned(), "Apply one that does."),
+        Reason::Tainting => {
+            let refusal = failure.census.inventory.survey.taint_refusals.get(node).map_or("", String::as_str);
+            // Without the node's name, the refusals of all nodes read the same, and are shown once.
+            let refusal = refusal.split_once(&format!("\"{node}\" is ")).map_or(refusal, |(_, rest)| rest);
+            let message = format!("In a dry run, the API server refused the operator's taint: {refusal}");
+            return (message, "Let the operator's service account change the taints of nodes.");
+        }
+        Reason::NoProof => "Give the node a fence method that works, or set fencing.fallbackAfter.",
+        Reason::ProofRequired => "Add fencing to the policy.",
+        Reason::Cordoned => "Uncordon it when the maintenance is over.",
+        Reason::ControlPlaneAtRisk => "Add a method that proves a power cut without powering off.",
+        // The meanings of the others name their remedies.
+        _ => "",
+    };
+    (format!("{reason:?}. {}", reason.meaning()), remedy)
+}
+
+fn remedy_for(skip: Skip) -> &'static str {
+    match skip {
+        Skip::PinnedByVolume | Skip::PinnedByDataAlone => {
+            "Use storage that other nodes can attach, or run a replica on another node."
+        }
+        Skip::PinnedByAffinity => "Widen its nodeSelector or node affinity.",
+        Skip::NoController => "Run it in a StatefulSet or a Deployment.",
+        Skip::ToleratesByName => "To have it moved, remove that toleration.",
+        Skip::Excluded => "To have it moved, remove that label or annotation.",
+        Skip::NotSelected => "To have it moved, widen pods.selector or pods.namespaceSelector.",
+        Skip::LeftByPolicy => "To have it moved, add its owner's kind to pods.forceDeleteOwners.",
+        Skip::Mirror | Skip::DaemonSet | Skip::Finished | Skip::WithOwner(_) => "",
+    }
+}
+
+/// Unless it is Parallel, a StatefulSet makes a pod only while all those before it are Ready.
+fn wait_for_order(
+    failure: &Failure,
+    scheduled: &ScheduledPod,
+    down: &BTreeSet<Name>,
+) -> Option<(String, &'static str)> {
+    let parallel_sets = &failure.census.inventory.survey.parallel_sets;
+    scheduled
+        .pod
+        .owner
+        .as_ref()
+        .filter(|it| it.is("StatefulSet.apps") && !parallel_sets.contains(&*it.uid))?;
+    let ordinal = |it: &ScheduledPod| it.pod.name.rsplit('-').next()?.parse::<u64>().ok();
+    let siblings = failure.census.siblings_of(scheduled).iter();
+    let mut unready = siblings.filter(|it| match failure.dead.contains(&it.node) {
+        true => down.contains(&it.pod.name),
+        false => !it.is_ready,
+    });
+    let earlier = &unready.find(|it| ordinal(it) < ordinal(scheduled))?.pod.name;
+    let message = format!("Its StatefulSet makes its pods in order, and {earlier} would not be Ready.");
+    Some((message, "Mend that pod, or set podManagementPolicy: Parallel."))
+}
+
+/// A volume that only one node may use follows whichever of its pods is placed first, if it moves at all.
+fn shared_claim(failure: &Failure, scheduled: &ScheduledPod) -> Option<(String, &'static str)> {
+    let census = failure.census;
+    let exclusive =
+        census.volumes_of(scheduled).filter(|it| it.is_exclusive && census.is_attached(it, &scheduled.node));
+    let others = || census.pods_on(&scheduled.node).iter().filter(|it| it.pod.uid != scheduled.pod.uid);
+    let mut claims = exclusive.map(|info| &info.volume.claim);
+    let claim = claims.find(|claim| others().any(|other| other.pod.claims.contains(claim)))?;
+    let message =
+        format!("Another pod also uses its ReadWriteOnce claim {claim}, and may hold that on another node.");
+    Some((message, "Give each pod a claim of its own."))
+}
+
+/// Such as the helper pod of a KubeVirt VM's hot-plugged disk, which is made again beside the VM's new pod.
+fn share_fates_of_owning_pods(stranded: &[&ScheduledPod], pods: &mut [PodForecast]) {
+    let fates = stranded.iter().zip(&*pods).map(|(it, pod)| (&it.pod.uid, (pod.fate, pod.stays_down)));
+    let fates = BTreeMap::from_iter(fates);
+    for (scheduled, pod) in stranded.iter().zip(pods).filter(|(_, pod)| pod.fate == Fate::Moved) {
+        let owner = scheduled.pod.owner.as_ref().and_then(|owner| fates.get(&owner.uid));
+        if let Some(shared) = owner.filter(|(fate, _)| *fate != Fate::Moved) {
+            (pod.fate, pod.stays_down) = *shared;
+            pod.message = "It comes back only with the pod that owns it.".to_owned();
+        }
+    }
+}
+
+impl Workload {
+    fn of(pod: &Pod) -> Self {
+        let Some(owner) = &pod.owner else { return Self { name: pod.name.to_string(), kind: "Pod".into() } };
+        let hash = pod.labels.get("pod-template-hash").filter(|_| owner.is("ReplicaSet.apps"));
+        let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
+        let (name, kind) = deployment.map_or((&*owner.name, &*owner.kind), |name| (name, "Deployment"));
+        Self { name: format!("{}/{name}", pod.namespace()), kind: kind.into() }
+    }
+}

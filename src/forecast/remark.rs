@@ -1,0 +1,72 @@
+//! A warning or a note. What it is about is kept apart from what it says, so that those of many
+//! failures can be folded into one.
+
+use std::collections::BTreeSet;
+
+use serde::{Serialize, Serializer, ser::SerializeStruct};
+
+use crate::report::some_of;
+
+#[derive(Clone, Debug)]
+pub struct Remark {
+    pub reason: Kind,
+    /// Such as claims, workloads or host names.
+    pub subjects: BTreeSet<String>,
+    /// What would happen, and the remedy.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Kind {
+    // Warnings
+    ControlPlaneLost,
+    WatchdogsReset,
+    TwoWritersOnTimer,
+    SharedWriteOnTimer,
+    NoAttachment,
+    CephWithoutReboot,
+    HeldWithoutDevice,
+    OnlyCsiController,
+    OnlyWebhook,
+    OnlyOperator,
+    OnlyClusterDns,
+    MostReplicasLost,
+    Preempts,
+    WebhooksUnchecked,
+    // Notes
+    PolicyUnused,
+    TaintUnchecked,
+    UnknownDriver,
+}
+
+impl Remark {
+    pub fn new(reason: Kind, text: &str) -> Self {
+        Self { reason, subjects: BTreeSet::new(), text: text.to_owned() }
+    }
+
+    /// `None` if there is nothing for it to be about.
+    pub fn about(subjects: BTreeSet<String>, reason: Kind, text: &str) -> Option<Self> {
+        (!subjects.is_empty()).then(|| Self { subjects, ..Self::new(reason, text) })
+    }
+
+    pub fn is_warning(&self) -> bool {
+        !matches!(self.reason, Kind::PolicyUnused | Kind::TaintUnchecked | Kind::UnknownDriver)
+    }
+
+    pub fn message(&self) -> String {
+        match Vec::from_iter(self.subjects.iter().map(String::as_str)) {
+            names if names.is_empty() => self.text.clone(),
+            names => format!("{}: {}", some_of(&names, str::to_owned), self.text),
+        }
+    }
+}
+
+impl Serialize for Remark {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Remark", 3)?;
+        fields.serialize_field("reason", &self.reason)?;
+        fields.serialize_field("subjects", &self.subjects)?;
+        fields.serialize_field("message", &self.message())?;
+        fields.end()
+    }
+}

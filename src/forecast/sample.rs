@@ -1,0 +1,80 @@
+//! Picks the nodes that the planner must see to decide about the dead ones as it would in the whole cluster.
+//!
+//! A plan passes over every node that it is given. But other nodes matter to it in only four ways: they
+//! make etcd's quorum, they are down too, they share something with a dead node, or they are counted to
+//! tell whether there is a storm.
+
+use std::collections::BTreeSet;
+
+use super::census::{Census, Host, Index};
+use crate::{
+    api::{Device, MaxUnhealthy},
+    model::{Name, Policy, SystemUuid},
+};
+
+/// Nodes that have something in common, as indices into the census.
+#[derive(Default)]
+pub struct Peers(Index<Trait, usize>);
+
+#[derive(PartialEq, Eq, Hash)]
+enum Trait {
+    Device(Device),
+    SystemUuid(String),
+    /// It counts towards a storm: of the policy with this name, or else of the cluster.
+    CountedBy(Option<Name>),
+}
+
+impl Peers {
+    pub fn among(hosts: &[Host], policies: &[Policy]) -> Self {
+        let mut peers = Index::default();
+        for (index, host) in hosts.iter().enumerate() {
+            let selecting =
+                policies.iter().filter(|it| it.selects(host.node)).map(|it| Some(it.name.clone()));
+            let counted = selecting.chain([None]).filter(|_| !host.node.excluded).map(Trait::CountedBy);
+            for common in identities(host).into_iter().chain(counted) {
+                if peers.get(&common).last() != Some(&index) {
+                    peers.add(common, index);
+                }
+            }
+        }
+        Self(peers)
+    }
+}
+
+pub fn around<'a>(census: &'a Census, dead: &'a BTreeSet<Name>) -> Vec<&'a Host<'a>> {
+    let first = |count, common| {
+        let indices = census.peers.0.get(&common).iter().take(count);
+        indices.filter_map(|index| census.hosts.get(*index)).map(|host| &host.node.name)
+    };
+    let mut names = BTreeSet::from_iter(dead);
+    names.extend(census.control_plane.iter().chain(&census.not_ready).map(|node| &node.name));
+
+    let mut policies = BTreeSet::new();
+    for host in dead.iter().filter_map(|name| census.host(name)) {
+        // Of two that share something, at least one is another node.
+        names.extend(identities(host).into_iter().flat_map(|identity| first(2, identity)));
+        for label in host.node.labels.iter().filter(|(_, value)| host.node.is_named_by(value)) {
+            let label = [label];
+            let alike = census.hosts_with(&label).take(2).filter_map(|it| census.host(&it.node.name));
+            names.extend(alike.map(|it| &it.node.name));
+        }
+        if let Some(policy) = host.policy.filter(|policy| policies.insert(&policy.name))
+            && let MaxUnhealthy::Percent(percent @ 1..) = policy.spec.limits.max_unhealthy
+        {
+            // With so many nodes there is no storm, and more would change nothing.
+            let enough = ((dead.len() + census.not_ready.len()) * 100).div_ceil(percent);
+            names.extend(first(enough, Trait::CountedBy(Some(policy.name.clone()))));
+            names.extend(first(enough, Trait::CountedBy(None)));
+        }
+    }
+    names.into_iter().filter_map(|name| census.host(name)).collect()
+}
+
+/// What the planner believes of neither node if two have it.
+fn identities(Host { node, policy, .. }: &Host) -> Vec<Trait> {
+    let methods = policy.iter().flat_map(|policy| policy.methods_for(node));
+    let devices = methods.flat_map(|method| method.devices(&node.name)).map(Trait::Device);
+    let uuid =
+        SystemUuid::parse(&node.system_uuid).map(|uuid| Trait::SystemUuid(uuid.canonical().to_string()));
+    devices.chain(uuid).collect()
+}
