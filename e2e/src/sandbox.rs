@@ -144,7 +144,7 @@ impl Drop for Process {
 }
 
 /// Runs a command to its end, and returns what it printed.
-pub(crate) async fn output_of(command: Command) -> Result<String> {
+pub async fn output_of(command: Command) -> Result<String> {
     let described =
         format!("{} {:?}", command.get_program().display(), command.get_args().collect::<Vec<_>>());
     let output = tokio::process::Command::from(command)

@@ -98,10 +98,9 @@ impl Cluster {
         let mut limits = BTreeMap::<Name, Resources>::new();
         self.for_each("/apis/storage.k8s.io/v1/csinodes", ListParams::default(), &mut |node| {
             for driver in node["spec"]["drivers"].as_array().into_iter().flatten() {
-                if let Some(count) = driver["allocatable"]["count"].as_f64() {
-                    let of_node = limits.entry(text(&node["metadata"]["name"]).into()).or_default();
-                    of_node.add(&Resource::Volumes(text(&driver["name"]).into()), count * Resources::ONE);
-                }
+                let count = driver["allocatable"]["count"].as_f64().unwrap_or(f64::INFINITY);
+                let of_node = limits.entry(text(&node["metadata"]["name"]).into()).or_default();
+                of_node.add(&Resource::Volumes(text(&driver["name"]).into()), count * Resources::ONE);
             }
         })
         .await?;

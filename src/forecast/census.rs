@@ -1,6 +1,9 @@
 //! The inventory, indexed once for any number of forecasts.
 
-use std::{collections::HashMap, hash::Hash};
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::Hash,
+};
 
 use crate::{
     api::{Operator, Selector},
@@ -20,6 +23,8 @@ pub struct Census<'a> {
     /// The pods that wait for a node.
     pub unscheduled: Vec<&'a ScheduledPod>,
     pub attachers: Vec<&'a ScheduledPod>,
+    /// Those of the bound volumes.
+    pub drivers: BTreeSet<&'a Name>,
     /// The Ready nodes on which a pod of the cluster's DNS runs.
     pub dns_nodes: Vec<&'a Name>,
     pub control_plane: Vec<&'a Node>,
@@ -37,6 +42,7 @@ pub struct Census<'a> {
     repelling_keys: Vec<&'a str>,
     /// The bound volumes, by claim.
     volumes: HashMap<&'a str, &'a VolumeInfo>,
+    without_driver: Index<&'a str, &'a Node>,
     namespaces: HashMap<&'a str, &'a Namespace>,
 }
 
@@ -65,6 +71,8 @@ impl<'a> Census<'a> {
             inventory,
             unscheduled: Vec::new(),
             attachers: Vec::new(),
+            drivers: bound.clone().map(|info| &info.driver).filter(|it| !it.is_empty()).collect(),
+            without_driver: Index::default(),
             dns_nodes: Vec::new(),
             control_plane: nodes().filter(|node| node.is_control_plane()).collect(),
             not_ready: nodes().filter(|node| !node.is_ready()).collect(),
@@ -81,6 +89,7 @@ impl<'a> Census<'a> {
             hosts,
         };
         census.index_hosts();
+        census.index_drivers();
         let pods = || inventory.pods.iter().filter(|it| !it.pod.finished);
         pods().for_each(|pod| census.index_pod(pod));
         // This needs to know how common each label is, so it comes last.
@@ -102,6 +111,16 @@ impl<'a> Census<'a> {
         }
         for attachment in &self.inventory.attachments {
             self.host_mut(&attachment.node).into_iter().for_each(|host| host.attachments.push(attachment));
+        }
+    }
+
+    fn index_drivers(&mut self) {
+        for &driver in &self.drivers {
+            let volumes = Resource::Volumes(driver.clone());
+            let lacking = Vec::from_iter(self.hosts.iter().filter(|it| it.capacity.get(&volumes).is_none()));
+            if lacking.len() < self.hosts.len() {
+                lacking.into_iter().for_each(|host| self.without_driver.add(driver, host.node));
+            }
         }
     }
 
@@ -184,6 +203,15 @@ impl<'a> Census<'a> {
     pub fn is_attached(&self, info: &VolumeInfo, node: &str) -> bool {
         self.host(node)
             .is_some_and(|host| host.attachments.iter().any(|it| *it.volume_name() == info.volume.name))
+    }
+
+    pub fn attached_volumes(&self, scheduled: &ScheduledPod) -> impl Iterator<Item = &'a VolumeInfo> {
+        self.volumes_of(scheduled).filter(|info| self.is_attached(info, &scheduled.node))
+    }
+
+    /// The nodes on which this CSI driver has not registered, although it has on others.
+    pub fn nodes_without<'s>(&'s self, driver: &'s str) -> &'s [&'s Node] {
+        self.without_driver.get(&driver)
     }
 
     /// With one attachment for each of its volumes.
@@ -272,7 +300,8 @@ impl<'a> Host<'a> {
 
     /// What would be left of a resource if the pods below this priority were preempted.
     pub fn free(&self, resource: &Resource, preempting_below: i32) -> f64 {
-        let staying = self.requested.iter().filter(|(priority, _)| *priority >= preempting_below);
+        let is_freed = |priority| priority < preempting_below && resource.is_freed_by_preemption();
+        let staying = self.requested.iter().filter(|(priority, _)| !is_freed(*priority));
         let used: f64 = staying.filter_map(|(_, requested)| requested.get(resource)).sum();
         self.capacity.get(resource).unwrap_or(resource.unlisted_amount()) - used
     }

@@ -1,8 +1,8 @@
 //! Warnings about what would stall or endanger a recovery, apart from the fates of individual pods.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Failure, Fate, Kind, PodForecast, Remark, census::Census, dns, methods, storage};
+use super::{Failure, Fate, Fencing, Kind, PodForecast, Remark, census::Census, dns, methods, storage};
 use crate::{
     api::keys,
     model::{Name, Pod, ScheduledPod, control_plane_survives},
@@ -33,6 +33,11 @@ pub fn of(failure: &Failure, pods: &[(&ScheduledPod, PodForecast)]) -> Vec<Remar
     }
     if pods.iter().any(needs_device) {
         remarks.push(Remark::new(Kind::HeldWithoutDevice, HELD_WITHOUT_DEVICE));
+    }
+    for node in failure.dead {
+        if let Fencing::Failing(why) = methods::state(failure.census, failure.dead, node) {
+            remarks.extend(Remark::about([node.to_string()].into(), Kind::FencingFails, &why));
+        }
     }
     remarks.extend(Remark::about(preempting.collect(), Kind::Preempts, PREEMPTS));
     remarks.extend(lost_webhooks(failure));
@@ -66,13 +71,15 @@ fn stranded_watchdogs(&Failure { census, dead, .. }: &Failure) -> BTreeSet<Strin
 }
 
 fn lost_workloads(failure: &Failure, pods: &[(&ScheduledPod, PodForecast)]) -> Vec<Remark> {
-    let mut seen = BTreeSet::new();
-    let hazards = pods.iter().filter_map(|(scheduled, forecast)| {
-        let pod = &scheduled.pod;
-        let owner = pod.owner.as_ref().filter(|owner| seen.insert(&owner.uid))?;
-        let running = || failure.census.siblings_of(scheduled).iter().filter(|it| !it.node.is_empty());
-        let (lost, total) =
-            (running().filter(|it| failure.dead.contains(&it.node)).count(), running().count());
+    let mut by_owner = BTreeMap::new();
+    for (scheduled, forecast) in pods {
+        let Some(owner) = &scheduled.pod.owner else { continue };
+        by_owner.entry(&owner.uid).or_insert((owner, scheduled, forecast, 0)).3 += 1;
+    }
+    let hazards = by_owner.into_values().filter_map(|(owner, scheduled, forecast, lost)| {
+        let (pod, siblings) = (&scheduled.pod, failure.census.siblings_of(scheduled));
+        // Beyond twice as many, the number makes no difference.
+        let total = siblings.iter().filter(|it| !it.node.is_empty()).take(2 * lost).count();
         // The pods of these owners stand in for one another, and keep no quorum.
         let interchangeable = ["ReplicaSet.apps", "ReplicationController", "DaemonSet.apps", "Job.batch"];
         let may_have_quorum = !interchangeable.iter().chain(&["Node", "Pod"]).any(|kind| owner.is(kind));

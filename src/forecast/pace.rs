@@ -41,10 +41,8 @@ pub struct SlowAttacher {
 impl Pace {
     pub fn of(census: &Census, moved: &[&ScheduledPod]) -> Self {
         let mut volumes = BTreeMap::<&Name, usize>::new();
-        for pod in moved {
-            for info in census.volumes_of(pod).filter(|info| census.is_attached(info, &pod.node)) {
-                *volumes.entry(&info.driver).or_default() += 1;
-            }
+        for info in moved.iter().flat_map(|pod| census.attached_volumes(pod)) {
+            *volumes.entry(&info.driver).or_default() += 1;
         }
         // The replicas of an attacher take turns as the leader, so the slowest counts.
         let attachers = volumes.iter().flat_map(|(driver, volumes)| {

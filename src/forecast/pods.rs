@@ -1,12 +1,11 @@
 //! What becomes of each stranded pod, why, and what would bring it back.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use serde::Serialize;
 
 use super::{
     Failure, is_by_choice,
     scheduler::{Fit, Scheduler},
+    waits,
 };
 use crate::{
     api::{Evidence, PodFate, Reason, keys},
@@ -24,6 +23,8 @@ pub struct PodForecast {
     pub fate: Fate,
     /// It is false only if the pod is sure to come back.
     pub stays_down: bool,
+    /// The same, if its policy neither observed nor were suspended.
+    pub stays_down_once_enforced: bool,
     /// It may find room only by evicting pods of a lower priority.
     #[serde(skip)]
     pub preempts: bool,
@@ -60,6 +61,8 @@ struct Departure<'a> {
     held: Option<Reason>,
     /// The finalizers that nobody is known to remove.
     kept_by: Vec<String>,
+    /// Its owner is another of the stranded pods, and is followed wherever that goes.
+    follows_owner: bool,
 }
 
 pub fn forecast(failure: &Failure) -> Vec<PodForecast> {
@@ -68,21 +71,11 @@ pub fn forecast(failure: &Failure) -> Vec<PodForecast> {
         |test: fn(&Departure) -> bool| departures.iter().filter(move |it| test(it)).map(|it| it.scheduled);
     let scheduler = Scheduler::new(failure, those(|it| it.frees_its_place()), those(|it| it.is_replaced()));
     let mut pods = Vec::from_iter(departures.iter().map(|it| it.forecast(failure, &scheduler)));
-
-    let down = BTreeSet::from_iter(pods.iter().filter(|pod| pod.stays_down).map(|pod| pod.name.clone()));
-    for (departure, pod) in departures.iter().zip(&mut pods).filter(|(_, pod)| !pod.stays_down) {
-        let scheduled = departure.scheduled;
-        if let Some((message, remedy)) =
-            wait_for_order(failure, scheduled, &down).or_else(|| shared_claim(failure, scheduled))
-        {
-            (pod.fate, pod.stays_down) = (Fate::WaitsForAnotherPod, true);
-            (pod.message, pod.remedy) = (message, remedy.to_owned());
-        }
-    }
-    share_fates_of_owning_pods(&failure.stranded, &mut pods);
+    waits::apply(failure, &mut pods);
     for (scheduled, pod) in failure.stranded.iter().zip(&mut pods) {
-        pod.stays_down |=
-            failure.loses_control_plane || failure.hold(&failure.with_devices, &scheduled.node).is_some();
+        pod.stays_down_once_enforced |= failure.loses_control_plane;
+        pod.stays_down =
+            pod.stays_down_once_enforced || failure.hold(&failure.with_devices, &scheduled.node).is_some();
     }
     pods
 }
@@ -94,7 +87,10 @@ impl<'a> Departure<'a> {
         let mut kept_by = scheduled.pod.finalizers_kept(policy);
         kept_by.retain(|finalizer| finalizer != keys::JOB_FINALIZER);
         let held = failure.hold(&failure.with_devices, &scheduled.node).filter(|it| !is_by_choice(*it));
-        Self { scheduled, treatment, held, kept_by }
+        let owner = scheduled.pod.owner.as_ref().filter(|owner| owner.is("Pod"));
+        let follows_owner =
+            owner.is_some_and(|owner| failure.stranded.iter().any(|it| it.pod.uid == owner.uid));
+        Self { scheduled, treatment, held, kept_by, follows_owner }
     }
 
     fn is_deleted(&self) -> bool {
@@ -109,8 +105,10 @@ impl<'a> Departure<'a> {
     /// Whether a replacement comes to the scheduler. Kubernetes evicts a pod that we leave in the end, too.
     fn is_replaced(&self) -> bool {
         let pod = &self.scheduled.pod;
-        let has_own_life = pod.owner.is_some() && !self.is_per_node() && !pod.is_owned_by("Pod");
-        has_own_life && !pod.bypassed_scheduler && (self.is_deleted() || pod.unreachable_toleration.is_some())
+        let is_pinned =
+            matches!(self.treatment, Treatment::Skip(Skip::PinnedByAffinity | Skip::PinnedByVolume));
+        let is_tied = is_pinned || pod.bypassed_scheduler || self.is_per_node() || self.follows_owner;
+        pod.owner.is_some() && !is_tied && (self.is_deleted() || pod.unreachable_toleration.is_some())
     }
 
     fn is_per_node(&self) -> bool {
@@ -122,13 +120,15 @@ impl<'a> Departure<'a> {
         let (fate, message, remedy) = self.fate(failure, fit);
         let is_placed = matches!(fit, Some(Fit::Sure | Fit::ByPreemption));
         let is_replaced_late = is_placed && self.kept_by.is_empty() && !pod.ignores_taints();
+        let stays_down = !(fate == Fate::Moved || fate == Fate::LeftToKubernetes && is_replaced_late);
         PodForecast {
             name: pod.name.clone(),
             workload: Workload::of(pod),
             stateful: is_stateful(pod, self.treatment),
             excluded: pod.excluded,
             fate,
-            stays_down: !(fate == Fate::Moved || fate == Fate::LeftToKubernetes && is_replaced_late),
+            stays_down,
+            stays_down_once_enforced: stays_down,
             preempts: fate == Fate::Moved && fit == Some(&Fit::ByPreemption),
             message,
             remedy,
@@ -163,7 +163,8 @@ impl<'a> Departure<'a> {
                     "If it is safe to skip that controller's work, list the finalizer in pods.removeFinalizers.",
                 )
             }
-            _ if pod.bypassed_scheduler && !pod.is_owned_by("Pod") => (
+            _ if self.follows_owner => (Fate::Moved, "", ""),
+            _ if pod.bypassed_scheduler => (
                 Fate::LandsOnDeadNode,
                 "It was created with nodeName set, so its replacement would be put on the dead node too.",
                 "Remove nodeName from its template.",
@@ -233,55 +234,6 @@ fn remedy_for(skip: Skip) -> &'static str {
         Skip::NotSelected => "To have it moved, widen pods.selector or pods.namespaceSelector.",
         Skip::LeftByPolicy => "To have it moved, add its owner's kind to pods.forceDeleteOwners.",
         Skip::Mirror | Skip::DaemonSet | Skip::Finished | Skip::WithOwner(_) => "",
-    }
-}
-
-/// Unless it is Parallel, a StatefulSet makes a pod only while all those before it are Ready.
-fn wait_for_order(
-    failure: &Failure,
-    scheduled: &ScheduledPod,
-    down: &BTreeSet<Name>,
-) -> Option<(String, &'static str)> {
-    let parallel_sets = &failure.census.inventory.survey.parallel_sets;
-    scheduled
-        .pod
-        .owner
-        .as_ref()
-        .filter(|it| it.is("StatefulSet.apps") && !parallel_sets.contains(&*it.uid))?;
-    let ordinal = |it: &ScheduledPod| it.pod.name.rsplit('-').next()?.parse::<u64>().ok();
-    let siblings = failure.census.siblings_of(scheduled).iter();
-    let mut unready = siblings.filter(|it| match failure.dead.contains(&it.node) {
-        true => down.contains(&it.pod.name),
-        false => !it.is_ready,
-    });
-    let earlier = &unready.find(|it| ordinal(it) < ordinal(scheduled))?.pod.name;
-    let message = format!("Its StatefulSet makes its pods in order, and {earlier} would not be Ready.");
-    Some((message, "Mend that pod, or set podManagementPolicy: Parallel."))
-}
-
-/// A volume that only one node may use follows whichever of its pods is placed first, if it moves at all.
-fn shared_claim(failure: &Failure, scheduled: &ScheduledPod) -> Option<(String, &'static str)> {
-    let census = failure.census;
-    let exclusive =
-        census.volumes_of(scheduled).filter(|it| it.is_exclusive && census.is_attached(it, &scheduled.node));
-    let others = || census.pods_on(&scheduled.node).iter().filter(|it| it.pod.uid != scheduled.pod.uid);
-    let mut claims = exclusive.map(|info| &info.volume.claim);
-    let claim = claims.find(|claim| others().any(|other| other.pod.claims.contains(claim)))?;
-    let message =
-        format!("Another pod also uses its ReadWriteOnce claim {claim}, and may hold that on another node.");
-    Some((message, "Give each pod a claim of its own."))
-}
-
-/// Such as the helper pod of a KubeVirt VM's hot-plugged disk, which is made again beside the VM's new pod.
-fn share_fates_of_owning_pods(stranded: &[&ScheduledPod], pods: &mut [PodForecast]) {
-    let fates = stranded.iter().zip(&*pods).map(|(it, pod)| (&it.pod.uid, (pod.fate, pod.stays_down)));
-    let fates = BTreeMap::from_iter(fates);
-    for (scheduled, pod) in stranded.iter().zip(pods).filter(|(_, pod)| pod.fate == Fate::Moved) {
-        let owner = scheduled.pod.owner.as_ref().and_then(|owner| fates.get(&owner.uid));
-        if let Some(shared) = owner.filter(|(fate, _)| *fate != Fate::Moved) {
-            (pod.fate, pod.stays_down) = *shared;
-            pod.message = "It comes back only with the pod that owns it.".to_owned();
-        }
     }
 }
 

@@ -150,13 +150,17 @@ fn for_rehearsal(policy: &Policy) -> Policy {
     Policy { name: name.clone(), uid: uid.clone(), spec, stalled: stalled.clone(), ..Policy::default() }
 }
 
+/// k3s, RKE2 and kind give their nodes a provider ID, but have no cloud behind it.
 fn is_in_a_cloud(node: &Node) -> bool {
-    !node.provider_id.is_empty()
+    node.provider_id
+        .split_once("://")
+        .is_some_and(|(provider, _)| !matches!(provider, "k3s" | "rke2" | "kind"))
 }
 
 fn after_power_cut(node: &Node) -> Node {
     let mut node = Node { ready: Readiness::Unknown, ..node.clone() };
-    if is_in_a_cloud(&node) {
+    // Google Cloud never sets the shutdown taint.
+    if is_in_a_cloud(&node) && !node.provider_id.starts_with("gce://") {
         node.taints.push(Taint {
             key: keys::CLOUD_SHUTDOWN.into(),
             value: Name::default(),

@@ -25,6 +25,7 @@ pub enum Kind {
     SharedWriteOnTimer,
     NoAttachment,
     CephWithoutReboot,
+    FencingFails,
     HeldWithoutDevice,
     OnlyCsiController,
     OnlyWebhook,

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::obstacle::Obstacle;
 use super::{Failure, census::Census};
-use crate::model::{Name, Resources, ScheduledPod, Uid};
+use crate::model::{Name, Node, Resources, ScheduledPod, Uid};
 
 #[derive(Debug, PartialEq)]
 pub enum Fit {
@@ -60,24 +60,26 @@ impl<'a> Scheduler<'a> {
         let (census, replaced) = (failure.census, Vec::from_iter(replaced));
         let aftermath = Aftermath { census, dead: failure.dead, gone: gone.map(|it| &it.pod.uid).collect() };
         // A pod that waits for a node today may get one when the stranded pods are gone.
-        let waiting = census.unscheduled.iter().filter(|it| it.placement.depends_on_other_pods());
+        let waiting =
+            census.unscheduled.iter().filter(|it| it.is_nominated || it.placement.depends_on_other_pods());
         let seekers = replaced.iter().chain(waiting);
         let seekers =
             Vec::from_iter(seekers.map(|it| Seeker { scheduled: it, requests: census.requests_of(it) }));
 
-        let (mut fits, mut preemptor) = (BTreeMap::new(), None);
+        let (mut fits, mut preemptors) = (BTreeMap::new(), Vec::new());
         for (index, (scheduled, seeker)) in replaced.iter().zip(&seekers).enumerate() {
             let rivals = Vec::from_iter(seekers[..index].iter().chain(&seekers[index + 1..]));
             let search = Search { aftermath: &aftermath, seeker, rivals: &rivals, preempts_below: i32::MIN };
             let fit = search.fit();
-            if matches!(fit, Fit::ByPreemption | Fit::Unsure(_)) && search.could_preempt() {
-                preemptor = preemptor.max(Some(seeker.priority()));
-            }
+            preemptors.extend(search.may_preempt(&fit).then_some(&scheduled.pod));
             fits.insert(&scheduled.pod.uid, fit);
         }
         // Nobody knows which pods a preemption evicts, or where they go then.
-        for ScheduledPod { pod, placement, .. } in replaced {
-            let is_exposed = preemptor.is_some_and(|it| it > pod.rank.priority || placement.never_preempts);
+        for (ScheduledPod { pod, .. }, seeker) in replaced.into_iter().zip(&seekers) {
+            let can_evict_them =
+                |priority| priority <= seeker.preempts_below() && seeker.regains_room(census);
+            let is_exposed =
+                preemptors.iter().any(|it| it.uid != pod.uid && !can_evict_them(it.rank.priority));
             if let Some(fit @ (Fit::Sure | Fit::ByPreemption)) = fits.get_mut(&pod.uid).filter(|_| is_exposed)
             {
                 *fit = Fit::Unsure(Obstacle::Preemption);
@@ -97,6 +99,13 @@ impl Seeker<'_> {
         self.scheduled.pod.rank.priority
     }
 
+    /// Whether it can win back by preemption whatever lesser pods take from it.
+    fn regains_room(&self, census: &Census) -> bool {
+        let mut unfreed = self.requests.iter().map(|(it, _)| it).filter(|it| !it.is_freed_by_preemption());
+        !self.scheduled.placement.depends_on_other_pods()
+            && unfreed.all(|it| census.hosts.iter().all(|host| host.free(it, i32::MIN).is_infinite()))
+    }
+
     fn preempts_below(&self) -> i32 {
         if self.scheduled.placement.never_preempts { i32::MIN } else { self.priority() }
     }
@@ -104,24 +113,34 @@ impl Seeker<'_> {
 
 impl Search<'_> {
     fn fit(self) -> Fit {
-        let claims_devices = self.seeker.scheduled.placement.claims_devices;
-        if !claims_devices && self.is_sure() {
-            return Fit::Sure;
-        }
-        let preempts_below = self.seeker.preempts_below();
-        let strong = Vec::from_iter(self.rivals.iter().copied().filter(|it| it.priority() >= preempts_below));
-        let preempting = Search { preempts_below, rivals: &strong, ..self };
+        let preempting = Search { preempts_below: self.seeker.preempts_below(), ..self };
         let alone = Search { rivals: &[], ..preempting };
-        if !alone.is_sure() {
-            let obstacle = alone.obstacle();
-            if self.may_be_helped(&obstacle) { Fit::Unsure(obstacle) } else { Fit::Never(obstacle) }
-        } else if claims_devices {
-            Fit::Unsure(Obstacle::Devices)
+        let fit = if self.is_sure() {
+            Fit::Sure
         } else if preempting.is_sure() {
             Fit::ByPreemption
+        } else if alone.is_sure() {
+            return Fit::Unsure(Obstacle::Rivals);
         } else {
-            Fit::Unsure(Obstacle::Rivals)
-        }
+            let obstacle = alone.obstacle();
+            return if self.may_be_helped(&obstacle) { Fit::Unsure(obstacle) } else { Fit::Never(obstacle) };
+        };
+        self.doubt().map_or(fit, Fit::Unsure)
+    }
+
+    /// Why a pod that the scheduler places may not start after all.
+    fn doubt(&self) -> Option<Obstacle> {
+        let (census, scheduled) = (self.aftermath.census, self.seeker.scheduled);
+        // The scheduler does not know where a driver runs.
+        let is_candidate = |node: &&Node| {
+            census
+                .host(&node.name)
+                .is_some_and(|host| self.aftermath.survives(host) && self.filter(host).is_ok())
+        };
+        let mut drivers = census.volumes_of(scheduled).map(|info| &info.driver);
+        let missing = drivers.find(|driver| census.nodes_without(driver).iter().any(is_candidate));
+        let devices = scheduled.placement.claims_devices.then_some(Obstacle::Devices);
+        missing.cloned().map(Obstacle::Driver).or(devices)
     }
 
     /// What keeps the pod off the node that comes closest.
@@ -141,12 +160,15 @@ impl Search<'_> {
         }
     }
 
-    fn could_preempt(&self) -> bool {
-        let (aftermath, below) = (self.aftermath, self.seeker.preempts_below());
+    fn may_preempt(&self, fit: &Fit) -> bool {
+        let (aftermath, seeker) = (self.aftermath, self.seeker);
+        let is_contested = matches!(fit, Fit::ByPreemption | Fit::Unsure(Obstacle::Rivals));
         let mut hosts = aftermath.census.hosts.iter().filter(|host| aftermath.survives(host));
-        hosts.any(|host| {
-            host.pods.iter().any(|it| it.pod.rank.priority < below)
-                && aftermath.census.admits(host.node, self.seeker.scheduled)
-        })
+        matches!(fit, Fit::ByPreemption | Fit::Unsure(_))
+            && hosts.any(|host| {
+                host.pods.iter().any(|it| it.pod.rank.priority < seeker.preempts_below())
+                    && aftermath.census.admits(host.node, seeker.scheduled)
+                    && (is_contested || seeker.lacks(host, i32::MIN).is_some())
+            })
     }
 }

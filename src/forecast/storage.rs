@@ -17,11 +17,11 @@ enum Detach {
     Unknown,
 }
 
-/// `docs/cli.md` has this table, and where each row comes from.
+/// `docs/preflight.md` has this table, and where each row comes from.
 fn detach(census: &Census, driver: &str) -> Detach {
     // Rook puts its namespace before the names of ceph-csi's drivers.
     let blocklists = || {
-        let own = named_attachers(census, driver);
+        let own = attachers(census, |it| it.spec.contains(driver));
         !own.is_empty() && own.iter().all(|(_, attacher)| attacher.blocklists)
     };
     match driver {
@@ -86,13 +86,16 @@ fn danger_on_timer(census: &Census, info: &VolumeInfo, node: &Name) -> Vec<(Kind
     dangers
 }
 
-/// The attachers whose pods name the driver. If none does, any could be its own.
+/// The attachers whose pods name the driver. If none does, those that name no other could be its own.
 pub fn attachers_of<'a>(census: &Census<'a>, driver: &str) -> Vec<(&'a Name, &'a Attacher)> {
-    let named = named_attachers(census, driver);
-    if named.is_empty() { named_attachers(census, "") } else { named }
+    let named = attachers(census, |it| it.spec.contains(driver));
+    let names_none = |it: &Attacher| {
+        !census.drivers.iter().any(|other| other.contains('.') && it.spec.contains(&***other))
+    };
+    if named.is_empty() { attachers(census, names_none) } else { named }
 }
 
-fn named_attachers<'a>(census: &Census<'a>, driver: &str) -> Vec<(&'a Name, &'a Attacher)> {
+fn attachers<'a>(census: &Census<'a>, test: impl Fn(&Attacher) -> bool) -> Vec<(&'a Name, &'a Attacher)> {
     let all = census.attachers.iter().filter_map(|it| Some((&it.pod.name, it.attacher.as_deref()?)));
-    all.filter(|(_, attacher)| attacher.spec.contains(driver)).collect()
+    all.filter(|(_, attacher)| test(attacher)).collect()
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Attachment, Lease, Name, Namespace, Node, NodeAffinity, Placement, Pod, Policy, Resources, Volume,
-    Watchdog,
+    Attachment, Labels, Lease, Name, Namespace, Node, NodeAffinity, Placement, Pod, Policy, Resources,
+    Volume, Watchdog,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -28,7 +28,7 @@ pub struct Survey {
     pub pod_templates: BTreeMap<Name, Resolver>,
     /// By node name. `None` if they could not be listed.
     pub watchdogs: Option<BTreeMap<Name, Watchdog>>,
-    /// By node name: how many volumes each CSI driver can attach to it.
+    /// By node name: how many volumes each of its CSI drivers can attach, which may be infinite.
     pub volume_limits: BTreeMap<Name, Resources>,
     /// The StatefulSets whose `podManagementPolicy` is Parallel, by UID.
     pub parallel_sets: BTreeSet<Name>,
@@ -49,6 +49,8 @@ pub struct ScheduledPod {
     /// Empty while it waits for a node.
     pub node: Name,
     pub is_ready: bool,
+    /// It waits for a node on which the scheduler keeps room for it.
+    pub is_nominated: bool,
     pub placement: Placement,
     pub resolver: Resolver,
     pub attacher: Option<Box<Attacher>>,
@@ -88,6 +90,7 @@ pub struct VolumeInfo {
     /// Its access modes let only one node use it at a time.
     pub is_exclusive: bool,
     pub affinity: NodeAffinity,
+    pub labels: Labels,
 }
 
 /// An admission webhook that intercepts a recovery's requests, and fails them when it is down.
@@ -108,7 +111,25 @@ impl Resolver {
     }
 }
 
+/// The labels by which older PersistentVolumes name their zones and regions, each with its older form.
+const TOPOLOGY_LABELS: [[&str; 2]; 2] = [
+    ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"],
+    ["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"],
+];
+
 impl VolumeInfo {
+    /// A node with no zone or region at all passes the volume's labels.
+    pub fn can_be_used_on(&self, node: &Node) -> bool {
+        let of_node = |keys: &[&str; 2]| keys.iter().find_map(|key| node.labels.get(key));
+        let agrees = |keys: &[&str; 2]| {
+            let mut listed = keys.iter().filter_map(|key| self.labels.get(key));
+            listed.all(|values| values.split("__").any(|value| Some(value) == of_node(keys)))
+        };
+        self.affinity.allows(node)
+            && (TOPOLOGY_LABELS.iter().all(agrees)
+                || TOPOLOGY_LABELS.iter().all(|keys| of_node(keys).is_none()))
+    }
+
     pub fn is_ceph(&self) -> bool {
         self.driver.ends_with("csi.ceph.com") || matches!(&*self.driver, "rbd" | "cephfs")
     }

@@ -49,6 +49,11 @@ impl Resources {
 }
 
 impl Resource {
+    /// The scheduler counts VolumeAttachments too, and does not expect them to go with a pod that it evicts.
+    pub fn is_freed_by_preemption(&self) -> bool {
+        !matches!(self, Self::Volumes(_))
+    }
+
     /// How much a node has if it does not say.
     pub fn unlisted_amount(&self) -> f64 {
         match self {

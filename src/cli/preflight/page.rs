@@ -36,12 +36,7 @@ pub fn write(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
     for failure in &findings.failures {
         for node in &failure.nodes {
             for pod in node.pods.iter().filter(|pod| needs_attention(pod)) {
-                add_pod(if pod.stateful && pod.stays_down { &mut down } else { &mut others }, node, pod);
-            }
-            if let Fencing::Failing(why) = &node.fencing {
-                add(&mut warnings, "Fencing fails".to_owned(), why.clone())
-                    .nodes
-                    .insert(node.name.to_string());
+                add_pod(if is_at_risk(pod) { &mut down } else { &mut others }, node, pod);
             }
         }
         failure.warnings.iter().for_each(|remark| add_remark(&mut warnings, failure, remark));
@@ -65,24 +60,34 @@ fn needs_attention(pod: &PodForecast) -> bool {
     }
 }
 
+fn is_at_risk(pod: &PodForecast) -> bool {
+    pod.stateful && pod.stays_down_once_enforced
+}
+
 fn add(entries: &mut Entries, heading: String, text: String) -> &mut Entry {
     entries.entry((None, heading, text)).or_default()
 }
 
-/// A hold is about the node, so all the workloads that it keeps down share one entry.
+/// Each stateful workload has an entry of its own, unless it is its node that is held. The others share
+/// one for each cause, as some storage systems run a workload on every node.
 fn add_pod(entries: &mut Entries, node: &NodeForecast, pod: &PodForecast) {
     let PodForecast { workload, fate, message, remedy, .. } = pod;
-    let text = if remedy.is_empty() { message.clone() } else { format!("{message}\nRemedy: {remedy}") };
-    let heading = match fate {
-        Fate::Held => "Held".to_owned(),
-        _ => format!("{} {}: {fate:?}", workload.name, workload.kind),
+    let is_meant_to_stay = !pod.stateful && matches!(fate, Fate::Pinned | Fate::LandsOnDeadNode);
+    let text = if remedy.is_empty() || is_meant_to_stay {
+        message.clone()
+    } else {
+        format!("{message}\nRemedy: {remedy}")
     };
-    let entry = add(entries, heading, text);
+    let entry = if pod.stateful && *fate != Fate::Held {
+        let entry = add(entries, format!("{} {}: {fate:?}", workload.name, workload.kind), text);
+        entry.pods.insert(pod.name.rsplit('/').next().unwrap_or_default().to_owned());
+        entry
+    } else {
+        let entry = add(entries, word(fate), text);
+        entry.subjects.insert(workload.name.clone());
+        entry
+    };
     entry.nodes.insert(node.name.to_string());
-    match fate {
-        Fate::Held => entry.subjects.insert(workload.name.clone()),
-        _ => entry.pods.insert(pod.name.rsplit('/').next().unwrap_or_default().to_owned()),
-    };
 }
 
 fn add_remark(entries: &mut Entries, failure: &Forecast, remark: &Remark) {
@@ -180,10 +185,12 @@ fn write_conclusion(out: &mut dyn Write, findings: &Findings) -> io::Result<()> 
     let nodes = || findings.failures.iter().flat_map(|failure| &failure.nodes);
     let outlooks = || nodes().flat_map(|node| [Some(node.outlook), node.without_device]).flatten();
     writeln!(out)?;
-    if let Some(reason) = outlooks().filter_map(|it| it.held).find(|reason| is_by_choice(*reason)) {
+    let chosen_hold = outlooks().filter_map(|it| it.held).find(|reason| is_by_choice(*reason));
+    if let Some(reason) = chosen_hold {
         let text = format!(
-            "{reason:?}: nothing is moved while the policy only observes, or is paused or suspended. This \
-             page shows what would happen once it acts."
+            "{reason:?}: the policy moves nothing now. Stateful pods that stay down until it does: {}. The rest of this page \
+             is what would happen once it acts.",
+            findings.stateful_pods_down
         );
         wrapped(out, WARN, "* ", &text)?;
     }
@@ -198,14 +205,23 @@ fn write_conclusion(out: &mut dyn Write, findings: &Findings) -> io::Result<()> 
             "The operator has not checked every fence method. Those are assumed to work.",
         )?;
     }
-    let mut warnings = findings.failures.iter().flat_map(|failure| &failure.warnings);
-    let (style, text) = match findings.stateful_pods_down {
+    let warnings = || findings.failures.iter().flat_map(|failure| &failure.warnings);
+    let warns_of = |kinds: &[Kind]| warnings().any(|it| kinds.contains(&it.reason));
+    let could_stall =
+        warns_of(&[Kind::OnlyWebhook, Kind::OnlyClusterDns, Kind::OnlyOperator, Kind::Preempts]);
+    let (style, text) = match nodes().flat_map(|node| &node.pods).filter(|pod| is_at_risk(pod)).count() {
         0 if findings.operator_down => (BAD, "None of this would happen until the operator runs again."),
-        0 if warnings.any(|it| it.reason == Kind::HeldWithoutDevice) => {
+        0 if could_stall => {
+            (WARN, "Every stateful pod would come back, unless one of the warnings stops it.")
+        }
+        0 if warns_of(&[Kind::HeldWithoutDevice]) => {
             (WARN, "Every stateful pod would come back, but only if the fence device answers.")
         }
         0 => (GOOD, "Every stateful pod would come back."),
         pods => (BAD, &*format!("Stateful pods that would or might stay down: {pods}")),
     };
-    wrapped(out, style, "", text)
+    match chosen_hold {
+        Some(_) => wrapped(out, style, "Once the policy acts: ", text),
+        None => wrapped(out, style, "", text),
+    }
 }

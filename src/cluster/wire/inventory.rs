@@ -69,10 +69,12 @@ impl FromApiObject for ScheduledPod {
     fn read(metadata: Metadata<Self::Annotations>, spec: Unparsed, status: Self::Status) -> Result<Self> {
         let (slim, containers) = (pod::Spec::deserialize(&spec)?, Containers::deserialize(&spec)?);
         let (tolerations, is_ready) = (slim.tolerations.clone(), status.is_ready());
+        let is_nominated = status.nominated_node_name.is_some();
         let pod = Pod::read(metadata, slim, status)?;
         let constraints = placement::Constraints::deserialize(&spec)?;
         Ok(Self {
             is_ready,
+            is_nominated,
             placement: constraints.of(&pod, containers.requests()?, tolerations),
             resolver: DnsSettings::deserialize(&spec)?.into(),
             node: Option::deserialize(spec.get("nodeName").unwrap_or(&Value::Null))?.unwrap_or_default(),
@@ -98,6 +100,7 @@ impl FromApiObject for VolumeInfo {
             shared_write: access_modes.iter().any(|mode| mode == "ReadWriteMany"),
             is_exclusive: !access_modes.iter().any(|mode| mode.ends_with("Many")),
             affinity: node_affinity.required,
+            labels: metadata.labels(),
             volume: Volume::read(metadata, Deserialize::deserialize(&spec)?, status)?,
         })
     }

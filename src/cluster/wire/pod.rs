@@ -70,9 +70,10 @@ struct NodeAffinity {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Status {
     phase: String,
+    pub(super) nominated_node_name: Option<String>,
     conditions: Vec<Condition>,
 }
 

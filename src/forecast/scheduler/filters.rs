@@ -17,7 +17,7 @@ impl Census<'_> {
         let placement = &scheduled.placement;
         let is_cordoned = node.cordoned && !placement.tolerates(keys::UNSCHEDULABLE, "", &Effect::NoSchedule);
         require(placement.selects(node), Obstacle::Selector)?;
-        require(self.volumes_of(scheduled).all(|info| info.affinity.allows(node)), Obstacle::Volume)?;
+        require(self.volumes_of(scheduled).all(|info| info.can_be_used_on(node)), Obstacle::Volume)?;
         require(!is_cordoned && placement.tolerates_all(&node.taints), Obstacle::Taint)
     }
 }

@@ -1,6 +1,6 @@
 //! Why a pod finds no node, and what would help.
 
-use crate::model::Resource;
+use crate::model::{Name, Resource};
 
 #[derive(Debug, PartialEq)]
 pub enum Obstacle {
@@ -15,6 +15,8 @@ pub enum Obstacle {
     Rivals,
     Preemption,
     Devices,
+    /// The CSI driver of this name is missing from a node that suits it.
+    Driver(Name),
 }
 
 impl Obstacle {
@@ -28,7 +30,7 @@ impl Obstacle {
             Self::Room(_) => 4,
             Self::AntiAffinity => 5,
             Self::Affinity => 6,
-            Self::Spread | Self::Rivals | Self::Preemption | Self::Devices => 7,
+            Self::Spread | Self::Rivals | Self::Preemption | Self::Devices | Self::Driver(_) => 7,
         }
     }
 
@@ -56,6 +58,9 @@ impl Obstacle {
             Self::Preemption => {
                 "Another pod that moves may preempt pods, which would then compete with it.".into()
             }
+            Self::Driver(driver) => {
+                format!("It may be put on a node where the driver {driver} does not run.")
+            }
             Self::Devices => "It has ResourceClaims, and it is not known which nodes can meet them.".into(),
         }
     }
@@ -74,6 +79,7 @@ impl Obstacle {
             Self::Spread => {
                 "A dead node still counts unless nodeTaintsPolicy is Honor: set that, or use ScheduleAnyway."
             }
+            Self::Driver(_) => "Run the driver on every node, or keep the pod off those without it.",
             Self::Devices => "Check that another node has such devices free.",
         }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Search, Seeker};
 use crate::{
+    api::keys,
     forecast::census::{Host, Label},
     model::{PodTerm, ScheduledPod, Spread},
 };
@@ -96,10 +97,11 @@ impl Search<'_> {
         for rival in self.rivals.iter().map(|it| it.scheduled) {
             let ours = own.placement.anti_affinity.iter().filter(|term| census.selects(term, rival));
             let theirs = rival.placement.anti_affinity.iter().filter(|term| census.selects(term, own));
-            let mut keys = Vec::new();
+            let mut counted = Vec::new();
             for key in ours.chain(theirs).map(|term| &*term.topology_key) {
-                if !keys.contains(&key) {
-                    keys.push(key);
+                let can_be_evicted = key == keys::HOSTNAME && rival.pod.rank.priority < self.preempts_below;
+                if !can_be_evicted && !counted.contains(&key) {
+                    counted.push(key);
                     *foes.entry(key).or_default() += 1;
                 }
             }
@@ -126,7 +128,10 @@ impl Search<'_> {
             Vec::from_iter(self.rivals.iter().filter(|it| open.iter().any(|host| could_take(it, host))));
         let (mut filled, mut is_tight) = (0, vec![false; open.len()]);
         for (resource, amount) in self.seeker.requests.iter().filter(|(_, amount)| *amount > 0.0) {
-            let wanted = Vec::from_iter(rivals.iter().filter_map(|it| it.requests.get(resource)));
+            let keeps_it = |priority| priority >= self.preempts_below || !resource.is_freed_by_preemption();
+            let wanted = Vec::from_iter(
+                rivals.iter().filter(|it| keeps_it(it.priority())).filter_map(|it| it.requests.get(resource)),
+            );
             let total: f64 = wanted.iter().sum();
             let mut spare =
                 Vec::from_iter(open.iter().map(|it| it.free(resource, self.preempts_below) - amount));

@@ -91,6 +91,54 @@ fn a_volume_restricts_its_pod_by_its_zone_and_by_the_drivers_limit() {
     let limits = inventory.survey.volume_limits.entry("b".into()).or_default();
     limits.add(&Resource::Volumes(DRIVER.into()), Resources::ONE);
     assert_fate(&inventory, "db-0", Fate::NoNodeFits, "more volumes of ebs");
+    inventory.pods[0].pod.rank.priority = 10;
+    assert_fate(&inventory, "db-0", Fate::NoNodeFits, "more volumes of ebs");
+}
+
+#[test]
+fn an_older_volume_names_its_zones_in_a_label() {
+    let mut inventory = replicas("", json!({}));
+    inventory.volumes[0].labels = Labels::from_iter([("failure-domain.beta.kubernetes.io/zone", "v__w")]);
+    assert_fate(&inventory, "db-0", Fate::Moved, "");
+    for (zones, fate) in [(["v", "w", "z", "z"], Fate::Moved), (["v", "z", "z", "z"], Fate::NoNodeFits)] {
+        let mut inventory = inventory.clone();
+        zones.iter().enumerate().for_each(|(node, zone)| add_label(&mut inventory, node, keys::ZONE, zone));
+        assert_fate(&inventory, "db-0", fate, "");
+    }
+}
+
+#[test]
+fn a_pod_may_be_put_where_its_driver_does_not_run() {
+    let mut inventory = replicas("", json!({}));
+    for node in ["a", "b", "c"] {
+        let limits = inventory.survey.volume_limits.entry(node.into()).or_default();
+        limits.add(&Resource::Volumes(DRIVER.into()), f64::INFINITY);
+    }
+    assert_fate(&inventory, "db-0", Fate::MayNotFit, "does not run");
+    inventory.nodes[3].node.cordoned = true;
+    assert_fate(&inventory, "db-0", Fate::Moved, "");
+}
+
+#[test]
+fn no_volume_moves_while_its_only_attacher_stays_down() {
+    let mut inventory = replicas("", json!({}));
+    add_pod(&mut inventory, "csi-0", "a", json!({"containers": [{"name": "csi-attacher"}]}))
+        .pod
+        .claims
+        .clear();
+    assert_fate(&inventory, "db-0", Fate::Moved, "");
+    inventory.pods[1].placement.requests.add(&Resource::Listed("cpu".into()), 9000.0);
+    assert_fate(&inventory, "db-0", Fate::WaitsForAnotherPod, "attacher in shop/csi-0");
+}
+
+#[test]
+fn a_lesser_pod_can_take_a_whole_zone_since_preemption_evicts_on_one_node() {
+    let mut inventory =
+        replicas("", json!({"priority": 10, "affinity": rule("podAntiAffinity", "batch", "zone")}));
+    for name in ["batch-0", "batch-1"] {
+        add_pod(&mut inventory, name, "b", json!({}));
+    }
+    assert_eq!(pod(&inventory, "a b", "db-0").fate, Fate::MayNotFit);
 }
 
 #[test]
@@ -137,6 +185,9 @@ fn two_pods_that_share_a_read_write_once_claim_may_be_parted() {
     let mut inventory = replicas("a", json!({}));
     inventory.pods[1].pod.claims = inventory.pods[0].pod.claims.clone();
     assert_fate(&inventory, "db-0", Fate::WaitsForAnotherPod, "claim shop/db-0");
+    add_pod(&mut inventory, "db-2", "a", json!({}));
+    inventory.survey.parallel_sets.clear();
+    assert_fate(&inventory, "db-2", Fate::WaitsForAnotherPod, "in order");
     inventory.volumes[0].is_exclusive = false;
     assert_fate(&inventory, "db-0", Fate::Moved, "");
 }
@@ -155,12 +206,22 @@ fn a_pod_that_a_pod_owns_shares_its_fate() {
     let mut inventory = replicas("", json!({}));
     let helper =
         &mut add_pod(&mut inventory, "hotplug-0", "a", json!({"nodeSelector": {keys::HOSTNAME: "a"}})).pod;
-    helper.owner = Some(Owner { api_version: "v1".into(), uid: "db-0".into(), ..Owner::of_kind("Pod", "") });
+    helper.owner = Some(Owner {
+        api_version: "v1".into(),
+        name: "db-0".into(),
+        uid: "db-0".into(),
+        ..Owner::of_kind("Pod", "")
+    });
     assert_fate(&inventory, "hotplug-0", Fate::Moved, "");
     inventory.pods[0].placement.claims_devices = true;
     assert_fate(&inventory, "db-0", Fate::MayNotFit, "ResourceClaims");
-    assert_eq!(pod(&inventory, "a", "hotplug-0").fate, Fate::MayNotFit);
+    assert_eq!(pod(&inventory, "a", "hotplug-0").fate, Fate::WaitsForAnotherPod);
     assert_eq!(forecast(&inventory, "a").stateful_pods_down(), 1);
+
+    // One whose owner survives needs a node like any other.
+    inventory.pods[0].node = "b".into();
+    inventory.pods[1].pod.required_labels.clear();
+    assert_fate(&inventory, "hotplug-0", Fate::NoNodeFits, "nodeSelector");
 }
 
 #[test]

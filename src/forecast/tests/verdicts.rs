@@ -84,11 +84,23 @@ fn a_method_that_the_operator_found_failing_gives_no_proof() {
     let problem =
         FencingProblem { node: "a".into(), method: Some(Evidence::Http), message: "refused".into() };
     inventory.policies[0].status.fencing_problems.push(problem);
+    assert_eq!(remarks(&inventory, "a"), [Kind::FencingFails]);
     let node = forecast(&inventory, "a").nodes.remove(0);
     assert_eq!(
         (node.outlook.held, node.fencing),
         (Some(Reason::NoProof), Fencing::Failing("refused".into()))
     );
+}
+
+#[test]
+fn only_a_cloud_that_marks_a_stopped_instance_gives_proof() {
+    let mut inventory = cluster(json!({"fencing": {"methods": [{"cloudShutdownTaint": {}}]}}));
+    for (provider_id, proves) in
+        [("aws:///eu-west-1a/i-1", true), ("gce://p/z/a", false), ("k3s://a", false), ("", false)]
+    {
+        inventory.nodes[0].node.provider_id = provider_id.into();
+        assert_eq!(forecast(&inventory, "a").nodes[0].outlook.evidence.is_some(), proves, "{provider_id}");
+    }
 }
 
 #[test]
@@ -137,6 +149,8 @@ fn the_time_follows_the_limit_of_the_drivers_own_attacher() {
     assert_eq!(pace(&inventory), (79, Some((None, 63))));
     add_pod(&mut inventory, "other-0", "b", attacher("other.example.com", "10"));
     assert_eq!(pace(&inventory), (40, Some((Some("shop/other-0".into()), 24))));
+    inventory.volumes.push(volume("other", json!({"csi": {"driver": "other.example.com"}})));
+    assert_eq!(pace(&inventory), (79, Some((None, 63))), "that attacher is another driver's");
     add_pod(&mut inventory, "own-0", "b", attacher(DRIVER, "200"));
     assert_eq!(pace(&inventory), (16, None));
 }

@@ -5,6 +5,7 @@ mod growth;
 mod heartbeat;
 mod link;
 mod objects;
+pub mod preflight;
 mod rest;
 mod storm;
 mod victim;

@@ -52,6 +52,8 @@ enum Part {
     Fleet,
     /// Up to 5,000 nodes with a watchdog each
     Witnesses,
+    /// A preflight of each of 2,000 nodes
+    Preflight,
 }
 
 #[tokio::main]
@@ -83,6 +85,7 @@ impl Part {
             Self::Watchdog => race::watchdog::measure(rounds).await,
             Self::Fleet => fleet::measure(rounds).await,
             Self::Witnesses => fleet::witnesses::measure().await,
+            Self::Preflight => fleet::preflight::measure(rounds).await,
         }
     }
 }

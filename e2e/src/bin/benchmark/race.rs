@@ -99,11 +99,16 @@ pub async fn with_proof(rounds: usize) -> Result<Vec<Row>> {
         laps.push(track.lap_with_proof().await?);
     }
     track.finish()?;
-    Ok(Vec::from_iter(against_not_ready("10 pods with proof, all stock, from the power cut", &laps, 0.5)))
+    Ok(Vec::from_iter(against_not_ready(
+        "10 pods with proof, all stock, from the power cut",
+        &laps,
+        Some(0.5),
+    )))
 }
 
-fn against_not_ready(case: &'static str, laps: &[ProofLap], share: f64) -> Rows {
-    let not_ready = Against::within(share, "Kubernetes says NotReady", Sample::of(laps, |lap| lap.not_ready));
+fn against_not_ready(case: &'static str, laps: &[ProofLap], at_most: Option<f64>) -> Rows {
+    let sample = Sample::of(laps, |lap| lap.not_ready);
+    let not_ready = Against::Baseline { name: "Kubernetes says NotReady", sample, at_most };
     Rows::of(case).with(ALL_SERVING, Unit::Seconds, Sample::of(laps, |lap| lap.all_serving), not_ready).with(
         HARM,
         Unit::Count,

@@ -57,7 +57,13 @@ async fn run(seeds: Range<u64>, starting: &tokio::sync::Mutex<()>) -> Result<Vec
     let mut pods = Vec::new();
     for seed in seeds {
         let cluster = draw::cluster(seed, nodes);
-        pods.extend(round::play(&lab, &devices, &cluster).await.with_context(|| format!("seed {seed}"))?);
+        let outcomes = round::play(&lab, &devices, &cluster).await.with_context(|| format!("seed {seed}"));
+        // The other labs may run on for a long time.
+        pods.extend(
+            outcomes
+                .inspect(|_| println!("seed {seed} has passed"))
+                .inspect_err(|error| println!("{error:#}"))?,
+        );
     }
     // The scheduler preempts pods here, which the lab's last checks would take for harm.
     lab.close();

@@ -124,7 +124,7 @@ pub async fn each(indices: Range<usize>, write: impl AsyncFn(usize) -> Result<()
     stream::iter(indices).map(Ok).try_for_each_concurrent(WRITERS, |index| write(index)).await
 }
 
-async fn create<K>(api: &Api<K>, manifest: Value) -> Result<()>
+pub async fn create<K>(api: &Api<K>, manifest: Value) -> Result<()>
 where
     K: Clone + std::fmt::Debug + Serialize + DeserializeOwned,
 {

@@ -7,6 +7,7 @@ use lab::agents::LOOPBACK;
 use lab::{Agents, RateLimits, Timings};
 use tokio::time::sleep;
 
+use super::lap::ProofLap;
 use super::track::{Layout, Track};
 use super::{SLOW_ROUNDS, against_not_ready};
 use crate::row::{Against, Row, Rows, Unit};
@@ -32,14 +33,29 @@ pub async fn measure(rounds: usize) -> Result<Vec<Row>> {
         ("10 pods with a watchdog at 30 s, from the power cut", "30s", 1.0),
         ("10 pods with a watchdog at 10 s, from the power cut", "10s", 0.55),
     ] {
-        let mut laps = Vec::new();
-        for _ in 0..rounds.min(SLOW_ROUNDS) {
-            laps.push(track.lap_with_watchdog(isolation_timeout).await?);
-        }
-        rows.extend(against_not_ready(case, &laps, share));
+        rows.extend(against_not_ready(
+            case,
+            &laps(&mut track, isolation_timeout, rounds).await?,
+            Some(share),
+        ));
     }
     track.finish()?;
+    drop(agents);
+
+    let mut track = Track::start(SIX_NODES, Timings::STOCK).await?;
+    let _agents = Agents::start(&track.lab, LOOPBACK).await?;
+    let case = "10 pods with a watchdog, all stock, from the power cut";
+    rows.extend(against_not_ready(case, &laps(&mut track, "30s", rounds).await?, None));
+    track.finish()?;
     Ok(rows)
+}
+
+async fn laps(track: &mut Track, isolation_timeout: &str, rounds: usize) -> Result<Vec<ProofLap>> {
+    let mut laps = Vec::new();
+    for _ in 0..rounds.min(SLOW_ROUNDS) {
+        laps.push(track.lap_with_watchdog(isolation_timeout).await?);
+    }
+    Ok(laps)
 }
 
 /// Each agent is one round.

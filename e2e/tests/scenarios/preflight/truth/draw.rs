@@ -98,7 +98,8 @@ impl Dice {
             10 => Workload::stateful_set(app, 1).with_local_disks("worker-1"),
             _ => Workload::stateful_set(app, replicas),
         };
-        let mut workload = workload.pod_spec(self.pod_spec(app));
+        let is_stateful_set = workload.manifests().iter().any(|it| it["kind"] == "StatefulSet");
+        let mut workload = workload.pod_spec(self.pod_spec(app, is_stateful_set));
         if self.one_in(20) {
             // The operator leaves it, and Kubernetes soon evicts it.
             let toleration = json!({"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 1});
@@ -114,7 +115,7 @@ impl Dice {
         manifests
     }
 
-    fn pod_spec(&mut self, app: &str) -> Value {
+    fn pod_spec(&mut self, app: &str, is_stateful_set: bool) -> Value {
         let mut spec = json!({"containers": [self.container()]});
         if self.one_in(4) {
             merge(&mut spec, self.node_rule());
@@ -124,9 +125,10 @@ impl Dice {
             let term = self.pod_term(&foe);
             merge(&mut spec, json!({"affinity": {"podAntiAffinity": {REQUIRED: [term]}}}));
         } else if self.one_in(8) {
-            // The scheduler does not try a pod again when another of its own group goes, so it is never its own.
-            let other = self.pick(&self.apps.clone());
-            let terms = Vec::from_iter((other != app).then(|| self.pod_term(&other)));
+            // A Deployment's pod that needs its own kind waits until the old one is gone, and then for the
+            // scheduler's next try, which is five minutes later.
+            let other = if self.one_in(3) { app.to_owned() } else { self.pick(&self.apps.clone()) };
+            let terms = Vec::from_iter((other != app || is_stateful_set).then(|| self.pod_term(&other)));
             merge(&mut spec, json!({"affinity": {"podAffinity": {REQUIRED: terms}}}));
         }
         let keys = [ZONE, HOST].map(|key| self.one_in(6).then(|| self.spread(app, key)));

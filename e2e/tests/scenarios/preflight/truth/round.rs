@@ -121,9 +121,7 @@ fn placements(pods: &[Arc<Pod>]) -> Vec<(Option<String>, Option<String>, bool)> 
 async fn until_quiet(lab: &Lab, dead: &BTreeSet<String>, also: impl Fn() -> bool) -> Result<()> {
     let is_at_rest = |pod: &Arc<Pod>| match pod.node() {
         Some(node) => pod.is_ready() || dead.contains(node),
-        None => {
-            pod.status.as_ref().is_some_and(|it| it.conditions.is_some() && it.nominated_node_name.is_none())
-        }
+        None => pod.status.as_ref().is_some_and(|it| it.conditions.is_some()),
     };
     let mut last = (Vec::new(), Instant::now());
     until("the scheduler is done", || {
