@@ -29,12 +29,12 @@ struct Run {
 
 pub async fn measure(rounds: usize) -> Result<Vec<Row>> {
     let (small, large) = (runs(200, rounds).await?, runs(2_000, rounds).await?);
-    let mut rows = Rows::of("Preflight of each of 2,000 nodes, 20,000 pods");
-    let measures: [(_, fn(&Run) -> f64); 2] = [("Time", |it| it.seconds), ("CPU time", |it| it.cpu_seconds)];
-    for (name, measure) in measures {
+    let compare = |rows: Rows, name, measure: fn(&Run) -> f64| {
         let tenth = Against::within(15.0, "200 nodes, 2,000 pods", Sample::of(&small, measure));
-        rows = rows.with(name, Unit::Seconds, Sample::of(&large, measure), tenth);
-    }
+        rows.with(name, Unit::Seconds, Sample::of(&large, measure), tenth)
+    };
+    let rows = compare(Rows::of("Preflight of each of 2,000 nodes, 20,000 pods"), "Time", |it| it.seconds);
+    let rows = compare(rows, "CPU time", |it| it.cpu_seconds);
     Ok(Vec::from_iter(rows))
 }
 

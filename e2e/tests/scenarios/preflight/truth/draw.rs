@@ -135,7 +135,8 @@ impl Dice {
         spec["topologySpreadConstraints"] = keys.into_iter().flatten().collect();
         match self.random.u8(..40) {
             0 => spec["tolerations"] = json!([{"operator": "Exists"}]),
-            1 => spec["nodeName"] = json!("worker-2"),
+            // If it could be preempted, its replacement would take the room back, for ever.
+            1 => merge(&mut spec, json!({"nodeName": "worker-2", "priorityClassName": PRIORITY_CLASS})),
             2..14 => spec["tolerations"] = json!([{"key": TAINT, "operator": "Exists"}]),
             _ => {}
         }

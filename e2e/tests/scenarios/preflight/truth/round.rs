@@ -117,10 +117,14 @@ fn placements(pods: &[Arc<Pod>]) -> Vec<(Option<String>, Option<String>, bool)> 
     pods.iter().map(|pod| (pod.uid(), pod.node().map(str::to_owned), pod.is_ready())).collect()
 }
 
-/// Waits until each pod serves, is on a dead node or is unschedulable, and none has changed for a while.
+/// Waits until each pod serves, is stuck on a dead node or is unschedulable, and none has changed for a while.
 async fn until_quiet(lab: &Lab, dead: &BTreeSet<String>, also: impl Fn() -> bool) -> Result<()> {
+    let waits_for_dead_node = |pod: &Pod| {
+        let mut volumes = lab.view.volumes_of(pod).into_iter().flatten();
+        volumes.any(|volume| dead.iter().any(|node| lab.view.attachment(&volume.name_any(), node).is_some()))
+    };
     let is_at_rest = |pod: &Arc<Pod>| match pod.node() {
-        Some(node) => pod.is_ready() || dead.contains(node),
+        Some(node) => pod.is_ready() || dead.contains(node) || waits_for_dead_node(pod),
         None => pod.status.as_ref().is_some_and(|it| it.conditions.is_some()),
     };
     let mut last = (Vec::new(), Instant::now());
