@@ -60,8 +60,12 @@ impl<'a> Scheduler<'a> {
         let (census, replaced) = (failure.census, Vec::from_iter(replaced));
         let aftermath = Aftermath { census, dead: failure.dead, gone: gone.map(|it| &it.pod.uid).collect() };
         // A pod that waits for a node today may get one when the stranded pods are gone.
-        let waiting =
-            census.unscheduled.iter().filter(|it| it.is_nominated || it.placement.depends_on_other_pods());
+        let repelling = Vec::from_iter(failure.stranded.iter().flat_map(|it| &it.placement.anti_affinity));
+        let waiting = census.unscheduled.iter().filter(|it| {
+            it.is_nominated
+                || it.placement.depends_on_other_pods()
+                || repelling.iter().any(|term| census.selects(term, it))
+        });
         let seekers = replaced.iter().chain(waiting);
         let seekers =
             Vec::from_iter(seekers.map(|it| Seeker { scheduled: it, requests: census.requests_of(it) }));

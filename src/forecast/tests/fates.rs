@@ -80,6 +80,15 @@ fn the_anti_affinity_of_the_pods_that_stay_counts_too() {
 }
 
 #[test]
+fn a_waiting_pod_that_only_the_stranded_one_kept_out_may_take_its_zone() {
+    let mut inventory = replicas("", json!({"affinity": rule("podAntiAffinity", "batch", "zone")}));
+    add_pod(&mut inventory, "batch-0", "c", json!({}));
+    assert_fate(&inventory, "db-0", Fate::Moved, "");
+    add_pod(&mut inventory, "batch-1", "", json!({}));
+    assert_fate(&inventory, "db-0", Fate::MayNotFit, "may take its place");
+}
+
+#[test]
 fn a_volume_restricts_its_pod_by_its_zone_and_by_the_drivers_limit() {
     let mut inventory = replicas("b", json!({}));
     let term = json!({"matchExpressions": [{"key": "zone", "operator": "In", "values": ["x"]}]});
