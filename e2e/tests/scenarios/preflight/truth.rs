@@ -7,6 +7,7 @@ mod round;
 use std::collections::BTreeMap;
 use std::env;
 use std::ops::Range;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, stream};
@@ -47,7 +48,11 @@ async fn no_pod_that_was_promised_stays_down() -> Result<()> {
 
 async fn run(seeds: Range<u64>, starting: &tokio::sync::Mutex<()>) -> Result<Vec<(String, bool, bool)>> {
     let nodes = [5, 4, 6, 3, 8][usize::try_from(seeds.start / SEEDS_PER_LAB % 5)?];
-    let timings = Timings { rate_limits: RateLimits::BothRaised, ..Timings::FAST };
+    let timings = Timings {
+        rate_limits: RateLimits::BothRaised,
+        lease_renewal: Duration::from_secs(2),
+        ..Timings::FAST
+    };
     // One at a time, or their starts would starve each other.
     let turn = starting.lock().await;
     let lab = Lab::start(Setup { workers: nodes, spares: 0, timings }).await?;

@@ -162,9 +162,12 @@ async fn clear(lab: &Lab, cluster: &Cluster) -> Result<()> {
     cluster.dead.iter().try_for_each(|node| lab.machine(node).map(|it| it.power_on()))?;
     // A controller may make one more pod before it sees that its workload has gone.
     poll("the pods and their attachments are gone", async || {
+        if lab.view.pods().is_empty() {
+            return Ok(lab.view.attachments().is_empty().then_some(()));
+        }
         Api::<ReplicaSet>::default_namespaced(client.clone()).delete_collection(&now, &all).await?;
         Api::<Pod>::default_namespaced(client.clone()).delete_collection(&now, &all).await?;
-        Ok((lab.view.pods().is_empty() && lab.view.attachments().is_empty()).then_some(()))
+        Ok(None)
     })
     .await?;
     Api::<PersistentVolumeClaim>::default_namespaced(client.clone()).delete_collection(&now, &all).await?;
