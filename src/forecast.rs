@@ -38,7 +38,7 @@ pub use self::{
     pace::SlowAttacher,
     pods::{Fate, PodForecast},
     rehearsal::planner_with,
-    remark::{Kind, Remark},
+    remark::{Kind, Remark, list},
 };
 use self::{methods::Devices, pace::Pace, rehearsal::Rehearsal};
 use crate::{
@@ -163,6 +163,10 @@ impl Failure<'_> {
         let mut cases = [&self.with_devices].into_iter().chain(&self.without_devices);
         cases.any(|rehearsal| rehearsal.verdict(node) == Ok(Evidence::Assumed))
     }
+}
+
+fn survives(node: &Node, dead: &BTreeSet<Name>) -> bool {
+    node.is_ready() && !dead.contains(&node.name)
 }
 
 /// The hold that `suspend`, a pause or Observe mode causes. The user can lift it at will, so the

@@ -129,8 +129,7 @@ impl Explanation {
         policies: &[Policy],
         record: Option<&RecordStatus>,
     ) -> Self {
-        let selecting = policies.iter().filter(|it| node.is_some_and(|node| it.selects(node)));
-        let policy = selecting.min_by_key(|policy| policy.precedence());
+        let policy = node.and_then(|node| Policy::governing(policies, node));
         let open = record.filter(|record| record.ended_at.is_none());
         let listed = policy.and_then(|policy| policy.status.nodes.iter().find(|it| it.name == name));
         let state = open

@@ -173,7 +173,11 @@ impl<'a> Census<'a> {
         self.domains.get(&key).iter().map(move |value| (key, *value))
     }
 
-    /// The policy that governs the node.
+    /// The node, with the policy that governs it.
+    pub fn governed(&self, node: &str) -> Option<(&'a Node, &'a Policy)> {
+        self.host(node).and_then(|host| Some((host.node, host.policy?)))
+    }
+
     pub fn policy_of(&self, node: &str) -> Option<&'a Policy> {
         self.host(node)?.policy
     }
@@ -278,7 +282,7 @@ impl<'a> Host<'a> {
     fn new(SchedulableNode { node, allocatable }: &'a SchedulableNode, inventory: &'a Inventory) -> Self {
         let mut capacity = allocatable.clone();
         inventory.survey.volume_limits.get(&node.name).inspect(|limits| capacity.add_all(limits));
-        let policy = inventory.policies.iter().filter(|it| it.selects(node)).min_by_key(|it| it.precedence());
+        let policy = Policy::governing(&inventory.policies, node);
         Self {
             node,
             policy,

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Failure, Fate, Fencing, Kind, PodForecast, Remark, census::Census, dns, methods, storage};
+use super::{
+    Failure, Fate, Fencing, Kind, PodForecast, Remark, census::Census, dns, methods, storage, survives,
+};
 use crate::{
     api::keys,
     model::{Name, Pod, ScheduledPod, control_plane_survives},
@@ -49,9 +51,7 @@ pub fn of(failure: &Failure, pods: &[(&ScheduledPod, PodForecast)]) -> Vec<Remar
 pub fn loses_control_plane(census: &Census, dead: &BTreeSet<Name>) -> bool {
     let members = || census.control_plane.iter().copied();
     members().any(|node| dead.contains(&node.name))
-        && !control_plane_survives(
-            members().map(|node| (node, node.is_ready() && !dead.contains(&node.name))),
-        )
+        && !control_plane_survives(members().map(|node| (node, survives(node, dead))))
 }
 
 pub fn is_operator(pod: &Pod) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::census::Census;
+use super::{census::Census, survives};
 use crate::{
     api::{Arming, Condition, Method, Witness},
     model::{Name, Node},
@@ -84,11 +84,10 @@ fn watchdog_problem(census: &Census, dead: &BTreeSet<Name>, node: &Node) -> Opti
 }
 
 pub fn surviving(census: &Census, dead: &BTreeSet<Name>, witnesses: &[Witness]) -> usize {
-    let is_up = |name: &str| !dead.contains(name) && census.host(name).is_some_and(|it| it.node.is_ready());
+    let is_up = |name: &str| census.host(name).is_some_and(|it| survives(it.node, dead));
     witnesses.iter().filter(|witness| is_up(&witness.node)).count()
 }
 
 pub fn methods_of(census: &Census, node: &str) -> Vec<Method> {
-    let governed = census.host(node).and_then(|host| Some((host.node, host.policy?)));
-    governed.into_iter().flat_map(|(node, policy)| policy.methods_for(node)).collect()
+    census.governed(node).into_iter().flat_map(|(node, policy)| policy.methods_for(node)).collect()
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{
     census::{Census, Host},
     methods::{self, Devices},
-    sample,
+    sample, survives,
 };
 use crate::{
     api::{Evidence, Method, Mode, Phase, Reason, Time, keys},
@@ -69,7 +69,7 @@ impl<'a> Rehearsal<'a> {
         let policies = census.inventory.policies.iter().map(for_rehearsal).collect();
         let mut planner =
             planner_with(census, policies, hosts.iter().map(|it| after(it.node)).collect(), dead);
-        let alive = hosts.iter().filter(|it| it.node.is_ready() && !dead.contains(&it.node.name));
+        let alive = hosts.iter().filter(|it| survives(it.node, dead));
         for lease in alive.filter_map(|host| host.lease) {
             let renewed =
                 Lease { version: Version(u64::MAX), renew_time: Some(Time(Timestamp::MAX)), ..lease.clone() };
@@ -116,9 +116,8 @@ impl<'a> Rehearsal<'a> {
 
     /// The evidence on which the node would be recovered, or the reason why it would be held.
     pub fn verdict(&self, name: &Name) -> Result<Evidence, Reason> {
-        let governed = self.census.host(name).and_then(|host| Some((host.node, host.policy?)));
         let (&(phase, reason, evidence), (node, policy)) =
-            self.standings.get(name).zip(governed).ok_or(Reason::NoPolicy)?;
+            self.standings.get(name).zip(self.census.governed(name)).ok_or(Reason::NoPolicy)?;
         let cloud_deletes =
             is_in_a_cloud(node) && policy.methods_for(node).any(|it| it == Method::NodeDeleted);
         let evidence = match (phase, reason) {

@@ -55,11 +55,16 @@ impl Remark {
     }
 
     pub fn message(&self) -> String {
-        match Vec::from_iter(self.subjects.iter().map(String::as_str)) {
-            names if names.is_empty() => self.text.clone(),
-            names => format!("{}: {}", some_of(&names, str::to_owned), self.text),
+        if self.subjects.is_empty() {
+            self.text.clone()
+        } else {
+            format!("{}: {}", list(&self.subjects), self.text)
         }
     }
+}
+
+pub fn list(names: &BTreeSet<String>) -> String {
+    some_of(&Vec::from_iter(names.iter().map(String::as_str)), str::to_owned)
 }
 
 impl Serialize for Remark {

@@ -17,9 +17,9 @@ enum Detach {
     Unknown,
 }
 
-/// `docs/preflight.md` has this table, and where each row comes from.
-fn detach(census: &Census, driver: &str) -> Detach {
-    // Rook puts its namespace before the names of ceph-csi's drivers.
+/// `docs/preflight.md` has this table.
+fn detach(census: &Census, info: &VolumeInfo) -> Detach {
+    let driver = &*info.driver;
     let blocklists = || {
         let own = attachers(census, |it| it.spec.contains(driver));
         !own.is_empty() && own.iter().all(|(_, attacher)| attacher.blocklists)
@@ -28,8 +28,8 @@ fn detach(census: &Census, driver: &str) -> Detach {
         "ebs.csi.aws.com" | "csi.hetzner.cloud" | "csi.vsphere.vmware.com" | "csi.proxmox.sinextra.dev" => {
             Detach::CutsItOff
         }
-        _ if driver.ends_with("csi.ceph.com") && blocklists() => Detach::CutsItOff,
-        _ if driver.ends_with("csi.ceph.com") => Detach::LetsItWrite(
+        _ if info.is_of_ceph_csi() && blocklists() => Detach::CutsItOff,
+        _ if info.is_of_ceph_csi() => Detach::LetsItWrite(
             "runs without --enable-fencing, so a node that loses Ceph and then regains it can write again",
         ),
         "driver.longhorn.io" => Detach::LetsItWrite(
@@ -70,7 +70,7 @@ fn danger_on_timer(census: &Census, info: &VolumeInfo, node: &Name) -> Vec<(Kind
     let (driver, is_attached) = (&info.driver, census.is_attached(info, node));
     let mut dangers = Vec::new();
     let mut add = |kind, danger: &str| dangers.push((kind, format!("{danger}. {ON_A_TIMER}")));
-    match detach(census, driver) {
+    match detach(census, info) {
         _ if info.shared_write => {
             add(Kind::SharedWriteOnTimer, "these are ReadWriteMany volumes, so two nodes can write at once")
         }

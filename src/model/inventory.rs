@@ -6,6 +6,7 @@ use super::{
     Attachment, Labels, Lease, Name, Namespace, Node, NodeAffinity, Placement, Pod, Policy, Resources,
     Volume, Watchdog,
 };
+use crate::api::keys;
 
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
@@ -113,7 +114,7 @@ impl Resolver {
 
 /// The labels by which older PersistentVolumes name their zones and regions, each with its older form.
 const TOPOLOGY_LABELS: [[&str; 2]; 2] = [
-    ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"],
+    [keys::ZONE, "failure-domain.beta.kubernetes.io/zone"],
     ["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"],
 ];
 
@@ -131,6 +132,11 @@ impl VolumeInfo {
     }
 
     pub fn is_ceph(&self) -> bool {
-        self.driver.ends_with("csi.ceph.com") || matches!(&*self.driver, "rbd" | "cephfs")
+        self.is_of_ceph_csi() || matches!(&*self.driver, "rbd" | "cephfs")
+    }
+
+    /// Rook puts its namespace before the names of these drivers.
+    pub fn is_of_ceph_csi(&self) -> bool {
+        self.driver.ends_with("csi.ceph.com")
     }
 }

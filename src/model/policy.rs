@@ -60,6 +60,10 @@ impl Policy {
         methods.any(|it| matches!(it.method(), Some(Method::Watchdog(_))))
     }
 
+    pub fn governing<'a>(policies: &'a [Self], node: &Node) -> Option<&'a Self> {
+        policies.iter().filter(|policy| policy.selects(node)).min_by_key(|policy| policy.precedence())
+    }
+
     /// A sort key: of the policies that select a node, the one that sorts first governs it.
     pub fn precedence(&self) -> impl Ord + use<> {
         (Reverse(self.spec.priority), self.spec.fencing.is_none(), self.name.clone())

@@ -11,8 +11,9 @@ use super::Findings;
 use crate::{
     api::{Evidence, GoDuration},
     cli::output::{BAD, BOLD, GOOD, PLAIN, Table, WARN, word, wrapped},
-    forecast::{Fate, Fencing, Forecast, Kind, NodeForecast, Outlook, PodForecast, Remark, is_by_choice},
-    report::some_of,
+    forecast::{
+        Fate, Fencing, Forecast, Kind, NodeForecast, Outlook, PodForecast, Remark, is_by_choice, list,
+    },
 };
 
 /// One thing to be said, and all that it is said of.
@@ -127,10 +128,6 @@ fn write_section(out: &mut dyn Write, style: Style, title: &str, entries: Entrie
         text.lines().try_for_each(|paragraph| wrapped(out, PLAIN, "  ", paragraph))?;
     }
     writeln!(out)
-}
-
-fn list(names: &BTreeSet<String>) -> String {
-    some_of(&Vec::from_iter(names.iter().map(String::as_str)), str::to_owned)
 }
 
 /// One row for all the nodes that fare alike, with the longest of their times.

@@ -3,7 +3,10 @@
 use super::{Aftermath, Obstacle, Search, Seeker};
 use crate::{
     api::keys,
-    forecast::census::{Census, Host},
+    forecast::{
+        census::{Census, Host},
+        survives,
+    },
     model::{Deletion, Effect, Node, Resource, ScheduledPod},
 };
 
@@ -24,7 +27,7 @@ impl Census<'_> {
 
 impl Aftermath<'_> {
     pub fn survives(&self, host: &Host) -> bool {
-        host.node.is_ready() && !self.dead.contains(&host.node.name)
+        survives(host.node, self.dead)
     }
 
     /// Whether the pod is sure to be where it is for good.

@@ -31,7 +31,8 @@ struct Forecast {
 
 /// Returns each stranded pod's fate, whether it was promised, and whether it came back.
 pub async fn play(lab: &Lab, devices: &Devices, cluster: &Cluster) -> Result<Vec<(String, bool, bool)>> {
-    let mut policy = json!({"gracePeriod": "1s", "release": {"stableFor": "1s"}});
+    // Nodes that die together turn NotReady up to a heartbeat apart, and none may be due before the last has.
+    let mut policy = json!({"gracePeriod": "5s", "release": {"stableFor": "1s"}});
     if cluster.has_fencing {
         policy["fencing"] = json!({"probeAfter": "8s", "methods": [devices.http()]});
     }
