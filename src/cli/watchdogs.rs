@@ -36,6 +36,13 @@ impl WatchdogLine {
     fn new(watchdog: &Watchdog, node: &Node) -> Option<Self> {
         let ((reason, message), armed) =
             (watchdog.arming(&node.boot_id), watchdog.is_armed_for(&node.boot_id));
+        let is_proven_off =
+            node.checkpoint().is_some_and(|it| it.boot_id == node.boot_id && it.proof().is_some());
+        let message = if armed && is_proven_off {
+            "That is its last report, from before the node failed."
+        } else {
+            message
+        };
         (armed || watchdog.spec.isolation_timeout.is_some()).then(|| Self {
             node: node.name.clone(),
             armed,

@@ -27,11 +27,22 @@ async fn preflight_predicts_each_pods_fate() -> Result<()> {
     lab.deploy(NODE, &Vec::from_iter(workloads.iter().map(|(workload, _)| workload))).await?;
     serve_a_webhook_from_the_node(&lab).await?;
 
-    lab.run("preflight").await?.shows(3, &["Held (worker-1)", "No policy selects the node", "spare-1 +2"]);
+    lab.run("preflight")
+        .await?
+        .shows(3, &["Held (worker-1)", "No policy selects the node", "spare-1 and 2 more"]);
     let file = lab.control_plane.sandbox.folder().join("policy.json");
     std::fs::write(&file, policy_manifest("default", json!({"mode": "Observe"})).to_string())?;
     let tried = lab.run(&format!("preflight {NODE} -f {}", file.display())).await?;
-    tried.shows(3, &["ObserveMode", "in about 2m52s", "OnlyWebhook", "default/plain loses 2 of 2"]);
+    tried.shows(
+        3,
+        &[
+            "ObserveMode",
+            "Until then: Stateful pods that would stay down: 6",
+            "in about 2m52s",
+            "OnlyWebhook",
+            "default/plain loses 2 of 2",
+        ],
+    );
 
     lab.apply_policy("default", quick_policy(json!({}))).await?;
     lab.run("preflight spare-1").await?.shows(0, &["Every stateful pod would come back"]);

@@ -49,6 +49,7 @@ async fn from_observe_to_a_power_cut_that_the_watchdog_proves_over_ipv6() -> Res
     lab.machine(NODE)?.power_off();
     lab.until_moved(&[&db]).await?;
     assert_eq!(lab.until_phase(NODE, "OutOfService").await?.status["evidence"], "Watchdog");
+    lab.run(&format!("explain {NODE}")).await?.shows(0, &["Armed. That is its last report"]);
     lab.run("report").await?.shows(0, &["Watchdog. The node was unreachable"]);
     lab.machine(NODE)?.power_on();
     lab.until_released(NODE).await?;

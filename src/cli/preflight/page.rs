@@ -141,13 +141,16 @@ fn write_times(out: &mut dyn Write, failures: &[Forecast]) -> io::Result<()> {
     let has_devices = groups.values().flatten().any(|node| node.without_device.is_some());
     let nodes = if failures.len() > 1 { "EACH NODE IN TURN" } else { "NODES" };
     let mut table = match has_devices {
-        true => Table::new(&[nodes, "POLICY", "SERVING, IF THE DEVICE ANSWERS", "IF IT IS DEAD TOO"]),
+        true => Table::new(&[nodes, "POLICY", "SERVING AGAIN", "IF THE FENCE DEVICE DIES TOO"]),
         false => Table::new(&[nodes, "POLICY", "SERVING AGAIN"]),
     };
     for group in groups.values() {
         let Some((first, rest)) = group.split_first() else { continue };
-        let names =
-            if rest.is_empty() { first.name.to_string() } else { format!("{} +{}", first.name, rest.len()) };
+        let names = if rest.is_empty() {
+            first.name.to_string()
+        } else {
+            format!("{} and {} more", first.name, rest.len())
+        };
         let cell = |outlook: fn(&NodeForecast) -> Option<Outlook>| {
             let longest = group.iter().filter_map(|node| outlook(node)?.recovery_time).max();
             outlook(first).map_or("-".to_owned(), |it| describe(it, longest))
@@ -185,9 +188,8 @@ fn write_conclusion(out: &mut dyn Write, findings: &Findings) -> io::Result<()> 
     let chosen_hold = outlooks().filter_map(|it| it.held).find(|reason| is_by_choice(*reason));
     if let Some(reason) = chosen_hold {
         let text = format!(
-            "{reason:?}: the policy moves nothing now. Stateful pods that stay down until it does: {}. The rest of this page \
-             is what would happen once it acts.",
-            findings.stateful_pods_down
+            "{reason:?}: the policy moves nothing now. This page shows what \
+             would happen once it acts."
         );
         wrapped(out, WARN, "* ", &text)?;
     }
@@ -218,7 +220,11 @@ fn write_conclusion(out: &mut dyn Write, findings: &Findings) -> io::Result<()> 
         pods => (BAD, &*format!("Stateful pods that would or might stay down: {pods}")),
     };
     match chosen_hold {
-        Some(_) => wrapped(out, style, "Once the policy acts: ", text),
-        None => wrapped(out, style, "", text),
+        Some(_) if findings.stateful_pods_down > 0 => {
+            wrapped(out, style, "Once the policy acts: ", text)?;
+            let text = format!("Stateful pods that would stay down: {}", findings.stateful_pods_down);
+            wrapped(out, BAD, "Until then: ", &text)
+        }
+        _ => wrapped(out, style, "", text),
     }
 }
