@@ -62,7 +62,9 @@ async fn build(nodes: usize) -> Result<Fleet> {
     fleet.grow_to(nodes, 0).await?;
     let name = |index: usize| fleet.machines[index % nodes].name();
     each(0..nodes, async |index| {
-        let zone = json!({"metadata": {"labels": {ZONE: format!("zone-{}", index % ZONES)}}});
+        let mut zone = json!({"metadata": {"labels": {ZONE: format!("zone-{}", index % ZONES)}}});
+        // No controller runs that would take off the not-ready taint of a new Node.
+        zone["spec"] = json!({"taints": null});
         fleet.cluster.patch_node(name(index), zone).await
     })
     .await?;
