@@ -168,7 +168,7 @@ fn each_risky_setting_gets_one_warning() {
         (json!({"fencing": {"probeAfter": "10s", "methods": [{"nodeDeleted": {}}]}}), "probeAfter"),
         (json!({"fencing": {"methods": [{"http": {"url": "http://a/{node}"}}]}}), "http.url: is http://"),
         (redfish("url", json!("https://bmc/redfish/v1/Systems/1")), "redfish.url: has no {node}"),
-        (plug(json!({})), "http.read: has no switchOff"),
+        (plug(json!({})), "http.read: is set without switchOff"),
         (plug(json!({"switchOff": {"path": "/cm?password=sesame"}})), "http.switchOff: has a password"),
         (
             plug(json!({"switchOff": {"body": "key={token}"}})),
