@@ -21,7 +21,7 @@ enum Detach {
 fn detach(census: &Census, info: &VolumeInfo) -> Detach {
     let driver = &*info.driver;
     let blocklists = || {
-        let own = attachers(census, |it| it.spec.contains(driver));
+        let own = attachers(census, |it| it.words.contains(driver));
         !own.is_empty() && own.iter().all(|(_, attacher)| attacher.blocklists)
     };
     match driver {
@@ -88,10 +88,9 @@ fn danger_on_timer(census: &Census, info: &VolumeInfo, node: &Name) -> Vec<(Kind
 
 /// The attachers whose pods name the driver. If none does, those that name no other could be its own.
 pub fn attachers_of<'a>(census: &Census<'a>, driver: &str) -> Vec<(&'a Name, &'a Attacher)> {
-    let named = attachers(census, |it| it.spec.contains(driver));
-    let names_none = |it: &Attacher| {
-        !census.drivers.iter().any(|other| other.contains('.') && it.spec.contains(&***other))
-    };
+    let named = attachers(census, |it| it.words.contains(driver));
+    let names_none =
+        |it: &Attacher| !census.drivers.iter().any(|other| other.contains('.') && it.words.contains(*other));
     if named.is_empty() { attachers(census, names_none) } else { named }
 }
 

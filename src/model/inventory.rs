@@ -63,8 +63,8 @@ pub struct Attacher {
     pub limit: RateLimit,
     /// Its ceph-csi blocklists an out-of-service node before it detaches a volume.
     pub blocklists: bool,
-    /// The pod's whole spec. No field says which driver an attacher serves, but most specs name it somewhere.
-    pub spec: String,
+    /// Each word in the pod's spec. No field says which driver an attacher serves, but most specs name it.
+    pub words: BTreeSet<Name>,
 }
 
 /// How many requests a program may make to the API server.

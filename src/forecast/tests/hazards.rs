@@ -76,6 +76,8 @@ fn ceph_is_safe_on_a_timer_only_if_its_own_controller_blocklists() {
         (json!([format!("--drivername={driver}"), "--enable-fencing=true"]), None),
         (json!([format!("--drivername={driver}"), "--enable-fencing=false"]), Some(Kind::TwoWritersOnTimer)),
         (json!(["--drivername=cephfs.csi.ceph.com", "--enable-fencing=true"]), Some(Kind::TwoWritersOnTimer)),
+        (json!([format!("--drivername=my-{driver}"), "--enable-fencing"]), Some(Kind::TwoWritersOnTimer)),
+        (json!([format!("--endpoint=/plugins/{driver}/csi.sock"), "--enable-fencing"]), None),
     ] {
         let mut inventory = cluster(json!({}));
         add_pod(&mut inventory, "db-0", "a", json!({}));

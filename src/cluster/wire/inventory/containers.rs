@@ -78,14 +78,15 @@ impl Containers {
             _ => default,
         };
         let stock = RateLimit::OF_A_STOCK_ATTACHER;
-        let mut words = self.containers.iter().flat_map(Container::flags);
+        let is_in_a_name = |it: char| it.is_ascii_alphanumeric() || matches!(it, '.' | '-' | '_');
+        let mut flags = self.containers.iter().flat_map(Container::flags);
         Some(Attacher {
             limit: RateLimit {
                 per_second: limit("kube-api-qps", stock.per_second),
                 burst: limit("kube-api-burst", stock.burst),
             },
-            blocklists: words.any(|it| matches!(it, "enable-fencing" | "enable-fencing=true")),
-            spec: spec(),
+            blocklists: flags.any(|it| matches!(it, "enable-fencing" | "enable-fencing=true")),
+            words: spec().split(|it| !is_in_a_name(it)).map(Into::into).collect(),
         })
     }
 }
