@@ -32,18 +32,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use self::pace::Pace;
 pub use self::{
     census::Census,
-    methods::Fencing,
+    methods::{Devices, Fencing},
     pace::SlowAttacher,
     pods::{Fate, PodForecast},
-    rehearsal::planner_with,
+    rehearsal::{Rehearsal, is_by_choice, planner_with},
     remark::{Kind, Remark, list},
 };
-use self::{methods::Devices, pace::Pace, rehearsal::Rehearsal};
 use crate::{
-    api::{Evidence, GoDuration, Mode, Reason},
-    model::{Name, Node, Policy, ScheduledPod},
+    api::{Evidence, GoDuration, Reason},
+    model::{Name, Node, ScheduledPod},
 };
 
 /// One failure: these nodes lose their power together.
@@ -112,9 +112,10 @@ impl Forecast {
         let pods = Vec::from_iter(failure.stranded.iter().copied().zip(pods::forecast(&failure)));
         let moved = Vec::from_iter(pods.iter().filter(|(_, it)| it.fate == Fate::Moved).map(|(pod, _)| *pod));
         let pace = Pace::of(census, &moved);
-        let (warnings, notes) = hazards::of(&failure, &pods).into_iter().partition(Remark::is_warning);
-
         let mut nodes = BTreeMap::from_iter(dead.iter().map(|name| (name, failure.node(name, &pace))));
+        let remarks = hazards::of(&failure, nodes.values(), &pods);
+        let (warnings, notes) = remarks.into_iter().partition(Remark::is_warning);
+
         for (scheduled, pod) in pods {
             nodes.entry(&scheduled.node).and_modify(|node| node.pods.push(pod));
         }
@@ -137,7 +138,7 @@ impl Failure<'_> {
             let time =
                 policy.zip(verdict.ok()).map(|(policy, evidence)| pace.time_to_serve(policy, evidence));
             Outlook {
-                held: self.hold(rehearsal, name),
+                held: rehearsal.hold(name),
                 evidence: verdict.ok(),
                 recovery_time: time.filter(|_| !self.loses_control_plane),
             }
@@ -154,10 +155,6 @@ impl Failure<'_> {
         }
     }
 
-    fn hold(&self, rehearsal: &Rehearsal, node: &Name) -> Option<Reason> {
-        rehearsal.verdict(node).err().or(self.census.policy_of(node).and_then(chosen_hold))
-    }
-
     /// Whether the node would be recovered with no proof, with its fence devices or without them.
     fn may_go_by_timer(&self, node: &Name) -> bool {
         let mut cases = [&self.with_devices].into_iter().chain(&self.without_devices);
@@ -167,15 +164,4 @@ impl Failure<'_> {
 
 fn survives(node: &Node, dead: &BTreeSet<Name>) -> bool {
     node.is_ready() && !dead.contains(&node.name)
-}
-
-/// The hold that `suspend`, a pause or Observe mode causes. The user can lift it at will, so the
-/// forecast also shows what would happen then.
-fn chosen_hold(policy: &Policy) -> Option<Reason> {
-    let observing = (policy.spec.mode == Mode::Observe).then_some(Reason::ObserveMode);
-    policy.is_suspended().then_some(Reason::Suspended).or(observing)
-}
-
-pub fn is_by_choice(reason: Reason) -> bool {
-    matches!(reason, Reason::Suspended | Reason::ObserveMode)
 }

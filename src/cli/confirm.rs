@@ -14,8 +14,9 @@ use super::{
 use crate::{
     api::{OverrideAction, Reason, keys},
     cluster::Cluster,
-    forecast::{Census, Fate, Forecast, NodeForecast},
+    forecast::{Census, Devices, Rehearsal},
     model::{Node, Readiness},
+    plan::is_stateful,
     report::some_of,
 };
 
@@ -89,21 +90,23 @@ async fn show_outlook(cluster: &Cluster, nodes: &[Node]) -> anyhow::Result<()> {
     for listed in inventory.nodes.iter_mut().filter(|it| nodes.iter().any(|node| node.uid == it.node.uid)) {
         listed.node.confirmed_off = Some(listed.node.boot_id.clone());
     }
-    let forecast =
-        Forecast::of(&Census::of(&inventory), &BTreeSet::from_iter(nodes.iter().map(|it| it.name.clone())));
-    for NodeForecast { name, outlook, .. } in &forecast.nodes {
-        match outlook.held {
+    let (census, dead) =
+        (Census::of(&inventory), BTreeSet::from_iter(nodes.iter().map(|it| it.name.clone())));
+    let rehearsal = Rehearsal::of(&census, &dead, Devices::Answer);
+    for name in &dead {
+        match rehearsal.hold(name) {
             Some(Reason::NoPolicy) => bail!("no policy selects {name}, so confirming would do nothing"),
             Some(reason) => say(WARN, &format!("{name} will still be held ({reason:?}), until that ends."))?,
             None => {}
         }
     }
-    let pods = forecast.nodes.iter().flat_map(|node| &node.pods);
-    let deleted = pods.filter(|pod| !matches!(pod.fate, Fate::Pinned | Fate::LeftToKubernetes));
-    let (stateful, others): (Vec<_>, Vec<_>) = deleted.partition(|pod| pod.stateful);
+    let pods = dead.iter().flat_map(|node| census.pods_on(node)).map(|it| (&it.pod, rehearsal.treatment(it)));
+    let deleted = pods.filter(|(_, treatment)| treatment.deletes());
+    let (stateful, others): (Vec<_>, Vec<_>) =
+        deleted.partition(|(pod, treatment)| is_stateful(pod, *treatment));
     say(PLAIN, &format!("To be tainted out-of-service, with their volumes detached: {}", names(nodes)))?;
     for (kind, pods) in [("Stateful", stateful), ("Other", others)] {
-        let names = Vec::from_iter(pods.iter().map(|pod| &*pod.name));
+        let names = Vec::from_iter(pods.iter().map(|(pod, _)| &*pod.name));
         let listed = match names.len() {
             0 => "none".to_owned(),
             1..=MAX_NAMED => names.join(", "),

@@ -149,7 +149,7 @@ async fn try_taints(
 
     let dead: BTreeSet<_> = failures.iter().flatten().cloned().collect();
     let nodes = inventory.nodes.iter().map(|it| &it.node).filter(|node| dead.contains(&node.name));
-    let governed = nodes.filter(|node| inventory.policies.iter().any(|policy| policy.selects(node)));
+    let governed = nodes.filter(|node| Policy::governing(&inventory.policies, node).is_some());
     inventory.survey.taint_refusals = as_operator.taint_refusals(governed.collect()).await?;
     Ok(())
 }

@@ -25,6 +25,8 @@ pub struct Census<'a> {
     pub attachers: Vec<&'a ScheduledPod>,
     /// Those of the bound volumes.
     pub drivers: BTreeSet<&'a Name>,
+    /// Those of which some node takes only so many volumes.
+    pub limited_drivers: BTreeSet<&'a Name>,
     /// The Ready nodes on which a pod of the cluster's DNS runs.
     pub dns_nodes: Vec<&'a Name>,
     pub control_plane: Vec<&'a Node>,
@@ -72,6 +74,7 @@ impl<'a> Census<'a> {
             unscheduled: Vec::new(),
             attachers: Vec::new(),
             drivers: bound.clone().map(|info| &info.driver).filter(|it| !it.is_empty()).collect(),
+            limited_drivers: BTreeSet::new(),
             without_driver: Index::default(),
             dns_nodes: Vec::new(),
             control_plane: nodes().filter(|node| node.is_control_plane()).collect(),
@@ -117,6 +120,9 @@ impl<'a> Census<'a> {
     fn index_drivers(&mut self) {
         for &driver in &self.drivers {
             let volumes = Resource::Volumes(driver.clone());
+            if self.hosts.iter().any(|it| it.capacity.get(&volumes).is_some_and(f64::is_finite)) {
+                self.limited_drivers.insert(driver);
+            }
             let lacking = Vec::from_iter(self.hosts.iter().filter(|it| it.capacity.get(&volumes).is_none()));
             if lacking.len() < self.hosts.len() {
                 lacking.into_iter().for_each(|host| self.without_driver.add(driver, host.node));

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Failure, Fate, Fencing, Kind, PodForecast, Remark, census::Census, dns, methods, storage, survives,
+    Failure, Fate, Fencing, Kind, NodeForecast, PodForecast, Remark, census::Census, dns, methods, storage,
+    survives,
 };
 use crate::{
     api::keys,
@@ -22,7 +23,11 @@ const PREEMPTS: &str = "these may find room only by preempting pods of a lower p
 const ONLY_WEBHOOK: &str = "these webhooks run only on the lost nodes, and while they are down they refuse \
     requests that a recovery needs. Run a replica on another node.";
 
-pub fn of(failure: &Failure, pods: &[(&ScheduledPod, PodForecast)]) -> Vec<Remark> {
+pub fn of<'a>(
+    failure: &Failure,
+    nodes: impl Iterator<Item = &'a NodeForecast>,
+    pods: &[(&ScheduledPod, PodForecast)],
+) -> Vec<Remark> {
     let preempting = pods.iter().filter(|(_, pod)| pod.preempts).map(|(_, pod)| pod.name.to_string());
     let needs_device = |(scheduled, pod): &(&ScheduledPod, PodForecast)| {
         let verdict = failure.without_devices.as_ref().map(|it| it.verdict(&scheduled.node));
@@ -36,9 +41,9 @@ pub fn of(failure: &Failure, pods: &[(&ScheduledPod, PodForecast)]) -> Vec<Remar
     if pods.iter().any(needs_device) {
         remarks.push(Remark::new(Kind::HeldWithoutDevice, HELD_WITHOUT_DEVICE));
     }
-    for node in failure.dead {
-        if let Fencing::Failing(why) = methods::state(failure.census, failure.dead, node) {
-            remarks.extend(Remark::about([node.to_string()].into(), Kind::FencingFails, &why));
+    for node in nodes {
+        if let Fencing::Failing(why) = &node.fencing {
+            remarks.extend(Remark::about([node.name.to_string()].into(), Kind::FencingFails, why));
         }
     }
     remarks.extend(Remark::about(preempting.collect(), Kind::Preempts, PREEMPTS));

@@ -74,8 +74,7 @@ pub fn forecast(failure: &Failure) -> Vec<PodForecast> {
     waits::apply(failure, &mut pods);
     for (scheduled, pod) in failure.stranded.iter().zip(&mut pods) {
         pod.stays_down_once_enforced |= failure.loses_control_plane;
-        pod.stays_down =
-            pod.stays_down_once_enforced || failure.hold(&failure.with_devices, &scheduled.node).is_some();
+        pod.stays_down = pod.stays_down_once_enforced || failure.with_devices.hold(&scheduled.node).is_some();
     }
     pods
 }
@@ -86,7 +85,7 @@ impl<'a> Departure<'a> {
         let policy = failure.census.policy_of(&scheduled.node).filter(|_| treatment.deletes());
         let mut kept_by = scheduled.pod.finalizers_kept(policy);
         kept_by.retain(|finalizer| finalizer != keys::JOB_FINALIZER);
-        let held = failure.hold(&failure.with_devices, &scheduled.node).filter(|it| !is_by_choice(*it));
+        let held = failure.with_devices.hold(&scheduled.node).filter(|it| !is_by_choice(*it));
         let owner = scheduled.pod.owner.as_ref().filter(|owner| owner.is("Pod"));
         let follows_owner =
             owner.is_some_and(|owner| failure.stranded.iter().any(|it| it.pod.uid == owner.uid));

@@ -114,6 +114,11 @@ impl<'a> Rehearsal<'a> {
         self.planner.treatment(&scheduled.node, &scheduled.pod).unwrap_or(Treatment::Skip(Skip::NotSelected))
     }
 
+    /// The rule that would hold the node, even if it is one that [`is_by_choice`].
+    pub fn hold(&self, name: &Name) -> Option<Reason> {
+        self.verdict(name).err().or(self.census.policy_of(name).and_then(chosen_hold))
+    }
+
     /// The evidence on which the node would be recovered, or the reason why it would be held.
     pub fn verdict(&self, name: &Name) -> Result<Evidence, Reason> {
         let (&(phase, reason, evidence), (node, policy)) =
@@ -132,6 +137,17 @@ impl<'a> Rehearsal<'a> {
         let is_refused = self.census.inventory.survey.taint_refusals.contains_key(name);
         if is_refused { Err(Reason::Tainting) } else { Ok(evidence) }
     }
+}
+
+/// The hold that `suspend`, a pause or Observe mode causes. The user can lift it at will, so the
+/// forecast also shows what would happen then.
+fn chosen_hold(policy: &Policy) -> Option<Reason> {
+    let observing = (policy.spec.mode == Mode::Observe).then_some(Reason::ObserveMode);
+    policy.is_suspended().then_some(Reason::Suspended).or(observing)
+}
+
+pub fn is_by_choice(reason: Reason) -> bool {
+    matches!(reason, Reason::Suspended | Reason::ObserveMode)
 }
 
 /// The policy without `maxConcurrent`, which only delays, and without the holds that a user can lift at will.

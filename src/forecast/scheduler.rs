@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::obstacle::Obstacle;
 use super::{Failure, census::Census};
-use crate::model::{Name, Node, Resources, ScheduledPod, Uid};
+use crate::model::{Name, Node, Resource, Resources, ScheduledPod, Uid};
 
 #[derive(Debug, PartialEq)]
 pub enum Fit {
@@ -103,11 +103,11 @@ impl Seeker<'_> {
         self.scheduled.pod.rank.priority
     }
 
-    /// Whether it can win back by preemption whatever lesser pods take from it.
+    /// Whether it can win back by preemption whatever lesser pods take from it. No attachment is won back.
     fn regains_room(&self, census: &Census) -> bool {
-        let mut unfreed = self.requests.iter().map(|(it, _)| it).filter(|it| !it.is_freed_by_preemption());
+        let is_scarce = |it: &Resource| matches!(it, Resource::Volumes(driver) if census.limited_drivers.contains(driver));
         !self.scheduled.placement.depends_on_other_pods()
-            && unfreed.all(|it| census.hosts.iter().all(|host| host.free(it, i32::MIN).is_infinite()))
+            && !self.requests.iter().any(|(it, _)| is_scarce(it))
     }
 
     fn preempts_below(&self) -> i32 {

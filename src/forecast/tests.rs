@@ -11,7 +11,7 @@ use super::*;
 use crate::{
     api::keys,
     cluster::read,
-    model::{Attachment, Inventory, Labels, Lease, Version},
+    model::{Attachment, Inventory, Labels, Lease, Policy, Version},
 };
 
 const DRIVER: &str = "ebs.csi.aws.com";

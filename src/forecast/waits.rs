@@ -66,7 +66,7 @@ fn for_earlier_pod(failure: &Failure, scheduled: &ScheduledPod, down: &BTreeSet<
     // A node under a policy that observes stays as it is, even if this pod's own policy acts.
     let is_left = |it: &ScheduledPod| {
         let policy = |pod: &ScheduledPod| failure.census.policy_of(&pod.node).map(|policy| &policy.name);
-        policy(it) != policy(scheduled) && failure.hold(&failure.with_devices, &it.node).is_some()
+        policy(it) != policy(scheduled) && failure.with_devices.hold(&it.node).is_some()
     };
     let mut unready =
         failure.census.siblings_of(scheduled).iter().filter(|it| match failure.dead.contains(&it.node) {

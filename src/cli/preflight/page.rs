@@ -135,7 +135,7 @@ fn write_times(out: &mut dyn Write, failures: &[Forecast]) -> io::Result<()> {
     let mut groups = BTreeMap::<_, Vec<&NodeForecast>>::new();
     for node in failures.iter().flat_map(|failure| &failure.nodes) {
         let without_device = node.without_device.map(|it| describe(it, None));
-        let key = format!("{:?}", (describe(node.outlook, None), without_device, &node.policy));
+        let key = (describe(node.outlook, None), without_device, &node.policy);
         groups.entry(key).or_default().push(node);
     }
     let has_devices = groups.values().flatten().any(|node| node.without_device.is_some());
@@ -188,8 +188,7 @@ fn write_conclusion(out: &mut dyn Write, findings: &Findings) -> io::Result<()> 
     let chosen_hold = outlooks().filter_map(|it| it.held).find(|reason| is_by_choice(*reason));
     if let Some(reason) = chosen_hold {
         let text = format!(
-            "{reason:?}: the policy moves nothing now. This page shows what \
-             would happen once it acts."
+            "{reason:?}: the policy moves nothing now. This page shows what would happen once it acts."
         );
         wrapped(out, WARN, "* ", &text)?;
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::model::{Owner, Resource, Resources};
+use crate::model::{Namespace, Owner, Resource, Resources};
 
 #[track_caller]
 fn assert_fate(inventory: &Inventory, name: &str, fate: Fate, cause: &str) {
@@ -77,6 +77,30 @@ fn the_anti_affinity_of_the_pods_that_stay_counts_too() {
     assert_fate(&inventory, "db-0", Fate::Moved, "");
     add_pod(&mut inventory, "hermit-0", "c", json!({"affinity": rule("podAntiAffinity", "db", "zone")}));
     assert_fate(&inventory, "db-0", Fate::NoNodeFits, "anti-affinity");
+}
+
+#[test]
+fn a_term_selects_pods_of_another_namespace_only_if_it_names_or_selects_that() {
+    for (scope, fate) in [
+        (json!({}), Fate::Moved),
+        (json!({"namespaces": ["bank"]}), Fate::NoNodeFits),
+        (json!({"namespaces": ["shop"]}), Fate::Moved),
+        (json!({"namespaceSelector": {}}), Fate::NoNodeFits),
+        (json!({"namespaceSelector": {"matchLabels": {"team": "money"}}}), Fate::NoNodeFits),
+        (json!({"namespaceSelector": {"matchLabels": {"team": "web"}}}), Fate::Moved),
+    ] {
+        let mut apart = rule("podAntiAffinity", "ledger", "zone");
+        let term = &mut apart["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][0];
+        term.as_object_mut().unwrap().extend(scope.as_object().cloned().unwrap());
+        let mut inventory = replicas("", json!({"affinity": apart}));
+        inventory
+            .namespaces
+            .push(Namespace { name: "bank".into(), labels: Labels::from_iter([("team", "money")]) });
+        for (name, node) in [("ledger-0", "b"), ("ledger-1", "c")] {
+            add_pod(&mut inventory, name, node, json!({})).pod.name = format!("bank/{name}").into();
+        }
+        assert_eq!(pod(&inventory, "a", "db-0").fate, fate, "{scope}");
+    }
 }
 
 #[test]
@@ -172,6 +196,21 @@ fn a_pod_that_must_preempt_is_warned_of_and_unsettles_those_below_it() {
     inventory.pods[0].placement.never_preempts = true;
     assert_fate(&inventory, "db-0", Fate::NoNodeFits, "enough cpu");
     assert_fate(&inventory, "small-0", Fate::Moved, "");
+}
+
+#[test]
+fn a_preempted_pod_may_take_an_attachment_that_no_preemption_wins_back() {
+    let mut inventory = replicas("b c d", asking_for("1500m"));
+    inventory.pods[0].pod.rank.priority = 10;
+    add_pod(&mut inventory, "small-0", "a", asking_for("100m")).pod.rank.priority = 10;
+    for (limit, fate) in [(f64::INFINITY, Fate::Moved), (9.0 * Resources::ONE, Fate::MayNotFit)] {
+        for node in ["a", "b", "c", "d"] {
+            let mut limits = Resources::default();
+            limits.add(&Resource::Volumes(DRIVER.into()), limit);
+            inventory.survey.volume_limits.insert(node.into(), limits);
+        }
+        assert_fate(&inventory, "small-0", fate, "");
+    }
 }
 
 #[test]
