@@ -39,17 +39,22 @@ struct Dice {
     random: Rng,
     zones: usize,
     apps: Vec<String>,
+    dead: Vec<String>,
 }
 
 pub fn cluster(seed: u64, nodes: usize) -> Cluster {
     let mut random = Rng::with_seed(seed);
     let apps = (0..random.usize(nodes + 2..3 * nodes)).map(|app| format!("s{seed}-app{app}")).collect();
-    let mut dice = Dice { zones: random.usize(1..4), random, apps };
+    let dead =
+        (0..[1, 1, 2][random.usize(..3)]).map(|_| format!("worker-{}", random.usize(1..=nodes))).collect();
+    let mut dice = Dice { zones: random.usize(1..4), random, apps, dead };
     let nodes = Vec::from_iter((1..=nodes).map(|number| dice.node(number)));
     let mut manifests = Vec::from_iter(dice.apps.clone().iter().flat_map(|app| dice.workload(app)));
+    if dice.one_in(4) {
+        manifests.extend(dice.with_first_pod_pinned(&format!("s{seed}-pinned")));
+    }
     manifests.sort_by_key(|it| (it["kind"] != "PersistentVolume", it["kind"] != "PersistentVolumeClaim"));
-    let dead = (0..dice.pick(&[1, 1, 2])).map(|_| nodes[dice.random.usize(..nodes.len())].name.clone());
-    Cluster { dead: dead.collect(), has_fencing: dice.random.bool(), nodes, manifests }
+    Cluster { has_fencing: dice.random.bool(), dead: dice.dead.into_iter().collect(), nodes, manifests }
 }
 
 impl Dice {
@@ -112,6 +117,18 @@ impl Dice {
                 json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": [self.zone()]}]});
             volume["spec"]["nodeAffinity"] = json!({"required": {"nodeSelectorTerms": [term]}});
         }
+        manifests
+    }
+
+    /// A StatefulSet that prefers a node which will die, and has its first disk there.
+    fn with_first_pod_pinned(&mut self, app: &str) -> Vec<Value> {
+        let there = json!({"matchExpressions": [{"key": HOST, "operator": "In", "values": [self.dead[0]]}]});
+        let preferred = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": there}]});
+        let workload = Workload::stateful_set(app, 2)
+            .spec(json!({"podManagementPolicy": self.pick(&["OrderedReady", "Parallel"])}))
+            .pod_spec(json!({"affinity": {"nodeAffinity": preferred}}));
+        let mut manifests = workload.manifests();
+        manifests[0] = workload.with_local_disks(&self.dead[0]).manifests().swap_remove(0);
         manifests
     }
 
