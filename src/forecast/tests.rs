@@ -1,6 +1,7 @@
 //! Forecasts for small clusters, which are written as the API server would list them.
 
 mod fates;
+mod fit;
 mod hazards;
 mod rivals;
 mod verdicts;
@@ -121,4 +122,21 @@ fn pod(inventory: &Inventory, dead: &str, name: &str) -> PodForecast {
 fn remarks(inventory: &Inventory, dead: &str) -> Vec<Kind> {
     let Forecast { warnings, notes, .. } = forecast(inventory, dead);
     BTreeSet::from_iter(warnings.iter().chain(&notes).map(|it| it.reason)).into_iter().collect()
+}
+
+#[track_caller]
+fn assert_fate(inventory: &Inventory, name: &str, fate: Fate, cause: &str) {
+    let pod = pod(inventory, "a", name);
+    assert_eq!((pod.fate, pod.stays_down), (fate, fate != Fate::Moved), "{}", pod.message);
+    assert!(pod.message.contains(cause), "{}", pod.message);
+    assert_eq!(pod.remedy.is_empty(), fate == Fate::Moved, "{}", pod.message);
+}
+
+/// `db-0` on `a`, and one more of its pods on each of these nodes.
+fn replicas(others: &str, spec: Value) -> Inventory {
+    let mut inventory = cluster(json!({}));
+    for (index, node) in ["a"].into_iter().chain(others.split_whitespace()).enumerate() {
+        add_pod(&mut inventory, &format!("db-{index}"), node, spec.clone());
+    }
+    inventory
 }

@@ -113,7 +113,10 @@ fn a_watchdog_proves_only_if_it_is_armed_or_will_be() {
         run_agents(&mut inventory, reason);
         assert_eq!(proves(&inventory), does, "{reason:?}");
     }
-    inventory.nodes[0].node.boot_id = "later".into();
+    inventory.nodes[0].node.cordoned = true;
+    let fencing = forecast(&inventory, "a").nodes.remove(0).fencing;
+    assert!(matches!(&fencing, Fencing::Failing(why) if why.contains("cordoned")), "{fencing:?}");
+    (inventory.nodes[0].node.cordoned, inventory.nodes[0].node.boot_id) = (false, "later".into());
     assert!(!proves(&inventory), "it was armed for an earlier boot");
 }
 
