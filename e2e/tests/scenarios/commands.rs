@@ -42,14 +42,14 @@ async fn a_healthy_node_is_explained_but_not_confirmed_or_released(lab: &Lab, no
 
 async fn confirm_asks_before_it_recovers_a_held_node(lab: &Lab, node: &str) -> Result<()> {
     let db = Workload::stateful_set("held", 2);
-    lab.deploy(node, &[&db]).await?;
+    lab.deploy(node, &[&db, &Workload::stateful_set("pinned", 1).with_local_disks(node)]).await?;
     lab.machine(node)?.power_off();
     lab.until_reason(node, "Held", "NoProof").await?;
     let next = format!("that it is off: node-recovery confirm {node}");
     lab.run(&format!("explain {node}")).await?.shows(0, &["Held (NoProof)", &next]);
-    lab.run_typing(&format!("confirm {node}"), "n\n")
-        .await?
-        .shows(1, &["default/held-0", "nothing was changed"]);
+    let declined = lab.run_typing(&format!("confirm {node}"), "n\n").await?;
+    declined.shows(1, &["default/held-0", "nothing was changed"]);
+    assert!(!declined.stdout.contains("pinned-0"), "{declined:#?}");
     assert!(lab.is_unmarked(node));
     confirm(lab, node).await?;
     lab.until_moved(&[&db]).await
