@@ -75,7 +75,7 @@ fn a_replacement_may_land_on_a_node_that_is_down_already_and_has_no_taint_to_sto
 }
 
 #[test]
-fn no_taint_keeps_some_replacements_off_the_dead_node() {
+fn a_pod_that_tolerates_every_taint_or_has_a_node_name_may_land_on_the_dead_node() {
     let mut inventory = replicas("a", json!({"tolerations": [{"operator": "Exists"}]}));
     assert_fate(&inventory, "db-0", Fate::LandsOnDeadNode, "tolerates every taint");
     inventory.pods[1].pod.bypassed_scheduler = true;
