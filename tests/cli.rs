@@ -37,10 +37,11 @@ fn help_has_examples_and_speaks_of_the_plugin_when_kubectl_calls_it() {
 }
 
 #[test]
-fn every_command_flag_and_default_of_the_first_release_is_still_offered() {
-    let released: BTreeMap<String, Vec<String>> =
-        serde_json::from_str(include_str!("released/0.1.0/commands.json")).unwrap();
-    for (command, parts) in released {
+fn every_command_flag_and_default_of_each_release_is_still_offered() {
+    let releases =
+        [include_str!("released/0.1.0/commands.json"), include_str!("released/0.1.0-56b5e17/commands.json")];
+    let read = |text| serde_json::from_str::<BTreeMap<String, Vec<String>>>(text).unwrap();
+    for (command, parts) in releases.into_iter().flat_map(read) {
         let output = program(&format!("{command} -h")).output().unwrap();
         assert!(output.status.success(), "{command} is gone");
         let help = text(&output);

@@ -17,8 +17,6 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-          # The test of upgrade and rollback builds the first release from the history.
-          fetch-depth: 0
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       # As root, for the real nodes.
       - run: sudo -E env "PATH=$PATH" "HOME=$HOME" .ci/run

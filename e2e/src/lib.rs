@@ -21,7 +21,6 @@ pub mod programs;
 pub mod prometheus;
 pub mod proxy;
 pub mod real;
-pub mod releases;
 mod replacements;
 pub mod reports;
 pub mod sandbox;

@@ -1,7 +1,6 @@
 //! The real binary, run under the chart's service account.
 
 use std::env;
-use std::ffi::OsStr;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
@@ -36,22 +35,12 @@ pub struct Operator {
 impl Operator {
     /// Starts a replica, without waiting for it to be ready.
     pub async fn launch(plane: &ControlPlane, cluster: &Cluster, launch: Launch<'_>) -> Result<Self> {
-        Self::launch_binary(binary().await?, plane, cluster, launch).await
-    }
-
-    /// Like [`Self::launch`], but for a binary other than the one under test.
-    pub async fn launch_binary(
-        binary: &Path,
-        plane: &ControlPlane,
-        cluster: &Cluster,
-        launch: Launch<'_>,
-    ) -> Result<Self> {
         let name = format!("operator-{}", random_hex(2));
         let token = chart::token_of(cluster, chart::RELEASE, None).await?;
         let server = launch.server.unwrap_or_else(|| plane.url());
         let kubeconfig = plane.write_kubeconfig(&name, &server, &token)?;
         let port = Port::reserve()?;
-        let mut command = plane.sandbox.command(binary);
+        let mut command = plane.sandbox.command(binary().await?);
         command
             .env("KUBECONFIG", kubeconfig)
             .envs(env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)))
@@ -124,26 +113,25 @@ pub async fn binary() -> Result<&'static Path> {
         Some(path) => Path::new(&path)
             .canonicalize()
             .with_context(|| format!("NODE_RECOVERY_BIN names {}, which cannot be found", path.display())),
-        None => build("node-recovery", Path::new(REPOSITORY), &[]).await,
+        None => build().await,
     };
     Ok(BINARY.get_or_try_init(find).await?)
 }
 
-pub(crate) async fn build(name: &str, workspace: &Path, flags: &[&OsStr]) -> Result<PathBuf> {
+async fn build() -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     // `--workspace` picks the features that `cargo test --workspace` did, so its builds are reused. The
     // benchmark must measure what users build, and the lab's features would add a library to that.
     let selection: &[&str] =
         if cfg!(debug_assertions) { &["--workspace"] } else { &["--release", "--package", "node-recovery"] };
     cargo
-        .args(["build", "--bin", name, "--message-format=json-render-diagnostics"])
+        .args(["build", "--bin", "node-recovery", "--message-format=json-render-diagnostics"])
         .args(selection)
-        .args(flags)
-        .current_dir(workspace)
+        .current_dir(REPOSITORY)
         .stdout(Stdio::piped());
     forget_running_package(cargo.as_std_mut());
     let output = cargo.spawn().context("cannot run cargo")?.wait_with_output().await?;
-    ensure!(output.status.success(), "{name} does not build");
+    ensure!(output.status.success(), "node-recovery does not build");
     String::from_utf8_lossy(&output.stdout)
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())

@@ -85,9 +85,13 @@ mod tests {
 
     /// The fixture has each field's path in the schema, with its type, default and bounds.
     #[test]
-    fn every_policy_field_of_the_first_release_is_as_it_was() {
-        let released = include_str!("../../tests/released/0.1.0/policy-fields.json");
-        let released: BTreeMap<String, BTreeMap<String, Value>> = serde_json::from_str(released).unwrap();
+    fn every_policy_field_of_each_release_is_as_it_was() {
+        let releases = [
+            include_str!("../../tests/released/0.1.0/policy-fields.json"),
+            include_str!("../../tests/released/0.1.0-56b5e17/policy-fields.json"),
+        ];
+        let read = |text| serde_json::from_str::<BTreeMap<String, BTreeMap<String, Value>>>(text).unwrap();
+        let released = releases.into_iter().flat_map(read);
         let crd = policies();
         let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
         for (path, rules) in released {

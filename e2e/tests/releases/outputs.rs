@@ -1,31 +1,26 @@
-//! The JSON of the commands, the metrics and the stored objects, against what the first release gave.
-//!
-//! To capture a release, run this with `NODE_RECOVERY_BIN` set to it and `CAPTURE` to a folder.
+//! The JSON of the commands, the metrics and the stored objects, against what each release gave.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-use std::{env, fs};
+use std::fs;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use lab::power::{Devices, Fault};
 use lab::wait::until;
-use lab::{Lab, Operator, Setup, chart};
+use lab::{Lab, Operator, Setup, Workload, chart};
 use serde_json::{Value, json};
 
-use crate::{FENCED, ON_A_TIMER, prepare};
+use crate::fixtures::{self, RELEASES, check, keys, without_managers};
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/released/0.1.0");
+const ON_A_TIMER: &str = "worker-1";
+const FENCED: &str = "worker-2";
 
-pub async fn still_have_their_keys() -> Result<()> {
+#[tokio::test]
+async fn every_output_still_has_its_keys() -> Result<()> {
     let lab = Lab::start(Setup::workers(2)).await?;
     let devices = Devices::start(&lab).await?;
     let operator = lab.start_operator().await?;
     let databases = prepare(&lab, &devices).await?;
     let command = async |line: &str| lab.run(&format!("{line} -o json")).await?.json();
-    let stored = async |kind: &str| {
-        let listed = lab.control_plane.kubectl(&["get", kind, "-o", "json"]).await?;
-        anyhow::Ok(serde_json::from_str::<Value>(&listed)?["items"].take())
-    };
+    let stored = async |kind: &str| fixtures::stored(&lab, kind).await;
     let fenced_node = || {
         json!(
             lab.view
@@ -35,7 +30,7 @@ pub async fn still_have_their_keys() -> Result<()> {
     };
 
     check("preflight", command("preflight").await?)?;
-    check("validate", command(&format!("validate {FIXTURES}/risky-policy.yaml")).await?)?;
+    check("validate", command(&format!("validate {}/risky-policy.yaml", RELEASES[0])).await?)?;
 
     devices.inject(FENCED, Fault::StaysOn);
     lab.disks.fail_detach(&format!("disk-{FENCED}-0"), "the array is offline");
@@ -62,13 +57,34 @@ pub async fn still_have_their_keys() -> Result<()> {
     check("metrics", metrics(&operator).await?)?;
 
     drop(operator);
-    the_first_releases_values_and_objects_are_accepted(&lab).await?;
+    for release in RELEASES {
+        its_values_and_objects_are_accepted(&lab, release).await?;
+    }
     lab.finish()
 }
 
-async fn the_first_releases_values_and_objects_are_accepted(lab: &Lab) -> Result<()> {
+/// A policy and a database for each of the two nodes, which use only what the first release had.
+async fn prepare(lab: &Lab, devices: &Devices) -> Result<[Workload; 2]> {
+    let mut redfish = devices.redfish();
+    redfish["redfish"]["powerOnAfter"] = json!(true);
+    let fencing = json!({"probeAfter": "2s", "fallbackAfter": "1h", "methods": [redfish]});
+    for (node, fencing) in [(ON_A_TIMER, None), (FENCED, Some(fencing))] {
+        let selector = json!({"matchLabels": {"kubernetes.io/hostname": node}});
+        let mut spec = json!({"nodeSelector": selector, "gracePeriod": "3s", "release": {"stableFor": "2s"}});
+        fencing.into_iter().for_each(|fencing| spec["fencing"] = fencing);
+        lab.apply_policy(node, spec).await?;
+    }
+    let databases = [ON_A_TIMER, FENCED]
+        .map(|node| Workload::stateful_set(node, 1).pod_spec(json!({"terminationGracePeriodSeconds": 1})));
+    for database in &databases {
+        lab.deploy(database.name(), &[database]).await?;
+    }
+    Ok(databases)
+}
+
+async fn its_values_and_objects_are_accepted(lab: &Lab, release: &str) -> Result<()> {
     let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/../charts/node-recovery");
-    let values = format!("{FIXTURES}/values.yaml");
+    let values = format!("{release}/values.yaml");
     let upgrade = [
         "upgrade",
         chart::RELEASE,
@@ -85,13 +101,8 @@ async fn the_first_releases_values_and_objects_are_accepted(lab: &Lab) -> Result
         Vec::from_iter(keys_of(&values)?.difference(&keys_of(&format!("{chart}/values.yaml"))?).cloned());
     ensure!(lost.is_empty(), "the chart has lost these values: {lost:?}");
 
-    for mut object in ["policies", "records"]
-        .into_iter()
-        .map(fixture)
-        .collect::<Result<Vec<_>>>()?
-        .into_iter()
-        .flat_map(items)
-    {
+    let [policies, records] = [fixtures::read(release, "policies")?, fixtures::read(release, "records")?];
+    for mut object in fixtures::items(&policies).iter().chain(fixtures::items(&records)).cloned() {
         object["metadata"] =
             json!({"name": format!("again-{}", lab::reports::text(&object["metadata"]["name"]))});
         let stored = lab.cluster.apply(object.clone()).await?;
@@ -115,51 +126,4 @@ async fn metrics(operator: &Operator) -> Result<Value> {
         }
     }
     Ok(metrics)
-}
-
-fn check(name: &str, output: Value) -> Result<()> {
-    if let Some(folder) = env::var_os("CAPTURE") {
-        return Ok(fs::write(
-            Path::new(&folder).join(format!("{name}.json")),
-            format!("{output:#}\n").replace(FIXTURES, "."),
-        )?);
-    }
-    let lost = Vec::from_iter(keys(&fixture(name)?, "").difference(&keys(&output, "")).cloned());
-    let lost = Vec::from_iter(lost.iter().filter(|key| !key.contains(".labels.lab.test/")));
-    ensure!(lost.is_empty(), "{name} has lost {lost:?}: {output:#}");
-    Ok(())
-}
-
-fn fixture(name: &str) -> Result<Value> {
-    let text = fs::read_to_string(format!("{FIXTURES}/{name}.json")).context(name.to_owned())?;
-    Ok(serde_json::from_str(&text)?)
-}
-
-fn items(list: Value) -> Vec<Value> {
-    list.as_array().cloned().unwrap_or_default()
-}
-
-fn without_managers(metadata: &kube::api::ObjectMeta) -> kube::api::ObjectMeta {
-    kube::api::ObjectMeta { managed_fields: None, ..metadata.clone() }
-}
-
-/// The path of every value, with its type.
-fn keys(value: &Value, path: &str) -> BTreeSet<String> {
-    let kind = match value {
-        Value::Object(fields) if !fields.is_empty() => {
-            return fields.iter().flat_map(|(name, field)| keys(field, &format!("{path}.{name}"))).collect();
-        }
-        Value::Array(items) => {
-            return items
-                .iter()
-                .flat_map(|item| keys(item, &format!("{path}[]")))
-                .chain([path.to_owned()])
-                .collect();
-        }
-        Value::Object(_) | Value::Null => return [path.to_owned()].into(),
-        Value::Bool(_) => "boolean",
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-    };
-    [path.to_owned(), format!("{path}: {kind}")].into()
 }

@@ -1,11 +1,11 @@
-//! Checks that objects stored by the first release are still read without loss.
+//! Checks that objects stored by each release are still read without loss.
 
 use serde_json::{Value, json};
 
 use super::read;
 use crate::{
     api::{Evidence, NodeRecovery, PolicySpec, PolicyStatus, keys},
-    model::{Effect, Node, Policy, PowerOff, Record},
+    model::{Effect, Node, Policy, PowerOff, Record, Watchdog},
 };
 
 fn parse<T: serde::de::DeserializeOwned>(fixture: &str) -> T {
@@ -13,7 +13,7 @@ fn parse<T: serde::de::DeserializeOwned>(fixture: &str) -> T {
 }
 
 #[test]
-fn its_checkpoints_open_whole_and_are_written_back_as_they_were() {
+fn the_first_releases_checkpoints_open_whole_and_are_written_back_as_they_were() {
     for (fixture, evidence, pods) in [
         (include_str!("../../../tests/released/0.1.0/node-fencing.json"), None, 0),
         (include_str!("../../../tests/released/0.1.0/node-clearing.json"), Some(Evidence::Redfish), 1),
@@ -33,7 +33,7 @@ fn its_checkpoints_open_whole_and_are_written_back_as_they_were() {
 }
 
 #[test]
-fn its_records_open_whole() {
+fn the_first_releases_records_open_whole() {
     let records: Vec<Value> = parse(include_str!("../../../tests/released/0.1.0/records.json"));
     assert_eq!(records.len(), 2);
     for stored in records {
@@ -44,7 +44,7 @@ fn its_records_open_whole() {
 }
 
 #[test]
-fn its_policies_open_whole_and_a_field_that_was_left_out_means_what_it_did() {
+fn the_first_releases_policies_open_whole_and_a_field_that_was_left_out_means_what_it_did() {
     let policies: Vec<Value> = parse(include_str!("../../../tests/released/0.1.0/policies.json"));
     assert_eq!(policies.len(), 2);
     for stored in policies {
@@ -62,5 +62,49 @@ fn its_policies_open_whole_and_a_field_that_was_left_out_means_what_it_did() {
                 json!({"probeAfter": "2s", "fallbackAfter": "1h", "methods": [{"redfish": redfish}]});
         }
         assert_eq!(PolicySpec::read(&written), Ok(policy.spec));
+    }
+}
+
+/// The objects of one kind that the second release stored in an outage.
+fn stored_in_an_outage(kind: &str) -> Vec<Value> {
+    let outage: Value = parse(include_str!("../../../tests/released/0.1.0-56b5e17/outage.json"));
+    outage[kind].as_array().unwrap().clone()
+}
+
+#[test]
+fn the_second_releases_annotations_open_whole() {
+    let stored = stored_in_an_outage("nodes");
+    let nodes = Vec::from_iter(stored.iter().cloned().map(read::<Node>));
+    for (stored, node) in stored.iter().zip(&nodes) {
+        let annotations = &stored["metadata"]["annotations"];
+        assert_eq!(json!(node.checkpoint()), parse::<Value>(annotations[keys::RECOVERY].as_str().unwrap()));
+        for key in [keys::CONFIRMED_OFF, keys::FENCED, keys::DISTRUSTED, keys::SEEN_ON] {
+            assert_eq!(json!(node.annotation(key)), annotations[key], "{key}");
+        }
+    }
+    let [_, fenced, confirmed] = &nodes[..] else { panic!("the fixture has three nodes") };
+    assert!(fenced.seen_on.is_some() && confirmed.distrusted.is_some());
+    assert_eq!(confirmed.overrides[0].reason.as_deref(), Some("unplugged"));
+}
+
+#[test]
+fn the_second_releases_records_policies_and_watchdogs_open_whole() {
+    for stored in stored_in_an_outage("records") {
+        let content = read::<Record>(stored.clone()).content.unwrap();
+        assert_eq!(Record::body(&content), json!({"spec": stored["spec"], "status": stored["status"]}));
+    }
+    for stored in stored_in_an_outage("policies") {
+        let policy: Box<Policy> = read(stored.clone());
+        assert_eq!((&policy.stalled, json!(policy.status)), (&None, stored["status"].clone()));
+    }
+    let watchdogs = stored_in_an_outage("watchdogs");
+    assert!(watchdogs.iter().any(|stored| stored["status"]["armed"] == true));
+    for stored in watchdogs {
+        let watchdog: Box<Watchdog> = read(stored.clone());
+        for (part, read) in [("spec", json!(watchdog.spec)), ("status", json!(watchdog.status))] {
+            for (field, value) in stored[part].as_object().unwrap() {
+                assert_eq!(read[field], *value, "{part}.{field}");
+            }
+        }
     }
 }
