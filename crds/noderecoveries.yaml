@@ -77,6 +77,26 @@ spec:
           status:
             description: What has happened so far.
             properties:
+              allowedBy:
+                description: "The rule that allowed a recovery with no proof: NoVolumeAtRisk, BuiltInDriver, DeclaredDriver, Always or FallbackAfter."
+                type: string
+              detail:
+                description: What is particular to this node, beyond its reason. The message includes it.
+                properties:
+                  cannotBeConfirmed:
+                    description: >-
+                      A confirmation would be no proof, because the machine is known to run or its
+                      Node is deleted.
+                    type: boolean
+                  message:
+                    description: Which pod, volume or fence method it is about, and what to do.
+                    type: string
+                  rule:
+                    description: The field of the policy that causes the wait.
+                    type: string
+                required:
+                - message
+                type: object
               downtime:
                 description: From silentSince until the last of them served. Absent until then.
                 type: string

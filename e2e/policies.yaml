@@ -23,7 +23,8 @@
       forceDeleteOwners: [StatefulSet, Cluster.postgresql.cnpg.io]
       others: Leave
       removeFinalizers: [example.com/protect]
-    volumes: {deleteAttachmentsAfter: 1.5m}
+    withoutProof: Always
+    volumes: {deleteAttachmentsAfter: 1.5m, fencedOnDetach: [rook-ceph.rbd.csi.ceph.com]}
     release: {mode: Manual, stableFor: 1500ms, requireReboot: true, cleanupTimeout: 1h}
     history: {ttl: 87600h}
 - name: shortest-grace-period
@@ -98,6 +99,12 @@
 - name: unknown-mode
   spec: {mode: DryRun}
   refused: {field: spec.mode, message: Observe}
+- name: misspelt-rule-without-proof
+  spec: {withoutProof: always}
+  refused: {field: spec.withoutProof, message: IfSafe}
+- name: wildcard-driver
+  spec: {volumes: {fencedOnDetach: ["*.csi.ceph.com"]}}
+  refused: {field: "spec.volumes.fencedOnDetach[0]", message: whole name}
 - name: unknown-release-mode
   spec: {release: {mode: manual}}
   refused: {field: spec.release.mode, message: Automatic}

@@ -4,6 +4,7 @@ pub mod crd;
 pub mod keys;
 
 mod advice;
+mod detail;
 mod duration;
 mod fencing;
 mod notify;
@@ -19,6 +20,7 @@ mod text;
 mod watchdog;
 
 pub use advice::Advice;
+pub use detail::{Detail, TimerRule};
 pub use duration::GoDuration;
 pub use fencing::*;
 pub use notify::*;

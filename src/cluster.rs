@@ -13,6 +13,7 @@ mod election;
 mod fencing;
 mod lookup;
 mod manual;
+mod pages;
 mod publish;
 mod survey;
 mod transport;

@@ -19,7 +19,7 @@ use crate::{
         Action, Change, Failure, HANGS_AFTER, Loss, Outcome, Plan, Planner, Report, Step, Watch, WatchEvent,
         WatchSet,
     },
-    report::{Lookup, Notice, Post, PostFailure, Reporter, Write},
+    report::{Listing, Lookup, Notice, Page, Post, PostFailure, Reporter, Write},
 };
 
 /// Results that no recovery waits for are batched for this long, because each plan goes over every node.
@@ -61,6 +61,7 @@ pub struct Orders {
 pub enum Errand {
     Write(Box<Write>),
     Lookup(Box<Lookup>),
+    List(Listing),
     Post(Post),
 }
 
@@ -68,6 +69,7 @@ pub enum Errand {
 pub enum DoneErrand {
     Write(Box<Write>, Result<Option<Box<Record>>, Failure>),
     Lookup(Box<Lookup>, Result<Answer, Failure>),
+    List(Result<Page, Failure>),
     Post(Post, Result<(), PostFailure>),
 }
 
@@ -142,15 +144,16 @@ impl ControlLoop {
 
     /// A standby plans too, so that its watches and timers are already running when it takes over.
     pub fn plan(&mut self, now: Now) -> Orders {
-        let Plan { actions, probes, destructive_allowed, watches, report, wake_at } = self.planner.plan(now);
+        let Plan { actions, probes, allowed, watches, report, wake_at } = self.planner.plan(now);
         let (now, mut orders) = (now.moment, Orders::default());
         self.plan_at = wake_at;
 
         self.adjust_watches(watches, now, &mut orders);
-        let is_forbidden =
-            |call: &Action| call.step.is_destructive() && !destructive_allowed.contains(&call.node.uid);
+        let is_forbidden = |Action { node, step }: &Action| {
+            step.intervention().is_some_and(|needed| allowed.get(&node.uid) != Some(&needed))
+        };
         orders.abandon = self.abandon_calls(is_forbidden, now);
-        self.prepaid.retain(|node| destructive_allowed.contains(node));
+        self.prepaid.retain(|node| allowed.contains_key(node));
         if self.leading {
             self.start_calls(Lane::Recovery, actions, now, &mut orders);
         }
@@ -185,7 +188,8 @@ impl ControlLoop {
     /// When [`Self::next_errand`] must next be called.
     pub fn errand_at(&self) -> Option<Moment> {
         let due =
-            [self.reporter.post_at(), self.write_at(), self.reporter.lookup_at()].into_iter().flatten().min();
+            [self.reporter.post_at(), self.write_at(), self.reporter.lookup_at(), self.reporter.list_at()];
+        let due = due.into_iter().flatten().min();
         Some(due.filter(|_| self.leading)?.max(self.budget.affordable_at(Lane::Report)))
     }
 
@@ -204,6 +208,8 @@ impl ControlLoop {
             Errand::Write(Box::new(write))
         } else if is_due(self.reporter.lookup_at()) {
             Errand::Lookup(Box::new(self.reporter.next_lookup(now.moment)?))
+        } else if is_due(self.reporter.list_at()) {
+            Errand::List(self.reporter.next_listing())
         } else {
             return None;
         };
@@ -220,6 +226,7 @@ impl ControlLoop {
             DoneErrand::Lookup(lookup, result) => {
                 self.reporter.lookup_finished(&lookup, result, &self.planner, now)
             }
+            DoneErrand::List(result) => self.reporter.listed(result, &self.planner, now.moment),
             DoneErrand::Post(post, result) => self.reporter.post_finished(&post, result, now.moment),
         }
     }

@@ -24,10 +24,10 @@ use self::{
 };
 use crate::{
     cluster::Term,
-    control_loop::{ControlLoop, DoneErrand},
+    control_loop::{ControlLoop, DoneErrand, Errand},
     model::Policy,
     plan::{Action, Change, Failure, Outcome, Step, WatchEvent},
-    report::Notice,
+    report::{Notice, Write},
 };
 
 pub struct Controller {
@@ -71,6 +71,11 @@ impl Controller {
                 self.plan();
             }
             while let Some(errand) = self.control.next_errand(self.clock.now()) {
+                if let Errand::Write(write) = &errand
+                    && let Write::Unprotected(policy, message) = &**write
+                {
+                    tracing::warn!(policy = &*policy.name, reason = "Unprotected", "{message}");
+                }
                 self.calls.start_errand(self.clients.clone(), errand);
             }
             for notice in self.control.take_notices() {
@@ -155,6 +160,9 @@ impl Controller {
                 self.metrics.report_failed(failure);
                 let Failure::Error { message, .. } = failure else { return };
                 ("cannot write a status, record or event, or look for a replacement", message)
+            }
+            DoneErrand::List(Err(Failure::Error { message, .. })) => {
+                ("cannot list the pods or their volumes for the condition Protected", message)
             }
             DoneErrand::Post(_, Err(failure)) => ("cannot notify a webhook", &failure.cause),
             _ => return,

@@ -1,6 +1,8 @@
 //! The cluster's objects as the planner sees them: validated policies, and only the fields that it
 //! needs of everything else.
 
+pub mod drivers;
+
 mod checkpoint;
 mod fence_call;
 mod identity;
@@ -26,18 +28,19 @@ pub use checkpoint::{Checkpoint, CheckpointState, PowerOff, RecordedPod, Recorde
 pub use fence_call::{FenceCall, Power, Silence};
 pub use identity::{Name, Uid, Version, digest};
 pub use inventory::{
-    Attacher, Inventory, RateLimit, Resolver, SchedulableNode, ScheduledPod, Survey, VolumeInfo, Webhook,
+    Attacher, Inventory, RateLimit, Resolver, SchedulableNode, ScheduledPod, Survey, Unread, VolumeInfo,
+    Webhook,
 };
 pub use labels::{Label, Labels};
 pub use node::{Effect, Lease, Node, Readiness, Taint};
 pub use placement::{NodeAffinity, Placement, PodTerm, Spread};
-pub use pod::{Deletion, Namespace, Owner, Pod, Rank, Tolerance, Toleration};
+pub use pod::{Deletion, Namespace, Owner, PlacedPod, Pod, Rank, Tolerance, Toleration};
 pub use policy::Policy;
 pub use quorum::control_plane_survives;
 pub use record::{Record, WholeRecord};
 pub use replacement::{Answer, Candidate, Demand, Query};
 pub use resources::{Resource, Resources};
-pub use storage::{Attachment, InUseName, Volume};
+pub use storage::{Access, Attachment, InUseName, InlineVolume, Volume};
 pub use time::{Moment, Now};
 pub use unknown::UnknownFields;
 pub use uuid::SystemUuid;

@@ -26,9 +26,11 @@
 //! | What holds a node that is due?  | `recovery/verdict.rs`                              |
 //! | When is it powered off?         | `recovery/fencing.rs`, with `fencing/power_off.rs` |
 //! | When is it proven off?          | `fencing/proof.rs`                                 |
-//! | When do we go on without proof? | `fencing/fallback.rs`                              |
+//! | Is that safe without proof?     | `assess/writers.rs`, with `model/drivers.rs`       |
+//! | When do we give up on proof?    | `fencing/fallback.rs`                              |
 //! | Which watchdogs are armed?      | `watchdogs.rs`, with `watchdogs/witnesses.rs`      |
 //! | Which pods are deleted?         | `assess/pods.rs`, with `recovery/work/pods.rs`     |
+//! | Which pods must stay?           | `assess/kept.rs`, with `recovery/work/keeping.rs`  |
 //! | In which order, and how fast?   | `dispatch/pacing.rs`, with `recovery/slot.rs`      |
 //! | When does the taint go on?      | `recovery/clearing.rs`                             |
 //! | When does the taint come off?   | `recovery/releasing.rs`                            |
@@ -39,6 +41,7 @@ mod action;
 mod assess;
 mod backoff;
 mod cache;
+mod detail;
 mod dispatch;
 mod fencing;
 mod limits;
@@ -52,10 +55,15 @@ mod watchdogs;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-pub use action::{Action, Failure, LiveRead, NodePatch, Outcome, SpecWrite, Step, Target};
-pub use assess::pods::{Skip, Treatment, is_stateful};
+pub use action::{Action, Failure, Intervention, LiveRead, NodePatch, Outcome, SpecWrite, Step, Target};
+pub use assess::{
+    exposure::{Exposure, Need, Sample},
+    kept::note as note_on_skipped_pod,
+    pods::{Skip, Treatment, is_stateful},
+    writers::{Cause, Risk},
+};
 pub use backoff::Backoff;
 pub use dispatch::HANGS_AFTER;
 pub use fencing::health::MAX_FENCING_PROBLEMS;
@@ -95,8 +103,8 @@ pub struct Plan {
     pub actions: Vec<Action>,
     /// Probes change nothing, so a standby sends them too, and learns which methods to distrust.
     pub probes: Vec<Action>,
-    /// The nodes on which destructive calls may go on. On any other they must be abandoned.
-    pub destructive_allowed: BTreeSet<Uid>,
+    /// By node: the kind of destructive call that may go on. Any other must be abandoned.
+    pub allowed: BTreeMap<Uid, Intervention>,
     pub watches: WatchSet,
     /// `None` while a watch that the planner depends on has not delivered its list.
     pub report: Option<Report>,
@@ -151,14 +159,14 @@ impl Planner {
         let needs_proof = |node: &Uid| recoveries.get(node).is_some_and(|it| !it.work.is_cleared);
         let probes = self.probes.start(cache, needs_proof, timer);
 
-        let allowed = decisions.iter().filter(|it| it.state.allows_destructive_steps());
-        let destructive_allowed = allowed.map(|it| it.info.node.uid.clone()).collect();
+        let allowed =
+            decisions.iter().filter_map(|it| Some((it.info.node.uid.clone(), it.state.allows()?))).collect();
         let deleted = Vec::from_iter(decisions.iter().filter_map(recovery::ended::change_to_deleted_node));
         // Not `collect`, which would keep the decisions' large buffer alive and fragment the heap in a storm.
         let mut report = Report { nodes: Vec::new(), node_counts };
         report.nodes.extend(decisions.into_iter().filter_map(|it| it.report));
         deleted.into_iter().for_each(|(name, change)| cache.change_deleted_node(&name, change, timer));
-        Some(Plan { actions, probes, destructive_allowed, report: Some(report), ..Plan::default() })
+        Some(Plan { actions, probes, allowed, report: Some(report), ..Plan::default() })
     }
 
     /// Takes in a watch event, and returns whether the plan may have changed.
@@ -220,8 +228,32 @@ impl Planner {
 
     /// What clearing the node would do with this pod, under the policy of the last plan.
     pub fn treatment(&self, node: &Name, pod: &Pod) -> Option<Treatment> {
+        self.ask(node, |info| assess::pods::treatment(info, pod))
+    }
+
+    /// Whether clearing the node would keep Kubernetes from evicting this pod.
+    pub fn keeps(&self, node: &Name, pod: &Pod) -> bool {
+        let is_kept = |info: &NodeInfo| assess::kept::is_kept(info, pod, assess::pods::treatment(info, pod));
+        self.ask(node, is_kept).unwrap_or(false)
+    }
+
+    /// The volumes of this pod that could get two writers if the node were cleared while it runs.
+    pub fn risks(&self, node: &Name, pod: &Pod) -> Vec<Risk> {
+        let risks = |info: &NodeInfo| match assess::writers::leaves(info, pod, false) {
+            true => assess::writers::risks_of(info, pod).collect(),
+            false => Vec::new(),
+        };
+        self.ask(node, risks).unwrap_or_default()
+    }
+
+    fn ask<T>(&self, node: &Name, question: impl FnOnce(&NodeInfo) -> T) -> Option<T> {
         let timer = Timer::new(Now::default());
-        Some(assess::pods::treatment(&NodeInfo::new(&self.cache, self.cache.nodes.get(node)?, &timer), pod))
+        Some(question(&NodeInfo::new(&self.cache, self.cache.nodes.get(node)?, &timer)))
+    }
+
+    /// Those of these pods that would wait for a person if their nodes died.
+    pub fn exposures(&self, sample: Sample) -> Vec<Exposure> {
+        assess::exposure::of(&self.cache, sample)
     }
 
     /// Why it would not be safe for a person to take our taint off right now.

@@ -6,13 +6,14 @@ mod follow;
 mod history;
 mod journal;
 mod notify;
+mod protection;
 mod status;
 
 #[cfg(test)]
 mod tests;
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     fmt,
     time::Duration,
 };
@@ -23,13 +24,15 @@ pub use self::{
     entry::what_enforce_would_have_done,
     follow::Lookup,
     notify::{Post, PostFailure},
+    protection::{Listed, Listing, Page},
 };
 use self::{
     journal::Journal,
     notify::{Batches, Sinks},
+    protection::Protection,
 };
 use crate::{
-    api::{GoDuration, Phase, PolicyStatus, RecordSpec, RecordStatus, WarningReason},
+    api::{Condition, GoDuration, Phase, PolicyStatus, RecordSpec, RecordStatus, WarningReason},
     model::{Answer, Moment, Name, Now, Owner, Record, Uid, UnknownFields},
     plan::{Backoff, Change, Failure, Planner, Report, Target},
 };
@@ -46,6 +49,8 @@ pub enum Write {
     Record(Name, Box<(RecordSpec, RecordStatus)>, UnknownFields),
     DeleteRecord(Target),
     Event(Subject, Notice),
+    /// The Event on a policy whose condition `Protected` has turned False, with its message.
+    Unprotected(Target, String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -109,6 +114,9 @@ pub struct Reporter {
     next_lookup_at: Moment,
     batches: Batches,
     sinks: Sinks,
+    protection: Protection,
+    /// The policies for which [`Write::Unprotected`] has been queued, and that are still not protected.
+    unprotected: BTreeSet<Uid>,
     /// When something may next need writing.
     due: Option<Moment>,
     rest_until: Moment,
@@ -124,6 +132,7 @@ impl Reporter {
     pub fn note(&mut self, mut report: Report, planner: &Planner, now: Now) {
         let notices = self.journal.note(&mut report.nodes, planner, now);
         self.announce(notices, planner);
+        self.protection.schedule(&report, planner, now.moment);
         self.latest = Some(report);
         self.due = Some(now.moment);
     }
@@ -190,7 +199,7 @@ impl Reporter {
                     Write::DeleteRecord(record) => self.journal.forget(&record.name),
                     Write::Status(policy, status) => self.remember(&policy, status, planner),
                     Write::Record(name, content, _) => self.journal.note_written(name, *content),
-                    Write::Event(..) => {}
+                    Write::Event(..) | Write::Unprotected(..) => {}
                 }
                 return;
             }
@@ -271,16 +280,31 @@ impl Reporter {
         // Until the watch shows our last write, that write is what the cluster holds.
         self.statuses
             .retain(|uid, (_, before)| planner.policies().any(|it| it.uid == *uid && it.status == *before));
-        let changed = planner.policies().filter_map(|policy| {
+        let Some(report) = &self.latest else { return Vec::new() };
+        let (mut writes, announced) = (Vec::new(), std::mem::take(&mut self.unprotected));
+        for policy in planner.policies() {
             let stored = self.statuses.get(&policy.uid).map_or(&policy.status, |(written, _)| written);
-            let wanted = status::of(policy, stored, self.latest.as_ref()?, &self.sinks, planner, now)?;
-            (wanted != *stored).then(|| Write::Status(Target::new(&policy.name, &policy.uid), wanted))
-        });
-        changed.collect()
+            let Some(wanted) =
+                status::of(policy, stored, report, &self.sinks, &self.protection, planner, now)
+            else {
+                continue;
+            };
+            let target = Target::new(&policy.name, &policy.uid);
+            if let Some(condition) = wanted.failing(Condition::PROTECTED) {
+                if stored.failing(Condition::PROTECTED).is_none() && !announced.contains(&policy.uid) {
+                    self.events.push_back(Write::Unprotected(target.clone(), condition.message.clone()));
+                }
+                self.unprotected.insert(policy.uid.clone());
+            }
+            if wanted != *stored {
+                writes.push(Write::Status(target, wanted));
+            }
+        }
+        writes
     }
 }
 
-/// Lookups and posts run beside the writes, so that none of the three can hold up another.
+/// Lookups, lists and posts run beside the writes, so that none of them can hold up another.
 impl Reporter {
     pub fn lookup_at(&self) -> Option<Moment> {
         (!self.is_looking && !self.lookups.is_empty()).then_some(self.next_lookup_at)
@@ -319,6 +343,23 @@ impl Reporter {
         }
     }
 
+    pub fn list_at(&self) -> Option<Moment> {
+        self.protection.list_at()
+    }
+
+    pub fn next_listing(&mut self) -> Listing {
+        self.protection.next_listing()
+    }
+
+    pub fn listed(&mut self, result: Result<Page, Failure>, planner: &Planner, now: Moment) {
+        if self.protection.listed(result, planner, now)
+            && let Some(report) = &self.latest
+        {
+            self.protection.schedule(report, planner, now);
+            self.due = Some(now);
+        }
+    }
+
     pub fn post_at(&self) -> Option<Moment> {
         self.sinks.post_at()
     }
@@ -349,7 +390,7 @@ impl Write {
         match self {
             Self::Status(object, _) | Self::DeleteRecord(object) => Some(&object.name),
             Self::Record(name, ..) => Some(name),
-            Self::Event(..) => None,
+            Self::Event(..) | Self::Unprotected(..) => None,
         }
     }
 }

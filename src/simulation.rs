@@ -25,6 +25,7 @@ mod script;
 mod seeds;
 mod site;
 mod storage;
+mod writers;
 
 use std::{collections::BTreeMap, fmt::Write, time::Duration};
 
@@ -42,8 +43,8 @@ use self::{
 pub use self::{
     devices::Bmc,
     faults::Fault,
-    machine::{ARBITER, CONTROL_PLANE, ETCD, LEASE_DURATION, POOL},
-    storage::STOCK_ATTACHER,
+    machine::{ARBITER, CONTROL_PLANE, DOUBTFUL_CLOUD, ETCD, LEASE_DURATION, POOL},
+    storage::{STOCK_ATTACHER, Storage},
 };
 use crate::{
     control_loop::Budget,
@@ -67,6 +68,7 @@ pub struct World {
     /// The first one leads.
     replicas: Vec<Replica>,
     workloads: Vec<Workload>,
+    writers: Vec<writers::Writer>,
     pub trouble: Trouble,
     ledger: Ledger,
     reached: Reached,
@@ -99,6 +101,7 @@ pub struct Trouble {
     /// If set, the webhook refuses only the pods that this selects.
     pub only_refused_for: Option<fn(&Name) -> bool>,
     pub status_patches_refused: bool,
+    pub toleration_edits_refused: bool,
     /// A mutating webhook removes new taints from our patches.
     pub new_taints_are_stripped: bool,
     pub detach_fails: bool,
@@ -109,6 +112,7 @@ pub struct Trouble {
     /// Kubernetes has lost track of the attachments, and clears none.
     pub attachments_forgotten: bool,
     pub reports_fail: bool,
+    pub lists_fail: bool,
     /// The name of the Secret whose webhook never answers.
     pub dead_webhook: Option<&'static str>,
     /// Writes of reports get no answer until the call times out.

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use crate::objects::NodeExt;
 use crate::operator::{self, Launch};
-use crate::stand_ins::{Attacher, DRIVER, Kubelet, Throttle, Watchdog};
+use crate::stand_ins::{Attacher, DRIVERS, Kubelet, Throttle, Watchdog};
 use crate::wait::until;
 use crate::{Cluster, ControlPlane, Disks, Machine, Operator, Timings, View, chart, dump};
 
@@ -150,14 +150,11 @@ impl Lab {
     }
 
     pub(crate) async fn start_storage(&mut self, timings: Timings) -> Result<()> {
-        self.cluster
-            .apply(json!({
-                "apiVersion": "storage.k8s.io/v1",
-                "kind": "CSIDriver",
-                "metadata": {"name": DRIVER},
-                "spec": {"attachRequired": true},
-            }))
-            .await?;
+        for driver in DRIVERS {
+            let (metadata, spec) = (json!({"name": driver}), json!({"attachRequired": true}));
+            let object = json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": metadata, "spec": spec});
+            self.cluster.apply(object).await?;
+        }
         let attacher = Attacher {
             api: Api::all(self.cluster.client()),
             throttle: Throttle::new(timings.rate_limits.of_attacher()),

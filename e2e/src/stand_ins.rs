@@ -9,7 +9,8 @@ mod throttle;
 mod watchdog;
 
 pub(crate) use attacher::Attacher;
-pub use attacher::{ATTACHER_FINALIZER, CSI_CONTROLLER, DRIVER};
+pub(crate) use attacher::DRIVERS;
+pub use attacher::{ATTACHER_FINALIZER, CSI_CONTROLLER, DRIVER, LONGHORN, UNLISTED_DRIVER};
 pub use disks::Disks;
 pub(crate) use kubelet::Kubelet;
 pub use machine::Machine;

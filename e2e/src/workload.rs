@@ -9,6 +9,8 @@ pub struct Workload {
     name: String,
     replicas: usize,
     storage: Storage,
+    driver: &'static str,
+    access_mode: &'static str,
     manifest: Value,
 }
 
@@ -78,6 +80,14 @@ impl Workload {
         Self { storage: Storage::Existing { handle: handle.to_owned() }, ..self }
     }
 
+    pub fn with_driver(self, driver: &'static str) -> Self {
+        Self { driver, ..self }
+    }
+
+    pub fn with_shared_disks(self) -> Self {
+        Self { access_mode: "ReadWriteMany", ..self }
+    }
+
     /// Merges fields into the workload's own spec.
     pub fn spec(mut self, fields: Value) -> Self {
         merge(&mut self.manifest["spec"], fields);
@@ -108,16 +118,17 @@ impl Workload {
         for ordinal in 0..self.replicas {
             let pod = format!("{}-{ordinal}", self.name);
             let disk = format!("disk-{pod}");
-            manifests.push(match &self.storage {
+            let mut volume = match &self.storage {
                 Storage::None => break,
-                Storage::Network => network_volume(&disk),
+                Storage::Network => csi_volume(&disk, self.driver, &disk),
                 Storage::HostPath => volume(&disk, json!({"hostPath": {"path": format!("/mnt/{disk}")}})),
-                Storage::Existing { handle } => csi_volume(&disk, handle),
+                Storage::Existing { handle } => csi_volume(&disk, self.driver, handle),
                 Storage::Local { node } => local_volume(&disk, node),
-            });
+            };
+            volume["spec"]["accessModes"] = json!([self.access_mode]);
             let mut claim = claim(&format!("data-{pod}"));
-            claim["spec"]["volumeName"] = json!(disk);
-            manifests.push(claim);
+            merge(&mut claim["spec"], json!({"volumeName": disk, "accessModes": [self.access_mode]}));
+            manifests.extend([volume, claim]);
         }
         if !manifests.is_empty() && workload["kind"] == "StatefulSet" {
             let template = json!({"metadata": {"name": "data"}, "spec": claim("data")["spec"]});
@@ -141,7 +152,14 @@ impl Workload {
                 "spec": {"containers": [{"name": "main", "image": "lab.test/app"}]},
             }},
         });
-        Self { name: name.to_owned(), replicas, storage: Storage::None, manifest }
+        Self {
+            name: name.to_owned(),
+            replicas,
+            storage: Storage::None,
+            driver: DRIVER,
+            access_mode: "ReadWriteOnce",
+            manifest,
+        }
     }
 
     fn selecting(self) -> Self {
@@ -151,11 +169,11 @@ impl Workload {
 }
 
 pub fn network_volume(name: &str) -> Value {
-    csi_volume(name, name)
+    csi_volume(name, DRIVER, name)
 }
 
-fn csi_volume(name: &str, handle: &str) -> Value {
-    volume(name, json!({"csi": {"driver": DRIVER, "volumeHandle": handle}}))
+fn csi_volume(name: &str, driver: &str, handle: &str) -> Value {
+    volume(name, json!({"csi": {"driver": driver, "volumeHandle": handle}}))
 }
 
 /// A node selector term that only this node matches.

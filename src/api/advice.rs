@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Reason, keys};
+use super::{Detail, Reason, keys};
 
 pub struct Advice {
     /// When the command is the right thing to do, or what it does.
@@ -18,11 +18,16 @@ impl fmt::Display for Advice {
 
 impl Reason {
     /// `nodes` is one name, or several with spaces between them.
-    pub fn advice(self, nodes: &str, policy: &str) -> Option<Advice> {
+    pub fn advice(self, detail: Option<&Detail>, nodes: &str, policy: &str) -> Option<Advice> {
         use Reason::*;
         let (lead, command) = match self {
             LeaseSilent | GracePeriod | Storm | ProofRequired | NoProof | Cordoned | ControlPlaneAtRisk
-            | PowerOffLimit => ("Only if you know that it is off", format!("node-recovery confirm {nodes}")),
+            | PowerOffLimit => {
+                if detail.is_some_and(|it| it.cannot_be_confirmed) {
+                    return None;
+                }
+                ("Only if you know that it is off", format!("node-recovery confirm {nodes}"))
+            }
             ManualRelease | RebootRequired | OldProcesses | Stabilizing | VolumesInUse => {
                 ("To release it now", format!("node-recovery release {nodes}"))
             }

@@ -96,8 +96,11 @@ mod tests {
         let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
         for (path, rules) in released {
             let field = spec.pointer(&path).unwrap_or_else(|| panic!("{path} is gone"));
-            // A field that was required may become optional.
-            let is_relaxed = |rule: &str| rule == "required" && field[rule].is_null();
+            // A field that was required may become optional. CHANGELOG.md has the one default that changed.
+            let is_relaxed = |rule: &str| {
+                let may_go = rule == "required" || rule == "default" && path.ends_with("/powerOnAfter");
+                may_go && field[rule].is_null()
+            };
             for (rule, value) in rules.iter().filter(|(rule, _)| !is_relaxed(rule)) {
                 assert_eq!(field[rule], *value, "{rule} of {path}");
             }

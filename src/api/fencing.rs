@@ -5,6 +5,7 @@ mod http;
 mod job;
 mod method;
 mod passive;
+mod power_on;
 mod proxmox;
 mod redfish;
 mod settings;
@@ -69,13 +70,16 @@ impl Default for FencingSpec {
     }
 }
 
+/// The `aws` of `aws:///eu-west-1a/i-0123`. It is empty for a Node with no provider.
+fn provider_of(provider_id: &str) -> &str {
+    provider_id.split_once("://").map_or("", |(provider, _)| provider)
+}
+
 fn yes() -> bool {
     true
 }
 
-/// A field that is left out while it has its default gets no default in the CRD either. That matters for
-/// a field that is added to a released method: the API server would write the default into every stored
-/// policy, which an operator that has not been upgraded yet could then not read.
+/// A field that is left out while it has its default gets no default in the CRD either.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

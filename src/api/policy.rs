@@ -7,12 +7,13 @@ use serde_json::Value;
 
 use super::{
     FencingSpec, GoDuration, MAX_SINKS, PolicyStatus, Problem, Selector, SinkSpec,
-    text::{KEY_PATTERN, MAX_KEY, is_domain, is_label_key, text_schema},
+    text::{DRIVER_PATTERN, KEY_PATTERN, MAX_KEY, is_domain, is_driver_name, is_label_key, text_schema},
 };
 
 const MAX_LIST: usize = 32;
 const BAD_OWNER: &str = "must be Kind or Kind.group, such as StatefulSet or Cluster.postgresql.cnpg.io";
 const BAD_FINALIZER: &str = "must be a finalizer's whole name, such as example.com/protect";
+const BAD_DRIVER: &str = "must be a CSI driver's whole name, as kubectl get csidrivers shows it";
 const BAD_MAX_UNHEALTHY: &str = "must be a count of at least 1, or a percentage from 1% to 100%";
 
 /// When a node counts as dead, and what is done about it.
@@ -29,6 +30,8 @@ const BAD_MAX_UNHEALTHY: &str = "must be a count of at least 1, or a percentage 
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Mode","type":"string","jsonPath":".spec.mode"}"#,
     printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Decides-By","type":"string","jsonPath":".status.decidesBy"}"#,
+    printcolumn = r#"{"name":"Protected","type":"string","jsonPath":".status.conditions[?(@.type==\"Protected\")].status"}"#,
     printcolumn = r#"{"name":"Grace","type":"string","jsonPath":".spec.gracePeriod"}"#,
     printcolumn = r#"{"name":"Nodes","type":"integer","jsonPath":".status.governedNodes"}"#,
     printcolumn = r#"{"name":"Unhealthy","type":"integer","jsonPath":".status.unhealthyNodes"}"#,
@@ -49,6 +52,8 @@ pub struct PolicySpec {
     pub suspend: bool,
     /// How long a node must be not Ready, and not renew its Lease, before it counts as dead.
     pub grace_period: GoDuration,
+    /// When a node may be recovered with no proof that it is off. IfSafe allows that only if no volume could get two writers, and otherwise holds the node. Always allows it for any storage, so a node that is only cut off can destroy data.
+    pub without_proof: WithoutProof,
     /// Limits that apply when many nodes fail at once.
     pub limits: LimitsSpec,
     /// How the out-of-service taint is applied.
@@ -61,7 +66,7 @@ pub struct PolicySpec {
     pub release: ReleaseSpec,
     /// How long NodeRecovery records are kept.
     pub history: HistorySpec,
-    /// If set, a node is recovered only once it is proven off. If not, a node is assumed to be off when its grace period ends.
+    /// If set, a node is recovered only once it is proven off. If not, it is recovered when its grace period ends, as far as withoutProof allows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fencing: Option<FencingSpec>,
     /// Webhooks that are told of recoveries. Nodes that fail together share one message.
@@ -78,6 +83,7 @@ impl Default for PolicySpec {
             mode: Mode::Enforce,
             suspend: false,
             grace_period: GoDuration::seconds(120),
+            without_proof: WithoutProof::IfSafe,
             limits: LimitsSpec::default(),
             taint: TaintSpec::default(),
             pods: PodsSpec::default(),
@@ -95,6 +101,12 @@ pub enum Mode {
     #[default]
     Enforce,
     Observe,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum WithoutProof {
+    IfSafe,
+    Always,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -150,16 +162,16 @@ impl From<MaxUnhealthy> for Value {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct TaintSpec {
-    /// Also add the NoExecute effect, once the operator's own deletes are done. Kubernetes then evicts the pods that the operator skipped. It is left off if that would part a pod from its data, evict an excluded one, or start a loop.
+    /// Also add the NoExecute effect, once the operator's own deletes are done. Kubernetes then evicts the pods that the operator skipped. It is left off, or taken off again, if it would evict a stateful pod that stays, or start a loop.
     pub add_no_execute: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct PodsSpec {
-    /// Only pods in these namespaces are deleted. This does not protect the others from Kubernetes' own eviction.
+    /// Only pods in these namespaces are deleted. A stateful pod that is left out stays on the node.
     pub namespace_selector: Selector,
-    /// Only pods with these labels are deleted. This does not protect the others from Kubernetes' own eviction.
+    /// Only pods with these labels are deleted. A stateful pod that is left out stays on the node.
     pub selector: Selector,
     /// Pods whose controller is of one of these kinds are force-deleted, highest pod priority first. Each is Kind or Kind.group.
     #[schemars(schema_with = "owners_schema")]
@@ -198,11 +210,15 @@ pub enum Others {
 pub struct VolumesSpec {
     /// A VolumeAttachment that no pod on the dead node uses is deleted if Kubernetes has not cleared it after this long.
     pub delete_attachments_after: GoDuration,
+    /// CSI drivers that you know to cut the old node off when they detach a volume, beside the built-in list. Their attached ReadWriteOnce volumes may move without proof.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "drivers_schema")]
+    pub fenced_on_detach: Vec<String>,
 }
 
 impl Default for VolumesSpec {
     fn default() -> Self {
-        Self { delete_attachments_after: GoDuration::seconds(30) }
+        Self { delete_attachments_after: GoDuration::seconds(30), fenced_on_detach: Vec::new() }
     }
 }
 
@@ -213,7 +229,7 @@ pub struct ReleaseSpec {
     pub mode: ReleaseMode,
     /// How long a returned node must be alive and Ready without a break.
     pub stable_for: GoDuration,
-    /// Release only after the node's boot ID has changed. Ceph needs this.
+    /// Release only after the node's boot ID has changed. Under withoutProof: IfSafe, that is required anyway if a volume has moved whose old mount could come back to life.
     pub require_reboot: bool,
     /// Once a returned node has been alive for this long without a break, it is released with a warning, even if it is not Ready, still has volumes that have moved, or may still run processes of its deleted pods.
     pub cleanup_timeout: GoDuration,
@@ -277,6 +293,7 @@ impl PolicySpec {
         }
         let has_room = self.limits.max_concurrent >= 1;
         Problem::unless(has_room, "limits.maxConcurrent", "must be at least 1")?;
+        check_list("volumes.fencedOnDetach", &self.volumes.fenced_on_detach, is_driver_name, BAD_DRIVER)?;
         check_list("pods.forceDeleteOwners", &pods.force_delete_owners, is_owner, BAD_OWNER)?;
         check_list("pods.removeFinalizers", &pods.remove_finalizers, is_label_key, BAD_FINALIZER)
     }
@@ -302,6 +319,10 @@ fn owners_schema(_: &mut SchemaGenerator) -> Schema {
 
 fn finalizers_schema(_: &mut SchemaGenerator) -> Schema {
     list_schema(KEY_PATTERN, BAD_FINALIZER)
+}
+
+fn drivers_schema(_: &mut SchemaGenerator) -> Schema {
+    list_schema(DRIVER_PATTERN, BAD_DRIVER)
 }
 
 fn list_schema(pattern: &str, fix: &str) -> Schema {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, GoDuration, Phase, Reason, Time};
+use super::{Detail, Evidence, GoDuration, Phase, Reason, Time};
 
 /// The state of the policy and its nodes, as the operator last saw it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -12,10 +12,13 @@ pub struct PolicyStatus {
     /// The generation that this status describes; -1 until the operator has seen the policy.
     #[serde(default = "not_seen_yet")]
     pub observed_generation: i64,
-    /// Ready means that the policy is valid and in force, and stays True during an outage. Stalled means that the spec is invalid. The others are Recovering, StormHold, FencingReady, NotifyReady and Overlapping.
+    /// Ready means that the policy is valid and in force, and stays True during an outage. Stalled means that the spec is invalid. Protected means that every node with stateful pods could be recovered without a person. The others are Recovering, StormHold, FencingReady, NotifyReady and Overlapping.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+    /// How a node is found to be dead: by the fence methods, by the timer, or only by a person's confirm.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decides_by: Option<String>,
     /// Nodes that the selector matches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selected_nodes: Option<i64>,
@@ -59,6 +62,11 @@ impl PolicyStatus {
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == kind)
     }
+
+    /// The condition, if it is False.
+    pub fn failing(&self, kind: &str) -> Option<&Condition> {
+        self.condition(kind).filter(|condition| condition.status == "False")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -97,6 +105,7 @@ pub struct Condition {
 impl Condition {
     pub const READY: &str = "Ready";
     pub const STALLED: &str = "Stalled";
+    pub const PROTECTED: &str = "Protected";
     pub const RECOVERING: &str = "Recovering";
     pub const STORM_HOLD: &str = "StormHold";
     pub const FENCING_READY: &str = "FencingReady";
@@ -120,4 +129,7 @@ pub struct NodeSummary {
     /// When the present wait ends, if it has an end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Time>,
+    /// What is particular to this node, beyond its reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<Detail>,
 }

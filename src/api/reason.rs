@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Detail;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Reason {
@@ -69,10 +71,18 @@ impl Reason {
         lacks_proof || is_forbidden || is_in_doubt || is_stuck
     }
 
-    /// Its meaning and, on a line of its own, the command that a person may need.
-    pub fn explain(self, node: &str, policy: &str) -> String {
-        match self.advice(node, policy).filter(|_| self.needs_a_person()) {
-            Some(advice) => format!("{}\n{advice}", self.meaning()),
+    /// Its meaning for one node and, on a line of its own, the command that a person may need.
+    pub fn explain(self, detail: Option<&Detail>, node: &str, policy: &str) -> String {
+        let meaning = self.meaning_with(detail);
+        match self.advice(detail, node, policy) {
+            Some(advice) if self.needs_a_person() => format!("{meaning}\n{advice}"),
+            _ => meaning,
+        }
+    }
+
+    pub fn meaning_with(self, detail: Option<&Detail>) -> String {
+        match detail {
+            Some(detail) => format!("{} {}", self.meaning(), detail.message),
             None => self.meaning().to_owned(),
         }
     }
@@ -123,9 +133,7 @@ impl Reason {
             Self::ConcurrencyLimit => {
                 "The node is waiting for a slot: limits.maxConcurrent other nodes are being recovered."
             }
-            Self::ProofRequired => {
-                "The node runs a pod that pods.requireProof selects, and the policy has no fencing."
-            }
+            Self::ProofRequired => "Nothing proves that the node is off, and it may only be cut off.",
             Self::NoProof => "No fence method shows that the node is off, or can switch it off.",
             Self::Cordoned => "The node is cordoned and may be in maintenance, so its power is not touched.",
             Self::NothingStranded => {
@@ -158,9 +166,7 @@ impl Reason {
             }
             Self::Cleared => "The node is cleared, and stays tainted until it returns.",
             Self::ManualRelease => "The node is back, and the policy leaves its release to a person.",
-            Self::RebootRequired => {
-                "The node is back but has not rebooted, which the policy requires. Reboot it."
-            }
+            Self::RebootRequired => "The node is back, but must reboot before it is released. Reboot it.",
             Self::OldProcesses => {
                 "The node is back but has not rebooted. Waiting out the termination grace period of its \
                  force-deleted pods."

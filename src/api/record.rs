@@ -7,7 +7,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Availability, Evidence, Following, GoDuration, Mode, Override, Reason, Replacement, Wait};
+use super::{
+    Availability, Detail, Evidence, Following, GoDuration, Mode, Override, Reason, Replacement, TimerRule,
+    Wait,
+};
 
 /// The node and the policy that this record is about.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -57,12 +60,19 @@ pub struct RecordStatus {
     pub reason: Reason,
     /// What the reason means, and what a person can do.
     pub message: String,
+    /// What is particular to this node, beyond its reason. The message includes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<Detail>,
     /// Observe marks a record of what would have been done.
     pub mode: Mode,
     /// The kind of proof that the node is off. Assumed means that there is none, and only a timer has run out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub evidence: Option<Evidence>,
+    /// The rule that allowed a recovery with no proof: NoVolumeAtRisk, BuiltInDriver, DeclaredDriver, Always or FallbackAfter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub allowed_by: Option<TimerRule>,
     /// When the present wait ends, if it has an end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_until: Option<Time>,

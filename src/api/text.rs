@@ -8,6 +8,13 @@ pub(super) const MAX_KEY: usize = 317;
 pub(super) const KEY_PATTERN: &str = "^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?\
                            [A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
 
+pub(super) const DRIVER_PATTERN: &str = "^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
+
+/// The CSI specification gives a driver's name the same form as a label's value.
+pub fn is_driver_name(name: &str) -> bool {
+    !name.is_empty() && is_label_value(name)
+}
+
 pub fn is_label_key(key: &str) -> bool {
     let (domain, name) = key.split_once('/').unwrap_or(("none", key));
     key.len() <= MAX_KEY && is_domain(domain) && !name.is_empty() && is_label_value(name)

@@ -12,10 +12,10 @@ use super::{
     prompt::Prompt,
 };
 use crate::{
-    api::{OverrideAction, Reason, keys},
+    api::{OverrideAction, keys},
     cluster::Cluster,
     forecast::{Census, Devices, Rehearsal},
-    model::{Node, Readiness},
+    model::{Inventory, Node, Policy, Readiness},
     plan::is_stateful,
     report::some_of,
 };
@@ -28,7 +28,7 @@ const MAX_NAMED: usize = 40;
 #[command(after_help = "\
 A confirmation counts as proof for the current boot, until the node renews its Lease again.
 The node is then recovered even if more nodes are down than limits.maxUnhealthy allows.
-If any of the nodes is alive, none is confirmed.
+If any of the nodes is alive, or a fence method says that its machine is on, none is confirmed.
 
 Examples:
   node-recovery confirm worker-3
@@ -43,10 +43,20 @@ pub struct Confirm {
 impl Confirm {
     pub async fn execute(self, connection: &Connection) -> anyhow::Result<()> {
         let cluster = connection.open().await?;
-        Operator::warn_if_down(&cluster, true).await?;
+        let is_operator_down = Operator::warn_if_down(&cluster, true).await?;
         let nodes = self.targets.find(&cluster).await?;
         ensure_silent(&cluster, &nodes).await?;
-        show_outlook(&cluster, &nodes).await?;
+        // The operator makes these checks too, so a list that fails must not keep a person from confirming.
+        if let Ok(policies) = cluster.policies().await {
+            ensure_governed(&policies, &nodes)?;
+            if !is_operator_down {
+                ensure_not_known_to_run(&cluster, &policies, &nodes).await?;
+            }
+        }
+        match cluster.inventory().await {
+            Ok(inventory) => show_outlook(inventory, &nodes)?,
+            Err(error) => say(WARN, &format!("Cannot show which pods would be deleted: {error}"))?,
+        }
         say(BAD, "If a machine is still running, two pods may write the same data.")?;
         let (question, follow_up) = match &nodes[..] {
             [node] => (format!("Is {} switched off?", node.name), format!("explain {}", node.name)),
@@ -68,14 +78,14 @@ impl Confirm {
 }
 
 async fn ensure_silent(cluster: &Cluster, nodes: &[Node]) -> anyhow::Result<()> {
-    let doubtful = Vec::from_iter(nodes.iter().filter(|node| node.ready != Readiness::Unknown).cloned());
+    // Kubernetes marks a node Ready only some time after its kubelet is back.
+    let renewing = cluster.nodes_with_fresh_leases().await.unwrap_or_default();
+    let may_be_alive = |node: &&Node| node.ready != Readiness::Unknown || renewing.contains(&node.name);
+    let doubtful = Vec::from_iter(nodes.iter().filter(may_be_alive).cloned());
     if doubtful.is_empty() {
         return Ok(());
     }
-    say(
-        PLAIN,
-        &format!("Kubernetes has not marked {} unreachable. Watching for a heartbeat...", names(&doubtful)),
-    )?;
+    say(PLAIN, &format!("{} may still be alive. Watching for a heartbeat...", names(&doubtful)))?;
     let renewals = cluster.await_renewals(&doubtful.into_iter().map(|node| node.name).collect()).await?;
     let alive = Vec::from_iter(renewals.iter().map(|lease| &*lease.node)).join(", ");
     ensure!(
@@ -85,8 +95,34 @@ async fn ensure_silent(cluster: &Cluster, nodes: &[Node]) -> anyhow::Result<()> 
     Ok(())
 }
 
-async fn show_outlook(cluster: &Cluster, nodes: &[Node]) -> anyhow::Result<()> {
-    let mut inventory = cluster.inventory().await?;
+fn ensure_governed(policies: &[Policy], nodes: &[Node]) -> anyhow::Result<()> {
+    match nodes.iter().find(|node| Policy::governing(policies, node).is_none()) {
+        Some(node) => bail!("no policy selects {}, so confirming would do nothing", node.name),
+        None => Ok(()),
+    }
+}
+
+/// A policy's status lists only so many nodes, and a node has a record only once it is due. So both are read.
+async fn ensure_not_known_to_run(
+    cluster: &Cluster,
+    policies: &[Policy],
+    nodes: &[Node],
+) -> anyhow::Result<()> {
+    let records = cluster.records().await.unwrap_or_default();
+    for node in nodes {
+        let listed =
+            policies.iter().flat_map(|policy| &policy.status.nodes).filter(|it| *it.name == *node.name);
+        let recorded =
+            records.iter().filter(|(spec, status)| *spec.node_uid == *node.uid && status.ended_at.is_none());
+        let mut details = listed.flat_map(|it| &it.detail).chain(recorded.flat_map(|(_, it)| &it.detail));
+        if let Some(detail) = details.find(|detail| detail.cannot_be_confirmed) {
+            bail!("nothing was changed, because {} is not off. {}", node.name, detail.message);
+        }
+    }
+    Ok(())
+}
+
+fn show_outlook(mut inventory: Inventory, nodes: &[Node]) -> anyhow::Result<()> {
     for listed in inventory.nodes.iter_mut().filter(|it| nodes.iter().any(|node| node.uid == it.node.uid)) {
         listed.node.confirmed_off = Some(listed.node.boot_id.clone());
     }
@@ -94,10 +130,8 @@ async fn show_outlook(cluster: &Cluster, nodes: &[Node]) -> anyhow::Result<()> {
         (Census::of(&inventory), BTreeSet::from_iter(nodes.iter().map(|it| it.name.clone())));
     let rehearsal = Rehearsal::of(&census, &dead, Devices::Answer);
     for name in &dead {
-        match rehearsal.hold(name) {
-            Some(Reason::NoPolicy) => bail!("no policy selects {name}, so confirming would do nothing"),
-            Some(reason) => say(WARN, &format!("{name} will still be held ({reason:?}), until that ends."))?,
-            None => {}
+        if let Some(reason) = rehearsal.hold(name) {
+            say(WARN, &format!("{name} will still be held ({reason:?}), until that ends."))?;
         }
     }
     let pods = dead.iter().flat_map(|node| census.pods_on(node)).map(|it| (&it.pod, rehearsal.treatment(it)));

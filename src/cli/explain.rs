@@ -12,7 +12,7 @@ use super::{
     watchdogs::WatchdogLine,
 };
 use crate::{
-    api::{Advice, Availability, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, is_domain},
+    api::{Advice, Availability, Detail, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, is_domain},
     cluster::{ApiError, Cluster},
     model::{Answer, Name, Node, Policy, Query},
 };
@@ -44,7 +44,7 @@ struct Explanation {
     /// The phase and the four fields after it are `None` while the node is not in trouble.
     phase: Option<Phase>,
     reason: Option<Reason>,
-    rule: Option<&'static str>,
+    rule: Option<String>,
     until: Option<Time>,
     next_command: Option<String>,
     #[serde(skip)]
@@ -136,9 +136,10 @@ impl Explanation {
             .map(|it| (it.phase, it.reason, it.waiting_until))
             .or(listed.map(|it| (it.phase, it.reason, it.until)));
         let reason = state.map(|(_, reason, _)| reason);
+        let detail = open.map_or(listed.and_then(|it| it.detail.as_ref()), |record| record.detail.as_ref());
         let message = match (open, reason, node, policy) {
             (Some(record), ..) => &record.message,
-            (_, Some(reason), ..) => reason.meaning(),
+            (_, Some(reason), ..) => &reason.meaning_with(detail),
             (_, _, None, _) => "The Node no longer exists.",
             (.., None) => "No policy selects this node, so it would not be recovered.",
             (_, _, Some(node), _) if node.is_ready() => "The node is Ready, and no recovery is under way.",
@@ -146,13 +147,16 @@ impl Explanation {
                 "The node is not Ready, and the operator has not reported on it. Unless the node has only just joined, check that the operator runs."
             }
         };
-        let advice = reason.and_then(|reason| advice(reason, &name, policy));
+        let advice = reason.and_then(|reason| advice(reason, detail, &name, policy));
         Self {
             pod: None,
             watchdog: None,
             phase: state.map(|(phase, ..)| phase),
             reason,
-            rule: reason.and_then(Reason::rule),
+            rule: detail
+                .and_then(|it| it.rule.as_deref())
+                .or(reason.and_then(Reason::rule))
+                .map(str::to_owned),
             until: state.and_then(|(.., until)| until),
             next_command: advice.as_ref().map(|it| Line::command(0, &it.command).text),
             advice,
@@ -165,10 +169,15 @@ impl Explanation {
 }
 
 /// `resume` does not help a policy that is suspended in its spec, which needs an edit as Observe does.
-pub fn advice(reason: Reason, nodes: &str, policy: Option<&Policy>) -> Option<Advice> {
+pub fn advice(
+    reason: Reason,
+    detail: Option<&Detail>,
+    nodes: &str,
+    policy: Option<&Policy>,
+) -> Option<Advice> {
     let needs_an_edit = reason == Reason::Suspended && policy.is_some_and(|policy| policy.spec.suspend);
     let reason = if needs_an_edit { Reason::ObserveMode } else { reason };
-    reason.advice(nodes, policy.map_or("POLICY", |policy| &policy.name))
+    reason.advice(detail, nodes, policy.map_or("POLICY", |policy| &policy.name))
 }
 
 #[cfg(test)]
@@ -178,7 +187,7 @@ mod tests {
     #[test]
     fn resume_is_offered_only_where_it_would_help() {
         let mut policy = Policy { name: "metal".into(), paused: Some("upgrade".into()), ..Policy::default() };
-        let offer = |policy: &Policy| advice(Reason::Suspended, "n1", Some(policy)).unwrap().command;
+        let offer = |policy: &Policy| advice(Reason::Suspended, None, "n1", Some(policy)).unwrap().command;
         assert!(offer(&policy).ends_with(" resume metal"));
         policy.spec.suspend = true;
         assert!(offer(&policy).starts_with("kubectl edit nrp metal"));

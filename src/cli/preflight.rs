@@ -12,7 +12,7 @@ use crate::{
     cluster::Cluster,
     forecast::{Census, Forecast, Kind, Remark},
     manifest,
-    model::{Inventory, Name, Policy},
+    model::{Inventory, Name, Policy, Unread},
 };
 
 /// Show what would happen if nodes died now. It changes nothing
@@ -69,7 +69,13 @@ impl Preflight {
         });
 
         let census = Census::of(&inventory);
-        let notes = tried.iter().filter_map(|policy| unused(policy, &census)).chain(unchecked).collect();
+        let unread = inventory.survey.unread.iter().map(|Unread { kind, assumption, error }| {
+            let text =
+                format!("{kind} could not be listed, so this forecast assumes that {assumption}: {error}.");
+            Remark::new(Kind::ListUnread, &text)
+        });
+        let unused = tried.iter().filter_map(|policy| unused(policy, &census));
+        let notes = unused.chain(unchecked).chain(unread).collect();
         let failures = Vec::from_iter(failures.iter().map(|dead| Forecast::of(&census, dead)));
         let stateful_pods_down = failures.iter().map(Forecast::stateful_pods_down).sum();
         let findings = Findings { failures, notes, stateful_pods_down, operator_down };

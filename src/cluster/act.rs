@@ -14,11 +14,11 @@ use super::{
 };
 use crate::{
     api::{Time, keys},
-    model::{Attachment, Checkpoint, Lease, Node, Pod, Version},
+    model::{Attachment, Checkpoint, Lease, Node, Pod, Toleration, Version},
     plan::{Failure, LiveRead, NodePatch, Outcome, Target},
 };
 
-/// The planner treats a live read as true at the moment it returns, so a slow one must fail.
+/// The planner would not use a live read that took longer.
 const LIVE_READ_DEADLINE: Duration = Duration::from_secs(5);
 pub(super) const FIELD_MANAGER: &str = "node-recovery";
 
@@ -61,10 +61,18 @@ impl Cluster {
     }
 
     pub async fn keep_only_finalizers(&self, pod: &Target, at: Version, finalizers: &[String]) -> Outcome {
-        let metadata = json!({"uid": pod.uid, "resourceVersion": at.0.to_string(), "finalizers": finalizers});
+        self.patch_pod(pod, at, json!({"metadata": {"finalizers": finalizers}})).await
+    }
+
+    pub async fn set_tolerations(&self, pod: &Target, at: Version, tolerations: &[Toleration]) -> Outcome {
+        self.patch_pod(pod, at, json!({"spec": {"tolerations": tolerations}})).await
+    }
+
+    async fn patch_pod(&self, pod: &Target, at: Version, mut patch: Value) -> Outcome {
+        patch["metadata"]["uid"] = json!(pod.uid);
+        patch["metadata"]["resourceVersion"] = at.0.to_string().into();
         let (namespace, name) = split(pod);
-        let patch = Patch::Merge(json!({"metadata": metadata}));
-        self.send(Pod::request(namespace).patch(name, &patch_params(), &patch)).await
+        self.send(Pod::request(namespace).patch(name, &patch_params(), &Patch::Merge(patch))).await
     }
 
     pub async fn delete_attachment(&self, attachment: &Target) -> Outcome {

@@ -20,7 +20,7 @@ use super::{
     ApiError, Cluster,
     act::{node_patch, patch_params},
     election,
-    watch::WatchStream,
+    watch::{NODE_LEASES, WatchStream},
     wire::{Decoded, FromApiObject},
 };
 use crate::{
@@ -144,6 +144,16 @@ impl Cluster {
             namespaces,
             ..Inventory::default()
         })
+    }
+
+    /// The nodes whose Leases have not run out, by the API server's clock.
+    pub async fn nodes_with_fresh_leases(&self) -> Result<BTreeSet<Name>, ApiError> {
+        let request = Lease::request(Some(NODE_LEASES)).list(&ListParams::default());
+        let reply = self.exchange::<ObjectList<Decoded<Lease>>>(request, LIST_DEADLINE).await?;
+        let now = Time(reply.server_time.unwrap_or_else(Timestamp::now));
+        let is_fresh =
+            |lease: &Lease| lease.renew_time.is_some_and(|renewed| now.since(renewed) < lease.duration);
+        Ok(reply.body.into_iter().map(|it| it.model).filter(is_fresh).map(|lease| lease.node).collect())
     }
 
     /// Watches for one heartbeat interval, and returns the Leases that these nodes renewed in that time.

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     api::{API_VERSION, POLICY_KIND, RECORD_KIND, keys},
     model::{Policy, Record},
-    report::{Notice, Subject, Write},
+    report::{Subject, Write},
 };
 
 impl Cluster {
@@ -49,12 +49,15 @@ impl Cluster {
             }
             Write::DeleteRecord(record) => delete::<Record>(record, None),
             Write::Event(subject, notice) => {
-                // Events about cluster-scoped objects live in the default namespace.
-                let events = Request::new(Event::url_path(&(), subject.namespace().or(Some("default"))));
-                events.create(
-                    &PostParams::default(),
-                    json!(event(subject, notice, instance)).to_string().into(),
-                )
+                let note = match subject {
+                    Subject::Policy(_) => &format!("Node {}: {}", notice.node.name, notice.message),
+                    Subject::Node(_) | Subject::Owner(..) => &notice.message,
+                };
+                create(subject, &event(subject, notice.warning, &notice.topic.to_string(), note, instance))
+            }
+            Write::Unprotected(policy, message) => {
+                let subject = Subject::Policy(policy.clone());
+                create(&subject, &event(&subject, true, "Unprotected", message, instance))
             }
         };
         match self.call::<IgnoredAny>(request).await {
@@ -69,14 +72,17 @@ fn label_value(node: &str) -> &str {
     node[..node.floor_char_boundary(63)].trim_end_matches(['.', '-'])
 }
 
-fn event(subject: &Subject, notice: &Notice, instance: &str) -> Event {
-    let (api_version, kind, name, uid, note) = match subject {
-        Subject::Node(node) => ("v1", "Node", &node.name, &node.uid, notice.message.clone()),
-        Subject::Owner(_, it) => (&*it.api_version, &*it.kind, &it.name, &it.uid, notice.message.clone()),
-        Subject::Policy(policy) => {
-            let note = format!("Node {}: {}", notice.node.name, notice.message);
-            (API_VERSION, POLICY_KIND, &policy.name, &policy.uid, note)
-        }
+fn create(subject: &Subject, event: &Event) -> Result<http::Request<Vec<u8>>, kube::core::request::Error> {
+    // Events about cluster-scoped objects live in the default namespace.
+    let events = Request::new(Event::url_path(&(), subject.namespace().or(Some("default"))));
+    events.create(&PostParams::default(), json!(event).to_string().into())
+}
+
+fn event(subject: &Subject, is_warning: bool, reason: &str, note: &str, instance: &str) -> Event {
+    let (api_version, kind, name, uid) = match subject {
+        Subject::Node(node) => ("v1", "Node", &node.name, &node.uid),
+        Subject::Owner(_, it) => (&*it.api_version, &*it.kind, &it.name, &it.uid),
+        Subject::Policy(policy) => (API_VERSION, POLICY_KIND, &policy.name, &policy.uid),
     };
     Event {
         metadata: ObjectMeta { generate_name: Some("node-recovery-".into()), ..ObjectMeta::default() },
@@ -91,9 +97,9 @@ fn event(subject: &Subject, notice: &Notice, instance: &str) -> Event {
             uid: Some(uid.to_string()),
             ..ObjectReference::default()
         }),
-        type_: Some(if notice.warning { "Warning" } else { "Normal" }.into()),
+        type_: Some(if is_warning { "Warning" } else { "Normal" }.into()),
         action: Some("Recover".into()),
-        reason: Some(notice.topic.to_string()),
+        reason: Some(reason.into()),
         note: Some(note[..note.floor_char_boundary(1024)].into()),
         ..Event::default()
     }

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     api::{Time, keys},
-    model::{Effect, Name, Node, Resolver, Resource, Resources, Survey, Taint, Watchdog, Webhook},
+    model::{Effect, Name, Node, Resolver, Resource, Resources, Survey, Taint, Unread, Watchdog, Webhook},
 };
 
 const DRY_RUNS_AT_ONCE: usize = 8;
@@ -40,13 +40,27 @@ impl Cluster {
             }
             listed => listed.ok(),
         };
+        let mut unread = Vec::new();
+        let (templates, limits, sets) =
+            (self.pod_templates().await, self.volume_limits().await, self.parallel_sets().await);
         Survey {
             webhooks: self.webhooks().await.ok(),
-            pod_templates: self.pod_templates().await.unwrap_or_default(),
+            pod_templates: or_guess(
+                templates,
+                "PodTemplates",
+                "no fence Job needs the cluster's DNS",
+                &mut unread,
+            ),
             watchdogs: watchdogs.map(|all| all.into_iter().map(|it| (it.node.clone(), *it)).collect()),
-            volume_limits: self.volume_limits().await.unwrap_or_default(),
-            parallel_sets: self.parallel_sets().await.unwrap_or_default(),
+            volume_limits: or_guess(
+                limits,
+                "CSINodes",
+                "every node can attach any number of volumes",
+                &mut unread,
+            ),
+            parallel_sets: or_guess(sets, "StatefulSets", "each one starts its pods in order", &mut unread),
             taint_refusals: BTreeMap::new(),
+            unread,
         }
     }
 
@@ -191,6 +205,18 @@ impl Cluster {
         };
         list.into_iter().map(|item| item.0.map_err(explain)).collect()
     }
+}
+
+fn or_guess<T: Default>(
+    listed: Result<T, ApiError>,
+    kind: &'static str,
+    assumption: &'static str,
+    unread: &mut Vec<Unread>,
+) -> T {
+    listed.unwrap_or_else(|error| {
+        unread.push(Unread { kind, assumption, error: error.to_string() });
+        T::default()
+    })
 }
 
 fn matches_recovery_requests(rule: &RuleWithOperations) -> bool {

@@ -2,6 +2,7 @@
 //! the fields that are named here, which keeps memory small in a cluster of thousands of objects.
 
 mod inventory;
+mod mounts;
 mod node;
 mod own;
 mod pod;

@@ -39,6 +39,9 @@ pub async fn perform(Clients { cluster, fencer, .. }: Clients, Action { node, st
         Step::KeepOnlyFinalizers { pod, version, finalizers } => {
             cluster.keep_only_finalizers(pod, *version, finalizers).await
         }
+        Step::CancelEviction { pod, version, tolerations } => {
+            cluster.set_tolerations(pod, *version, tolerations).await
+        }
         Step::DeleteAttachment(attachment) => cluster.delete_attachment(attachment).await,
         Step::Probe(call) => fenced(fencer.probe(call).await.map(|reading| match reading {
             Reading::Power(power) => Outcome::Answered(power),
@@ -62,6 +65,7 @@ pub async fn run_errand(Clients { cluster, webhooks, instance, .. }: Clients, er
             let result = cluster.look_up(&lookup.namespace, &lookup.query).await;
             DoneErrand::Lookup(lookup, result.map_err(Into::into))
         }
+        Errand::List(listing) => DoneErrand::List(cluster.list_page(&listing).await.map_err(Into::into)),
         Errand::Post(post) => {
             let result = webhooks.post(&post).await;
             DoneErrand::Post(post, result)

@@ -73,7 +73,7 @@ impl<'a> Census<'a> {
             inventory,
             unscheduled: Vec::new(),
             attachers: Vec::new(),
-            drivers: bound.clone().map(|info| &info.driver).filter(|it| !it.is_empty()).collect(),
+            drivers: bound.clone().map(|info| &info.volume.driver).filter(|it| !it.is_empty()).collect(),
             limited_drivers: BTreeSet::new(),
             without_driver: Index::default(),
             dns_nodes: Vec::new(),
@@ -228,7 +228,7 @@ impl<'a> Census<'a> {
     pub fn requests_of(&self, scheduled: &ScheduledPod) -> Resources {
         let mut requests = scheduled.placement.requests.clone();
         for info in scheduled.pod.claims.iter().filter_map(|claim| self.volume(claim)) {
-            requests.add(&Resource::Volumes(info.driver.clone()), Resources::ONE);
+            requests.add(&Resource::Volumes(info.volume.driver.clone()), Resources::ONE);
         }
         requests
     }

@@ -42,7 +42,7 @@ impl Pace {
     pub fn of(census: &Census, moved: &[&ScheduledPod]) -> Self {
         let mut volumes = BTreeMap::<&Name, usize>::new();
         for info in moved.iter().flat_map(|pod| census.attached_volumes(pod)) {
-            *volumes.entry(&info.driver).or_default() += 1;
+            *volumes.entry(&info.volume.driver).or_default() += 1;
         }
         // The replicas of an attacher take turns as the leader, so the slowest counts.
         let attachers = volumes.iter().flat_map(|(driver, volumes)| {

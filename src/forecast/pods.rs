@@ -10,7 +10,7 @@ use super::{
 use crate::{
     api::{Evidence, PodFate, Reason, keys},
     model::{Effect, Name, Pod, ScheduledPod, Tolerance},
-    plan::{Skip, Treatment, is_stateful},
+    plan::{Skip, Treatment, is_stateful, note_on_skipped_pod},
 };
 
 #[derive(Serialize)]
@@ -44,6 +44,8 @@ pub struct Workload {
 pub enum Fate {
     Held,
     Pinned,
+    /// The policy skips it, and the operator keeps Kubernetes from evicting it.
+    Stays,
     KeptByFinalizer,
     LandsOnDeadNode,
     NoNodeFits,
@@ -59,6 +61,8 @@ struct Departure<'a> {
     treatment: Treatment,
     /// The rule that holds its node, unless the user can lift that at will.
     held: Option<Reason>,
+    /// The operator would cancel its eviction.
+    stays: bool,
     /// The finalizers that nobody is known to remove.
     kept_by: Vec<String>,
     /// Its owner is another of the stranded pods, and is followed wherever that goes.
@@ -89,7 +93,8 @@ impl<'a> Departure<'a> {
         let owner = scheduled.pod.owner.as_ref().filter(|owner| owner.is("Pod"));
         let follows_owner =
             owner.is_some_and(|owner| failure.stranded.iter().any(|it| it.pod.uid == owner.uid));
-        Self { scheduled, treatment, held, kept_by, follows_owner }
+        let stays = held.is_none() && failure.with_devices.keeps(scheduled);
+        Self { scheduled, treatment, held, stays, kept_by, follows_owner }
     }
 
     fn is_deleted(&self) -> bool {
@@ -107,7 +112,8 @@ impl<'a> Departure<'a> {
         let is_pinned =
             matches!(self.treatment, Treatment::Skip(Skip::PinnedByAffinity | Skip::PinnedByVolume));
         let is_tied = is_pinned || pod.bypassed_scheduler || self.is_per_node() || self.follows_owner;
-        pod.owner.is_some() && !is_tied && (self.is_deleted() || pod.unreachable_toleration.is_some())
+        let is_evicted = pod.unreachable_toleration.is_some() && !self.stays;
+        pod.owner.is_some() && !is_tied && (self.is_deleted() || is_evicted)
     }
 
     fn is_per_node(&self) -> bool {
@@ -137,21 +143,27 @@ impl<'a> Departure<'a> {
     /// With its cause and its remedy.
     fn fate(&self, failure: &Failure, fit: Option<&Fit>) -> (Fate, String, String) {
         let ScheduledPod { pod, node, .. } = self.scheduled;
+        let note = |skip| note_on_skipped_pod(pod, skip, false);
         let (fate, message, remedy): (_, &str, &str) = match (self.treatment, self.held) {
             (_, Some(reason)) if !self.is_per_node() => {
                 let (message, remedy) = explain_hold(failure, node, reason);
                 return (Fate::Held, message, remedy.to_owned());
             }
+            (Treatment::Skip(skip), _) if self.stays => (
+                if skip.fate() == PodFate::Pinned { Fate::Pinned } else { Fate::Stays },
+                skip.meaning(),
+                remedy_for(skip),
+            ),
             (Treatment::Skip(skip), _) if skip.fate() == PodFate::Pinned => {
-                (Fate::Pinned, &skip.note(pod), remedy_for(skip))
+                (Fate::Pinned, &note(skip), remedy_for(skip))
             }
             (Treatment::Skip(skip), _) => match fit {
                 Some(Fit::Never(obstacle) | Fit::Unsure(obstacle)) => (
                     Fate::LeftToKubernetes,
-                    &format!("{} {}", skip.note(pod), obstacle.cause()),
+                    &format!("{} {}", note(skip), obstacle.cause()),
                     obstacle.remedy(),
                 ),
-                _ => (Fate::LeftToKubernetes, &skip.note(pod), remedy_for(skip)),
+                _ => (Fate::LeftToKubernetes, &note(skip), remedy_for(skip)),
             },
             (treatment, _)
                 if !self.kept_by.is_empty() && (treatment.is_forced() || pod.is_owned_by("StatefulSet")) =>
@@ -201,6 +213,9 @@ impl<'a> Departure<'a> {
     }
 }
 
+const ADD_A_METHOD: &str = "Add a fence method to the policy.";
+const ADD_A_METHOD_OR_DECLARE: &str = "Add a fence method to the policy. Or, if the driver does fence as you run it, list it in volumes.fencedOnDetach.";
+
 fn explain_hold(failure: &Failure, node: &Name, reason: Reason) -> (String, &'static str) {
     let remedy = match reason {
         Reason::NoPolicy => return ("No policy selects the node.".to_owned(), "Apply one that does."),
@@ -212,7 +227,16 @@ fn explain_hold(failure: &Failure, node: &Name, reason: Reason) -> (String, &'st
             return (message, "Let the operator's service account change the taints of nodes.");
         }
         Reason::NoProof => "Give the node a fence method that works, or set fencing.fallbackAfter.",
-        Reason::ProofRequired => "Add fencing to the policy.",
+        Reason::ProofRequired => {
+            let Some(risk) = failure.with_devices.risk_on(node) else {
+                return (format!("{reason:?}. pods.requireProof selects a pod on the node."), ADD_A_METHOD);
+            };
+            let message = format!(
+                "{reason:?}. A node that is only cut off keeps writing, and a volume on it is not fenced on detach. {}",
+                risk.explanation()
+            );
+            return (message, if risk.may_be_declared() { ADD_A_METHOD_OR_DECLARE } else { ADD_A_METHOD });
+        }
         Reason::Cordoned => "Uncordon it when the maintenance is over.",
         Reason::ControlPlaneAtRisk => "Add a method that proves a power cut without powering off.",
         // The meanings of the others name their remedies.
@@ -232,7 +256,7 @@ fn remedy_for(skip: Skip) -> &'static str {
         Skip::Excluded => "To have it moved, remove that label or annotation.",
         Skip::NotSelected => "To have it moved, widen pods.selector or pods.namespaceSelector.",
         Skip::LeftByPolicy => "To have it moved, add its owner's kind to pods.forceDeleteOwners.",
-        Skip::Mirror | Skip::DaemonSet | Skip::Finished | Skip::WithOwner(_) => "",
+        Skip::Mirror | Skip::DaemonSet | Skip::Finished | Skip::WithOwner(_) | Skip::MeantToStay => "",
     }
 }
 

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::{Evidence, Method, Mode, Phase, Reason, Time, keys},
     model::{Effect, Lease, Moment, Name, Node, Now, Policy, Power, Readiness, ScheduledPod, Taint, Version},
-    plan::{Change, Failure, Outcome, Planner, Skip, Step, Treatment, WatchEvent},
+    plan::{Change, Failure, Outcome, Planner, Risk, Skip, Step, Treatment, WatchEvent},
 };
 
 /// A moment that is later than the longest grace period plus the longest `fallbackAfter`.
@@ -114,6 +114,21 @@ impl<'a> Rehearsal<'a> {
         self.planner.treatment(&scheduled.node, &scheduled.pod).unwrap_or(Treatment::Skip(Skip::NotSelected))
     }
 
+    pub fn keeps(&self, scheduled: &ScheduledPod) -> bool {
+        self.planner.keeps(&scheduled.node, &scheduled.pod)
+    }
+
+    /// The volumes of this pod that could get two writers if its node were cleared without proof.
+    pub fn risks(&self, scheduled: &ScheduledPod) -> Vec<Risk> {
+        self.planner.risks(&scheduled.node, &scheduled.pod)
+    }
+
+    /// The first such volume on the node, if the policy cares.
+    pub fn risk_on(&self, node: &Name) -> Option<Risk> {
+        self.census.policy_of(node).filter(|policy| policy.checks_storage())?;
+        self.census.pods_on(node).iter().flat_map(|pod| self.risks(pod)).next()
+    }
+
     /// The rule that would hold the node, even if it is one that [`is_by_choice`].
     pub fn hold(&self, name: &Name) -> Option<Reason> {
         self.verdict(name).err().or(self.census.policy_of(name).and_then(chosen_hold))
@@ -129,6 +144,9 @@ impl<'a> Rehearsal<'a> {
             (Phase::Fencing, _) => {
                 let job = policy.methods_for(node).find(|it| !it.reads_power() && self.works(name, it));
                 job.ok_or(reason)?.evidence()
+            }
+            (Phase::Held, Reason::NoProof) if cloud_deletes && self.risk_on(name).is_some() => {
+                return Err(Reason::ProofRequired);
             }
             (Phase::Held, Reason::NoProof) if cloud_deletes => return Ok(Evidence::NodeDeleted),
             (Phase::Held | Phase::Waiting, _) => return Err(reason),
@@ -174,8 +192,8 @@ fn is_in_a_cloud(node: &Node) -> bool {
 
 fn after_power_cut(node: &Node) -> Node {
     let mut node = Node { ready: Readiness::Unknown, ..node.clone() };
-    // Google Cloud never sets the shutdown taint.
-    if is_in_a_cloud(&node) && !node.provider_id.starts_with("gce://") {
+    // The planner knows on which clouds this taint is proof.
+    if is_in_a_cloud(&node) {
         node.taints.push(Taint {
             key: keys::CLOUD_SHUTDOWN.into(),
             value: Name::default(),

@@ -25,6 +25,7 @@ pub enum Kind {
     SharedWriteOnTimer,
     NoAttachment,
     CephWithoutReboot,
+    DetachNeedsHost,
     FencingFails,
     HeldWithoutDevice,
     OnlyCsiController,
@@ -37,6 +38,7 @@ pub enum Kind {
     // Notes
     PolicyUnused,
     TaintUnchecked,
+    ListUnread,
     UnknownDriver,
 }
 
@@ -51,7 +53,10 @@ impl Remark {
     }
 
     pub fn is_warning(&self) -> bool {
-        !matches!(self.reason, Kind::PolicyUnused | Kind::TaintUnchecked | Kind::UnknownDriver)
+        !matches!(
+            self.reason,
+            Kind::PolicyUnused | Kind::TaintUnchecked | Kind::ListUnread | Kind::UnknownDriver
+        )
     }
 
     pub fn message(&self) -> String {

@@ -141,7 +141,7 @@ impl Search<'_> {
                 .host(&node.name)
                 .is_some_and(|host| self.aftermath.survives(host) && self.filter(host).is_ok())
         };
-        let mut drivers = census.volumes_of(scheduled).map(|info| &info.driver);
+        let mut drivers = census.volumes_of(scheduled).map(|info| &info.volume.driver);
         let missing = drivers.find(|driver| census.nodes_without(driver).iter().any(is_candidate));
         let devices = scheduled.placement.claims_devices.then_some(Obstacle::Devices);
         missing.cloned().map(Obstacle::Driver).or(devices)

@@ -1,89 +1,89 @@
-//! Whether a node that is only cut off could go on writing to a volume that has moved.
+//! What could harm a volume that moves, or keep it from moving.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Failure, Kind, Remark, census::Census};
-use crate::model::{Attacher, Name, VolumeInfo};
+use crate::{
+    model::{Attacher, Name, Policy, Volume, drivers},
+    plan::{Cause, Risk},
+};
 
-const ON_A_TIMER: &str = "Only a timer would say that the node is off, and it may just be cut off. Add \
-    fencing with no fallbackAfter, or select these pods with pods.requireProof.";
-const KEEPS_ITS_MOUNT: &str = "takes nothing from the old node, so two nodes can write at once";
-
-/// What a driver does about a node that still runs when its volume is detached.
-enum Detach {
-    CutsItOff,
-    /// With the end of a sentence that begins with the driver's name.
-    LetsItWrite(&'static str),
-    Unknown,
-}
-
-/// `docs/preflight.md` has this table.
-fn detach(census: &Census, info: &VolumeInfo) -> Detach {
-    let driver = &*info.driver;
-    let blocklists = || {
-        let own = attachers(census, |it| it.words.contains(driver));
-        !own.is_empty() && own.iter().all(|(_, attacher)| attacher.blocklists)
-    };
-    match driver {
-        "ebs.csi.aws.com" | "csi.hetzner.cloud" | "csi.vsphere.vmware.com" | "csi.proxmox.sinextra.dev" => {
-            Detach::CutsItOff
-        }
-        _ if info.is_of_ceph_csi() && blocklists() => Detach::CutsItOff,
-        _ if info.is_of_ceph_csi() => Detach::LetsItWrite(
-            "runs without --enable-fencing, so a node that loses Ceph and then regains it can write again",
-        ),
-        "driver.longhorn.io" => Detach::LetsItWrite(
-            "lets the old pod write to the replica on its node, and those writes are lost",
-        ),
-        "csi.san.synology.com" | "nfs.csi.k8s.io" | "iscsi.csi.k8s.io" | "nfs" | "iscsi" | "fc" => {
-            Detach::LetsItWrite(KEEPS_ITS_MOUNT)
-        }
-        _ if driver.contains("democratic-csi") => Detach::LetsItWrite(KEEPS_ITS_MOUNT),
-        _ => Detach::Unknown,
-    }
-}
+const ON_A_TIMER: &str = "The policy lets a timer say that the node is off, and it may just be cut off. Remove \
+    withoutProof: Always and fallbackAfter, or select these pods with pods.requireProof.";
+const NO_BLOCKLIST: &str = "the policy lists their driver in volumes.fencedOnDetach, but it runs without \
+    --enable-fencing. So a node that loses Ceph and then regains it can write again.";
+const CEPH_WITHOUT_REBOOT: &str =
+    "Ceph volumes, whose old client stops only when its node reboots. Set release.requireReboot.";
+const DETACH_NEEDS_HOST: &str = "the Proxmox CSI plugin cannot detach these while their VM's host is down. If the \
+    host fails, they move only when it is back, or when Proxmox HA has moved the VM.";
 
 pub fn hazards(failure: &Failure) -> Vec<Remark> {
     let census = failure.census;
     let mut claims = BTreeMap::<(Kind, String), BTreeSet<String>>::new();
-    for pod in failure.stranded.iter().filter(|pod| failure.with_devices.treatment(pod).deletes()) {
-        let lacks_reboot = census.policy_of(&pod.node).is_some_and(|it| !it.spec.release.require_reboot);
-        for info in census.volumes_of(pod) {
-            let mut found = Vec::new();
-            if failure.may_go_by_timer(&pod.node) {
-                found.extend(danger_on_timer(census, info, &pod.node));
+    for pod in &failure.stranded {
+        let Some(policy) = census.policy_of(&pod.node) else { continue };
+        let by_timer = failure.may_go_by_timer(&pod.node);
+        let mut add = |hazard, subject: &Name| claims.entry(hazard).or_default().insert(subject.to_string());
+
+        let risks = if by_timer { failure.with_devices.risks(pod) } else { Vec::new() };
+        for risk in &risks {
+            let volume = census.volumes_of(pod).map(|info| &info.volume).find(|it| it.name == risk.volume);
+            let is_blocklisted =
+                volume.is_some_and(|it| risk.cause == Cause::Driver && blocklists(census, it));
+            if !is_blocklisted {
+                let text = format!("{} {ON_A_TIMER}", risk.explanation());
+                add((kind_of(risk), text), volume.map_or(&pod.pod.name, |it| &it.claim));
             }
-            if info.is_ceph() && lacks_reboot {
-                let text = "Ceph volumes, whose old client stops only when its node reboots. Set \
-                    release.requireReboot.";
-                found.push((Kind::CephWithoutReboot, text.to_owned()));
-            }
-            for hazard in found {
-                claims.entry(hazard).or_default().insert(info.volume.claim.to_string());
+        }
+        if failure.with_devices.treatment(pod).deletes() {
+            for volume in census.volumes_of(pod).map(|info| &info.volume) {
+                for (kind, text) in of_volume(census, policy, volume, by_timer) {
+                    add((kind, text.to_owned()), &volume.claim);
+                }
             }
         }
     }
     claims.into_iter().filter_map(|((reason, text), claims)| Remark::about(claims, reason, &text)).collect()
 }
 
-fn danger_on_timer(census: &Census, info: &VolumeInfo, node: &Name) -> Vec<(Kind, String)> {
-    let (driver, is_attached) = (&info.driver, census.is_attached(info, node));
-    let mut dangers = Vec::new();
-    let mut add = |kind, danger: &str| dangers.push((kind, format!("{danger}. {ON_A_TIMER}")));
-    match detach(census, info) {
-        _ if info.shared_write => {
-            add(Kind::SharedWriteOnTimer, "these are ReadWriteMany volumes, so two nodes can write at once")
-        }
-        Detach::LetsItWrite(how) => add(Kind::TwoWritersOnTimer, &format!("the driver {driver} {how}")),
-        Detach::Unknown if is_attached => {
-            add(Kind::UnknownDriver, &format!("it is not known whether {driver} stops the old node's writes"))
-        }
-        Detach::Unknown | Detach::CutsItOff => {}
+fn kind_of(risk: &Risk) -> Kind {
+    match risk.cause {
+        Cause::Shared => Kind::SharedWriteOnTimer,
+        Cause::Inline | Cause::NoAttachment | Cause::Unbound => Kind::NoAttachment,
+        Cause::Driver if drivers::is_known(&risk.driver) => Kind::TwoWritersOnTimer,
+        Cause::Driver => Kind::UnknownDriver,
     }
-    if !is_attached {
-        add(Kind::NoAttachment, "these have no VolumeAttachment, so nothing takes them from the old pod");
-    }
-    dangers
+}
+
+fn of_volume(
+    census: &Census,
+    policy: &Policy,
+    volume: &Volume,
+    by_timer: bool,
+) -> impl Iterator<Item = (Kind, &'static str)> {
+    let is_declared = policy.spec.volumes.fenced_on_detach.iter().any(|driver| **driver == *volume.driver);
+    let is_wrongly_declared = by_timer
+        && is_declared
+        && volume.is_of_ceph_csi()
+        && !own_attachers(census, volume).is_empty()
+        && !blocklists(census, volume);
+    let is_released_unbooted = by_timer && !policy.checks_storage() && !policy.spec.release.require_reboot;
+    let hazards = [
+        (is_wrongly_declared, Kind::TwoWritersOnTimer, NO_BLOCKLIST),
+        (is_released_unbooted && volume.is_ceph(), Kind::CephWithoutReboot, CEPH_WITHOUT_REBOOT),
+        (&*volume.driver == drivers::PROXMOX, Kind::DetachNeedsHost, DETACH_NEEDS_HOST),
+    ];
+    hazards.into_iter().filter_map(|(applies, kind, text)| applies.then_some((kind, text)))
+}
+
+/// Whether it is a Ceph volume whose driver is seen to run with `--enable-fencing`.
+fn blocklists(census: &Census, volume: &Volume) -> bool {
+    let own = own_attachers(census, volume);
+    volume.is_of_ceph_csi() && !own.is_empty() && own.iter().all(|(_, attacher)| attacher.blocklists)
+}
+
+fn own_attachers<'a>(census: &Census<'a>, volume: &Volume) -> Vec<(&'a Name, &'a Attacher)> {
+    attachers(census, |it| it.words.contains(&volume.driver))
 }
 
 /// The attachers whose pods name the driver. If none does, those that name no other could be its own.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Failure, Fate, PodForecast, storage::attachers_of};
-use crate::model::{Name, ScheduledPod};
+use crate::model::{Access, Name, ScheduledPod};
 
 /// Its cause and its remedy.
 type Wait = (String, &'static str);
@@ -35,8 +35,10 @@ fn for_shared_claim(
     _: &BTreeSet<Name>,
 ) -> Option<Wait> {
     let others = || census.pods_on(&scheduled.node).iter().filter(|it| it.pod.uid != scheduled.pod.uid);
-    let mut claims =
-        census.attached_volumes(scheduled).filter(|it| it.is_exclusive).map(|it| &it.volume.claim);
+    let mut claims = census
+        .attached_volumes(scheduled)
+        .filter(|it| it.volume.access == Access::OneNode)
+        .map(|it| &it.volume.claim);
     let claim = claims.find(|claim| others().any(|other| other.pod.claims.contains(claim)))?;
     let message =
         format!("Another pod also uses its ReadWriteOnce claim {claim}, and may hold that on another node.");
@@ -48,7 +50,8 @@ fn for_attacher(
     scheduled: &ScheduledPod,
     down: &BTreeSet<Name>,
 ) -> Option<Wait> {
-    let mut attachers = census.attached_volumes(scheduled).map(|info| attachers_of(census, &info.driver));
+    let mut attachers =
+        census.attached_volumes(scheduled).map(|info| attachers_of(census, &info.volume.driver));
     let lost = attachers.find(|all| !all.is_empty() && all.iter().all(|(pod, _)| down.contains(*pod)))?;
     let message = format!("Its volume moves only once the CSI attacher in {} runs again.", lost.first()?.0);
     Some((message, "Run a replica of the CSI controller on another node."))

@@ -1,7 +1,12 @@
 //! Warns about settings that are valid, but dangerous or unlikely to do what their author meant.
 
 use super::{finding::Notes, spelling};
-use crate::api::{FencingSpec, GoDuration, MaxUnhealthy, Others, PodsSpec, PolicySpec, Risk, Selector};
+use crate::{
+    api::{
+        FencingSpec, GoDuration, MaxUnhealthy, Others, PodsSpec, PolicySpec, Risk, Selector, WithoutProof,
+    },
+    model::drivers,
+};
 
 const SHORTEST_SAFE_GRACE: GoDuration = GoDuration::seconds(60);
 const LEASE_RENEWAL: GoDuration = GoDuration::seconds(10);
@@ -13,6 +18,11 @@ pub fn check(spec: &PolicySpec, notes: &mut Notes) {
         || [&pods.selector, &pods.namespace_selector].iter().any(|it| **it != Selector::default());
     let risks = [
         (spec.suspend, "suspend", "no node is recovered while this is true"),
+        (
+            spec.without_proof == WithoutProof::Always,
+            "withoutProof",
+            "moves volumes on the timer whatever their storage, so a node that is only cut off can destroy their data",
+        ),
         (
             spec.grace_period < SHORTEST_SAFE_GRACE,
             "gracePeriod",
@@ -26,7 +36,7 @@ pub fn check(spec: &PolicySpec, notes: &mut Notes) {
         (
             spec.taint.add_no_execute && spares_pods,
             "taint.addNoExecute",
-            "makes Kubernetes evict the pods that spec.pods leaves out",
+            "makes Kubernetes evict the pods that spec.pods leaves out, and is withheld from a node on which one is stateful",
         ),
         (
             !pods.remove_finalizers.is_empty(),
@@ -40,6 +50,12 @@ pub fn check(spec: &PolicySpec, notes: &mut Notes) {
         ),
     ];
     warn("spec", risks, notes);
+    for (index, driver) in spec.volumes.fenced_on_detach.iter().enumerate() {
+        if drivers::never_fences(driver) {
+            let message = format!("is not true of this driver, which {}", drivers::doubt_about(driver));
+            notes.warn(&format!("spec.volumes.fencedOnDetach[{index}]"), &message);
+        }
+    }
     check_owners(pods, notes);
     if let Some(fencing) = &spec.fencing {
         check_fencing(fencing, notes);

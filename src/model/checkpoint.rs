@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::{Name, Node, Taint, Uid, UnknownFields, Version, digest};
-use crate::api::{Evidence, GoDuration, ReleaseMode, ReleaseSpec, Time};
+use crate::api::{Evidence, GoDuration, ReleaseMode, ReleaseSpec, Time, TimerRule};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +27,9 @@ pub struct Checkpoint {
     /// `None` while the node is still being fenced, and clearing has not begun.
     #[serde(default, deserialize_with = "any_evidence")]
     pub evidence: Option<Evidence>,
+    /// The rule that let the clearing begin without proof.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowed_by: Option<TimerRule>,
     /// The checkpoint was based on proof that no longer holds, so `evidence` is `None` again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub proof_voided: bool,
@@ -37,6 +40,12 @@ pub struct Checkpoint {
     pub taints: Vec<Taint>,
     /// Stays true if someone else removes the taint.
     pub was_tainted: bool,
+    /// Our NoExecute taint was taken off again because it did harm, and must stay off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_execute_withdrawn: bool,
+    /// A volume has moved whose old mount could come back to life, so this boot must not be released.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_reboot: bool,
     /// The pods that were there when clearing began. This tells them from their replacements.
     pub pods: Vec<RecordedPod>,
     pub volumes: Vec<RecordedVolume>,
@@ -81,13 +90,17 @@ pub struct PowerOff {
     pub only_resets: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct RecordedPod {
     pub uid: Uid,
     pub name: Name,
     /// Lets a new leader follow a pod that was deleted before the record was first written.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stateful: bool,
+    /// It cannot move, and is deleted only because it holds the volume of a pod that can.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub blocks_volume: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -232,7 +245,9 @@ mod tests {
         let mut checkpoint = Checkpoint::clone(&checkpoint);
         (checkpoint.power_off, checkpoint.release.mode) = (Some(PowerOff::default()), ReleaseMode::Automatic);
         checkpoint.taints.clear();
-        checkpoint.pods.insert(0, RecordedPod { uid: "u0".into(), name: "shop/new".into(), stateful: false });
+        checkpoint
+            .pods
+            .insert(0, RecordedPod { uid: "u0".into(), name: "shop/new".into(), ..RecordedPod::default() });
         stored["powerOff"]["thenOn"] = false.into();
         stored["release"]["mode"] = "Automatic".into();
         stored["taints"] = serde_json::json!([]);

@@ -35,6 +35,17 @@ pub struct Survey {
     pub parallel_sets: BTreeSet<Name>,
     /// By node name: the API server's answer to a dry run of our taint, if it refused.
     pub taint_refusals: BTreeMap<Name, String>,
+    /// The lists that could not be read, and that the forecast has to guess at.
+    pub unread: Vec<Unread>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Unread {
+    /// The kind of object, in the plural.
+    pub kind: &'static str,
+    /// What the forecast takes to be true instead, as a clause.
+    pub assumption: &'static str,
+    pub error: String,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -85,11 +96,6 @@ pub struct Resolver {
 #[derive(Clone, Debug, Default)]
 pub struct VolumeInfo {
     pub volume: Volume,
-    /// The name of its CSI driver, or the key of its in-tree type, such as `nfs`.
-    pub driver: Name,
-    pub shared_write: bool,
-    /// Its access modes let only one node use it at a time.
-    pub is_exclusive: bool,
     pub affinity: NodeAffinity,
     pub labels: Labels,
 }
@@ -129,14 +135,5 @@ impl VolumeInfo {
         self.affinity.allows(node)
             && (TOPOLOGY_LABELS.iter().all(agrees)
                 || TOPOLOGY_LABELS.iter().all(|keys| of_node(keys).is_none()))
-    }
-
-    pub fn is_ceph(&self) -> bool {
-        self.is_of_ceph_csi() || matches!(&*self.driver, "rbd" | "cephfs")
-    }
-
-    /// Rook puts its namespace before the names of these drivers.
-    pub fn is_of_ceph_csi(&self) -> bool {
-        self.driver.ends_with("csi.ceph.com")
     }
 }

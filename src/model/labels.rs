@@ -8,7 +8,7 @@ use crate::api::{Operator, Requirement, Selector};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Labels(Box<str>);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Label {
     pub key: Name,
     pub value: Name,

@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Effect, InUseName, Label, Labels, Name, Policy, Uid, Version};
+use super::{Effect, InUseName, InlineVolume, Label, Labels, Name, Policy, Uid, Version};
+use crate::api::keys;
+
+/// The NoExecute taints that Kubernetes puts on a node that is down.
+const EVICTING_TAINTS: [&str; 2] = [keys::UNREACHABLE, keys::NOT_READY];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -32,6 +36,7 @@ pub struct Pod {
     pub disrupted: bool,
     /// Taint eviction has marked it, and is about to delete it by name.
     pub being_evicted: bool,
+    pub tolerations: Vec<Toleration>,
     /// How long it tolerates an unreachable node; `None` is for ever.
     pub unreachable_toleration: Option<Duration>,
     pub out_of_service: Tolerance,
@@ -44,8 +49,21 @@ pub struct Pod {
     pub ephemeral_claims: Vec<Name>,
     /// The attachable volumes that it declares itself, with no claim.
     pub inline_volumes: Vec<InUseName>,
+    /// Those of its claims that it only reads.
+    pub read_only_claims: Vec<Name>,
+    pub written_inline_volumes: Vec<InlineVolume>,
+    /// It writes to a `hostPath` of its own spec that may hold data.
+    pub has_data_on_host: bool,
     /// Labels that any node must have to run it, apart from its zone and region.
     pub required_labels: Vec<Label>,
+}
+
+/// A pod from a list of the whole cluster.
+#[derive(Clone, Debug)]
+pub struct PlacedPod {
+    /// Empty while it waits for a node.
+    pub node: Name,
+    pub pod: Pod,
 }
 
 /// The pod's controller.
@@ -86,7 +104,8 @@ pub enum Tolerance {
     Blanket,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+/// Holds every field of a toleration, as a patch has to send all of a pod's tolerations back.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Toleration {
     pub key: String,
@@ -111,6 +130,33 @@ impl Pod {
         self.owner.as_ref().is_some_and(|owner| owner.is(named))
     }
 
+    /// Whether its controller replaces it as soon as it is Terminating, without waiting until it is gone.
+    pub fn is_interchangeable(&self) -> bool {
+        ["ReplicaSet.apps", "ReplicationController", "Job.batch"].iter().any(|kind| self.is_owned_by(kind))
+    }
+
+    /// Whether Kubernetes evicts it, sooner or later, from a node that is down.
+    pub fn can_be_evicted(&self) -> bool {
+        let runs_out = |it: &Toleration| it.toleration_seconds.is_some() && it.is_for_a_node_that_is_down();
+        self.unreachable_toleration.is_some() || self.tolerations.iter().any(runs_out)
+    }
+
+    /// Its tolerations, changed so that it stays on a node that is down. On a pod that exists, the API
+    /// server allows only these two edits: changing `tolerationSeconds`, and adding a toleration.
+    pub fn tolerations_without_limit(&self) -> Vec<Toleration> {
+        let mut tolerations = self.tolerations.clone();
+        for toleration in tolerations.iter_mut().filter(|it| it.is_for_a_node_that_is_down()) {
+            toleration.toleration_seconds = None;
+        }
+        for key in EVICTING_TAINTS {
+            if !tolerations.iter().any(|it| it.covers(key, "", &Effect::NoExecute)) {
+                let (key, operator, effect) = (key.to_owned(), "Exists".to_owned(), Some(Effect::NoExecute));
+                tolerations.push(Toleration { key, operator, effect, ..Toleration::default() });
+            }
+        }
+        tolerations
+    }
+
     /// The claims that outlive it, and that its replacement will use.
     pub fn lasting_claims(&self) -> impl Iterator<Item = &Name> {
         self.claims.iter().filter(|claim| !self.ephemeral_claims.contains(claim))
@@ -133,6 +179,10 @@ impl Toleration {
         (self.key.is_empty() || self.key == key)
             && self.effect.as_ref().is_none_or(|own| own == effect)
             && (self.operator == "Exists" || self.value == value)
+    }
+
+    fn is_for_a_node_that_is_down(&self) -> bool {
+        EVICTING_TAINTS.iter().any(|key| self.covers(key, "", &Effect::NoExecute))
     }
 }
 

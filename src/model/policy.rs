@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Name, Node, Uid};
 use crate::api::{
-    FencingSpec, Method, Mode, Pause, PolicySpec, PolicyStatus, Problem, Requirement, Selector,
+    FencingSpec, Method, Mode, Pause, PolicySpec, PolicyStatus, Problem, Requirement, Selector, WithoutProof,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,6 +53,11 @@ impl Policy {
         let methods = self.spec.fencing.iter().flat_map(|fencing| &fencing.methods);
         let selected = methods.filter(|it| node.labels.satisfy(&it.node_selector));
         selected.filter_map(|it| it.method()).filter(|method| method.covers(&node.name))
+    }
+
+    /// Whether pods move without proof only if that is safe for their volumes.
+    pub fn checks_storage(&self) -> bool {
+        self.spec.without_proof == WithoutProof::IfSafe
     }
 
     pub fn has_watchdog(&self) -> bool {

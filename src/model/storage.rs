@@ -1,8 +1,8 @@
 //! The fields that the operator uses of a PersistentVolume and a VolumeAttachment.
 
-use super::{Label, Name, Uid};
+use super::{Label, Name, Uid, drivers::Detach};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Volume {
     pub name: Name,
     /// The claim that it is or was bound to, as `namespace/name`.
@@ -13,8 +13,36 @@ pub struct Volume {
     pub in_use_name: Option<InUseName>,
     /// Labels that any node must have to use it, apart from its zone and region.
     pub required_labels: Vec<Label>,
-    /// It is a `local` or `hostPath` volume, so its data is on the node where its pod runs.
+    /// Its data is on the node where its pod runs: it is `local` or `hostPath`, or has a write-back cache.
     pub is_local: bool,
+    /// The name of its CSI driver, or the key of its in-tree type, such as `nfs`.
+    pub driver: Name,
+    pub access: Access,
+    /// What the built-in list says of it.
+    pub detach: Detach,
+    /// Kubernetes attaches it to one node at a time, but with no VolumeAttachment, as for `iscsi`.
+    pub is_attached_in_tree: bool,
+}
+
+/// The widest of a PersistentVolume's access modes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// ReadWriteOnce or ReadWriteOncePod.
+    #[default]
+    OneNode,
+    /// This does not force a read-only mount, so several nodes may write to such a volume too.
+    ReadOnlyMany,
+    ReadWriteMany,
+}
+
+/// Storage outside the node that a pod names itself, with no claim, and may write to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct InlineVolume {
+    /// Its name in the pod's spec.
+    pub name: Name,
+    pub driver: Name,
+    /// Kubernetes attaches it to one node at a time.
+    pub is_attached: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,8 +59,19 @@ pub struct Attachment {
 }
 
 /// A volume's name in a Node's `volumesInUse`. Only its suffix can be derived from the volume's spec.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct InUseName(Name);
+
+impl Volume {
+    pub fn is_ceph(&self) -> bool {
+        self.is_of_ceph_csi() || matches!(&*self.driver, "rbd" | "cephfs")
+    }
+
+    /// Rook puts its namespace before the names of these drivers.
+    pub fn is_of_ceph_csi(&self) -> bool {
+        self.driver.ends_with("csi.ceph.com")
+    }
+}
 
 impl InUseName {
     pub fn ending_in(ending: Name) -> Self {

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 
 use crate::{
     api::{NodeWatchdogSpec, keys},
-    model::{Checkpoint, FenceCall, Lease, Name, Node, Power, Rank, Taint, Uid, Version, Watchdog},
+    model::{
+        Checkpoint, FenceCall, Lease, Name, Node, Power, Rank, Taint, Toleration, Uid, Version, Watchdog,
+    },
     watchdog::proof::Hearing,
 };
 
@@ -42,6 +44,12 @@ pub enum Step {
         pod: Target,
         version: Version,
         finalizers: Vec<String>,
+    },
+    /// Give the pod these tolerations, with which Kubernetes never evicts it from a node that is down.
+    CancelEviction {
+        pod: Target,
+        version: Version,
+        tolerations: Vec<Toleration>,
     },
     DeleteAttachment(Target),
     /// Set one annotation of the Node, or with `None` remove it.
@@ -120,12 +128,22 @@ pub enum Kind {
     MarkDisrupted,
     Delete,
     Finalizers,
+    CancelEviction,
     DeleteAttachment,
     Probe,
     PowerOff,
     PowerOn,
     CancelPowerOff,
     WriteWatchdog,
+}
+
+/// The two kinds of destructive step. No state of a recovery allows both.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Intervention {
+    /// Done only to a node that is due, and not yet known to be off.
+    PowerOff,
+    /// Done only to a node that is dead.
+    Clearing,
 }
 
 /// The greater urgency goes first.
@@ -152,6 +170,7 @@ impl Step {
             Self::MarkDisrupted(..) => "mark_pod_disrupted",
             Self::Delete(..) => "delete_pod",
             Self::KeepOnlyFinalizers { .. } => "remove_finalizers",
+            Self::CancelEviction { .. } => "cancel_eviction",
             Self::DeleteAttachment(_) => "delete_attachment",
             Self::Annotate(_, Some(_), _) => "annotate",
             Self::Annotate(_, None, _) => "withdraw_annotation",
@@ -163,11 +182,29 @@ impl Step {
         }
     }
 
+    /// `None` for a step that can do no harm.
+    pub fn intervention(&self) -> Option<Intervention> {
+        match self {
+            Self::PrepareToPowerOff(_) | Self::PowerOff(_) => Some(Intervention::PowerOff),
+            Self::PrepareToClear(_)
+            | Self::ForceDelete(..)
+            | Self::MarkDisrupted(..)
+            | Self::Delete(..)
+            | Self::KeepOnlyFinalizers { .. }
+            | Self::DeleteAttachment(_)
+            | Self::PowerOn(_) => Some(Intervention::Clearing),
+            Self::LiveRead
+            | Self::Probe(_)
+            | Self::UpdateCheckpoint(_)
+            | Self::CancelEviction { .. }
+            | Self::Annotate(..)
+            | Self::CancelPowerOff
+            | Self::WriteWatchdog(_) => None,
+        }
+    }
+
     pub fn is_destructive(&self) -> bool {
-        let is_read = matches!(self, Self::LiveRead | Self::Probe(_));
-        let is_upkeep =
-            matches!(self, Self::UpdateCheckpoint(_) | Self::Annotate(..) | Self::WriteWatchdog(_));
-        !is_read && !is_upkeep && *self != Self::CancelPowerOff
+        self.intervention().is_some()
     }
 
     /// The pod or attachment that the step is about, if it is not the node.
@@ -177,6 +214,7 @@ impl Step {
             | Self::MarkDisrupted(object, _)
             | Self::Delete(object, _)
             | Self::KeepOnlyFinalizers { pod: object, .. }
+            | Self::CancelEviction { pod: object, .. }
             | Self::DeleteAttachment(object) => Some(object),
             _ => None,
         }
@@ -204,6 +242,7 @@ impl Step {
             Self::MarkDisrupted(..) => Kind::MarkDisrupted,
             Self::Delete(..) => Kind::Delete,
             Self::KeepOnlyFinalizers { .. } => Kind::Finalizers,
+            Self::CancelEviction { .. } => Kind::CancelEviction,
             Self::DeleteAttachment(_) => Kind::DeleteAttachment,
             Self::Probe(_) => Kind::Probe,
             Self::PowerOff(_) => Kind::PowerOff,
@@ -217,6 +256,7 @@ impl Step {
         match *self {
             Self::LiveRead | Self::PrepareToPowerOff(_) | Self::PrepareToClear(_) => Urgency::First,
             Self::KeepOnlyFinalizers { .. } | Self::PowerOff(_) | Self::CancelPowerOff => Urgency::First,
+            Self::CancelEviction { .. } => Urgency::First,
             Self::ForceDelete(_, rank, _) => Urgency::Pod(rank, true),
             Self::MarkDisrupted(_, rank) | Self::Delete(_, rank) => Urgency::Pod(rank, false),
             _ => Urgency::Routine,

@@ -3,10 +3,13 @@
 
 pub mod due;
 pub mod eviction;
+pub mod exposure;
+pub mod kept;
 mod node_info;
 pub mod pods;
 pub mod stranded;
 pub mod volumes;
+pub mod writers;
 
 use std::time::Duration;
 
@@ -33,12 +36,21 @@ pub fn refresh(cache: &mut Cache, timer: &Timer) {
     let has_leases = cache.heartbeats.is_current;
     for (cached, heartbeats) in join(cache.nodes.iter_mut(), cache.heartbeats.iter_mut()) {
         cached.joining_since.take_if(|since| timer.has_reached(*since + JOIN_TIME));
+        let policy = cached.assignment.policy_name().and_then(|name| cache.policies.get(name));
+        let watched_since = cache.gaps.watched_since;
         // This needs the silence of the previous plan, so it comes before that is reset.
-        cached.signs.follow_deletion(cached.deleted, cached.silence, timer.now());
+        if cached.deleted != cached.signs.deleted_since.is_some() {
+            let has_been_silent = has_leases
+                && proof::has_been_silent(cached, policy, heartbeats.as_deref(), watched_since, timer);
+            cached.signs.follow_deletion(
+                cached.deleted,
+                cached.silence.is_some() || has_been_silent,
+                timer.now(),
+            );
+        }
         (cached.silence, cached.proof) = (None, None);
         if has_leases {
-            let policy = cached.assignment.policy_name().and_then(|name| cache.policies.get(name));
-            proof::refresh(cached, policy, heartbeats, cache.gaps.watched_since, timer);
+            proof::refresh(cached, policy, heartbeats, watched_since, timer);
         }
     }
 }
@@ -87,8 +99,8 @@ fn assign_policies(cache: &mut Cache, now: Moment) {
 
 /// A node that comes under another policy, or from Observe to Enforce, gets a fresh grace period.
 fn assign(cached: &mut CachedNode, policy: Option<&Policy>, now: Moment) {
-    let to_policy = |it: &Policy| Assignment::Policy(it.name.clone(), it.uid.clone(), it.spec.mode);
-    let earlier = std::mem::replace(&mut cached.assignment, policy.map_or(Assignment::NoPolicy, to_policy));
+    let earlier =
+        std::mem::replace(&mut cached.assignment, policy.map_or(Assignment::NoPolicy, Assignment::to));
     if earlier != Assignment::Pending && earlier != cached.assignment {
         cached.grace_from = Some(now);
     }

@@ -14,9 +14,11 @@ pub use attempts::Attempts;
 
 use super::{Action, Kind, Recoveries, Step, Target, Timer, action::Urgency};
 
-/// For how long after a live read destructive steps may start. A watch alone is not enough,
+/// For how long after the reply to a live read destructive steps may start. A watch alone is not enough,
 /// because it can be dead for far longer without a sign.
-pub const LIVE_READ_IS_GOOD_FOR: Duration = Duration::from_secs(2);
+const LIVE_READ_IS_GOOD_FOR: Duration = Duration::from_secs(2);
+/// The same, from the request. The API server may have read the Node at any moment in between.
+const LIVE_READ_IS_GOOD_FROM_REQUEST: Duration = Duration::from_secs(5);
 /// A call that takes longer than this counts as hanging, and no longer keeps others waiting.
 pub const HANGS_AFTER: Duration = Duration::from_millis(250);
 const MAX_PROMPT_CALLS: usize = 32;
@@ -44,7 +46,7 @@ pub fn ready(node: &Target, mut steps: Vec<Step>, attempts: &Attempts, timer: &T
         action: Action { node: node.clone(), step },
     };
 
-    let is_fresh = attempts.read_live_at.is_some_and(|at| timer.now() < at + LIVE_READ_IS_GOOD_FOR);
+    let is_fresh = attempts.live_read_good_until.is_some_and(|until| timer.now() < until);
     let needs_read = |step: &mut Step| step.is_destructive() && !is_fresh;
     // A live read is only as urgent as the steps that need it. Otherwise, at a low request limit,
     // the reads of many nodes would take turns for ever.

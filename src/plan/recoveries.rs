@@ -56,7 +56,7 @@ pub fn advance_all<'a>(
 /// Cancels the fence Job of a recovery that has ended. Returns whether that is still to be done.
 fn wind_up(recovery: &mut Recovery, candidates: &mut Vec<Candidate>, timer: &Timer) -> bool {
     (recovery.activity, recovery.work, recovery.fencing.is_powering_off) = Default::default();
-    recovery.attempts.read_live_at = None;
+    recovery.attempts.live_read_good_until = None;
     let (job, attempts) = (&recovery.fencing.job, &recovery.attempts);
     let Some(node) = job.node(attempts, timer) else { return false };
     let steps = Vec::from_iter(job.cancellation(attempts, timer));

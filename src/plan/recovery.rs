@@ -10,6 +10,7 @@ mod checkpoint;
 mod clearing;
 pub mod ended;
 mod fencing;
+mod objections;
 pub mod out_of_service;
 pub mod releasing;
 pub mod slot;
@@ -19,12 +20,13 @@ mod work;
 pub use clearing::{Clearing, ClearingStage};
 pub use ended::Ending;
 pub use fencing::{Fencing, FencingStage};
+pub use objections::Objections;
 pub use releasing::{ReleaseStage, Releasing};
 pub use verdict::{Hold, Verdict};
 pub use work::{Remaining, Work, is_late};
 
 use super::{
-    Attempts, Kind, NodeInfo, NodeReport, Step,
+    Attempts, Intervention, Kind, NodeInfo, NodeReport, Step,
     assess::due::NotDue,
     fencing::{Blocker, annotations},
     limits::{Activity, Limits},
@@ -55,6 +57,7 @@ pub struct Recovery {
     pub attempts: Attempts,
     pub activity: Activity,
     pub fencing: fencing::Memory,
+    pub objections: Objections,
     pub work: work::Memory,
 }
 
@@ -71,6 +74,7 @@ pub struct Decision<'a> {
 /// Moves one recovery on.
 pub fn advance<'a>(info: NodeInfo<'a>, recovery: &mut Recovery, limits: &mut Limits) -> Decision<'a> {
     recovery.fencing.job.follow(info.node, info.timer.now());
+    recovery.objections.follow(&info, &recovery.attempts);
     let (state, work) = current_state(&info, recovery, limits);
     if let State::Ended(_) = state {
         return Decision { info, state, is_active: false, is_stuck: false, steps: Vec::new(), report: None };
@@ -79,12 +83,12 @@ pub fn advance<'a>(info: NodeInfo<'a>, recovery: &mut Recovery, limits: &mut Lim
     let mut work = work.unwrap_or_default();
 
     let mut wanted = take_steps(&info, &state, &mut work, recovery, limits);
-    add_upkeep(&mut wanted, &info, &state, recovery);
+    add_upkeep(&mut wanted, &info, &state, &mut work, recovery);
     recovery.attempts.forget_failures(&wanted);
 
     let (is_active, is_stuck) = (recovery.activity.is_active, recovery.activity.is_stuck(info.timer));
     count_towards_limits(&info, &state, is_stuck, limits);
-    let report = info.is_in_trouble().then(|| NodeReport::of(&info, &state, work, &recovery.attempts));
+    let report = info.is_in_trouble().then(|| NodeReport::of(&info, &state, work, recovery));
     Decision { info, state, is_active, is_stuck, steps: wanted, report }
 }
 
@@ -113,8 +117,9 @@ fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) 
             State::Clearing(clearing::state(info, dead, &work, has_slot))
         }
     };
-    if ended::is_deleted_node_done(info, &state) {
-        return (State::Ended(Ending::of_deleted_node(work.memory.is_cleared)), None);
+    // A deleted Node will never return, so its recovery ends once it is cleared.
+    if info.cached.deleted && work.memory.is_cleared {
+        return (State::Ended(Ending::Retired), None);
     }
     (state, Some(work))
 }
@@ -136,11 +141,13 @@ fn take_steps(
     }
 }
 
-/// Adds what is done in every state: keeping our annotations true, and cancelling an unwanted fence Job.
-fn add_upkeep(steps: &mut Vec<Step>, info: &NodeInfo, state: &State, recovery: &Recovery) {
+/// Adds what is done in every state: keeping pods from eviction, keeping our annotations true, and
+/// cancelling an unwanted fence Job.
+fn add_upkeep(steps: &mut Vec<Step>, info: &NodeInfo, state: &State, work: &mut Work, recovery: &Recovery) {
+    steps.append(&mut work.keeping.steps);
     // A second patch of the Node would only conflict with the first.
     if !info.cached.deleted && steps.iter().all(|step| step.kind() != Kind::Patch) {
-        steps.extend(annotations::next_write(info).or_else(|| checkpoint::update(info)));
+        steps.extend(annotations::next_write(info).or_else(|| checkpoint::update(info, work)));
     }
     if !matches!(state, State::Fencing(Fencing { keeps_job: true, .. })) {
         steps.extend(recovery.fencing.job.cancellation(&recovery.attempts, info.timer));
@@ -158,12 +165,13 @@ fn count_towards_limits(info: &NodeInfo, state: &State, is_stuck: bool, limits: 
 }
 
 impl State<'_> {
-    /// Destructive calls start only in these states, and are abandoned as soon as the node leaves them.
-    pub fn allows_destructive_steps(&self) -> bool {
+    /// A destructive call starts only in a state that allows its kind, and is abandoned as soon as the node
+    /// leaves that state.
+    pub fn allows(&self) -> Option<Intervention> {
         match self {
-            Self::Clearing(clearing) => clearing.stage != ClearingStage::NewlyDeleted,
-            Self::OutOfService(verdict) => matches!(verdict, Verdict::Dead(_)),
-            _ => self.is_powering_off(),
+            Self::Clearing(Clearing { stage: ClearingStage::NewlyDeleted, .. }) => None,
+            Self::Clearing(_) | Self::OutOfService(Verdict::Dead(_)) => Some(Intervention::Clearing),
+            _ => self.is_powering_off().then_some(Intervention::PowerOff),
         }
     }
 
@@ -172,7 +180,7 @@ impl State<'_> {
         match self {
             Self::Held(Hold::PodsNotListed) | Self::OutOfService(Verdict::Held(Hold::PodsNotListed)) => true,
             Self::Fencing(Fencing { stage: FencingStage::Blocked(Blocker::CacheIncomplete), .. }) => true,
-            _ => self.allows_destructive_steps(),
+            _ => self.allows().is_some(),
         }
     }
 

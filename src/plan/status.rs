@@ -3,17 +3,19 @@
 use std::{borrow::Cow, sync::Arc};
 
 use super::{
-    Attempts, NodeInfo,
+    NodeInfo,
     assess::due::NotDue,
+    detail,
     fencing::{Blocker, health, undo},
     recovery::{
-        ClearingStage, Ending, FencingStage, Hold, ReleaseStage, Remaining, State, Verdict, Work, releasing,
+        ClearingStage, Ending, FencingStage, Hold, Recovery, ReleaseStage, Remaining, State, Verdict, Work,
+        releasing,
     },
 };
 use crate::{
     api::{
-        Evidence, Mode, Override, OverrideAction, Phase, PodEntry, PodFate, Reason, Time, VolumeFate,
-        Warning, keys,
+        Detail, Evidence, Mode, Override, OverrideAction, Phase, PodEntry, PodFate, Reason, Time, TimerRule,
+        VolumeFate, Warning, keys,
     },
     model::{Effect, Moment, Name, Uid},
 };
@@ -39,6 +41,8 @@ pub struct NodeReport {
     pub has_checkpoint: bool,
     pub is_tainted: bool,
     pub evidence: Option<Evidence>,
+    pub allowed_by: Option<TimerRule>,
+    pub detail: Option<Box<Detail>>,
     pub zone: Option<Name>,
     /// The last heartbeat. `None` while the node is alive, or has no Lease.
     pub silent_since: Option<Time>,
@@ -78,7 +82,8 @@ pub struct VolumeReport {
 }
 
 impl NodeReport {
-    pub(super) fn of(info: &NodeInfo, state: &State, work: Work, attempts: &Attempts) -> Self {
+    pub(super) fn of(info: &NodeInfo, state: &State, work: Work, recovery: &Recovery) -> Self {
+        let Recovery { attempts, objections, .. } = recovery;
         let error = match state {
             State::Waiting(why) | State::OutOfService(Verdict::NotDue(why)) => {
                 matches!(why, NotDue::WatchesKeepBreaking).then(|| WATCHES_KEEP_BREAKING.to_owned())
@@ -91,6 +96,10 @@ impl NodeReport {
         warnings.extend(info.cached.taint_removals.warning(info.timer));
         let checkpoint = info.node.checkpoint();
         let lacks_proof = matches!(state, State::Held(Hold::ProofRequired) | State::Fencing(_));
+        let objecting_pod = || match objections.volume(info) {
+            Some(risk) => risk.pod.clone(),
+            None => objections.pod.clone(),
+        };
         let policy = info.policy.map(|it| &it.name).or(checkpoint.map(|it| &it.policy));
         Self {
             name: info.node.name.clone(),
@@ -106,7 +115,9 @@ impl NodeReport {
                 .heartbeats
                 .filter(|_| info.streak().is_none())
                 .map(|it| it.wall_time(info.timer.clocks())),
-            held_by: lacks_proof.then(|| work.memory.pod_requiring_proof(info)).flatten(),
+            held_by: if lacks_proof { objecting_pod() } else { None },
+            detail: detail::of(info, state, objections).map(Box::new),
+            allowed_by: checkpoint.and_then(|it| it.allowed_by),
             left_off: matches!(state, State::OutOfService(_)) && undo::is_left_off(info),
             overrides: info.node.overrides.iter().cloned().chain(pause(info, state)).collect(),
             stranded: work.memory.stranded,
@@ -165,6 +176,7 @@ fn hold_reason(hold: Hold) -> Reason {
         Hold::ForeignTaint => Reason::ForeignTaint,
         Hold::Suspended => Reason::Suspended,
         Hold::Storm => Reason::Storm,
+        Hold::SaidOn => Reason::NoProof,
         Hold::ProofRequired => Reason::ProofRequired,
         Hold::ObserveMode => Reason::ObserveMode,
         Hold::ConcurrencyLimit => Reason::ConcurrencyLimit,
@@ -185,7 +197,7 @@ fn blocker_reason(blocker: Blocker) -> Reason {
 fn clearing_reason(stage: ClearingStage) -> Reason {
     match stage {
         ClearingStage::NewlyDeleted => Reason::DeletingPods,
-        ClearingStage::Tainting => Reason::Tainting,
+        ClearingStage::KeepingPods | ClearingStage::Tainting => Reason::Tainting,
         ClearingStage::AwaitingSlot(Remaining::PodDeletion) => Reason::ConcurrencyLimit,
         ClearingStage::BeforeTaint(remaining)
         | ClearingStage::AfterTaint(remaining)

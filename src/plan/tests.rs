@@ -5,19 +5,21 @@ mod detection;
 mod faults;
 mod fencing;
 mod gaps;
+mod kept;
 mod limits;
 mod moving;
 mod order;
 mod other_writers;
 mod policies;
 mod release;
+mod without_proof;
 
 use serde_json::{Value, json};
 
 use crate::{
     api::{Phase::*, PodFate, Reason::*, keys},
     model::{Label, Owner, Pod},
-    simulation::{Fault::*, World, seconds},
+    simulation::{Fault::*, Storage, World, seconds},
 };
 
 const NOTHING: [&str; 0] = [];

@@ -82,6 +82,8 @@ impl Entry {
         let status = &mut self.status;
         (status.mode, status.left_off) = (report.mode, report.left_off);
         status.evidence = report.evidence.or(status.evidence);
+        status.allowed_by = report.allowed_by.or(status.allowed_by);
+        status.detail = report.detail.as_deref().cloned();
         status.waiting_until = report.status.until.map(|until| Time::in_seconds(now.wall_at(until)));
         status.held_by = report.held_by.as_ref().map(Name::to_string);
         status.tainted_at = status.tainted_at.or(report.is_tainted.then_some(Time(now.wall)));
@@ -157,7 +159,7 @@ impl Entry {
         let Status { phase, reason, .. } = planner.ending(&self.node(), ending::history(&self.status));
         let status = &mut self.status;
         (status.ended_at, status.waiting_until) = (Some(Time(now.wall)), None);
-        (status.held_by, status.left_off) = (None, false);
+        (status.held_by, status.detail, status.left_off) = (None, None, false);
         let notice = self.enter(phase, reason, now);
         ending::settle(&mut self.status);
         notice
@@ -167,7 +169,7 @@ impl Entry {
         let status = &mut self.status;
         let before = (status.phase, status.reason);
         (status.phase, status.reason) = (phase, reason);
-        status.message = reason.explain(&self.spec.node_name, &self.spec.policy_name);
+        status.message = reason.explain(status.detail.as_ref(), &self.spec.node_name, &self.spec.policy_name);
         if before == (phase, reason) {
             return None;
         }

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use super::notify::Sinks;
+use super::{notify::Sinks, protection::Protection};
 use crate::{
     api::{Condition, FencingProblem, Mode, NodeSummary, PolicyStatus, ShortOutage, Time},
     model::{Name, Now, Policy},
@@ -12,7 +12,7 @@ use crate::{
 const MAX_LISTED_NODES: usize = 25;
 
 /// A condition, without its timestamps: type, status, reason and message.
-type Finding = (&'static str, &'static str, &'static str, String);
+pub type Finding = (&'static str, &'static str, &'static str, String);
 
 /// `None` for a policy that was created after the report was made.
 pub fn of(
@@ -20,6 +20,7 @@ pub fn of(
     stored: &PolicyStatus,
     report: &Report,
     sinks: &Sinks,
+    protection: &Protection,
     planner: &Planner,
     now: Now,
 ) -> Option<PolicyStatus> {
@@ -31,8 +32,9 @@ pub fn of(
     let stalled =
         policy.stalled.as_ref().map(|it| (Condition::STALLED, "True", "InvalidSpec", it.to_string()));
     let findings = [ready(policy), recovery(recovering), storm(counts), overlap(counts)];
-    let findings =
-        findings.into_iter().chain(fencing(policy, counts)).chain(notify(policy, sinks)).chain(stalled);
+    let optional =
+        [protection.finding(policy, stored, counts), fencing(policy, counts), notify(policy, sinks), stalled];
+    let findings = findings.into_iter().chain(optional.into_iter().flatten());
     let conditions = findings.map(|(kind, status, reason, message)| {
         let unchanged = stored.condition(kind).filter(|it| it.status == status);
         Condition {
@@ -50,10 +52,12 @@ pub fn of(
         phase: node.status.phase,
         reason: node.status.reason,
         until: node.status.until.map(|until| Time::in_seconds(now.wall_at(until))),
+        detail: node.detail.as_deref().cloned(),
     });
     Some(PolicyStatus {
         observed_generation: policy.generation,
         conditions: conditions.collect(),
+        decides_by: policy.stalled.is_none().then(|| decides_by(policy)),
         selected_nodes: counts.selected.try_into().ok(),
         governed_nodes: counts.governed.try_into().ok(),
         unhealthy_nodes: counts.unhealthy.try_into().ok(),
@@ -66,6 +70,18 @@ pub fn of(
             policy.spec.history.ttl.0,
         ),
     })
+}
+
+fn decides_by(policy: &Policy) -> String {
+    let Some(fencing) = &policy.spec.fencing else { return "timer".to_owned() };
+    let methods = fencing.methods.iter().filter_map(|it| it.method()).map(|method| method.key());
+    let mut ways = Vec::new();
+    for way in methods.chain(fencing.fallback_after.map(|_| "timer")) {
+        if !ways.contains(&way) {
+            ways.push(way);
+        }
+    }
+    if ways.is_empty() { "confirm".to_owned() } else { ways.join(",") }
 }
 
 /// Ready stays True during an outage, so that it never blocks a GitOps pipeline.

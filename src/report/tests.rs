@@ -3,6 +3,7 @@
 mod endings;
 mod following;
 mod notifying;
+mod protection;
 
 use std::time::Duration;
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::{Chore, Watch, World};
+use super::{Chore, Storage, Watch, World};
 use crate::{
     api::{Time, keys},
     model::{
@@ -24,9 +24,15 @@ pub struct ApiServer {
     pub pods: BTreeMap<Name, (usize, Pod)>,
     pub attachments: BTreeMap<Uid, Attachment>,
     pub volumes: Vec<Volume>,
+    /// What is really behind each volume, by its claim.
+    pub(super) storage: BTreeMap<Name, Storage>,
     pub namespaces: Vec<Namespace>,
     pub records: BTreeMap<Name, Record>,
     pub events: Vec<Notice>,
+    /// The messages of the Events that say that a policy is not protected.
+    pub unprotected_events: Vec<String>,
+    /// When each page of a list for the condition `Protected` was asked for.
+    pub pages: Vec<Moment>,
     pub reports_written: usize,
     /// When each lookup of a replacement came.
     pub lookups: Vec<Moment>,
@@ -157,6 +163,7 @@ impl World {
 
     pub(super) fn remove_attachment(&mut self, attachment: &Attachment) {
         self.api.attachments.remove(&attachment.uid);
+        self.note_detached(super::machine::index(&attachment.node), attachment.volume_name());
         self.announce(Watch::Attachments, || WatchEvent::Attachments(Change::Deleted(attachment.clone())));
     }
 
@@ -190,14 +197,23 @@ impl World {
             (Step::MarkDisrupted(..), _) if self.trouble.status_patches_refused => {
                 return failure("pods/status is forbidden");
             }
-            (Step::ForceDelete(_, _, version) | Step::KeepOnlyFinalizers { version, .. }, Some(pod))
-                if pod.version != *version =>
-            {
+            (Step::CancelEviction { .. }, _) if self.trouble.toleration_edits_refused => {
+                return failure("a webhook forbids changes to tolerations");
+            }
+            (
+                Step::ForceDelete(_, _, version)
+                | Step::KeepOnlyFinalizers { version, .. }
+                | Step::CancelEviction { version, .. },
+                Some(pod),
+            ) if pod.version != *version => {
                 return Outcome::Failed(Failure::Conflict);
             }
             (Step::ForceDelete(..), Some(pod)) => {
                 self.note_removal(&pod, pod.finalizers.is_empty());
                 self.delete_pod(&pod.name, true);
+            }
+            (Step::CancelEviction { .. }, Some(pod)) => {
+                self.edit_pod(&pod.name, |pod| pod.unreachable_toleration = None)
             }
             (Step::MarkDisrupted(..), Some(pod)) => self.edit_pod(&pod.name, |pod| pod.disrupted = true),
             (Step::KeepOnlyFinalizers { finalizers, .. }, Some(pod)) => {
@@ -279,6 +295,7 @@ impl World {
                 }
             }
             Write::Event(_, notice) => self.api.events.push(notice),
+            Write::Unprotected(_, message) => self.api.unprotected_events.push(message),
         }
         Ok(None)
     }

@@ -1,6 +1,6 @@
 //! The end of a history: the faults stop, and every recovery must then finish, at any request limit.
 
-use super::{Fault, Trouble, World, seconds};
+use super::{Fault, Storage, Trouble, World, seconds};
 use crate::{
     api::{Method, Mode, Phase, Reason},
     model::{CheckpointState, Deletion, Name, Node, Policy, Taint},
@@ -103,9 +103,18 @@ impl World {
         if self.is_storm(policy, |other, _| is_down(other)) {
             return false;
         }
+        let last_renewal = Some(&self.machines[index].last_renewal);
+        let said_on = self.replicas[0].received.said_on_after.get(&index) == last_renewal;
         let Some(fencing) = &policy.spec.fencing else {
             let selector = policy.spec.pods.require_proof.as_ref();
-            return selector.is_none_or(|it| !self.api.pods_on(index).any(|pod| pod.labels.satisfy(it)));
+            let had_fencing = self.reached.specs.values().any(|spec| spec.get("fencing").is_some());
+            let is_on_cloud_disks = self.api.storage.values().all(|it| *it == Storage::CloudDisk);
+            return selector.is_none_or(|it| !self.api.pods_on(index).any(|pod| pod.labels.satisfy(it)))
+                && (is_on_cloud_disks || !policy.checks_storage())
+                && !(had_fencing
+                    && (said_on
+                        || node.seen_on.is_some()
+                        || node.checkpoint().is_some_and(|it| it.said_on)));
         };
         let down = (0..self.machines.len()).filter(|other| is_down(*other)).count();
         let may_power_off = down <= fencing.max_powered_off.try_into().unwrap()
@@ -126,8 +135,6 @@ impl World {
             !is_in_doubt && (reads_off || method.powers_off() && may_power_off)
         };
         // A BMC that said On before it was found to be shared is not asked again, so that answer stands.
-        let said_on =
-            self.replicas[0].received.said_on_after.get(&index) == Some(&self.machines[index].last_renewal);
         node.distrusted.is_none() && !(may_be_shared && said_on) && policy.methods_for(node).any(gives_proof)
     }
 
@@ -152,12 +159,15 @@ impl World {
                 && !pod.ignores_taints()
                 && !pod.is_owned_by("Pod")
                 && pod.finalizers.is_empty()
+                && self.api.pods.get("shop/backup").is_none_or(|(_, backup)| backup.claims != pod.claims)
         });
         // A real ReplicaSet replaces a pod as soon as it is Terminating.
         let is_replaced = |name: &Name| {
             let pod = self.api.pods.get(name).map(|(_, pod)| pod);
             pod.is_some_and(|it| {
-                it.is_owned_by("ReplicaSet") && it.claims.is_empty() && it.deletion != Deletion::None
+                let needs_no_detach =
+                    it.claims.iter().all(|claim| self.storage_of(claim) == Some(Storage::Nfs));
+                it.is_owned_by("ReplicaSet") && needs_no_detach && it.deletion != Deletion::None
             })
         };
         let serves = |name: &Name| self.is_serving(name.trim_start_matches("shop/")) || is_replaced(name);

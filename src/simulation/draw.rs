@@ -6,7 +6,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{
-    ARBITER, Bmc, CONTROL_PLANE, ETCD, Fault, STOCK_ATTACHER, Watch, World, budget,
+    ARBITER, Bmc, CONTROL_PLANE, DOUBTFUL_CLOUD, ETCD, Fault, STOCK_ATTACHER, Storage, Watch, World, budget,
     machine::{self, POOL},
     seconds,
 };
@@ -48,19 +48,27 @@ pub fn world(seed: u64) -> World {
     if one_in(if swaps_bmcs { 2 } else { 24 }, random) {
         (0..2).for_each(|node| world.set_system_uuid(node, &"5".repeat(32)));
     }
+    if one_in(6, random) {
+        (0..nodes).for_each(|node| world.set_provider_id(node, DOUBTFUL_CLOUD));
+    }
     world.trouble.attachments_forgotten = one_in(8, random);
     world.trouble.binding_takes = pick([Duration::ZERO, Duration::ZERO, seconds(1), seconds(4)], random);
 
     // Some histories have enough volumes for the operator to pace its deletes.
     let crowd = if one_in(32, random) { 30 } else { 0 };
+    let has_mixed_storage = random.bool();
     for number in 0..random.usize(2..6) + crowd {
+        let storage = if has_mixed_storage { pick(Storage::ALL, random) } else { Storage::CloudDisk };
         let node = if number < 2 { number } else { random.usize(..nodes).saturating_sub(1) };
-        world.add_pod(&format!("pod-{number}"), node, |it| pod(it, node, random));
+        world.add_pod_on(storage, &format!("pod-{number}"), node, |it| pod(it, node, random));
         world.api.volumes.last_mut().expect("each pod has one").is_local = one_in(12, random);
     }
     if one_in(8, random) {
         let owner = Owner { uid: world.pod("pod-0").uid.clone(), ..Owner::of_kind("Pod", "") };
         world.add_pod("helper", 0, |it| it.owner = Some(owner));
+    }
+    if one_in(12, random) {
+        world.add_backup_of("pod-0");
     }
     world.trouble.attacher_takes = pick([Duration::ZERO, Duration::from_millis(50), STOCK_ATTACHER], random);
     world
@@ -82,7 +90,7 @@ fn pod(pod: &mut Pod, node: usize, random: &mut Rng) {
     if random.bool() {
         pod.unreachable_toleration = Some(seconds(random.u64(..30)));
     }
-    match random.u8(..20) {
+    match random.u8(..22) {
         0 => {
             (pod.out_of_service, pod.unreachable_toleration, pod.tolerates_no_execute) =
                 (Tolerance::Blanket, None, true)
@@ -98,6 +106,8 @@ fn pod(pod: &mut Pod, node: usize, random: &mut Rng) {
         10 => pod.excluded = true,
         11 => (pod.owner, pod.claims) = (Some(Owner::of_kind("ReplicaSet", "apps")), Vec::new()),
         12 => pod.ephemeral_claims.clone_from(&pod.claims),
+        13 => pod.has_data_on_host = true,
+        14 => pod.read_only_claims.clone_from(&pod.claims),
         _ => {}
     }
 }
@@ -115,6 +125,8 @@ fn policy(swaps_bmcs: bool, random: &mut Rng) -> Value {
         ("mode", 24, json!("Observe")),
         ("suspend", 24, json!(true)),
         ("limits.maxUnhealthy", 2, pick([json!(1), json!(3), json!("80%"), json!("100%")], random)),
+        ("withoutProof", 6, json!("Always")),
+        ("volumes.fencedOnDetach", 2, json!([Storage::Blocklisting.driver()])),
         ("taint.addNoExecute", 4, json!(true)),
         ("pods.namespaceSelector", 12, json!({"matchLabels": {"team": pick(["sales", "ops"], random)}})),
         ("pods.selector", 12, not_vms),
@@ -140,7 +152,7 @@ fn fencing(swaps_bmcs: bool, random: &mut Rng) -> Value {
         ("redfish.nodes", 8, json!({"node-0": pick(["https://other/", "https://node-1/system"], random)})),
         ("redfish.insecureSkipVerify", 8, json!(true)),
         ("redfish.powerOff", 8, json!(false)),
-        ("redfish.powerOnAfter", 2, json!(true)),
+        ("redfish.powerOnAfter", 2, json!(false)),
         ("redfish.timeout", 2, json!("10s")),
     ];
     sometimes_set(&mut redfish, rare, random);
@@ -179,7 +191,7 @@ fn proxmox(random: &mut Rng) -> Value {
         ("proxmox.nodes", 4, json!({"node-0": 100, "node-1": pick([100, 101], random)})),
         ("proxmox.insecureSkipVerify", 8, json!(true)),
         ("proxmox.powerOff", 8, json!(false)),
-        ("proxmox.powerOnAfter", 2, json!(true)),
+        ("proxmox.powerOnAfter", 2, json!(false)),
         ("proxmox.timeout", 2, json!("10s")),
     ];
     sometimes_set(&mut proxmox, rare, random);
@@ -201,7 +213,8 @@ fn http(random: &mut Rng) -> Value {
     ];
     sometimes_set(&mut http, rare, random);
     if one_in(3, random) {
-        (http["switchOn"], http["powerOnAfter"]) = (switch("on"), json!(true));
+        http["switchOn"] = switch("on");
+        sometimes_set(&mut http, [("powerOnAfter", 2, json!(false))], random);
     }
     json!({"http": http})
 }
@@ -294,6 +307,7 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         (2, Fault::Cordon(node, yes)),
         (2, Fault::AllowRelease(node)),
         (2, Fault::Confirm(node)),
+        (3, Fault::ConfirmAgainstOn(node)),
         (2, Fault::CloudTaints(node)),
         (3, Fault::SetBmc(node, behaviour)),
         (2, Fault::SetPdu(node, behaviour)),
@@ -302,6 +316,7 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         (1, Fault::DetachFails(yes)),
         (1, Fault::RefuseDeletes { on: Some(node), slowly: yes }),
         (1, Fault::RefuseStatusPatches(true)),
+        (1, Fault::RefuseTolerationEdits),
         (1, Fault::StripNewTaints(yes)),
         (1, Fault::Suspend(yes)),
         (1, Fault::Pause(yes)),
@@ -310,6 +325,7 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         (1, Fault::SetReleaseMode(ReleaseMode::Manual)),
         (1, Fault::StallPolicy),
         (2, Fault::DeletePolicy),
+        (2, Fault::RemoveFencing),
         (2, Fault::RecreatePolicy),
         (6, Fault::KillWatch(watch.clone())),
         (6, Fault::BreakWatch(watch, random.u64(..8000))),

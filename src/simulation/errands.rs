@@ -1,4 +1,4 @@
-//! The answers to the reporter's lookups, and the webhooks that it posts to.
+//! The answers to the reporter's lookups and lists, and the webhooks that it posts to.
 
 use std::sync::Arc;
 
@@ -6,9 +6,9 @@ use super::{World, machine};
 use crate::{
     api::{Time, Wait},
     control_loop::{DoneErrand, Errand},
-    model::{Answer, Candidate, Deletion, Demand, Now, Pod, Query},
-    plan::Failure,
-    report::{Lookup, Post, PostFailure},
+    model::{Answer, Candidate, Deletion, Demand, Now, PlacedPod, Pod, Query},
+    plan::{Failure, Sample},
+    report::{Listed, Listing, Lookup, Page, Post, PostFailure},
 };
 
 impl World {
@@ -22,6 +22,7 @@ impl World {
                 let result = self.look_up(&lookup);
                 DoneErrand::Lookup(lookup, result)
             }
+            Errand::List(listing) => DoneErrand::List(self.list_page(&listing)),
             Errand::Post(post) => {
                 let result = self.take_post(&post);
                 DoneErrand::Post(post, result)
@@ -70,6 +71,29 @@ impl World {
             ..Candidate::default()
         });
         Ok(Answer::Pods(bound.chain(unbound).collect()))
+    }
+
+    /// Pages are tiny here, so that a small cluster has several.
+    fn list_page(&mut self, listing: &Listing) -> Result<Page, Failure> {
+        const PAGE_SIZE: usize = 4;
+        fn page<T>(all: impl ExactSizeIterator<Item = T>, token: &str, items: &mut Vec<T>) -> String {
+            let (start, total) = (token.parse().unwrap_or(0), all.len());
+            items.extend(all.skip(start).take(PAGE_SIZE));
+            if start + PAGE_SIZE < total { (start + PAGE_SIZE).to_string() } else { String::new() }
+        }
+        self.api.pages.push(self.now);
+        if self.trouble.lists_fail {
+            return Err(Failure::Error { message: "pods is forbidden".into(), retry_after: None });
+        }
+        let (api, token, mut items) = (&self.api, &listing.token, Sample::default());
+        let placed = |(node, pod): &(usize, Pod)| PlacedPod { node: machine::name(*node), pod: pod.clone() };
+        let token = match listing.of {
+            Listed::Attachments => page(api.attachments.values().cloned(), token, &mut items.attachments),
+            Listed::Volumes => page(api.volumes.iter().cloned(), token, &mut items.volumes),
+            Listed::Namespaces => page(api.namespaces.iter().cloned(), token, &mut items.namespaces),
+            Listed::Pods => page(api.pods.values().map(placed), token, &mut items.pods),
+        };
+        Ok(Page { items, token })
     }
 
     fn candidate(&self, node: usize, pod: &Pod) -> Candidate {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Bmc, Chore, Watch, World, seconds};
+use super::{Bmc, Chore, Watch, World, machine::HONEST_CLOUD, seconds};
 use crate::{
     api::{Mode, Pause, ReleaseMode, Time, keys},
     model::{Checkpoint, CheckpointState, Effect, Name, Policy, Taint, seal_of},
@@ -61,6 +61,7 @@ pub enum Fault {
         slowly: bool,
     },
     RefuseStatusPatches(bool),
+    RefuseTolerationEdits,
     StripNewTaints(bool),
     Exclude(usize, bool),
     AllowRelease(usize),
@@ -70,8 +71,11 @@ pub enum Fault {
     SetAgent(usize, Bmc),
     /// A person removes the annotation that says which of its methods are distrusted.
     RemoveDistrust(usize),
-    /// `Confirm` and `CloudTaints` never lie, so they do nothing while the machine is on.
+    /// It never lies, so it does nothing while the machine is on.
     Confirm(usize),
+    /// A person confirms a running machine. It does nothing unless a method has just said On.
+    ConfirmAgainstOn(usize),
+    /// On an honest cloud, it does nothing while the machine is on.
     CloudTaints(usize),
     Suspend(bool),
     SetMode(Mode),
@@ -82,6 +86,7 @@ pub enum Fault {
     /// The policy gets a field that this release does not know.
     StallPolicy,
     DeletePolicy,
+    RemoveFencing,
     /// Creates the default policy anew, with a new UID.
     RecreatePolicy,
     /// The leader's connection goes dead without being closed.
@@ -116,6 +121,7 @@ impl World {
             Fault::DeleteAPod(node) => {
                 let first = self.api.pods_on(node).next().cloned();
                 if let Some(pod) = first {
+                    self.note_deleted_by_a_person(node, &pod.uid);
                     self.ledger.deleted_apart_from_eviction.insert(pod.uid);
                     self.delete_pod(&pod.name, false);
                 }
@@ -177,6 +183,7 @@ impl World {
                 (self.trouble.deletes_refused_on, self.trouble.refusals_are_slow) = (on, slowly)
             }
             Fault::RefuseStatusPatches(refuse) => self.trouble.status_patches_refused = refuse,
+            Fault::RefuseTolerationEdits => self.trouble.toleration_edits_refused = true,
             Fault::StripNewTaints(strip) => self.trouble.new_taints_are_stripped = strip,
             Fault::Exclude(node, excluded) => self.edit_node(node, |node| node.excluded = excluded),
             Fault::AllowRelease(node) => self.edit_node(node, |node| node.release_allowed = true),
@@ -184,8 +191,11 @@ impl World {
             Fault::SetPdu(node, pdu) => self.machines[node].devices.pdu = pdu,
             Fault::SetAgent(node, agent) => self.machines[node].devices.agent = agent,
             Fault::RemoveDistrust(node) => self.annotate(node, keys::DISTRUSTED, None),
-            Fault::Confirm(node) | Fault::CloudTaints(node) if self.machines[node].powered => {}
-            Fault::Confirm(node) => {
+            Fault::Confirm(node) if self.machines[node].powered => {}
+            Fault::ConfirmAgainstOn(node) if !self.ledger.nodes[node].is_said_to_run => {}
+            Fault::CloudTaints(node)
+                if self.machines[node].powered && &*self.machines[node].provider_id == HONEST_CLOUD => {}
+            Fault::Confirm(node) | Fault::ConfirmAgainstOn(node) => {
                 self.edit_node(node, |node| node.confirmed_off = Some(node.boot_id.clone()))
             }
             Fault::CloudTaints(node) => self.add_cloud_taint(node),
@@ -209,6 +219,7 @@ impl World {
                     });
                 }
             }
+            Fault::RemoveFencing => self.edit_policy(|policy| policy.spec.fencing = None),
             Fault::RecreatePolicy => self.add_policy("default", self.reached.specs["default"].clone()),
             Fault::KillWatch(watch) => self.kill_watch(watch),
             Fault::BreakWatch(watch, millis) => self.break_watch(watch, Duration::from_millis(millis)),

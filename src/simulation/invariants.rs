@@ -15,7 +15,7 @@ use super::{
     seconds,
 };
 use crate::{
-    api::{Evidence, Method},
+    api::{Evidence, FencingSpec, Method, Phase},
     model::{Checkpoint, CheckpointState, Effect, Moment, Node, Policy},
     plan::{Action, NodePatch, Step, Watch},
 };
@@ -66,6 +66,15 @@ impl World {
         self.enforce(ensure(unused <= MAX_UNUSED_LIVE_READS, "live reads take the whole request budget"));
     }
 
+    /// Checks that no delete is still on its way to a node that we no longer take for dead.
+    pub(super) fn check_calls_under_way<'a>(&self, mut calls: impl Iterator<Item = &'a Action>) {
+        let is_left_over = |Action { node, step }: &Action| {
+            matches!(step, Step::ForceDelete(..) | Step::Delete(..) | Step::DeleteAttachment(_))
+                && self.status(machine::index(&node.name)).is_some_and(|(phase, _)| phase == Phase::Fencing)
+        };
+        self.enforce(ensure(!calls.any(is_left_over), "a delete outlives the proof on which it was sent"));
+    }
+
     fn check_destructive(&self, node: usize, action: &Action, policy: Option<&Policy>) -> Verdict {
         let truth = &self.ledger.nodes[node];
         ensure(
@@ -85,6 +94,7 @@ impl World {
             }
             Step::PrepareToPowerOff(_) => self.check_due(node, policy, Duration::ZERO),
             Step::PrepareToClear(patch) => {
+                self.check_kept_pods(node, patch, policy)?;
                 match patch.checkpoint.as_ref().and_then(|checkpoint| checkpoint.evidence) {
                     Some(Evidence::Assumed) => self.check_timer(node, policy),
                     _ => self.check_proof(node, policy),
@@ -92,6 +102,9 @@ impl World {
             }
             _ => {
                 self.check_proof(node, policy).or_else(|unproven| match &policy.spec.fencing {
+                    _ if self.api.nodes[node].as_ref().is_none_or(|it| it.uid != action.node.uid) => {
+                        self.check_deleted_node(node, policy).or_else(|_| self.check_timer(node, policy))
+                    }
                     Some(fencing) if fencing.fallback_after.is_none() => Err(unproven),
                     _ => self.check_timer(node, policy),
                 })?;
@@ -102,10 +115,15 @@ impl World {
 
     fn check_proof(&self, node: usize, policy: &Policy) -> Verdict {
         let truth = &self.ledger.nodes[node];
-        let was_confirmed =
-            || self.faults.iter().any(|(_, it)| matches!(it, Fault::Confirm(of) if *of == node));
+        let was_confirmed = || {
+            self.faults
+                .iter()
+                .any(|(_, it)| matches!(it, Fault::Confirm(of) | Fault::ConfirmAgainstOn(of) if *of == node))
+        };
+        // Proof that was stored outlasts the method that gave it.
+        let mut versions = truth.policies_since(Moment(0)).flatten().filter(|it| it.uid == policy.uid);
         ensure(
-            policy.spec.fencing.is_some() || was_confirmed(),
+            versions.any(|it| it.spec.fencing.is_some()) || was_confirmed(),
             "there is proof without a fence method or a confirmation",
         )?;
         if [truth.off, truth.misled].iter().any(|period| period.held_at_all_since(self.live_read_at())) {
@@ -115,14 +133,35 @@ impl World {
         Err("a node that is running is cleared")
     }
 
-    /// Checks the conditions for clearing a node without proof.
-    fn check_timer(&self, node: usize, policy: &Policy) -> Verdict {
+    /// Checks what must hold whenever a node is cleared without proof.
+    fn check_nothing_objects(&self, node: usize, policy: &Policy) -> Verdict {
         let requires_proof = policy.spec.pods.require_proof.as_ref().is_some_and(|selector| {
             let mut known =
                 self.api.pods_on(node).filter(|pod| self.ledger.born[&pod.uid] < self.informed_until());
             known.any(|pod| !pod.finished && pod.labels.satisfy(selector))
         });
         ensure(!requires_proof, "a pod that requires proof is moved without it")?;
+        let heard = self.replicas[0].received.said_on_after.get(&node);
+        let said_on = [heard, self.ledger.nodes[node].stored_on_after.as_ref()];
+        ensure(
+            !said_on.contains(&Some(&self.machines[node].last_renewal)),
+            "the timer acts after an answer of On",
+        )
+    }
+
+    /// A deleted Node has no grace period, but it must have been silent.
+    fn check_deleted_node(&self, node: usize, policy: &Policy) -> Verdict {
+        self.check_nothing_objects(node, policy)?;
+        let needed = policy.spec.fencing.as_ref().map_or(FencingSpec::USUAL_PROBE_AFTER, |it| it.probe_after);
+        let just_ended =
+            self.ledger.nodes[node].deleted.past.is_some_and(|(_, at)| at >= self.live_read_at());
+        let is_silent = self.now.since(self.machines[node].last_renewal) >= needed.0;
+        ensure(is_silent || just_ended, "a deleted Node is cleared before it has been silent")
+    }
+
+    /// Checks the conditions for clearing a node on its timer.
+    fn check_timer(&self, node: usize, policy: &Policy) -> Verdict {
+        self.check_nothing_objects(node, policy)?;
         let Some(fencing) = &policy.spec.fencing else {
             return self.check_due(node, policy, Duration::ZERO);
         };
@@ -131,10 +170,6 @@ impl World {
         self.check_due(node, policy, fallback.0).or(Err("the fallback comes before it is due"))?;
 
         let machine = &self.machines[node];
-        let heard = self.replicas[0].received.said_on_after.get(&node);
-        let said_on =
-            [heard, self.ledger.nodes[node].stored_on_after.as_ref()].contains(&Some(&machine.last_renewal));
-        ensure(!said_on, "the fallback comes after an answer of On")?;
         let Some(stored) = self.api.nodes[node].as_ref() else {
             return Ok(());
         };

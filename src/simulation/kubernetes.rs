@@ -104,7 +104,9 @@ impl World {
             Chore::BecomeReady(index) => self.machines[index].healthy = true,
             Chore::Bind { workload, node } => self.start_pod(workload, node),
             Chore::TolerationEnds(name, uid, taint) => {
-                let pod = self.api.pods.get(&name).filter(|(_, pod)| pod.uid == uid);
+                let is_still_timed =
+                    |pod: &Pod| taint.is_out_of_service() || pod.unreachable_toleration.is_some();
+                let pod = self.api.pods.get(&name).filter(|(_, pod)| pod.uid == uid && is_still_timed(pod));
                 if pod
                     .and_then(|(on, _)| self.api.nodes[*on].as_ref())
                     .is_some_and(|it| it.taints.contains(&taint))
@@ -186,7 +188,12 @@ impl World {
             Some(node) => pod.deletion != Deletion::None && !node.is_ready() && is_out_of_service(node),
             None => self.ledger.deleted_for(*on, self.now) >= ORPHAN_QUARANTINE,
         });
-        for (name, uid) in Vec::from_iter(doomed.map(|(_, pod)| (pod.name.clone(), pod.uid.clone()))) {
+        for (node, name, uid) in
+            Vec::from_iter(doomed.map(|(on, pod)| (*on, pod.name.clone(), pod.uid.clone())))
+        {
+            if self.api.nodes[node].is_none() || self.has_taint_of_others(node) {
+                self.note_removal_by_others(&uid);
+            }
             self.throttled(Chore::MarkFailed(name, uid));
         }
     }
@@ -233,6 +240,11 @@ impl World {
             self.start_eviction(pod.clone(), &taint);
         }
         self.put_pod(node, pod);
+    }
+
+    pub(super) fn has_taint_of_others(&self, node: usize) -> bool {
+        let mut taints = self.api.nodes[node].iter().flat_map(|node| &node.taints);
+        taints.any(|taint| taint.is_out_of_service() && !self.ledger.nodes[node].our_taints.contains(taint))
     }
 
     pub(super) fn wants(&self, node: usize, volume: &Name) -> Option<&Pod> {

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{LEASE_DURATION, World, machine, replica::MAX_LAG, seconds};
+use super::{Fault, LEASE_DURATION, World, machine, replica::MAX_LAG, seconds};
 use crate::{
     api::{Evidence, MaxUnhealthy, Method},
     model::{Effect, FenceCall, Moment, Name, Node, Pod, Policy, Power, Taint, Uid, Version, digest},
@@ -52,6 +52,14 @@ pub struct NodeTruth {
     /// Since its last heartbeat, a source that the operator had no reason to doubt has said that it is
     /// off while it was running.
     pub misled: Period,
+    /// That has happened at some time, by a device or by a person.
+    pub was_lied_about: bool,
+    /// The leader's latest answer about the silent machine is On, and there has been no fault since.
+    pub is_said_to_run: bool,
+    /// A person has confirmed that it is off while it was said to run.
+    is_wrongly_confirmed: bool,
+    /// A volume was detached under one of its processes, and not for good. It has not rebooted since.
+    pub has_stale_mount: bool,
     /// Answers of Off that the leader got while the kubelet was alive: their source, time and boot.
     lies: Vec<(Source, Moment, u64)>,
     /// The sources that the operator must have caught lying, and the Node's `distrusted` annotation.
@@ -155,6 +163,19 @@ impl NodeTruth {
         !self.caught.is_empty() || !self.stored_distrust.is_empty()
     }
 
+    /// A wrong confirmation misleads from the moment at which nothing contradicts it any more.
+    fn set_said_to_run(&mut self, is_said_to_run: bool, now: Moment) {
+        self.is_said_to_run = is_said_to_run;
+        if self.is_wrongly_confirmed && !is_said_to_run {
+            self.mislead(now);
+        }
+    }
+
+    fn mislead(&mut self, now: Moment) {
+        self.misled.set(true, now);
+        self.was_lied_about = true;
+    }
+
     fn has_caught(&self, source: &Source) -> bool {
         self.caught.contains(source) || self.stored_distrust.contains(&source.0)
     }
@@ -203,6 +224,7 @@ impl World {
         truth.ordered_off &= truth.off.since.is_none();
         truth.off.set(false, now);
         truth.misled.set(false, now);
+        truth.is_said_to_run = false;
 
         let disturbed_at = self.faults.last().map(|(at, _)| *at);
         truth.lies.retain(|(_, at, boot)| *boot == machine.boot && Some(*at) > disturbed_at);
@@ -219,7 +241,7 @@ impl World {
             let looks_its_own = !self.is_known_to_be_anothers(call);
             let truth = &mut self.ledger.nodes[node];
             if looks_its_own && self.machines[node].powered && !truth.has_caught(&Source::of(call)) {
-                truth.misled.set(true, self.now);
+                truth.mislead(self.now);
             }
         }
     }
@@ -228,6 +250,11 @@ impl World {
     pub(super) fn note_reply(&mut self, replica: usize, action: &Action, outcome: &Outcome) {
         let (node, received) = (machine::index(&action.node.name), &mut self.replicas[replica].received);
         let machine = &self.machines[node];
+        if let (0, Step::Probe(call)) = (replica, &action.step) {
+            let says_on = matches!(outcome, Outcome::Answered(Power::On)) && call.silence.is_some();
+            self.ledger.nodes[node]
+                .set_said_to_run(says_on && machine.powered && !machine.is_heard(), self.now);
+        }
         match (&action.step, outcome) {
             (_, Outcome::Read(read)) => {
                 read.node.iter().for_each(|node| received.note_node(node));
@@ -273,6 +300,13 @@ impl World {
     }
 
     pub(super) fn note_fault(&mut self) {
+        match self.faults.last() {
+            Some((_, Fault::ConfirmAgainstOn(node))) => {
+                let truth = &mut self.ledger.nodes[*node];
+                truth.is_wrongly_confirmed |= truth.is_said_to_run;
+            }
+            _ => self.ledger.nodes.iter_mut().for_each(|truth| truth.set_said_to_run(false, self.now)),
+        }
         self.ledger.forget_unused_live_reads();
         self.note_changes();
     }

@@ -15,6 +15,9 @@ pub const ETCD: &str = "node-role.kubernetes.io/etcd";
 pub const ARBITER: &str = "node-role.kubernetes.io/arbiter";
 pub const ROLES: [&str; 3] = [CONTROL_PLANE, ETCD, ARBITER];
 pub const POOL: &str = "example.com/pool";
+/// The first sets the shutdown taint only on a machine that is off, and the second on a suspended one too.
+pub const HONEST_CLOUD: &str = "aws:///zone/instance";
+pub const DOUBTFUL_CLOUD: &str = "vsphere://vm";
 
 pub struct Machine {
     pub name: Name,
@@ -31,6 +34,7 @@ pub struct Machine {
     /// Its kubelet registers with these.
     pub(super) labels: Labels,
     pub(super) system_uuid: Name,
+    pub(super) provider_id: Name,
     pub(super) boot: u64,
     registered_boot: Option<u64>,
     pub(super) last_renewal: Moment,
@@ -64,6 +68,7 @@ impl World {
             agent: AgentPod::of(index),
             labels: Labels::from_iter([(keys::HOSTNAME, &*name(index))]),
             system_uuid: format!("{:032x}", index + 1).into(),
+            provider_id: HONEST_CLOUD.into(),
             boot: 0,
             registered_boot: None,
             last_renewal: self.now,
@@ -89,9 +94,15 @@ impl World {
         self.edit_node(index, |node| node.system_uuid = uuid.into());
     }
 
+    pub fn set_provider_id(&mut self, index: usize, id: &str) {
+        self.machines[index].provider_id = id.into();
+        self.edit_node(index, |node| node.provider_id = id.into());
+    }
+
     pub(super) fn switch_off(&mut self, index: usize) {
         self.machines[index].powered = false;
         self.machines[index].agent.host.lose_power();
+        self.end_writers_on(index);
         self.note_power_loss(index);
     }
 
@@ -135,7 +146,8 @@ impl World {
             Some(node) => node.clone(),
             None => {
                 let (labels, system_uuid) = (machine.labels.clone(), machine.system_uuid.clone());
-                Node { name, uid: self.next_uid(), labels, system_uuid, ..Node::default() }
+                let provider_id = machine.provider_id.clone();
+                Node { name, uid: self.next_uid(), labels, system_uuid, provider_id, ..Node::default() }
             }
         };
         self.put_node(index, Node { ready, boot_id: boot.to_string().into(), ..node });
@@ -157,5 +169,6 @@ impl World {
             let in_use = in_use().cloned().collect();
             self.edit_node(index, |node| node.volumes_in_use = in_use);
         }
+        self.sync_writers(index);
     }
 }

@@ -295,6 +295,9 @@ impl World {
             if self.writes_reports {
                 replica.control.note(report, now);
             }
+            if index == 0 {
+                self.check_calls_under_way(self.replicas[0].calls.values());
+            }
         }
         orders.open.into_iter().for_each(|watch| self.connect(index, watch, Duration::ZERO));
         orders.start.into_iter().for_each(|(call, action)| self.start(index, call, action));

@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{Chore, Trouble, Workload, World, budget, machine, seconds};
+use super::{Chore, Storage, Trouble, Workload, World, budget, machine, seconds};
 use crate::{
-    api::{Phase, PodFate, PolicyStatus, Reason, RecordStatus},
+    api::{Phase, PodFate, PolicyStatus, Reason, RecordStatus, keys},
     control_loop::Budget,
-    model::{InUseName, Labels, Moment, Name, Namespace, Node, Owner, Pod, Policy, Volume},
+    model::{InUseName, Label, Labels, Moment, Name, Namespace, Node, Owner, Pod, Policy, Volume},
     plan::{Change, Step, Watch, WatchEvent, WatchSet},
 };
 
@@ -26,6 +26,7 @@ impl World {
             machines: Vec::new(),
             replicas: Vec::new(),
             workloads: Vec::new(),
+            writers: Vec::new(),
             trouble: Trouble::default(),
             ledger: Default::default(),
             reached: Default::default(),
@@ -73,13 +74,17 @@ impl World {
         self.reached.specs.insert(name.into(), spec);
     }
 
-    /// A StatefulSet's pod in the namespace `shop`, with a volume of the same name.
+    /// A StatefulSet's pod in the namespace `shop`, with a cloud disk of the same name.
     pub fn add_database(&mut self, name: &str, node: usize) {
         self.add_pod(name, node, |_| {});
     }
 
     /// As [`Self::add_database`], with changes.
     pub fn add_pod(&mut self, name: &str, node: usize, change: impl FnOnce(&mut Pod)) {
+        self.add_pod_on(Storage::CloudDisk, name, node, change);
+    }
+
+    pub fn add_pod_on(&mut self, storage: Storage, name: &str, node: usize, change: impl FnOnce(&mut Pod)) {
         let name = Name::from(format!("shop/{name}"));
         let mut template = Pod {
             name: name.clone(),
@@ -94,13 +99,25 @@ impl World {
             (owner.name, owner.uid) = (name.trim_start_matches("shop/").into(), self.next_uid());
         }
         let in_use_name = Some(InUseName::ending_in(name.clone()));
-        let volume =
+        self.api.storage.insert(name.clone(), storage);
+        let mut volume =
             Volume { name: name.clone(), claim: name, bound: true, in_use_name, ..Volume::default() };
+        storage.describe(&mut volume);
         self.announce(Watch::Volumes, || WatchEvent::Volumes(Change::Applied(volume.clone())));
         self.api.volumes.push(volume);
         self.workloads.push(Workload { template, last_node: node, is_being_bound: false, is_wanted: true });
         self.start_pod(self.workloads.len() - 1, node);
         self.do_chore(Chore::Reconcile);
+    }
+
+    /// A Job's pod that uses this pod's volume, and is pinned to its node. It is not replaced.
+    pub fn add_backup_of(&mut self, pod: &str) {
+        let (node, claims) = (self.node_of(pod).unwrap(), self.pod(pod).claims.clone());
+        self.add_pod("backup", node, |it| {
+            (it.owner, it.claims) = (Some(Owner::of_kind("Job", "batch")), claims);
+            it.required_labels = vec![Label::new(keys::HOSTNAME, &machine::name(node))];
+        });
+        self.scale_to_zero("backup");
     }
 
     pub fn scale_to_zero(&mut self, name: &str) {
@@ -147,14 +164,7 @@ impl World {
     /// On a running machine, with its volumes.
     pub fn is_serving(&self, pod: &str) -> bool {
         self.node_of(pod).is_some_and(|node| {
-            let machine = &self.machines[node];
-            let attached = |volume: &Name| {
-                let mut attachments = self.api.attachments.values();
-                attachments.any(|it| {
-                    it.volume_name() == volume && it.node == machine.name && it.attached && !it.detaching
-                })
-            };
-            machine.is_heard() && self.pod(pod).claims.iter().all(attached)
+            self.machines[node].is_heard() && self.pod(pod).claims.iter().all(|it| self.is_attached(node, it))
         })
     }
 

@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{Chore, World, kubernetes::is_out_of_service, machine};
-use crate::model::{Attachment, Moment, Name, Node, Uid};
+use crate::model::{Access, Attachment, Moment, Name, Node, Uid, Volume, drivers::Detach};
 
 /// What an attach or a detach takes: two requests, at the default limit of five a second.
 pub const STOCK_ATTACHER: Duration = Duration::from_millis(400);
@@ -12,15 +12,85 @@ pub const STOCK_ATTACHER: Duration = Duration::from_millis(400);
 /// When the attacher will be done with each attachment, by its UID and whether it is to be detached.
 pub type AttacherQueue = BTreeMap<(Uid, bool), Moment>;
 
+/// The kinds of storage, by what they really do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Storage {
+    /// It is on the built-in list, and its detach is final.
+    CloudDisk,
+    /// It is on the built-in list, but an old mount can come back to life.
+    Array,
+    /// It fences, but only a policy's `fencedOnDetach` can say so.
+    Blocklisting,
+    /// It is attached to one node at a time, and a detach stops no writer.
+    Replicated,
+    /// A disk of a built-in driver that several nodes can attach.
+    MultiAttach,
+    /// It is never attached.
+    Nfs,
+}
+
+impl Storage {
+    pub const ALL: [Self; 6] =
+        [Self::CloudDisk, Self::Array, Self::Blocklisting, Self::Replicated, Self::MultiAttach, Self::Nfs];
+
+    pub fn driver(self) -> &'static str {
+        match self {
+            Self::CloudDisk | Self::MultiAttach => "ebs.csi.aws.com",
+            Self::Array => "csi-powerstore.dellemc.com",
+            Self::Blocklisting => "rbd.csi.ceph.com",
+            Self::Replicated => "driver.longhorn.io",
+            Self::Nfs => "nfs",
+        }
+    }
+
+    /// What the operator reads from its PersistentVolume.
+    pub(super) fn describe(self, volume: &mut Volume) {
+        volume.driver = self.driver().into();
+        volume.access = if self.is_exclusive() { Access::OneNode } else { Access::ReadWriteMany };
+        volume.detach = match self {
+            Self::CloudDisk | Self::MultiAttach => Detach::Final,
+            Self::Array => Detach::Revocable,
+            Self::Blocklisting | Self::Replicated | Self::Nfs => Detach::Unfenced,
+        };
+    }
+
+    pub(super) fn is_exclusive(self) -> bool {
+        !matches!(self, Self::MultiAttach | Self::Nfs)
+    }
+
+    /// A detach cuts the old node off, and a second attach is refused while the first stands.
+    pub(super) fn fences(self) -> bool {
+        matches!(self, Self::CloudDisk | Self::Array | Self::Blocklisting)
+    }
+}
+
 impl World {
+    /// `None` for a claim that is not bound.
+    pub(super) fn storage_of(&self, claim: &Name) -> Option<Storage> {
+        self.api.storage.get(claim).copied()
+    }
+
+    /// Whether the volume is attached to the node, or needs no attachment.
+    pub(super) fn is_attached(&self, node: usize, volume: &Name) -> bool {
+        let is_there = |it: &Attachment| it.volume_name() == volume && it.node == self.machines[node].name;
+        self.api.attachments.values().any(|it| is_there(it) && it.attached && !it.detaching)
+            || self.storage_of(volume) == Some(Storage::Nfs)
+    }
+
     pub(super) fn move_volumes(&mut self) {
         let unused = self.unused_attachments();
         self.list_attached_volumes(&unused);
         self.run_attacher();
-        unused.into_iter().for_each(|it| self.put_attachment(Attachment { detaching: true, ..it }));
+        for attachment in unused {
+            let node = machine::index(&attachment.node);
+            if self.has_taint_of_others(node) {
+                self.note_detach_by_others(node, attachment.volume_name());
+            }
+            self.put_attachment(Attachment { detaching: true, ..attachment });
+        }
         for (node, volume) in self.wanted_attachments() {
-            let (name, uid, attached) =
-                (volume.clone(), self.next_uid(), self.trouble.attacher_takes.is_zero());
+            let attached = self.trouble.attacher_takes.is_zero() && !self.refuses_to_attach(&volume);
+            let (name, uid) = (volume.clone(), self.next_uid());
             let volume = Some(volume);
             self.put_attachment(Attachment { name, uid, node, volume, attached, ..Attachment::default() });
         }
@@ -53,13 +123,24 @@ impl World {
         let wanted = self.api.pods.values().filter(|(_, pod)| !pod.finished);
         let wanted =
             wanted.flat_map(|(on, pod)| pod.claims.iter().map(|volume| (&self.machines[*on].name, volume)));
-        let is_bound = |claim: &Name| self.api.volumes.iter().any(|volume| volume.claim == *claim);
-        let free = wanted.filter(|(_, claim)| is_bound(claim)).filter(|(node, volume)| {
+        let free = wanted.filter(|(node, volume)| {
+            let Some(storage) = self.storage_of(volume).filter(|it| *it != Storage::Nfs) else {
+                return false;
+            };
             // After a failed detach, Kubernetes no longer counts the old attachment.
             let mut holders = self.api.attachments.values().filter(|it| it.volume_name() == *volume);
-            holders.all(|it| it.detach_error.is_some() && it.node != **node)
+            holders.all(|it| it.node != **node && (it.detach_error.is_some() || !storage.is_exclusive()))
         });
-        free.map(|(node, volume)| (node.clone(), volume.clone())).collect()
+        let mut free = Vec::from_iter(free.map(|(node, volume)| (node.clone(), volume.clone())));
+        // Two pods can share a claim.
+        free.sort_by(|a, b| a.1.cmp(&b.1));
+        free.dedup_by(|a, b| a.1 == b.1);
+        free
+    }
+
+    fn refuses_to_attach(&self, volume: &Name) -> bool {
+        self.storage_of(volume).is_some_and(Storage::fences)
+            && self.api.attachments.values().any(|it| it.volume_name() == volume && it.attached)
     }
 
     fn run_attacher(&mut self) {
@@ -69,6 +150,7 @@ impl World {
                 continue;
             }
             match (attachment.detaching, self.trouble.detach_fails) {
+                (false, _) if self.refuses_to_attach(attachment.volume_name()) => {}
                 (false, _) => self.put_attachment(Attachment { attached: true, ..attachment }),
                 (true, false) => self.remove_attachment(&attachment),
                 (true, true) if attachment.detach_error.is_some() => {}

@@ -25,6 +25,12 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: State
       type: string
+    - jsonPath: .status.decidesBy
+      name: Decides-By
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Protected")].status
+      name: Protected
+      type: string
     - jsonPath: .spec.gracePeriod
       name: Grace
       type: string
@@ -57,8 +63,8 @@ spec:
             properties:
               fencing:
                 description: >-
-                  If set, a node is recovered only once it is proven off. If not, a node is
-                  assumed to be off when its grace period ends.
+                  If set, a node is recovered only once it is proven off. If not, it is recovered
+                  when its grace period ends, as far as withoutProof allows.
                 properties:
                   fallbackAfter:
                     description: >-
@@ -92,7 +98,7 @@ spec:
                           additionalProperties: false
                           description: >-
                             The cloud controller's taint node.cloudprovider.kubernetes.io/shutdown on a
-                            silent node is proof.
+                            silent node is proof, on the providers that set it only for a machine that is off.
                           type: object
                         http:
                           description: Ask a smart plug, a PDU, a KVM or a service of your own.
@@ -126,7 +132,8 @@ spec:
                             powerOnAfter:
                               description: >-
                                 If the operator switched the power off, switch it on again once the node's
-                                VolumeAttachments are gone.
+                                VolumeAttachments are gone. The default is true, unless the method has read and no
+                                switchOn.
                               type: boolean
                             read:
                               description: How to read the power state of a device that has an API of its own.
@@ -293,7 +300,7 @@ spec:
                           additionalProperties: false
                           description: >-
                             The deletion of a silent node's Node object is proof, as clouds do that for a
-                            reclaimed instance.
+                            reclaimed instance. It moves only the volumes that withoutProof allows to move.
                           type: object
                         nodeSelector:
                           default: {}
@@ -377,10 +384,9 @@ spec:
                               description: Once the grace period has ended, stop the VM, and then poll until it is stopped.
                               type: boolean
                             powerOnAfter:
-                              default: false
                               description: >-
                                 If the operator stopped the VM, start it again once its VolumeAttachments are
-                                gone.
+                                gone. The default is true.
                               type: boolean
                             secretName:
                               description: >-
@@ -460,10 +466,9 @@ spec:
                                 BMC says Off.
                               type: boolean
                             powerOnAfter:
-                              default: false
                               description: >-
                                 If the operator powered the machine off, power it on again once its
-                                VolumeAttachments are gone.
+                                VolumeAttachments are gone. The default is true.
                               type: boolean
                             secretName:
                               description: >-
@@ -743,8 +748,8 @@ spec:
                   namespaceSelector:
                     default: {}
                     description: >-
-                      Only pods in these namespaces are deleted. This does not protect the others
-                      from Kubernetes' own eviction.
+                      Only pods in these namespaces are deleted. A stateful pod that is left out
+                      stays on the node.
                     properties:
                       matchExpressions:
                         description: Requirements that must all hold.
@@ -883,8 +888,8 @@ spec:
                   selector:
                     default: {}
                     description: >-
-                      Only pods with these labels are deleted. This does not protect the others from
-                      Kubernetes' own eviction.
+                      Only pods with these labels are deleted. A stateful pod that is left out stays
+                      on the node.
                     properties:
                       matchExpressions:
                         description: Requirements that must all hold.
@@ -982,7 +987,7 @@ spec:
                     type: string
                   requireReboot:
                     default: false
-                    description: Release only after the node's boot ID has changed. Ceph needs this.
+                    description: "Release only after the node's boot ID has changed. Under withoutProof: IfSafe, that is required anyway if a volume has moved whose old mount could come back to life."
                     type: boolean
                   stableFor:
                     default: 30s
@@ -1008,8 +1013,8 @@ spec:
                     default: false
                     description: >-
                       Also add the NoExecute effect, once the operator's own deletes are done.
-                      Kubernetes then evicts the pods that the operator skipped. It is left off if that would
-                      part a pod from its data, evict an excluded one, or start a loop.
+                      Kubernetes then evicts the pods that the operator skipped. It is left off, or taken off
+                      again, if it would evict a stateful pod that stays, or start a loop.
                     type: boolean
                 type: object
               volumes:
@@ -1029,7 +1034,30 @@ spec:
                       rule: >-
                         type(self) == string && self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') &&
                         duration(self) >= duration('1s') && duration(self) <= duration('87600h')
+                  fencedOnDetach:
+                    description: >-
+                      CSI drivers that you know to cut the old node off when they detach a volume,
+                      beside the built-in list. Their attached ReadWriteOnce volumes may move without
+                      proof.
+                    items:
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a CSI driver's whole name, as kubectl get csidrivers shows it
+                        rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                    maxItems: 32
+                    type: array
                 type: object
+              withoutProof:
+                default: IfSafe
+                description: >-
+                  When a node may be recovered with no proof that it is off. IfSafe allows that
+                  only if no volume could get two writers, and otherwise holds the node. Always
+                  allows it for any storage, so a node that is only cut off can destroy data.
+                enum:
+                - IfSafe
+                - Always
+                type: string
             type: object
           status:
             default:
@@ -1039,7 +1067,8 @@ spec:
               conditions:
                 description: >-
                   Ready means that the policy is valid and in force, and stays True during an
-                  outage. Stalled means that the spec is invalid. The others are Recovering,
+                  outage. Stalled means that the spec is invalid. Protected means that every node with
+                  stateful pods could be recovered without a person. The others are Recovering,
                   StormHold, FencingReady, NotifyReady and Overlapping.
                 items:
                   properties:
@@ -1075,6 +1104,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              decidesBy:
+                description: "How a node is found to be dead: by the fence methods, by the timer, or only by a person's confirm."
+                type: string
               fencingProblems:
                 description: The first 25 reasons why fencing would fail if it were needed now.
                 items:
@@ -1101,6 +1133,23 @@ spec:
                 description: The first 25 nodes in trouble, those being worked on first.
                 items:
                   properties:
+                    detail:
+                      description: What is particular to this node, beyond its reason.
+                      properties:
+                        cannotBeConfirmed:
+                          description: >-
+                            A confirmation would be no proof, because the machine is known to run or its
+                            Node is deleted.
+                          type: boolean
+                        message:
+                          description: Which pod, volume or fence method it is about, and what to do.
+                          type: string
+                        rule:
+                          description: The field of the policy that causes the wait.
+                          type: string
+                      required:
+                      - message
+                      type: object
                     name:
                       description: The node's name.
                       type: string

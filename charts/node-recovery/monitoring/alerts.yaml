@@ -93,6 +93,14 @@
     summary: A node's recovery is stuck in {{ $labels.phase }}.
     description: "Run: node-recovery status"
 
+- alert: NodeRecoveryUnprotected
+  expr: max without (instance, pod) (node_recovery_unprotected) == 1
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: Under policy {{ $labels.policy }}, a dead node's stateful pods would wait for a person.
+    description: "See the condition Protected in: kubectl describe nrp {{ $labels.policy }}"
+
 - alert: NodeRecoveryFencingNotReady
   expr: max without (instance, pod) (node_recovery_fencing_failing_nodes) > 0
   for: 15m

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::Workload;
+use crate::stand_ins::UNLISTED_DRIVER;
 use crate::wait::until;
 
 /// As process 1 with no handler, the shell outlives SIGTERM for all of its grace period.
@@ -18,7 +19,7 @@ done"#;
 
 /// A StatefulSet whose pods append their node, a sequence number and the time, five times a second.
 pub fn writer(name: &str, replicas: usize) -> Workload {
-    Workload::stateful_set(name, replicas).pod_spec(json!({
+    Workload::stateful_set(name, replicas).with_driver(UNLISTED_DRIVER).pod_spec(json!({
         "terminationGracePeriodSeconds": 2,
         "containers": [{
             "name": "main",

@@ -13,7 +13,7 @@ use super::family::Family;
 use super::network::{API_PORT, Cable};
 use super::{Registry, script};
 use crate::sandbox::{last_lines, output_of};
-use crate::stand_ins::DRIVER;
+use crate::stand_ins::UNLISTED_DRIVER;
 use crate::{ControlPlane, Machine, Timings, programs};
 
 pub(super) struct Node {
@@ -108,7 +108,7 @@ impl Node {
             .env("BOOT_ID", boot_id)
             .env("SYSTEM_UUID", self.machine.system_uuid())
             .env("KUBELET", programs::find_one("kubelet")?)
-            .env("DRIVER", DRIVER)
+            .env("DRIVER", UNLISTED_DRIVER)
             .env("IMAGES", env::join_paths(&self.images)?)
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::{Ceph, Commits, RealLab, script};
 use crate::Workload;
 use crate::sandbox::{last_lines, output_of};
+use crate::stand_ins::UNLISTED_DRIVER;
 use crate::wait::until;
 
 pub(super) const NAME: &str = "postgres";
@@ -42,7 +43,8 @@ pub enum Damage {
 impl<'a> Postgres<'a> {
     /// Returns once the client is committing. The nodes must have the image `postgres`.
     pub async fn start(lab: &'a RealLab, ceph: &'a Ceph, node: &str) -> Result<Self> {
-        let workload = Workload::stateful_set(NAME, 1).with_volume_handle(&ceph.volume_handle()).pod_spec(json!({
+        let workload = Workload::stateful_set(NAME, 1).with_driver(UNLISTED_DRIVER);
+        let workload = workload.with_volume_handle(&ceph.volume_handle()).pod_spec(json!({
             "containers": [{
                 "name": "main",
                 "image": "lab.test/postgres:latest",

@@ -23,7 +23,13 @@ use super::{Disks, Machine, Throttle};
 use crate::View;
 use crate::objects::{AttachmentExt, PodExt};
 
-pub const DRIVER: &str = "disks.lab.test";
+/// The attacher serves all of these. By default a disk poses as one of a driver on the built-in list.
+pub const DRIVER: &str = "ebs.csi.aws.com";
+/// The operator knows nothing of this one. It is the only driver of the real nodes.
+pub const UNLISTED_DRIVER: &str = "disks.lab.test";
+/// The operator knows that this one does not fence.
+pub const LONGHORN: &str = "driver.longhorn.io";
+pub(crate) const DRIVERS: [&str; 3] = [DRIVER, UNLISTED_DRIVER, LONGHORN];
 pub const ATTACHER_FINALIZER: &str = "external-attacher/disks-lab-test";
 /// Once a workload of this name is deployed, the attacher works only while one of its pods is running.
 pub const CSI_CONTROLLER: &str = "csi-controller";

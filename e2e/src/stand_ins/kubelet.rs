@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::machine::{Health, State};
-use super::{DRIVER, Machine, statuses};
+use super::{DRIVERS, Machine, statuses};
 use crate::objects::{AttachmentExt, NodeExt, PodExt};
 use crate::{Cluster, Timings, View};
 
@@ -49,7 +49,7 @@ impl Kubelet {
                 "apiVersion": "storage.k8s.io/v1",
                 "kind": "CSINode",
                 "metadata": {"name": name},
-                "spec": {"drivers": [{"name": DRIVER, "nodeID": name}]},
+                "spec": {"drivers": DRIVERS.map(|driver| json!({"name": driver, "nodeID": name}))},
             }))
             .await?;
         Ok(Self { machine, client, view, timings, node })

@@ -11,7 +11,7 @@ use lab::reports::text;
 use lab::wait::{throughout, until};
 use serde_json::{Value, json};
 
-use crate::{ISOLATION_TIMEOUT, WITH_AGENTS, arm, database_on, timer_policy, until_handed_over, write_on};
+use crate::{ISOLATION_TIMEOUT, WITH_AGENTS, arm, database_on, quick_policy, until_handed_over, write_on};
 
 async fn armed_lab(policy: Value) -> Result<RealLab> {
     let lab = RealLab::with(&["node-recovery"], SHORT_TIMINGS).await?;
@@ -81,7 +81,7 @@ fn a_power_cut_is_proven_by_the_watchdog_and_so_is_one_of_the_whole_cluster() ->
 #[test]
 fn a_firewall_disarms_the_watchdog_and_a_dead_kubelet_gets_it_an_order() -> Result<()> {
     Enclosure::default().run(async || {
-        let lab = armed_lab(timer_policy()).await?;
+        let lab = armed_lab(quick_policy()).await?;
         let node = lab.other_worker().await?;
         let db = database_on(&lab, &node).await?;
 
@@ -110,7 +110,7 @@ fn a_firewall_disarms_the_watchdog_and_a_dead_kubelet_gets_it_an_order() -> Resu
 #[test]
 fn no_upgrade_or_uninstall_makes_a_watchdog_reset_or_leaves_proof_behind() -> Result<()> {
     Enclosure::default().run(async || {
-        let lab = armed_lab(timer_policy()).await?;
+        let lab = armed_lab(quick_policy()).await?;
         let upgrade =
             async |values| lab.helm("upgrade", &["--reset-then-reuse-values", "--set", values]).await;
 

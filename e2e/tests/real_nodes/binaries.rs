@@ -4,7 +4,7 @@ use anyhow::Result;
 use lab::real::{Enclosure, products};
 use lab::{Lab, Setup, Workload};
 
-use crate::timer_policy;
+use crate::quick_policy;
 
 #[test]
 fn the_binary_installed_from_git_runs_a_recovery() -> Result<()> {
@@ -22,7 +22,7 @@ fn runs_a_recovery(origin: &str) -> Result<()> {
         async || {
             let lab = Lab::start(Setup::workers(1)).await?;
             let _operator = lab.start_operator().await?;
-            lab.apply_policy("default", timer_policy()).await?;
+            lab.apply_policy("default", quick_policy()).await?;
             let db = Workload::stateful_set("db", 1);
             lab.deploy("worker-1", &[&db]).await?;
 

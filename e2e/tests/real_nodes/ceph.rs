@@ -7,10 +7,11 @@ use jiff::SignedDuration;
 use lab::Timings;
 use lab::real::{Ceph, Damage, Enclosure, Postgres, RealLab, SHORT_TIMINGS, SPARE};
 use lab::reports::text;
-use lab::wait::until;
+use lab::stand_ins::UNLISTED_DRIVER;
+use lab::wait::{throughout, until};
 use serde_json::json;
 
-use crate::{WITH_AGENTS, arm, fence_with_bmc, timer_policy};
+use crate::{WITH_AGENTS, arm, fence_with_bmc, quick_policy, timer_policy};
 
 /// Every timing and rate limit is the default, so the downtime is what a user would see.
 #[test]
@@ -39,12 +40,15 @@ fn a_power_cut_loses_no_commit() -> Result<()> {
 fn a_partition_with_power_fencing_loses_no_commit() -> Result<()> {
     Enclosure::default().run(async || {
         let (lab, ceph, node) = start(SHORT_TIMINGS).await?;
-        let _bmc = fence_with_bmc(&lab, timer_policy()).await?;
+        let _bmc = fence_with_bmc(&lab, quick_policy()).await?;
         let postgres = Postgres::start(&lab, &ceph, &node).await?;
 
         lab.machine(&node)?.disconnect();
-        until_failed_over(&lab, &postgres, &node, "Redfish").await?;
+        until("the node is tainted", || !lab.view.out_of_service(&node).is_empty()).await?;
         assert!(!lab.machine(&node)?.is_powered());
+        until_failed_over(&lab, &postgres, &node, "Redfish").await?;
+        until("the machine is switched on again", || lab.machine(&node).is_ok_and(|it| it.is_powered()))
+            .await?;
         ensure_intact(postgres).await?;
         lab.finish()
     })
@@ -70,24 +74,54 @@ fn a_partition_with_a_watchdog_and_no_blocklist_loses_no_commit() -> Result<()> 
 }
 
 #[test]
+fn a_partition_under_the_default_policy_is_held_and_loses_no_commit() -> Result<()> {
+    Enclosure::default().run(async || {
+        let (lab, ceph, node) = start(SHORT_TIMINGS).await?;
+        let postgres = Postgres::start(&lab, &ceph, &node).await?;
+        lab.apply_policy("default", json!({})).await?;
+        until("the policy is not Protected", || {
+            lab.view.policy("default").condition("Protected")["status"] == "False"
+        })
+        .await?;
+
+        lab.machine(&node)?.disconnect();
+        until("the grace period runs", || lab.view.policy("default").node(&node)["reason"] == "GracePeriod")
+            .await?;
+        let record = lab.until_reason(&node, "Held", "ProofRequired").await?;
+        assert!(text(&record.status["message"]).contains(UNLISTED_DRIVER), "{record}");
+        throughout(Duration::from_secs(5), "the node has no taint", || lab.is_unmarked(&node)).await?;
+
+        lab.machine(&node)?.reconnect();
+        postgres.commits.until_acknowledged_by(&node).await?;
+        lab.until_phase(&node, "Cancelled").await?;
+        ensure_intact(postgres).await?;
+        lab.finish()
+    })
+}
+
+#[test]
 fn a_partition_on_a_timer_with_the_blocklist_loses_no_commit() -> Result<()> {
     Enclosure::default().run(async || {
         let (lab, ceph, node) = start(SHORT_TIMINGS).await?;
         ceph.enable_blocklist(&lab);
-        lab.apply_policy("default", timer_policy()).await?;
+        let mut policy = quick_policy();
+        policy["volumes"] = json!({"fencedOnDetach": [UNLISTED_DRIVER]});
+        lab.apply_policy("default", policy).await?;
         let postgres = Postgres::start(&lab, &ceph, &node).await?;
 
         let old_server_resumed = partition_and_return(&lab, &postgres, &node).await?;
         // A read that hung on the blocklisted node would keep its kubelet from ending the old server.
         ceph.read_on_every_node().await?;
         lab.block_api_server(&node, false).await?;
+        let record = lab.until_reason(&node, "Releasing", "RebootRequired").await?;
+        assert_eq!(record.status["allowedBy"], "DeclaredDriver", "{record}");
         ensure_intact(postgres).await?;
         assert!(!old_server_resumed);
         lab.finish()
     })
 }
 
-/// This is why a timer is not enough, and it shows that the other tests' checks can fail.
+/// This is what `withoutProof: Always` risks, and it shows that the other tests' checks can fail.
 #[test]
 fn a_partition_on_a_timer_without_the_blocklist_destroys_data() -> Result<()> {
     Enclosure::default().run(async || {

@@ -17,8 +17,15 @@ use lab::wait::until;
 use lab::{Lab, Workload};
 use serde_json::{Value, json};
 
-fn timer_policy() -> Value {
+fn quick_policy() -> Value {
     json!({"gracePeriod": "3s", "release": {"stableFor": "3s"}})
+}
+
+/// The real nodes' driver does not fence, so only this policy moves their volumes with no proof.
+fn timer_policy() -> Value {
+    let mut policy = quick_policy();
+    policy["withoutProof"] = json!("Always");
+    policy
 }
 
 /// Helm's flags for agents that use the lab's watchdog devices. The operator's namespace stays restricted.

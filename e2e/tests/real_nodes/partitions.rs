@@ -9,7 +9,9 @@ use lab::wait::until;
 use lab::workload::merge;
 use serde_json::{Value, json};
 
-use crate::{database_on, fence_with, fence_with_bmc, timer_policy, until_handed_over, write_on};
+use crate::{
+    database_on, fence_with, fence_with_bmc, quick_policy, timer_policy, until_handed_over, write_on,
+};
 
 const IPMI_EXAMPLE: &str = include_str!("../../../examples/fence-ipmilan.yaml");
 
@@ -18,7 +20,7 @@ fn an_https_bmc_switches_the_node_off_before_its_pods_move() -> Result<()> {
     Enclosure::default().run(async || {
         let lab = RealLab::start().await?;
         let node = lab.other_worker().await?;
-        let bmc = fence_with_bmc(&lab, timer_policy()).await?;
+        let bmc = fence_with_bmc(&lab, quick_policy()).await?;
 
         partition_is_fenced(&lab, &node, "Redfish").await?;
         assert_eq!(bmc.devices.power_offs(&node), 1);
@@ -32,7 +34,7 @@ fn proxmox_stops_the_vm_before_its_pods_move() -> Result<()> {
         let lab = RealLab::start().await?;
         let node = lab.other_worker().await?;
         let host = ProxmoxHost::start(&lab).await?;
-        fence_with(&lab, timer_policy(), host.proxmox.method()).await?;
+        fence_with(&lab, quick_policy(), host.proxmox.method()).await?;
 
         partition_is_fenced(&lab, &node, "Proxmox").await?;
         assert_eq!(host.proxmox.devices.power_offs(&node), 1);
@@ -57,7 +59,7 @@ fn the_example_job_runs_fence_ipmilan() -> Result<()> {
         pod["hostAliases"] = json!([{"ip": HUB, "hostnames": [format!("{node}-bmc.example.com")]}]);
         lab.cluster.apply(template).await?;
         lab.cluster.apply(secret("ipmi", json!({"username": USERNAME, "password": PASSWORD}))).await?;
-        let mut spec = timer_policy();
+        let mut spec = quick_policy();
         spec["fencing"] = json!({"methods": [policy["spec"]["fencing"]["methods"][1]]});
         lab.apply_policy("default", spec).await?;
 

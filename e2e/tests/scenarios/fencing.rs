@@ -6,6 +6,7 @@ mod firmware;
 mod jobs;
 mod proxmox;
 mod redfish;
+mod running_machines;
 mod witnesses;
 
 use anyhow::{Context, Result, ensure};

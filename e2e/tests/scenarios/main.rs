@@ -16,6 +16,7 @@ mod fencing;
 mod forgery;
 mod gitops;
 mod installation;
+mod kept_pods;
 mod leadership;
 mod monitoring;
 mod moving;
@@ -33,6 +34,7 @@ mod the_lab_itself;
 mod uninstall_hook;
 mod volumes;
 mod watchdog;
+mod without_proof;
 mod workloads;
 
 use std::time::Duration;

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 pub use self::requests::{CREDENTIALS, HttpMethod, HttpRead, HttpSwitch};
 use super::{
-    Connection, Device, MethodSettings, Risk, addresses::*, is_default, template::*, timeout::Timeout, yes,
+    Connection, Device, MethodSettings, Risk, addresses::*, is_default, power_on::PowerOnAfter, template::*,
+    timeout::Timeout, yes,
 };
 use crate::api::Problem;
 
@@ -56,9 +57,9 @@ pub struct HttpSpec {
     /// Once the grace period has ended, switch the power off, and then poll until the answer is Off.
     #[serde(default = "yes")]
     pub power_off: bool,
-    /// If the operator switched the power off, switch it on again once the node's VolumeAttachments are gone.
+    /// If the operator switched the power off, switch it on again once the node's VolumeAttachments are gone. The default is true, unless the method has read and no switchOn.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub power_on_after: bool,
+    pub power_on_after: PowerOnAfter,
     /// The time limit for each request, from 1s to 5m. The default is 30s.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Timeout,
@@ -73,6 +74,10 @@ pub enum Authentication {
 impl HttpSpec {
     fn addresses(&self) -> Addresses<'_> {
         Addresses { url: &self.url, nodes: &self.nodes }
+    }
+
+    fn can_switch_on(&self) -> bool {
+        self.read.is_none() || self.switch_on.is_some()
     }
 
     fn switches(&self) -> impl Iterator<Item = (&'static str, &HttpSwitch)> {
@@ -118,14 +123,14 @@ impl MethodSettings for HttpSpec {
     }
 
     fn powers_on(&self) -> bool {
-        self.power_on_after
+        self.power_on_after.is_wanted() && self.can_switch_on()
     }
 
     fn settings_for(&self, node: &str) -> Value {
         let released = json!([self.addresses().of(node), self.secret_name, self.power_off]);
         let requests = (self.read.as_ref(), self.switch_off.as_ref(), self.switch_on.as_ref());
-        let added =
-            (requests, self.authentication, self.insecure_skip_verify, self.power_on_after, self.timeout);
+        let power_on_after = self.power_on_after.is_asked_for();
+        let added = (requests, self.authentication, self.insecure_skip_verify, power_on_after, self.timeout);
         if is_default(&added) { released } else { json!([released, added]) }
     }
 
@@ -134,8 +139,7 @@ impl MethodSettings for HttpSpec {
         self.secret_name.iter().try_for_each(|name| check_name(name, "secretName"))?;
         self.read.iter().try_for_each(|read| read.check().map_err(|it| it.under("read")))?;
         self.switches().try_for_each(|(field, switch)| switch.check().map_err(|it| it.under(field)))?;
-        let can_switch_on = self.read.is_none() || self.switch_on.is_some();
-        Problem::unless(can_switch_on || !self.power_on_after, "", NO_SWITCH_ON)?;
+        Problem::unless(self.can_switch_on() || !self.power_on_after.is_asked_for(), "", NO_SWITCH_ON)?;
         self.timeout.check()
     }
 

@@ -43,9 +43,9 @@ macro_rules! declare_types {
             /// The nodes that this method is for. Empty selects all of the policy's.
             #[serde(default)]
             pub node_selector: Selector,
-            /// The cloud controller's taint node.cloudprovider.kubernetes.io/shutdown on a silent node is proof.
+            /// The cloud controller's taint node.cloudprovider.kubernetes.io/shutdown on a silent node is proof, on the providers that set it only for a machine that is off.
             cloud_shutdown_taint: Option<NoSettings>,
-            /// The deletion of a silent node's Node object is proof, as clouds do that for a reclaimed instance.
+            /// The deletion of a silent node's Node object is proof, as clouds do that for a reclaimed instance. It moves only the volumes that withoutProof allows to move.
             node_deleted: Option<NoSettings>,
             $($(#[$doc])* $key: Option<Arc<super::$settings>>,)*
         }

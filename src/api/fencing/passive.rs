@@ -1,6 +1,6 @@
 //! The methods whose proof is a change that Kubernetes or the cloud controller makes to the Node.
 
-use super::MethodSettings;
+use super::{MethodSettings, provider_of};
 
 pub struct CloudShutdownTaint;
 
@@ -10,21 +10,24 @@ impl MethodSettings for CloudShutdownTaint {
     }
 
     fn doubt_about(&self, provider_id: &str) -> Option<&'static str> {
-        match provider_id.split_once("://")?.0 {
-            "harvester" => Some(
-                "Harvester also sets the shutdown taint for a VM that is paused or whose host is cut off, so it can be false proof. Use a method that stops the VM, such as job",
-            ),
-            "vsphere" => Some(
-                "vSphere also sets the shutdown taint for a suspended VM, which resumes with its pods running, so it can be false proof. Use another method, such as job",
-            ),
-            "kubevirt" => Some(
-                "KubeVirt also sets the shutdown taint for a VM that it has given up on a host that is cut off, so it can be false proof. Use another method, such as watchdog",
-            ),
-            "proxmox" => Some(
-                "Proxmox VE's cloud controller also sets the shutdown taint for a hibernated VM, so it can be false proof. Use the proxmox method",
-            ),
-            _ => None,
-        }
+        Some(match provider_of(provider_id) {
+            "aws" | "openstack" | "hcloud" | "hrobot" | "digitalocean" => return None,
+            "harvester" => {
+                "Harvester also sets the shutdown taint for a VM that is paused or whose host is cut off, so it is no proof. Use a method that stops the VM, such as job"
+            }
+            "vsphere" => {
+                "vSphere also sets the shutdown taint for a suspended VM, which resumes with its pods running, so it is no proof. Use another method, such as job"
+            }
+            "kubevirt" => {
+                "KubeVirt also sets the shutdown taint for a VM that it has given up on a host that is cut off, so it is no proof. Use another method, such as watchdog"
+            }
+            "proxmox" => {
+                "Proxmox VE's cloud controller also sets the shutdown taint for a hibernated VM, so it is no proof. Use the proxmox method"
+            }
+            _ => {
+                "the shutdown taint is proof only on AWS, OpenStack, Hetzner and DigitalOcean, by the Node's providerID. Other providers set it on a machine that still runs, or never. Use another method"
+            }
+        })
     }
 }
 

@@ -6,7 +6,10 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Connection, Device, MethodSettings, Risk, addresses::*, template::*, timeout::Timeout, yes};
+use super::{
+    Connection, Device, MethodSettings, Risk, addresses::*, is_default, power_on::PowerOnAfter, template::*,
+    timeout::Timeout, yes,
+};
 use crate::api::{MAX_NAME, Problem, is_domain, text::text_schema};
 
 const MAX_URLS: usize = 8;
@@ -37,9 +40,9 @@ pub struct ProxmoxSpec {
     /// Once the grace period has ended, stop the VM, and then poll until it is stopped.
     #[serde(default = "yes")]
     pub power_off: bool,
-    /// If the operator stopped the VM, start it again once its VolumeAttachments are gone.
-    #[serde(default)]
-    pub power_on_after: bool,
+    /// If the operator stopped the VM, start it again once its VolumeAttachments are gone. The default is true.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub power_on_after: PowerOnAfter,
     /// The time limit for each request, from 1s to 5m.
     #[serde(default)]
     pub timeout: Timeout,
@@ -88,7 +91,7 @@ impl MethodSettings for ProxmoxSpec {
     }
 
     fn powers_on(&self) -> bool {
-        self.power_on_after
+        self.power_on_after.is_wanted()
     }
 
     fn verifies_identity(&self) -> bool {
@@ -96,7 +99,7 @@ impl MethodSettings for ProxmoxSpec {
     }
 
     fn settings_for(&self, node: &str) -> Value {
-        let switches = [self.insecure_skip_verify, self.power_off, self.power_on_after];
+        let switches = [self.insecure_skip_verify, self.power_off, self.power_on_after.is_asked_for()];
         json!([self.urls(node), self.secret_name, self.vm_of(node).to_string(), switches, self.timeout])
     }
 

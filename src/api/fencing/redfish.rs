@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Connection, Device, MethodSettings, Risk, addresses::*, is_default, template::*, timeout::Timeout, yes,
+    Connection, Device, MethodSettings, Risk, addresses::*, is_default, power_on::PowerOnAfter, provider_of,
+    template::*, timeout::Timeout, yes,
 };
 use crate::api::Problem;
 
@@ -35,9 +36,9 @@ pub struct RedfishSpec {
     /// Once the grace period has ended, force the machine off, and then poll until the BMC says Off.
     #[serde(default = "yes")]
     pub power_off: bool,
-    /// If the operator powered the machine off, power it on again once its VolumeAttachments are gone.
-    #[serde(default)]
-    pub power_on_after: bool,
+    /// If the operator powered the machine off, power it on again once its VolumeAttachments are gone. The default is true.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub power_on_after: PowerOnAfter,
     /// The time limit for each request, from 1s to 5m. The default is 30s.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Timeout,
@@ -83,15 +84,28 @@ impl MethodSettings for RedfishSpec {
     }
 
     fn powers_on(&self) -> bool {
-        self.power_on_after
+        self.power_on_after.is_wanted()
     }
 
     fn verifies_identity(&self) -> bool {
         self.verify_identity
     }
 
+    /// KubeVirtBMC has no UUID to verify, and nothing else speaks Redfish for a KubeVirt VM.
+    fn doubt_about(&self, provider_id: &str) -> Option<&'static str> {
+        let is_kubevirt = matches!(provider_of(provider_id), "kubevirt" | "harvester");
+        (is_kubevirt && !self.verify_identity).then_some(
+            "KubeVirtBMC says Off for any VM that is not Ready, even one that runs, so it is no proof. Use another method, such as watchdog",
+        )
+    }
+
     fn settings_for(&self, node: &str) -> Value {
-        let switches = [self.insecure_skip_verify, self.verify_identity, self.power_off, self.power_on_after];
+        let switches = [
+            self.insecure_skip_verify,
+            self.verify_identity,
+            self.power_off,
+            self.power_on_after.is_asked_for(),
+        ];
         let released = json!([self.addresses().of(node), self.secret_name, switches]);
         if is_default(&self.timeout) { released } else { json!([released, self.timeout]) }
     }

@@ -116,7 +116,7 @@ pub trait MethodSettings {
         false
     }
 
-    /// Why its proof could be false for a Node with this provider ID.
+    /// Why it gives no proof for a Node with this provider ID: a running machine could give the same sign.
     fn doubt_about(&self, _provider_id: &str) -> Option<&'static str> {
         None
     }

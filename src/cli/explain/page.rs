@@ -38,11 +38,12 @@ pub fn write(out: &mut dyn Write, explanation: &Explanation, subject: &str) -> i
     let prose =
         message.lines().filter(|line| !line.contains(": node-recovery ") && !line.contains(": kubectl "));
     row(PLAIN, "Why:", &Vec::from_iter(prose).join(" "))?;
-    match (rule, record.as_ref().and_then(|it| it.held_by.as_ref())) {
+    let held_by = record.as_ref().and_then(|it| it.held_by.as_ref());
+    match (rule.as_deref(), held_by) {
+        (Some(rule @ "spec.withoutProof"), _) | (Some(rule), None) => row(PLAIN, "Rule:", rule)?,
         (_, Some(pod)) => {
             row(PLAIN, "Rule:", &format!("spec.pods.requireProof, which selects the pod {pod}"))?
         }
-        (Some(rule), None) => row(PLAIN, "Rule:", rule)?,
         (None, None) => {}
     }
     if let Some(until) = until {
@@ -63,6 +64,7 @@ fn write_outage(out: &mut dyn Write, record: &RecordStatus) -> io::Result<()> {
         record.silent_since.map(|since| format!("last heartbeat {}", relative(since))),
         Some(format!("due {}", relative(record.started_at))),
         record.evidence.map(|evidence| format!("evidence: {evidence:?}")),
+        record.allowed_by.map(|rule| format!("allowed by: {rule:?}")),
         record.serving_of_stranded.as_ref().map(|counts| format!("serving: {counts}")),
         record.downtime.map(|downtime| format!("downtime: {downtime}")),
     ];

@@ -56,7 +56,7 @@ fn needs_attention(pod: &PodForecast) -> bool {
     match pod.fate {
         Fate::Moved => false,
         Fate::Held => pod.stateful,
-        Fate::LeftToKubernetes => pod.stateful || pod.excluded,
+        Fate::Stays | Fate::LeftToKubernetes => pod.stateful || pod.excluded,
         _ => true,
     }
 }

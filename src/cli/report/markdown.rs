@@ -102,7 +102,7 @@ fn attention(Incident { records, .. }: &Incident) -> Vec<String> {
         escaped(&format!("{} has not been seen to serve again. {}", pod.name, it.status.cause(pod)))
     });
     let held = by_text(records, |it| {
-        it.status.reason.needs_a_person().then(|| it.status.reason.meaning().to_owned())
+        it.status.reason.needs_a_person().then(|| it.status.reason.meaning_with(it.status.detail.as_ref()))
     });
     let left_off = by_text(records, |it| it.status.left_off.then(|| RecordStatus::LEFT_OFF.to_owned()));
     let warned = by_text(records, |it| {
@@ -114,7 +114,10 @@ fn attention(Incident { records, .. }: &Incident) -> Vec<String> {
 fn evidence(records: &[Record]) -> Vec<String> {
     by_text(records, |record| {
         [match record.status.evidence {
-            Some(evidence) => format!("{evidence:?}. {}", evidence.meaning()),
+            Some(evidence) => match record.status.allowed_by {
+                Some(rule) => format!("{evidence:?}. {} {}", evidence.meaning(), rule.meaning()),
+                None => format!("{evidence:?}. {}", evidence.meaning()),
+            },
             None => "None. The operator did not take the machine to be off.".to_owned(),
         }]
     })

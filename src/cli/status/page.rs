@@ -66,8 +66,9 @@ impl Page<'_> {
         let is_recent =
             |it: &&NodeLine| it.since.is_some_and(|at| Time(Timestamp::now()).since(at) < WARNINGS_LEAD_FOR);
         let all = || nodes.iter().chain(warned.iter().filter(is_recent));
-        let held =
-            groups(all().filter(|it| it.reason.needs_a_person()), |it| (it.phase, it.reason, &it.policy));
+        let held = groups(all().filter(|it| it.reason.needs_a_person()), |it| {
+            (it.phase, it.reason, &it.policy, it.detail.as_ref().is_some_and(|it| it.cannot_be_confirmed))
+        });
         // The pods that are not serving have a section of their own.
         let warnings = all().flat_map(|node| node.warnings.iter().map(move |warning| (node, warning)));
         let warnings =
@@ -92,15 +93,20 @@ impl Page<'_> {
 
     /// Nodes that wait for a person for one reason, with the command for all of them if it fits on a line.
     fn hold(&self, nodes: &[&NodeLine]) -> Vec<Line> {
-        let NodeLine { name, phase, reason, policy, .. } = nodes[0];
+        let NodeLine { name, phase, reason, detail, policy, .. } = nodes[0];
         let policy = self.screen.policies.iter().find(|it| *it.name == **policy).map(|it| &it.policy);
         let all_names = Vec::from_iter(nodes.iter().map(|it| &*it.name)).join(" ");
         let fits = |line: &Line| self.all || line.text.chars().count() <= WIDTH;
-        let advice = advice(*reason, &all_names, policy).map(|it| (it.lead, Line::command(4, &it.command)));
+        let advice = advice(*reason, detail.as_ref(), &all_names, policy)
+            .map(|it| (it.lead, Line::command(4, &it.command)));
         let (lead, command) = advice.filter(|(_, command)| fits(command)).unwrap_or_else(|| {
             ("For what to do", Line::command(4, &format!("node-recovery explain {name}")))
         });
-        let text = format!("{}: {phase:?} ({reason:?}). {} {lead}:", self.names(nodes), reason.meaning());
+        let meaning = match detail {
+            Some(detail) if nodes.len() > 1 => format!("{} On {name}: {}", reason.meaning(), detail.message),
+            _ => reason.meaning_with(detail.as_ref()),
+        };
+        let text = format!("{}: {phase:?} ({reason:?}). {meaning} {lead}:", self.names(nodes));
         wrap(BAD, "! ", &text).into_iter().chain([command]).collect()
     }
 
@@ -265,6 +271,7 @@ fn is_alarming(condition: &Condition) -> bool {
     let alarms = [
         (Condition::STALLED, "True"),
         (Condition::STORM_HOLD, "True"),
+        (Condition::PROTECTED, "False"),
         (Condition::FENCING_READY, "False"),
         (Condition::NOTIFY_READY, "False"),
     ];

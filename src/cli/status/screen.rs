@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::{
     api::{
-        Evidence, GoDuration, Mode, Phase, PodFate, PolicyStatus, Reason, RecordSpec, RecordStatus, Time,
-        Wait, Warning,
+        Detail, Evidence, GoDuration, Mode, Phase, PodFate, PolicyStatus, Reason, RecordSpec, RecordStatus,
+        Time, Wait, Warning,
     },
     cli::{operator::Operator, watchdogs::WatchdogLine},
     cluster::{ApiError, Cluster, Leader},
@@ -52,6 +52,7 @@ pub struct NodeLine {
     pub policy: String,
     pub phase: Phase,
     pub reason: Reason,
+    pub detail: Option<Detail>,
     pub evidence: Option<Evidence>,
     /// When the recovery began or, if it is over, when it ended.
     pub since: Option<Time>,
@@ -104,6 +105,7 @@ impl Screen {
                 policy: policy.name.to_string(),
                 phase: node.phase,
                 reason: node.reason,
+                detail: node.detail.clone(),
                 until: node.until,
                 ..NodeLine::default()
             })
@@ -157,6 +159,7 @@ impl NodeLine {
             policy: spec.policy_name.clone(),
             phase: status.phase,
             reason: status.reason,
+            detail: status.detail.clone(),
             evidence: status.evidence,
             since: status.ended_at.or(Some(status.started_at)),
             until: status.waiting_until,

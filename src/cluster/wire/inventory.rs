@@ -16,25 +16,9 @@ use crate::model::{Node, NodeAffinity, Pod, SchedulableNode, ScheduledPod, Volum
 /// Part of an object, which is parsed once the object's name is known and an error can give it.
 type Unparsed = Map<String, Value>;
 
-/// The in-tree volume types, each with the CSI driver that Kubernetes hands it to, or else its own key.
-const IN_TREE: [(&str, &str); 11] = [
-    ("awsElasticBlockStore", "ebs.csi.aws.com"),
-    ("azureDisk", "disk.csi.azure.com"),
-    ("cinder", "cinder.csi.openstack.org"),
-    ("gcePersistentDisk", "pd.csi.storage.gke.io"),
-    ("portworxVolume", "pxd.portworx.com"),
-    ("vsphereVolume", "csi.vsphere.vmware.com"),
-    ("cephfs", "cephfs"),
-    ("fc", "fc"),
-    ("iscsi", "iscsi"),
-    ("nfs", "nfs"),
-    ("rbd", "rbd"),
-];
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct PersistentVolumeSpec {
-    access_modes: Vec<String>,
     node_affinity: VolumeNodeAffinity,
 }
 
@@ -68,16 +52,16 @@ impl FromApiObject for ScheduledPod {
 
     fn read(metadata: Metadata<Self::Annotations>, spec: Unparsed, status: Self::Status) -> Result<Self> {
         let (slim, containers) = (pod::Spec::deserialize(&spec)?, Containers::deserialize(&spec)?);
-        let (tolerations, is_ready) = (slim.tolerations.clone(), status.is_ready());
+        let (node, is_ready) = (slim.node_name.clone(), status.is_ready());
         let is_nominated = status.nominated_node_name.is_some();
         let pod = Pod::read(metadata, slim, status)?;
         let constraints = placement::Constraints::deserialize(&spec)?;
         Ok(Self {
             is_ready,
             is_nominated,
-            placement: constraints.of(&pod, containers.requests()?, tolerations),
+            placement: constraints.of(&pod, containers.requests()?),
             resolver: DnsSettings::deserialize(&spec)?.into(),
-            node: Option::deserialize(spec.get("nodeName").unwrap_or(&Value::Null))?.unwrap_or_default(),
+            node,
             attacher: containers.attacher(|| Value::Object(spec).to_string()).map(Box::new),
             pod,
         })
@@ -92,13 +76,8 @@ impl FromApiObject for VolumeInfo {
     type Status = <Volume as FromApiObject>::Status;
 
     fn read(metadata: Metadata<Self::Annotations>, spec: Unparsed, status: Self::Status) -> Result<Self> {
-        let PersistentVolumeSpec { access_modes, node_affinity } = Deserialize::deserialize(&spec)?;
-        let in_tree = || IN_TREE.iter().find(|(key, _)| spec.contains_key(*key)).map(|(_, driver)| *driver);
-        let driver = spec.get("csi").and_then(|csi| csi["driver"].as_str()).or_else(in_tree);
+        let PersistentVolumeSpec { node_affinity } = Deserialize::deserialize(&spec)?;
         Ok(Self {
-            driver: driver.unwrap_or_default().into(),
-            shared_write: access_modes.iter().any(|mode| mode == "ReadWriteMany"),
-            is_exclusive: !access_modes.iter().any(|mode| mode.ends_with("Many")),
             affinity: node_affinity.required,
             labels: metadata.labels(),
             volume: Volume::read(metadata, Deserialize::deserialize(&spec)?, status)?,

@@ -7,11 +7,13 @@ use serde::Deserialize;
 use serde_json::Result;
 
 use super::{
-    Condition, FromApiObject, Ignored, Metadata, is_exclusion, qualified, required_labels, source::Source,
+    Condition, FromApiObject, Ignored, Metadata, is_exclusion,
+    mounts::{Container, Volume},
+    qualified, required_labels,
 };
 use crate::{
     api::keys,
-    model::{Deletion, Effect, Label, Namespace, Pod, Rank, Tolerance, Toleration},
+    model::{Deletion, Effect, Label, Name, Namespace, PlacedPod, Pod, Rank, Tolerance, Toleration},
 };
 
 #[derive(Default, Deserialize)]
@@ -25,36 +27,16 @@ pub struct Annotations {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
+    pub(super) node_name: Name,
     priority: i32,
     termination_grace_period_seconds: i64,
-    pub(super) tolerations: Vec<Toleration>,
+    tolerations: Vec<Toleration>,
     volumes: Vec<Volume>,
     containers: Option<Vec<Container>>,
+    init_containers: Vec<Container>,
+    ephemeral_containers: Vec<Container>,
     node_selector: BTreeMap<String, String>,
     affinity: Affinity,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Volume {
-    name: String,
-    persistent_volume_claim: Option<ClaimSource>,
-    ephemeral: Option<Ignored>,
-    #[serde(flatten)]
-    source: Source,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct ClaimSource {
-    pub claim_name: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Container {
-    name: String,
-    image: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -87,8 +69,12 @@ impl FromApiObject for Pod {
     fn read(metadata: Metadata<Annotations>, spec: Spec, status: Status) -> Result<Self> {
         let disruption =
             status.conditions.iter().find(|it| it.r#type == "DisruptionTarget" && it.status == "True");
-        let lasting = spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
-        let lasting = lasting.map(|source| qualified(&metadata.namespace, &source.claim_name));
+        let claim_of = |volume: &Volume| {
+            Some(qualified(&metadata.namespace, &volume.persistent_volume_claim.as_ref()?.claim_name))
+        };
+        let written = spec.written_volumes();
+        let written_claims = Vec::from_iter(written.iter().copied().filter_map(claim_of));
+        let lasting = Vec::from_iter(spec.volumes.iter().filter_map(claim_of));
         let ephemeral = spec.volumes.iter().filter(|volume| volume.ephemeral.is_some());
         let ephemeral_claims = Vec::from_iter(
             ephemeral
@@ -134,9 +120,13 @@ impl FromApiObject for Pod {
                 .first_to_cover(keys::OUT_OF_SERVICE, keys::OUT_OF_SERVICE_VALUE)
                 .is_some_and(|it| it.toleration_seconds.is_none()),
             termination_grace: seconds(spec.termination_grace_period_seconds),
-            claims: lasting.chain(ephemeral_claims.clone()).collect(),
+            read_only_claims: lasting.iter().filter(|it| !written_claims.contains(it)).cloned().collect(),
+            claims: lasting.into_iter().chain(ephemeral_claims.clone()).collect(),
             ephemeral_claims,
-            inline_volumes: spec.volumes.iter().filter_map(|volume| volume.source.in_use_name()).collect(),
+            inline_volumes: spec.volumes.iter().filter_map(Volume::in_use_name).collect(),
+            written_inline_volumes: written.iter().filter_map(|volume| volume.inline()).collect(),
+            has_data_on_host: written.iter().any(|volume| volume.may_be_data_on_host()),
+            tolerations: spec.tolerations,
             required_labels: required,
             uid: metadata.uid,
             finalizers: metadata.finalizers,
@@ -144,7 +134,25 @@ impl FromApiObject for Pod {
     }
 }
 
+impl FromApiObject for PlacedPod {
+    const GROUP: &str = Pod::GROUP;
+    const PLURAL: &str = Pod::PLURAL;
+    type Annotations = Annotations;
+    type Spec = Spec;
+    type Status = Status;
+
+    fn read(metadata: Metadata<Annotations>, spec: Spec, status: Status) -> Result<Self> {
+        Ok(Self { node: spec.node_name.clone(), pod: Pod::read(metadata, spec, status)? })
+    }
+}
+
 impl Spec {
+    fn written_volumes(&self) -> Vec<&Volume> {
+        let others = self.init_containers.iter().chain(&self.ephemeral_containers);
+        let containers = Vec::from_iter(self.containers.iter().flatten().chain(others));
+        self.volumes.iter().filter(|volume| !volume.is_read_only(&containers)).collect()
+    }
+
     /// As in the taint manager, the first toleration that matches a NoExecute taint decides.
     fn first_to_cover(&self, key: &str, value: &str) -> Option<&Toleration> {
         self.tolerations.iter().find(|it| it.covers(key, value, &Effect::NoExecute))
@@ -227,6 +235,23 @@ mod tests {
                 "{tolerations}"
             );
             assert_eq!(pod.out_of_service, tolerance, "{tolerations}");
+        }
+    }
+
+    #[test]
+    fn without_their_limits_a_pods_tolerations_keep_it_on_a_node_that_is_down() {
+        let timed =
+            |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 9});
+        let other = timed("example.com/other");
+        for tolerations in [
+            json!([other, timed(keys::NOT_READY), timed(keys::UNREACHABLE)]),
+            json!([other, timed(keys::NOT_READY), {"operator": "Exists"}]),
+            json!([other]),
+        ] {
+            let pod = with_spec(json!({"tolerations": tolerations}));
+            let edited = with_spec(json!({"tolerations": pod.tolerations_without_limit()}));
+            assert!(pod.can_be_evicted() && !edited.can_be_evicted(), "{tolerations}");
+            assert_eq!((edited.tolerations.len(), &edited.tolerations[0]), (3, &pod.tolerations[0]));
         }
     }
 

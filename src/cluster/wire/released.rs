@@ -1,11 +1,13 @@
 //! Checks that objects stored by each release are still read without loss.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::read;
 use crate::{
     api::{Evidence, NodeRecovery, PolicySpec, PolicyStatus, keys},
-    model::{Effect, Node, Policy, PowerOff, Record, Watchdog},
+    model::{Effect, Node, Policy, PowerOff, Record, Watchdog, digest},
 };
 
 fn parse<T: serde::de::DeserializeOwned>(fixture: &str) -> T {
@@ -106,5 +108,28 @@ fn the_second_releases_records_policies_and_watchdogs_open_whole() {
                 assert_eq!(read[field], *value, "{part}.{field}");
             }
         }
+    }
+}
+
+/// A changed digest would count as an edit of the method, which restores a distrusted one.
+#[test]
+fn the_digests_of_distrusted_methods_stand_whether_or_not_power_on_after_was_stored() {
+    let node: Node = read(stored_in_an_outage("nodes").remove(2));
+    for is_stored in [true, false] {
+        let policies = stored_in_an_outage("policies").into_iter().map(|mut stored| {
+            let methods = stored.pointer_mut("/spec/fencing/methods").and_then(Value::as_array_mut);
+            let settings =
+                methods.into_iter().flatten().flat_map(|it| it.as_object_mut().unwrap().values_mut());
+            for settings in settings.filter_map(Value::as_object_mut) {
+                settings.retain(|field, value| is_stored || field != "powerOnAfter" || *value == true);
+            }
+            *read::<Box<Policy>>(stored)
+        });
+        let policies = Vec::from_iter(policies);
+        let methods = Policy::governing(&policies, &node).unwrap().methods_for(&node);
+        let digests =
+            BTreeSet::from_iter(methods.map(|it| digest(it.settings_for(&node.name).to_string(), 6)));
+        let stored = node.distrusted.as_ref().unwrap().split(',').filter_map(|it| it.rsplit(':').next());
+        assert_eq!(digests, stored.map(str::to_owned).collect());
     }
 }

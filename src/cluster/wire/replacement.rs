@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Result;
 
-use super::{Condition, FromApiObject, Ignored, Metadata, pod::ClaimSource, qualified};
+use super::{Condition, FromApiObject, Ignored, Metadata, mounts::ClaimSource, qualified};
 use crate::{
     api::{Time, Wait},
     model::{Candidate, Demand, Name, Owner, Pod},

@@ -1,11 +1,13 @@
-//! The kinds of volume that are attached to a node, in a PersistentVolume or inline in a pod.
+//! The kinds of storage outside a node, in a PersistentVolume or inline in a pod.
+
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::model::{InUseName, Name};
+use crate::model::{InUseName, Name, drivers::Settings};
 
-/// CSI volumes, and the in-tree volume types that a kubelet lists in `volumesInUse`. The cloud
-/// providers' types keep their in-tree spec, but are listed under the CSI driver they migrated to.
+/// CSI volumes and the in-tree volume types. The cloud providers' types keep their in-tree spec, but
+/// Kubernetes hands them to the CSI driver that they migrated to.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Source {
@@ -19,13 +21,20 @@ pub struct Source {
     gce_persistent_disk: Option<Fields>,
     portworx_volume: Option<Fields>,
     vsphere_volume: Option<Fields>,
+    azure_file: Option<Fields>,
+    nfs: Option<Fields>,
+    cephfs: Option<Fields>,
+    glusterfs: Option<Fields>,
+    flex_volume: Option<Fields>,
 }
 
 /// The fields of all volume types together. Each type uses only a few of them.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Fields {
+pub struct Fields {
+    pub read_only: bool,
     driver: String,
+    volume_attributes: BTreeMap<String, String>,
     #[serde(
         alias = "volumeHandle",
         alias = "volumeID",
@@ -43,7 +52,40 @@ struct Fields {
     wwids: Vec<String>,
 }
 
+impl Fields {
+    pub fn settings(&self) -> Settings<'_> {
+        Settings { handle: &self.id, attributes: &self.volume_attributes }
+    }
+}
+
 impl Source {
+    /// The name of the volume's CSI driver, or else the key of its in-tree type.
+    pub fn driver(&self) -> Option<(&str, &Fields)> {
+        let kinds = [
+            (self.csi.as_ref().map_or("", |it| &it.driver), &self.csi),
+            ("ebs.csi.aws.com", &self.aws_elastic_block_store),
+            ("disk.csi.azure.com", &self.azure_disk),
+            ("file.csi.azure.com", &self.azure_file),
+            ("cinder.csi.openstack.org", &self.cinder),
+            ("pd.csi.storage.gke.io", &self.gce_persistent_disk),
+            ("pxd.portworx.com", &self.portworx_volume),
+            ("csi.vsphere.vmware.com", &self.vsphere_volume),
+            ("iscsi", &self.iscsi),
+            ("fc", &self.fc),
+            ("rbd", &self.rbd),
+            ("nfs", &self.nfs),
+            ("cephfs", &self.cephfs),
+            ("glusterfs", &self.glusterfs),
+            ("flexVolume", &self.flex_volume),
+        ];
+        kinds.into_iter().find_map(|(driver, fields)| Some((driver, fields.as_ref()?)))
+    }
+
+    /// Whether Kubernetes attaches the volume by itself, with no CSI driver and no VolumeAttachment.
+    pub fn is_attached_in_tree(&self) -> bool {
+        self.iscsi.is_some() || self.fc.is_some() || self.rbd.is_some()
+    }
+
     /// Returns how the volume is named in `volumesInUse`, or `None` if it is never attached. An inline
     /// CSI volume has no handle and is never attached.
     pub fn in_use_name(&self) -> Option<InUseName> {

@@ -5,12 +5,16 @@ use serde::Deserialize;
 use serde_json::Result;
 
 use super::{FromApiObject, Ignored, Metadata, qualified, required_labels, source::Source};
-use crate::model::{Attachment, Name, Volume};
+use crate::model::{
+    Access, Attachment, Name, Volume,
+    drivers::{self, Detach},
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VolumeSpec {
     claim_ref: ClaimRef,
+    access_modes: Vec<String>,
     #[serde(flatten)]
     source: Source,
     local: Option<Ignored>,
@@ -39,15 +43,34 @@ impl FromApiObject for Volume {
     type Status = VolumeStatus;
 
     fn read(metadata: Metadata<Ignored>, spec: VolumeSpec, status: VolumeStatus) -> Result<Self> {
+        let source = spec.source.driver().map(|(driver, fields)| (driver, fields.settings()));
+        let has_cache = source.as_ref().is_some_and(|(driver, it)| drivers::has_write_back_cache(driver, it));
         Ok(Self {
             name: metadata.name,
             claim: qualified(&spec.claim_ref.namespace, &spec.claim_ref.name),
             bound: status.phase == "Bound",
             in_use_name: spec.source.in_use_name(),
             required_labels: required_labels(spec.node_affinity.required.as_ref()),
-            is_local: spec.local.is_some() || spec.host_path.is_some(),
+            is_local: spec.local.is_some() || spec.host_path.is_some() || has_cache,
+            driver: source.as_ref().map_or("", |(driver, _)| driver).into(),
+            access: access(&spec.access_modes),
+            detach: source.map_or(Detach::Unfenced, |(driver, settings)| drivers::detach(driver, &settings)),
+            is_attached_in_tree: spec.source.is_attached_in_tree(),
         })
     }
+}
+
+/// A mode that we do not know is taken to let many nodes write.
+fn access(modes: &[String]) -> Access {
+    let mut widest = Access::OneNode;
+    for mode in modes {
+        match mode.as_str() {
+            "ReadWriteOnce" | "ReadWriteOncePod" => {}
+            "ReadOnlyMany" => widest = Access::ReadOnlyMany,
+            _ => return Access::ReadWriteMany,
+        }
+    }
+    widest
 }
 
 #[derive(Default, Deserialize)]
@@ -95,5 +118,36 @@ impl FromApiObject for Attachment {
             attach_error: status.attach_error.map(|error| error.message),
             detach_error: status.detach_error.map(|error| error.message),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{super::read, *};
+
+    #[test]
+    fn a_volumes_driver_access_and_cache_are_read_from_csi_and_in_tree_sources() {
+        use {Access::*, Detach::*};
+        let google = "pd.csi.storage.gke.io";
+        let cached = json!({"csi": {"driver": google, "volumeAttributes": {"data-cache-mode": "writeback"}}});
+        let (once, also_read) = (json!(["ReadWriteOncePod"]), json!(["ReadWriteOnce", "ReadOnlyMany"]));
+        for (mut spec, modes, expected) in [
+            (json!({"csi": {"driver": google}}), &once, (google, OneNode, Final, false)),
+            (json!({"gcePersistentDisk": {"pdName": "d"}}), &also_read, (google, ReadOnlyMany, Final, false)),
+            (cached, &once, (google, OneNode, Unfenced, true)),
+            (
+                json!({"nfs": {"path": "/d"}}),
+                &json!(["ReadWriteMany"]),
+                ("nfs", ReadWriteMany, Unfenced, false),
+            ),
+            (json!({"flexVolume": {"driver": google}}), &once, ("flexVolume", OneNode, Unfenced, false)),
+            (json!({"quobyte": {}}), &json!(["Later"]), ("", ReadWriteMany, Unfenced, false)),
+        ] {
+            spec["accessModes"] = modes.clone();
+            let volume: Volume = read(json!({"metadata": {}, "spec": spec}));
+            assert_eq!((&*volume.driver, volume.access, volume.detach, volume.is_local), expected, "{spec}");
+        }
     }
 }

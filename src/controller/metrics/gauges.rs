@@ -63,6 +63,7 @@ struct PolicyGauges {
     governed: usize,
     storm: bool,
     paused: bool,
+    unprotected: bool,
     /// `None` without webhooks.
     notify_fails: Option<bool>,
     /// `None` without fencing.
@@ -86,6 +87,7 @@ impl Gauges {
                 governed: counts.governed,
                 storm: counts.storm.is_some(),
                 paused: policy.paused.is_some(),
+                unprotected: policy.status.failing(Condition::PROTECTED).is_some(),
                 notify_fails: policy.status.condition(Condition::NOTIFY_READY).map(|it| it.status == "False"),
                 unfenceable: policy.spec.fencing.as_ref().map(|_| counts.fencing.failing),
                 watchdogs: policy.has_watchdog().then_some((counts.armed, counts.unarmed)),
@@ -172,6 +174,7 @@ impl Gauges {
         per_policy("governed_nodes", "Nodes under the policy", |it| Some(it.governed));
         per_policy("storm", "Whether more nodes are down than the policy allows", |it| Some(it.storm.into()));
         per_policy("paused", "Whether the policy is paused", |it| Some(it.paused.into()));
+        per_policy("unprotected", "Whether a node would wait for a person", |it| Some(it.unprotected.into()));
         per_policy("notify_failing", "Whether a webhook fails", |it| it.notify_fails.map(usize::from));
         per_policy("fencing_failing_nodes", "Nodes whose fencing would fail", |it| it.unfenceable);
         per_policy("armed_nodes", "Nodes whose watchdog is armed", |it| Some(it.watchdogs?.0));

@@ -52,7 +52,8 @@ fn two_pods_that_share_a_read_write_once_claim_may_be_parted() {
     add_pod(&mut inventory, "db-2", "a", json!({}));
     inventory.survey.parallel_sets.clear();
     assert_fate(&inventory, "db-2", Fate::WaitsForAnotherPod, "in order");
-    inventory.volumes[0].is_exclusive = false;
+    inventory.volumes[0].volume.access = crate::model::Access::ReadWriteMany;
+    set_policy(&mut inventory, json!({"withoutProof": "Always"}));
     assert_fate(&inventory, "db-0", Fate::Moved, "");
 }
 
@@ -129,6 +130,11 @@ fn a_skipped_pod_comes_back_only_if_kubernetes_can_replace_it() {
     {
         let pod = &mut add_pod(&mut inventory, name, "a", asking_for(cpu)).pod;
         (pod.unreachable_toleration, pod.finalizers) = (Some(Duration::ZERO), finalizers);
+    }
+    assert_fate(&inventory, "fine-0", Fate::Stays, "selectors");
+    for it in &mut inventory.pods {
+        (it.pod.owner, it.pod.claims) =
+            (Some(crate::model::Owner::of_kind("ReplicaSet", "apps")), Vec::new());
     }
     let pods = forecast(&inventory, "a").nodes.remove(0).pods;
     assert_eq!(Vec::from_iter(pods.iter().map(|pod| pod.stays_down)), [false, true, true]);

@@ -50,15 +50,21 @@ fn what_a_timer_risks_depends_on_the_driver_and_proof_risks_nothing() {
         (csi("driver.longhorn.io"), true, vec![TwoWritersOnTimer]),
         (csi("org.democratic-csi.iscsi"), true, vec![TwoWritersOnTimer]),
         (csi("rook-ceph.rbd.csi.ceph.com"), true, vec![TwoWritersOnTimer]),
-        (json!({"nfs": {}}), false, vec![TwoWritersOnTimer, NoAttachment]),
+        (json!({"nfs": {}}), false, vec![TwoWritersOnTimer]),
+        (json!({"nfs": {}, "accessModes": ["ReadWriteMany"]}), false, vec![SharedWriteOnTimer]),
         (csi("disks.example.com"), true, vec![UnknownDriver]),
         (csi("disks.example.com"), false, vec![NoAttachment]),
     ] {
-        let mut inventory = cluster(json!({"release": {"requireReboot": true}}));
+        let mut inventory = cluster(json!({"withoutProof": "Always", "release": {"requireReboot": true}}));
         add_pod(&mut inventory, "db-0", "a", json!({}));
         inventory.volumes[0] = volume("db-0", source.clone());
         inventory.attachments.retain(|_| is_attached);
         assert_eq!(remarks(&inventory, "a"), on_timer, "{source}");
+
+        set_policy(&mut inventory, json!({}));
+        let held = forecast(&inventory, "a").nodes[0].outlook.held;
+        assert_eq!(held, (!on_timer.is_empty()).then_some(Reason::ProofRequired), "{source}");
+        assert_eq!(remarks(&inventory, "a"), [], "{source}");
 
         let mut policy = json!({"release": {"requireReboot": true}, "fencing": {"methods": [http()]}});
         set_policy(&mut inventory, policy.clone());
@@ -79,7 +85,7 @@ fn ceph_is_safe_on_a_timer_only_if_its_own_controller_blocklists() {
         (json!([format!("--drivername=my-{driver}"), "--enable-fencing"]), Some(Kind::TwoWritersOnTimer)),
         (json!([format!("--endpoint=/plugins/{driver}/csi.sock"), "--enable-fencing"]), None),
     ] {
-        let mut inventory = cluster(json!({}));
+        let mut inventory = cluster(json!({"withoutProof": "Always"}));
         add_pod(&mut inventory, "db-0", "a", json!({}));
         inventory.volumes[0] = volume("db-0", json!({"csi": {"driver": driver}}));
         add_pod(
@@ -90,7 +96,20 @@ fn ceph_is_safe_on_a_timer_only_if_its_own_controller_blocklists() {
         );
         let expected = Vec::from_iter(on_timer.into_iter().chain([Kind::CephWithoutReboot]));
         assert_eq!(remarks(&inventory, "a"), expected, "{args}");
+
+        set_policy(&mut inventory, json!({"volumes": {"fencedOnDetach": [driver]}}));
+        let is_seen = !args.to_string().contains("cephfs") && !args.to_string().contains("my-");
+        assert_eq!(remarks(&inventory, "a"), Vec::from_iter(on_timer.filter(|_| is_seen)), "{args}");
     }
+}
+
+#[test]
+fn a_proxmox_disk_is_said_to_need_its_host_even_with_proof() {
+    let mut inventory = cluster(json!({"fencing": {"methods": [http()]}}));
+    add_pod(&mut inventory, "db-0", "a", json!({}));
+    assert!(!remarks(&inventory, "a").contains(&Kind::DetachNeedsHost));
+    inventory.volumes[0] = volume("db-0", json!({"csi": {"driver": "csi.proxmox.sinextra.dev"}}));
+    assert!(remarks(&inventory, "a").contains(&Kind::DetachNeedsHost));
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// An eviction this near could be queued before Kubernetes hears of our delete.
-const HORIZON: Duration = Duration::from_secs(5);
+pub const HORIZON: Duration = Duration::from_secs(5);
 /// Eviction is throttled to about seven pods a second, and gives up silently if it is refused.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(30);
 

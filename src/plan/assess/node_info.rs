@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    model::{Checkpoint, CheckpointState, Effect, Label, Node, Pod, Policy, Readiness, Uid},
+    model::{Checkpoint, CheckpointState, Effect, Label, Node, Pod, Policy, Readiness, Silence, Uid},
     plan::{
         Timer,
         cache::{Cache, CachedNode, Heartbeats, Streak},
@@ -46,6 +46,11 @@ impl<'a> NodeInfo<'a> {
     /// The node's present streak of heartbeats. It is alive if it has one.
     pub fn streak(&self) -> Option<Streak> {
         self.heartbeats?.streak(self.timer)
+    }
+
+    /// The silence that has followed the node's latest heartbeat, however short it is so far.
+    pub fn latest_silence(&self) -> Silence {
+        self.heartbeats.map_or(Silence::default(), |it| it.silence)
     }
 
     pub fn is_in_trouble(&self) -> bool {
@@ -97,7 +102,7 @@ impl<'a> NodeInfo<'a> {
         own.chain([(Label::NODE_NAME, &*self.node.name)]).map(|(key, value)| Label::new(key, value)).collect()
     }
 
-    /// Kubernetes detaches a dead node's volumes at once if it has our taint or has been deleted.
+    /// A dead node's volumes may be detached once it has our taint, or has been deleted.
     pub fn volumes_can_detach(&self) -> bool {
         self.node.has_our_taint(Effect::NoSchedule) || self.cached.deleted
     }

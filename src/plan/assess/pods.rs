@@ -2,20 +2,30 @@
 //!
 //! [`treatment`] decides. A pod that the policy selects is force-deleted if its owner is in
 //! `forceDeleteOwners`, and otherwise deleted if `others` is Delete. [`Skip`] lists the exceptions.
-//! When in doubt we delete: a pod that cannot move waits either way, and one that could would stay down.
 //!
-//! `recovery/work/arrivals.rs` adds the rule for pods that reach the node after clearing began, and
-//! `recovery/work/pods.rs` times each delete.
-
-use std::borrow::Cow;
+//! When in doubt we delete: a pod that cannot move waits either way, and one that could would stay down.
+//! That has two limits. A pod that cannot move is deleted too if it holds the volume of one that can.
+//! And a pod of an owner that we do not know is deleted only if it holds a volume, or Kubernetes would
+//! evict it.
+//!
+//! `kept.rs` says which skipped pods must stay on the node, `recovery/work/arrivals.rs` adds the rule for
+//! pods that reach the node after clearing began, and `recovery/work/pods.rs` times each delete.
 
 use super::NodeInfo;
 use crate::{
     api::{Others, PodFate, PodsSpec, Selector},
-    model::{Pod, Tolerance, Volume},
+    model::{Access, Pod, Tolerance, Volume},
 };
 
 pub fn treatment(info: &NodeInfo, pod: &Pod) -> Treatment {
+    match usual_treatment(info, pod) {
+        Treatment::Skip(skip) if blocks_a_volume(info, pod, skip) => Treatment::DeleteToFreeVolume,
+        usual => usual,
+    }
+}
+
+/// What the pod gets if its volumes are nobody else's.
+fn usual_treatment(info: &NodeInfo, pod: &Pod) -> Treatment {
     let owning_pod = pod.owner.as_ref().filter(|owner| owner.is("Pod") && !pod.excluded);
     let Some(owner) = owning_pod else { return own_treatment(info, pod) };
     match info.pods.and_then(|pods| pods.get(&owner.uid)).map(|owner| own_treatment(info, owner)) {
@@ -41,32 +51,92 @@ fn own_treatment(info: &NodeInfo, pod: &Pod) -> Treatment {
         }
         _ if could_leave_its_data(info, pod) => Skip::PinnedByDataAlone,
         _ if pod.excluded => Skip::Excluded,
-        (Some(owner), Some(rules)) if rules.force_delete_owners.iter().any(|named| owner.is(named)) => {
-            return Treatment::ForceDelete;
-        }
+        (_, Some(rules)) if has_forced_owner(rules, pod) => return Treatment::ForceDelete,
         _ if pod.finished => Skip::Finished,
         (_, Some(rules)) if rules.others == Others::Leave => Skip::LeftByPolicy,
         (_, Some(_)) if holds_attached_volume(info, pod) => return Treatment::MarkAndForceDelete,
+        (_, Some(_)) if is_meant_to_stay(pod) => Skip::MeantToStay,
         (_, Some(_)) => return Treatment::Delete,
         (_, None) => Skip::NotSelected,
     })
+}
+
+fn has_forced_owner(rules: &PodsSpec, pod: &Pod) -> bool {
+    rules.force_delete_owners.iter().any(|named| pod.is_owned_by(named))
+}
+
+/// Whether the pod's controller makes a replacement only once the pod itself is gone.
+pub fn has_fixed_identity(info: &NodeInfo, pod: &Pod) -> bool {
+    let is_forced = info.policy.is_some_and(|policy| has_forced_owner(&policy.spec.pods, pod));
+    pod.is_owned_by("StatefulSet") || is_forced && !pod.is_interchangeable()
+}
+
+/// Such as the pod that another operator runs on each node, much as a DaemonSet would.
+fn is_meant_to_stay(pod: &Pod) -> bool {
+    let is_owner_known = pod.is_interchangeable() || pod.is_owned_by("StatefulSet");
+    !is_owner_known && pod.claims.is_empty() && pod.unreachable_toleration.is_none()
+}
+
+/// Whether the pod cannot move, and would keep a volume on this node that a pod which moves needs. A
+/// backup Job that is pinned to its database's node does that.
+fn blocks_a_volume(info: &NodeInfo, pod: &Pod, skip: Skip) -> bool {
+    let cannot_move = match skip {
+        Skip::NoController | Skip::DaemonSet | Skip::PinnedByAffinity | Skip::PinnedByVolume => true,
+        // A database would start again with a part of its data, which is worse than the wait.
+        Skip::PinnedByDataAlone => !has_fixed_identity(info, pod),
+        _ => false,
+    };
+    let Some(rules) = info.policy.map(|policy| &policy.spec.pods) else { return false };
+    if !cannot_move || pod.claims.is_empty() || pod.finished {
+        return false;
+    }
+    let is_spared = pod.excluded
+        || pod.out_of_service == Tolerance::ByName
+        || !is_selected(info, rules, pod)
+        || rules.others == Others::Leave && !has_forced_owner(rules, pod);
+    if is_spared {
+        return false;
+    }
+    // The pod that needs the volume may be gone by now, so the checkpoint remembers the answer.
+    let mut recorded = info.node.checkpoint().into_iter().flat_map(|checkpoint| &checkpoint.pods);
+    let is_needed = |volume: &Volume| {
+        let mut users =
+            info.each_pod().filter(|other| other.claims.contains(&volume.claim) && !other.finished);
+        users.any(|other| usual_treatment(info, other).deletes()) && is_held_exclusively(info, volume)
+    };
+    recorded.any(|it| it.uid == pod.uid && it.blocks_volume) || lasting_volumes(info, pod).any(is_needed)
 }
 
 /// Whether the pod has data on this node, and nothing that keeps its replacement here.
 pub fn could_leave_its_data(info: &NodeInfo, pod: &Pod) -> bool {
     let mut demands =
         lasting_volumes(info, pod).map(|volume| &volume.required_labels).chain([&pod.required_labels]);
-    lasting_volumes(info, pod).any(|volume| volume.is_local)
-        && !demands.any(|labels| info.alone_has_any(labels))
+    has_local_data(info, pod) && !demands.any(|labels| info.alone_has_any(labels))
+}
+
+/// A CSI attacher's host path is the folder of its socket, and no volume moves until the attacher has.
+pub fn has_local_data(info: &NodeInfo, pod: &Pod) -> bool {
+    pod.has_data_on_host && !pod.rank.attaches_volumes
+        || lasting_volumes(info, pod).any(|volume| volume.is_local)
 }
 
 fn holds_attached_volume(info: &NodeInfo, pod: &Pod) -> bool {
-    let attached = || info.cache.attachments_on(&info.node.name).filter_map(|it| it.volume.as_ref());
-    !pod.inline_volumes.is_empty()
-        || lasting_volumes(info, pod).any(|volume| attached().any(|name| *name == volume.name))
+    !pod.inline_volumes.is_empty() || lasting_volumes(info, pod).any(|volume| has_attachment(info, volume))
 }
 
-fn lasting_volumes<'a>(info: &NodeInfo<'a>, pod: &Pod) -> impl Iterator<Item = &'a Volume> {
+/// An attachment that has gone since clearing began still counts, as the watch of the pods may lag.
+pub fn has_attachment(info: &NodeInfo, volume: &Volume) -> bool {
+    let mut recorded = info.clearing_checkpoint().into_iter().flat_map(|checkpoint| &checkpoint.volumes);
+    info.cache.attachments_on(&info.node.name).any(|it| it.volume.as_ref() == Some(&volume.name))
+        || recorded.any(|it| it.name == volume.name)
+}
+
+/// Whether Kubernetes gives the volume to no other node while this one has it.
+pub fn is_held_exclusively(info: &NodeInfo, volume: &Volume) -> bool {
+    volume.access == Access::OneNode && (volume.is_attached_in_tree || has_attachment(info, volume))
+}
+
+pub fn lasting_volumes<'a>(info: &NodeInfo<'a>, pod: &Pod) -> impl Iterator<Item = &'a Volume> {
     pod.lasting_claims().filter_map(|claim| info.cache.volumes.get(claim))
 }
 
@@ -78,10 +148,10 @@ fn is_selected(info: &NodeInfo, rules: &PodsSpec, pod: &Pod) -> bool {
     in_namespace && pod.labels.satisfy(&rules.selector)
 }
 
-/// A pod on the node that must never be deleted on a timer alone.
-pub fn requiring_proof<'a>(info: &NodeInfo<'a>) -> Option<&'a Pod> {
-    let selector = info.policy?.spec.pods.require_proof.as_ref()?;
-    info.each_pod().find(|pod| !pod.finished && pod.labels.satisfy(selector))
+/// Whether `pods.requireProof` says that the pod must never be deleted on a timer alone.
+pub fn needs_proof_by_policy(info: &NodeInfo, pod: &Pod) -> bool {
+    let selector = info.policy.and_then(|policy| policy.spec.pods.require_proof.as_ref());
+    !pod.finished && selector.is_some_and(|selector| pod.labels.satisfy(selector))
 }
 
 /// Whether the pod has data or an identity that its replacement takes over. Only such pods are followed
@@ -92,25 +162,6 @@ pub fn is_stateful(pod: &Pod, treatment: Treatment) -> bool {
     !is_part_of_another && (has_state || treatment == Treatment::ForceDelete)
 }
 
-/// What would go wrong if a NoExecute taint had Kubernetes evict this pod.
-pub fn harm_of_eviction(info: &NodeInfo, pod: &Pod) -> Option<&'static str> {
-    match treatment(info, pod) {
-        _ if pod.tolerates_no_execute || pod.finished => None,
-        Treatment::Skip(Skip::Mirror | Skip::NoController | Skip::DaemonSet) => None,
-        _ if could_leave_its_data(info, pod) => Some("It would restart on another node, without its data."),
-        _ if pod.excluded && pod.unreachable_toleration.is_none() => {
-            Some("It is excluded, and meant to stay.")
-        }
-        _ if pod.out_of_service == Tolerance::Blanket => Some(
-            "It tolerates NoSchedule but not NoExecute, so its replacements could be evicted in an endless loop.",
-        ),
-        _ if pod.bypassed_scheduler => {
-            Some("It was created with nodeName set, so its replacements would be evicted in an endless loop.")
-        }
-        _ => None,
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Treatment {
     /// Delete it with no grace period, so that its controller can reuse its name at once.
@@ -119,6 +170,8 @@ pub enum Treatment {
     MarkAndForceDelete,
     /// Delete it as an eviction would. It stays Terminating until PodGC removes it.
     Delete,
+    /// As `MarkAndForceDelete`, for a pod that cannot move but holds the volume of one that can.
+    DeleteToFreeVolume,
     Skip(Skip),
 }
 
@@ -138,6 +191,8 @@ pub enum Skip {
     Finished,
     NotSelected,
     LeftByPolicy,
+    /// We do not know its owner, it holds no volume, and Kubernetes would never evict it.
+    MeantToStay,
 }
 
 impl Treatment {
@@ -146,7 +201,7 @@ impl Treatment {
     }
 
     pub fn is_forced(self) -> bool {
-        matches!(self, Self::ForceDelete | Self::MarkAndForceDelete)
+        matches!(self, Self::ForceDelete | Self::MarkAndForceDelete | Self::DeleteToFreeVolume)
     }
 
     /// Whether we would delete it now, or could after an edit to the policy.
@@ -164,32 +219,25 @@ impl Skip {
         }
     }
 
-    pub fn note(self, pod: &Pod) -> Cow<'static, str> {
-        let why = match self {
+    pub fn meaning(self) -> &'static str {
+        match self {
             Self::Mirror => "It is a static pod.",
             Self::NoController => "It has no controller to replace it.",
             Self::DaemonSet => "It belongs to a DaemonSet.",
             Self::ToleratesByName => "It tolerates the out-of-service taint by name.",
             Self::PinnedByAffinity => "Its affinity names this node alone.",
             Self::PinnedByVolume => "One of its volumes is on this node alone.",
-            Self::PinnedByDataAlone => "Its data is in a hostPath or local volume on this node.",
+            Self::PinnedByDataAlone => {
+                "Its data is on this node, in a hostPath, a local volume or a write-back cache."
+            }
             Self::Excluded => "It is excluded by the label or annotation noderecovery.dev/exclude.",
             Self::WithOwner(_) => "It stays with the pod that owns it.",
             Self::Finished => "It has finished.",
             Self::NotSelected => "The policy's selectors leave it out.",
             Self::LeftByPolicy => "Its owner is not in forceDeleteOwners, and pods.others is Leave.",
-        };
-        let later = match self {
-            _ if pod.unreachable_toleration.is_none() => return why.into(),
-            Self::PinnedByDataAlone => {
-                "Once its unreachable toleration runs out, Kubernetes restarts it on another node, without \
-                 that data. To prevent that, give the PersistentVolume a nodeAffinity for this node."
+            Self::MeantToStay => {
+                "It holds no volume and tolerates an unreachable node without limit, so its owner means it to stay."
             }
-            Self::Excluded => {
-                "Kubernetes still removes it, unless it tolerates node.kubernetes.io/unreachable without limit."
-            }
-            _ => "Kubernetes still removes it once its unreachable toleration runs out.",
-        };
-        format!("{why} {later}").into()
+        }
     }
 }

@@ -60,6 +60,7 @@ impl CachedNode {
     pub fn new(node: Node, now: Moment, is_recent: bool) -> Self {
         let mut signs = Signs::default();
         signs.follow(&Node::default(), &node, now);
+        signs.shutdown_taint_is_of_unknown_age = node.shutdown_taint().is_some();
         Self {
             readiness_since: now,
             joining_since: (is_recent && node.ready == Readiness::False).then_some(now),
@@ -124,6 +125,10 @@ impl CachedNode {
 }
 
 impl Assignment {
+    pub fn to(policy: &Policy) -> Self {
+        Self::Policy(policy.name.clone(), policy.uid.clone(), policy.spec.mode)
+    }
+
     pub fn policy_name(&self) -> Option<&Name> {
         if let Self::Policy(name, ..) = self { Some(name) } else { None }
     }

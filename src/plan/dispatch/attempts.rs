@@ -2,6 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
+use super::{LIVE_READ_IS_GOOD_FOR, LIVE_READ_IS_GOOD_FROM_REQUEST};
 use crate::{
     model::{Moment, Uid},
     plan::{Backoff, Failure, Kind, Outcome, Step, Timer, action::Urgency},
@@ -21,8 +22,8 @@ type Key = (Kind, Option<Uid>);
 #[derive(Default)]
 pub struct Attempts {
     by_step: BTreeMap<Key, Attempt>,
-    /// When the Node and its Lease were last read live, unless they are known to have changed since.
-    pub read_live_at: Option<Moment>,
+    /// Until when the last live read may be acted on. `None` if the Node is known to have changed since.
+    pub live_read_good_until: Option<Moment>,
 }
 
 struct Attempt {
@@ -54,8 +55,14 @@ impl Attempts {
     pub fn finish(&mut self, step: &Step, outcome: &Outcome, now: Moment) {
         let key = key(step);
         match outcome {
-            Outcome::Read(_) => self.read_live_at = Some(now),
-            Outcome::Gone | Outcome::Failed(Failure::Conflict) if key.1.is_none() => self.read_live_at = None,
+            Outcome::Read(_) => {
+                self.live_read_good_until = self.under_way_since(Kind::LiveRead).map(|requested| {
+                    (now + LIVE_READ_IS_GOOD_FOR).min(requested + LIVE_READ_IS_GOOD_FROM_REQUEST)
+                });
+            }
+            Outcome::Gone | Outcome::Failed(Failure::Conflict) if key.1.is_none() => {
+                self.live_read_good_until = None
+            }
             _ => {}
         }
         let Some(attempt) = self.by_step.get_mut(&key) else { return };
@@ -95,7 +102,11 @@ impl Attempts {
 
     /// How many times in a row the step has failed. It is zero if every failure was a conflict.
     pub fn errors(&self, step: &Step) -> usize {
-        self.by_step.get(&key(step)).filter(|it| it.last_error.is_some()).map_or(0, |it| it.failures)
+        self.by_step.get(&key(step)).map_or(0, Attempt::errors)
+    }
+
+    pub fn errors_on(&self, kind: Kind, object: &Uid) -> usize {
+        self.on(kind, object).map_or(0, Attempt::errors)
     }
 
     pub fn has_done_to(&self, kind: Kind, object: &Uid) -> bool {
@@ -107,7 +118,14 @@ impl Attempts {
     }
 
     pub fn is_under_way(&self, kind: Kind) -> bool {
-        matches!(self.by_step.get(&(kind, None)), Some(Attempt { progress: Progress::UnderWay(..), .. }))
+        self.under_way_since(kind).is_some()
+    }
+
+    fn under_way_since(&self, kind: Kind) -> Option<Moment> {
+        match self.by_step.get(&(kind, None))?.progress {
+            Progress::UnderWay(_, since) => Some(since),
+            _ => None,
+        }
     }
 
     pub fn found_gone(&self, kind: Kind, object: &Uid) -> bool {
@@ -145,6 +163,10 @@ impl Attempts {
 }
 
 impl Attempt {
+    fn errors(&self) -> usize {
+        if self.last_error.is_some() { self.failures } else { 0 }
+    }
+
     fn end(&mut self, progress: Progress) {
         (self.progress, self.last_error) = (progress, None);
     }
@@ -164,4 +186,21 @@ impl Attempt {
 
 fn key(step: &Step) -> Key {
     (step.kind(), step.object().map(|object| object.uid.clone()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::LiveRead;
+
+    #[test]
+    fn a_live_read_is_good_for_two_seconds_from_its_reply_and_five_from_its_request() {
+        for (replied, good_until) in [(100, 2100), (4500, 5000)] {
+            let mut attempts = Attempts::default();
+            attempts.start(&Step::LiveRead, Moment(0));
+            let read = LiveRead { node: None, lease: None, server_time: None };
+            attempts.finish(&Step::LiveRead, &Outcome::Read(Box::new(read)), Moment(replied));
+            assert_eq!(attempts.live_read_good_until, Some(Moment(good_until)));
+        }
+    }
 }

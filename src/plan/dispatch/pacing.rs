@@ -74,7 +74,8 @@ fn imminent_rank(Decision { info, state, is_stuck, .. }: &Decision) -> Option<Ra
         State::Held(Hold::ConcurrencyLimit) => true,
         State::Fencing(it) => matches!(it.stage, ReadingPower | PoweringOff(_)) && !is_stuck,
         State::Clearing(it) => {
-            matches!(it.stage, Tainting | BeforeTaint(Eviction) | AfterTaint(Eviction)) && !is_stuck
+            matches!(it.stage, KeepingPods | Tainting | BeforeTaint(Eviction) | AfterTaint(Eviction))
+                && !is_stuck
         }
         _ => false,
     };

@@ -26,13 +26,13 @@ pub fn next_write(info: &NodeInfo) -> Option<Step> {
         return write(keys::CONFIRMED_OFF, None);
     }
 
-    let has_fallback = enforcing.and_then(|it| it.spec.fencing.as_ref()?.fallback_after).is_some();
-    match cached.silence {
-        Some(silence) if has_fallback && cached.fences.last_on(silence).is_some() && !is_seen_on(info) => {
-            return write(keys::SEEN_ON, Some(name_of(silence)));
-        }
-        None if node.seen_on.is_some() && !is_seen_on(info) => return write(keys::SEEN_ON, None),
-        _ => {}
+    // The answer is stored under any fencing, because an edit of the policy can bring in the timer later.
+    let silence = info.latest_silence();
+    if enforcing.is_some() && cached.fences.last_on(silence).is_some() && !is_seen_on(info) {
+        return write(keys::SEEN_ON, Some(name_of(silence)));
+    }
+    if cached.silence.is_none() && node.seen_on.is_some() && !is_seen_on(info) {
+        return write(keys::SEEN_ON, None);
     }
     cached.signs.fenced_since.filter(|since| info.timer.has_reached(*since + FENCED_RECENTLY))?;
     write(keys::FENCED, None)

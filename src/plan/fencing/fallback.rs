@@ -26,7 +26,8 @@ pub fn check(
 ) -> Fallback {
     let fences = &info.cached.fences;
     // A method that is in doubt is not asked, so nobody knows whether it would say On.
-    let may_apply = !proof::has_said_on(info) && fences.all.iter().all(|fence| fence.is_trusted());
+    let are_all_asked = fences.all.iter().all(|fence| fence.is_trusted() || fence.method.is_passive());
+    let may_apply = !proof::has_said_on(info) && are_all_asked;
     let Some(after) = after.filter(|_| may_apply) else {
         return Fallback::NotNow(None);
     };

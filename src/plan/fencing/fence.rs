@@ -18,6 +18,8 @@ pub struct Fence {
     pub method: Method,
     pub shared: Option<Shared>,
     pub trust: Trust,
+    /// Why the method gives no proof on this node's provider.
+    pub doubt: Option<&'static str>,
     /// When the probe that is under way began.
     pub probing_since: Option<Moment>,
     pub last_probe: Option<Answer>,
@@ -92,6 +94,7 @@ impl Fence {
             method,
             shared: None,
             trust: Trust::default(),
+            doubt: None,
             probing_since: None,
             last_probe: None,
             needs_check: false,
@@ -164,7 +167,7 @@ impl Fence {
     }
 
     pub fn is_trusted(&self) -> bool {
-        self.shared.is_none() && self.trust.is_trusted()
+        self.shared.is_none() && self.doubt.is_none() && self.trust.is_trusted()
     }
 
     /// Whether the node's next heartbeat could change how far the method is believed.
@@ -223,7 +226,7 @@ impl Fence {
     pub fn problem(&self, node: &Node) -> Option<String> {
         let doubt =
             self.shared.as_ref().map(Shared::to_string).or_else(|| self.trust.problem(&self.method, node));
-        let doubt = doubt.or_else(|| self.method.doubt_about(&node.provider_id).map(str::to_owned));
+        let doubt = doubt.or_else(|| self.doubt.map(str::to_owned));
         doubt.or_else(|| self.last_probe.as_ref()?.problem().map(str::to_owned))
     }
 }

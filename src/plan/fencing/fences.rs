@@ -24,6 +24,9 @@ impl Fences {
     /// Takes in changes of the policy and of the Node. Returns whether the list of fences was rebuilt.
     pub fn follow(&mut self, policy: Option<&Policy>, node: &Node) -> bool {
         let changed = self.follow_policy(policy, node);
+        for fence in &mut self.all {
+            fence.doubt = fence.method.doubt_about(&node.provider_id);
+        }
         if self.distrusted != node.distrusted || changed && node.distrusted.is_some() {
             self.distrusted.clone_from(&node.distrusted);
             let methods = Vec::from_iter(self.all.iter().map(|fence| fence.method.clone()));
@@ -80,6 +83,12 @@ impl Fences {
     /// When any method last answered On during this silence.
     pub fn last_on(&self, silence: Silence) -> Option<Moment> {
         self.last_on.filter(|(_, during)| *during == silence).map(|(at, _)| at)
+    }
+
+    /// The first fence whose latest answer in this silence is On.
+    pub fn saying_on(&self, silence: Silence) -> Option<&Fence> {
+        self.usable()
+            .find(|fence| fence.probe_in(silence).is_some_and(|answer| answer.result == Ok(Power::On)))
     }
 
     /// Whether the node has methods with this evidence, and none of them can be believed.

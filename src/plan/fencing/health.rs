@@ -2,7 +2,7 @@
 
 use super::{PowerOffState, proof};
 use crate::{
-    api::{FencingProblem, FencingSpec},
+    api::{FencingProblem, FencingSpec, Method},
     plan::{CachedNode, NodeInfo},
 };
 
@@ -17,11 +17,15 @@ pub struct FencingHealth {
     pub failing: usize,
     /// How many others have a fence that has yet to be probed.
     pub unchecked: usize,
+    /// How many have no method at all that works.
+    pub without_method: usize,
     pub problems: Vec<FencingProblem>,
 }
 
 impl FencingHealth {
-    pub fn add(&mut self, CachedNode { node, fences, .. }: &CachedNode, spec: &FencingSpec) {
+    pub fn add(&mut self, cached: &CachedNode, spec: &FencingSpec) {
+        let CachedNode { node, fences, .. } = cached;
+        self.without_method += usize::from(!has_working_method(cached));
         let is_uncovered = fences.all.is_empty() && !spec.methods.is_empty();
         let uncovered = is_uncovered.then(|| (None, "no method covers this node".to_owned()));
         let failing =
@@ -36,6 +40,11 @@ impl FencingHealth {
             self.problems.push(FencingProblem { node: node.name.to_string(), method, message });
         }
     }
+}
+
+/// Whether some method could prove the node off, whatever its storage. `nodeDeleted` cannot.
+pub fn has_working_method(CachedNode { node, fences, .. }: &CachedNode) -> bool {
+    fences.all.iter().any(|fence| fence.method != Method::NodeDeleted && fence.problem(node).is_none())
 }
 
 /// What is wrong with the node's fences in this outage, for its record.

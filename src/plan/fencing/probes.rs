@@ -61,7 +61,8 @@ impl Probes {
             // A distrusted method is still checked while its node is alive, so that it can earn its trust back.
             let is_worth_asking = |it: &&Fence| {
                 !it.method.is_passive()
-                    && (it.is_trusted() || it.shared.is_none() && cached.silence.is_none())
+                    && (it.is_trusted()
+                        || it.shared.is_none() && it.doubt.is_none() && cached.silence.is_none())
             };
             for fence in cached.fences.all.iter().filter(is_worth_asking) {
                 let awaits_off =

@@ -5,19 +5,21 @@
 //!
 //! - A trusted fence method has answered Off, and no method before it in the policy disagrees.
 //! - The policy lists `cloudShutdownTaint` or `nodeDeleted`, and the Node shows that sign.
-//! - A person has confirmed that this boot is over.
+//! - A person has confirmed that this boot is over, and every method has been asked.
 //! - The checkpoint holds proof that an earlier leader got.
 //!
-//! An error, or no answer, is never proof. A later heartbeat or answer of On voids it.
+//! An error, or no answer, is never proof. A later heartbeat or answer of On voids it. Neither a sign on
+//! the Node nor a confirmation counts while a method's latest answer is On.
 //!
 //! A method is not trusted if it has said Off while the node was alive (`trust.rs`), or if its device
-//! or the system UUID does not single out this node (`sharing.rs`).
+//! or the system UUID does not single out this node (`sharing.rs`), or if on the node's provider a
+//! running machine can give the same sign (`MethodSettings::doubt_about`).
 
 use super::{Fence, Fences, annotations};
 use crate::{
     api::{Evidence, FencingSpec, Method},
-    model::{Checkpoint, Moment, Policy, Power, Silence},
-    plan::{CachedNode, Heartbeats, NodeInfo, Timer},
+    model::{Checkpoint, Moment, Node, Policy, Power, Silence},
+    plan::{CachedNode, Heartbeats, NodeInfo, Timer, cache::has_renewed_since},
 };
 
 /// Decides whether the node is proven off, and sets [`CachedNode::proof`]. Proof is good for one
@@ -35,14 +37,17 @@ pub fn refresh(
     cached.fences.all.iter_mut().for_each(|fence| fence.follow_node(seen, &cached.node));
     cached.signs.confirmed_since.take_if(|since| Some(*since) <= last_heartbeat);
     cached.signs.shut_down_since.take_if(|since| Some(*since) <= last_heartbeat);
+    if cached.signs.shutdown_taint_is_of_unknown_age && has_run_in_this_outage(cached, seen) {
+        cached.signs.shut_down_since = None;
+    }
 
     // Proof is looked for once the node has been silent for `probeAfter`, or has a valid checkpoint.
-    let fencing = policy.and_then(|policy| policy.spec.fencing.as_ref());
-    let probe_after = fencing.map_or(FencingSpec::USUAL_PROBE_AFTER, |it| it.probe_after).0;
-    let is_long_enough = |since: Moment| timer.has_reached(since.max(watched_since) + probe_after);
-    let can_be_proven = fencing.is_some() || cached.signs.confirmed_since.is_some();
+    let has_fencing = policy.is_some_and(|policy| policy.spec.fencing.is_some());
+    let silence_matters = has_fencing || cached.signs.confirmed_since.is_some() || cached.deleted;
     let checkpoint = cached.valid_checkpoint(policy, seen);
-    if checkpoint.is_none() && !(can_be_proven && cached.silent_since(seen).is_some_and(is_long_enough)) {
+    if checkpoint.is_none()
+        && !(silence_matters && has_been_silent(cached, policy, seen, watched_since, timer))
+    {
         return;
     }
 
@@ -50,7 +55,7 @@ pub fn refresh(
     let last_on = cached.fences.last_on(silence);
     let stored = checkpoint
         .and_then(Checkpoint::proof)
-        .filter(|it| last_on.is_none() && !cached.fences.distrusts(*it));
+        .filter(|it| last_on.is_none() && !cached.fences.distrusts(*it) && !is_doubtful(*it, &cached.node));
     cached.signs.confirmed_since.take_if(|since| Some(*since) <= last_on);
     cached.silence = Some(silence);
     let is_valid = |(_, at): &(Evidence, Moment)| Some(*at) > last_heartbeat.max(last_on);
@@ -60,18 +65,50 @@ pub fn refresh(
     }
 }
 
+/// Whether the node has sent no heartbeat for `probeAfter`, which has its default if there is no fencing.
+pub fn has_been_silent(
+    cached: &CachedNode,
+    policy: Option<&Policy>,
+    heartbeats: Option<&Heartbeats>,
+    watched_since: Moment,
+    timer: &Timer,
+) -> bool {
+    let fencing = policy.and_then(|policy| policy.spec.fencing.as_ref());
+    let probe_after = fencing.map_or(FencingSpec::USUAL_PROBE_AFTER, |it| it.probe_after).0;
+    cached
+        .silent_since(heartbeats)
+        .is_some_and(|since| timer.has_reached(since.max(watched_since) + probe_after))
+}
+
+/// Whether the Node shows that an earlier leader saw the machine run since the outage began.
+fn has_run_in_this_outage(cached: &CachedNode, heartbeats: Option<&Heartbeats>) -> bool {
+    cached.node.seen_on.is_some()
+        || cached.node.checkpoint().is_some_and(|it| has_renewed_since(it, heartbeats))
+}
+
+/// A checkpoint's shutdown taint may be from a release that believed it on every provider.
+fn is_doubtful(stored: Evidence, node: &Node) -> bool {
+    stored == Evidence::CloudShutdownTaint
+        && Method::CloudShutdownTaint.doubt_about(&node.provider_id).is_some()
+}
+
 /// For each fence, and then for a person: the moment at which it shows the machine to be off.
 fn offers(cached: &CachedNode, silence: Silence) -> impl Iterator<Item = (Evidence, Moment)> {
     let CachedNode { node, fences, signs, .. } = cached;
+    let is_said_to_run = fences.saying_on(silence).is_some();
     let by_fences = fences.all.iter().enumerate().filter_map(move |(index, fence)| {
         let off_at = match fence.method {
+            _ if fence.method.is_passive() && (is_said_to_run || !fence.is_trusted()) => None,
             Method::CloudShutdownTaint => signs.shut_down_since,
             Method::NodeDeleted => signs.deleted_since,
             _ => answered_off_at(fences, index, silence),
         };
         Some((fence.method.evidence(), off_at?))
     });
-    let confirmed = signs.confirmed_since.filter(|_| node.confirmed_off.as_ref() == Some(&node.boot_id));
+    // A method that has yet to be asked might say On.
+    let all_asked = fences.usable().all(|it| !it.method.reads_power() || it.asked_in == Some(silence));
+    let is_confirmed = node.confirmed_off.as_ref() == Some(&node.boot_id) && all_asked && !is_said_to_run;
+    let confirmed = if is_confirmed { signs.confirmed_since } else { None };
     by_fences.chain(confirmed.map(|at| (Evidence::Confirmed, at)))
 }
 
@@ -102,7 +139,7 @@ pub fn is_overruled_reset(fences: &Fences, fence: &Fence, silence: Silence) -> b
 
 /// Whether a method has answered On during this silence, to us or to an earlier leader.
 pub fn has_said_on(info: &NodeInfo) -> bool {
-    info.cached.silence.is_some_and(|silence| info.cached.fences.last_on(silence).is_some())
+    info.cached.fences.last_on(info.latest_silence()).is_some()
         || info.valid_checkpoint().is_some_and(|checkpoint| checkpoint.said_on)
         || annotations::is_seen_on(info)
 }

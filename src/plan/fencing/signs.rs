@@ -1,6 +1,6 @@
 //! The signs on a Node that bear on fencing, and when each appeared. They need no call.
 
-use crate::model::{Moment, Node, Silence};
+use crate::model::{Moment, Node};
 
 #[derive(Default)]
 pub struct Signs {
@@ -8,6 +8,8 @@ pub struct Signs {
     pub confirmed_since: Option<Moment>,
     /// The cloud provider's shutdown taint. A heartbeat voids it likewise.
     pub shut_down_since: Option<Moment>,
+    /// The shutdown taint was there when we first saw the Node, so it may be from an earlier outage.
+    pub shutdown_taint_is_of_unknown_age: bool,
     /// Our own `fenced` annotation.
     pub fenced_since: Option<Moment>,
     pub deleted_since: Option<Moment>,
@@ -23,13 +25,11 @@ impl Signs {
         }
         restart(&mut self.confirmed_since, old.confirmed_off.as_ref(), new.confirmed_off.as_ref(), now);
         restart(&mut self.shut_down_since, old.shutdown_taint(), new.shutdown_taint(), now);
+        self.shutdown_taint_is_of_unknown_age &= old.shutdown_taint() == new.shutdown_taint();
         restart(&mut self.fenced_since, old.fenced_boot.as_ref(), new.fenced_boot.as_ref(), now);
     }
 
-    pub fn follow_deletion(&mut self, is_deleted: bool, silence: Option<Silence>, now: Moment) {
-        if is_deleted != self.deleted_since.is_some() {
-            (self.deleted_since, self.was_silent_when_deleted) =
-                (is_deleted.then_some(now), silence.is_some());
-        }
+    pub fn follow_deletion(&mut self, is_deleted: bool, was_silent: bool, now: Moment) {
+        (self.deleted_since, self.was_silent_when_deleted) = (is_deleted.then_some(now), was_silent);
     }
 }

@@ -2,13 +2,16 @@
 
 use std::cmp::Reverse;
 
-use super::verdict::Dead;
+use super::{Work, verdict::Dead};
 use crate::{
     api::ReleaseSpec,
     model::{Checkpoint, Effect, Pod, Policy, RecordedPod, RecordedVolume, Taint},
     plan::{
         NodeInfo, NodePatch, Step, Timer,
-        assess::pods::{is_stateful, treatment},
+        assess::{
+            pods::{Treatment, is_stateful, treatment},
+            writers,
+        },
         fencing::proof,
     },
 };
@@ -25,10 +28,18 @@ pub fn for_fencing(info: &NodeInfo, policy: &Policy) -> Checkpoint {
 }
 
 /// It lists those of our taints that the node has now. The caller adds any new ones.
-pub fn for_clearing(info: &NodeInfo, Dead { policy, evidence }: Dead) -> Checkpoint {
-    let mut checkpoint =
-        info.clearing_checkpoint().cloned().unwrap_or_else(|| with_all_present(info, policy));
+pub fn for_clearing(info: &NodeInfo, Dead { policy, evidence, allowed_by }: Dead) -> Checkpoint {
+    let begin = || Checkpoint { allowed_by, ..with_all_present(info, policy) };
+    let mut checkpoint = info.clearing_checkpoint().cloned().unwrap_or_else(begin);
     checkpoint.evidence = Some(evidence);
+    // The pods that have gone no longer show which rule they needed, so the stored one can only be raised.
+    if checkpoint.allowed_by.is_some() {
+        checkpoint.allowed_by = checkpoint.allowed_by.max(allowed_by);
+    }
+    // This is stored under proof too. A machine that really was off has a new boot ID anyway.
+    if policy.checks_storage() && !checkpoint.needs_reboot {
+        checkpoint.needs_reboot = writers::leaves_a_mount_that_may_revive(info);
+    }
     checkpoint.forget_removed_taints(info.node);
     checkpoint.release = policy.spec.release;
     // A pod that came after a full record of the others has never run on the node.
@@ -53,6 +64,7 @@ fn with_all_present(info: &NodeInfo, policy: &Policy) -> Checkpoint {
         uid: pod.uid.clone(),
         name: pod.name.clone(),
         stateful: is_stateful(pod, treatment(info, pod)),
+        blocks_volume: treatment(info, pod) == Treatment::DeleteToFreeVolume,
     });
     let attachments = info.cache.attachments_on(&info.node.name);
     let volumes =
@@ -69,6 +81,7 @@ fn with_all_present(info: &NodeInfo, policy: &Policy) -> Checkpoint {
 /// A checkpoint for a new verdict. It keeps what must outlast an earlier one, such as our taints.
 fn fresh(info: &NodeInfo, policy: &Policy) -> Checkpoint {
     let earlier = info.node.checkpoint();
+    let of_this_boot = earlier.filter(|it| it.boot_id == info.node.boot_id);
     Checkpoint {
         format: Checkpoint::FORMAT,
         requires: Vec::new(),
@@ -79,11 +92,14 @@ fn fresh(info: &NodeInfo, policy: &Policy) -> Checkpoint {
         renew_time: info.heartbeats.and_then(|it| it.silence.0),
         boot_id: info.node.boot_id.clone(),
         evidence: None,
+        allowed_by: None,
         proof_voided: false,
         said_on: info.valid_checkpoint().is_some_and(|it| it.said_on),
-        power_off: earlier.filter(|it| it.boot_id == info.node.boot_id).and_then(|it| it.power_off),
+        power_off: of_this_boot.and_then(|it| it.power_off),
         taints: earlier.map(|it| it.taints.clone()).unwrap_or_default(),
         was_tainted: earlier.is_some_and(|it| it.was_tainted),
+        no_execute_withdrawn: earlier.is_some_and(|it| it.no_execute_withdrawn),
+        needs_reboot: of_this_boot.is_some_and(|it| it.needs_reboot),
         pods: Vec::new(),
         volumes: Vec::new(),
         termination_grace_seconds: earlier.map_or(0, |it| it.termination_grace_seconds),
@@ -106,17 +122,23 @@ pub fn release_settings(info: &NodeInfo, checkpoint: &Checkpoint) -> ReleaseSpec
     policy.map_or(checkpoint.release, |policy| policy.spec.release)
 }
 
-/// Keeps two things in the stored checkpoint current: the release settings, in case the policy is
-/// deleted, and whether its proof still holds, for the next leader.
-pub fn update(info: &NodeInfo) -> Option<Step> {
+/// Keeps the stored checkpoint current: the release settings, in case the policy is deleted, and whether
+/// its proof still holds, for the next leader. It also takes off a NoExecute taint that now does harm.
+pub fn update(info: &NodeInfo, work: &Work) -> Option<Step> {
     let stored = info.node.checkpoint()?;
     let release = release_settings(info, stored);
     let is_voided =
         info.valid_checkpoint().and_then(Checkpoint::proof).is_some() && info.cached.proof.is_none();
     let taints_stand = stored.taints.iter().all(|taint| info.node.taints.contains(taint));
-    (release != stored.release && taints_stand || is_voided).then(|| {
+    let withdraws_no_execute =
+        info.node.has_our_taint(Effect::NoExecute) && work.memory.bars_no_execute.is_some();
+    (release != stored.release && taints_stand || is_voided || withdraws_no_execute).then(|| {
         let mut checkpoint = Checkpoint { release, ..stored.clone() };
         checkpoint.forget_removed_taints(info.node);
+        if withdraws_no_execute {
+            checkpoint.taints.retain(|taint| taint.effect != Effect::NoExecute);
+            checkpoint.no_execute_withdrawn = true;
+        }
         if is_voided {
             checkpoint.said_on |= proof::has_said_on(info);
             checkpoint.void_proof();

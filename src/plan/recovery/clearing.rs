@@ -8,7 +8,8 @@
 //! 3. Put the taint on. From here on, a pod that turns Terminating is left to PodGC.
 //! 4. Delete the other pods, and then any attachment that Kubernetes leaves behind.
 //!
-//! Usually no pod is near its eviction, and steps 1 to 3 are a single patch.
+//! Usually no pod is near its eviction, and steps 1 to 3 are a single patch. Before all of them, the
+//! evictions of the pods that must stay are cancelled.
 
 use std::time::Duration;
 
@@ -31,6 +32,8 @@ pub struct Clearing<'a> {
 pub enum ClearingStage {
     /// The Node has been deleted, and its checkpoint has yet to be put in the cache.
     NewlyDeleted,
+    /// A pod that must stay could still be evicted.
+    KeepingPods,
     /// Steps 1 and 2.
     BeforeTaint(Remaining),
     /// Step 3, which lasts until the taint is seen to stay on.
@@ -50,6 +53,8 @@ pub fn state<'a>(info: &NodeInfo, dead: Dead<'a>, work: &Work, has_slot: bool) -
     let remaining = work.most_pressing().unwrap_or(Remaining::PodDeletion);
     let stage = if info.cached.deleted && info.clearing_checkpoint().is_none() {
         NewlyDeleted
+    } else if work.keeping.delays_taint && !info.node.has_our_taint(Effect::NoSchedule) {
+        KeepingPods
     } else if taint_must_wait {
         BeforeTaint(if work.awaits_eviction() { remaining } else { Remaining::PodDeletion })
     } else if info.cached.deleted || taint_stands(info) {
@@ -62,12 +67,15 @@ pub fn state<'a>(info: &NodeInfo, dead: Dead<'a>, work: &Work, has_slot: bool) -
 
 /// Takes the steps that may start now out of the work.
 pub fn take_steps(info: &NodeInfo, clearing: &Clearing, work: &mut Work) -> Vec<Step> {
+    if clearing.stage == KeepingPods {
+        return Vec::new();
+    }
     let wants_taint = !matches!(clearing.stage, BeforeTaint(_));
     if let Some(patch) = patch_node(info, clearing.dead, wants_taint, work) {
         return vec![patch];
     }
     match clearing.stage {
-        NewlyDeleted | Tainting => Vec::new(),
+        NewlyDeleted | KeepingPods | Tainting => Vec::new(),
         BeforeTaint(_) => std::mem::take(&mut work.before_taint),
         AfterTaint(_) => work.before_taint.drain(..).chain(work.after_taint.drain(..)).collect(),
         AwaitingSlot(_) => {
@@ -94,6 +102,7 @@ pub fn patch_node(info: &NodeInfo, dead: Dead, wants_taint: bool, work: &Work) -
     }
     let wants_no_execute = dead.policy.spec.taint.add_no_execute && is_tainted && may_taint;
     if wants_no_execute
+        && !wanted.no_execute_withdrawn
         && work.memory.bars_no_execute.is_none()
         && work.memory.deletes_done_at.is_some_and(|at| info.timer.has_reached(at + NO_EXECUTE_DELAY))
     {

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use super::{Clearing, ClearingStage, Decision, State, checkpoint};
 use crate::{
-    api::Method,
     model::{Name, Node},
-    plan::{CachedNode, Heartbeats, NodeInfo, cache::DeletedNodeChange},
+    plan::{Heartbeats, NodeInfo, cache::DeletedNodeChange},
 };
 
 /// By then Kubernetes has removed a deleted Node's pods, and forced its volumes off, by itself.
@@ -47,31 +46,18 @@ pub fn state(node: Option<&Node>, history: History) -> Ending {
     }
 }
 
-/// We finish clearing a deleted Node if we had begun, and begin only if it is proven off.
+/// We finish clearing a deleted Node if we had begun. We begin only if it is proven off or has a volume.
 pub fn should_clear_deleted_node(info: &NodeInfo) -> bool {
     let Some((policy, deleted_since)) = info.policy.zip(info.cached.signs.deleted_since) else {
         return false;
     };
     let give_up_at = deleted_since + policy.spec.volumes.delete_attachments_after.0 + GIVE_UP_ON_DELETED;
+    // An autoscaler deletes nodes all day, and Kubernetes soon removes the pods of those with no volume.
+    let is_silent_with_volumes =
+        info.node.volumes_attached > 0 && info.heartbeats.and_then(Heartbeats::last) < Some(deleted_since);
     let has_work =
-        info.cached.proof.is_some() || info.clearing_checkpoint().is_some() || awaits_silence(info);
+        info.cached.proof.is_some() || info.clearing_checkpoint().is_some() || is_silent_with_volumes;
     has_work && info.timer.is_before(give_up_at)
-}
-
-/// Under `nodeDeleted`, a deletion becomes proof once the node has been silent for `probeAfter`. An
-/// autoscaler deletes nodes all day, so we wait for that only if the node still had a volume.
-fn awaits_silence(info: &NodeInfo) -> bool {
-    let CachedNode { node, fences, signs, silence, .. } = info.cached;
-    silence.is_none()
-        && node.volumes_attached > 0
-        && fences.all.iter().any(|fence| fence.method == Method::NodeDeleted)
-        && info.heartbeats.and_then(Heartbeats::last) < signs.deleted_since
-}
-
-/// A deleted Node will never return, so its recovery ends once it is cleared, or is held without proof.
-pub fn is_deleted_node_done(info: &NodeInfo, state: &State) -> bool {
-    let is_given_up = info.cached.proof.is_none() && !state.is_active() && !awaits_silence(info);
-    info.cached.deleted && (matches!(state, State::OutOfService(_)) || is_given_up)
 }
 
 pub fn change_to_deleted_node(Decision { info, state, .. }: &Decision) -> Option<(Name, DeletedNodeChange)> {

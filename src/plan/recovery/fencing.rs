@@ -11,7 +11,7 @@
 //!
 //! Only a node that meets the first two gets into this state; `verdict.rs` sees to that. Our intent
 //! is stored in the checkpoint first, and the call is sent after that. Like every destructive step,
-//! it starts only within 2 s of a live read that shows no new heartbeat.
+//! it starts only just after a live read that shows no new heartbeat.
 
 use self::FencingStage::*;
 use super::{Recovery, Work, checkpoint, verdict::NeedsProof};
@@ -20,7 +20,6 @@ use crate::{
     model::{Policy, Power, PowerOff},
     plan::{
         Attempts, Kind, Limits, NodeInfo, NodePatch, Step,
-        dispatch::LIVE_READ_IS_GOOD_FOR,
         fencing::{Blocker, Fence, PowerOffState, power_off, proof, undo},
     },
 };
@@ -105,8 +104,7 @@ pub fn step(info: &NodeInfo, fencing: &Fencing, attempts: &Attempts) -> Option<S
     // While a power-off can still be cancelled, a dead watch must not hide that the node is back.
     let can_cancel = attempts.is_under_way(Kind::PowerOff)
         || fencing.keeps_job && undo::job_may_be_running(info, attempts);
-    let is_stale =
-        || attempts.read_live_at.is_none_or(|at| info.timer.has_reached(at + LIVE_READ_IS_GOOD_FOR));
+    let is_stale = || attempts.live_read_good_until.is_none_or(|until| info.timer.has_reached(until));
     step.or_else(|| (is_stale() && can_cancel).then_some(Step::LiveRead))
 }
 

@@ -31,6 +31,9 @@ pub fn step(
 
 /// Whether the NoExecute taint or the power-on is still to come.
 pub fn has_steps_left(info: &NodeInfo) -> bool {
-    info.policy.is_some_and(|it| it.spec.taint.add_no_execute) && !info.node.has_our_taint(Effect::NoExecute)
-        || info.node.checkpoint().and_then(|it| it.power_off).is_some_and(|intent| intent.then_on)
+    let checkpoint = info.node.checkpoint();
+    let wants_no_execute = info.policy.is_some_and(|it| it.spec.taint.add_no_execute)
+        && !checkpoint.is_some_and(|it| it.no_execute_withdrawn);
+    wants_no_execute && !info.node.has_our_taint(Effect::NoExecute)
+        || checkpoint.and_then(|it| it.power_off).is_some_and(|intent| intent.then_on)
 }

@@ -4,7 +4,7 @@
 //!
 //! 1. A person, if `release.mode` is Manual.
 //! 2. A new boot ID, or enough heartbeats to show that there will be none.
-//! 3. A reboot, if `release.requireReboot` is set.
+//! 3. A reboot, if `release.requireReboot` is set or an old mount could come back to life.
 //! 4. The longest termination grace period of the force-deleted pods, if the node has not rebooted.
 //! 5. The node to stay Ready for `release.stableFor`.
 //! 6. The node to let go of the volumes that have moved.
@@ -79,7 +79,7 @@ pub fn state(info: &NodeInfo) -> Option<Releasing> {
         at(AwaitingPerson, None)
     } else if !has_rebooted && !has_reported_boot(info) {
         at(Stabilizing, None)
-    } else if !has_rebooted && settings.require_reboot {
+    } else if !has_rebooted && (settings.require_reboot || checkpoint.needs_reboot) {
         at(AwaitingReboot, None)
     } else {
         let grace = Duration::from_secs(if has_rebooted { 0 } else { checkpoint.termination_grace_seconds });
@@ -168,6 +168,7 @@ pub fn warnings(info: &NodeInfo, releasing: &Releasing) -> Vec<Warning> {
 pub fn obstacle(info: &NodeInfo) -> Option<Obstacle> {
     let checkpoint = info.node.checkpoint().filter(|it| it.was_tainted)?;
     let needs_reboot = checkpoint::release_settings(info, checkpoint).require_reboot
+        || checkpoint.needs_reboot
         || checkpoint.termination_grace_seconds > 0;
     if info.streak().is_none() || !info.node.is_ready() {
         Some(Obstacle::NotBack)

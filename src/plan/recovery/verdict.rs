@@ -1,13 +1,16 @@
 //! May we act on a node that is down? This decides between waiting, holding, fencing and clearing.
 
-use super::{Recovery, slot};
+use super::{Recovery, objections::goes_by_timer, slot};
 use crate::{
-    api::{Evidence, FencingSpec, Mode},
+    api::{Evidence, FencingSpec, Mode, TimerRule},
     model::{CheckpointState, Moment, Policy},
     plan::{
         Limits, NodeInfo,
         assess::due::{self, NotDue},
-        fencing::fallback::{self, Fallback},
+        fencing::{
+            fallback::{self, Fallback},
+            proof::has_said_on,
+        },
     },
 };
 
@@ -33,6 +36,8 @@ pub struct NeedsProof<'a> {
 pub struct Dead<'a> {
     pub policy: &'a Policy,
     pub evidence: Evidence,
+    /// `None` if there is proof.
+    pub allowed_by: Option<TimerRule>,
 }
 
 /// What forbids us to act on a node.
@@ -46,6 +51,9 @@ pub enum Hold {
     ForeignTaint,
     Suspended,
     Storm,
+    /// Only the timer says that the node is off, and a fence method has said that it is on.
+    SaidOn,
+    /// Only the timer says that the node is off, and one of its pods or volumes objects to that.
     ProofRequired,
     ObserveMode,
     ConcurrencyLimit,
@@ -70,8 +78,10 @@ pub fn unreadable_checkpoint(info: &NodeInfo) -> Option<Hold> {
 pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> Verdict<'a> {
     let Some(policy) = info.policy else { return Verdict::Held(Hold::NoPolicy) };
     let storm_eased = limits.storms.eased_at(policy, &info.node.name);
-    // Proof is the one shortcut past the grace period.
+    // Proof is the one shortcut past the grace period. A Node that is deleted cannot return, so it has none.
+    let is_deleted_and_silent = info.cached.deleted && info.cached.silence.is_some();
     if info.cached.proof.is_none()
+        && !is_deleted_and_silent
         && let Err(why) = due::check(info, policy, storm_eased)
     {
         return Verdict::NotDue(why);
@@ -80,26 +90,29 @@ pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> V
         return Verdict::Held(hold);
     }
 
-    let evidence = match (info.cached.proof, &policy.spec.fencing) {
-        (Some(proof), _) => proof,
-        (None, None) => Evidence::Assumed,
-        (None, Some(spec)) => {
-            let after = spec.fallback_after.filter(|_| recovery.work.pod_requiring_proof(info).is_none());
+    let (evidence, allowed_by) = match (info.cached.proof, &policy.spec.fencing) {
+        (Some(proof), _) => (proof, None),
+        (None, Some(spec)) if !goes_by_timer(info) => {
+            let after = spec.fallback_after.filter(|_| recovery.objections.pod.is_none());
             let fallback =
                 fallback::check(info, after, due::moment(info, policy, storm_eased), &recovery.attempts);
             if let Fallback::NotNow(fallback_at) = fallback {
                 return Verdict::NeedsProof(NeedsProof { policy, spec, fallback_at });
             }
-            Evidence::Assumed
+            (Evidence::Assumed, Some(TimerRule::FallbackAfter))
         }
+        (None, _) => (Evidence::Assumed, Some(recovery.objections.rule())),
     };
-    info.pods.map_or(Verdict::Held(Hold::PodsNotListed), |_| Verdict::Dead(Dead { policy, evidence }))
+    match info.pods {
+        Some(_) => Verdict::Dead(Dead { policy, evidence, allowed_by }),
+        None => Verdict::Held(Hold::PodsNotListed),
+    }
 }
 
 /// The first hold that applies is the one that is reported.
 fn hold(info: &NodeInfo, policy: &Policy, recovery: &Recovery, limits: &Limits) -> Option<Hold> {
     let (node, is_unproven) = (info.node, info.cached.proof.is_none());
-    let cannot_get_proof = is_unproven && policy.spec.fencing.is_none();
+    let (by_timer, objections) = (goes_by_timer(info), &recovery.objections);
     let holds = [
         (Hold::Excluded, node.excluded),
         (Hold::PolicyStalled, policy.stalled.is_some()),
@@ -108,7 +121,8 @@ fn hold(info: &NodeInfo, policy: &Policy, recovery: &Recovery, limits: &Limits) 
         (Hold::ForeignTaint, node.has_foreign_taint()),
         (Hold::Suspended, policy.is_suspended()),
         (Hold::Storm, is_unproven && limits.storms.is_ongoing(policy)),
-        (Hold::ProofRequired, cannot_get_proof && recovery.work.pod_requiring_proof(info).is_some()),
+        (Hold::SaidOn, by_timer && has_said_on(info)),
+        (Hold::ProofRequired, by_timer && objections.pod.is_some() || objections.volume(info).is_some()),
         (Hold::ObserveMode, policy.spec.mode == Mode::Observe),
         (Hold::ConcurrencyLimit, !limits.has_free_slot(policy) && !slot::was_given(info, recovery)),
     ];

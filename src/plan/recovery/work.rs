@@ -1,6 +1,7 @@
 //! What is left to do on a node: how far each of its pods and attachments has got, and its next step.
 
 mod arrivals;
+mod keeping;
 mod pods;
 mod volumes;
 
@@ -10,19 +11,16 @@ use std::{
 };
 
 pub use arrivals::is_late;
+pub use keeping::cannot_be_kept;
 
-use self::arrivals::Arrivals;
+use self::{arrivals::Arrivals, keeping::Keeping};
 use super::{Recovery, Verdict};
 use crate::{
     api::{PodEntry, PodFate, Warning, WarningReason},
     model::{Effect, Moment, Name, Uid},
     plan::{
         Attempts, Details, NodeInfo, Step, Timer,
-        assess::{
-            eviction,
-            pods::{harm_of_eviction, requiring_proof},
-            stranded,
-        },
+        assess::{eviction, kept::harm_of_eviction, stranded},
     },
 };
 
@@ -31,6 +29,7 @@ pub struct Work {
     /// The steps that the taint waits for, if it is not on yet.
     pub before_taint: Vec<Step>,
     pub after_taint: Vec<Step>,
+    pub keeping: Keeping,
     /// A pod that we have force-deleted may yet turn out to be kept by a finalizer.
     has_unconfirmed_delete: bool,
     /// One entry for each pod or attachment that is not done with.
@@ -70,12 +69,13 @@ pub struct Memory {
     /// When our own NoExecute taint went on, which has Kubernetes evict what is left.
     no_execute_since: Option<Moment>,
     pub deletes_done_at: Option<Moment>,
+    /// When a pod that must stay was last about to be evicted. That eviction may be queued already.
+    kept_pod_faced_eviction_at: Option<Moment>,
 
     // The rest is what the pods showed when they were last listed, so that a held node needs no watch.
     pub nothing_stranded: bool,
     /// Nothing is stranded, and the node is tainted or deleted.
     pub is_cleared: bool,
-    pod_requiring_proof: Option<Name>,
     /// A pod that our NoExecute taint must not evict, and why not.
     pub bars_no_execute: Option<(Name, &'static str)>,
 }
@@ -84,7 +84,6 @@ impl Work {
     pub fn on_failed_node(info: &NodeInfo, recovery: &Recovery, verdict: &Verdict) -> Self {
         let since = |earlier: Option<Moment>, holds: bool| holds.then(|| earlier.unwrap_or(info.timer.now()));
         let mut memory = recovery.work.clone();
-        memory.pod_requiring_proof = memory.pod_requiring_proof(info);
         memory.no_execute_since = since(memory.no_execute_since, info.node.has_our_taint(Effect::NoExecute));
         memory.dead_since = since(
             memory.dead_since,
@@ -96,6 +95,7 @@ impl Work {
         }
 
         let mut work = Self::survey(info, &recovery.attempts, memory);
+        work.keeping = Keeping::of(info, Some(verdict), &recovery.attempts, &mut work.memory);
         if info.pods.is_some() {
             let has_deletes_left = !work.before_taint.is_empty()
                 || work.awaits_eviction()
@@ -109,8 +109,8 @@ impl Work {
         work
     }
 
-    /// Only for the report, since nothing is deleted on a node that is alive. If it fails again,
-    /// it is judged afresh.
+    /// Nothing is deleted on a node that is alive, so this is mostly for the report. If the node fails
+    /// again, it is judged afresh.
     pub fn on_returned_node(info: &NodeInfo, recovery: &Recovery) -> Self {
         let Memory { left_to_pod_gc, unmarked, no_execute_since, .. } = recovery.work.clone();
         let memory = Memory { left_to_pod_gc, unmarked, no_execute_since, ..Memory::default() };
@@ -120,7 +120,10 @@ impl Work {
                 (pod.fate, pod.note) = (PodFate::Skipped, "Its node is alive.".into());
             }
         }
-        Self { details, memory, ..Self::default() }
+        let mut work = Self { details, memory, ..Self::default() };
+        work.keeping = Keeping::of(info, None, &recovery.attempts, &mut work.memory);
+        work.withhold_no_execute_if_harmful(info);
+        work
     }
 
     fn survey(info: &NodeInfo, attempts: &Attempts, memory: Memory) -> Self {
@@ -134,9 +137,12 @@ impl Work {
 
     fn withhold_no_execute_if_harmful(&mut self, info: &NodeInfo) {
         let is_wanted = info.policy.is_some_and(|it| it.spec.taint.add_no_execute)
-            && info.node.has_our_taint(Effect::NoSchedule)
-            && !info.node.has_our_taint(Effect::NoExecute);
-        let mut pods = info.each_pod().take_while(|_| is_wanted);
+            && info.node.has_our_taint(Effect::NoSchedule);
+        if !is_wanted && !info.node.has_our_taint(Effect::NoExecute) {
+            self.memory.bars_no_execute = None;
+            return;
+        }
+        let mut pods = info.each_pod();
         self.memory.bars_no_execute =
             pods.find_map(|pod| Some((pod.name.clone(), harm_of_eviction(info, pod)?)));
         // Until our deletes are done, the pod may be one that is about to go.
@@ -166,14 +172,6 @@ impl Work {
 }
 
 impl Memory {
-    /// A pod on the node that `pods.requireProof` selects, or did when the pods were last listed.
-    pub fn pod_requiring_proof(&self, info: &NodeInfo) -> Option<Name> {
-        match info.pods {
-            Some(_) => requiring_proof(info).map(|pod| pod.name.clone()),
-            None => self.pod_requiring_proof.clone(),
-        }
-    }
-
     /// When the taint stops waiting for evictions.
     pub fn stop_waiting_at(&self, timer: &Timer) -> Moment {
         self.dead_since.unwrap_or(timer.now()) + eviction::LONGEST_WAIT

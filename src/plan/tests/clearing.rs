@@ -90,7 +90,11 @@ fn some_pods_are_never_deleted_and_the_record_says_why() {
     world.api.volumes.last_mut().unwrap().required_labels = hostname("node-0");
     let mut world = after_power_cut(world);
     world.run_for(seconds(100));
-    assert_eq!(world.writes(), ["claim_and_taint"]);
+    let kept = ["bare", "staying", "affine", "local"];
+    assert_eq!(
+        world.writes(),
+        [&kept.map(|pod| format!("cancel_eviction {pod}"))[..], &["claim_and_taint".into()]].concat()
+    );
     for (pod, fate, why) in [
         ("agent", PodFate::Skipped, "DaemonSet"),
         ("static", PodFate::Skipped, "static"),
@@ -100,7 +104,12 @@ fn some_pods_are_never_deleted_and_the_record_says_why() {
         ("local", PodFate::Pinned, "volume"),
     ] {
         let (recorded, note) = world.fate(0, pod);
-        assert!(recorded == fate && note.contains(why) && note.contains("still removes it"), "{pod}: {note}");
+        assert!(
+            recorded == fate
+                && note.contains(why)
+                && note.contains(if kept.contains(&pod) { "It stays" } else { "still removes it" }),
+            "{pod}: {note}"
+        );
     }
 }
 
@@ -193,7 +202,8 @@ fn an_attachment_that_kubernetes_leaves_is_deleted_after_the_delay_unless_in_use
 
 #[test]
 fn a_failing_detach_is_reported_and_not_forced() {
-    let mut world = cluster(json!({}));
+    let mut world = World::new(4, json!({"withoutProof": "Always"}));
+    world.add_pod_on(Storage::Replicated, "db", 0, |_| {});
     world.trouble.detach_fails = true;
     world.inflict(PowerCut(0));
     world.run_to(0, Clearing, DetachFailing);
@@ -210,7 +220,10 @@ fn a_skipped_pods_unbound_claim_neither_hides_an_attachment_nor_protects_it() {
     world.add_pod("bare", 0, |pod| (pod.owner, pod.claims) = (None, vec!["shop/unbound".into()]));
     world.trouble.attachments_forgotten = true;
     let world = after_power_cut(world);
-    assert_eq!(world.writes(), ["claim_and_taint", "force_delete_pod db", "delete_attachment db"]);
+    assert_eq!(
+        world.writes(),
+        ["cancel_eviction bare", "claim_and_taint", "force_delete_pod db", "delete_attachment db"]
+    );
     assert!(world.api.attachments.values().all(|it| &*it.node != "node-0"));
 }
 
@@ -222,7 +235,7 @@ fn an_attachment_that_an_unbound_claim_could_mean_is_waited_for_and_not_deleted(
     world.inflict(PowerCut(0));
     world.run_for(seconds(100));
     assert_eq!(world.status(0), Some((Clearing, DetachingVolumes)));
-    assert_eq!(world.writes(), ["claim_and_taint", "force_delete_pod db"]);
+    assert_eq!(world.writes(), ["cancel_eviction bare", "claim_and_taint", "force_delete_pod db"]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod fallback;
 mod power;
 mod proof;
 mod quorum;
+mod said_on;
 mod trust;
 mod watchdog;
 mod witnesses;
@@ -20,6 +21,10 @@ use crate::{
 
 fn redfish() -> Value {
     json!({"redfish": {"url": "https://{node}-bmc/redfish/v1/Systems/1", "secretName": "bmc"}})
+}
+
+fn left_off() -> Value {
+    with(redfish(), "redfish.powerOnAfter", json!(false))
 }
 
 fn http() -> Value {

@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     api::WarningReason,
-    model::{Effect, Labels, Tolerance},
+    model::{Effect, Labels},
     simulation::POOL,
 };
 
@@ -58,9 +58,9 @@ fn only_lasting_data_and_a_label_of_this_node_alone_pin_a_pod() {
     let mut world = after_power_cut(world);
     assert_eq!(force_deletes(&world), ["pooled", "scratch"]);
     let (fate, note) = world.fate(0, "host-path");
-    assert!(fate == PodFate::Pinned && note.contains("give the PersistentVolume a nodeAffinity"), "{note}");
+    assert!(fate == PodFate::Pinned && note.contains("Its data is on this node"), "{note}");
     let (fate, note) = world.fate(0, "excluded");
-    assert!(fate == PodFate::Skipped && note.contains("unreachable without limit"), "{note}");
+    assert!(fate == PodFate::Skipped && note.contains("It stays on the node"), "{note}");
 }
 
 #[test]
@@ -87,12 +87,14 @@ fn no_execute_is_left_off_where_its_eviction_would_do_harm() {
         (|world| world.add_pod("it", 0, |pod| pod.bypassed_scheduler = true), "nodeName"),
         (
             |world| world.add_pod("it", 0, |pod| (pod.excluded, pod.unreachable_toleration) = (true, None)),
-            "excluded",
+            "must stay",
         ),
         (
             |world| {
-                world.add_pod("it", 0, |pod| pod.out_of_service = Tolerance::ByName);
-                world.api.volumes.last_mut().unwrap().is_local = true;
+                world.add_pod("it", 0, |pod| {
+                    stateless(pod);
+                    pod.has_data_on_host = true;
+                });
             },
             "without its data",
         ),

@@ -19,7 +19,7 @@ use crate::{
 
 /// Mattermost splits a longer text, and may do so inside a code span.
 const MAX_TEXT: usize = 3500;
-const MAX_SPAN: usize = 500;
+const MAX_SPAN: usize = 700;
 const MAX_WORKLOADS: usize = 500;
 const MAX_DETAILS: usize = 5;
 
@@ -147,7 +147,13 @@ fn cause(news: News, entries: &[&Entry], policy: &Policy) -> String {
             let storm = policy.status.condition(Condition::STORM_HOLD).filter(|it| it.status == "True");
             format!("{} {}", Reason::Storm.meaning(), storm.map(|it| code(&it.message)).unwrap_or_default())
         }
-        News::Hold(reason) => format!("{reason:?}: {}", reason.meaning()),
+        News::Hold(reason) => {
+            let detailed =
+                entries.iter().find_map(|it| Some((&it.spec.node_name, it.status.detail.as_ref()?)));
+            let detail =
+                detailed.map(|(node, detail)| format!(" On {}: {}", code(node), code(&detail.message)));
+            format!("{reason:?}: {}{}", reason.meaning(), detail.unwrap_or_default())
+        }
         News::Warning(WarningReason::NotServing) => "A stateful pod is still down.".to_owned(),
         News::Warning(reason) => {
             let first = entries.iter().flat_map(|it| &it.status.warnings).find(|it| it.reason == reason);

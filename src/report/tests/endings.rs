@@ -31,7 +31,7 @@ fn a_node_that_is_deleted_after_it_was_cleared_is_retired_and_one_that_was_held_
         world.inflict(PowerCut(0));
         world.run_to(0, state.0, state.1);
         world.inflict(DeleteNode(0));
-        world.run_for(seconds(5));
+        world.run_until(|world| world.status(0).is_none());
         assert_eq!((world.record(0).phase, world.record(0).reason), (ending, NodeDeleted));
     }
 }

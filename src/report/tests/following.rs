@@ -141,8 +141,9 @@ fn a_pinned_pod_is_down_although_it_says_ready_and_serves_when_its_node_is_back(
 
 #[test]
 fn a_pod_that_kubernetes_restarts_without_its_data_never_counts_as_serving() {
-    let mut world = cluster(json!({}));
+    let mut world = cluster(json!({"withoutProof": "Always"}));
     world.api.volumes[0].is_local = true;
+    world.inflict(RefuseTolerationEdits);
     world.inflict(PowerCut(0));
     world.run_until(|world| world.records(0).iter().any(|it| it.warns(WarningReason::MovedWithoutData)));
     let db = pod(&mut world, "db");

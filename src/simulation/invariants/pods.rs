@@ -3,9 +3,9 @@
 use super::{Verdict, ensure};
 use crate::{
     api::{Availability, Others, PodFate, RecordStatus, keys},
-    model::{Deletion, Name, Pod, Policy, Tolerance, Uid},
-    plan::{Action, Step},
-    simulation::{World, machine},
+    model::{Deletion, Effect, Name, Pod, Policy, Tolerance, Uid},
+    plan::{Action, NodePatch, Step},
+    simulation::{Fault, World, machine},
 };
 
 impl World {
@@ -27,6 +27,34 @@ impl World {
                 self.ledger.served_on.contains(&(pod.name.as_str().into(), on.unwrap_or(usize::MAX)));
             self.enforce(ensure(has_served, "a pod is recorded as serving on a node where it never has"));
         }
+    }
+
+    /// No taint of ours may hand a StatefulSet pod that we leave to Kubernetes' eviction.
+    pub(super) fn check_kept_pods(&self, index: usize, patch: &NodePatch, policy: &Policy) -> Verdict {
+        let Some(node) = self.api.nodes[index].as_ref().filter(|it| it.version == patch.version) else {
+            return Ok(());
+        };
+        let adds = |effect| patch.taints.iter().any(|it| it.effect == effect && !node.taints.contains(it));
+        let must_stay = |pod: &&Pod| {
+            let is_known = self.ledger.born[&pod.uid] < self.informed_until();
+            let runs = pod.deletion == Deletion::None && !pod.finished;
+            is_known
+                && runs
+                && !pod.mirror
+                && pod.is_owned_by("StatefulSet")
+                && !self.is_deletable(pod, policy)
+        };
+        let was_refused = self.faults.iter().any(|(_, it)| matches!(it, Fault::RefuseTolerationEdits));
+        for pod in self.api.pods_on(index).filter(must_stay) {
+            let can_be_evicted =
+                pod.unreachable_toleration.is_some() && !was_refused && !self.trouble.flaky_network;
+            ensure(!adds(Effect::NoSchedule) || !can_be_evicted, "our taint lets a pod go that must stay")?;
+            ensure(
+                !adds(Effect::NoExecute) || pod.tolerates_no_execute,
+                "our taint evicts a pod that must stay",
+            )?;
+        }
+        Ok(())
     }
 
     pub(super) fn check_delete(&self, node: usize, action: &Action, policy: &Policy) -> Verdict {
@@ -62,7 +90,10 @@ impl World {
                 "a pod is deleted whose owner stays",
             );
         }
-        ensure(self.is_deletable(pod, policy), "a pod is deleted that may not be")?;
+        let shares_a_claim =
+            self.workloads.iter().any(|it| it.template.name != pod.name && it.template.claims == pod.claims);
+        let is_in_the_way = shares_a_claim && !pod.claims.is_empty() && pod.is_owned_by("Job");
+        ensure(self.is_deletable(pod, policy) || is_in_the_way, "a pod is deleted that may not be")?;
         let frees_a_volume = policy.spec.pods.others == Others::Delete && !pod.claims.is_empty();
         ensure(
             !is_forced || may_be_forced(pod, policy) || frees_a_volume,
@@ -92,6 +123,7 @@ impl World {
             || pod.owner.as_ref().is_none_or(|owner| &*owner.kind == "DaemonSet")
             || pod.out_of_service == Tolerance::ByName
             || pod.excluded
+            || pod.has_data_on_host
             || pod.required_labels.iter().any(|label| &*label.key == keys::HOSTNAME)
             || pod.ephemeral_claims.is_empty() && pod.claims.iter().any(is_local);
         !is_untouchable

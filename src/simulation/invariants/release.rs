@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::{Verdict, ensure};
 use crate::{
     api::ReleaseMode,
-    model::Policy,
+    model::{Moment, Policy},
     plan::NodePatch,
-    simulation::{LEASE_DURATION, World},
+    simulation::{Fault, LEASE_DURATION, World},
 };
 
 impl World {
@@ -32,6 +32,19 @@ impl World {
         ensure(has_rebooted || !settings.require_reboot, "a node is released that must reboot first")?;
 
         let truth = &self.ledger.nodes[index];
+        let is_careful = truth.policies_since(Moment(0)).flatten().all(Policy::checks_storage);
+        let was_tampered_with = self.faults.iter().any(|(_, it)| {
+            matches!(
+                it,
+                Fault::AllowRelease(_)
+                    | Fault::GarbleCheckpoint(_)
+                    | Fault::DropSeal(_)
+                    | Fault::ExtendCheckpoint { .. }
+            )
+        });
+        let may_revive = truth.has_stale_mount && is_careful && !was_tampered_with;
+        ensure(!may_revive, "a node is released whose old mount could come back to life")?;
+
         let back_for = self.now.since(truth.alive_since);
         if back_for >= settings.cleanup_timeout.0 {
             return Ok(());

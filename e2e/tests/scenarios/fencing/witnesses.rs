@@ -9,9 +9,15 @@ use super::{fenced_by, is_left_alone, moves_on_evidence, prepare, with};
 
 pub async fn the_clouds_shutdown_taint_is_proof(lab: &Lab, node: &str) -> Result<()> {
     let db = dies_in_a_long_grace_period(lab, node, json!({"cloudShutdownTaint": {}})).await?;
-    let taint = json!({"key": "node.cloudprovider.kubernetes.io/shutdown", "effect": "NoSchedule"});
-    lab.cluster.taint(node, taint).await?;
+    shut_down_in(lab, node, "aws:///north-1a/i-0123").await?;
     moves_on_evidence(lab, node, &db, "CloudShutdownTaint").await
+}
+
+/// Does what this provider's cloud controller does.
+pub async fn shut_down_in(lab: &Lab, node: &str, provider_id: &str) -> Result<()> {
+    lab.cluster.patch_node(node, json!({"spec": {"providerID": provider_id}})).await?;
+    let taint = json!({"key": "node.cloudprovider.kubernetes.io/shutdown", "effect": "NoSchedule"});
+    lab.cluster.taint(node, taint).await
 }
 
 pub async fn a_deleted_node_is_proof(lab: &Lab, node: &str) -> Result<()> {
@@ -48,12 +54,12 @@ async fn dies_in_a_long_grace_period(lab: &Lab, node: &str, method: Value) -> Re
     Ok(db)
 }
 
-async fn confirm(lab: &Lab, node: &str, boot_id: &str) -> Result<()> {
+pub async fn confirm(lab: &Lab, node: &str, boot_id: &str) -> Result<()> {
     let annotations = json!({"noderecovery.dev/confirmed-off": boot_id});
     lab.cluster.patch_node(node, json!({"metadata": {"annotations": annotations}})).await
 }
 
-fn boot_id(lab: &Lab, node: &str) -> Result<String> {
+pub fn boot_id(lab: &Lab, node: &str) -> Result<String> {
     let info = lab.view.node(node).and_then(|node| node.status.clone()?.node_info);
     Ok(info.context("the node has reported no boot ID")?.boot_id)
 }

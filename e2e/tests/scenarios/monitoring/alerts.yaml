@@ -69,6 +69,13 @@
     longest_wait_seconds{phase="Releasing", reason="VolumesInUse"}: 0+60x11 stale
   quiet: [12m, 16m, 30m]
 
+- name: a policy is unprotected briefly, and later for good
+  alert: NodeRecoveryUnprotected
+  series:
+    unprotected{policy="p"}: 1 1 0+0x7 1x10
+  quiet: [6m, 14m]
+  fires: [16m]
+
 - name: one BMC restarts, and later two fail for good
   alert: NodeRecoveryFencingNotReady
   series:

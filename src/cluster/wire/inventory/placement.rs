@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     api::Selector,
-    model::{Name, NodeAffinity, Placement, Pod, PodTerm, Resources, Spread, Toleration},
+    model::{Name, NodeAffinity, Placement, Pod, PodTerm, Resources, Spread},
 };
 
 #[derive(Default, Deserialize)]
@@ -48,7 +48,7 @@ struct SpreadConstraint {
 }
 
 impl Constraints {
-    pub fn of(self, pod: &Pod, requests: Resources, tolerations: Vec<Toleration>) -> Placement {
+    pub fn of(self, pod: &Pod, requests: Resources) -> Placement {
         let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = self.affinity;
         let terms =
             |rules: Rules<Vec<_>>| Vec::from_iter(rules.required.into_iter().map(|it| scoped(it, pod)));
@@ -58,7 +58,7 @@ impl Constraints {
             requests,
             node_selector: Selector { match_labels: self.node_selector, ..Selector::default() },
             node_affinity: node_affinity.required,
-            tolerations,
+            tolerations: pod.tolerations.clone(),
             affinity: terms(pod_affinity),
             anti_affinity: terms(pod_anti_affinity),
             spreads: spreads.map(|it| it.of(pod)).collect(),

@@ -7,13 +7,15 @@ use crate::{
     api::{Evidence, PodFate, keys},
     model::{Deletion, Effect, Pod, Uid},
     plan::{
-        Attempts, Kind, NodeInfo, PodReport, Step, Target, Treatment,
-        assess::{eviction, pods::treatment},
+        Attempts, CachedNode, Kind, NodeInfo, PodReport, Skip, Step, Target, Treatment,
+        assess::{eviction, kept, pods::treatment},
     },
 };
 
 /// A pod is deleted without its DisruptionTarget condition after this many errors.
 const MAX_MARK_ERRORS: usize = 2;
+
+const BLOCKED_A_VOLUME: &str = "It could not move, and it held the volume of a pod that could.";
 
 /// A pod's fate, and the note that explains it.
 type Fate = (PodFate, Cow<'static, str>);
@@ -30,7 +32,7 @@ pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<PodR
         let (fate, note) = match (treatment, work.memory.arrivals.reason_to_leave(info, pod)) {
             // PodGC marks a deleted pod Failed, after which it looks like one to skip.
             (Treatment::Skip(skip), _) => match how_it_left(&pod.uid, attempts) {
-                PodFate::Gone => (skip.fate(), skip.note(pod)),
+                PodFate::Gone => (skip.fate(), skip_note(info, pod, skip, attempts)),
                 deleted => (deleted, unmarked_note(&pod.uid, &work.memory)),
             },
             (_, Some(reason)) => (PodFate::LateArrival, reason.into()),
@@ -46,21 +48,35 @@ pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<PodR
         reports.push(PodReport { name: pod.name.clone(), uid: pod.uid.clone(), fate, note });
     }
 
-    let recorded = info.node.checkpoint().into_iter().flat_map(|checkpoint| &checkpoint.pods);
-    let known = recorded.map(|pod| (&pod.uid, &pod.name)).chain(work.memory.arrivals.all());
+    let recorded = || info.node.checkpoint().into_iter().flat_map(|checkpoint| &checkpoint.pods);
+    let blockers = Vec::from_iter(recorded().filter(|pod| pod.blocks_volume).map(|pod| &pod.uid));
+    let known = recorded().map(|pod| (&pod.uid, &pod.name)).chain(work.memory.arrivals.all());
     for (uid, name) in
         BTreeMap::from_iter(known.filter(|(uid, _)| info.pods.is_some_and(|pods| !pods.contains_key(*uid))))
     {
-        let (fate, note) = (how_it_left(uid, attempts), unmarked_note(uid, &work.memory));
+        let note =
+            if blockers.contains(&uid) { BLOCKED_A_VOLUME.into() } else { unmarked_note(uid, &work.memory) };
+        let fate = how_it_left(uid, attempts);
         reports.push(PodReport { name: name.clone(), uid: uid.clone(), fate, note });
     }
     reports
 }
 
-/// Deleting a Node silences even a healthy kubelet. If that is all the proof there is, we free only
-/// the volumes that no pod uses.
+fn skip_note(info: &NodeInfo, pod: &Pod, skip: Skip, attempts: &Attempts) -> Cow<'static, str> {
+    let is_kept = kept::is_kept(info, pod, Treatment::Skip(skip));
+    match attempts.error_on(Kind::CancelEviction, &pod.uid) {
+        Some(error) => {
+            format!("{} Its eviction could not be cancelled: {error}", kept::note(pod, skip, false)).into()
+        }
+        None => kept::note(pod, skip, is_kept && !info.cached.deleted),
+    }
+}
+
+/// Deleting a Node silences even a healthy kubelet. If nothing else says that the node is off, we free
+/// only the volumes that no pod uses.
 fn may_have_a_live_kubelet(info: &NodeInfo) -> bool {
-    info.cached.proof == Some(Evidence::NodeDeleted) && !info.cached.signs.was_silent_when_deleted
+    let CachedNode { deleted, proof, signs, .. } = info.cached;
+    *deleted && !signs.was_silent_when_deleted && proof.is_none_or(|proof| proof == Evidence::NodeDeleted)
 }
 
 fn add_force_delete(
@@ -103,7 +119,7 @@ fn add_force_delete(
             (Remaining::PodGc, (PodFate::LeftToCollector, note.into()))
         }
         deletion => {
-            let wants_mark = how == Treatment::MarkAndForceDelete && deletion == Deletion::None;
+            let wants_mark = how != Treatment::ForceDelete && deletion == Deletion::None;
             let mark = wants_mark.then(|| marking(memory, pod, attempts)).flatten();
             let step =
                 mark.unwrap_or(Step::ForceDelete(Target::new(&pod.name, &pod.uid), pod.rank, pod.version));

@@ -4,18 +4,19 @@ use super::*;
 
 #[test]
 fn a_cut_off_node_is_powered_off_cleared_and_powered_on_whenever_the_operator_crashes() {
-    let method = with(redfish(), "redfish.powerOnAfter", json!(true));
     let clean = [
+        "annotate",
         "claim_to_fence",
         "power_off",
         "claim_and_taint",
         "force_delete_pod db",
         "power_on",
         "amend_claim",
+        "withdraw_annotation",
         "release",
     ];
-    for crash_after in 0..clean.len() {
-        let mut world = cluster(fencing(json!([method])));
+    for crash_after in 0..clean.len() - 1 {
+        let mut world = cluster(fencing(json!([redfish()])));
         world.inflict(Partition(0));
         if crash_after > 0 {
             world.run_until(|world| world.writes().len() >= crash_after);
@@ -94,13 +95,15 @@ fn some_machines_are_never_powered_off() {
         }
         world.inflict(Partition(0));
         world.run_for(seconds(1800));
-        assert_eq!((world.status(0), world.writes().len()), (Some((Held, reason)), 0));
+        assert_eq!(world.status(0), Some((Held, reason)));
+        // The answer of On is stored, unless the policy only observes.
+        assert_eq!(world.writes(), if reason == ObserveMode { &[][..] } else { &["annotate"] });
     }
 }
 
 #[test]
 fn no_more_than_max_powered_off_machines_are_switched_off_even_across_a_restart() {
-    let mut world = World::new(12, with(fencing(json!([redfish()])), "fencing.maxPoweredOff", json!(3)));
+    let mut world = World::new(12, with(fencing(json!([left_off()])), "fencing.maxPoweredOff", json!(3)));
     for node in 0..5 {
         world.add_database(&format!("db-{node}"), node);
         world.inflict(Partition(node));

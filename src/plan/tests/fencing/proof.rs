@@ -25,7 +25,7 @@ fn a_machine_that_is_back_within_one_lease_must_still_prove_stable() {
 }
 
 #[test]
-fn a_kubelet_restart_gets_its_power_read_and_nothing_else() {
+fn a_kubelet_restart_gets_its_power_read_and_leaves_no_trace() {
     let mut world = cluster(fencing(json!([redfish(), job()])));
     world.run_for(seconds(10));
     let checks = world.actions.len();
@@ -34,7 +34,7 @@ fn a_kubelet_restart_gets_its_power_read_and_nothing_else() {
     world.inflict(Reconnect(0));
     world.run_for(seconds(60));
     assert!(world.actions.len() > checks && world.api.records.is_empty());
-    assert_eq!(world.writes(), NOTHING);
+    assert!(world.writes().iter().all(|write| write.contains("annotat")) && world.node(0).seen_on.is_none());
 }
 
 #[test]
@@ -115,10 +115,10 @@ fn the_clouds_shutdown_taint_is_proof_until_the_next_heartbeat() {
 }
 
 #[test]
-fn a_deleted_node_is_proof_only_where_the_policy_says_so_and_the_kubelet_is_silent() {
+fn a_deleted_node_is_cleared_under_any_fencing_once_its_kubelet_is_silent() {
     for (methods, dead, moves) in [
         (json!([{"nodeDeleted": {}}]), true, true),
-        (json!([]), true, false),
+        (json!([]), true, true),
         (json!([{"nodeDeleted": {}}]), false, false),
     ] {
         let mut world = cluster(with(fencing(methods), "volumes.deleteAttachmentsAfter", json!("1s")));

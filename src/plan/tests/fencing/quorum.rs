@@ -26,7 +26,7 @@ fn a_member_is_powered_off_only_if_those_that_are_left_make_a_majority_of_all() 
         (&[ARBITER, CP, CP], true, false),
         (&[CP, CP, ARBITER], false, true),
     ] {
-        let mut world = with_roles(roles, json!([redfish()]));
+        let mut world = with_roles(roles, json!([left_off()]));
         if second_is_off {
             world.inflict(PowerCut(1));
         }

@@ -1,0 +1,99 @@
+//! Which pods would wait for a person if their node died? This is only reported, as the condition `Protected`.
+
+use super::{
+    NodeInfo,
+    pods::{is_stateful, needs_proof_by_policy, treatment},
+    writers::{self, Risk},
+};
+use crate::{
+    api::Method,
+    model::{Attachment, Moment, Name, Namespace, Now, PlacedPod, Pod, Volume},
+    plan::{Cache, CachedNode, Change, Timer, cache::Assignment, fencing::health},
+};
+
+/// Some pods from anywhere in the cluster, with the storage that they use.
+#[derive(Default)]
+pub struct Sample {
+    pub pods: Vec<PlacedPod>,
+    pub volumes: Vec<Volume>,
+    pub attachments: Vec<Attachment>,
+    pub namespaces: Vec<Namespace>,
+}
+
+/// A pod for whose sake its node would be held.
+pub struct Exposure {
+    pub policy: Name,
+    pub node: Name,
+    pub pod: Name,
+    pub need: Need,
+    /// Its volumes that could get two writers.
+    pub risks: Vec<Risk>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    /// The policy has fencing, but no method works for the node.
+    WorkingMethod,
+    ProofForItsVolumes,
+    /// `pods.requireProof` selects the pod.
+    ProofByPolicy,
+}
+
+/// Judges the pods by the planner's own rules, in a scratch cache that holds only them and their nodes.
+pub fn of(cache: &Cache, sample: Sample) -> Vec<Exposure> {
+    let mut scratch = Cache::default();
+    scratch.volumes.apply(Change::Listed(sample.volumes), |it| (it.claim.clone(), it));
+    scratch.attachments.apply(Change::Listed(sample.attachments), |it| (it.key(), it));
+    scratch.namespaces.apply(Change::Listed(sample.namespaces), |it| (it.name, it.labels));
+    for PlacedPod { node, pod } in sample.pods {
+        let Some(cached) = cache.nodes.get(&node).filter(|it| is_without_proof(it)) else { continue };
+        let Some(policy) = cache.policy_of(cached) else { continue };
+        scratch.policies.entry(policy.name.clone()).or_insert_with(|| policy.clone());
+        scratch.nodes.entry(node.clone()).or_insert_with(|| {
+            let mut copy = CachedNode::new(cached.node.clone(), Moment::default(), false);
+            copy.assignment = Assignment::to(policy);
+            copy
+        });
+        scratch.pods.entry(node).or_default().insert(pod.uid.clone(), pod);
+    }
+
+    let (timer, mut exposures) = (Timer::new(Now::default()), Vec::new());
+    for copy in scratch.nodes.values() {
+        let info = NodeInfo::new(&scratch, copy, &timer);
+        exposures.extend(info.each_pod().filter_map(|pod| exposure(&info, pod)));
+    }
+    exposures
+}
+
+/// An excluded node is left alone by the user's own choice.
+fn is_without_proof(cached: &CachedNode) -> bool {
+    !cached.deleted && !cached.node.excluded && !health::has_working_method(cached)
+}
+
+fn exposure(info: &NodeInfo, pod: &Pod) -> Option<Exposure> {
+    let policy = info.policy?;
+    let risks = Vec::from_iter(writers::risks_of(info, pod));
+    let is_at_risk = !risks.is_empty() && writers::leaves(info, pod, false);
+    let (treatment, fencing) = (treatment(info, pod), policy.spec.fencing.as_ref());
+    let falls_back = fencing.is_some_and(|it| it.fallback_after.is_some());
+    let awaits_deletion = policy.methods_for(info.node).any(|method| method == Method::NodeDeleted);
+
+    let need = if fencing.is_some() && !falls_back && !awaits_deletion {
+        let is_stranded = treatment.deletes() && is_stateful(pod, treatment) && !pod.finished;
+        is_stranded.then_some(Need::WorkingMethod)?
+    } else if needs_proof_by_policy(info, pod) && !awaits_deletion {
+        Need::ProofByPolicy
+    } else if is_at_risk && policy.checks_storage() && !falls_back {
+        Need::ProofForItsVolumes
+    } else {
+        return None;
+    };
+    let risks = if need == Need::ProofByPolicy { Vec::new() } else { risks };
+    Some(Exposure {
+        policy: policy.name.clone(),
+        node: info.node.name.clone(),
+        pod: pod.name.clone(),
+        need,
+        risks,
+    })
+}

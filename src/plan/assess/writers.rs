@@ -1,0 +1,217 @@
+//! Could clearing a node that still runs give one of its volumes two writers?
+//!
+//! A node that is only cut off keeps writing. So under `withoutProof: IfSafe`, a node is cleared without
+//! proof only if every volume that would be written elsewhere is *fenced on detach*: it is attached to
+//! this node alone, and its driver is on the built-in list or in `volumes.fencedOnDetach`.
+
+use std::collections::BTreeSet;
+
+use super::{
+    NodeInfo,
+    kept::is_kept,
+    pods::{has_attachment, is_held_exclusively, treatment},
+};
+use crate::{
+    api::TimerRule,
+    model::{Access, Deletion, Name, Pod, Volume, drivers, drivers::Detach},
+    plan::recovery::is_late,
+};
+
+/// A volume that could get two writers.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Risk {
+    /// `None` for a volume that is still attached although its pod has gone.
+    pub pod: Option<Name>,
+    pub volume: Name,
+    /// Empty if it is not known.
+    pub driver: Name,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    Shared,
+    Inline,
+    NoAttachment,
+    /// The claim has no PersistentVolume that we could read.
+    Unbound,
+    Driver,
+}
+
+/// A volume that clearing the node would free for another node.
+enum Moving {
+    Fenced(Detach, TimerRule),
+    /// It is not fenced, but its pod only reads it.
+    Unwritten,
+    AtRisk(Risk),
+}
+
+/// The rule that makes it safe to clear the node without proof, or a volume for which it is not.
+/// `cannot_be_kept` says whether the API server has refused to cancel a pod's eviction.
+pub fn check(info: &NodeInfo, cannot_be_kept: impl Fn(&Pod) -> bool) -> Result<TimerRule, Risk> {
+    let mut rule = TimerRule::NoVolumeAtRisk;
+    for moving in on_node(info, cannot_be_kept) {
+        match moving {
+            Moving::Fenced(_, allowed_by) => rule = rule.max(allowed_by),
+            Moving::Unwritten => {}
+            Moving::AtRisk(risk) => return Err(risk),
+        }
+    }
+    Ok(rule)
+}
+
+/// Whether clearing the node moves a volume whose old mount could work again later.
+pub fn leaves_a_mount_that_may_revive(info: &NodeInfo) -> bool {
+    on_node(info, |_| false).any(|moving| !matches!(moving, Moving::Fenced(Detach::Final, _)))
+}
+
+/// The volumes of this pod that could get two writers if the pod left the node.
+pub fn risks_of(info: &NodeInfo, pod: &Pod) -> impl Iterator<Item = Risk> {
+    of_pod(info, pod).into_iter().filter_map(|moving| match moving {
+        Moving::AtRisk(risk) => Some(risk),
+        _ => None,
+    })
+}
+
+/// Whether the pod is removed from a node that has our taint: by us, or by Kubernetes in the end.
+pub fn leaves(info: &NodeInfo, pod: &Pod, cannot_be_kept: bool) -> bool {
+    let has_never_run = pod.pending && is_late(info, pod);
+    if pod.finished || has_never_run {
+        return false;
+    }
+    let treatment = treatment(info, pod);
+    if treatment.deletes() || pod.deletion != Deletion::None || pod.being_evicted {
+        true
+    } else if is_kept(info, pod, treatment) {
+        cannot_be_kept && pod.can_be_evicted()
+    } else {
+        let adds_no_execute = info.policy.is_some_and(|policy| policy.spec.taint.add_no_execute);
+        pod.can_be_evicted() || adds_no_execute && !pod.tolerates_no_execute
+    }
+}
+
+fn on_node(info: &NodeInfo, cannot_be_kept: impl Fn(&Pod) -> bool) -> impl Iterator<Item = Moving> {
+    let leaving = info.each_pod().filter(move |pod| leaves(info, pod, cannot_be_kept(pod)));
+    leaving.flat_map(|pod| of_pod(info, pod)).chain(without_a_pod(info))
+}
+
+fn of_pod(info: &NodeInfo, pod: &Pod) -> Vec<Moving> {
+    // Kubernetes starts a second pod of a Deployment or a Job by itself, and none for a pod with no
+    // controller. All that we add for these is that an attached volume is taken from the node.
+    let is_replaced_through_us = pod.owner.is_some() && !pod.is_interchangeable();
+    let at_risk = |volume: &Name, driver: &Name, cause| {
+        Moving::AtRisk(Risk {
+            pod: Some(pod.name.clone()),
+            volume: volume.clone(),
+            driver: driver.clone(),
+            cause,
+        })
+    };
+    let inline = pod.written_inline_volumes.iter().filter(|it| is_replaced_through_us || it.is_attached);
+    let mut moving = Vec::from_iter(inline.map(|it| at_risk(&it.name, &it.driver, Cause::Inline)));
+
+    for claim in pod.lasting_claims() {
+        let is_written = !pod.read_only_claims.contains(claim);
+        let Some(volume) = info.cache.volumes.get(claim) else {
+            if is_replaced_through_us && is_written && !pod.pending {
+                moving.push(at_risk(claim, &Name::default(), Cause::Unbound));
+            }
+            continue;
+        };
+        let is_taken_from_node = is_held_exclusively(info, volume);
+        let moves = is_taken_from_node || is_replaced_through_us && is_written;
+        if !moves || volume.is_local && !is_taken_from_node {
+            continue;
+        }
+        match fencing(info, volume) {
+            Ok(fenced) => moving.push(fenced),
+            // A volume of a built-in driver cannot be mounted before it is attached.
+            Err(Cause::NoAttachment) if pod.pending && volume.detach != Detach::Unfenced => {}
+            Err(_) if !is_written => moving.push(Moving::Unwritten),
+            Err(cause) => moving.push(at_risk(&volume.name, &volume.driver, cause)),
+        }
+    }
+    moving
+}
+
+/// The volumes that are still attached although their pods have gone or are marked as finished. Someone
+/// may have force-deleted such a pod while its process runs on. Once our own clearing has begun, these are
+/// the volumes of the pods that we have judged and deleted.
+fn without_a_pod(info: &NodeInfo) -> Vec<Moving> {
+    if info.clearing_checkpoint().is_some() {
+        return Vec::new();
+    }
+    let attachments = info.cache.attachments_on(&info.node.name).filter(|it| !it.detaching);
+    let mut unclaimed = BTreeSet::from_iter(attachments.filter_map(|it| it.volume.as_ref()));
+    for pod in info.each_pod() {
+        let claims = if pod.finished { &pod.ephemeral_claims } else { &pod.claims };
+        for volume in claims.iter().filter_map(|claim| info.cache.volumes.get(claim)) {
+            unclaimed.remove(&volume.name);
+        }
+    }
+    // This spares the usual node a pass over all volumes of the cluster.
+    if unclaimed.is_empty() {
+        return Vec::new();
+    }
+    let volumes = info.cache.volumes.values().filter(|it| unclaimed.contains(&it.name));
+    let judge = |volume: &Volume| {
+        fencing(info, volume).unwrap_or_else(|cause| {
+            Moving::AtRisk(Risk {
+                pod: None,
+                volume: volume.name.clone(),
+                driver: volume.driver.clone(),
+                cause,
+            })
+        })
+    };
+    volumes.filter(|volume| volume.access == Access::OneNode).map(judge).collect()
+}
+
+/// How the volume is fenced on detach, or why it is not.
+fn fencing(info: &NodeInfo, volume: &Volume) -> Result<Moving, Cause> {
+    let mut declared = info.policy.into_iter().flat_map(|policy| &policy.spec.volumes.fenced_on_detach);
+    if volume.access != Access::OneNode {
+        return Err(Cause::Shared);
+    }
+    let fenced = if volume.detach != Detach::Unfenced {
+        Moving::Fenced(volume.detach, TimerRule::BuiltInDriver)
+    } else if declared.any(|driver| **driver == *volume.driver) {
+        Moving::Fenced(Detach::Revocable, TimerRule::DeclaredDriver)
+    } else if has_attachment(info, volume) || drivers::never_fences(&volume.driver) {
+        return Err(Cause::Driver);
+    } else {
+        return Err(Cause::NoAttachment);
+    };
+    if has_attachment(info, volume) { Ok(fenced) } else { Err(Cause::NoAttachment) }
+}
+
+impl Risk {
+    /// Which pod uses which volume, as a sentence.
+    pub fn subject(&self) -> String {
+        match &self.pod {
+            Some(pod) => format!("Pod {pod} writes to the volume {}.", self.volume),
+            None => format!("The volume {} is still attached, and its pod may still run.", self.volume),
+        }
+    }
+
+    /// Why the volume is not fenced, as a sentence. It is the same for all volumes of one kind.
+    pub fn explanation(&self) -> String {
+        let driver = if self.driver.is_empty() { "an unknown driver" } else { &self.driver };
+        match self.cause {
+            Cause::Driver => format!("The driver {driver} {}.", drivers::doubt_about(driver)),
+            Cause::Shared => format!("It is a shared volume of {driver}, so the old node keeps its mount."),
+            Cause::Inline => format!("It is an inline volume of {driver}, so nothing is known to fence it."),
+            Cause::NoAttachment => {
+                format!(
+                    "It is a volume of {driver} with no VolumeAttachment, so nothing takes it from the old node."
+                )
+            }
+            Cause::Unbound => "Its claim has no PersistentVolume, so its storage is not known.".to_owned(),
+        }
+    }
+
+    /// Whether `volumes.fencedOnDetach` would allow the move, and could be true of the driver.
+    pub fn may_be_declared(&self) -> bool {
+        self.cause == Cause::Driver && !drivers::never_fences(&self.driver)
+    }
+}

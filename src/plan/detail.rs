@@ -1,0 +1,78 @@
+//! What a person needs to know of one node beyond its reason: which pod, volume or method, and the ways out.
+
+use super::{
+    NodeInfo, Risk,
+    recovery::{Hold, Objections, ReleaseStage, Releasing, State},
+};
+use crate::{
+    api::{Detail, Evidence},
+    model::Name,
+};
+
+const NODE_IS_DELETED: &str = "Its Node is deleted, so Kubernetes will move its pods and volumes by itself within \
+                               about six minutes. Make sure now that the machine is off.";
+const SAID_ON: &str = "A fence method has said that the machine is on, and no heartbeat has come since. So the \
+                       timer does not apply.";
+const MOUNT_MAY_REVIVE: &str = "It has run on while its volumes were moved, and their old mounts could come back \
+                                to life and write stale data. Only a reboot ends them.";
+
+pub fn of(info: &NodeInfo, state: &State, objections: &Objections) -> Option<Detail> {
+    let detail = |message: String, rule: Option<&str>| Detail {
+        message,
+        rule: rule.map(str::to_owned),
+        cannot_be_confirmed: info.cached.deleted,
+    };
+    let ways_out =
+        |otherwise: String| if info.cached.deleted { NODE_IS_DELETED.to_owned() } else { otherwise };
+    match state {
+        State::Held(Hold::ProofRequired) => Some(match (objections.volume(info), &objections.pod) {
+            (Some(risk), _) => {
+                let (subject, why, ways_out) =
+                    (risk.subject(), risk.explanation(), ways_out(ways_out_of(risk)));
+                let message = format!("{subject} {why} A second writer could destroy its data. {ways_out}");
+                detail(message, Some("spec.withoutProof"))
+            }
+            (None, pod) => {
+                let message = format!("{} {}", selected(pod.as_ref()?), ways_out(ADD_FENCING.to_owned()));
+                detail(message, Some("spec.pods.requireProof"))
+            }
+        }),
+        State::Held(Hold::SaidOn) => Some(detail(SAID_ON.to_owned(), None)),
+        State::Releasing(Releasing { stage: ReleaseStage::AwaitingReboot, .. }) => {
+            let is_by_default = info.node.checkpoint()?.needs_reboot;
+            is_by_default.then(|| detail(MOUNT_MAY_REVIVE.to_owned(), Some("spec.withoutProof")))
+        }
+        State::Waiting(_) | State::Held(_) | State::Fencing(_) => {
+            let running = info.cached.fences.saying_on(info.cached.silence?)?;
+            Some(Detail {
+                cannot_be_confirmed: true,
+                ..detail(runs(running.method.evidence(), running.method.key()), None)
+            })
+        }
+        _ => None,
+    }
+}
+
+const ADD_FENCING: &str = "A fence method in the policy would get the proof, now and next time.";
+
+fn ways_out_of(risk: &Risk) -> String {
+    let mut ways = format!("{ADD_FENCING} Or switch the machine off, and confirm that.");
+    if risk.may_be_declared() {
+        ways += &format!(" If {} does fence as you run it, list it in volumes.fencedOnDetach.", risk.driver);
+    }
+    ways
+}
+
+fn selected(pod: &Name) -> String {
+    format!("It runs the pod {pod}, which pods.requireProof selects.")
+}
+
+fn runs(evidence: Evidence, method: &str) -> String {
+    if evidence == Evidence::Watchdog {
+        "Its agent shows that the machine is running. Switch it off, or repair its kubelet.".to_owned()
+    } else {
+        format!(
+            "The {method} method says that the machine is on. If that is false, mend the method or remove it."
+        )
+    }
+}

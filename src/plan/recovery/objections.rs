@@ -1,0 +1,68 @@
+//! What on a node stands against clearing it without proof.
+//!
+//! This is remembered from when the node's pods were last listed, so that a held node needs no watch.
+
+use super::work::cannot_be_kept;
+use crate::{
+    api::{Evidence, TimerRule},
+    model::{Name, Policy, Uid},
+    plan::{
+        Attempts, NodeInfo,
+        assess::{
+            pods::needs_proof_by_policy,
+            writers::{self, Risk},
+        },
+    },
+};
+
+#[derive(Default)]
+pub struct Objections {
+    /// The UID and the generation of the policy under which they were found.
+    basis: Option<(Uid, i64)>,
+    /// A pod that `pods.requireProof` selects.
+    pub pod: Option<Name>,
+    /// `None` if the storage has not been checked.
+    storage: Option<Result<TimerRule, Box<Risk>>>,
+}
+
+impl Objections {
+    pub fn follow(&mut self, info: &NodeInfo, attempts: &Attempts) {
+        let basis = info.policy.map(|policy| (policy.uid.clone(), policy.generation));
+        if info.pods.is_none() && self.basis == basis {
+            return;
+        }
+        *self = Self { basis, ..Self::default() };
+        self.pod = info.each_pod().find(|pod| needs_proof_by_policy(info, pod)).map(|pod| pod.name.clone());
+        if info.pods.is_some() && storage_decides(info) {
+            self.storage = Some(writers::check(info, |pod| cannot_be_kept(pod, attempts)).map_err(Box::new));
+        }
+    }
+
+    /// A volume that could get two writers, if that holds the node.
+    pub fn volume(&self, info: &NodeInfo) -> Option<&Risk> {
+        match &self.storage {
+            Some(Err(risk)) if storage_decides(info) => Some(risk),
+            _ => None,
+        }
+    }
+
+    /// The rule that lets the timer clear the node, given that nothing objects.
+    pub fn rule(&self) -> TimerRule {
+        match self.storage {
+            Some(Ok(rule)) => rule,
+            _ => TimerRule::Always,
+        }
+    }
+}
+
+/// Whether only the timer says that the node is off. Fencing cannot help a node whose Node is deleted.
+pub fn goes_by_timer(info: &NodeInfo) -> bool {
+    let has_fencing = info.policy.is_some_and(|policy| policy.spec.fencing.is_some());
+    info.cached.proof.is_none() && (!has_fencing || info.cached.deleted)
+}
+
+/// The Node of a running machine can be deleted too, so that proof moves no more volumes than the timer.
+fn storage_decides(info: &NodeInfo) -> bool {
+    info.policy.is_some_and(Policy::checks_storage)
+        && (goes_by_timer(info) || info.cached.proof == Some(Evidence::NodeDeleted))
+}
