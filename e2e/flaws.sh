@@ -1,19 +1,19 @@
 #!/usr/bin/env bash
-# Takes each of eight rules out of the watchdog protocol in turn, in a copy of the source. The site's
-# random histories must then find proof while the machine runs.
+# Takes each of the main safety rules out in turn, in a copy of the source. The random histories must
+# then find the harm that it prevents.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target} RUST_BACKTRACE=0
 source=$PWD copy=$CARGO_TARGET_DIR/flaws missed=0
 
-# NAME [FILE OLD NEW]..., with each file under src/watchdog.
+# NAME [FILE OLD NEW]..., with each file under $folder. The test $histories must report $harm.
 flaw() {
   local name=$1 file text seeds
   shift
   rm -rf "$copy" && mkdir -p "$copy"
   git -C "$source" ls-files -z | (cd "$source" && xargs -0 cp --parents --target-directory "$copy")
   while (($#)); do
-    file=$copy/src/watchdog/$1
+    file=$copy/$folder/$1
     text=$(<"$file")
     [[ $text == *"$2"* ]] || { echo "$name: $1 no longer has: $2" >&2 && exit 1; }
     printf '%s\n' "${text/"$2"/"$3"}" >"$file"
@@ -21,8 +21,8 @@ flaw() {
   done
   # The setting gives the build a name of its own, or cargo would take it for one of the real source.
   (cd "$copy" && cargo test --workspace --config profile.test.package.node-recovery.debug=false \
-    --bin node-recovery watchdog_histories >log 2>&1) || true
-  if seeds=$(grep -oP '^broken: there is proof while the machine runs, by the seeds \[\K[^]]+' "$copy/log"); then
+    --bin node-recovery "$histories" >log 2>&1) || true
+  if seeds=$(grep -m 1 -oP "^broken: $harm, by the seeds \[\K[^]]+" "$copy/log"); then
     echo "found, first by seed ${seeds%%,*}: $name"
   else
     echo "MISSED: $name"
@@ -31,6 +31,17 @@ flaw() {
   fi
 }
 
+folder=src/plan histories=random_histories_keep harm='under default settings, \S+ has two writers'
+flaw "The timer moves any volume" \
+  recovery/verdict.rs ' || objections.volume(info).is_some()' ''
+harm='our taint lets a pod go that must stay'
+flaw "No pod is kept" \
+  recovery/work/keeping.rs 'if !must_stay {' 'if true {'
+harm='a node is released whose old mount could come back to life'
+flaw "A node need not reboot" \
+  recovery/releasing.rs '(settings.require_reboot || checkpoint.needs_reboot)' 'settings.require_reboot'
+
+folder=src/watchdog histories=watchdog_histories harm='there is proof while the machine runs'
 flaw "The bound counts the device's timeout twice" \
   rules.rs '3 * device_timeout' '2 * device_timeout'
 flaw "One quiet witness is enough for proof" \

@@ -29,7 +29,6 @@ spec:
         redfish:
           url: https://{node}-bmc.example.com
           secretName: bmc
-          powerOnAfter: true
       - nodeSelector:
           matchLabels: {example.com/bmc: ipmi}
         job:

@@ -1,4 +1,4 @@
-# A cloud with spot nodes.
+# A cloud, with or without spot nodes. A reclaimed instance needs no method.
 # Setup: docs/guides.md#a-cloud
 apiVersion: noderecovery.dev/v1alpha1
 kind: NodeRecoveryPolicy
@@ -9,8 +9,3 @@ spec:
   fencing:
     methods:
       - cloudShutdownTaint: {}
-      # A reclaimed instance's Node is deleted. `kubectl delete node` looks the same, so this
-      # counts only for spot nodes. Use the label that your provider gives them.
-      - nodeDeleted: {}
-        nodeSelector:
-          matchLabels: {karpenter.sh/capacity-type: spot}

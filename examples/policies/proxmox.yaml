@@ -13,6 +13,5 @@ spec:
       - proxmox:
           urls: [https://192.0.2.11:8006, https://192.0.2.12:8006, https://192.0.2.13:8006]
           secretName: proxmox
-          powerOnAfter: true
       # Proxmox VE can say nothing about a VM whose host has lost power.
       - watchdog: {}

@@ -48,7 +48,7 @@ impl Cluster {
             pod_templates: or_guess(
                 templates,
                 "PodTemplates",
-                "no fence Job needs the cluster's DNS",
+                "every fence Job uses the cluster's DNS",
                 &mut unread,
             ),
             watchdogs: watchdogs.map(|all| all.into_iter().map(|it| (it.node.clone(), *it)).collect()),
