@@ -25,6 +25,7 @@ pub enum Reason {
     ObserveMode,
     ConcurrencyLimit,
     ProofRequired,
+    DataOnNode,
     NoProof,
     Cordoned,
     NothingStranded,
@@ -64,7 +65,7 @@ impl Reason {
         use Reason::*;
         let lacks_proof =
             matches!(self, Storm | ProofRequired | NoProof | Cordoned | ControlPlaneAtRisk | PowerOffLimit);
-        let is_forbidden = matches!(self, NoPolicy | PolicyStalled | Suspended | ObserveMode);
+        let is_forbidden = matches!(self, NoPolicy | PolicyStalled | Suspended | ObserveMode | DataOnNode);
         let is_in_doubt =
             matches!(self, KubeletAlive | LeaseMissing | ClaimUnreadable | UpgradeRequired | TaintNotOurs);
         let is_stuck = matches!(self, FinalizerBlocks | DetachFailing | ManualRelease | RebootRequired);
@@ -134,6 +135,7 @@ impl Reason {
                 "The node is waiting for a slot: limits.maxConcurrent other nodes are being recovered."
             }
             Self::ProofRequired => "Nothing proves that the node is off, and it may only be cut off.",
+            Self::DataOnNode => "Under the taint, Kubernetes would restart a pod elsewhere without its data.",
             Self::NoProof => "No fence method shows that the node is off, or can switch it off.",
             Self::Cordoned => "The node is cordoned and may be in maintenance, so its power is not touched.",
             Self::NothingStranded => {

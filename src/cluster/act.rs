@@ -61,18 +61,19 @@ impl Cluster {
     }
 
     pub async fn keep_only_finalizers(&self, pod: &Target, at: Version, finalizers: &[String]) -> Outcome {
-        self.patch_pod(pod, at, json!({"metadata": {"finalizers": finalizers}})).await
+        self.send(patch_pod(pod, at, json!({"metadata": {"finalizers": finalizers}}))).await
     }
 
-    pub async fn set_tolerations(&self, pod: &Target, at: Version, tolerations: &[Toleration]) -> Outcome {
-        self.patch_pod(pod, at, json!({"spec": {"tolerations": tolerations}})).await
-    }
-
-    async fn patch_pod(&self, pod: &Target, at: Version, mut patch: Value) -> Outcome {
-        patch["metadata"]["uid"] = json!(pod.uid);
-        patch["metadata"]["resourceVersion"] = at.0.to_string().into();
-        let (namespace, name) = split(pod);
-        self.send(Pod::request(namespace).patch(name, &patch_params(), &Patch::Merge(patch))).await
+    pub async fn cancel_eviction(&self, pod: &Target, at: Version, tolerations: &[Toleration]) -> Outcome {
+        let request = patch_pod(pod, at, json!({"spec": {"tolerations": tolerations}}));
+        match self.call::<Decoded<Pod>>(request).await {
+            Ok(patched) if patched.model.can_be_evicted() => Outcome::Failed(Failure::Error {
+                message: "admission has put the time limit of its tolerations back".to_owned(),
+                retry_after: None,
+            }),
+            Ok(_) => Outcome::Done,
+            Err(error) => failed(error),
+        }
     }
 
     pub async fn delete_attachment(&self, attachment: &Target) -> Outcome {
@@ -157,6 +158,13 @@ fn disruption(pod: &Target) -> BuiltRequest {
     });
     let (namespace, name) = split(pod);
     Pod::request(namespace).patch_subresource("status", name, &patch_params(), &Patch::Strategic(patch))
+}
+
+fn patch_pod(pod: &Target, at: Version, mut patch: Value) -> BuiltRequest {
+    patch["metadata"]["uid"] = json!(pod.uid);
+    patch["metadata"]["resourceVersion"] = at.0.to_string().into();
+    let (namespace, name) = split(pod);
+    Pod::request(namespace).patch(name, &patch_params(), &Patch::Merge(patch))
 }
 
 pub(super) fn patch_params() -> PatchParams {

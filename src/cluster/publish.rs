@@ -15,6 +15,7 @@ use serde_json::json;
 use super::{
     ApiError, Cluster,
     act::{FIELD_MANAGER, delete},
+    client::BuiltRequest,
     wire::{Decoded, FromApiObject},
 };
 use crate::{
@@ -72,7 +73,7 @@ fn label_value(node: &str) -> &str {
     node[..node.floor_char_boundary(63)].trim_end_matches(['.', '-'])
 }
 
-fn create(subject: &Subject, event: &Event) -> Result<http::Request<Vec<u8>>, kube::core::request::Error> {
+fn create(subject: &Subject, event: &Event) -> BuiltRequest {
     // Events about cluster-scoped objects live in the default namespace.
     let events = Request::new(Event::url_path(&(), subject.namespace().or(Some("default"))));
     events.create(&PostParams::default(), json!(event).to_string().into())

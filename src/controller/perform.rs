@@ -40,7 +40,7 @@ pub async fn perform(Clients { cluster, fencer, .. }: Clients, Action { node, st
             cluster.keep_only_finalizers(pod, *version, finalizers).await
         }
         Step::CancelEviction { pod, version, tolerations } => {
-            cluster.set_tolerations(pod, *version, tolerations).await
+            cluster.cancel_eviction(pod, *version, tolerations).await
         }
         Step::DeleteAttachment(attachment) => cluster.delete_attachment(attachment).await,
         Step::Probe(call) => fenced(fencer.probe(call).await.map(|reading| match reading {

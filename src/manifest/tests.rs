@@ -156,6 +156,11 @@ fn each_risky_setting_gets_one_warning() {
         (json!({"fencing": null}), "spec.fencing: has no value"),
         (json!({"suspend": true}), "spec.suspend"),
         (json!({"gracePeriod": "59s"}), "spec.gracePeriod"),
+        (json!({"withoutProof": "Always"}), "spec.withoutProof"),
+        (
+            json!({"volumes": {"fencedOnDetach": ["rbd.csi.ceph.com", "driver.longhorn.io"]}}),
+            "[1]: is not true",
+        ),
         (json!({"limits": {"maxUnhealthy": "51%"}}), "spec.limits.maxUnhealthy"),
         (json!({"taint": {"addNoExecute": true}, "pods": {"others": "Leave"}}), "spec.taint.addNoExecute"),
         (json!({"pods": {"removeFinalizers": ["a.b/c"]}}), "spec.pods.removeFinalizers"),

@@ -202,6 +202,11 @@ pub fn never_fences(driver: &str) -> bool {
     matches!(fencing_of(driver), Some(Never(_)))
 }
 
+/// The table decides about each volume of such a driver, so declaring it changes nothing.
+pub fn is_built_in(driver: &str) -> bool {
+    matches!(fencing_of(driver), Some(BuiltIn(..)))
+}
+
 pub fn is_known(driver: &str) -> bool {
     fencing_of(driver).is_some()
 }

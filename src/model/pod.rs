@@ -26,7 +26,7 @@ pub struct Pod {
     /// Its name was made up by the API server, so its replacement will have another.
     pub has_generated_name: bool,
     pub rank: Rank,
-    /// None of its containers has ever run.
+    /// Its phase is Pending, so only its init containers can have run.
     pub pending: bool,
     /// Failed or Succeeded.
     pub finished: bool,

@@ -37,6 +37,14 @@ pub fn of(info: &NodeInfo, state: &State, objections: &Objections) -> Option<Det
                 detail(message, Some("spec.pods.requireProof"))
             }
         }),
+        State::Held(Hold::DataOnNode) => {
+            let (namespace, name) = objections.pod_with_data(info)?.split_once('/')?;
+            let message = format!(
+                "It is {namespace}/{name}, whose eviction can no longer be cancelled. Bring the node back, or give up \
+                 that data with: kubectl delete pod --force -n {namespace} {name}"
+            );
+            Some(detail(message, Some("spec.withoutProof")))
+        }
         State::Held(Hold::SaidOn) => Some(detail(SAID_ON.to_owned(), None)),
         State::Releasing(Releasing { stage: ReleaseStage::AwaitingReboot, .. }) => {
             let is_by_default = info.node.checkpoint()?.needs_reboot;

@@ -178,6 +178,7 @@ fn hold_reason(hold: Hold) -> Reason {
         Hold::Storm => Reason::Storm,
         Hold::SaidOn => Reason::NoProof,
         Hold::ProofRequired => Reason::ProofRequired,
+        Hold::DataOnNode => Reason::DataOnNode,
         Hold::ObserveMode => Reason::ObserveMode,
         Hold::ConcurrencyLimit => Reason::ConcurrencyLimit,
         Hold::PodsNotListed => Reason::ViewIncomplete,

@@ -1,7 +1,7 @@
 //! The condition `Protected`: could every node with stateful pods be recovered without a person?
 //!
 //! The answer takes a list of all pods, which the operator does not otherwise need. So it is worked out
-//! seldom, the more seldom the larger the cluster, and never again while a recovery needs the API server.
+//! seldom, the more seldom the larger the cluster, and is put off while a recovery needs the API server.
 
 mod scan;
 
@@ -22,6 +22,8 @@ const GOOD_FOR_PER_PAGE: Duration = Duration::from_secs(15);
 const REST_PER_PAGE: Duration = Duration::from_millis(250);
 const GOOD_FOR_AT_LEAST: Duration = Duration::from_secs(60);
 const GOOD_FOR_AT_MOST: Duration = Duration::from_secs(3600);
+/// A recovery can be stuck for days.
+const POSTPONED_AT_MOST: Duration = Duration::from_secs(900);
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -71,9 +73,12 @@ impl Protection {
 
         // A new leader trusts what the last one has stored, for a while.
         let expires_at = *self.expires_at.get_or_insert(now + GOOD_FOR_AT_LEAST);
-        self.due = if self.wanted.is_empty() || is_storm || is_busy && !lacks_answer {
+        self.due = if self.wanted.is_empty() || is_storm {
             self.scan = None;
             None
+        } else if is_busy && !lacks_answer && now < expires_at + POSTPONED_AT_MOST {
+            self.scan = None;
+            Some(expires_at + POSTPONED_AT_MOST)
         } else if lacks_answer || is_outdated || self.scan.is_some() {
             Some(now)
         } else {

@@ -87,6 +87,12 @@ impl World {
         let faults = match self.status(index) {
             Some((_, Reason::ManualRelease)) => vec![Fault::AllowRelease(index)],
             Some((_, Reason::RebootRequired)) => vec![Fault::PowerCut(index), Fault::PowerOn(index)],
+            Some((_, Reason::DataOnNode)) => {
+                let leaving = self.api.pods_on(index).filter(|pod| pod.deletion == Deletion::Terminating);
+                let leaving = Vec::from_iter(leaving.map(|pod| pod.name.clone()));
+                self.inflict(Fault::PowerCut(index));
+                return leaving.iter().for_each(|pod| self.delete_pod(pod, true));
+            }
             Some((Phase::Held, _))
                 if !self.machines[index].is_heard() && !self.needs_no_help(index, node, policy) =>
             {

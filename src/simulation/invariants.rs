@@ -57,8 +57,9 @@ impl World {
     pub(super) fn check_progress(&mut self, action: &Action) {
         let node = machine::index(&action.node.name);
         let checkpoint = self.api.nodes[node].as_ref().and_then(Node::checkpoint);
+        let is_fencing = self.status(node).is_some_and(|(phase, _)| phase == Phase::Fencing);
         let is_watching = self.replicas[0].is_powering_off(&action.node.name)
-            || checkpoint.is_some_and(|it| it.power_off.is_some() && it.evidence.is_none());
+            || checkpoint.is_some_and(|it| it.power_off.is_some() && (it.evidence.is_none() || is_fencing));
         if is_watching || !matches!(action.step, Step::LiveRead | Step::Probe(_)) {
             self.ledger.forget_unused_live_reads();
         }

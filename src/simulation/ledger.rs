@@ -251,7 +251,12 @@ impl World {
         let (node, received) = (machine::index(&action.node.name), &mut self.replicas[replica].received);
         let machine = &self.machines[node];
         if let (0, Step::Probe(call)) = (replica, &action.step) {
-            let says_on = matches!(outcome, Outcome::Answered(Power::On)) && call.silence.is_some();
+            let is_listed =
+                self.ledger.nodes[node].governor().zip(self.api.nodes[node].as_ref()).is_some_and(
+                    |(policy, stored)| policy.methods_for(stored).any(|method| method == call.method),
+                );
+            let says_on =
+                is_listed && matches!(outcome, Outcome::Answered(Power::On)) && call.silence.is_some();
             self.ledger.nodes[node]
                 .set_said_to_run(says_on && machine.powered && !machine.is_heard(), self.now);
         }

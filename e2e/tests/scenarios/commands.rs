@@ -2,19 +2,26 @@
 //!
 //! `pause` and `cleanup` act on the whole cluster, so each has a cluster of its own.
 
+use std::pin::pin;
+
 use anyhow::{Context, Result};
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{Api, Patch, PatchParams};
 use lab::cli::Ran;
 use lab::proxy::{Fault, Proxy};
 use lab::wait::until;
-use lab::{Lab, Setup, Workload, cases, chart};
+use lab::{Lab, Setup, Timings, Workload, cases, chart};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::time::interval;
 
 use crate::quick_policy;
 
 #[tokio::test]
 async fn a_person_inspects_confirms_and_releases_single_nodes() -> Result<()> {
-    let lab = Lab::start(Setup::workers(7)).await?;
+    let lab = Lab::start(Setup::workers(9)).await?;
     let _operator = lab.start_operator().await?;
     lab.run("status").await?.shows(0, &["no NodeRecoveryPolicy"]);
     apply_manual_policy(&lab).await?;
@@ -25,6 +32,8 @@ async fn a_person_inspects_confirms_and_releases_single_nodes() -> Result<()> {
         status_shows_current_and_recent_recoveries(&lab, "worker-4", "worker-5"),
         release_goes_on_when_another_writer_changes_the_node(&lab, "worker-6"),
         release_leaves_no_permission_on_a_node_that_is_released_meanwhile(&lab, "worker-7"),
+        confirm_goes_on_without_its_preview(&lab, "worker-8"),
+        confirm_refuses_a_node_that_is_back_but_not_yet_ready(&lab, "worker-9"),
     ]
     .run()
     .await?;
@@ -34,9 +43,42 @@ async fn a_person_inspects_confirms_and_releases_single_nodes() -> Result<()> {
 async fn a_healthy_node_is_explained_but_not_confirmed_or_released(lab: &Lab, node: &str) -> Result<()> {
     lab.deploy(node, &[&Workload::stateful_set("healthy", 2)]).await?;
     lab.run(&format!("explain {node}")).await?.shows(0, &["is Ready"]);
-    lab.run("explain worker-9").await?.shows(1, &["no node \"worker-9\""]);
+    lab.run("explain worker-99").await?.shows(1, &["no node \"worker-99\""]);
     lab.run(&format!("confirm {node} --yes")).await?.shows(1, &["its kubelet renews its Lease"]);
     lab.run(&format!("release {node} --yes")).await?.shows(1, &["no taint of ours"]);
+    Ok(())
+}
+
+async fn confirm_goes_on_without_its_preview(lab: &Lab, node: &str) -> Result<()> {
+    let resources = ["nodes", "leases", "noderecoverypolicies"];
+    let rules = json!([{"apiGroups": ["*"], "resources": resources, "verbs": ["list", "watch", "patch"]}]);
+    let on_call = lab.kubeconfig_with("on-call", rules).await?;
+    lab.machine(node)?.power_off();
+    lab.until_phase(node, "Held").await?;
+    lab.run_as(&on_call, &format!("confirm {node} --yes"))
+        .await?
+        .shows(0, &["Cannot show which pods", "Confirmed."]);
+    lab.until_phase(node, "OutOfService").await.map(drop)
+}
+
+async fn confirm_refuses_a_node_that_is_back_but_not_yet_ready(lab: &Lab, node: &str) -> Result<()> {
+    lab.machine(node)?.disconnect();
+    lab.until_phase(node, "Held").await?;
+    let leases = Api::<Lease>::namespaced(lab.cluster.client(), "kube-node-lease");
+    let renew = async || {
+        let patch = Patch::Merge(json!({"spec": {"renewTime": MicroTime(Timestamp::now())}}));
+        leases.patch(node, &PatchParams::default(), &patch).await
+    };
+    renew().await?;
+    let (command, mut heartbeats) = (format!("confirm {node} --yes"), interval(Timings::FAST.lease_renewal));
+    let mut confirming = pin!(lab.run(&command));
+    let ran = loop {
+        tokio::select! {
+            ran = &mut confirming => break ran?,
+            _ = heartbeats.tick() => renew().await?,
+        };
+    };
+    ran.shows(1, &["its kubelet renews its Lease"]);
     Ok(())
 }
 

@@ -8,7 +8,11 @@ use super::{
 use crate::{
     api::Method,
     model::{Attachment, Moment, Name, Namespace, Now, PlacedPod, Pod, Volume},
-    plan::{Cache, CachedNode, Change, Timer, cache::Assignment, fencing::health},
+    plan::{
+        Cache, CachedNode, Change, Timer,
+        cache::Assignment,
+        fencing::{fallback, health},
+    },
 };
 
 /// Some pods from anywhere in the cluster, with the storage that they use.
@@ -60,7 +64,9 @@ pub fn of(cache: &Cache, sample: Sample) -> Vec<Exposure> {
     let (timer, mut exposures) = (Timer::new(Now::default()), Vec::new());
     for copy in scratch.nodes.values() {
         let info = NodeInfo::new(&scratch, copy, &timer);
-        exposures.extend(info.each_pod().filter_map(|pod| exposure(&info, pod)));
+        let can_fall_back =
+            cache.nodes.get(&copy.node.name).is_some_and(|it| fallback::can_all_be_asked(&it.fences));
+        exposures.extend(info.each_pod().filter_map(|pod| exposure(&info, pod, can_fall_back)));
     }
     exposures
 }
@@ -70,12 +76,12 @@ fn is_without_proof(cached: &CachedNode) -> bool {
     !cached.deleted && !cached.node.excluded && !health::has_working_method(cached)
 }
 
-fn exposure(info: &NodeInfo, pod: &Pod) -> Option<Exposure> {
+fn exposure(info: &NodeInfo, pod: &Pod, can_fall_back: bool) -> Option<Exposure> {
     let policy = info.policy?;
     let risks = Vec::from_iter(writers::risks_of(info, pod));
     let is_at_risk = !risks.is_empty() && writers::leaves(info, pod, false);
     let (treatment, fencing) = (treatment(info, pod), policy.spec.fencing.as_ref());
-    let falls_back = fencing.is_some_and(|it| it.fallback_after.is_some());
+    let falls_back = can_fall_back && fencing.is_some_and(|it| it.fallback_after.is_some());
     let awaits_deletion = policy.methods_for(info.node).any(|method| method == Method::NodeDeleted);
 
     let need = if fencing.is_some() && !falls_back && !awaits_deletion {

@@ -80,7 +80,7 @@ pub fn leaves(info: &NodeInfo, pod: &Pod, cannot_be_kept: bool) -> bool {
         return false;
     }
     let treatment = treatment(info, pod);
-    if treatment.deletes() || pod.deletion != Deletion::None || pod.being_evicted {
+    if treatment.deletes() || info.cached.deleted || pod.deletion != Deletion::None || pod.being_evicted {
         true
     } else if is_kept(info, pod, treatment) {
         cannot_be_kept && pod.can_be_evicted()
@@ -125,13 +125,18 @@ fn of_pod(info: &NodeInfo, pod: &Pod) -> Vec<Moving> {
         }
         match fencing(info, volume) {
             Ok(fenced) => moving.push(fenced),
-            // A volume of a built-in driver cannot be mounted before it is attached.
-            Err(Cause::NoAttachment) if pod.pending && volume.detach != Detach::Unfenced => {}
+            // A volume that needs an attachment cannot have been mounted without one.
+            Err(Cause::NoAttachment) if pod.pending && needs_attachment(info, volume) => {}
             Err(_) if !is_written => moving.push(Moving::Unwritten),
             Err(cause) => moving.push(at_risk(&volume.name, &volume.driver, cause)),
         }
     }
     moving
+}
+
+fn needs_attachment(info: &NodeInfo, volume: &Volume) -> bool {
+    volume.detach != Detach::Unfenced
+        || info.cache.attachments.values().any(|it| it.volume.as_ref() == Some(&volume.name))
 }
 
 /// The volumes that are still attached although their pods have gone or are marked as finished. Someone
@@ -175,7 +180,7 @@ fn fencing(info: &NodeInfo, volume: &Volume) -> Result<Moving, Cause> {
     }
     let fenced = if volume.detach != Detach::Unfenced {
         Moving::Fenced(volume.detach, TimerRule::BuiltInDriver)
-    } else if declared.any(|driver| **driver == *volume.driver) {
+    } else if declared.any(|driver| **driver == *volume.driver) && !drivers::is_built_in(&volume.driver) {
         Moving::Fenced(Detach::Revocable, TimerRule::DeclaredDriver)
     } else if has_attachment(info, volume) || drivers::never_fences(&volume.driver) {
         return Err(Cause::Driver);
@@ -212,6 +217,8 @@ impl Risk {
 
     /// Whether `volumes.fencedOnDetach` would allow the move, and could be true of the driver.
     pub fn may_be_declared(&self) -> bool {
-        self.cause == Cause::Driver && !drivers::never_fences(&self.driver)
+        self.cause == Cause::Driver
+            && !drivers::never_fences(&self.driver)
+            && !drivers::is_built_in(&self.driver)
     }
 }

@@ -4,7 +4,7 @@
 //! is due. Every method must have been asked, none may have answered On, and no power-off may be
 //! left to try.
 
-use super::{proof, undo};
+use super::{Fences, proof, undo};
 use crate::{
     api::{Evidence, GoDuration},
     model::Moment,
@@ -25,9 +25,7 @@ pub fn check(
     attempts: &Attempts,
 ) -> Fallback {
     let fences = &info.cached.fences;
-    // A method that is in doubt is not asked, so nobody knows whether it would say On.
-    let are_all_asked = fences.all.iter().all(|fence| fence.is_trusted() || fence.method.is_passive());
-    let may_apply = !proof::has_said_on(info) && are_all_asked;
+    let may_apply = !proof::has_said_on(info) && can_all_be_asked(fences);
     let Some(after) = after.filter(|_| may_apply) else {
         return Fallback::NotNow(None);
     };
@@ -42,6 +40,11 @@ pub fn check(
     } else {
         Fallback::NotNow(at.filter(|at| info.timer.is_before(*at)))
     }
+}
+
+/// A method that is in doubt is not asked, so nobody knows whether it would say On.
+pub fn can_all_be_asked(fences: &Fences) -> bool {
+    fences.all.iter().all(|fence| fence.is_trusted() || fence.method.is_passive())
 }
 
 /// Whether a power-off or a countdown is under way, or a method that might manage one has yet to fail.

@@ -59,7 +59,9 @@ pub fn refresh(
     cached.signs.confirmed_since.take_if(|since| Some(*since) <= last_on);
     cached.silence = Some(silence);
     let is_valid = |(_, at): &(Evidence, Moment)| Some(*at) > last_heartbeat.max(last_on);
-    cached.proof = stored.or_else(|| offers(cached, silence).find(is_valid).map(|(evidence, _)| evidence));
+    let offered = offers(cached, silence).filter(is_valid).map(|(evidence, _)| evidence);
+    // A deleted Node frees fewer volumes than any other proof, so it comes last.
+    cached.proof = stored.or_else(|| offered.min_by_key(|evidence| *evidence == Evidence::NodeDeleted));
     if let Some(heartbeats) = heartbeats {
         heartbeats.streak_is_broken |= cached.proof.is_some();
     }

@@ -1,14 +1,15 @@
-//! What on a node stands against clearing it without proof.
+//! What on a node stands against clearing it.
 //!
 //! This is remembered from when the node's pods were last listed, so that a held node needs no watch.
 
 use super::work::cannot_be_kept;
 use crate::{
     api::{Evidence, TimerRule},
-    model::{Name, Policy, Uid},
+    model::{Effect, Name, Pod, Policy, Uid},
     plan::{
         Attempts, NodeInfo,
         assess::{
+            kept::would_lose_its_data,
             pods::needs_proof_by_policy,
             writers::{self, Risk},
         },
@@ -21,6 +22,8 @@ pub struct Objections {
     basis: Option<(Uid, i64)>,
     /// A pod that `pods.requireProof` selects.
     pub pod: Option<Name>,
+    /// A pod that our taint would part from its data.
+    pod_with_data: Option<Name>,
     /// `None` if the storage has not been checked.
     storage: Option<Result<TimerRule, Box<Risk>>>,
 }
@@ -33,6 +36,8 @@ impl Objections {
         }
         *self = Self { basis, ..Self::default() };
         self.pod = info.each_pod().find(|pod| needs_proof_by_policy(info, pod)).map(|pod| pod.name.clone());
+        let loses_data = |pod: &&Pod| would_lose_its_data(info, pod, cannot_be_kept(pod, attempts));
+        self.pod_with_data = info.each_pod().find(loses_data).map(|pod| pod.name.clone());
         if info.pods.is_some() && storage_decides(info) {
             self.storage = Some(writers::check(info, |pod| cannot_be_kept(pod, attempts)).map_err(Box::new));
         }
@@ -44,6 +49,14 @@ impl Objections {
             Some(Err(risk)) if storage_decides(info) => Some(risk),
             _ => None,
         }
+    }
+
+    /// Proof does not help such a pod. Nor does a hold, once the taint is on or the Node is deleted.
+    pub fn pod_with_data(&self, info: &NodeInfo) -> Option<&Name> {
+        let can_be_saved = !info.cached.deleted && !info.node.has_our_taint(Effect::NoSchedule);
+        self.pod_with_data
+            .as_ref()
+            .filter(|_| can_be_saved && info.policy.is_some_and(Policy::checks_storage))
     }
 
     /// The rule that lets the timer clear the node, given that nothing objects.

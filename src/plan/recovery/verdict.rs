@@ -55,6 +55,8 @@ pub enum Hold {
     SaidOn,
     /// Only the timer says that the node is off, and one of its pods or volumes objects to that.
     ProofRequired,
+    /// Our taint would have Kubernetes restart a pod elsewhere, without the data that it has on the node.
+    DataOnNode,
     ObserveMode,
     ConcurrencyLimit,
     /// The node is dead, and will be cleared as soon as its pods have been listed.
@@ -123,6 +125,7 @@ fn hold(info: &NodeInfo, policy: &Policy, recovery: &Recovery, limits: &Limits) 
         (Hold::Storm, is_unproven && limits.storms.is_ongoing(policy)),
         (Hold::SaidOn, by_timer && has_said_on(info)),
         (Hold::ProofRequired, by_timer && objections.pod.is_some() || objections.volume(info).is_some()),
+        (Hold::DataOnNode, objections.pod_with_data(info).is_some()),
         (Hold::ObserveMode, policy.spec.mode == Mode::Observe),
         (Hold::ConcurrencyLimit, !limits.has_free_slot(policy) && !slot::was_given(info, recovery)),
     ];

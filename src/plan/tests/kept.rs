@@ -63,6 +63,30 @@ fn a_pod_that_cannot_be_kept_counts_as_one_that_moves() {
 }
 
 #[test]
+fn a_node_is_held_if_it_is_too_late_to_keep_a_pod_whose_data_is_on_it() {
+    let mut world = cluster(json!({"suspend": true}));
+    world.add_pod("it", 0, |pod| pod.has_data_on_host = true);
+    world.inflict(PowerCut(0));
+    world.run_until(|world| world.pod("it").deletion == Deletion::Terminating);
+    [Confirm(0), Suspend(false)].into_iter().for_each(|fault| world.inflict(fault));
+    world.run_for(seconds(100));
+    assert_eq!((world.status(0), world.node_of("it")), (Some((Held, DataOnNode)), Some(0)));
+    assert!(world.record(0).message.contains("kubectl delete pod --force -n shop it"));
+    world.delete_pod("shop/it", true);
+    world.run_until(|world| world.is_serving("db"));
+}
+
+#[test]
+fn no_pod_counts_as_kept_on_a_deleted_node() {
+    let mut world = cluster(json!({}));
+    world.add_pod_on(Storage::Replicated, "it", 0, |pod| pod.excluded = true);
+    world.run_for(seconds(5));
+    [Partition(0), DeleteNode(0)].into_iter().for_each(|fault| world.inflict(fault));
+    world.run_for(seconds(300));
+    assert_eq!((world.status(0), world.writes().len()), (Some((Held, ProofRequired)), 0));
+}
+
+#[test]
 fn a_pinned_backup_does_not_keep_the_databases_volume_unless_it_is_excluded() {
     for is_excluded in [false, true] {
         let mut world = cluster(json!({}));

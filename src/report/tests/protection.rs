@@ -85,6 +85,26 @@ fn no_pod_is_listed_while_every_node_has_a_method_that_works() {
 }
 
 #[test]
+fn a_fallback_does_not_count_for_a_node_whose_method_is_distrusted() {
+    let mut spec = with_a_bmc(json!({}));
+    spec["fencing"]["fallbackAfter"] = json!("1m");
+    let mut world = cluster(spec);
+    [SetBmc(0, Bmc::SaysOff), Restart].into_iter().for_each(|fault| world.inflict(fault));
+    assert_eq!(reason_after_a_scan(&mut world), "NoWorkingMethod");
+}
+
+#[test]
+fn a_recovery_that_is_stuck_only_postpones_it() {
+    let mut world = cluster(json!({}));
+    world.run_for(seconds(5));
+    [DetachFails(true), PowerCut(0)].into_iter().for_each(|fault| world.inflict(fault));
+    world.run_to(0, Clearing, DetachFailing);
+    world.add_pod_on(Storage::Nfs, "ledger", 1, |_| {});
+    world.run_for(seconds(1200));
+    assert_eq!(protected(&mut world).status, "False");
+}
+
+#[test]
 fn a_larger_cluster_is_listed_no_more_often_and_none_during_a_recovery() {
     for pods in [1, 40] {
         let mut world = cluster(json!({"gracePeriod": "10m"}));

@@ -116,6 +116,18 @@ async fn an_admission_policy_that_refuses_the_taint(lab: &Lab, node: &str) -> Re
     let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
     let viewer = lab.kubeconfig_with("viewer", rules).await?;
     lab.run_as(&viewer, &command).await?.shows(0, &["TaintUnchecked", "cannot impersonate"]);
+    let resources = [
+        "nodes",
+        "leases",
+        "pods",
+        "namespaces",
+        "persistentvolumes",
+        "volumeattachments",
+        "noderecoverypolicies",
+    ];
+    let rules = json!([{"apiGroups": ["*"], "resources": resources, "verbs": ["list", "watch"]}]);
+    let least = lab.kubeconfig_with("least", rules).await?;
+    lab.run_as(&least, &command).await?.shows(0, &["ListUnread", "CSINodes could not be listed"]);
 
     lab.machine(node)?.power_off();
     lab.until_reason(node, "Clearing", "Tainting").await?;
