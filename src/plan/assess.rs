@@ -17,10 +17,10 @@ pub use node_info::NodeInfo;
 
 use super::{
     Timer,
-    cache::{Assignment, Cache, CachedNode},
+    cache::{Assignment, Cache, CachedNode, Heartbeats},
     fencing::{annotations, proof, sharing},
 };
-use crate::model::{Moment, Name, Policy};
+use crate::model::{Moment, Name, Policy, Readiness};
 
 /// How long a new node may take to become Ready before it counts as in trouble. If it dies
 /// meanwhile, Kubernetes turns Ready to Unknown, which ends the wait at once.
@@ -42,9 +42,12 @@ pub fn refresh(cache: &mut Cache, timer: &Timer) {
         if cached.deleted != cached.signs.deleted_since.is_some() {
             let has_been_silent = has_leases
                 && proof::has_been_silent(cached, policy, heartbeats.as_deref(), watched_since, timer);
+            // A cloud deletes a Node as soon as Kubernetes has found it silent, before we have watched its Lease.
+            let is_unreachable = cached.node.ready == Readiness::Unknown
+                && heartbeats.as_deref().and_then(Heartbeats::last) < Some(cached.readiness_since);
             cached.signs.follow_deletion(
                 cached.deleted,
-                cached.silence.is_some() || has_been_silent,
+                cached.silence.is_some() || has_been_silent || is_unreachable,
                 timer.now(),
             );
         }

@@ -4,6 +4,7 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use lab::power::{Devices, Fault};
+use lab::stand_ins::{DRIVER, UNLISTED_DRIVER};
 use lab::wait::until;
 use lab::{Lab, Operator, Setup, Workload, chart};
 use serde_json::{Value, json};
@@ -74,8 +75,12 @@ async fn prepare(lab: &Lab, devices: &Devices) -> Result<[Workload; 2]> {
         fencing.into_iter().for_each(|fencing| spec["fencing"] = fencing);
         lab.apply_policy(node, spec).await?;
     }
-    let databases = [ON_A_TIMER, FENCED]
-        .map(|node| Workload::stateful_set(node, 1).pod_spec(json!({"terminationGracePeriodSeconds": 1})));
+    // The second driver gives `preflight` a note.
+    let databases = [(ON_A_TIMER, DRIVER), (FENCED, UNLISTED_DRIVER)].map(|(node, driver)| {
+        Workload::stateful_set(node, 1)
+            .with_driver(driver)
+            .pod_spec(json!({"terminationGracePeriodSeconds": 1}))
+    });
     for database in &databases {
         lab.deploy(database.name(), &[database]).await?;
     }

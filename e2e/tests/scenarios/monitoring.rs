@@ -80,6 +80,7 @@ async fn every_dashboard_and_alert_query_finds_what_prometheus_scraped_from_a_re
         a_node_is_held_and_returns_without_a_reboot(&lab, &prometheus, &proxy, &db),
         a_node_has_no_fence_method(&lab, &prometheus, &devices),
         a_node_has_no_watchdog_agent(&lab, &prometheus),
+        a_database_is_unprotected(&lab, &prometheus),
         a_machine_is_left_off_and_its_pod_stays_down(&lab, &prometheus, &devices),
     ]
     .run()
@@ -107,6 +108,14 @@ async fn every_dashboard_and_alert_query_finds_what_prometheus_scraped_from_a_re
         poll(&format!("{query} has had a result"), async || Ok(prometheus.ever(&query).await?.pop())).await?;
     }
     lab.finish()
+}
+
+async fn a_database_is_unprotected(lab: &Lab, prometheus: &Prometheus) -> Result<Counts> {
+    let node = "spare-5";
+    lab.deploy(node, &[&Workload::stateful_set("exposed", 1).with_driver(lab::stand_ins::LONGHORN)]).await?;
+    lab.apply_policy("exposed", quick_policy_for(node, json!({"priority": 2}))).await?;
+    prometheus.until(r#"sum(node_recovery_unprotected{policy="exposed"}) == 1"#).await?;
+    Ok(Vec::new())
 }
 
 async fn a_fenced_node_keeps_a_volume(lab: &Lab, prometheus: &Prometheus) -> Result<Counts> {
@@ -181,9 +190,11 @@ async fn a_machine_is_left_off_and_its_pod_stays_down(
     let picky = Workload::stateful_set("picky", 1).pod_spec(json!({"nodeSelector": {"disk": "fast"}}));
     lab.cluster.patch_node(LEFT_OFF, json!({"metadata": {"labels": {"disk": "fast"}}})).await?;
     lab.deploy(LEFT_OFF, &[&picky]).await?;
+    let mut redfish = devices.redfish();
+    redfish["redfish"]["powerOnAfter"] = json!(false);
     let settings = json!({
         "priority": 1,
-        "fencing": {"probeAfter": "2s", "methods": [devices.redfish()]},
+        "fencing": {"probeAfter": "2s", "methods": [redfish]},
         "notify": [{"secretName": "missing"}],
     });
     lab.apply_policy("metal", quick_policy_for(LEFT_OFF, settings)).await?;

@@ -87,16 +87,12 @@ async fn a_database_on_a_host_path_is_pinned(lab: &Lab, node: &str) -> Result<()
     let excluded = Workload::deployment("excluded")
         .pod_metadata(json!({"annotations": {"noderecovery.dev/exclude": "true"}}));
     lab.deploy(node, &[&db, &excluded]).await?;
-    let advice = [
-        "on-host StatefulSet: Pinned",
-        "give the PersistentVolume a nodeAffinity",
-        "unreachable without limit",
-    ];
+    let advice = ["on-host StatefulSet: Pinned", "Its data is on this node", "Kubernetes still removes it"];
     lab.run(&format!("preflight {node}")).await?.shows(3, &advice);
 
     lab.machine(node)?.power_off();
     lab.until_pod_fate(node, "on-host-0", "Pinned").await?;
-    no_execute_is_left_off(lab, node, "without its data").await?;
+    no_execute_is_left_off(lab, node, "must stay on its node").await?;
     assert!(lab.view.pods_on(node).iter().all(|pod| pod.metadata.deletion_timestamp.is_none()));
     assert_eq!(lab.view.pods_on(node).len(), 2);
     Ok(())

@@ -141,12 +141,10 @@ async fn a_machine_is_left_off(lab: &Lab, node: &str, devices: &Devices, chat: &
         chat.webhook(lab, node).await?,
         json!({"secretName": "missing"}),
     ];
-    prepare(
-        lab,
-        node,
-        json!({"fencing": {"probeAfter": "2s", "methods": [devices.redfish()]}, "notify": notify}),
-    )
-    .await?;
+    let mut redfish = devices.redfish();
+    redfish["redfish"]["powerOnAfter"] = json!(false);
+    prepare(lab, node, json!({"fencing": {"probeAfter": "2s", "methods": [redfish]}, "notify": notify}))
+        .await?;
     let reports =
         |cause: &str| text(&lab.view.policy(node).condition("NotifyReady")["message"]).contains(cause);
     until("the missing Secret shows beforehand", || reports("the Secret missing does not exist")).await?;

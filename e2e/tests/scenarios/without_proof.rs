@@ -1,6 +1,6 @@
 //! With no proof that a node is off, its storage decides whether its volumes move.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use lab::stand_ins::{DRIVER, LONGHORN, UNLISTED_DRIVER};
@@ -132,13 +132,14 @@ async fn a_terminated_instance_is_recovered_inside_its_grace_period() -> Result<
     let deleted = Instant::now();
     lab.until_moved(&[&db]).await?;
     println!("The database was back {:.1?} after its Node was deleted.", deleted.elapsed());
-    // By itself, Kubernetes takes more than six minutes.
-    assert!(deleted.elapsed() < Duration::from_secs(100));
     let record = lab.until_phase(NODE, "Retired").await?;
     assert_eq!(
         [&record.status["evidence"], &record.status["allowedBy"]],
         ["Assumed", "BuiltInDriver"],
         "{record}"
     );
+    // Kubernetes would take a minute over the first, and six over the second.
+    assert_eq!(record.pod("db-0")["fate"], "ForceDeleted", "{record}");
+    assert!(lab.control_plane.audit().interventions()?.iter().any(|it| it.resource == "volumeattachments"));
     lab.finish()
 }

@@ -139,3 +139,13 @@ fn a_deleted_node_follows_the_same_rule_with_or_without_node_deleted() {
         }
     }
 }
+
+#[test]
+fn a_node_that_is_deleted_as_soon_as_it_is_unreachable_does_not_wait_for_pod_gc() {
+    let mut world = on(CloudDisk, json!({"gracePeriod": "2m"}), |_| {});
+    world.inflict(PowerCut(0));
+    world.run_until(|world| !world.node(0).is_ready());
+    world.inflict(DeleteNode(0));
+    world.run_for(seconds(20));
+    assert_eq!(world.writes(), ["force_delete_pod db", "delete_attachment db"]);
+}

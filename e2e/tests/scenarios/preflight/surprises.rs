@@ -202,10 +202,7 @@ async fn a_healthy_cluster_of_sixty_nodes_fits_on_one_screen() -> Result<()> {
     until("all serve", || lab.view.pods_of("db").iter().filter(|pod| pod.is_ready()).count() == 30).await?;
 
     let ran = lab.run("preflight --strict").await?;
-    ran.shows(
-        0,
-        &["worker-1 and 59 more", "by Redfish", "UnknownDriver", "Every stateful pod would come back."],
-    );
+    ran.shows(0, &["worker-1 and 59 more", "by Redfish", "Every stateful pod would come back."]);
     assert!(ran.stdout.lines().count() <= 24, "{ran:#?}");
     lab.finish()
 }
