@@ -153,7 +153,11 @@ impl World {
     /// A deleted Node has no grace period, but it must have been silent.
     fn check_deleted_node(&self, node: usize, policy: &Policy) -> Verdict {
         self.check_nothing_objects(node, policy)?;
-        let needed = policy.spec.fencing.as_ref().map_or(FencingSpec::USUAL_PROBE_AFTER, |it| it.probe_after);
+        // Clearing that has begun goes on through an edit of the policy.
+        let versions =
+            self.ledger.nodes[node].policies_since(Moment(0)).flatten().filter(|it| it.uid == policy.uid);
+        let waits = versions.filter_map(|it| Some(it.spec.fencing.as_ref()?.probe_after));
+        let needed = waits.fold(FencingSpec::USUAL_PROBE_AFTER, Ord::min);
         let just_ended =
             self.ledger.nodes[node].deleted.past.is_some_and(|(_, at)| at >= self.live_read_at());
         let is_silent = self.now.since(self.machines[node].last_renewal) >= needed.0;

@@ -29,7 +29,9 @@ pub fn is_imminent(
     let NodeInfo { cached, timer, .. } = info;
     let for_this_pod = |since: Moment| arrived.map_or(since, |arrived| arrived.max(since));
     let is_recent = |since| timer.is_before(since + LONGEST_WAIT);
-    if !pod.tolerates_no_execute && no_execute_since.map(for_this_pod).is_some_and(is_recent) {
+    let faces_no_execute = no_execute_since.map(for_this_pod).is_some_and(is_recent)
+        || cached.no_execute_gone_at.is_some_and(|at| timer.is_before(at + HORIZON));
+    if faces_no_execute && !pod.tolerates_no_execute {
         return true;
     }
     let runs_out = |countdown: EvictionTimer, toleration| {

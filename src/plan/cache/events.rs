@@ -82,6 +82,10 @@ fn apply_to_leases(cache: &mut Cache, change: Change<Lease>, is_recent: bool, no
                 heartbeats.streak_is_broken |= is_heartbeat && !is_recent;
                 cache.heartbeats.insert(lease.node, heartbeats);
             }
+            // An answer of On is tied to the last heartbeat, which a deleted Node can no longer show.
+            let is_deleted = |node: &Name| cache.nodes.get(node).is_some_and(|it| it.deleted);
+            known.retain(|node, heartbeats| heartbeats.lease_is_missing && is_deleted(node));
+            cache.heartbeats.append(&mut known);
             cache.heartbeats.is_current = true;
         }
         Change::Applied(lease) => {

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use super::{Heartbeats, has_renewed_since, taint_removals::TaintRemovals};
 use crate::{
     api::{Evidence, Mode},
-    model::{Checkpoint, Label, Moment, Name, Node, Policy, Readiness, Silence, Uid},
+    model::{Checkpoint, Effect, Label, Moment, Name, Node, Policy, Readiness, Silence, Uid},
     plan::fencing::{Fences, Signs},
 };
 
@@ -23,6 +23,8 @@ pub struct CachedNode {
     pub eviction_timer: Option<EvictionTimer>,
     /// The previous timer, and when its taint went. Evictions that it had queued are still sent.
     pub stopped_eviction_timer: Option<(EvictionTimer, Moment)>,
+    /// When an out-of-service taint with the effect NoExecute last came off. The same holds for its evictions.
+    pub no_execute_gone_at: Option<Moment>,
     pub taint_removals: TaintRemovals,
     pub signs: Signs,
     pub fences: Fences,
@@ -90,6 +92,12 @@ impl CachedNode {
             // The countdown runs on when the not-ready and unreachable taints replace each other.
             let earliest = self.eviction_timer.map_or(now, |it| it.earliest);
             self.eviction_timer = node.eviction_taint().map(|_| EvictionTimer { earliest, latest: now });
+        }
+        let evicts = |node: &Node| {
+            node.taints.iter().any(|it| it.is_out_of_service() && it.effect == Effect::NoExecute)
+        };
+        if evicts(&self.node) && !evicts(&node) {
+            self.no_execute_gone_at = Some(now);
         }
         if node.boot_id != self.node.boot_id {
             // The node may be on another machine now, such as a restored copy of its VM.

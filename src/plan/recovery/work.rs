@@ -68,7 +68,6 @@ pub struct Memory {
     pub stranded: Option<Arc<[PodEntry]>>,
     /// When our own NoExecute taint went on, which has Kubernetes evict what is left.
     no_execute_since: Option<Moment>,
-    no_execute_gone_at: Option<Moment>,
     pub deletes_done_at: Option<Moment>,
     /// When a pod that must stay was last about to be evicted. That eviction may be queued already.
     kept_pod_faced_eviction_at: Option<Moment>,
@@ -85,13 +84,7 @@ impl Work {
     pub fn on_failed_node(info: &NodeInfo, recovery: &Recovery, verdict: &Verdict) -> Self {
         let since = |earlier: Option<Moment>, holds: bool| holds.then(|| earlier.unwrap_or(info.timer.now()));
         let mut memory = recovery.work.clone();
-        // An eviction that the taint has set off may still be queued after the taint has gone.
-        let has_no_execute = info.node.has_our_taint(Effect::NoExecute);
-        memory.no_execute_gone_at =
-            since(memory.no_execute_gone_at, memory.no_execute_since.is_some() && !has_no_execute);
-        let has_just_gone =
-            memory.no_execute_gone_at.is_some_and(|at| info.timer.is_before(at + eviction::HORIZON));
-        memory.no_execute_since = since(memory.no_execute_since, has_no_execute || has_just_gone);
+        memory.no_execute_since = since(memory.no_execute_since, info.node.has_our_taint(Effect::NoExecute));
         memory.dead_since = since(
             memory.dead_since,
             verdict.is_dead() && (info.pods.is_some() || memory.dead_since.is_some()),
