@@ -140,7 +140,9 @@ async fn status_shows_current_and_recent_recoveries(lab: &Lab, current: &str, re
     release(lab, recent).await?;
     // Without --all, the nodes of the other cases may share its row.
     lab.run("status --all").await?.shows(0, &[&format!("{current} OutOfService"), "RECENTLY"]);
-    lab.run("status -o yaml").await?.shows(0, &["phase: OutOfService"]);
+    // Output for programs is not wrapped.
+    let yaml = lab.run("status -o yaml").await?;
+    assert!(yaml.code == Some(0) && yaml.stdout.contains("phase: OutOfService"), "{yaml:#?}");
     Ok(())
 }
 
