@@ -49,6 +49,8 @@ fn a_partition_with_power_fencing_loses_no_commit() -> Result<()> {
         until_failed_over(&lab, &postgres, &node, "Redfish").await?;
         until("the machine is switched on again", || lab.machine(&node).is_ok_and(|it| it.is_powered()))
             .await?;
+        // Its log of mounts is from before the reboot, and only a machine that is off is not asked for it.
+        lab.machine(&node)?.power_off();
         ensure_intact(postgres).await?;
         lab.finish()
     })
@@ -87,6 +89,8 @@ fn a_partition_under_the_default_policy_is_held_and_loses_no_commit() -> Result<
         lab.machine(&node)?.disconnect();
         until("the grace period runs", || lab.view.policy("default").node(&node)["reason"] == "GracePeriod")
             .await?;
+        // The default grace period is nearly as long as the lab waits for any one thing.
+        throughout(Duration::from_secs(60), "the node has no taint", || lab.is_unmarked(&node)).await?;
         let record = lab.until_reason(&node, "Held", "ProofRequired").await?;
         assert!(text(&record.status["message"]).contains(UNLISTED_DRIVER), "{record}");
         throughout(Duration::from_secs(5), "the node has no taint", || lab.is_unmarked(&node)).await?;
