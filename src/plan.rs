@@ -239,11 +239,7 @@ impl Planner {
 
     /// The volumes of this pod that could get two writers if the node were cleared while it runs.
     pub fn risks(&self, node: &Name, pod: &Pod) -> Vec<Risk> {
-        let risks = |info: &NodeInfo| match assess::writers::leaves(info, pod, false) {
-            true => assess::writers::risks_of(info, pod).collect(),
-            false => Vec::new(),
-        };
-        self.ask(node, risks).unwrap_or_default()
+        self.ask(node, |info| assess::writers::risks_of_clearing(info, pod)).unwrap_or_default()
     }
 
     fn ask<T>(&self, node: &Name, question: impl FnOnce(&NodeInfo) -> T) -> Option<T> {

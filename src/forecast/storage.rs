@@ -61,9 +61,8 @@ fn of_volume(
     volume: &Volume,
     by_timer: bool,
 ) -> impl Iterator<Item = (Kind, &'static str)> {
-    let is_declared = policy.spec.volumes.fenced_on_detach.iter().any(|driver| **driver == *volume.driver);
     let is_wrongly_declared = by_timer
-        && is_declared
+        && policy.declares(&volume.driver)
         && volume.is_of_ceph_csi()
         && !own_attachers(census, volume).is_empty()
         && !blocklists(census, volume);

@@ -60,6 +60,11 @@ impl Policy {
         self.spec.without_proof == WithoutProof::IfSafe
     }
 
+    /// Whether `volumes.fencedOnDetach` lists the driver.
+    pub fn declares(&self, driver: &str) -> bool {
+        self.spec.volumes.fenced_on_detach.iter().any(|it| it == driver)
+    }
+
     pub fn has_watchdog(&self) -> bool {
         let mut methods = self.spec.fencing.iter().flat_map(|fencing| &fencing.methods);
         methods.any(|it| matches!(it.method(), Some(Method::Watchdog(_))))

@@ -257,6 +257,7 @@ impl World {
             let twins = patch.taints.iter().filter(|it| it.key == added.key && it.effect == added.effect);
             self.enforce(ensure(twins.count() == 1, "two taints share a key and an effect"));
             self.ledger.nodes[index].our_taints.push(added.clone());
+            self.note_tainted_by_us(index);
             if added.effect == Effect::NoExecute {
                 self.start_evictions(index, added);
             }

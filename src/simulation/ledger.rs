@@ -10,7 +10,7 @@ use super::{Fault, LEASE_DURATION, World, machine, replica::MAX_LAG, seconds};
 use crate::{
     api::{Evidence, MaxUnhealthy, Method},
     model::{Effect, FenceCall, Moment, Name, Node, Pod, Policy, Power, Taint, Uid, Version, digest},
-    plan::{Action, Change, Outcome, Step, WatchEvent},
+    plan::{Action, Change, Failure, Outcome, Step, WatchEvent},
 };
 
 /// With no faults in between, the operator must have noticed a lie and stored it within this time.
@@ -26,6 +26,8 @@ pub struct Ledger {
     /// The pods that we removed, except those for which no operator could avoid the race with Kubernetes.
     pub force_deleted: BTreeSet<Uid>,
     pub deleted_apart_from_eviction: BTreeSet<Uid>,
+    /// The pods whose eviction the operator has tried to cancel, and got an error.
+    pub could_not_be_kept: BTreeSet<Uid>,
     pub nodes: Vec<NodeTruth>,
     /// By policy.
     pub storms: BTreeMap<Uid, Period>,
@@ -266,6 +268,9 @@ impl World {
                 self.ledger.nodes[node].unused_live_reads += usize::from(read.lease.is_some());
             }
             (_, Outcome::Patched(node)) => received.note_node(node),
+            (Step::CancelEviction { pod, .. }, Outcome::Failed(Failure::Error { .. })) => {
+                self.ledger.could_not_be_kept.insert(pod.uid.clone());
+            }
             (Step::Probe(call), Outcome::Answered(Power::On) | Outcome::StuckOn(_))
                 if call.silence.is_some() =>
             {

@@ -3,7 +3,7 @@
 //! A process outlives its pod for as long as its kubelet hears nothing of the deletion.
 
 use super::{World, storage::Storage};
-use crate::model::{Deletion, Name, Pod, Uid};
+use crate::model::{Deletion, Moment, Name, Pod, Uid};
 
 pub struct Writer {
     node: usize,
@@ -13,6 +13,8 @@ pub struct Writer {
     is_cut_off: bool,
     /// Kubernetes would have given its volume to another node without the operator too.
     is_abandoned_by_others: bool,
+    /// When a person deleted its pod.
+    deleted_at: Option<Moment>,
 }
 
 impl World {
@@ -39,7 +41,14 @@ impl World {
             {
                 self.fail(&format!("under default settings, {volume} has two writers"));
             }
-            self.writers.push(Writer { node, pod, volume, is_cut_off: false, is_abandoned_by_others: false });
+            self.writers.push(Writer {
+                node,
+                pod,
+                volume,
+                is_cut_off: false,
+                is_abandoned_by_others: false,
+                deleted_at: None,
+            });
         }
     }
 
@@ -88,8 +97,18 @@ impl World {
     /// Deleting a pod on a tainted node is how a person lets it go.
     pub(super) fn note_deleted_by_a_person(&mut self, node: usize, pod: &Uid) {
         let is_tainted = self.is_tainted(node);
-        let writers = self.writers.iter_mut().filter(|writer| writer.pod == *pod);
-        writers.for_each(|writer| writer.is_abandoned_by_others |= is_tainted);
+        for writer in self.writers.iter_mut().filter(|writer| writer.pod == *pod) {
+            writer.is_abandoned_by_others |= is_tainted;
+            writer.deleted_at = writer.deleted_at.or(Some(self.now));
+        }
+    }
+
+    /// So is deleting it while our taint is on its way, before the watch can have told the operator.
+    pub(super) fn note_tainted_by_us(&mut self, node: usize) {
+        let informed_until = self.replicas[0].informed_until(self.now);
+        for writer in self.writers.iter_mut().filter(|writer| writer.node == node) {
+            writer.is_abandoned_by_others |= writer.deleted_at >= Some(informed_until);
+        }
     }
 
     /// Kubernetes detaches the volume because of a taint that is not ours.

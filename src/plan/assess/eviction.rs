@@ -16,18 +16,18 @@ pub const HORIZON: Duration = Duration::from_secs(5);
 /// Eviction is throttled to about seven pods a second, and gives up silently if it is refused.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
-/// `arrived` is when we first saw a pod that came after clearing began. Its countdown may have begun
-/// only then. `no_execute_since` is when our own NoExecute taint went on. After `stop_waiting_at`, an eviction
-/// that we cannot put a time on is no longer waited for.
+/// `first_seen` is when we first saw the pod on the node. Its countdown may have begun only then.
+/// `no_execute_since` is when our own NoExecute taint went on. After `stop_waiting_at`, an eviction that we
+/// cannot put a time on is no longer waited for.
 pub fn is_imminent(
     info: &NodeInfo,
     pod: &Pod,
-    arrived: Option<Moment>,
+    first_seen: Moment,
     no_execute_since: Option<Moment>,
     stop_waiting_at: Moment,
 ) -> bool {
     let NodeInfo { cached, timer, .. } = info;
-    let for_this_pod = |since: Moment| arrived.map_or(since, |arrived| arrived.max(since));
+    let for_this_pod = |since: Moment| since.max(first_seen);
     let is_recent = |since| timer.is_before(since + LONGEST_WAIT);
     let faces_no_execute = no_execute_since.map(for_this_pod).is_some_and(is_recent)
         || cached.no_execute_gone_at.is_some_and(|at| timer.is_before(at + HORIZON));

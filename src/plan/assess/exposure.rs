@@ -78,8 +78,7 @@ fn is_without_proof(cached: &CachedNode) -> bool {
 
 fn exposure(info: &NodeInfo, pod: &Pod, can_fall_back: bool) -> Option<Exposure> {
     let policy = info.policy?;
-    let risks = Vec::from_iter(writers::risks_of(info, pod));
-    let is_at_risk = !risks.is_empty() && writers::leaves(info, pod, false);
+    let risks = writers::risks_of_clearing(info, pod);
     let (treatment, fencing) = (treatment(info, pod), policy.spec.fencing.as_ref());
     let falls_back = can_fall_back && fencing.is_some_and(|it| it.fallback_after.is_some());
     let awaits_deletion = policy.methods_for(info.node).any(|method| method == Method::NodeDeleted);
@@ -89,7 +88,7 @@ fn exposure(info: &NodeInfo, pod: &Pod, can_fall_back: bool) -> Option<Exposure>
         is_stranded.then_some(Need::WorkingMethod)?
     } else if needs_proof_by_policy(info, pod) && !awaits_deletion {
         Need::ProofByPolicy
-    } else if is_at_risk && policy.checks_storage() && !falls_back {
+    } else if !risks.is_empty() && policy.checks_storage() && !falls_back {
         Need::ProofForItsVolumes
     } else {
         return None;

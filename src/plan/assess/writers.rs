@@ -66,11 +66,14 @@ pub fn leaves_a_mount_that_may_revive(info: &NodeInfo) -> bool {
 }
 
 /// The volumes of this pod that could get two writers if the pod left the node.
-pub fn risks_of(info: &NodeInfo, pod: &Pod) -> impl Iterator<Item = Risk> {
-    of_pod(info, pod).into_iter().filter_map(|moving| match moving {
-        Moving::AtRisk(risk) => Some(risk),
-        _ => None,
-    })
+pub fn risks_of(info: &NodeInfo, pod: &Pod) -> Vec<Risk> {
+    let risk = |moving| if let Moving::AtRisk(risk) = moving { Some(risk) } else { None };
+    of_pod(info, pod).into_iter().filter_map(risk).collect()
+}
+
+/// The same, but none for a pod that stays on a node that has our taint.
+pub fn risks_of_clearing(info: &NodeInfo, pod: &Pod) -> Vec<Risk> {
+    if leaves(info, pod, false) { risks_of(info, pod) } else { Vec::new() }
 }
 
 /// Whether the pod is removed from a node that has our taint: by us, or by Kubernetes in the end.
@@ -174,13 +177,13 @@ fn without_a_pod(info: &NodeInfo) -> Vec<Moving> {
 
 /// How the volume is fenced on detach, or why it is not.
 fn fencing(info: &NodeInfo, volume: &Volume) -> Result<Moving, Cause> {
-    let mut declared = info.policy.into_iter().flat_map(|policy| &policy.spec.volumes.fenced_on_detach);
+    let is_declared = info.policy.is_some_and(|policy| policy.declares(&volume.driver));
     if volume.access != Access::OneNode {
         return Err(Cause::Shared);
     }
     let fenced = if volume.detach != Detach::Unfenced {
         Moving::Fenced(volume.detach, TimerRule::BuiltInDriver)
-    } else if declared.any(|driver| **driver == *volume.driver) && !drivers::is_built_in(&volume.driver) {
+    } else if is_declared && !drivers::is_built_in(&volume.driver) {
         Moving::Fenced(Detach::Revocable, TimerRule::DeclaredDriver)
     } else if has_attachment(info, volume) || drivers::never_fences(&volume.driver) {
         return Err(Cause::Driver);

@@ -76,6 +76,11 @@ impl Heartbeats {
         self.last_watched = Some(self.unchanged_since);
     }
 
+    /// Whether a list or a live read turned up the latest heartbeat, which may then be older than it looks.
+    pub fn latest_was_missed(&self) -> bool {
+        self.last().is_some() && self.last_watched != Some(self.unchanged_since)
+    }
+
     /// The time of the latest heartbeat: by our own clock if we saw it happen, and else by the kubelet's.
     pub fn wall_time(&self, now: Now) -> Time {
         let seen = Time(now.wall_at(self.unchanged_since));

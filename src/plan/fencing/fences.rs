@@ -4,6 +4,7 @@ use super::{Answer, Fence};
 use crate::{
     api::{Evidence, Method},
     model::{Moment, Name, Node, Policy, Power, Silence, Uid, Version},
+    plan::Heartbeats,
 };
 
 #[derive(Default)]
@@ -77,6 +78,17 @@ impl Fences {
         }
         if let Some(fence) = self.get_mut(method) {
             fence.record_probe(answer, node);
+        }
+    }
+
+    /// Only a heartbeat that surely came after an answer of On ends it. One that the watch has missed may
+    /// have come before, and a Lease that has gone is none at all.
+    pub fn follow_heartbeats(&mut self, heartbeats: Option<&Heartbeats>) {
+        let silence = heartbeats.map_or(Silence::default(), |it| it.silence);
+        if heartbeats.is_none_or(Heartbeats::latest_was_missed) {
+            self.last_on = self.last_on.map(|(at, _)| (at, silence));
+        } else {
+            self.last_on.take_if(|(_, during)| *during != silence);
         }
     }
 

@@ -34,6 +34,7 @@ pub fn refresh(
     let seen = heartbeats.as_deref();
     let last_heartbeat = seen.and_then(Heartbeats::last);
     cached.fences.recall_off_from_checkpoint(&cached.node, timer.now());
+    cached.fences.follow_heartbeats(seen);
     cached.fences.all.iter_mut().for_each(|fence| fence.follow_node(seen, &cached.node));
     cached.signs.confirmed_since.take_if(|since| Some(*since) <= last_heartbeat);
     cached.signs.shut_down_since.take_if(|since| Some(*since) <= last_heartbeat);

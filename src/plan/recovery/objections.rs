@@ -74,8 +74,11 @@ pub fn goes_by_timer(info: &NodeInfo) -> bool {
     info.cached.proof.is_none() && (!has_fencing || info.cached.deleted)
 }
 
-/// The Node of a running machine can be deleted too, so that proof moves no more volumes than the timer.
+/// Whether the node would be cleared on what a running machine can show too: silence, or a deleted Node.
+pub fn may_be_running(info: &NodeInfo) -> bool {
+    goes_by_timer(info) || info.cached.proof == Some(Evidence::NodeDeleted)
+}
+
 fn storage_decides(info: &NodeInfo) -> bool {
-    info.policy.is_some_and(Policy::checks_storage)
-        && (goes_by_timer(info) || info.cached.proof == Some(Evidence::NodeDeleted))
+    info.policy.is_some_and(Policy::checks_storage) && may_be_running(info)
 }

@@ -1,6 +1,10 @@
 //! May we act on a node that is down? This decides between waiting, holding, fencing and clearing.
 
-use super::{Recovery, objections::goes_by_timer, slot};
+use super::{
+    Recovery,
+    objections::{goes_by_timer, may_be_running},
+    slot,
+};
 use crate::{
     api::{Evidence, FencingSpec, Mode, TimerRule},
     model::{CheckpointState, Moment, Policy},
@@ -51,7 +55,7 @@ pub enum Hold {
     ForeignTaint,
     Suspended,
     Storm,
-    /// Only the timer says that the node is off, and a fence method has said that it is on.
+    /// Only the timer or the deletion of its Node says that the node is off, and a fence method has said that it is on.
     SaidOn,
     /// Only the timer says that the node is off, and one of its pods or volumes objects to that.
     ProofRequired,
@@ -123,7 +127,7 @@ fn hold(info: &NodeInfo, policy: &Policy, recovery: &Recovery, limits: &Limits) 
         (Hold::ForeignTaint, node.has_foreign_taint()),
         (Hold::Suspended, policy.is_suspended()),
         (Hold::Storm, is_unproven && limits.storms.is_ongoing(policy)),
-        (Hold::SaidOn, by_timer && has_said_on(info)),
+        (Hold::SaidOn, may_be_running(info) && has_said_on(info)),
         (Hold::ProofRequired, by_timer && objections.pod.is_some() || objections.volume(info).is_some()),
         (Hold::DataOnNode, objections.pod_with_data(info).is_some()),
         (Hold::ObserveMode, policy.spec.mode == Mode::Observe),

@@ -17,7 +17,7 @@ use self::{arrivals::Arrivals, keeping::Keeping};
 use super::{Recovery, Verdict};
 use crate::{
     api::{PodEntry, PodFate, Warning, WarningReason},
-    model::{Effect, Moment, Name, Uid},
+    model::{Effect, Moment, Name, Pod, Uid},
     plan::{
         Attempts, Details, NodeInfo, Step, Timer,
         assess::{eviction, kept::harm_of_eviction, stranded},
@@ -64,6 +64,8 @@ pub struct Memory {
     /// The pods that are deleted without the DisruptionTarget condition, each with the error.
     unmarked: BTreeMap<Uid, String>,
     arrivals: Arrivals,
+    /// When we first saw each of the pods that are on the node.
+    first_seen: BTreeMap<Uid, Moment>,
     /// The stateful pods that were there when the node became due. They may be gone before they are reported.
     pub stranded: Option<Arc<[PodEntry]>>,
     /// When our own NoExecute taint went on, which has Kubernetes evict what is left.
@@ -112,8 +114,8 @@ impl Work {
     /// Nothing is deleted on a node that is alive, so this is mostly for the report. If the node fails
     /// again, it is judged afresh.
     pub fn on_returned_node(info: &NodeInfo, recovery: &Recovery) -> Self {
-        let Memory { left_to_pod_gc, unmarked, no_execute_since, .. } = recovery.work.clone();
-        let memory = Memory { left_to_pod_gc, unmarked, no_execute_since, ..Memory::default() };
+        let Memory { left_to_pod_gc, unmarked, first_seen, no_execute_since, .. } = recovery.work.clone();
+        let memory = Memory { left_to_pod_gc, unmarked, first_seen, no_execute_since, ..Memory::default() };
         let Self { mut details, memory, .. } = Self::survey(info, &recovery.attempts, memory);
         for pod in details.iter_mut().flat_map(|details| &mut details.pods) {
             if matches!(pod.fate, PodFate::Pending | PodFate::AwaitingEviction | PodFate::DeleteFailed) {
@@ -129,6 +131,8 @@ impl Work {
     fn survey(info: &NodeInfo, attempts: &Attempts, memory: Memory) -> Self {
         let mut work = Self { memory, ..Self::default() };
         if info.pods.is_some() {
+            let seen = |pod: &Pod| (pod.uid.clone(), work.memory.first_seen(pod, info.timer));
+            work.memory.first_seen = info.each_pod().map(seen).collect();
             let pods = pods::add_to(&mut work, info, attempts);
             work.details = Some(Details { pods, volumes: volumes::add_to(&mut work, info, attempts) });
         }
@@ -172,6 +176,10 @@ impl Work {
 }
 
 impl Memory {
+    fn first_seen(&self, pod: &Pod, timer: &Timer) -> Moment {
+        self.first_seen.get(&pod.uid).copied().unwrap_or(timer.now())
+    }
+
     /// When the taint stops waiting for evictions.
     pub fn stop_waiting_at(&self, timer: &Timer) -> Moment {
         self.dead_since.unwrap_or(timer.now()) + eviction::LONGEST_WAIT

@@ -125,3 +125,18 @@ fn no_execute_comes_off_when_it_would_evict_replacements_in_a_loop() {
     assert!(!world.node(0).has_our_taint(Effect::NoExecute) && world.is_tainted(0));
     assert_eq!((world.pod("it").uid.clone(), world.writes().len()), settled);
 }
+
+/// Its toleration counts from when it came, and so runs out later than those of the other pods.
+#[test]
+fn a_pod_that_came_to_an_unreachable_node_is_not_deleted_as_its_own_eviction_begins() {
+    let mut world = cluster(json!({"suspend": true}));
+    world.inflict(PowerCut(0));
+    world.run_until(|world| world.node(0).eviction_taint().is_some());
+    world.run_for(seconds(60));
+    world.add_database("late", 0);
+    world.run_for(seconds(298));
+    world.inflict(Suspend(false));
+    world.run_for(seconds(1));
+    assert_eq!(world.fate(0, "late").0, PodFate::AwaitingEviction);
+    world.run_until(|world| world.is_serving("late"));
+}

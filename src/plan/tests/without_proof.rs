@@ -149,3 +149,33 @@ fn a_node_that_is_deleted_as_soon_as_it_is_unreachable_does_not_wait_for_pod_gc(
     world.run_for(seconds(20));
     assert_eq!(world.writes(), ["force_delete_pod db", "delete_attachment db"]);
 }
+
+#[test]
+fn declaring_a_built_in_driver_does_not_lift_its_exceptions() {
+    let mut world = on(CloudDisk, json!({"volumes": {"fencedOnDetach": [CloudDisk.driver()]}}), |_| {});
+    world.api.volumes[0].detach = crate::model::drivers::Detach::Unfenced;
+    [Restart, Partition(0)].into_iter().for_each(|fault| world.inflict(fault));
+    world.run_for(seconds(100));
+    assert_eq!(world.status(0), Some((Held, ProofRequired)));
+}
+
+#[test]
+fn a_pod_that_never_got_its_attachment_does_not_object() {
+    let mut world = World::new(4, json!({}));
+    world.inflict(PowerCut(0));
+    world.add_pod_on(Blocklisting, "db", 1, |_| {});
+    world.add_pod("waiting", 0, |pod| pod.claims = vec!["shop/db".into()]);
+    world.run_to(0, OutOfService, Cleared);
+    assert_eq!(world.record(0).allowed_by, Some(TimerRule::NoVolumeAtRisk));
+}
+
+#[test]
+fn a_confirmation_frees_a_volume_that_the_deletion_of_its_node_does_not() {
+    let mut world =
+        on(Replicated, json!({"suspend": true, "fencing": {"methods": [{"nodeDeleted": {}}]}}), |_| {});
+    [PowerCut(0), Confirm(0)].into_iter().for_each(|fault| world.inflict(fault));
+    world.run_for(seconds(30));
+    [DeleteNode(0), Suspend(false)].into_iter().for_each(|fault| world.inflict(fault));
+    world.run_for(seconds(5));
+    assert_eq!(world.record(0).evidence, Some(Evidence::Confirmed));
+}

@@ -5,7 +5,7 @@ use crate::{
     api::{Availability, Others, PodFate, RecordStatus, keys},
     model::{Deletion, Effect, Name, Pod, Policy, Tolerance, Uid},
     plan::{Action, NodePatch, Step},
-    simulation::{Fault, World, machine},
+    simulation::{World, machine},
 };
 
 impl World {
@@ -44,10 +44,9 @@ impl World {
                 && pod.is_owned_by("StatefulSet")
                 && !self.is_deletable(pod, policy)
         };
-        let was_refused = self.faults.iter().any(|(_, it)| matches!(it, Fault::RefuseTolerationEdits));
         for pod in self.api.pods_on(index).filter(must_stay) {
             let can_be_evicted =
-                pod.unreachable_toleration.is_some() && !was_refused && !self.trouble.flaky_network;
+                pod.unreachable_toleration.is_some() && !self.ledger.could_not_be_kept.contains(&pod.uid);
             ensure(!adds(Effect::NoSchedule) || !can_be_evicted, "our taint lets a pod go that must stay")?;
             ensure(
                 !adds(Effect::NoExecute) || pod.tolerates_no_execute,

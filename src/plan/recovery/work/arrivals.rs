@@ -59,10 +59,6 @@ impl Arrivals {
         self.0.iter().map(|(uid, arrival)| (uid, &arrival.name))
     }
 
-    pub fn first_seen(&self, pod: &Pod) -> Option<Moment> {
-        self.0.get(&pod.uid).map(|it| it.first_seen)
-    }
-
     /// Why a late pod is left on the node, if it is.
     pub fn reason_to_leave(&self, info: &NodeInfo, pod: &Pod) -> Option<&'static str> {
         let arrival = self.0.get(&pod.uid).filter(|_| is_late(info, pod))?;

@@ -61,7 +61,9 @@ impl Keeping {
                 || attempts.found_gone(Kind::CancelEviction, &pod.uid)
                 || cannot_be_kept(pod, attempts);
             keeping.delays_taint |= !is_over;
-            if !is_over && eviction::is_imminent(info, pod, None, None, memory.stop_waiting_at(timer)) {
+            let (first_seen, stop_waiting_at) =
+                (memory.first_seen(pod, timer), memory.stop_waiting_at(timer));
+            if !is_over && eviction::is_imminent(info, pod, first_seen, None, stop_waiting_at) {
                 memory.kept_pod_faced_eviction_at = Some(timer.now());
             }
         }
@@ -84,6 +86,6 @@ fn is_eviction_near(info: &NodeInfo, pod: &Pod) -> bool {
 
 fn moves_only_on_proof(info: &NodeInfo, pod: &Pod) -> bool {
     let has_volume_at_risk =
-        || info.policy.is_none_or(Policy::checks_storage) && writers::risks_of(info, pod).next().is_some();
+        || info.policy.is_none_or(Policy::checks_storage) && !writers::risks_of(info, pod).is_empty();
     (needs_proof_by_policy(info, pod) || has_volume_at_risk()) && writers::leaves(info, pod, false)
 }

@@ -87,8 +87,10 @@ fn add_force_delete(
     attempts: &Attempts,
 ) -> Fate {
     let memory = &mut work.memory;
-    let (arrived, stop_waiting_at) = (memory.arrivals.first_seen(pod), memory.stop_waiting_at(info.timer));
-    let faces_eviction = eviction::is_imminent(info, pod, arrived, memory.no_execute_since, stop_waiting_at);
+    let (first_seen, stop_waiting_at) =
+        (memory.first_seen(pod, info.timer), memory.stop_waiting_at(info.timer));
+    let faces_eviction =
+        eviction::is_imminent(info, pod, first_seen, memory.no_execute_since, stop_waiting_at);
     // Eviction deletes by name, and on a pod that is Terminating already we cannot see when it has
     // done so. If we freed the name first, eviction could delete the replacement.
     if faces_eviction && pod.deletion != Deletion::None && !pod.being_evicted {

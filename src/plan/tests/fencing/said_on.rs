@@ -76,3 +76,25 @@ fn a_delete_that_is_under_way_is_abandoned_when_an_answer_of_on_voids_the_proof(
     world.inflict(PowerOn(0));
     world.run_until(|world| world.status(0).is_some_and(|(phase, _)| phase == Fencing));
 }
+
+/// The heartbeats that the watch has missed came before the answer, although they are seen after it.
+#[test]
+fn an_answer_of_on_outlasts_a_heartbeat_of_unknown_age() {
+    let mut world = cluster(fencing(json!([with(redfish(), "redfish.powerOff", json!(false))])));
+    world.inflict(KillWatch(crate::plan::Watch::Leases));
+    world.run_for(seconds(4));
+    world.inflict(Partition(0));
+    world.run_until(|world| world.node(0).seen_on.is_some());
+    world.inflict(RemoveFencing);
+    stays_held(&mut world);
+}
+
+#[test]
+fn a_deleted_node_proves_nothing_after_an_answer_of_on() {
+    let mut world = said_to_run(&[json!({"nodeDeleted": {}})]);
+    world.inflict(SetBmc(0, crate::simulation::Bmc::Unreachable));
+    world.run_for(seconds(30));
+    world.inflict(DeleteNode(0));
+    world.run_for(seconds(30));
+    assert_eq!((world.status(0), force_deletes(&world).len()), (Some((Held, NoProof)), 0));
+}
