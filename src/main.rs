@@ -17,6 +17,8 @@ mod random;
 mod report;
 #[cfg(test)]
 mod simulation;
+#[cfg(test)]
+mod test_server;
 mod watchdog;
 mod webhook;
 

@@ -185,6 +185,19 @@ fn split(object: &Target) -> (Option<&str>, &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::test_server::{Reply, Server};
+
+    #[tokio::test]
+    async fn an_eviction_is_cancelled_only_if_the_stored_tolerations_have_no_time_limit() {
+        for (limit, is_cancelled) in [(None, true), (Some(300), false)] {
+            let tolerations = json!([{"operator": "Exists", "tolerationSeconds": limit}]);
+            let stored = json!({"metadata": {}, "spec": {"tolerations": tolerations}});
+            let api = Server::plain(move |_| Reply::Json(200, stored.clone()));
+            let pod = Target { name: "shop/db-0".into(), uid: "u1".into() };
+            let outcome = api.as_cluster().cancel_eviction(&pod, Version(7), &[]).await;
+            assert_eq!(matches!(outcome, Outcome::Done), is_cancelled, "{outcome:?}");
+        }
+    }
 
     #[test]
     fn every_delete_names_the_uid_and_waits_for_no_garbage_collector() {

@@ -7,7 +7,6 @@ mod plugs;
 mod protocols;
 mod proxmox;
 mod recordings;
-mod server;
 
 use std::{
     collections::BTreeMap,
@@ -17,9 +16,12 @@ use std::{
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use self::server::{Reply, Request, Server};
 use super::*;
-use crate::{api::Time, model::Silence};
+use crate::{
+    api::Time,
+    model::Silence,
+    test_server::{Reply, Request, Server},
+};
 
 const UUID: &str = "00112233-4455-6677-8899-aabbccddeeff";
 const OTHER_UUID: &str = "00112233-4455-6677-8899-aabbccddee00";
@@ -46,7 +48,7 @@ impl Bench {
             let _turn = (request.verb == "POST").then(|| creates.blocking_lock());
             act_as_api_server(&mut stored.lock().unwrap(), request)
         });
-        let bench = Self { fencer: Fencer::new(cluster_at(&api), "home"), api, objects, gate };
+        let bench = Self { fencer: Fencer::new(api.as_cluster(), "home"), api, objects, gate };
         bench.fencer.set_leading(true);
         bench.put_secret(&[("username", "admin"), ("password", PASSWORD)]);
         bench
@@ -83,13 +85,6 @@ impl Bench {
         assert!(!message.contains(PASSWORD) && !message.contains(&BASIC[6..]), "{message}");
         message
     }
-}
-
-fn cluster_at(api: &Server) -> Cluster {
-    let mut config = kube::Config::new(api.url.parse().unwrap());
-    // Otherwise kube requires system root certificates, and these tests must pass without them.
-    config.root_cert = Some(Vec::new());
-    Cluster::new(config).unwrap()
 }
 
 fn act_as_api_server(objects: &mut BTreeMap<String, Value>, request: &Request) -> Reply {

@@ -26,7 +26,8 @@ use crate::{
 #[derive(Default)]
 pub struct Cache {
     pub policies: Table<Name, Policy>,
-    pub nodes: Table<Name, CachedNode>,
+    /// They are boxed, because a tree that is filled in order leaves half of its slots empty.
+    pub nodes: Table<Name, Box<CachedNode>>,
     /// By node name.
     pub heartbeats: Table<Name, Heartbeats>,
     /// By node name, and only for the nodes whose pods are being watched.

@@ -14,8 +14,8 @@ use super::{
 };
 use crate::model::Uid;
 
-/// By the UID of the node.
-pub type Recoveries = BTreeMap<Uid, Recovery>;
+/// By the UID of the node. A storm makes thousands, so they are boxed to keep the tree's empty slots small.
+pub type Recoveries = BTreeMap<Uid, Box<Recovery>>;
 
 /// Advances the recovery of each of these nodes, and forgets the others. Returns where each stands,
 /// and the actions that could start.

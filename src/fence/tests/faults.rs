@@ -1,6 +1,7 @@
 //! Bad settings and bad servers never give proof, and the error always names the cause.
 
-use super::{server::Authority, *};
+use super::*;
+use crate::test_server::Authority;
 
 fn off(_: &Request) -> Reply {
     Reply::Json(200, system("Off", json!({})))

@@ -1,7 +1,8 @@
 //! The recipes in `docs/plugs.md`, against servers that answer as each maker's source or
 //! manual says, and the rest of what `http` lets a policy spell out.
 
-use super::{server::Authority, *};
+use super::*;
+use crate::test_server::Authority;
 use crate::{manifest::tests::yaml_blocks, model::digest};
 
 /// It has characters that would end a query's value, or be filled in again, unless they are escaped.

@@ -56,7 +56,7 @@ pub fn of(cache: &Cache, sample: Sample) -> Vec<Exposure> {
         scratch.nodes.entry(node.clone()).or_insert_with(|| {
             let mut copy = CachedNode::new(cached.node.clone(), Moment::default(), false);
             copy.assignment = Assignment::to(policy);
-            copy
+            Box::new(copy)
         });
         scratch.pods.entry(node).or_default().insert(pod.uid.clone(), pod);
     }

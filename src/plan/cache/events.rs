@@ -64,8 +64,10 @@ fn store_node(cache: &mut Cache, node: Node, now: Moment, is_recent: bool) -> &m
         cache.past.follow(old, &node, policy, now);
     }
     // Updating a node that has just been inserted changes nothing.
-    let cached =
-        cache.nodes.entry(node.name.clone()).or_insert_with(|| CachedNode::new(node.clone(), now, is_recent));
+    let cached = cache
+        .nodes
+        .entry(node.name.clone())
+        .or_insert_with(|| Box::new(CachedNode::new(node.clone(), now, is_recent)));
     cached.update(node, now, is_recent);
     cached
 }

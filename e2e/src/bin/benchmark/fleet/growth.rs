@@ -1,10 +1,9 @@
-//! What a start, a relist and a failure cost, at the fleet's present size.
+//! What a start, the scan for `Protected`, a relist and a failure cost, at the fleet's present size.
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use lab::Usage;
 use lab::wait::poll;
 use serde_json::json;
 
@@ -19,24 +18,34 @@ const MEMORY: &str = "Peak memory";
 pub struct Costs {
     memory: Sample,
     cpu: Sample,
+    scan_cpu: Sample,
     clearing: Sample,
+}
+
+struct Round {
+    peak_mib: f64,
+    /// Without the scan, which alone may grow with the number of pods.
+    cpu: Duration,
+    scan_cpu: Duration,
+    seconds_to_clear: f64,
 }
 
 impl Costs {
     pub async fn measure(fleet: &Fleet, rounds: usize) -> Result<Self> {
         let mut results = Vec::new();
         for _ in 0..rounds {
-            let (usage, seconds) = round(fleet).await?;
+            let round @ Round { peak_mib, cpu, scan_cpu, seconds_to_clear } = round(fleet).await?;
             eprintln!(
-                "{:.1} MiB, {:.0?} of CPU, cleared {seconds:.3} s after due",
-                usage.peak_mib, usage.cpu
+                "{peak_mib:.1} MiB, {cpu:.0?} of CPU and {scan_cpu:.0?} for the scan, \
+                 cleared {seconds_to_clear:.3} s after due"
             );
-            results.push((usage, seconds));
+            results.push(round);
         }
         Ok(Self {
-            memory: Sample::of(&results, |(usage, _)| usage.peak_mib),
-            cpu: Sample::of(&results, |(usage, _)| usage.cpu.as_secs_f64() * 1e3),
-            clearing: Sample::of(&results, |(_, seconds)| seconds * 1e3),
+            memory: Sample::of(&results, |round| round.peak_mib),
+            cpu: Sample::of(&results, |round| round.cpu.as_secs_f64() * 1e3),
+            scan_cpu: Sample::of(&results, |round| round.scan_cpu.as_secs_f64() * 1e3),
+            clearing: Sample::of(&results, |round| round.seconds_to_clear * 1e3),
         })
     }
 
@@ -51,6 +60,12 @@ impl Costs {
         self.with_memory(rows, baseline(&other.memory, memory))
             .with("CPU time", Unit::Milliseconds, self.cpu.clone(), baseline(&other.cpu, time))
             .with(
+                "CPU time of the scan",
+                Unit::Milliseconds,
+                self.scan_cpu.clone(),
+                baseline(&other.scan_cpu, None),
+            )
+            .with(
                 "Due to last delete",
                 Unit::Milliseconds,
                 self.clearing.clone(),
@@ -59,11 +74,14 @@ impl Costs {
     }
 }
 
-async fn round(fleet: &Fleet) -> Result<(Usage, f64)> {
+async fn round(fleet: &Fleet) -> Result<Round> {
     let victim = Victim::join(fleet).await?;
     let link = Link::to(fleet.plane.address()).await?;
     let policy = json!({"gracePeriod": format!("{GRACE_PERIOD:?}")});
     let mut operator = fleet.start_operator(policy, Some(link.url())).await?;
+    let before_scan = operator.usage()?;
+    poll("the policy is Protected", async || Ok(fleet.policy().await?.is("Protected").then_some(()))).await?;
+    let scan_cpu = operator.usage()?.cpu - before_scan.cpu;
 
     let cut = Timestamp::now();
     link.set_up(false);
@@ -76,11 +94,11 @@ async fn round(fleet: &Fleet) -> Result<(Usage, f64)> {
     link.set_up(true);
     operator.until_ready().await?;
 
-    let seconds = victim.fall_silent().await?;
+    let seconds_to_clear = victim.fall_silent().await?;
     let usage = operator.usage()?;
     operator.terminate().await?;
     let requests = fleet.plane.audit().requests()?;
     let relisted = requests.iter().any(|it| it.received > cut && it.verb == "list" && it.resource == "nodes");
     ensure!(relisted, "the operator did not list the nodes again");
-    Ok((usage, seconds))
+    Ok(Round { peak_mib: usage.peak_mib, cpu: usage.cpu - scan_cpu, scan_cpu, seconds_to_clear })
 }

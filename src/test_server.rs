@@ -11,6 +11,8 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use rustls::{ServerConfig, ServerConnection, StreamOwned, crypto::CryptoProvider, pki_types::PrivateKeyDer};
 use serde_json::Value;
 
+use crate::cluster::Cluster;
+
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub verb: String,
@@ -72,6 +74,14 @@ impl Server {
             }
         });
         server
+    }
+
+    /// A client that takes this server for the API server.
+    pub fn as_cluster(&self) -> Cluster {
+        let mut config = kube::Config::new(self.url.parse().unwrap());
+        // Otherwise kube requires system root certificates, and these tests must pass without them.
+        config.root_cert = Some(Vec::new());
+        Cluster::new(config).unwrap()
     }
 
     pub fn requests(&self) -> Vec<Request> {
