@@ -2,6 +2,7 @@
 
 use std::{error::Error, io, iter, time::Duration};
 
+use futures::FutureExt;
 use http::header::{DATE, RETRY_AFTER};
 use jiff::{Timestamp, fmt::rfc2822};
 use kube::{
@@ -97,6 +98,17 @@ impl Cluster {
         request: BuiltRequest,
         deadline: Duration,
     ) -> Result<Reply<T>, ApiError> {
+        let Reply { body, server_time } = self.exchange_bytes(request, deadline).boxed().await?;
+        let body = serde_json::from_slice(&body).map_err(|error| ApiError::Unreadable(error.to_string()))?;
+        Ok(Reply { body, server_time })
+    }
+
+    /// This is not generic, so that the binary has it only once.
+    async fn exchange_bytes(
+        &self,
+        request: BuiltRequest,
+        deadline: Duration,
+    ) -> Result<Reply<Vec<u8>>, ApiError> {
         let request = request.map_err(|error| ApiError::Unsendable(error.to_string()))?;
         let round_trip = async {
             let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
@@ -118,7 +130,7 @@ impl Cluster {
             return Err(ApiError::refused(code, &message, retry_after));
         }
         Ok(Reply {
-            body: serde_json::from_slice(&body).map_err(|error| ApiError::Unreadable(error.to_string()))?,
+            body: body.into(),
             server_time: header(DATE)
                 .and_then(|date| rfc2822::DateTimeParser::new().parse_timestamp(date).ok()),
         })
