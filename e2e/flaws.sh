@@ -4,6 +4,8 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target} RUST_BACKTRACE=0
+# Some of the harms come about in only one history of several hundred.
+export HISTORIES=${HISTORIES:-10000}
 source=$PWD copy=$CARGO_TARGET_DIR/flaws missed=0
 
 # NAME [FILE OLD NEW]..., with each file under $folder. The test $histories must report $harm.
