@@ -55,7 +55,7 @@ pub enum Hold {
     ForeignTaint,
     Suspended,
     Storm,
-    /// Only the timer or the deletion of its Node says that the node is off, and a fence method has said that it is on.
+    /// Only the timer or a deleted Node says that the node is off, and a fence method has said that it is on.
     SaidOn,
     /// Only the timer says that the node is off, and one of its pods or volumes objects to that.
     ProofRequired,
