@@ -2,9 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::{Timestamp, fmt::rfc2822};
 use reqwest::{
     Client, Response, StatusCode, Url,
-    header::{CONTENT_TYPE, RETRY_AFTER},
+    header::{CONTENT_TYPE, DATE, HeaderMap, RETRY_AFTER},
     redirect,
 };
 
@@ -44,13 +45,12 @@ impl Webhooks {
         let response = self.send(post).await.map_err(failure)?;
         let Some(response) = response.filter(|it| !it.status().is_success()) else { return Ok(()) };
         let status = response.status();
-        let seconds = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
         Err(PostFailure {
             is_refusal: matches!(
                 status,
                 StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY
             ),
-            retry_after: seconds.map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER)),
+            retry_after: retry_after(response.headers(), Timestamp::now()),
             ..failure(if status.is_redirection() { FenceError::Redirected } else { FenceError::Status }(
                 status.as_u16(),
             ))
@@ -75,5 +75,41 @@ impl Webhooks {
         let sent = token.into_iter().fold(request, |request, token| request.bearer_auth(token)).send().await;
         sent.map(Some)
             .map_err(|it| if it.is_timeout() { FenceError::TimedOut(DEADLINE) } else { explain_failure(&it) })
+    }
+}
+
+/// The header has seconds or a date. A date is by the server's clock, which need not agree with ours.
+fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let date = |name| rfc2822::DateTimeParser::new().parse_timestamp(text(name)?).ok();
+    let wait = match text(RETRY_AFTER)?.parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or(now)).try_into().ok()?,
+    };
+    Some(wait.min(LONGEST_RETRY_AFTER))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_by_the_servers_clock_and_is_capped() {
+        let now = "2027-01-04T12:00:00Z".parse().unwrap();
+        for (asked, date, seconds) in [
+            ("7", None, Some(7)),
+            ("86400", None, Some(300)),
+            ("Mon, 04 Jan 2027 12:01:30 GMT", None, Some(90)),
+            ("Mon, 04 Jan 2027 12:01:30 GMT", Some("soon"), Some(90)),
+            ("Mon, 04 Jan 2027 09:00:20 GMT", Some("Mon, 04 Jan 2027 09:00:00 GMT"), Some(20)),
+            ("Tue, 05 Jan 2027 12:00:00 GMT", None, Some(300)),
+            ("Mon, 04 Jan 2027 11:59:59 GMT", None, None),
+            ("-1", None, None),
+            ("soon", None, None),
+        ] {
+            let headers = [(RETRY_AFTER, asked)].into_iter().chain(date.map(|date| (DATE, date)));
+            let headers = headers.map(|(name, value)| (name, value.parse().unwrap())).collect();
+            assert_eq!(retry_after(&headers, now), seconds.map(Duration::from_secs), "{asked}");
+        }
     }
 }
