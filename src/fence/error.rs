@@ -51,6 +51,8 @@ pub enum FenceError {
         "the device does not offer Digest authentication with SHA-256. Use Basic if it has that, or the job method"
     )]
     NoUsableDigest,
+    #[error("the device calls each Digest nonce stale as soon as it has given it. If this lasts, restart it")]
+    NoncesStale,
     #[error("the account is not allowed to switch the power (403). Give it a role that allows this")]
     MayNotSwitch,
     #[error(
@@ -121,7 +123,8 @@ impl FenceError {
 fn hint_for_status(status: u16) -> &'static str {
     match status {
         404 | 405 => ". Check the path in its address",
-        429 | 503 => ". It may be busy or restarting; if this lasts, restart it",
+        429 => ". It is limiting requests or logins. If this lasts, check what else calls it",
+        503 => ". It may be busy or restarting; if this lasts, restart it",
         _ => ". Its own log may say why",
     }
 }

@@ -1,6 +1,7 @@
 //! Tests the fence methods against servers on loopback, one of which acts as the API server.
 
 mod bmcs;
+mod digest;
 mod faults;
 mod jobs;
 mod plugs;

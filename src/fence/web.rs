@@ -22,7 +22,7 @@ use tokio::{
 use super::{
     FenceError, HttpClients, explain_failure,
     lockout::Lockout,
-    login::Login,
+    login::{Challenge, Login},
     memory::{Key, Memory},
     secret::Secret,
 };
@@ -34,6 +34,11 @@ const LARGEST_REPLY: usize = 256 << 10;
 /// A driver may allow a larger reply, but only a few of those are in memory at once.
 const MAX_LARGE_REPLIES: usize = 2;
 const MAX_REDIRECTS: usize = 3;
+/// A Shelly that has no room for another nonce answers 429 for this long.
+const PAUSE_AFTER_429: Duration = Duration::from_secs(2);
+const MAX_PAUSES: usize = 2;
+/// How many new Digest challenges are answered for one request, if the device calls each answer stale.
+const MAX_CHALLENGES: usize = 2;
 const JSON: &str = "application/json";
 
 /// The state that calls share. It keeps no connections.
@@ -42,6 +47,7 @@ pub struct Web {
     clients: HttpClients,
     hasher: RandomState,
     lockouts: Memory<Lockout>,
+    challenges: Memory<Option<Box<Challenge>>>,
     finds: Memory<Vec<Box<str>>>,
     large_replies: Semaphore,
     pub is_leading: AtomicBool,
@@ -89,6 +95,7 @@ impl Web {
             clients: HttpClients::new(strict_client),
             hasher: RandomState::new(),
             lockouts: Memory::default(),
+            challenges: Memory::default(),
             finds: Memory::default(),
             large_replies: Semaphore::new(MAX_LARGE_REPLIES),
             is_leading: AtomicBool::new(false),
@@ -224,7 +231,7 @@ impl Session<'_> {
 
     /// Returns a response with a status of 2xx, and the moment by which its body must have arrived.
     async fn send(&self, mut request: Request) -> Result<(Response, Instant), FenceError> {
-        let (mut redirects, mut was_refused) = (0, false);
+        let (mut redirects, mut pauses, mut was_refused) = (0, 0, false);
         loop {
             let is_leading = self.web.is_leading.load(Ordering::Relaxed);
             let wait = self.with_lockout(|lockout, now| lockout.wait(is_leading, now))?;
@@ -248,6 +255,12 @@ impl Session<'_> {
                         return Err(refusal);
                     }
                 }
+                // The device has not carried the request out, so even a switch can be sent again.
+                (429, _) if pauses < MAX_PAUSES => {
+                    drop(response);
+                    sleep(PAUSE_AFTER_429).await;
+                    pauses += 1;
+                }
                 (status, _) => return Err(FenceError::Status(status)),
             }
         }
@@ -265,17 +278,45 @@ impl Session<'_> {
     }
 
     /// Sends the request, and sends it again with the answer if the device gives a Digest challenge.
+    ///
+    /// A device may have few nonces, so a challenge is kept for the next request. Only one request holds it
+    /// at a time, because its counts must arrive in order.
     async fn exchange(&self, request: &Request) -> Result<(Response, Instant), FenceError> {
         let deadline = Instant::now() + self.timeout;
-        let mut response = self.by(deadline, self.build(request).send()).await?;
-        if let Login::Digest(account) = &self.login
-            && response.status() == StatusCode::UNAUTHORIZED
-        {
-            let answered = account.answer(&response, &request.method, self.build(request))?;
-            drop(response);
-            response = self.by(deadline, answered.send()).await?;
+        let Login::Digest(account) = &self.login else {
+            return Ok((self.by(deadline, self.build(request).send()).await?, deadline));
+        };
+        let (mut challenge, mut new_challenges) = (self.swap_challenge(None), 0);
+        loop {
+            let mut built = self.build(request);
+            if let Some(challenge) = &mut challenge {
+                built = account.answer(challenge, &request.method, &request.url, built)?;
+            }
+            let response = self.by(deadline, built.send()).await?;
+            match response.status() {
+                StatusCode::UNAUTHORIZED => {}
+                // A dead nonce that is sent again and again would keep a Shelly throttling.
+                StatusCode::TOO_MANY_REQUESTS => return Ok((response, deadline)),
+                _ => {
+                    self.swap_challenge(challenge);
+                    return Ok((response, deadline));
+                }
+            }
+            // Not every device says that a kept nonce is stale, so only a new one shows a wrong password.
+            let next = Challenge::of(&response);
+            if new_challenges > 0 && !next.as_ref().is_ok_and(|it| it.is_after_stale_nonce) {
+                return Ok((response, deadline));
+            }
+            if new_challenges == MAX_CHALLENGES {
+                return Err(FenceError::NoncesStale);
+            }
+            challenge = Some(Box::new(next?));
+            new_challenges += 1;
         }
-        Ok((response, deadline))
+    }
+
+    fn swap_challenge(&self, new: Option<Box<Challenge>>) -> Option<Box<Challenge>> {
+        self.web.challenges.with(self.login_key, Instant::now().into_std(), |kept| mem::replace(kept, new))
     }
 
     fn build(&self, Request { method, url, body, .. }: &Request) -> reqwest::RequestBuilder {
