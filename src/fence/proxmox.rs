@@ -40,7 +40,7 @@ impl Driver for ProxmoxSpec {
     fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
         Box::pin(async {
             let vm = find(&fencer.web, self, call).await?;
-            if vm.state.power() == Power::On {
+            if vm.state.power() != Power::Off {
                 vm.stop().await?;
             }
             Ok(Power::Untold)
@@ -100,7 +100,7 @@ impl Vm<'_> {
     async fn check_can_stop(&self, is_outage: bool) -> Result<(), FenceError> {
         // A nightly backup is no fault, until the VM has to be stopped.
         if is_outage || !self.state.is_briefly_locked() {
-            self.state.check_can_switch(self.listing.id)?;
+            self.state.check_can_stop(self.listing.id)?;
         }
         match self.may_stop().await {
             Ok(true) => Ok(()),
@@ -121,7 +121,7 @@ impl Vm<'_> {
     }
 
     async fn stop(&self) -> Result<(), FenceError> {
-        self.state.check_can_switch(self.listing.id)?;
+        self.state.check_can_stop(self.listing.id)?;
         // A shutdown that hangs would hold up the stop. HA refuses this parameter, as do versions before 8.2.
         if !self.state.is_managed() {
             match self.order("stop", json!({"overrule-shutdown": 1})).await {

@@ -36,6 +36,10 @@ pub enum ProxmoxError {
     Hibernated(u32),
     #[error("HA has VM {0} in the state error, and refuses to stop it. Set its HA state to disabled")]
     HaError(u32),
+    #[error(
+        "HA has frozen VM {0}, and would discard a stop. Wait until its host and that host's pve-ha-lrm are back, or arm HA again if it is disarmed"
+    )]
+    HaFrozen(u32),
     #[error("the token may not stop VM {0}. Give VM.PowerMgmt on it to both the token and its user")]
     MayNotStop(u32),
 }

@@ -70,9 +70,15 @@ impl VmState {
 
     /// A stopped VM that is locked may come back with its memory, as after hibernation or a rollback. One
     /// that HA wants started is about to run again, perhaps on another host.
+    ///
+    /// A stopped VM that HA has frozen is not off, as HA may start it afterwards. Nor is it on, which would
+    /// overrule a watchdog although its processes are gone.
     pub fn power(&self) -> Power {
-        let stays_stopped = self.lock.is_none() && (!self.is_managed() || self.is_in_ha_state("stopped"));
-        if self.is_stopped() && stays_stopped { Power::Off } else { Power::On }
+        match self.is_stopped() && self.lock.is_none() {
+            true if !self.is_managed() || self.is_in_ha_state("stopped") => Power::Off,
+            true if self.is_in_ha_state("freeze") => Power::Untold,
+            _ => Power::On,
+        }
     }
 
     pub fn is_managed(&self) -> bool {
@@ -92,6 +98,12 @@ impl VmState {
             None if self.is_in_ha_state("error") => Err(ProxmoxError::HaError(id)),
             None => Ok(()),
         }
+    }
+
+    /// HA accepts a stop for a frozen VM, and then discards it. It does keep a start.
+    pub fn check_can_stop(&self, id: u32) -> Result<(), ProxmoxError> {
+        self.check_can_switch(id)?;
+        if self.is_in_ha_state("freeze") { Err(ProxmoxError::HaFrozen(id)) } else { Ok(()) }
     }
 
     fn is_in_ha_state(&self, state: &str) -> bool {

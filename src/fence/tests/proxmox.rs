@@ -112,7 +112,6 @@ async fn only_a_live_stopped_with_no_lock_that_ha_will_not_undo_is_off() {
         managed("running", Some("stopped")),
         managed("stopped", Some("started")),
         managed("stopped", Some("request_stop")),
-        managed("stopped", Some("freeze")),
         managed("stopped", None),
     ] {
         let (bench, _, host) = Pve::start(vec![vm(100, state.clone())]);
@@ -126,6 +125,8 @@ async fn only_a_live_stopped_with_no_lock_that_ha_will_not_undo_is_off() {
         (with(stopped(), "lock", PASSWORD), "the lock other"),
         (with(unmanaged("running"), "lock", "backup"), "the lock backup"),
         (managed("stopped", Some("error")), "in the state error"),
+        (managed("running", Some("freeze")), "HA has frozen VM 100"),
+        (with(managed("stopped", Some("freeze")), "lock", "suspended"), "VM 100 is hibernated"),
     ] {
         let (bench, _, host) = Pve::start(vec![vm(100, state)]);
         assert_mentions(&bench.stuck_on(&through(&[&host.url])).await, cause);
@@ -274,4 +275,18 @@ async fn a_start_that_a_lock_prevents_is_not_taken_for_done() {
     let (bench, _, host) = Pve::start(vec![vm(100, with(unmanaged("stopped"), "lock", "backup"))]);
     let error = bench.fencer.power_on(&through(&[&host.url])).await.unwrap_err();
     assert_mentions(&error.to_string(), "the lock backup");
+}
+
+#[tokio::test]
+async fn a_frozen_vm_fails_the_check_and_once_stopped_is_neither_on_nor_off() {
+    let (bench, pve, host) = Pve::start(vec![vm(100, managed("running", Some("freeze")))]);
+    let call = through(&[&host.url]);
+    assert_mentions(&bench.stuck_on(&as_a_check(call.clone())).await, "HA has frozen VM 100");
+
+    pve.edit(0, "state", managed("stopped", Some("freeze")));
+    assert_eq!(bench.probe(&call).await, Ok(Power::Untold));
+    assert_mentions(&bench.fencer.power_off(&call).await.unwrap_err().to_string(), "HA has frozen VM 100");
+    // HA stores a start in its configuration, and carries it out after the freeze.
+    assert_eq!(bench.fencer.power_on(&call).await, Ok(()));
+    assert_eq!(posts(&host), [("pve1/qemu/100/status/start".to_owned(), json!({}))]);
 }
