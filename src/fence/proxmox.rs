@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
 
 pub use self::error::ProxmoxError;
 use self::lookup::{Vm, api_url};
@@ -25,6 +26,9 @@ use crate::{
 
 /// Each address gets this long before the next is asked as well, so that a dead host costs little time.
 const HEAD_START: Duration = Duration::from_secs(1);
+/// How long a stop's task is followed. One that cannot lock the VM's configuration fails after 10 s.
+const TASK_TIME: Duration = Duration::from_secs(15);
+const BETWEEN_TASK_READS: Duration = Duration::from_millis(500);
 
 impl Driver for ProxmoxSpec {
     fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading> {
@@ -65,7 +69,7 @@ async fn find<'a>(web: &'a Web, spec: &ProxmoxSpec, call: &FenceCall) -> Result<
     let secret = web.secret(&spec.secret_name, call).await?;
     let through = async |turn: u32, address: String| {
         let login = login(&secret)?;
-        tokio::time::sleep(HEAD_START * turn).await;
+        sleep(HEAD_START * turn).await;
         let session = web.session_at(&address, call, &secret, login)?;
         Vm::find(session, &choice, uuid).await
     };
@@ -122,6 +126,17 @@ impl Vm<'_> {
 
     async fn stop(&self) -> Result<(), FenceError> {
         self.state.check_can_stop(self.listing.id)?;
+        let task = self.order_stop().await?;
+        // A task that is slow or cannot be read is no failure: the VM's state will tell.
+        let exit = timeout(TASK_TIME, self.exit_status_of(&task)).await.ok().flatten();
+        match exit.filter(|exit| exit != "OK" && !exit.starts_with("WARNINGS")) {
+            Some(exit) if exit.contains("can't lock file") => Err(ProxmoxError::Busy(self.listing.id).into()),
+            Some(_) => Err(ProxmoxError::StopFailed(self.listing.id).into()),
+            None => Ok(()),
+        }
+    }
+
+    async fn order_stop(&self) -> Result<Value, FenceError> {
         // A shutdown that hangs would hold up the stop. HA refuses this parameter, as do versions before 8.2.
         if !self.state.is_managed() {
             match self.order("stop", json!({"overrule-shutdown": 1})).await {
@@ -132,8 +147,22 @@ impl Vm<'_> {
         self.order("stop", json!({})).await
     }
 
-    async fn order(&self, action: &str, parameters: Value) -> Result<(), FenceError> {
+    /// Waits for the end of a task. A token may read its own tasks without any privilege.
+    async fn exit_status_of(&self, task: &Value) -> Option<String> {
+        let path = ["nodes", &self.listing.host, "tasks", task["data"].as_str()?, "status"];
+        loop {
+            let read = Request::get(Purpose::Optional, api_url(&self.session, &path, None));
+            let reply = self.session.fetch(read).await.ok()?;
+            if reply["data"]["status"] != "running" {
+                return reply["data"]["exitstatus"].as_str().map(str::to_owned);
+            }
+            sleep(BETWEEN_TASK_READS).await;
+        }
+    }
+
+    /// The reply names the task that is to carry the order out.
+    async fn order(&self, action: &str, parameters: Value) -> Result<Value, FenceError> {
         let url = self.listing.url(&self.session, &["status", action], None);
-        self.session.order(Request::post(url, parameters)).await
+        self.session.fetch(Request::post(url, parameters)).await
     }
 }

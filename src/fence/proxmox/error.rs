@@ -40,6 +40,12 @@ pub enum ProxmoxError {
         "HA has frozen VM {0}, and would discard a stop. Wait until its host and that host's pve-ha-lrm are back, or arm HA again if it is disarmed"
     )]
     HaFrozen(u32),
+    #[error(
+        "another task holds VM {0}, such as a shutdown that hangs, so the stop failed. End that task. With Sys.Modify on the host, the token aborts such a shutdown itself"
+    )]
+    Busy(u32),
+    #[error("the task that stops VM {0} failed. Its log in Proxmox VE says why")]
+    StopFailed(u32),
     #[error("the token may not stop VM {0}. Give VM.PowerMgmt on it to both the token and its user")]
     MayNotStop(u32),
 }

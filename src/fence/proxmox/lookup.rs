@@ -32,7 +32,7 @@ pub struct Listing {
     #[serde(rename = "vmid")]
     pub id: u32,
     #[serde(rename = "node")]
-    host: String,
+    pub host: String,
     #[serde(rename = "type")]
     kind: String,
     /// It is missing once the host has sent no statistics for five minutes.

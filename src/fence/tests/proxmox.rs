@@ -4,6 +4,7 @@
 use super::*;
 
 const TOKEN: &str = "fence@pve!operator=open-sesame";
+const TASK: &str = "UPID:pve1:00000001:00000001:00000001:qmstop:100:fence@pve!operator:";
 
 /// The VMs. Each has the fields of its entry in the list, its `uuid`, and its live `state`.
 #[derive(Clone)]
@@ -47,7 +48,10 @@ impl Pve {
     }
 
     fn answer(&self, request: &Request) -> (u16, Value) {
-        let vms = self.0.lock().unwrap();
+        let mut vms = self.0.lock().unwrap();
+        if request.path.ends_with(&format!("/tasks/{TASK}/status")) {
+            return next_task_status(&mut vms[0]);
+        }
         let path = Vec::from_iter(request.path.strip_prefix("/api2/json/").unwrap().split('/'));
         let by_id = |id: &str| vms.iter().find(|vm| vm["vmid"] == id.parse::<u32>().unwrap()).unwrap();
         match path[..] {
@@ -77,10 +81,18 @@ impl Pve {
                 {
                     (400, Value::Null)
                 }
-                _ => (200, json!("UPID:pve1:00000001:00000001:00000001:qmstop:100:fence@pve!operator:")),
+                _ => (200, json!(TASK)),
             },
             _ => (501, Value::Null),
         }
+    }
+}
+
+/// A VM's `task` lists what its task says at each look. With none left, the task cannot be read.
+fn next_task_status(vm: &mut Value) -> (u16, Value) {
+    match vm["task"].as_array_mut().filter(|statuses| !statuses.is_empty()) {
+        Some(statuses) => (200, statuses.remove(0)),
+        None => (403, Value::Null),
     }
 }
 
@@ -289,4 +301,22 @@ async fn a_frozen_vm_fails_the_check_and_once_stopped_is_neither_on_nor_off() {
     // HA stores a start in its configuration, and carries it out after the freeze.
     assert_eq!(bench.fencer.power_on(&call).await, Ok(()));
     assert_eq!(posts(&host), [("pve1/qemu/100/status/start".to_owned(), json!({}))]);
+}
+
+#[tokio::test]
+async fn a_stop_whose_task_fails_is_reported_without_the_tasks_text() {
+    let stop = async |exit: &str| {
+        let task = json!([{"status": "running"}, {"status": "stopped", "exitstatus": exit}]);
+        let (bench, _, host) = Pve::start(vec![with(vm(100, unmanaged("running")), "task", task)]);
+        let outcome = bench.fencer.power_off(&through(&[&host.url])).await;
+        assert_eq!(posts(&host).len(), 1);
+        outcome.map_err(|error| error.to_string())
+    };
+    assert_eq!(stop("OK").await, Ok(Power::Untold));
+    assert_eq!(stop("WARNINGS: 1").await, Ok(Power::Untold));
+    let locked_out = stop("can't lock file '/var/lock/qemu-server/lock-100.conf' - got timeout").await;
+    assert_mentions(&locked_out.unwrap_err(), "Sys.Modify");
+    let failed = stop(PASSWORD).await.unwrap_err();
+    assert_mentions(&failed, "the task that stops VM 100 failed");
+    assert!(!failed.contains(PASSWORD), "{failed}");
 }
