@@ -101,7 +101,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: azure/setup-helm@v5
         with:
-          version: v3.19.0
+          version: v4.2.0
       - uses: actions/download-artifact@v7
         with:
           path: dist

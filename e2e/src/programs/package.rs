@@ -111,6 +111,8 @@ fn pick(name: &str, value: Option<String>, choices: &[(&str, &'static str)]) -> 
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
 
     #[test]
@@ -119,6 +121,15 @@ mod tests {
         let name = |program| Package::holding(program, setting).unwrap().to_string();
         assert!(name("kubectl").starts_with("kubernetes-1.29."));
         assert!(name("helm").starts_with("helm-4."));
+    }
+
+    #[test]
+    fn the_chart_is_published_with_the_labs_default_helm() {
+        let workflow = include_str!("../../../.github/workflows/release.yaml");
+        let workflow: Value = serde_saphyr::from_str(workflow).unwrap();
+        let mut steps = workflow["jobs"]["publish"]["steps"].as_array().unwrap().iter();
+        let setup = steps.find(|step| step["uses"].as_str().is_some_and(|it| it.contains("setup-helm")));
+        assert_eq!(setup.unwrap()["with"]["version"], format!("v{}", HELM[0].1));
     }
 
     #[test]
