@@ -17,6 +17,4 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
-      # As root, for the real nodes.
-      - run: sudo -E env "PATH=$PATH" "HOME=$HOME" .ci/run
+      - run: .ci/in-debian .ci/run
