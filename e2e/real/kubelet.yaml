@@ -16,3 +16,5 @@ makeIPTablesUtilChains: false
 evictionHard: {memory.available: 0%}
 localStorageCapacityIsolation: false
 imageGCHighThresholdPercent: 100
+# From 1.35 a kubelet refuses cgroup v1 by default. One that does not know this field only warns of it.
+failCgroupV1: false

@@ -6,8 +6,16 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-/// The choices of `LAB_KUBERNETES`, the default first.
-const KUBERNETES: &[(&str, &str)] = &[("1.34", "1.34.3"), ("1.32", "1.32.3"), ("1.29", "1.29.4")];
+/// The choices of `LAB_KUBERNETES`, the default first. That is the newest that conda-forge builds, so the
+/// later ones come only from the official releases.
+const KUBERNETES: &[(&str, &str)] = &[
+    ("1.34", "1.34.3"),
+    ("1.37", "1.37.2"),
+    ("1.36", "1.36.6"),
+    ("1.35", "1.35.7"),
+    ("1.32", "1.32.3"),
+    ("1.29", "1.29.4"),
+];
 /// The choices of `LAB_HELM`, the default first.
 const HELM: &[(&str, &str)] = &[("4", "4.2.0"), ("3", "3.19.0")];
 /// The newest etcd that conda-forge builds.
@@ -130,6 +138,14 @@ mod tests {
         let mut steps = workflow["jobs"]["publish"]["steps"].as_array().unwrap().iter();
         let setup = steps.find(|step| step["uses"].as_str().is_some_and(|it| it.contains("setup-helm")));
         assert_eq!(setup.unwrap()["with"]["version"], format!("v{}", HELM[0].1));
+    }
+
+    #[test]
+    fn a_release_whose_kubelet_refuses_cgroup_v1_can_be_picked_and_is_told_not_to() {
+        let kubelet = Package::holding("kubelet", |_| Some("1.37".to_owned())).unwrap();
+        assert!(kubelet.to_string().starts_with("kubelet-1.37."));
+        let config: Value = serde_saphyr::from_str(include_str!("../../real/kubelet.yaml")).unwrap();
+        assert_eq!(config["failCgroupV1"], false);
     }
 
     #[test]
