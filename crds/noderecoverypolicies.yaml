@@ -536,6 +536,21 @@ spec:
                                 Once the grace period has ended, order the agent of a node that still runs to
                                 reset it.
                               type: boolean
+                            topologyKeys:
+                              default:
+                              - topology.kubernetes.io/zone
+                              description: >-
+                                The node labels that name failure domains. Witnesses are placed so that the
+                                loss of any one domain resets no healthy node, and leaves no dead one without proof.
+                              items:
+                                maxLength: 317
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be the key of a label, such as topology.kubernetes.io/zone
+                                  rule: >-
+                                    self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                              maxItems: 4
+                              type: array
                           type: object
                       type: object
                       x-kubernetes-validations:

@@ -58,7 +58,7 @@
             powerOnAfter: true
         - http: {url: "http://power.example.com/nodes/{node}", secretName: power, powerOff: false}
         - job: {podTemplate: "fence-{node}", timeout: 90s}
-        - watchdog: {isolationTimeout: 10s, powerOff: false}
+        - watchdog: {isolationTimeout: 10s, powerOff: false, topologyKeys: [example.com/rack]}
 
 - name: empty-duration
   spec: {gracePeriod: ""}
@@ -222,6 +222,9 @@
 - name: long-isolation-timeout
   spec: {fencing: {methods: [{watchdog: {isolationTimeout: 11m}}]}}
   refused: {field: "spec.fencing.methods[0].watchdog.isolationTimeout", message: "from 10s to 10m"}
+- name: bad-topology-key
+  spec: {fencing: {methods: [{watchdog: {topologyKeys: [rack=a]}}]}}
+  refused: {field: "spec.fencing.methods[0].watchdog.topologyKeys[0]", message: "must be the key of a label"}
 - name: unitless-job-timeout
   spec: {fencing: {methods: [{job: {podTemplate: agent, timeout: "120"}}]}}
   refused: {field: "spec.fencing.methods[0].job.timeout", message: "with a unit"}

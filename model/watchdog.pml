@@ -116,9 +116,10 @@ active proctype site() {
        fi }
   :: d_step { HALT != NEVER && !has_halted && holds && !will_feed && !stopping -> halted = 1; has_halted = 1 }
   :: d_step { halted -> halted = 0;
-       /* The agent's first step after it wakes. */
+       /* The agent's first step after it wakes. It may give the device its shortest timeout. */
        if
-       :: !permit && !fed_for && FLAW != FED_AFTER_RUNNING_OUT -> resetting = 1; saved_resetting = 1
+       :: !permit && !fed_for && FLAW != FED_AFTER_RUNNING_OUT ->
+            resetting = 1; saved_resetting = 1; timer = USUAL
        :: else
        fi;
        assert(HALT != SLEEPS || !heard_quiet && !ordered || resetting) }

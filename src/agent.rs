@@ -8,12 +8,14 @@ mod device;
 mod feeder;
 mod link;
 mod log;
+mod state_file;
 
 use std::{
     io,
     net::{SocketAddr, UdpSocket},
     path::PathBuf,
     thread,
+    time::Duration,
 };
 
 use tokio::{
@@ -21,7 +23,7 @@ use tokio::{
     sync::{mpsc, oneshot},
 };
 
-use self::{device::Device, feeder::Feeder, link::Link, log::Log};
+use self::{device::Device, feeder::Feeder, link::Link, log::Log, state_file::StateFile};
 use crate::{
     cluster::NamespacedClient,
     model::Name,
@@ -36,6 +38,16 @@ pub struct Settings {
     pub node: Name,
     pub address: SocketAddr,
     pub device: PathBuf,
+    pub state_dir: PathBuf,
+    pub shutdown_timeout: Duration,
+    pub pod: Option<Pod>,
+}
+
+/// The pod that the agent runs in.
+#[derive(Clone)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -57,9 +69,9 @@ enum News {
     Key(Option<Box<Key>>),
 }
 
-/// Returns once a signal has come and the watchdog is disarmed. `client` is for the operator's namespace.
+/// Returns once a signal has come and the node can do without the agent. `client` is for the operator's namespace.
 pub async fn run(settings: Settings, client: NamespacedClient) -> Result<(), AgentError> {
-    let Settings { node, address, device } = settings;
+    let Settings { node, address, device, state_dir, shutdown_timeout, pod } = settings;
     let device = Device::at(device)?;
     let boot_id = device.boot_id()?;
     let socket = UdpSocket::bind(address).map_err(|error| AgentError::CannotListen(address, error))?;
@@ -71,9 +83,10 @@ pub async fn run(settings: Settings, client: NamespacedClient) -> Result<(), Age
     let log = Log::start()?;
     let ((news, inbox), (writes, outbox)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-    let link = Link { client, node: node.clone(), news, log: log.clone() };
-    let identity = Identity { node, boot_id, address, process: u64::from_le_bytes(random_bytes()?) };
-    let feeder = Feeder { device, key: None, writes, log };
+    let link = Link { client, node: node.clone(), pod, news, log: log.clone() };
+    let feeder = Feeder::new(device, StateFile::new(&state_dir, boot_id.clone()), writes, log);
+    let process = u64::from_le_bytes(random_bytes()?);
+    let identity = Identity { node, boot_id, address, process, shutdown_timeout };
     let (ended, end) = oneshot::channel();
     thread::Builder::new()
         .name("feeder".into())

@@ -3,7 +3,7 @@
 //! `client` sends requests, `watch` runs watches, and `wire` parses objects into the model's types.
 //! The other modules hold the requests of one caller each: `act` for the planner, `publish` for
 //! reports, `lookup` for following replacements, `fencing` for fence methods, `watchdogs` for
-//! NodeWatchdogs, `manual` for the CLI, `survey` for `preflight`, `access` for the permission check and
+//! NodeWatchdogs, `webhooks` for those in their way, `manual` for the CLI, `survey` for `preflight`, `access` for the permission check and
 //! `election` for leader election.
 
 mod access;
@@ -19,6 +19,7 @@ mod survey;
 mod transport;
 mod watch;
 mod watchdogs;
+mod webhooks;
 mod wire;
 
 pub use client::{ApiError, Cluster, causes};

@@ -28,7 +28,7 @@
 //! | When is it proven off?          | `fencing/proof.rs`                                 |
 //! | Is that safe without proof?     | `assess/writers.rs`, with `model/drivers.rs`       |
 //! | When do we give up on proof?    | `fencing/fallback.rs`                              |
-//! | Which watchdogs are armed?      | `watchdogs.rs`, with `watchdogs/witnesses.rs`      |
+//! | Which watchdogs are armed?      | `watchdogs.rs`, with `watchdogs/choice.rs`         |
 //! | Which pods are deleted?         | `assess/pods.rs`, with `recovery/work/pods.rs`     |
 //! | Which pods must stay?           | `assess/kept.rs`, with `recovery/work/keeping.rs`  |
 //! | In which order, and how fast?   | `dispatch/pacing.rs`, with `recovery/slot.rs`      |
@@ -141,6 +141,7 @@ impl Planner {
             return None;
         }
         assess::refresh(cache, timer);
+        self.watchdogs.choose_witnesses(cache, timer);
         let troubled = assess::nodes_to_attend_to(cache, timer);
         watches.leases = !troubled.is_empty() || dispatch::watches::needs_leases_early(cache);
         if !troubled.is_empty() && !cache.heartbeats.is_current {

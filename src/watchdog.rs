@@ -5,7 +5,8 @@
 //! witnesses and reads the same status. If the node has had a permit from neither for long enough, the
 //! device has reset it, and that is [`proof`].
 //!
-//! `docs/watchdog.md` has the argument.
+//! [`placement`] chooses the witnesses, and [`weakness`] says which failure they would not survive.
+//! `docs/watchdog.md` has the argument, and `model/watchdog.pml` checks it.
 
 pub mod agent;
 pub mod caller;
@@ -13,10 +14,13 @@ mod device;
 mod key;
 pub mod message;
 mod permit;
+pub mod placement;
 pub mod proof;
 pub mod rules;
 #[cfg(test)]
 mod tests;
+pub mod topology;
+pub mod weakness;
 mod witness;
 
 pub use agent::Agent;

@@ -61,6 +61,10 @@ agent:
   device: /dev/watchdog
   # A UDP port of each node, which the other nodes and the operator's pods must reach.
   port: 9473
+  # How long a node may take to shut down once its agent has stopped, from 10s to 10m. It is then reset.
+  shutdownTimeout: 2m
+  # How many agents an upgrade replaces at once. Nodes that are down count among them.
+  maxUnavailable: 51%
   nodeSelector:
     kubernetes.io/os: linux
   priorityClassName: system-node-critical
@@ -119,7 +123,7 @@ priorityClassName: system-cluster-critical
 # GKE admits a system- priority class outside kube-system only where a quota names it.
 priorityClassQuota:
   enabled: true
-  # Counts every pod of that class in the namespace, other applications' too.
+  # For the operator's class. It counts every pod of that class in the namespace, other applications' too.
   pods: 500
 
 # How long a replica stays on an unreachable or not-ready node before it is replaced.

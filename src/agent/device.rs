@@ -3,8 +3,10 @@
 mod emulated;
 #[cfg(target_os = "linux")]
 mod kernel;
+#[cfg(target_os = "linux")]
+mod sysfs;
 
-use std::{fs, io, os::unix::fs::FileTypeExt, path::PathBuf};
+use std::{fs, io, os::unix::fs::FileTypeExt, path::PathBuf, time::Duration};
 
 use super::AgentError;
 use crate::{
@@ -22,12 +24,22 @@ trait Driver: Send {
     /// Starts the device, with the shortest timeout that it allows from [`DEVICE_TIMEOUT`] on.
     ///
     /// [`DEVICE_TIMEOUT`]: crate::watchdog::rules::DEVICE_TIMEOUT
-    fn open(&self) -> Result<(Box<dyn Handle>, OpenDevice), DeviceProblem>;
+    fn open(&self, on_failure: OnFailure) -> Result<(Box<dyn Handle>, OpenDevice), DeviceProblem>;
+}
+
+/// What becomes of a device that has been opened, and then cannot be set up.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnFailure {
+    Stop,
+    LeaveRunning,
 }
 
 /// An open device. Dropping it leaves the device running.
 trait Handle: Send {
     fn feed(&mut self) -> io::Result<()>;
+
+    /// Sets the timeout, which feeds the device, and returns what the device has made of it.
+    fn set_timeout(&mut self, seconds: u16) -> io::Result<u16>;
 
     /// Makes the close that follows stop the device.
     fn allow_stop(&mut self) -> io::Result<()>;
@@ -36,6 +48,8 @@ trait Handle: Send {
 pub struct Device {
     driver: Box<dyn Driver>,
     handle: Option<Box<dyn Handle>>,
+    /// The timeout that it was opened with, in seconds.
+    usual_timeout: u16,
 }
 
 impl Device {
@@ -48,7 +62,7 @@ impl Device {
             _ if let Some(device) = kernel::CharDevice::at(&path) => Box::new(device),
             _ => return Err(AgentError::BadDevice(path)),
         };
-        Ok(Self { driver, handle: None })
+        Ok(Self { driver, handle: None, usual_timeout: 0 })
     }
 
     pub fn boot_id(&self) -> Result<Name, AgentError> {
@@ -63,10 +77,10 @@ impl Device {
     }
 
     /// A device that runs may have been left so by a killed agent. Only the open tells if another holds it.
-    pub fn open(&mut self) -> Result<OpenDevice, DeviceProblem> {
+    pub fn open(&mut self, on_failure: OnFailure) -> Result<OpenDevice, DeviceProblem> {
         self.driver.inspect(true)?;
-        let (handle, device) = self.driver.open()?;
-        self.handle = Some(handle);
+        let (handle, device) = self.driver.open(on_failure)?;
+        (self.handle, self.usual_timeout) = (Some(handle), in_seconds(device.timeout));
         Ok(device)
     }
 
@@ -76,12 +90,32 @@ impl Device {
         fed.inspect_err(|_| self.handle = None).map_err(problem)
     }
 
+    /// Takes the nearest to `wanted` that the device allows, between that and its usual timeout.
+    pub fn set_timeout(&mut self, wanted: Duration) -> Result<(), DeviceProblem> {
+        let Some(handle) = &mut self.handle else { return Ok(()) };
+        let (wanted, usual) = (in_seconds(wanted), self.usual_timeout);
+        let mut seconds = wanted;
+        loop {
+            match handle.set_timeout(seconds) {
+                // A driver may round up, and the operator counts on no more than we asked for.
+                Ok(set) if set <= wanted.max(usual) => return Ok(()),
+                result if seconds == usual => return result.map(drop).map_err(problem),
+                _ if seconds < usual => seconds += 1,
+                _ => seconds -= 1,
+            }
+        }
+    }
+
     pub fn disarm(&mut self) -> Result<(), DeviceProblem> {
         if self.handle.is_none() {
-            self.open()?;
+            self.open(OnFailure::Stop)?;
         }
         self.handle.take().map_or(Ok(()), |mut handle| handle.allow_stop()).map_err(problem)
     }
+}
+
+fn in_seconds(timeout: Duration) -> u16 {
+    timeout.as_secs().try_into().unwrap_or(u16::MAX)
 }
 
 fn problem(error: io::Error) -> DeviceProblem {

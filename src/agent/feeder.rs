@@ -6,52 +6,74 @@ use tokio::{
     net::UdpSocket,
     runtime,
     sync::mpsc::{UnboundedReceiver, UnboundedSender},
-    time::{Instant, sleep_until},
+    time::sleep,
 };
 
-use super::{Device, Log, News};
+use super::{Device, Log, News, StateFile, device::OnFailure};
 use crate::{
     model::Moment,
     watchdog::{
         Agent, Key,
-        agent::{Effect, Identity, Input, StatusWrite},
+        agent::{Effect, Identity, Input, Memory, ResetCause, StatusWrite, Written},
     },
 };
 
 pub struct Feeder {
-    pub device: Device,
-    pub key: Option<Box<Key>>,
-    pub writes: UnboundedSender<Box<StatusWrite>>,
-    pub log: Log,
+    device: Device,
+    key: Option<Key>,
+    file: StateFile,
+    saving: Saving,
+    writes: UnboundedSender<Box<StatusWrite>>,
+    log: Log,
+}
+
+/// How the latest save has ended.
+#[derive(PartialEq)]
+enum Saving {
+    Works,
+    Fails,
+    /// The file could not be removed either, so the next process would believe what it says.
+    LeftStale,
 }
 
 impl Feeder {
+    pub fn new(device: Device, file: StateFile, writes: UnboundedSender<Box<StatusWrite>>, log: Log) -> Self {
+        Self { device, key: None, file, saving: Saving::Works, writes, log }
+    }
+
     pub fn run(
-        self,
+        mut self,
         identity: Identity,
         socket: net::UdpSocket,
         inbox: UnboundedReceiver<News>,
     ) -> io::Result<()> {
+        let agent = match self.file.load() {
+            Some((memory, key)) => {
+                self.key = key;
+                Agent::resume(identity, memory, now())
+            }
+            None => Agent::new(identity, now()),
+        };
         socket.set_nonblocking(true)?;
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async { self.serve(identity, UdpSocket::from_std(socket)?, inbox).await })
+        runtime.block_on(async { self.serve(agent, UdpSocket::from_std(socket)?, inbox).await })
     }
 
     async fn serve(
         mut self,
-        identity: Identity,
+        mut agent: Agent,
         socket: UdpSocket,
         mut inbox: UnboundedReceiver<News>,
     ) -> io::Result<()> {
         socket.writable().await?;
-        let start = Instant::now();
-        let mut agent = Agent::new(identity, Moment::default());
         let (mut datagram, mut effects) = ([0; Key::LONGEST_DATAGRAM], Vec::new());
         loop {
+            let until_tick = agent.next_tick().since(now());
             // In this order, so that a flood of packets delays no round.
             let input = tokio::select! {
                 biased;
-                () = sleep_until(start + agent.next_round().since(Moment::default())) => Some(Input::Tick),
+                () = async {}, if until_tick.is_zero() => Some(Input::Tick),
+                () = sleep(until_tick) => None,
                 Some(news) = inbox.recv() => Some(self.take(news)),
                 received = socket.recv_from(&mut datagram) => received.ok().and_then(|(length, from)| {
                     Some(Input::Message(self.key.as_ref()?.open(&datagram[..length])?, from))
@@ -59,7 +81,7 @@ impl Feeder {
             };
             let mut inputs = VecDeque::from_iter(input);
             while let Some(input) = inputs.pop_front() {
-                agent.step(input, Moment::default() + start.elapsed(), &mut effects);
+                agent.step(input, now(), &mut effects);
                 for effect in effects.drain(..) {
                     if effect == Effect::Exit {
                         return Ok(());
@@ -74,29 +96,71 @@ impl Feeder {
         match news {
             News::Input(input) => input,
             // The last key stays in use, as the agent needs its witnesses until it has disarmed.
-            News::Key(key) => Input::Key(key.map(|key| self.key.insert(key).id.clone())),
+            News::Key(key) => Input::Key(key.map(|key| self.key.insert(*key).id.clone())),
         }
     }
 
-    /// Returns what came of an effect on the device.
+    /// Returns what came of the effect, if that is known at once.
     fn carry_out(&mut self, effect: Effect, socket: &UdpSocket) -> Option<Input> {
         let failed = |problem| Input::DeviceChecked(Some(problem));
         match effect {
             // A datagram that cannot be sent at once is lost, as any may be.
             Effect::Send(message, to) => drop(socket.try_send_to(&self.key.as_ref()?.seal(&message), to)),
+            Effect::Write(_) if self.saving == Saving::LeftStale => {
+                return Some(Input::Written(Written::Unknown));
+            }
             Effect::Write(write) => drop(self.writes.send(write)),
+            Effect::Save(Some(memory)) => self.save(*memory),
+            Effect::Save(None) => _ = self.file.remove(),
             Effect::Inspect => return Some(Input::DeviceChecked(self.device.inspect().err())),
-            Effect::Open => return Some(self.device.open().map_or_else(failed, Input::Opened)),
+            Effect::Open => {
+                return Some(self.device.open(OnFailure::Stop).map_or_else(failed, Input::Opened));
+            }
+            Effect::TakeOver => {
+                return Some(self.device.open(OnFailure::LeaveRunning).map_or_else(failed, Input::Opened));
+            }
             Effect::Feed => return self.device.feed().err().map(failed),
+            Effect::SetTimeout(timeout) => {
+                if let Err(problem) = self.device.set_timeout(timeout) {
+                    self.log.warn(format!("cannot change the watchdog's timeout. {problem}"));
+                }
+            }
             Effect::Disarm => match self.device.disarm() {
                 Ok(()) => self.log.info("the watchdog is disarmed"),
                 Err(problem) => self.log.warn(format!("cannot disarm the watchdog. {problem}")),
             },
-            Effect::LetReset => {
+            Effect::LetReset(ResetCause::Ordered) => {
                 self.log.warn("the operator has ordered a reset, so the watchdog is no longer fed")
             }
+            Effect::LetReset(ResetCause::Slept) => self.log.warn(
+                "the watchdog should have reset the node by now, as after a sleep, so it is no longer fed",
+            ),
             Effect::Exit => {}
         }
         None
     }
+
+    fn save(&mut self, memory: Memory) {
+        let Err(error) = self.file.save(memory, self.key.as_ref()) else {
+            self.saving = Saving::Works;
+            return;
+        };
+        if self.saving == Saving::Works {
+            self.log.warn(format!(
+                "cannot write to --state-dir, so a restart would need the API server: {error}"
+            ));
+        }
+        self.saving = if self.file.remove() { Saving::Fails } else { Saving::LeftStale };
+    }
+}
+
+/// The clock that goes on while the machine sleeps.
+fn now() -> Moment {
+    #[cfg(target_os = "linux")]
+    let clock = rustix::time::ClockId::Boottime;
+    // On macOS this one does.
+    #[cfg(not(target_os = "linux"))]
+    let clock = rustix::time::ClockId::Monotonic;
+    let time = rustix::time::clock_gettime(clock);
+    Moment(time.tv_sec * 1000 + time.tv_nsec / 1_000_000)
 }

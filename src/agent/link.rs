@@ -9,22 +9,24 @@ use tokio::{
     time::sleep,
 };
 
-use super::{Log, News};
+use super::{Log, News, Pod};
 use crate::{
     api::Arming,
     cluster::NamespacedClient,
     model::Name,
     plan::{Backoff, Change},
-    watchdog::agent::{Input, StatusWrite, Written},
+    watchdog::agent::{Input, StatusWrite, StopCause, Written},
 };
 
 const READ_KEY_AGAIN_AFTER: Duration = Duration::from_secs(60);
 const WITHOUT_A_KEY: Backoff =
     Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(15) };
+const READ_POD_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Link {
     pub client: NamespacedClient,
     pub node: Name,
+    pub pod: Option<Pod>,
     pub news: UnboundedSender<News>,
     pub log: Log,
 }
@@ -53,18 +55,15 @@ impl Link {
         }
     }
 
-    /// A key that is gone, or no longer ours to read, shows that the operator has been removed. One that
-    /// cannot be read for any other reason is kept, so that the witnesses go on without the API server.
+    /// A key that cannot be read is kept, so that the witnesses go on without the API server.
     async fn follow_key(&self) {
         let (mut misses, mut log) = (0, self.changes());
         loop {
             let read = self.client.agent_key().await;
             let read = read.inspect_err(|error| log.warn(format!("cannot read the key: {error}")));
             misses = if matches!(read, Ok(Some(_))) { 0 } else { misses + 1 };
-            match read {
-                Ok(key) => drop(self.news.send(News::Key(key.map(Box::new)))),
-                Err(error) if error.code() == Some(403) => drop(self.news.send(News::Key(None))),
-                Err(_) => {}
+            if let Ok(key) = read {
+                let _ = self.news.send(News::Key(key.map(Box::new)));
             }
             let seed = jiff::Timestamp::now().as_microsecond();
             sleep(if misses == 0 { READ_KEY_AGAIN_AFTER } else { WITHOUT_A_KEY.delay(misses, seed) }).await;
@@ -90,8 +89,28 @@ impl Link {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
-        self.log.info("stopping, which waits until the API server has stored that the node is not armed");
-        self.tell(Input::Stop);
+        let cause = match &self.pod {
+            Some(pod) => self.find_stop_cause(pod).await,
+            None => StopCause::PodDeleted,
+        };
+        self.log.info(if cause == StopCause::Shutdown {
+            "stopping, and leaving the node armed, because the pod is not being deleted"
+        } else {
+            "stopping, which waits until the API server has stored that the node is not armed"
+        });
+        self.tell(Input::Stop(cause));
+    }
+
+    async fn find_stop_cause(&self, pod: &Pod) -> StopCause {
+        self.tell(Input::Stop(StopCause::Unknown));
+        let mut log = self.changes();
+        loop {
+            match self.client.cluster.why_pod_stops(&pod.namespace, &pod.name).await {
+                Ok(cause) => return cause,
+                Err(error) => log.warn(format!("cannot find out whether the pod is being deleted: {error}")),
+            }
+            sleep(READ_POD_AGAIN_AFTER).await;
+        }
     }
 
     /// The send fails only once the feeder has ended, which ends this link too.

@@ -41,9 +41,15 @@ pub struct NodeWatchdogSpec {
     /// The agents that this one should ask.
     #[serde(default)]
     pub witnesses: Vec<Witness>,
+    /// Agents that were dropped as witnesses because they do not answer this one. It asks them until they do.
+    #[serde(default)]
+    pub unreachable_witnesses: Vec<Witness>,
     /// An order to reset the node, if this is its boot ID.
     #[serde(rename = "resetBootID")]
     pub reset_boot_id: Option<Arc<str>>,
+    /// The order is the proof that this boot is over, so it is never withdrawn.
+    #[serde(default)]
+    pub proven_off: bool,
 }
 
 /// Another node's agent.
@@ -79,11 +85,16 @@ pub struct NodeWatchdogStatus {
     /// How long after its last feed the device resets the node.
     #[schemars(with = "Option<String>")]
     pub device_timeout: Option<GoDuration>,
+    /// The timeout that the agent gives the device when it is stopped, so that the node can shut down.
+    #[schemars(with = "Option<String>")]
+    pub shutdown_timeout: Option<GoDuration>,
     /// For how long the agent feeds the device after it has asked for a permit, and got it.
     #[schemars(with = "Option<String>")]
     pub permit_duration: Option<GoDuration>,
     /// The witnesses in use.
     pub witnesses: Vec<Witness>,
+    /// The nodes in the spec whose agents have not answered for 30s.
+    pub silent_witnesses: Vec<Arc<str>>,
     /// The longest that the node has gone without a permit. Less than 8s is not recorded.
     #[schemars(with = "Option<String>")]
     pub longest_isolation: Option<GoDuration>,
@@ -110,6 +121,7 @@ pub enum Arming {
     Excluded,
     TooFewWitnesses,
     WitnessesSilent,
+    WitnessesStopping,
     NoKey,
     NoDevice,
     DeviceBusy,
@@ -143,6 +155,7 @@ impl Arming {
                 "The loss of one other machine would reset the node. Run the agent on more nodes."
             }
             Self::WitnessesSilent => "Too few witnesses answer.",
+            Self::WitnessesStopping => "Too many of its witnesses are being stopped, as in an upgrade.",
             Self::NoKey => "The agent has no key. The operator makes it when it starts.",
             Self::NoDevice | Self::DeviceBusy | Self::DeviceUnfit => "The watchdog device cannot be used.",
             Self::Unknown => "The agent runs a later version, and gave an unknown reason.",

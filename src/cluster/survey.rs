@@ -133,11 +133,11 @@ impl Cluster {
     }
 
     /// Visits a list page by page. It has no types, as each would add to the binary that the agent locks in memory.
-    async fn for_each(
+    pub(super) async fn for_each(
         &self,
         path: &str,
         which: ListParams,
-        visit: &mut dyn FnMut(&Value),
+        visit: &mut (dyn FnMut(&Value) + Send),
     ) -> Result<(), ApiError> {
         let mut which = which.limit(PAGE_SIZE);
         loop {

@@ -43,6 +43,9 @@ impl Cluster {
             Watch::Volumes => self.watch_all().map_ok(WatchEvent::Volumes).boxed(),
             Watch::Namespaces => self.watch_all().map_ok(WatchEvent::Namespaces).boxed(),
             Watch::Watchdogs => self.watch_all().map_ok(WatchEvent::Watchdogs).boxed(),
+            Watch::Webhooks => {
+                self.poll_webhooks().map(|names| Ok(WatchEvent::Webhooks(Change::Listed(names)))).boxed()
+            }
             Watch::Pods(node) => {
                 let on_node = watcher::Config::default().fields(&format!("spec.nodeName={node}"));
                 let pods = start(Api::all(self.client.clone()), on_node);

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use kube::{Api, api::Patch, runtime::watcher};
+use kube::{Api, api::Patch, core::Request, runtime::watcher};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{
@@ -13,13 +14,14 @@ use super::{
     wire::{Decoded, FromApiObject},
 };
 use crate::{
-    api::{API_VERSION, WATCHDOG_KIND},
+    api::{API_VERSION, GROUP, WATCHDOG_KIND},
     model::Watchdog,
     plan::{Outcome, SpecWrite, Target},
-    watchdog::agent::{StatusWrite, Written},
+    watchdog::agent::{StatusWrite, StopCause, Written},
 };
 
 const READ_DEADLINE: Duration = Duration::from_secs(5);
+const POD_DEADLINE: Duration = Duration::from_secs(2);
 
 impl Cluster {
     pub async fn watchdog(&self, node: &str) -> Result<Option<Box<Watchdog>>, ApiError> {
@@ -69,21 +71,35 @@ impl Cluster {
                 let latest = self.get::<Decoded<Box<Watchdog>>>(&watchdogs(), &object.node, *deadline).await;
                 latest.map(|it| it.map_or(Written::Gone, |reply| Written::Conflict(reply.body.model)))
             }
+            // This is the answer once the CRD has been deleted, but also that of a proxy that has no route.
+            Err(error @ ApiError::NotAboutObject { code: 404, .. }) => {
+                let crds = Request::new("/apis/apiextensions.k8s.io/v1/customresourcedefinitions");
+                match self.get::<IgnoredAny>(&crds, &format!("nodewatchdogs.{GROUP}"), *deadline).await {
+                    Ok(None) => Ok(Written::Gone),
+                    _ => Err(error),
+                }
+            }
             Err(error) => Err(error),
         };
         match written {
             Ok(written) => (written, None),
-            // A 404 that names no object is the answer once the CRD has been deleted.
-            Err(
-                error @ (ApiError::Refused { code: 401 | 403, .. }
-                | ApiError::NotAboutObject { code: 404, .. }),
-            ) => (Written::Refused, Some(error)),
             Err(error) => (Written::Unknown, Some(error)),
+        }
+    }
+
+    /// A kubelet that shuts its node down stops the pods, and deletes none.
+    pub async fn why_pod_stops(&self, namespace: &str, name: &str) -> Result<StopCause, ApiError> {
+        let pods = Request::new(format!("/api/v1/namespaces/{namespace}/pods"));
+        match self.get::<Value>(&pods, name, POD_DEADLINE).await {
+            Ok(Some(pod)) if pod.body["metadata"]["deletionTimestamp"].is_null() => Ok(StopCause::Shutdown),
+            // The token of a pod that has gone is refused. To try to withdraw is safe in any case.
+            Ok(_) | Err(ApiError::Refused { code: 401 | 403, .. }) => Ok(StopCause::PodDeleted),
+            Err(error) => Err(error),
         }
     }
 }
 
-fn watchdogs() -> kube::core::Request {
+fn watchdogs() -> Request {
     <Box<Watchdog>>::request(None)
 }
 

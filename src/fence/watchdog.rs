@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{StreamExt, TryFutureExt, stream::FuturesUnordered};
 use tokio::{
     net::UdpSocket,
     time::{Instant, timeout_at},
@@ -15,7 +15,7 @@ use tokio::{
 use super::{Answer, Driver, FenceError, Fencer, Reading};
 use crate::{
     api::{WATCHDOG_KIND, WatchdogSpec, Witness},
-    model::{FenceCall, Moment, Name, Power, Watchdog},
+    model::{FenceCall, Moment, Power, Watchdog},
     random::random_bytes,
     watchdog::{
         Key,
@@ -42,8 +42,11 @@ impl Driver for WatchdogSpec {
             let object = *object
                 .map_err(|it| FenceError::api("read", WATCHDOG_KIND, &call.node, it))?
                 .ok_or(FenceError::NoAgents)?;
-            let testimonies = hear_witnesses(&object, &key).await;
-            Ok(Reading::Hearing(Box::new(Hearing { object, key_id: key.id, testimonies })))
+            // A check has time to find out whether every witness answers.
+            let enough =
+                if call.silence.is_some() { rules::needed_for_proof } else { std::convert::identity };
+            let enough = enough(object.status.witnesses.len());
+            Ok(Reading::Hearing(Box::new(hear_witnesses(object, &key, enough).await)))
         })
     }
 
@@ -57,20 +60,34 @@ impl Driver for WatchdogSpec {
     }
 }
 
-async fn hear_witnesses(object: &Watchdog, key: &Key) -> Vec<Testimony> {
+async fn hear_witnesses(object: Watchdog, key: &Key, enough: usize) -> Hearing {
     let witnesses = &object.status.witnesses;
-    let mut calls = FuturesUnordered::from_iter(witnesses.iter().map(|witness| ask(witness, object, key)));
+    let mut calls = FuturesUnordered::new();
+    for witness in witnesses {
+        calls.push(ask(witness, &object, key).map_ok(move |testimony| (witness, testimony)));
+    }
     let (mut heard, mut deadline) = (Vec::new(), Instant::now() + DEADLINE);
+    let mut unheard = Vec::from_iter(witnesses.iter().map(|witness| witness.node.clone()));
     while let Ok(Some(result)) = timeout_at(deadline, calls.next()).await {
-        heard.extend(result.map(|testimony| (testimony, Instant::now())));
-        if heard.len() >= rules::needed_for_proof(witnesses.len()) {
+        if let Ok((witness, testimony)) = result {
+            unheard.retain(|node| *node != witness.node);
+            heard.push((testimony, Instant::now()));
+        }
+        if heard.len() >= enough {
             deadline = deadline.min(Instant::now() + WAIT_FOR_THE_REST);
         }
     }
-    heard
-        .into_iter()
-        .map(|(it, at)| Testimony { quiet_for: it.quiet_for.saturating_add(at.elapsed()), ..it })
-        .collect()
+    drop(calls);
+    let as_of_now = |(it, at): (Testimony, Instant)| Testimony {
+        quiet_for: it.quiet_for.saturating_add(at.elapsed()),
+        ..it
+    };
+    Hearing {
+        object,
+        key_id: key.id.clone(),
+        testimonies: heard.into_iter().map(as_of_now).collect(),
+        unheard,
+    }
 }
 
 /// Asks until the witness answers, or the network says that it cannot.
@@ -80,7 +97,7 @@ async fn ask(witness: &Witness, object: &Watchdog, key: &Key) -> io::Result<Test
     let socket = UdpSocket::bind(SocketAddr::new(any, 0)).await?;
     socket.connect(witness.address).await?;
     let mut caller = Caller::new(object.node.clone(), u64::from_le_bytes(random_bytes()?));
-    let question = Question::Testify { reset_boot_id: object.spec.reset_boot_id.clone().map(Name::from) };
+    let question = Question::testify(object);
     let (mut datagram, unused_time) = ([0; Key::LONGEST_DATAGRAM], Moment::default());
     loop {
         socket

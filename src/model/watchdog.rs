@@ -1,9 +1,11 @@
 //! A NodeWatchdog, as the operator and the agent see it.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Name, Uid, Version};
 use crate::api::{Arming, NodeWatchdogSpec, NodeWatchdogStatus};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Watchdog {
     pub node: Name,
     pub uid: Uid,
@@ -19,6 +21,10 @@ impl Watchdog {
 
     pub fn orders_reset_of(&self, boot_id: &str) -> bool {
         self.spec.reset_boot_id.as_deref() == Some(boot_id)
+    }
+
+    pub fn proves_off(&self, boot_id: &str) -> bool {
+        self.spec.proven_off && self.orders_reset_of(boot_id)
     }
 
     /// The status's reason and message, unless they are about an earlier boot.

@@ -60,7 +60,7 @@ pub enum Step {
     PowerOn(Box<FenceCall>),
     /// Delete the fence Job, which would otherwise go on by itself.
     CancelPowerOff,
-    /// Create the node's NodeWatchdog, or bring its spec up to date. It never adds a reset order.
+    /// Create the node's NodeWatchdog, or bring its spec up to date. The only order that it adds is proof.
     WriteWatchdog(Box<SpecWrite>),
 }
 

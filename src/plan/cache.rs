@@ -20,7 +20,7 @@ use self::{gaps::Gaps, past::Past, table::Table};
 use super::{Target, Timer};
 use crate::{
     model::{Attachment, Checkpoint, CheckpointState, Labels, Name, Pod, Policy, Uid, Volume},
-    watchdog::proof::Sighting,
+    watchdog::{proof::Sighting, weakness::Weakness},
 };
 
 #[derive(Default)]
@@ -41,6 +41,10 @@ pub struct Cache {
     pub watchdogs: Table<Name, Box<Sighting>>,
     /// Grows with each change that could call for other witnesses.
     pub witness_changes: u64,
+    /// By node name, as of the latest choice of witnesses.
+    pub weaknesses: BTreeMap<Name, Vec<Weakness>>,
+    /// The admission webhooks that refuse the agents' writes while they are down.
+    pub webhooks: Vec<Name>,
     pub gaps: Gaps,
     pub past: Past,
     /// Whether a node has come, gone or changed its system UUID since we last looked for shared ones.

@@ -13,6 +13,8 @@ pub enum Watch {
     Volumes,
     Namespaces,
     Watchdogs,
+    /// The admission webhooks that fail closed on the agents' writes.
+    Webhooks,
     /// The pods of the named node.
     Pods(Name),
 }
@@ -23,6 +25,7 @@ pub struct WatchSet {
     pub leases: bool,
     /// VolumeAttachments, PersistentVolumes and Namespaces. The API server cannot select these by node.
     pub storage: bool,
+    /// NodeWatchdogs, and the webhooks in their way.
     pub watchdogs: bool,
     pub pods_on: BTreeSet<Name>,
 }
@@ -38,6 +41,7 @@ pub enum WatchEvent {
     Volumes(Change<Volume>),
     Namespaces(Change<Namespace>),
     Watchdogs(Change<Box<Watchdog>>),
+    Webhooks(Change<Name>),
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +83,7 @@ impl Watch {
             Self::Volumes => WatchEvent::Volumes(Change::Lost(loss)),
             Self::Namespaces => WatchEvent::Namespaces(Change::Lost(loss)),
             Self::Watchdogs => WatchEvent::Watchdogs(Change::Lost(loss)),
+            Self::Webhooks => WatchEvent::Webhooks(Change::Lost(loss)),
             Self::Pods(node) => WatchEvent::Pods(node.clone(), Change::Lost(loss)),
         }
     }
@@ -94,6 +99,7 @@ impl WatchEvent {
             Self::Volumes(_) => Watch::Volumes,
             Self::Namespaces(_) => Watch::Namespaces,
             Self::Watchdogs(_) => Watch::Watchdogs,
+            Self::Webhooks(_) => Watch::Webhooks,
             Self::Pods(node, _) => Watch::Pods(node.clone()),
         }
     }
@@ -107,6 +113,7 @@ impl WatchEvent {
             Self::Volumes(change) => change.is_loss(),
             Self::Namespaces(change) => change.is_loss(),
             Self::Watchdogs(change) => change.is_loss(),
+            Self::Webhooks(change) => change.is_loss(),
             Self::Pods(_, change) => change.is_loss(),
         }
     }
@@ -119,7 +126,9 @@ impl WatchSet {
             watches.extend([Watch::Attachments, Watch::Volumes, Watch::Namespaces]);
         }
         watches.extend(self.leases.then_some(Watch::Leases));
-        watches.extend(self.watchdogs.then_some(Watch::Watchdogs));
+        if self.watchdogs {
+            watches.extend([Watch::Watchdogs, Watch::Webhooks]);
+        }
         watches
     }
 }

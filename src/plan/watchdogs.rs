@@ -1,19 +1,19 @@
 //! What each node's NodeWatchdog should ask of its agent: whether to arm, and with which witnesses.
 //!
 //! A node is armed only while its policy could act on the proof, because a reset that frees nothing is
-//! only harm. A reset order is given like any power-off, in `recovery/fencing.rs`, and taken back here.
+//! only harm. The reset order that completes a proof is stored here. One for a node that still runs is
+//! given like any power-off, in `recovery/fencing.rs`, and taken back here.
 
-mod witnesses;
+mod choice;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
     time::Duration,
 };
 
 use super::{Action, Backoff, Cache, CachedNode, Failure, NodeInfo, Outcome, SpecWrite, Step, Target, Timer};
 use crate::{
-    api::{Arming, Method, NodeWatchdogSpec, WatchdogSpec, Witness},
+    api::{Arming, Evidence, Method, NodeWatchdogSpec, WatchdogSpec, Witness},
     model::{Moment, Name, Watchdog, control_plane_survives},
 };
 
@@ -25,7 +25,7 @@ const AFTER_FAILURE: Backoff =
 
 #[derive(Default)]
 pub struct Watchdogs {
-    choice: witnesses::Choice,
+    choice: choice::Choice,
     /// When it was made, and the cache's count of changes then.
     chosen: Option<(Moment, u64)>,
     under_way: BTreeSet<Name>,
@@ -34,18 +34,19 @@ pub struct Watchdogs {
 }
 
 impl Watchdogs {
-    /// The writes to start now. Those that take a reset order back come first.
+    /// The writes to start now. Those that give a reset order or take it back come first.
     pub fn writes(&mut self, cache: &Cache, timer: &Timer) -> Vec<Action> {
         if !cache.watchdogs.is_current {
             return Vec::new();
         }
-        self.choose_witnesses(cache, timer);
         self.failed.retain(|node, _| cache.nodes.contains_key(node));
         let (mut urgent, mut routine) = (Vec::new(), Vec::new());
         let room = MAX_UNDER_WAY.saturating_sub(self.under_way.len());
         for (name, cached) in cache.nodes.iter().filter(|(_, cached)| !cached.deleted) {
             let stored = cache.watchdogs.get(name).map(|it| &it.object);
-            let has_order = stored.is_some_and(|it| it.spec.reset_boot_id.is_some());
+            let has_order = stored.is_some_and(|it| {
+                it.spec.reset_boot_id.is_some() || completes_proof(cache, cached, it, timer)
+            });
             if has_order || routine.len() < room {
                 let write = self.write_for(cache, cached, stored, timer);
                 if has_order { urgent.extend(write) } else { routine.extend(write) }
@@ -54,7 +55,10 @@ impl Watchdogs {
         urgent.into_iter().chain(routine).collect()
     }
 
-    fn choose_witnesses(&mut self, cache: &Cache, timer: &Timer) {
+    pub fn choose_witnesses(&mut self, cache: &mut Cache, timer: &Timer) {
+        if !cache.watchdogs.is_current {
+            return;
+        }
         let is_outdated = |changes| {
             changes != cache.witness_changes || self.choice.good_until.is_some_and(|at| timer.has_reached(at))
         };
@@ -62,7 +66,7 @@ impl Watchdogs {
             .chosen
             .is_none_or(|(at, changes)| is_outdated(changes) && timer.has_reached(at + CHOOSE_EVERY))
         {
-            self.choice = witnesses::choose(cache, timer.now());
+            (self.choice, cache.weaknesses) = choice::choose(cache, timer.now());
             self.chosen = Some((timer.now(), cache.witness_changes));
             self.choice.good_until.inspect(|at| timer.wake_at(*at));
         }
@@ -76,19 +80,25 @@ impl Watchdogs {
         timer: &Timer,
     ) -> Option<Action> {
         let name = &cached.node.name;
-        let witnesses =
-            self.choice.changes.get(name).or(stored.map(|it| &it.spec.witnesses)).map_or(&[][..], |it| it);
-        let reason = reason_not_to_arm(cache, cached, witnesses);
-        let order = stored.and_then(|it| it.spec.reset_boot_id.as_ref());
-        let stands = |boot_id: &&Arc<str>| {
-            reason.is_none() && is_ordered_off(&NodeInfo::new(cache, cached, timer), boot_id)
+        let (witnesses, unreachable) = match (self.choice.changes.get(name), stored) {
+            (Some(placement), _) => (&*placement.witnesses, &*placement.unreachable),
+            (None, Some(stored)) => (&*stored.spec.witnesses, &*stored.spec.unreachable_witnesses),
+            (None, None) => (&[][..], &[][..]),
         };
+        let (reason, boot_id) = (reason_not_to_arm(cache, cached, witnesses), &cached.node.boot_id);
+        let proven_off =
+            stored.is_some_and(|it| it.proves_off(boot_id) || completes_proof(cache, cached, it, timer));
+        let is_ordered_off = stored.is_some_and(|it| it.orders_reset_of(boot_id))
+            && reason.is_none()
+            && is_being_powered_off(&NodeInfo::new(cache, cached, timer));
         let spec = NodeWatchdogSpec {
             arm: reason.is_none(),
             reason,
             isolation_timeout: method_of(cached).map(|it| it.isolation_timeout),
             witnesses: witnesses.to_vec(),
-            reset_boot_id: order.filter(stands).cloned(),
+            unreachable_witnesses: unreachable.to_vec(),
+            reset_boot_id: (proven_off || is_ordered_off).then(|| (**boot_id).into()),
+            proven_off,
         };
         let is_waiting =
             || self.under_way.contains(name) || self.failed.get(name).is_some_and(|it| timer.is_before(it.1));
@@ -163,7 +173,20 @@ fn survives_any_one_loss(cache: &Cache, witnesses: &[Witness]) -> bool {
     }
 }
 
-/// Whether our order to reset this boot still stands. A heartbeat ends it.
-fn is_ordered_off(info: &NodeInfo, boot_id: &str) -> bool {
-    *info.node.boot_id == *boot_id && info.valid_checkpoint().is_some_and(|it| it.power_off.is_some())
+/// Whether the node's quiet has lasted long enough, and the object is still the one that stood through it.
+/// An object that was deleted and made anew gets its order back too.
+fn completes_proof(cache: &Cache, cached: &CachedNode, stored: &Watchdog, timer: &Timer) -> bool {
+    let Some(silence) = cached.silence else { return false };
+    let info = NodeInfo::new(cache, cached, timer);
+    if info.valid_checkpoint().is_some_and(|it| it.evidence == Some(Evidence::Watchdog)) {
+        return cached.proof == Some(Evidence::Watchdog);
+    }
+    let may_act = info.policy.is_some_and(|it| it.enforces() && !it.is_suspended()) && !cached.node.excluded;
+    let mut answers = cached.fences.usable().filter_map(|fence| fence.probe_in(silence));
+    may_act && answers.any(|answer| answer.awaits_order == Some(stored.version))
+}
+
+/// A heartbeat ends that, and with it an order that is not proof.
+fn is_being_powered_off(info: &NodeInfo) -> bool {
+    info.valid_checkpoint().is_some_and(|it| it.power_off.is_some())
 }

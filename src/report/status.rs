@@ -125,8 +125,13 @@ fn fencing(policy: &Policy, counts: &NodeCounts) -> Option<Finding> {
         Some(FencingProblem { node, message, .. }) => {
             let failing = health.failing;
             let message = format!("Fencing would fail for {failing} of {nodes} nodes. {node}: {message}");
-            ("False", "MethodFails", message)
+            (
+                "False",
+                "MethodFails",
+                [message].into_iter().chain(weaknesses(counts)).collect::<Vec<_>>().join(" "),
+            )
         }
+        None if !health.weaknesses.is_empty() => ("False", "NoMargin", weaknesses(counts).join(" ")),
         // The message leaves out how many are unchecked, because each change to it would cost a write.
         None if health.unchecked > 0 => {
             ("Unknown", "Checking", format!("Checking the methods of {nodes} nodes."))
@@ -134,6 +139,21 @@ fn fencing(policy: &Policy, counts: &NodeCounts) -> Option<Finding> {
         None => ("True", "MethodsWork", format!("No method fails for any of {nodes} nodes.")),
     };
     Some((Condition::FENCING_READY, status, reason, message))
+}
+
+/// A sentence for each of the gravest.
+fn weaknesses(counts: &NodeCounts) -> Vec<String> {
+    const MOST_NAMED: usize = 6;
+    let all = &counts.fencing.weaknesses;
+    let mut sentences = Vec::new();
+    for (weakness, (first, count)) in all.iter().take(MOST_NAMED) {
+        let nodes = if *count == 1 { first.to_string() } else { format!("{first} and {} more", count - 1) };
+        sentences.push(weakness.sentence(&nodes));
+    }
+    if all.len() > MOST_NAMED {
+        sentences.push(format!("Weaknesses not shown: {}.", all.len() - MOST_NAMED));
+    }
+    sentences
 }
 
 fn notify(policy: &Policy, sinks: &Sinks) -> Option<Finding> {

@@ -14,7 +14,6 @@ use crate::{
     plan::{Change, Failure, Outcome, SpecWrite, Step, Target, WatchEvent},
     watchdog::{
         agent::{Effect, Input, Written},
-        proof::Hearing,
         rules::ROUND,
     },
 };
@@ -151,7 +150,12 @@ impl World {
             (Some(stored), _) if Some(stored.version) == *version => stored,
             (Some(_), _) => return Outcome::Failed(Failure::Conflict),
         };
-        if spec.reset_boot_id.is_some() && spec.reset_boot_id != known.spec.reset_boot_id {
+        let boot_id = self.machines[machine::index(&node.name)].boot.to_string();
+        if known.proves_off(&boot_id) && !spec.proven_off {
+            self.fail("an order that is proof is withdrawn");
+        }
+        if spec.reset_boot_id.is_some() && spec.reset_boot_id != known.spec.reset_boot_id && !spec.proven_off
+        {
             self.fail("a reset is ordered with none of the checks of a power-off");
         }
         Outcome::Stored(self.put_watchdog(Watchdog { spec: spec.clone(), ..known }))
@@ -167,11 +171,10 @@ impl World {
             self.put_watchdog(object);
             return Outcome::Answered(Power::Untold);
         }
-        let testimonies = object.status.witnesses.iter().filter_map(|witness| {
-            let pod = &mut self.machines[host::index_at(witness.address)].agent;
-            pod.connected_since.and_then(|_| pod.host.testify(&object, self.now))
+        let hearing = host::hearing(object, |witness, object| {
+            let pod = &mut self.machines[witness].agent;
+            pod.connected_since.and_then(|_| pod.host.testify(object, self.now))
         });
-        let testimonies = testimonies.collect();
-        Outcome::Heard(Box::new(Hearing { object, key_id: KEY_ID.into(), testimonies }))
+        Outcome::Heard(Box::new(hearing))
     }
 }

@@ -19,6 +19,8 @@ pub struct ApiServer {
     /// By machine.
     pub nodes: Vec<Option<Node>>,
     pub leases: Vec<Option<Lease>>,
+    /// Those that fail closed on the agents' writes.
+    pub webhooks: Vec<Name>,
     pub watchdogs: BTreeMap<usize, Watchdog>,
     /// By name, with the machine that each is bound to.
     pub pods: BTreeMap<Name, (usize, Pod)>,
@@ -57,6 +59,7 @@ impl ApiServer {
             Watch::Watchdogs => WatchEvent::Watchdogs(Change::Listed(
                 self.watchdogs.values().cloned().map(Box::new).collect(),
             )),
+            Watch::Webhooks => WatchEvent::Webhooks(all(&self.webhooks)),
             Watch::Pods(node) => {
                 WatchEvent::Pods(node.clone(), all(self.pods_on(super::machine::index(node))))
             }

@@ -224,7 +224,11 @@ fn add_watchdog(spec: &mut Value, random: &mut Rng) {
     let timeout = json!(pick(["10s", "15s"], random));
     sometimes_set(
         &mut watchdog,
-        [("watchdog.isolationTimeout", 2, timeout), ("watchdog.powerOff", 6, json!(false))],
+        [
+            ("watchdog.isolationTimeout", 2, timeout),
+            ("watchdog.powerOff", 6, json!(false)),
+            ("watchdog.topologyKeys", 4, json!([])),
+        ],
         random,
     );
     let mut methods = spec["fencing"]["methods"].as_array().cloned().unwrap_or_default();

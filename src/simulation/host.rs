@@ -5,32 +5,39 @@ use std::{collections::VecDeque, net::SocketAddr, sync::Arc, time::Duration};
 use super::machine;
 use crate::{
     api::Witness,
-    model::{Moment, Name, Version, Watchdog},
+    model::{Moment, Version, Watchdog},
     watchdog::{
         Agent, DeviceProblem, OpenDevice,
-        agent::{Effect, Identity, Input, StatusWrite, Written},
+        agent::{Effect, Identity, Input, Memory, ResetCause, StatusWrite, Written},
         caller::{Caller, Heard},
         message::{Answer, Message, Question, Testimony},
+        proof::Hearing,
         rules::DEVICE_TIMEOUT,
     },
 };
 
 pub const KEY_ID: &str = "key-1";
 
-/// A clock that counts this many milliseconds in a true second.
+pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(12);
+
 #[derive(Clone, Copy)]
-pub struct Clock(pub i64);
+pub struct Clock {
+    /// How many milliseconds it counts in a true second.
+    pub rate: i64,
+    /// For how long it has stood still.
+    pub lag: Duration,
+}
 
 impl Clock {
-    pub const TRUE: Self = Self(1000);
+    pub const TRUE: Self = Self { rate: 1000, lag: Duration::ZERO };
 
     pub fn read(self, now: Moment) -> Moment {
-        Moment(now.0 * self.0 / 1000)
+        Moment((now - self.lag).0 * self.rate / 1000)
     }
 
     /// The true time at which it shows this moment.
     pub fn when(self, moment: Moment) -> Moment {
-        Moment((moment.0 * 1000 + self.0 - 1) / self.0)
+        Moment((moment.0 * 1000 + self.rate - 1) / self.rate) + self.lag
     }
 }
 
@@ -40,7 +47,13 @@ pub struct Host {
     pub agent: Option<Agent>,
     /// What the agent has decided, and not done yet.
     pub undone: VecDeque<Effect>,
+    /// An agent without one sends and hears nothing.
+    pub has_key: bool,
+    /// What the agent keeps on the machine, and whether that has the key.
+    saved: Option<(Box<Memory>, bool)>,
     pub device_timeout: Duration,
+    /// What the device is set to now. It keeps that when it is closed.
+    present_timeout: Duration,
     pub device_problem: Option<DeviceProblem>,
     /// When the device will reset the machine, in true time.
     pub resets_at: Option<Moment>,
@@ -66,6 +79,9 @@ impl Host {
             agent: None,
             undone: VecDeque::new(),
             device_timeout: DEVICE_TIMEOUT,
+            has_key: false,
+            saved: None,
+            present_timeout: DEVICE_TIMEOUT,
             device_problem: None,
             resets_at: None,
             is_open: false,
@@ -76,8 +92,13 @@ impl Host {
 
     pub fn start_agent(&mut self, boot: u64, process: u64, now: Moment) {
         let Witness { node, address } = self.witness.clone();
-        let identity = Identity { node: node.into(), boot_id: boot.to_string().into(), address, process };
-        self.agent = Some(Agent::new(identity, self.clock.read(now)));
+        let (boot_id, now) = (boot.to_string().into(), self.clock.read(now));
+        let identity =
+            Identity { node: node.into(), boot_id, address, process, shutdown_timeout: SHUTDOWN_TIMEOUT };
+        (self.agent, self.has_key) = match self.saved.clone() {
+            Some((memory, has_key)) => (Some(Agent::resume(identity, *memory, now)), has_key),
+            None => (Some(Agent::new(identity, now)), false),
+        };
     }
 
     /// Closing the device feeds it.
@@ -91,15 +112,19 @@ impl Host {
 
     pub fn lose_power(&mut self) {
         (self.agent, self.resets_at, self.is_open, self.has_heard_an_order) = (None, None, false, false);
+        self.saved = None;
         self.undone.clear();
     }
 
-    pub fn next_round(&self) -> Option<Moment> {
-        Some(self.clock.when(self.agent.as_ref()?.next_round()))
+    pub fn next_tick(&self) -> Option<Moment> {
+        Some(self.clock.when(self.agent.as_ref()?.next_tick()))
     }
 
     pub fn decide(&mut self, input: Input, now: Moment) {
-        if let Some(agent) = &mut self.agent {
+        self.has_key |= matches!(input, Input::Key(Some(_)));
+        if let Some(agent) = &mut self.agent
+            && (self.has_key || !matches!(input, Input::Message(..)))
+        {
             agent.step(input, self.clock.read(now), &mut self.scratch);
             self.undone.extend(self.scratch.drain(..));
         }
@@ -108,20 +133,26 @@ impl Host {
     /// Carries out an effect on the machine itself, and returns any other.
     pub fn carry_out(&mut self, effect: Effect, now: Moment) -> Option<Effect> {
         match effect {
-            Effect::Open if self.device_problem.is_none() => {
-                self.is_open = true;
+            Effect::Open | Effect::TakeOver if self.device_problem.is_none() => {
+                (self.is_open, self.present_timeout) = (true, self.device_timeout);
                 self.feed(now);
                 self.decide(
                     Input::Opened(OpenDevice { driver: "sim".into(), timeout: self.device_timeout }),
                     now,
                 );
             }
-            Effect::Open | Effect::Inspect => {
+            Effect::Open | Effect::TakeOver | Effect::Inspect => {
                 self.decide(Input::DeviceChecked(self.device_problem.clone()), now)
             }
             Effect::Feed => self.feed(now),
+            Effect::SetTimeout(timeout) => {
+                self.present_timeout = timeout;
+                self.feed(now);
+            }
+            Effect::Save(memory) => self.saved = memory.map(|memory| (memory, self.has_key)),
+            Effect::Send(..) if !self.has_key => {}
             Effect::Disarm => (self.is_open, self.resets_at) = (false, None),
-            Effect::LetReset => self.has_heard_an_order = true,
+            Effect::LetReset(cause) => self.has_heard_an_order = cause == ResetCause::Ordered,
             Effect::Exit => self.kill_agent(now),
             Effect::Send(..) | Effect::Write(_) => return Some(effect),
         }
@@ -129,18 +160,21 @@ impl Host {
     }
 
     fn feed(&mut self, now: Moment) {
-        self.resets_at = Some(self.clock.when(self.clock.read(now) + self.device_timeout));
+        self.resets_at = Some(self.clock.when(self.clock.read(now) + self.present_timeout));
     }
 
     /// What its agent tells the operator about the object's node, over a network that takes no time.
     pub fn testify(&mut self, object: &Watchdog, now: Moment) -> Option<Testimony> {
-        let question = Question::Testify { reset_boot_id: object.spec.reset_boot_id.clone().map(Name::from) };
+        let question = Question::testify(object);
         let mut caller = Caller::new(object.node.clone(), 0);
         let mut request = caller.call(&self.witness, question, now);
         loop {
-            let input = Input::Message(Message::Request(request), self.witness.address);
-            self.agent.as_mut()?.step(input, self.clock.read(now), &mut self.scratch);
-            let Some(Effect::Send(Message::Reply(reply), _)) = self.scratch.pop() else { unreachable!() };
+            let earlier = self.undone.len();
+            self.decide(Input::Message(Message::Request(request), self.witness.address), now);
+            let has_replied = self.undone.len() > earlier;
+            let Effect::Send(Message::Reply(reply), _) = self.undone.pop_back_if(|_| has_replied)? else {
+                unreachable!()
+            };
             match caller.hear(reply, now)? {
                 Heard::AskAgain(again) => request = again,
                 Heard::Answer(Answer::Testimony(testimony)) => return Some(testimony),
@@ -160,4 +194,16 @@ pub fn store_status(stored: Option<&mut Watchdog>, write: StatusWrite, version: 
             Written::Stored(Box::new(stored.clone()))
         }
     }
+}
+
+/// What a probe brings back. `ask` gets the index of each witness.
+pub fn hearing(object: Watchdog, mut ask: impl FnMut(usize, &Watchdog) -> Option<Testimony>) -> Hearing {
+    let (mut testimonies, mut unheard) = (Vec::new(), Vec::new());
+    for witness in &object.status.witnesses {
+        match ask(index_at(witness.address), &object) {
+            Some(testimony) => testimonies.push(testimony),
+            None => unheard.push(witness.node.clone()),
+        }
+    }
+    Hearing { object, key_id: KEY_ID.into(), testimonies, unheard }
 }

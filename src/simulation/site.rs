@@ -1,16 +1,22 @@
-//! One node, its witnesses, the API server and the operator, on a network that may do anything.
+//! Up to nine nodes that witness one another, the API server and the operator, on a network that may do
+//! anything. The nodes run the real agent. The operator runs the real placement of witnesses, search for
+//! weaknesses and test for proof. These rules hold in every history:
 //!
-//! The node and the witnesses run the real agent, and the operator the real test for proof. Two rules must
-//! hold in every history:
-//!
-//! - There is never proof while the machine runs.
+//! - There is never proof of a machine that runs on. One that slept or was paused is reset when it wakes.
+//!   [`proven`] checks that.
 //! - A node that reaches the API server or enough witnesses is never reset, unless that was ordered or its
 //!   agent was stalled or killed. [`reach`] keeps track of that.
+//!
+//! [`chaos`] draws any faults. [`operations`] draws ordinary work and then one failure, and asks for more.
 
+mod chaos;
 mod faults;
 mod histories;
 mod network;
+mod node;
+mod operations;
 mod operator;
+mod proven;
 mod reach;
 mod tests;
 
@@ -21,25 +27,19 @@ use fastrand::Rng;
 use self::{
     faults::{Fault, Trap},
     network::{API, Network},
-    operator::Operator,
-    reach::Reach,
+    node::Node,
+    operator::{Operator, Wish},
 };
-use super::{
-    host::{self, Clock, Host, KEY_ID},
-    machine,
-};
+use super::host::{self, Clock, KEY_ID};
 use crate::{
-    api::{GoDuration, NodeWatchdogSpec},
-    model::{Moment, Version, Watchdog},
+    model::{Moment, Version},
     watchdog::{
         agent::{Effect, Input, StatusWrite, Written},
         message::Message,
     },
 };
 
-/// The index of the node among the hosts. The others are witnesses.
-const NODE: usize = 0;
-const HOSTS: usize = 8;
+const MOST_NODES: usize = 9;
 
 struct Site {
     seed: u64,
@@ -48,55 +48,45 @@ struct Site {
     agenda: BTreeMap<(Moment, u64), Box<Event>>,
     serial: u64,
     faults: Vec<(Moment, Fault)>,
-    hosts: Vec<Host>,
+    nodes: Vec<Node>,
     network: Network,
-    /// The node's NodeWatchdog in the API server.
-    stored: Option<Watchdog>,
-    api_refuses: bool,
     operator: Operator,
-    reach: Reach,
-    /// The node's boot, and whether that is running.
-    boot: u64,
-    is_running: bool,
-    /// Tells the node's present agent from earlier ones.
-    process: u64,
-    /// The write that it waits for.
-    awaited_write: Option<u64>,
-    stalled_until: Moment,
-    traps: Vec<(Trap, Fault)>,
-    resets: usize,
+    traps: Vec<(usize, Trap, Fault)>,
 }
 
 enum Event {
-    /// Each of these is for one process of the node's agent.
-    Tick(u64),
-    Resume(u64),
-    Input(u64, Input),
-    WriteEnds(u64, Written),
-
+    /// For this node, and this process of its agent.
+    Agent(usize, u64, AgentEvent),
     Datagram {
         message: Message,
         from: usize,
         to: usize,
     },
-    WriteArrives(u64, StatusWrite),
+    /// From this node, with the write's serial.
+    WriteArrives(usize, u64, Box<StatusWrite>),
+    /// The kubelet of this node looks after its agent's pod.
+    Kubelet(usize),
     Operator(operator::Event),
     Fault(Fault),
 }
 
+enum AgentEvent {
+    Tick,
+    Resume,
+    Input(Box<Input>),
+    WriteEnds(u64, Written),
+}
+
 impl Site {
-    /// The node is asked to arm, with the first so many witnesses.
-    fn new(seed: u64, witnesses: usize, isolation_timeout: Duration) -> Self {
+    /// Each node has these labels, and is asked to arm.
+    fn new(seed: u64, labels: &[Vec<(&str, String)>], isolation_timeout: Duration) -> Self {
         let mut random = Rng::with_seed(seed);
-        let mut clock = || Clock(random.choice([990, 1000, 1010]).unwrap());
-        let (hosts, operator) =
-            (Vec::from_iter((0..HOSTS).map(|it| Host::new(it, clock()))), Operator::new(clock()));
-        let spec = NodeWatchdogSpec {
-            arm: true,
-            isolation_timeout: Some(GoDuration(isolation_timeout)),
-            witnesses: hosts[1..=witnesses].iter().map(|host| host.witness.clone()).collect(),
-            ..NodeWatchdogSpec::default()
-        };
+        let mut clock = || Clock { rate: random.choice([990, 1000, 1010]).unwrap(), ..Clock::TRUE };
+        let nodes =
+            labels.iter().enumerate().map(|(it, labels)| Node::new(it, labels, clock(), isolation_timeout));
+        let nodes = Vec::from_iter(nodes);
+        let wish = Wish { arm: true, isolation_timeout: Some(isolation_timeout), witnesses: None };
+        let operator = Operator::new(clock(), vec![wish; nodes.len()]);
         let mut site = Self {
             seed,
             random,
@@ -104,34 +94,28 @@ impl Site {
             agenda: BTreeMap::new(),
             serial: 0,
             faults: Vec::new(),
-            hosts,
+            nodes,
             network: Network::default(),
-            stored: Some(Watchdog { node: machine::name(NODE), spec, ..Watchdog::default() }),
-            api_refuses: false,
             operator,
-            reach: Reach::new(isolation_timeout),
-            boot: 0,
-            is_running: true,
-            process: 0,
-            awaited_write: None,
-            stalled_until: Moment(0),
             traps: Vec::new(),
-            resets: 0,
         };
-        (0..HOSTS).for_each(|host| site.start_agent(host));
-        site.begin_probe();
+        site.all().for_each(|node| site.start_agent(node));
+        site.start_operator();
         site
+    }
+
+    fn all(&self) -> std::ops::Range<usize> {
+        0..self.nodes.len()
     }
 
     fn run_for(&mut self, duration: Duration) {
         let end = self.now + duration;
         loop {
             let next = self.agenda.first_key_value().map_or(end, |((at, _), _)| end.min(*at));
-            if let Some(at) = self.hosts[NODE].resets_at.filter(|at| *at <= next) {
+            let due = self.all().filter_map(|node| Some((self.nodes[node].host.resets_at?, node))).min();
+            if let Some((at, node)) = due.filter(|(at, _)| *at <= next) {
                 self.now = at;
-                self.check_reset();
-                self.resets += 1;
-                self.lose_power();
+                self.reset(node);
                 continue;
             }
             self.now = next;
@@ -142,111 +126,117 @@ impl Site {
     }
 
     fn handle(&mut self, event: Event) {
-        let is_for_the_node = matches!(
-            event,
-            Event::Tick(_)
-                | Event::Resume(_)
-                | Event::Input(..)
-                | Event::WriteEnds(..)
-                | Event::Datagram { to: NODE, .. }
-        );
-        if is_for_the_node && self.now < self.stalled_until {
-            return self.schedule(self.stalled_until, event);
-        }
         match event {
-            Event::Tick(process) if process == self.process => {
-                self.note_reach();
-                self.tell(NODE, Input::Tick);
-                self.hosts[NODE].next_round().inspect(|at| self.schedule(*at, Event::Tick(process)));
+            Event::Datagram { to, .. } if self.now < self.nodes[to].halted_until => {}
+            Event::Agent(node, ..) | Event::Datagram { to: node, .. } if self.is_stalled(node) => {
+                self.schedule(self.nodes[node].stalled_until, event);
             }
-            Event::Resume(process) if process == self.process => self.carry_out(NODE),
-            Event::Input(process, input) if process == self.process => self.tell(NODE, input),
-            Event::WriteEnds(write, written) if self.awaited_write.take_if(|it| *it == write).is_some() => {
-                self.reach.note_answer(&written);
-                self.tell(NODE, Input::Written(written));
+            Event::Agent(node, process, event) if process == self.nodes[node].process => {
+                self.handle_for_agent(node, event);
             }
+            Event::Agent(..) => {}
             Event::Datagram { message, from, to } => {
                 self.tell(to, Input::Message(message, host::address(from)))
             }
-            Event::WriteArrives(write, content) => self.serve_write(write, content),
+            Event::WriteArrives(node, write, content) => self.serve_write(node, write, *content),
+            Event::Kubelet(node) => self.tend_pod(node),
             Event::Operator(event) => self.handle_for_operator(event),
             Event::Fault(fault) => self.inflict(fault),
-            _ => {}
         }
     }
 
-    fn tell(&mut self, host: usize, input: Input) {
-        // What was decided before a stall is done first.
-        self.carry_out(host);
-        if host == NODE && self.now < self.stalled_until {
-            return self.schedule(self.stalled_until, Event::Input(self.process, input));
-        }
-        self.hosts[host].decide(input, self.now);
-        self.carry_out(host);
-    }
-
-    fn carry_out(&mut self, host: usize) {
-        while !self.hosts[host].undone.is_empty() {
-            if host == NODE && self.is_stalled_before_effect() {
-                return self.schedule(self.stalled_until, Event::Resume(self.process));
+    fn handle_for_agent(&mut self, node: usize, event: AgentEvent) {
+        match event {
+            AgentEvent::Tick if self.nodes[node].tick_at.take_if(|at| *at <= self.now).is_some() => {
+                self.note_reach(node);
+                self.tell(node, Input::Tick);
             }
-            let Some(effect) = self.hosts[host].undone.pop_front() else { return };
-            match self.hosts[host].carry_out(effect, self.now) {
-                Some(Effect::Send(message, to)) => self.send_datagram(message, host, host::index_at(to)),
-                Some(Effect::Write(write)) => self.send_write(*write),
+            AgentEvent::Resume => self.carry_out(node),
+            AgentEvent::Input(input) => self.tell(node, *input),
+            AgentEvent::WriteEnds(write, written) if self.nodes[node].awaited_write == Some(write) => {
+                self.nodes[node].awaited_write = None;
+                self.nodes[node].reach.note_answer(&written);
+                self.tell(node, Input::Written(written));
+            }
+            AgentEvent::Tick | AgentEvent::WriteEnds(..) => {}
+        }
+    }
+
+    fn is_stalled(&self, node: usize) -> bool {
+        self.now < self.nodes[node].stalled_until
+    }
+
+    fn for_agent(&self, node: usize, event: AgentEvent) -> Event {
+        Event::Agent(node, self.nodes[node].process, event)
+    }
+
+    fn tell(&mut self, node: usize, input: Input) {
+        // What was decided before a stall is done first.
+        self.carry_out(node);
+        if self.is_stalled(node) {
+            return self.schedule(self.now, self.for_agent(node, AgentEvent::Input(input.into())));
+        }
+        self.nodes[node].host.decide(input, self.now);
+        self.carry_out(node);
+        self.schedule_tick(node);
+    }
+
+    fn schedule_tick(&mut self, node: usize) {
+        let Node { host, tick_at, .. } = &mut self.nodes[node];
+        if let Some(at) = host.next_tick().filter(|at| Some(*at) != *tick_at) {
+            *tick_at = Some(at);
+            self.schedule(at, self.for_agent(node, AgentEvent::Tick));
+        }
+    }
+
+    fn carry_out(&mut self, node: usize) {
+        while !self.nodes[node].host.undone.is_empty() {
+            if self.is_stalled_before_effect(node) {
+                return self.schedule(self.now, self.for_agent(node, AgentEvent::Resume));
+            }
+            let host = &mut self.nodes[node].host;
+            let Some(effect) = host.undone.pop_front() else { return };
+            match host.carry_out(effect, self.now) {
+                Some(Effect::Send(message, to)) => self.send_datagram(message, node, host::index_at(to)),
+                Some(Effect::Write(write)) => self.send_write(node, write),
                 _ => {}
             }
         }
     }
 
-    fn send_write(&mut self, content: StatusWrite) {
+    fn send_write(&mut self, node: usize, content: Box<StatusWrite>) {
         let write = self.next_serial();
-        self.awaited_write = Some(write);
-        self.reach.note_write(&content.object.status);
-        self.note_reach();
-        self.schedule(self.now + content.deadline, Event::WriteEnds(write, Written::Unknown));
-        self.send(NODE, API, Event::WriteArrives(write, content));
+        self.nodes[node].awaited_write = Some(write);
+        self.nodes[node].reach.note_write(&content.object.status);
+        self.note_reach(node);
+        let gives_up = self.for_agent(node, AgentEvent::WriteEnds(write, Written::Unknown));
+        self.schedule(self.now + content.deadline, gives_up);
+        self.send(node, API, Event::WriteArrives(node, write, content));
     }
 
-    fn serve_write(&mut self, write: u64, content: StatusWrite) {
+    fn serve_write(&mut self, node: usize, write: u64, content: StatusWrite) {
         let version = Version(self.next_serial());
-        let written = match self.api_refuses {
-            true => Written::Refused,
-            false => host::store_status(self.stored.as_mut(), content, version),
+        let written = if self.nodes[node].is_refused {
+            Written::Unknown
+        } else {
+            host::store_status(self.nodes[node].stored.as_mut(), content, version)
         };
         if let Written::Stored(_) = written {
-            self.spring(Trap::WriteIsStored);
-            self.announce();
+            self.spring(node, Trap::WriteIsStored);
+            self.announce(node);
         }
-        self.send(API, NODE, Event::WriteEnds(write, written));
+        self.send(API, node, self.for_agent(node, AgentEvent::WriteEnds(write, written)));
     }
 
     /// Tells the watches of the stored object. They may deliver it late, out of order, or not at all.
-    fn announce(&mut self) {
-        if !self.api_refuses {
-            self.send(
-                API,
-                NODE,
-                Event::Input(self.process, Input::Object(self.stored.clone().map(Box::new))),
-            );
+    fn announce(&mut self, node: usize) {
+        if !self.nodes[node].is_refused {
+            let key = Input::Key(self.operator.is_installed.then(|| KEY_ID.into()));
+            for input in [key, Input::Object(self.nodes[node].stored.clone().map(Box::new))] {
+                self.send(API, node, self.for_agent(node, AgentEvent::Input(input.into())));
+            }
         }
-        self.announce_to_operator();
-    }
-
-    fn start_agent(&mut self, host: usize) {
-        let process = self.next_serial();
-        self.hosts[host].start_agent(self.boot, process, self.now);
-        if host == NODE {
-            (self.process, self.awaited_write, self.stalled_until) = (process, None, self.now);
-            self.schedule(self.now, Event::Tick(process));
-            self.send(API, NODE, Event::Input(process, Input::Key(Some(KEY_ID.into()))));
-            self.announce();
-        }
-    }
-
-    fn lose_power(&mut self) {
-        self.hosts[NODE].lose_power();
-        self.is_running = false;
+        self.announce_to_operator(node);
     }
 
     fn schedule(&mut self, at: Moment, event: Event) {
@@ -264,16 +254,16 @@ impl Site {
     }
 
     #[track_caller]
-    fn fail(&self, broken_rule: &str) -> ! {
+    fn fail(&self, node: usize, broken_rule: &str) -> ! {
         let mut history = String::new();
         for (at, fault) in &self.faults {
             writeln!(history, "{:8.3}s {fault:?}", at.0 as f64 / 1000.0).unwrap();
         }
+        let labels = Vec::from_iter(self.nodes.iter().map(|it| &it.labels));
+        let (seconds, stored) = (self.now.0 as f64 / 1000.0, &self.nodes[node].stored);
         panic!(
-            "{broken_rule}\nseed {} at {:.3}s\n{history}{:#?}",
-            self.seed,
-            self.now.0 as f64 / 1000.0,
-            self.stored
+            "{broken_rule}\nnode {node} in seed {} at {seconds:.3}s\n{labels:?}\n{history}{stored:?}",
+            self.seed
         );
     }
 }

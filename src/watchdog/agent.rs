@@ -5,23 +5,32 @@
 //! - It opens the device only under a permit, and says that it is armed only after that.
 //! - It feeds the device only under a permit.
 //! - It disarms the device only after its withdrawal is stored.
+//! - It saves what its next process must know before it acts on that.
 
 mod arming;
 mod device;
+mod memory;
+mod stopping;
 mod writes;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-pub use self::writes::{StatusWrite, Written};
 use self::{
     arming::Isolations,
     device::{Device, Hold},
+    stopping::Stopping,
     writes::Writes,
+};
+pub use self::{
+    device::ResetCause,
+    memory::Memory,
+    stopping::StopCause,
+    writes::{StatusWrite, Written},
 };
 use super::{
     DeviceProblem, OpenDevice,
     caller::{Caller, Heard},
-    message::{Answer, Message, Question, Reply, Request},
+    message::{Answer, Message, Plea, Question, Reply, Request},
     permit::Permit,
     rules::ROUND,
     witness::WitnessBook,
@@ -31,19 +40,18 @@ use crate::{
     model::{Moment, Name, Watchdog},
 };
 
-/// An agent that is stopped stays for some rounds, so that those who ask it learn that it is leaving.
-const LINGER: Duration = Duration::from_secs(3);
-
 pub struct Identity {
     pub node: Name,
     pub boot_id: Name,
     pub address: SocketAddr,
     /// A random number, which tells this process's messages from those of any other.
     pub process: u64,
+    /// How long the node may take to shut down once the agent has gone.
+    pub shutdown_timeout: Duration,
 }
 
 pub enum Input {
-    /// [`Agent::next_round`] has come.
+    /// [`Agent::next_tick`] has come.
     Tick,
     /// A message whose seal is good, and where it came from.
     Message(Message, SocketAddr),
@@ -57,8 +65,8 @@ pub enum Input {
     Opened(OpenDevice),
     /// What is wrong with the device, after it was inspected or could not be opened or fed.
     DeviceChecked(Option<DeviceProblem>),
-    /// The pod is being stopped.
-    Stop,
+    /// The agent is being stopped. This comes again if its cause was unknown at first.
+    Stop(StopCause),
 }
 
 /// Effects are carried out in order. What comes of one on the device must be the next input.
@@ -66,14 +74,20 @@ pub enum Input {
 pub enum Effect {
     Send(Message, SocketAddr),
     Write(Box<StatusWrite>),
+    /// Keep this on the node for the next process, or nothing.
+    Save(Option<Box<Memory>>),
     /// Look at the device without starting it.
     Inspect,
     Open,
+    /// Open a device that may be running. If that fails, it must be left running.
+    TakeOver,
     Feed,
+    /// Feed the device, and bring its timeout as near to this as it allows.
+    SetTimeout(Duration),
     /// Stop the device and close it. If an earlier process left it running, that takes an open first.
     Disarm,
     /// The device will not be fed again.
-    LetReset,
+    LetReset(ResetCause),
     Exit,
 }
 
@@ -97,12 +111,11 @@ pub struct Agent {
     writes: Writes,
     isolations: Isolations,
     next_round: Moment,
+    next_tick: Moment,
     /// It is not armed and has stored that its witnesses are silent, so it has nothing more to measure.
     awaits_witnesses: bool,
-    stopping_since: Option<Moment>,
-    /// It has disarmed although the API server refused its withdrawal.
-    owes_farewell: bool,
-    /// It has heard a reset order while it held the device. Nothing takes that back.
+    stopping: Option<Stopping>,
+    /// It will never feed the device again in this boot. Nothing takes that back.
     is_resetting: bool,
 }
 
@@ -120,18 +133,21 @@ impl Agent {
             writes: Writes::default(),
             isolations: Isolations::default(),
             next_round: now,
+            next_tick: now,
             awaits_witnesses: false,
-            stopping_since: None,
-            owes_farewell: false,
+            stopping: None,
             is_resetting: false,
         }
     }
 
-    pub fn next_round(&self) -> Moment {
-        self.next_round
+    pub fn next_tick(&self) -> Moment {
+        self.next_tick
     }
 
     pub fn step(&mut self, input: Input, now: Moment, effects: &mut Vec<Effect>) {
+        if self.has_outlived_device(now) {
+            self.let_reset(ResetCause::Slept, now, effects);
+        }
         match input {
             Input::Message(Message::Request(request), from) => {
                 if *request.witness.node == *self.identity.node {
@@ -140,9 +156,9 @@ impl Agent {
                 return;
             }
             Input::Message(Message::Reply(reply), _) => return self.hear(reply, now, effects),
-            Input::Tick => self.begin_round(now, effects),
+            Input::Tick => self.tick(now, effects),
             Input::Object(Some(object)) => self.follow_object(*object, now),
-            // Only the answer to a write shows for certain that it is gone. An empty spec brings one about.
+            // Clear the spec to force a status write, whose answer confirms that the object is gone.
             Input::Object(None) => {
                 self.object.iter_mut().for_each(|it| it.spec = NodeWatchdogSpec::default())
             }
@@ -150,23 +166,31 @@ impl Agent {
                 self.writes.is_in_doubt |= self.is_behind(&object);
                 self.follow_object(*object, now);
             }
-            Input::Key(id) => self.key_id = id,
-            Input::Written(written) => self.finish_write(written, now),
-            Input::Opened(device) => self.device.note_opened(device, now),
-            Input::DeviceChecked(problem) => self.device.note_closed(problem),
-            Input::Stop => {
-                self.stopping_since.get_or_insert(now);
-                self.book.is_leaving = true;
-                self.writes.hurry();
+            Input::Key(id) if id != self.key_id => {
+                self.key_id = id;
+                self.save(effects);
             }
+            Input::Key(_) => {}
+            Input::Written(written) => self.finish_write(written, now, effects),
+            Input::Opened(device) => self.device.note_opened(device, now),
+            Input::DeviceChecked(problem) => {
+                self.device.note_closed(problem, self.writes.may_say_armed);
+                // A device that runs and cannot be fed leaves only seconds for the withdrawal.
+                if self.device.hold == Hold::MayRun {
+                    self.writes.hurry();
+                }
+            }
+            Input::Stop(cause) => self.begin_to_stop(cause, now, effects),
         }
         self.act(now, effects);
     }
 
     fn act(&mut self, now: Moment, effects: &mut Vec<Effect>) {
         if self.is_ordered_to_reset() {
-            self.obey_order(effects);
-            effects.extend(self.stopping_since.map(|_| Effect::Exit));
+            self.let_reset(ResetCause::Ordered, now, effects);
+            if self.stopping.is_some() {
+                effects.push(Effect::Exit);
+            }
             return;
         }
         if !self.wants_permits() {
@@ -176,42 +200,51 @@ impl Agent {
         self.disarm_if_needed(now, effects);
         self.write_if_needed(now, effects);
         self.open_or_inspect(now, effects);
-        let has_nothing_to_say = self.object.is_none() || self.writes.has_said_stopped;
-        let has_lingered = self.stopping_since.is_some_and(|since| now >= since + LINGER);
-        if has_lingered && self.device.hold == Hold::None && has_nothing_to_say {
-            effects.push(Effect::Exit);
-        }
+        self.exit_if_free(now, effects);
     }
 
+    fn tick(&mut self, now: Moment, effects: &mut Vec<Effect>) {
+        if now >= self.next_round {
+            self.begin_round(now, effects);
+        }
+        let last_feed = self.last_chance_to_feed().filter(|at| *at > now);
+        self.next_tick = last_feed.map_or(self.next_round, |at| at.min(self.next_round));
+    }
+
+    /// Calls the witnesses in use, and all those of the spec, which must answer before they come into use.
     fn begin_round(&mut self, now: Moment, effects: &mut Vec<Effect>) {
         self.next_round = now + ROUND;
         self.book.forget_old_entries(now);
-        if self.owes_farewell {
-            self.call_witnesses(Question::Farewell, now, effects);
-        } else if !self.is_ordered_to_reset() {
-            self.call_witnesses(Question::Vouch { boot_id: self.identity.boot_id.clone() }, now, effects);
+        if self.is_ordered_to_reset() {
+            return;
         }
-    }
-
-    /// Calls those in use, and those of the spec, which must answer before they come into use.
-    fn call_witnesses(&mut self, question: Question, now: Moment, effects: &mut Vec<Effect>) {
         let mut witnesses = Vec::new();
-        for witness in self.permit.witness_lists().flatten().chain(self.witnesses_of_spec()) {
-            witnesses.extend((!witnesses.contains(witness)).then(|| witness.clone()));
+        let of_spec = self.witnesses_of_spec().iter().chain(self.unreachable_witnesses());
+        for witness in self.permit.witness_lists().flatten().chain(of_spec) {
+            if !witnesses.contains(witness) {
+                witnesses.push(witness.clone());
+            }
         }
         self.caller.keep_only(&witnesses);
+
+        let plea =
+            Plea { boot_id: self.identity.boot_id.clone(), needs_witnesses: self.needs_witnesses(now) };
+        // An earlier process may have left the device with the shutdown timeout.
+        let is_slow = self.stopping.is_some() || self.device.hold == Hold::MayRun;
+        let question = if is_slow { Question::VouchSlow(plea) } else { Question::Vouch(plea) };
         effects.extend(witnesses.iter().map(|it| Effect::call(self.caller.call(it, question.clone(), now))));
     }
 
     fn hear(&mut self, reply: Reply, now: Moment, effects: &mut Vec<Effect>) {
         match self.caller.hear(reply, now).filter(|_| !self.is_ordered_to_reset()) {
             Some(Heard::AskAgain(request)) => effects.push(Effect::call(request)),
-            Some(Heard::Answer(Answer::Reset)) => self.obey_order(effects),
+            Some(Heard::Answer(Answer::Reset)) => self.let_reset(ResetCause::Ordered, now, effects),
             Some(Heard::Answer(_)) => {
                 self.awaits_witnesses = self.awaits_witnesses && !self.hears_witnesses_of_spec(now);
                 if let Some(asked_at) = self.vouched_at() {
                     self.take_permit(asked_at, now);
                     self.feed(now, effects);
+                    self.take_over_device(now, effects);
                 }
             }
             None => {}
@@ -230,8 +263,11 @@ impl Agent {
     }
 
     fn take_object(&mut self, object: Watchdog, now: Moment) {
-        if self.object.is_none() && object.is_armed_for(&self.identity.boot_id) {
-            self.device.hold = Hold::Inherited;
+        if self.object.is_none()
+            && self.device.hold == Hold::None
+            && object.is_armed_for(&self.identity.boot_id)
+        {
+            self.device.hold = Hold::MayRun;
         }
         if self.object.as_ref().is_none_or(|known| known.uid != object.uid) {
             self.isolations = Isolations::of(&object.status);
@@ -258,23 +294,19 @@ impl Agent {
 
     /// An agent that is not armed asks for permits too, to measure how long its node is ever cut off.
     fn wants_permits(&self) -> bool {
-        self.device.is_open() || !self.witnesses_of_spec().is_empty() && !self.awaits_witnesses
+        self.device.hold != Hold::None || !self.witnesses_of_spec().is_empty() && !self.awaits_witnesses
     }
 
     fn is_ordered_to_reset(&self) -> bool {
         self.is_resetting || self.object.as_ref().is_some_and(|it| it.orders_reset_of(&self.identity.boot_id))
     }
 
-    /// An agent that does not hold the device can only keep from opening it.
-    fn obey_order(&mut self, effects: &mut Vec<Effect>) {
-        self.permit.give_up();
-        if self.device.is_open() && !std::mem::replace(&mut self.is_resetting, true) {
-            effects.push(Effect::LetReset);
-        }
-    }
-
     fn witnesses_of_spec(&self) -> &[Witness] {
         self.object.as_ref().map_or(&[], |object| &object.spec.witnesses)
+    }
+
+    fn unreachable_witnesses(&self) -> &[Witness] {
+        self.object.as_ref().map_or(&[], |object| &object.spec.unreachable_witnesses)
     }
 
     fn isolation_timeout(&self) -> Option<Duration> {

@@ -18,6 +18,7 @@ pub struct Caller {
 
 struct Line {
     witness: Witness,
+    first_called_at: Moment,
     ticket: Option<Stamp>,
     /// The serial of the latest call that was answered.
     answered: u64,
@@ -45,6 +46,7 @@ impl Caller {
             let witness = witness.clone();
             self.lines.push(Line {
                 witness,
+                first_called_at: now,
                 ticket: None,
                 answered: 0,
                 repeatable: None,
@@ -77,15 +79,29 @@ impl Caller {
 
     /// When enough of these witnesses for a permit were last asked, and vouched.
     pub fn vouched_at(&self, witnesses: &[Witness]) -> Option<Moment> {
-        let lines = self.lines.iter().filter(|line| witnesses.contains(&line.witness));
-        let mut asked = Vec::from_iter(lines.filter_map(|line| line.vouched_at));
-        asked.sort_unstable();
-        asked.into_iter().nth_back(rules::needed_for_permit(witnesses.len()).checked_sub(1)?)
+        let needed = rules::needed_for_permit(witnesses.len());
+        let asked = || self.lines_to(witnesses).filter_map(|line| line.vouched_at);
+        asked().filter(|at| asked().filter(|other| other >= at).count() >= needed).max()
     }
 
-    /// Whether the last word of any witness was that it is being stopped.
-    pub fn has_seen_one_leave(&self) -> bool {
-        self.lines.iter().any(|line| line.is_leaving)
+    /// How many of these witnesses have vouched after this moment, and are not leaving.
+    pub fn staying(&self, witnesses: &[Witness], after: Moment) -> usize {
+        self.lines_to(witnesses).filter(|line| line.vouched_at > Some(after) && !line.is_leaving).count()
+    }
+
+    /// How many of these witnesses said last that they are leaving.
+    pub fn leaving(&self, witnesses: &[Witness]) -> usize {
+        self.lines_to(witnesses).filter(|line| line.is_leaving).count()
+    }
+
+    /// When the witness last vouched, and when it was first called.
+    pub fn history_of(&self, witness: &Witness) -> (Option<Moment>, Option<Moment>) {
+        let line = self.lines.iter().find(|line| line.witness == *witness);
+        (line.and_then(|line| line.vouched_at), line.map(|line| line.first_called_at))
+    }
+
+    fn lines_to<'a>(&'a self, witnesses: &'a [Witness]) -> impl Iterator<Item = &'a Line> {
+        self.lines.iter().filter(|line| witnesses.contains(&line.witness))
     }
 
     pub fn keep_only(&mut self, witnesses: &[Witness]) {

@@ -33,6 +33,12 @@ pub enum DeviceProblem {
     NoWayOut,
     #[error("The device only raises an alarm, and never resets the node. Use another device.")]
     AlarmOnly,
+    #[error("The IPMI watchdog's action does not stop the node. Load ipmi_watchdog with action=reset.")]
+    NoAction,
+    #[error(
+        "The only device is the chipset's timer (iTCO_wdt), which may never reset this virtual machine. Give it an i6300esb watchdog. If you have seen the timer reset it, set agent.device to /dev/watchdog0."
+    )]
+    EmulatedTco,
     #[error(
         "The device's shortest timeout is {}. Set isolationTimeout to at least {}.",
         GoDuration(*.0),

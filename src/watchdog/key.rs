@@ -11,6 +11,8 @@ use crate::model::digest;
 #[derive(Clone)]
 pub struct Key {
     key: hmac::Key,
+    /// The agent keeps them on its node for its next process.
+    pub bytes: Vec<u8>,
     /// Tells one key from another, and reveals nothing of it.
     pub id: Arc<str>,
 }
@@ -28,7 +30,7 @@ impl Key {
     pub fn new(bytes: &[u8]) -> Option<Self> {
         let key = hmac::Key::new(hmac::HMAC_SHA256, bytes);
         let id = digest(hmac::sign(&key, b"key ID"), 8).into();
-        (bytes.len() >= Self::LENGTH).then_some(Self { key, id })
+        (bytes.len() >= Self::LENGTH).then_some(Self { key, bytes: bytes.to_vec(), id })
     }
 
     pub fn seal(&self, message: &Message) -> Vec<u8> {

@@ -3,13 +3,13 @@
 //! A replayed reply names a call that has been answered. A replayed request has a ticket that has been
 //! used. Agents of two releases talk to each other during an upgrade, so this format only ever grows.
 
-use std::time::Duration;
+use std::{ops::Not, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     api::Witness,
-    model::{Moment, Name},
+    model::{Moment, Name, Watchdog},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,7 +36,7 @@ pub struct Reply {
     pub call: Stamp,
     pub ticket: Stamp,
     pub answer: Answer,
-    /// The witness is being stopped, and is about to fall silent.
+    /// The witness is about to exit, unless a node says that it needs its witnesses.
     pub is_leaving: bool,
 }
 
@@ -53,11 +53,23 @@ pub struct Stamp {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Question {
     /// The node's agent asks for a permit.
-    Vouch { boot_id: Name },
-    /// The node's agent has disarmed, and could not store that.
-    Farewell,
+    Vouch(Plea),
+    /// It asks for a permit under which its device may have the shutdown timeout.
+    VouchSlow(Plea),
     /// The operator asks when the witness last vouched, and passes on a reset order if there is one.
-    Testify { reset_boot_id: Option<Name> },
+    Testify {
+        reset_boot_id: Option<Name>,
+        #[serde(default, skip_serializing_if = "Not::not")]
+        proven_off: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plea {
+    pub boot_id: Name,
+    /// The node's device runs, and it cannot spare the witnesses that are leaving.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub needs_witnesses: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,7 +96,15 @@ pub enum LastHeard {
     #[default]
     Nothing,
     Vouch,
-    Farewell,
+    SlowVouch,
+}
+
+impl Question {
+    /// What the operator asks about the node of this object.
+    pub fn testify(object: &Watchdog) -> Self {
+        let reset_boot_id = object.spec.reset_boot_id.clone().map(Name::from);
+        Self::Testify { reset_boot_id, proven_off: object.spec.proven_off }
+    }
 }
 
 impl Stamp {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{caller::Caller, rules};
 use crate::{
     api::{NodeWatchdogStatus, Witness},
@@ -13,15 +15,16 @@ pub struct Permit {
     /// When the latest one was asked for. An answer can be late by any time, so its arrival says nothing.
     asked_at: Option<Moment>,
     /// Those of the stored status, and of each later write that may have been stored. The permit must
-    /// satisfy them all. There are none until this process has written, as it cannot know what is stored.
+    /// satisfy them all. There are none while the agent cannot know what is stored.
     terms: Vec<Terms>,
 }
 
 /// What a status tells the operator about permits.
-#[derive(PartialEq)]
-struct Terms {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
     witnesses: Vec<Witness>,
     duration: Duration,
+    shutdown_timeout: Option<Duration>,
 }
 
 impl Terms {
@@ -29,13 +32,36 @@ impl Terms {
         Self {
             witnesses: status.witnesses.clone(),
             duration: status.permit_duration.map_or(Duration::ZERO, |it| it.0),
+            shutdown_timeout: status.shutdown_timeout.map(|it| it.0),
         }
     }
 }
 
 impl Permit {
+    /// No permit yet, and the terms that an earlier process had.
+    pub fn under(terms: Vec<Terms>) -> Self {
+        Self { asked_at: None, terms }
+    }
+
+    pub fn terms(&self) -> &[Terms] {
+        &self.terms
+    }
+
     pub fn is_valid(&self, now: Moment) -> bool {
-        self.asked_at.is_some_and(|asked_at| now < asked_at + self.duration())
+        self.ends_at() > Some(now)
+    }
+
+    pub fn ends_at(&self) -> Option<Moment> {
+        Some(self.asked_at? + self.duration())
+    }
+
+    pub fn was_asked_after(&self, moment: Moment) -> bool {
+        self.asked_at > Some(moment)
+    }
+
+    /// The longest that the device's timeout may be made, whichever status is stored.
+    pub fn shutdown_timeout(&self) -> Option<Duration> {
+        self.terms.iter().map(|terms| terms.shutdown_timeout).min().flatten()
     }
 
     /// Whether the witnesses have failed for so long that it is time to write instead.
@@ -63,7 +89,7 @@ impl Permit {
         self.asked_at = None;
     }
 
-    /// The operator goes by no status but an armed one.
+    /// Only an armed status can give proof, so only its terms bind the permit.
     pub fn note_sent(&mut self, status: &NodeWatchdogStatus) {
         let terms = Terms::of(status);
         if status.armed && !self.terms.contains(&terms) {

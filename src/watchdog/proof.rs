@@ -1,7 +1,8 @@
 //! What the operator concludes from a node's status and its witnesses.
 //!
 //! Proof is one stretch of [`rules::time_to_reset`] in which the status was not written and a majority of
-//! its witnesses did not vouch. The node then had a permit from neither.
+//! its witnesses did not vouch. The node then had a permit from neither. The operator completes the proof
+//! by storing a reset order, for a machine that was only paused.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,7 +11,7 @@ use super::{
     rules,
 };
 use crate::{
-    api::{Arming, NodeWatchdogStatus},
+    api::{Arming, GoDuration, NodeWatchdogStatus},
     model::{Moment, Watchdog},
 };
 
@@ -35,12 +36,16 @@ pub struct Hearing {
     pub key_id: Arc<str>,
     /// Of those that answered, as of the probe's end.
     pub testimonies: Vec<Testimony>,
+    /// The nodes of those that did not.
+    pub unheard: Vec<Arc<str>>,
 }
 
-/// The node has had no permit since `from`. The device resets it within `takes` of that.
+/// The node has had no permit for some time.
 #[derive(Debug, PartialEq)]
 pub struct Quiet {
-    pub from: Moment,
+    /// When the device has certainly reset the node, unless that gets a permit.
+    pub resets_by: Moment,
+    /// How long that takes after a usual permit.
     pub takes: Duration,
 }
 
@@ -51,8 +56,8 @@ pub enum Doubt {
     NotArmed(Arming, String),
     #[error("its agent's status was written under another key. Check that the agent's pod runs on the node")]
     OtherKey,
-    #[error("its agent has told its witnesses that it disarmed. Check that the agent's pod runs on the node")]
-    Farewell,
+    #[error("its agent is of a release that could disarm without saying so. Let the agents' upgrade finish")]
+    EarlierRelease,
     #[error(
         "too few of its witnesses answer the operator. Check their agents, and allow UDP port {0} from the operator's pods to the nodes"
     )]
@@ -87,7 +92,7 @@ impl Sighting {
 
     /// Weighs a probe that has ended at `now`. The quiet is known to have lasted until the probe began.
     pub fn judge(&self, hearing: &Hearing, boot_id: &str, now: Moment) -> Result<Quiet, Doubt> {
-        let Hearing { object, key_id, testimonies } = hearing;
+        let Hearing { object, key_id, testimonies, .. } = hearing;
         let (status, (reason, message)) = (&object.status, object.arming(boot_id));
         let not_armed = || Doubt::NotArmed(reason, message.to_owned());
         // The witnesses of a node that a person has disarmed are checked all the same.
@@ -96,20 +101,29 @@ impl Sighting {
         if status.key_id.as_ref() != Some(key_id) {
             return Err(Doubt::OtherKey);
         }
-        if testimonies.iter().any(|it| it.last_heard == LastHeard::Farewell) {
-            return Err(Doubt::Farewell);
-        }
-        let mut quiets = Vec::from_iter(testimonies.iter().map(|it| it.quiet_for));
-        quiets.sort_unstable();
+        let shutdown_timeout = status.shutdown_timeout.ok_or(Doubt::EarlierRelease)?;
         let majority = rules::needed_for_proof(status.witnesses.len());
-        let quiet_for = quiets.into_iter().nth_back(majority - 1).ok_or(Doubt::TooFewAnswer(port))?;
+        if testimonies.len() < majority {
+            return Err(Doubt::TooFewAnswer(port));
+        }
+        let (true, Some(permit), Some(device_timeout)) =
+            (object.is_armed_for(boot_id), status.permit_duration, status.device_timeout)
+        else {
+            return Err(not_armed());
+        };
 
-        let timing =
-            status.permit_duration.zip(status.device_timeout).filter(|_| object.is_armed_for(boot_id));
-        let (permit, device_timeout) = timing.ok_or_else(not_armed)?;
-        let takes = rules::time_to_reset(permit.0, device_timeout.0);
+        let time_with = |timeout: GoDuration| {
+            rules::time_to_reset(permit.0, rules::slowest(status.driver.as_deref(), timeout.0))
+        };
+        let takes = time_with(device_timeout);
+        let mut ends = Vec::from_iter(testimonies.iter().map(|it| match it.last_heard {
+            LastHeard::Vouch => now - it.quiet_for + takes,
+            // A witness that has restarted may have given a slow permit just before.
+            LastHeard::SlowVouch | LastHeard::Nothing => now - it.quiet_for + time_with(shutdown_timeout),
+        }));
+        ends.sort_unstable();
         let is_as_seen = (&object.uid, status) == (&self.object.uid, &self.object.status);
         let unwritten_since = if is_as_seen { self.since } else { now };
-        Ok(Quiet { from: unwritten_since.max(now - quiet_for), takes })
+        Ok(Quiet { resets_by: ends[majority - 1].max(unwritten_since + takes), takes })
     }
 }

@@ -25,6 +25,14 @@ pub fn permit_duration(isolation_timeout: Duration, device_timeout: Duration) ->
     isolation_timeout.checked_sub(device_timeout).filter(|permit| *permit >= SHORTEST_PERMIT)
 }
 
+/// The identity of the driver for Intel's chipsets.
+pub const INTEL_TCO: &str = "iTCO_wdt";
+
+/// The longest that a device can take to reset the machine. Some boards count Intel's timeout down twice.
+pub fn slowest(driver: Option<&str>, timeout: Duration) -> Duration {
+    if driver == Some(INTEL_TCO) { 2 * timeout } else { timeout }
+}
+
 /// How long after it last asked for a permit a node has certainly been reset.
 ///
 /// The device's timeout counts three times. The agent may stall for that long between checking its

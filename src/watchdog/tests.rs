@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     Key,
     caller::{Caller, Heard},
-    message::{Answer, LastHeard, Message, Question, Reply, Request, Stamp, Testimony},
+    message::{Answer, LastHeard, Message, Plea, Question, Reply, Request, Stamp, Testimony},
     rules,
     witness::WitnessBook,
 };
@@ -20,11 +20,11 @@ fn witness() -> Witness {
 }
 
 fn vouch() -> Question {
-    Question::Vouch { boot_id: "b1".into() }
+    Question::Vouch(Plea { boot_id: "b1".into(), needs_witnesses: false })
 }
 
 fn order(boot_id: Option<&str>) -> Question {
-    Question::Testify { reset_boot_id: boot_id.map(Into::into) }
+    Question::Testify { reset_boot_id: boot_id.map(Into::into), proven_off: false }
 }
 
 /// Returns the request that the witness accepted, and its reply, which the caller has not heard yet.
@@ -83,7 +83,7 @@ fn the_longest_message_fits_a_datagram() {
         address: "[2001:db8:1111:2222:3333:4444:5555:6666]:65535".parse().unwrap(),
     };
     let stamp = Stamp { process: u64::MAX, serial: u64::MAX, at: Moment(i64::MAX) };
-    let question = order(Some(&"b".repeat(36)));
+    let question = Question::Testify { reset_boot_id: Some("b".repeat(36).into()), proven_off: true };
     let request =
         Request { witness, call: stamp, ticket: Some(stamp), node: "n".repeat(253).into(), question };
     assert!(key(1).seal(&Message::Request(request)).len() <= 1232, "IPv6 may not carry it in one packet");
@@ -93,8 +93,7 @@ fn the_longest_message_fits_a_datagram() {
 #[test]
 fn the_format_stays_as_it_was_released() {
     let stamps = r#""witness":{"node":"w","address":"[2001:db8::1]:9473"},"call":{"process":1,"serial":2,"at":3},"ticket":{"process":4,"serial":5,"at":6}"#;
-    let questions =
-        [r#"{"Vouch":{"boot_id":"b1"}}"#, r#""Farewell""#, r#"{"Testify":{"reset_boot_id":"b1"}}"#];
+    let questions = [r#"{"Vouch":{"boot_id":"b1"}}"#, r#"{"Testify":{"reset_boot_id":"b1"}}"#];
     let answers = [
         r#""AskAgain""#,
         r#""Vouched""#,
@@ -134,6 +133,14 @@ fn an_order_holds_for_its_boot_until_it_is_taken_back_and_cannot_be_replayed() {
     assert_eq!(ask(&mut book, vouch(), 6), Answer::Vouched);
     ask(&mut book, order(Some("b1")), 7);
     assert_eq!(ask(&mut book, vouch(), 17), Answer::Vouched);
+}
+
+#[test]
+fn an_order_that_is_proof_neither_lapses_nor_is_taken_back() {
+    let mut book = WitnessBook::new(2, Moment(0));
+    ask(&mut book, Question::Testify { reset_boot_id: Some("b1".into()), proven_off: true }, 1);
+    ask(&mut book, order(None), 2);
+    assert_eq!(ask(&mut book, vouch(), 3000), Answer::Reset);
 }
 
 #[test]

@@ -2,15 +2,17 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::message::{Answer, LastHeard, Question, Reply, Request, Stamp, Testimony};
+use super::message::{Answer, LastHeard, Plea, Question, Reply, Request, Stamp, Testimony};
 use crate::model::{Moment, Name};
 
 /// Longer than any proof needs, and short enough that nodes which have left do not pile up.
 const REMEMBER_FOR: Duration = Duration::from_secs(3600);
 /// A request that someone has held back for longer is not obeyed.
 const TICKET_LASTS: Duration = Duration::from_secs(10);
-/// The operator repeats an order for as long as it stands.
+/// An order that is not proof may be withdrawn, so it lapses unless the operator repeats it.
 const ORDER_LASTS: Duration = Duration::from_secs(10);
+/// A node that needed its witnesses, and has not asked for this long, is taken to be off.
+const NEED_LASTS: Duration = Duration::from_secs(30);
 
 pub struct WitnessBook {
     /// It may have vouched for any node just before this, in an earlier life.
@@ -22,10 +24,12 @@ pub struct WitnessBook {
 
 #[derive(Default)]
 struct Entry {
-    /// When the node was last vouched for, or said farewell.
+    /// When the node was last vouched for.
     heard: Option<(Moment, LastHeard)>,
-    /// The boot to refuse, and until when.
+    needed_until: Option<Moment>,
+    /// The boot that is ordered to reset, and until when.
     order: Option<(Name, Moment)>,
+    proven_off: Option<Name>,
     /// The latest tickets that the node's agent and the operator have used.
     agents_ticket: Stamp,
     operators_ticket: Stamp,
@@ -53,6 +57,11 @@ impl WitnessBook {
         }
     }
 
+    /// Whether a node could be reset if this witness left.
+    pub fn is_needed(&self, now: Moment) -> bool {
+        self.nodes.values().any(|entry| entry.needed_until > Some(now))
+    }
+
     pub fn forget_old_entries(&mut self, now: Moment) {
         // A ticket is used at most `TICKET_LASTS` after it was given out.
         let kept_from = now - REMEMBER_FOR - TICKET_LASTS;
@@ -65,7 +74,7 @@ impl Entry {
     fn use_ticket(&mut self, ticket: Stamp, question: &Question) -> bool {
         let last = match question {
             Question::Testify { .. } => &mut self.operators_ticket,
-            Question::Vouch { .. } | Question::Farewell => &mut self.agents_ticket,
+            Question::Vouch(_) | Question::VouchSlow(_) => &mut self.agents_ticket,
         };
         let is_new = ticket.serial > last.serial;
         if is_new {
@@ -76,19 +85,28 @@ impl Entry {
 
     fn answer(&mut self, question: Question, remembers_from: Moment, now: Moment) -> Answer {
         match question {
-            Question::Vouch { boot_id } => {
-                if self.order.as_ref().is_some_and(|(ordered, until)| *ordered == boot_id && now < *until) {
-                    return Answer::Reset;
+            Question::Vouch(plea) => self.vouch(plea, LastHeard::Vouch, now),
+            Question::VouchSlow(plea) => self.vouch(plea, LastHeard::SlowVouch, now),
+            Question::Testify { reset_boot_id, proven_off } => {
+                if proven_off {
+                    self.proven_off = reset_boot_id;
+                } else {
+                    self.order = reset_boot_id.map(|it| (it, now + ORDER_LASTS));
                 }
-                self.heard = Some((now, LastHeard::Vouch));
-                return Answer::Vouched;
-            }
-            Question::Farewell => self.heard = Some((now, LastHeard::Farewell)),
-            Question::Testify { reset_boot_id } => {
-                self.order = reset_boot_id.map(|it| (it, now + ORDER_LASTS))
+                let (since, last_heard) = self.heard.unwrap_or((remembers_from, LastHeard::Nothing));
+                Answer::Testimony(Testimony { quiet_for: now.since(since), last_heard })
             }
         }
-        let (since, last_heard) = self.heard.unwrap_or((remembers_from, LastHeard::Nothing));
-        Answer::Testimony(Testimony { quiet_for: now.since(since), last_heard })
+    }
+
+    fn vouch(&mut self, plea: Plea, kind: LastHeard, now: Moment) -> Answer {
+        let is_ordered =
+            self.order.as_ref().is_some_and(|(boot, until)| *boot == plea.boot_id && now < *until);
+        if is_ordered || self.proven_off.as_ref() == Some(&plea.boot_id) {
+            return Answer::Reset;
+        }
+        self.heard = Some((now, kind));
+        self.needed_until = plea.needs_witnesses.then(|| now + NEED_LASTS);
+        Answer::Vouched
     }
 }

@@ -56,12 +56,35 @@ spec:
               isolationTimeout:
                 description: The policy's isolationTimeout. It is absent if the node has no watchdog method.
                 type: string
+              provenOff:
+                default: false
+                description: The order is the proof that this boot is over, so it is never withdrawn.
+                type: boolean
               reason:
                 description: Why it should not.
                 type: string
               resetBootID:
                 description: An order to reset the node, if this is its boot ID.
                 type: string
+              unreachableWitnesses:
+                default: []
+                description: >-
+                  Agents that were dropped as witnesses because they do not answer this one. It
+                  asks them until they do.
+                items:
+                  description: Another node's agent.
+                  properties:
+                    address:
+                      description: Its IP address and UDP port.
+                      type: string
+                    node:
+                      description: The name of its node.
+                      type: string
+                  required:
+                  - address
+                  - node
+                  type: object
+                type: array
               witnesses:
                 default: []
                 description: The agents that this one should ask.
@@ -127,6 +150,17 @@ spec:
                 default: NoAgent
                 description: Armed, or why it is not, in one word.
                 type: string
+              shutdownTimeout:
+                description: >-
+                  The timeout that the agent gives the device when it is stopped, so that the
+                  node can shut down.
+                type: string
+              silentWitnesses:
+                default: []
+                description: The nodes in the spec whose agents have not answered for 30s.
+                items:
+                  type: string
+                type: array
               witnesses:
                 default: []
                 description: The witnesses in use.

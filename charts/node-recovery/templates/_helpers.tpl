@@ -40,12 +40,28 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{- end -}}
 
 {{/*
+The labels and annotations of the agents' account and roles. An agent needs those to disarm, and Helm,
+Argo CD and Flux would delete them while it is still stopping.
+*/}}
+{{- define "node-recovery.keptForAgents" -}}
+labels:
+  {{- include "node-recovery.labels" . | nindent 2 }}
+  app.kubernetes.io/component: agent-access
+annotations:
+  helm.sh/resource-policy: keep
+  argocd.argoproj.io/sync-options: Prune=false,Delete=false
+  argocd.argoproj.io/compare-options: IgnoreExtraneous
+  kustomize.toolkit.fluxcd.io/prune: disabled
+{{- end -}}
+
+{{/*
 A binding, then the head of its role, which the caller follows with rules. Takes root, name, and
 namespace unless the role is cluster-wide. It binds the operator, or with forAgent the agent.
 */}}
 {{- define "node-recovery.boundRole" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
 {{- $metadata := dict "name" .name "labels" (include "node-recovery.labels" .root | fromYaml) -}}
+{{- if .forAgent }}{{ $_ := merge $metadata (include "node-recovery.keptForAgents" .root | fromYaml) }}{{ end -}}
 {{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding

@@ -6,11 +6,12 @@ kind: ServiceAccount
 metadata:
   name: {{ $name | quote }}
   namespace: {{ $namespace | quote }}
-  labels:
-    {{- include "node-recovery.labels" . | nindent 4 }}
+  {{- include "node-recovery.keptForAgents" . | nindent 2 }}
 {{- if .Values.rbac.create }}
 ---
-{{ include "node-recovery.boundRole" (dict "root" . "name" $name "forAgent" true) }}
+{{- /* Each namespace has its own, so that agents which move keep their permissions until they have stopped. */}}
+{{- $forAgents := printf "%s-in-%s" $name $namespace }}
+{{ include "node-recovery.boundRole" (dict "root" . "name" $forAgents "forAgent" true) }}
 rules:
   - apiGroups: [noderecovery.dev]
     resources: [nodewatchdogs]
@@ -18,8 +19,20 @@ rules:
   - apiGroups: [noderecovery.dev]
     resources: [nodewatchdogs/status]
     verbs: [update]
+  # To be sure that the CRD has gone.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [nodewatchdogs.noderecovery.dev]
+    verbs: [get]
 ---
-{{ include "node-recovery.boundRole" (dict "root" . "name" $name "namespace" .Release.Namespace "forAgent" true) }}
+{{ include "node-recovery.boundRole" (dict "root" . "name" $name "namespace" $namespace "forAgent" true) }}
+rules:
+  # To tell a shutdown of its node from the deletion of its pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+---
+{{ include "node-recovery.boundRole" (dict "root" . "name" $forAgents "namespace" .Release.Namespace "forAgent" true) }}
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -32,6 +45,10 @@ rules:
   - apiGroups: [noderecovery.dev]
     resources: [nodewatchdogs]
     verbs: [get, list, watch, create, patch]
+  # To name a webhook that could block the agents' writes.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list]
 ---
 {{ include "node-recovery.boundRole" (dict "root" . "name" $forOperator "namespace" .Release.Namespace) }}
 rules:
@@ -63,8 +80,9 @@ spec:
         resources: [nodewatchdogs/status]
         scope: "*"
   matchConditions:
+    # In any namespace, because the account of agents that have moved is kept.
     - name: from-an-agent
-      expression: "request.userInfo.username == 'system:serviceaccount:{{ $namespace }}:{{ $name }}'"
+      expression: "request.userInfo.username.matches('^system:serviceaccount:[^:]+:{{ $name }}$')"
   validations:
     - expression: >-
         request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]) == [object.metadata.name]

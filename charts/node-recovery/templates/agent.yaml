@@ -19,11 +19,11 @@ metadata:
   labels:
     {{- toYaml $labels | nindent 4 }}
 spec:
-  # One witness at a time is away, and each has some seconds to start before the next goes.
+  # Any number may go at once, because an agent stays until the nodes that need it as a witness have disarmed.
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:
-      maxUnavailable: 1
+      maxUnavailable: {{ .Values.agent.maxUnavailable | default "51%" }}
   minReadySeconds: 5
   selector:
     matchLabels:
@@ -40,8 +40,8 @@ spec:
       # As process 1, the agent would never get a SIGTERM that came while it was starting.
       shareProcessNamespace: true
       # An agent disarms only once the API server has stored that, and one that is killed first resets its
-      # node. For the same reason it has no liveness probe.
-      terminationGracePeriodSeconds: 86400
+      # node. So it gets a year, and has no liveness probe.
+      terminationGracePeriodSeconds: 31536000
       {{- with .Values.agent.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
@@ -65,6 +65,8 @@ spec:
             - --address=$(NODE_IP)
             - --port={{ int .Values.agent.port }}
             - {{ printf "--device=%s" .Values.agent.device | quote }}
+            - --pod={{ include "node-recovery.agentNamespace" . }}/$(POD_NAME)
+            - --shutdown-timeout={{ .Values.agent.shutdownTimeout | default "2m" }}
             - --namespace={{ .Release.Namespace }}
             - --log-format={{ .Values.log.format }}
           env:
@@ -76,6 +78,10 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: status.hostIP
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
             - name: RUST_LOG
               value: {{ quote .Values.log.level }}
             {{- with .Values.extraEnv }}
@@ -95,15 +101,24 @@ spec:
             privileged: true
             runAsUser: 0
             readOnlyRootFilesystem: true
-          {{- if $isEmulated }}
           volumeMounts:
+            - name: state
+              mountPath: /run/node-recovery
+            {{- if $isEmulated }}
             - name: emulator
               mountPath: {{ dir .Values.agent.device | quote }}
               readOnly: true
+            {{- end }}
       volumes:
+        # It outlasts the pod, and not the boot.
+        - name: state
+          hostPath:
+            path: /run/node-recovery
+            type: DirectoryOrCreate
+        {{- if $isEmulated }}
         - name: emulator
           hostPath:
             path: {{ dir .Values.agent.device | quote }}
             type: Directory
-          {{- end }}
+        {{- end }}
 {{- end }}

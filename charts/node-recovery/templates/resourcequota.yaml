@@ -1,18 +1,25 @@
-{{- $class := .Values.priorityClassName | default "" }}
-{{- if and .Values.priorityClassQuota.enabled (hasPrefix "system-" $class) (ne .Release.Namespace "kube-system") }}
+{{- $quotas := list (dict "name" (include "node-recovery.fullname" .) "namespace" .Release.Namespace "class" .Values.priorityClassName "pods" .Values.priorityClassQuota.pods) }}
+{{- if (.Values.agent).enabled }}
+{{- /* Room for several such DaemonSets on the largest cluster. */}}
+{{- $quotas = append $quotas (dict "name" (include "node-recovery.agentName" .) "namespace" (include "node-recovery.agentNamespace" .) "class" .Values.agent.priorityClassName "pods" 100000) }}
+{{- end }}
+{{- range $quotas }}
+{{- if and $.Values.priorityClassQuota.enabled (hasPrefix "system-" (.class | default "")) (ne .namespace "kube-system") }}
+---
 apiVersion: v1
 kind: ResourceQuota
 metadata:
-  name: {{ include "node-recovery.fullname" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
+  name: {{ .name | quote }}
+  namespace: {{ .namespace | quote }}
   labels:
-    {{- include "node-recovery.labels" . | nindent 4 }}
+    {{- include "node-recovery.labels" $ | nindent 4 }}
 spec:
   hard:
-    pods: {{ int .Values.priorityClassQuota.pods | quote }}
+    pods: {{ int .pods | quote }}
   scopeSelector:
     matchExpressions:
       - scopeName: PriorityClass
         operator: In
-        values: [{{ quote $class }}]
+        values: [{{ quote .class }}]
+{{- end }}
 {{- end }}

@@ -2,7 +2,8 @@
 //! neither root nor a machine to reset.
 //!
 //! To connect is to open. The emulator answers with a line: the timeout in seconds, or `busy`. Writes are
-//! then as to the kernel's device. It emulates the whole machine, so the boot ID is in a file beside it.
+//! then as to the kernel's device, but that `T` and two bytes set the timeout.
+//! It emulates the whole machine, so the boot ID is in a file beside it.
 
 use std::{
     io::{self, BufRead, BufReader, Write},
@@ -11,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Driver, Handle, problem};
+use super::{Driver, Handle, OnFailure, problem};
 use crate::watchdog::{DeviceProblem, OpenDevice, rules::ROUND};
 
 pub struct Socket(pub PathBuf);
@@ -25,7 +26,7 @@ impl Driver for Socket {
         self.0.metadata().map(drop).map_err(problem)
     }
 
-    fn open(&self) -> Result<(Box<dyn Handle>, OpenDevice), DeviceProblem> {
+    fn open(&self, _: OnFailure) -> Result<(Box<dyn Handle>, OpenDevice), DeviceProblem> {
         let stream = UnixStream::connect(&self.0).map_err(problem)?;
         let mut line = String::new();
         stream
@@ -43,6 +44,11 @@ impl Driver for Socket {
 impl Handle for UnixStream {
     fn feed(&mut self) -> io::Result<()> {
         self.write_all(b".")
+    }
+
+    fn set_timeout(&mut self, seconds: u16) -> io::Result<u16> {
+        let [high, low] = seconds.to_be_bytes();
+        self.write_all(&[b'T', high, low]).map(|()| seconds)
     }
 
     fn allow_stop(&mut self) -> io::Result<()> {

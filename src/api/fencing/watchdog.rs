@@ -2,14 +2,19 @@
 
 use std::time::Duration;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{MethodSettings, Risk, yes};
-use crate::api::{GoDuration, Problem};
+use crate::api::{
+    GoDuration, Problem, keys,
+    text::{KEY_PATTERN, MAX_KEY, is_label_key, text_schema},
+};
 
 const BAD_TIMEOUT: &str = "must be a duration with a unit, from 10s to 10m";
+const BAD_KEY: &str = "must be the key of a label, such as topology.kubernetes.io/zone";
+const MAX_KEYS: usize = 4;
 /// Switches take about this long to find a new path with the classic spanning tree protocol.
 const USUAL_TIMEOUT: GoDuration = GoDuration::seconds(30);
 
@@ -23,6 +28,10 @@ pub struct WatchdogSpec {
     /// Once the grace period has ended, order the agent of a node that still runs to reset it.
     #[serde(default = "yes")]
     pub power_off: bool,
+    /// The node labels that name failure domains. Witnesses are placed so that the loss of any one domain resets no healthy node, and leaves no dead one without proof.
+    #[serde(default = "by_zone")]
+    #[schemars(schema_with = "keys_schema")]
+    pub topology_keys: Vec<String>,
 }
 
 impl WatchdogSpec {
@@ -32,6 +41,14 @@ impl WatchdogSpec {
 
 fn usual_timeout() -> GoDuration {
     USUAL_TIMEOUT
+}
+
+fn by_zone() -> Vec<String> {
+    vec![keys::ZONE.to_owned()]
+}
+
+fn keys_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "maxItems": MAX_KEYS, "items": text_schema(MAX_KEY, KEY_PATTERN, BAD_KEY)})
 }
 
 fn timeout_schema(_: &mut SchemaGenerator) -> Schema {
@@ -58,7 +75,12 @@ impl MethodSettings for WatchdogSpec {
     fn check(&self) -> Result<(), Problem> {
         let is_in_range =
             (Self::SHORTEST_TIMEOUT..=Self::LONGEST_TIMEOUT).contains(&self.isolation_timeout.0);
-        Problem::unless(is_in_range, "isolationTimeout", BAD_TIMEOUT)
+        Problem::unless(is_in_range, "isolationTimeout", BAD_TIMEOUT)?;
+        Problem::if_longer(self.topology_keys.len(), MAX_KEYS, "topologyKeys")?;
+        for (index, key) in self.topology_keys.iter().enumerate() {
+            Problem::unless(is_label_key(key), &format!("topologyKeys[{index}]"), BAD_KEY)?;
+        }
+        Ok(())
     }
 
     fn risks(&self) -> Vec<Risk> {

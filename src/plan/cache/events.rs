@@ -34,6 +34,8 @@ pub fn apply(cache: &mut Cache, event: WatchEvent, now: Moment) -> (bool, Option
         WatchEvent::Pods(node, change) => apply_to_pods(cache, node, change),
         WatchEvent::Volumes(change) => apply_to_volumes(cache, change),
         WatchEvent::Watchdogs(change) => is_change = watchdogs::apply(cache, change, now),
+        WatchEvent::Webhooks(Change::Listed(names)) if names != cache.webhooks => cache.webhooks = names,
+        WatchEvent::Webhooks(_) => is_change = false,
         WatchEvent::Policies(change) => cache.policies.apply(change, |it| (it.name.clone(), *it)),
         WatchEvent::Attachments(change) => cache.attachments.apply(change, |it| (it.key(), it)),
         WatchEvent::Namespaces(change) => cache.namespaces.apply(change, |it| (it.name, it.labels)),

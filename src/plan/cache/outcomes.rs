@@ -27,6 +27,11 @@ pub fn apply(cache: &mut Cache, action: &Action, outcome: Outcome, now: Moment) 
                 fence.record_power_off(answer, &cached.node);
             }
         }
+        (Step::WriteWatchdog(write), Outcome::Failed(Failure::Error { message, .. }))
+            if write.spec.proven_off =>
+        {
+            watchdogs::note_failed_order(cache, &action.node.name, &message);
+        }
         (_, Outcome::Read(read)) => apply_live_read(cache, *read, &action.node, now),
         (_, Outcome::Stored(object)) => _ = watchdogs::update(cache, *object, now, false),
         (_, Outcome::Patched(node)) => update_known_node(cache, *node, now),

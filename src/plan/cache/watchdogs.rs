@@ -2,6 +2,7 @@
 
 use super::{Cache, Heartbeats};
 use crate::{
+    api::Evidence,
     model::{FenceCall, Moment, Name, Watchdog},
     plan::{
         Change,
@@ -44,6 +45,12 @@ pub fn update(cache: &mut Cache, object: Watchdog, now: Moment, is_recent: bool)
 
 fn store(cache: &mut Cache, object: Watchdog, now: Moment, is_recent: bool) -> bool {
     let node = object.node.clone();
+    if let Some(cached) = cache.nodes.get_mut(&node).filter(|it| it.proof == Some(Evidence::Watchdog))
+        && object.status.boot_id.as_deref() == Some(&*cached.node.boot_id)
+        && cache.watchdogs.get(&node).is_some_and(|known| known.object.status != object.status)
+    {
+        countdown::record_write(cached, now);
+    }
     let is_change = match cache.watchdogs.get_mut(&node) {
         Some(known) => known.update(object, now, is_recent),
         None => cache.watchdogs.insert(node.clone(), Box::new(Sighting::new(object, now))).is_none(),
@@ -56,7 +63,16 @@ fn store(cache: &mut Cache, object: Watchdog, now: Moment, is_recent: bool) -> b
 
 fn note_change(cache: &mut Cache, node: &Name) {
     cache.witness_changes += 1;
-    cache.nodes.get_mut(node).into_iter().for_each(|cached| cached.fences.check_watchdog_again());
+    if let Some(cached) = cache.nodes.get_mut(node) {
+        cached.fences.watchdogs().for_each(|fence| fence.needs_check = true);
+    }
+}
+
+pub fn note_failed_order(cache: &mut Cache, node: &Name, cause: &str) {
+    if let Some(cached) = cache.nodes.get_mut(node) {
+        let error = format!("it has run out, but the reset order cannot be stored: {cause}");
+        cached.fences.watchdogs().for_each(|fence| fence.order_error = Some(error.as_str().into()));
+    }
 }
 
 /// Takes in a probe that has just ended. It is weighed against all that was seen of the object before.
@@ -67,6 +83,9 @@ pub fn hear(cache: &mut Cache, call: &FenceCall, hearing: Hearing, now: Moment) 
         shows_life: sighting.shows_life(&hearing, now),
         quiet: sighting.judge(&hearing, &call.boot_id, now),
         last_heartbeat: cache.heartbeats.get(&call.node).and_then(Heartbeats::last),
+        has_order: hearing.object.proves_off(&call.boot_id),
+        version: hearing.object.version,
+        unheard: hearing.unheard.first().cloned(),
     };
     if cache.watchdogs.contains_key(&call.node) {
         update(cache, hearing.object, now, false);

@@ -1,11 +1,11 @@
 //! One fence method applied to one node: what it has answered, and how far it can be believed.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{sharing::Shared, trust::Trust};
 use crate::{
     api::Method,
-    model::{FenceCall, Moment, Name, Node, Power, Silence},
+    model::{FenceCall, Moment, Name, Node, Power, Silence, Version},
     plan::{CachedNode, Failure, Heartbeats, Outcome, Timer},
 };
 
@@ -33,6 +33,8 @@ pub struct Fence {
     reached_in: Option<Silence>,
     /// The silence in which the last probe that succeeded found the machine on, and could not have switched it.
     pub stuck_on_in: Option<Silence>,
+    /// Why the reset order that would complete a watchdog's proof was not stored.
+    pub order_error: Option<Box<str>>,
 }
 
 pub struct Answer {
@@ -44,6 +46,10 @@ pub struct Answer {
     pub was_asked: bool,
     /// When a watchdog will say Off, unless the node is heard from.
     pub off_at: Option<Moment>,
+    /// A watchdog has run out. It will say Off once a reset order is stored on this version of its object.
+    pub awaits_order: Option<Version>,
+    /// A witness that did not answer this check of a watchdog.
+    pub unheard: Option<Arc<str>>,
     /// Why a method that has answered could not switch the machine off.
     pub helpless: Option<String>,
 }
@@ -80,7 +86,16 @@ impl Answer {
     }
 
     pub fn given(call: &FenceCall, result: Result<Power, String>, at: Moment) -> Self {
-        Self { at, silence: call.silence, result, was_asked: true, off_at: None, helpless: None }
+        Self {
+            at,
+            silence: call.silence,
+            result,
+            was_asked: true,
+            off_at: None,
+            awaits_order: None,
+            unheard: None,
+            helpless: None,
+        }
     }
 
     pub fn problem(&self) -> Option<&str> {
@@ -103,6 +118,7 @@ impl Fence {
             asked_in: None,
             reached_in: None,
             stuck_on_in: None,
+            order_error: None,
         }
     }
 
@@ -125,6 +141,9 @@ impl Fence {
         self.reached_in = answer.silence.filter(|_| answer.result.is_ok()).or(self.reached_in);
         if answer.result.is_ok() {
             self.stuck_on_in = answer.silence.filter(|_| answer.helpless.is_some());
+        }
+        if answer.awaits_order.is_none() {
+            self.order_error = None;
         }
         self.last_probe = Some(answer);
     }
@@ -226,7 +245,7 @@ impl Fence {
     pub fn problem(&self, node: &Node) -> Option<String> {
         let doubt =
             self.shared.as_ref().map(Shared::to_string).or_else(|| self.trust.problem(&self.method, node));
-        let doubt = doubt.or_else(|| self.doubt.map(str::to_owned));
+        let doubt = doubt.or_else(|| self.doubt.or(self.order_error.as_deref()).map(str::to_owned));
         doubt.or_else(|| self.last_probe.as_ref()?.problem().map(str::to_owned))
     }
 }

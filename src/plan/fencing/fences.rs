@@ -62,9 +62,8 @@ impl Fences {
         self.all.iter_mut().find(|fence| fence.method == *method)
     }
 
-    pub fn check_watchdog_again(&mut self) {
-        let watchdogs = self.all.iter_mut().filter(|fence| matches!(fence.method, Method::Watchdog(_)));
-        watchdogs.for_each(|fence| fence.needs_check = true);
+    pub fn watchdogs(&mut self) -> impl Iterator<Item = &mut Fence> {
+        self.all.iter_mut().filter(|fence| matches!(fence.method, Method::Watchdog(_)))
     }
 
     /// The fences that can be called, and that we have no reason to doubt.

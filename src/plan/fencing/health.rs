@@ -1,9 +1,13 @@
 //! Which fences would fail if they were needed, and why.
 
+use std::collections::BTreeMap;
+
 use super::{PowerOffState, proof};
 use crate::{
     api::{FencingProblem, FencingSpec, Method},
-    plan::{CachedNode, NodeInfo},
+    model::Name,
+    plan::{Cache, CachedNode, NodeInfo},
+    watchdog::weakness::Weakness,
 };
 
 pub const MAX_FENCING_PROBLEMS: usize = 25;
@@ -20,6 +24,8 @@ pub struct FencingHealth {
     /// How many have no method at all that works.
     pub without_method: usize,
     pub problems: Vec<FencingProblem>,
+    /// With each, the first node that has it and how many do.
+    pub weaknesses: BTreeMap<Weakness, (Name, usize)>,
 }
 
 impl FencingHealth {
@@ -38,6 +44,17 @@ impl FencingHealth {
         }
         for (method, message) in problems.take(MAX_FENCING_PROBLEMS - self.problems.len()) {
             self.problems.push(FencingProblem { node: node.name.to_string(), method, message });
+        }
+    }
+
+    /// For a node with a watchdog method.
+    pub fn add_weaknesses(&mut self, cache: &Cache, cached: &CachedNode) {
+        let node = &cached.node.name;
+        let webhooks = cache.webhooks.iter().map(|name| Weakness::Webhook((**name).into()));
+        let unheard = cached.fences.usable().filter_map(|fence| fence.last_probe.as_ref()?.unheard.clone());
+        let of_placement = cache.weaknesses.get(node).into_iter().flatten().cloned();
+        for weakness in webhooks.chain(unheard.map(Weakness::Unheard)).chain(of_placement) {
+            self.weaknesses.entry(weakness).or_insert_with(|| (node.clone(), 0)).1 += 1;
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Answer, Fence, Fences, PowerOffState, proof};
 use crate::{
-    api::Method,
+    api::{Evidence, Method},
     model::{Moment, Power, Silence, Uid},
     plan::{Action, Cache, Step, Target, Timer},
 };
@@ -68,7 +68,9 @@ impl Probes {
                 let awaits_off =
                     |it: &Silence| fence.power_off_state(*it, timer) == PowerOffState::AwaitingOff;
                 let silence = in_turn.or(awaited.filter(awaits_off));
-                let (occasion, at) = next_probe(fence, silence, timer);
+                // Its witnesses must keep hearing of the order, as they forget it when they restart.
+                let relays_order = is_watchdog(fence) && cached.proof == Some(Evidence::Watchdog);
+                let (occasion, at) = next_probe(fence, silence, relays_order, timer);
                 under_way.extend(fence.probing_since);
                 watchdogs_under_way += usize::from(is_watchdog(fence) && fence.probing_since.is_some());
                 if fence.probing_since.is_none() && timer.has_reached(at) {
@@ -126,19 +128,29 @@ fn is_watchdog(fence: &Fence) -> bool {
 }
 
 fn is_failing(fence: &Fence) -> bool {
-    !fence.is_trusted() || fence.last_probe.as_ref().is_some_and(|answer| answer.problem().is_some())
+    !fence.is_trusted()
+        || fence
+            .last_probe
+            .as_ref()
+            .is_some_and(|answer| answer.problem().is_some() || answer.unheard.is_some())
 }
 
-fn next_probe(fence: &Fence, silence: Option<Silence>, timer: &Timer) -> (Occasion, Moment) {
+fn next_probe(
+    fence: &Fence,
+    silence: Option<Silence>,
+    relays_order: bool,
+    timer: &Timer,
+) -> (Occasion, Moment) {
     let at_once = Moment(i64::MIN);
     let Some(silence) = silence else {
         let batched = |due: Moment| Moment(due.0 - due.0 % CHECK_BATCH_MILLIS);
-        let every = if is_failing(fence) { WHILE_FAILING } else { WHILE_HEALTHY };
+        let every = if is_failing(fence) || relays_order { WHILE_FAILING } else { WHILE_HEALTHY };
         let due = |answer: &Answer| if fence.needs_check { answer.at } else { batched(answer.at + every) };
         return (Occasion::Check, fence.last_probe.as_ref().map_or(at_once, due));
     };
     match (fence.probe_in(silence), fence.power_off_state(silence, timer)) {
         (None, _) => (Occasion::Awaited, at_once),
+        (Some(Answer { awaits_order: Some(_), .. }), _) if fence.needs_check => (Occasion::Awaited, at_once),
         (Some(answer), PowerOffState::AwaitingOff) if answer.result != Ok(Power::Off) => {
             (Occasion::Awaited, answer.at + WHILE_POWERING_OFF)
         }

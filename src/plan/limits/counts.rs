@@ -88,6 +88,7 @@ impl NodeCounts {
     fn add_watchdog(&mut self, cache: &Cache, cached: &CachedNode) {
         if watchdogs::method_of(cached).is_some() {
             let node = &cached.node;
+            self.fencing.add_weaknesses(cache, cached);
             let is_armed =
                 cache.watchdogs.get(&node.name).is_some_and(|it| it.object.is_armed_for(&node.boot_id));
             self.armed += usize::from(is_armed);

@@ -1,47 +1,55 @@
-//! What can go wrong at the site.
+//! What can go wrong at the site, and what people do there.
 
 use std::time::Duration;
 
 use super::{
-    Event, HOSTS, NODE, Site,
-    network::{Link, Network, PARTIES},
+    Event, Site,
+    network::{API, Link, Network, PARTIES},
+    node::Pod,
 };
 use crate::{
-    api::{Arming, GoDuration, NodeWatchdogSpec},
     model::{Version, Watchdog},
-    simulation::seconds,
-    watchdog::agent::{Effect, Input},
+    watchdog::agent::Effect,
 };
 
+/// The first number of each is a node, unless it says otherwise.
 #[derive(Clone, Debug)]
 pub enum Fault {
-    /// One direction of one link.
+    /// One direction of the link between two parties.
     Link(usize, usize, Link),
     /// These parties reach each other, and none of the rest.
     Partition(Vec<usize>),
     Heal,
-    /// These four are about the node's agent.
-    Stall(Duration),
-    Kill,
-    Stop,
-    /// Starts it if it is not running, and the machine first if that is off.
-    Start,
-    PowerCut,
-    KillWitness(usize),
-    RestartWitness(usize),
+    /// Mends the links of the API server that these parties have.
+    ApiReturnsTo(Vec<usize>),
+    /// These three are about the agent. It is started if it is not running, and the machine first if that is off.
+    Stall(usize, Duration),
+    Kill(usize),
+    Start(usize),
+    /// The kubelet starts an agent that has crashed, which takes no API server.
+    RestartContainer(usize),
+    DeletePod(usize),
+    ReplacePod(usize),
+    /// The kubelet stops the agent, and deletes nothing.
+    ShutDown(usize),
+    PowerCut(usize),
+    Sleep(usize, Duration),
+    Pause(usize, Duration),
     RestartOperator,
-    SetWitnesses(Vec<usize>),
-    SetArm(bool),
-    SetTimeout(Duration),
-    OrderReset(bool),
+    /// The operator gives the node these witnesses from now on.
+    SetWitnesses(usize, Vec<usize>),
+    SetArm(usize, bool),
+    SetTimeout(usize, Duration),
+    OrderReset(usize, bool),
     /// The object is deleted, and the operator makes it anew.
-    ReplaceObject,
-    /// The API server answers the agent with 401 or 403.
-    Refuse(bool),
-    /// The key and the agent's permissions go, and all witnesses are stopped.
-    Uninstall,
+    ReplaceObject(usize),
+    Refuse(usize, bool),
+    /// The operator and the key go, and perhaps the CRD. An operator that had both would still find no proof.
+    Uninstall {
+        keeps_crd: bool,
+    },
     After(Duration, Box<Fault>),
-    When(Trap, Box<Fault>),
+    When(usize, Trap, Box<Fault>),
     All(Vec<Fault>),
 }
 
@@ -55,12 +63,27 @@ pub enum Trap {
     WriteIsStored,
 }
 
+pub fn after(delay: Duration, fault: Fault) -> Fault {
+    Fault::After(delay, Box::new(fault))
+}
+
 impl Site {
     pub(super) fn inflict(&mut self, fault: Fault) {
-        self.note_reach();
-        if !matches!(fault, Fault::All(_)) {
-            self.faults.push((self.now, fault.clone()));
+        match fault {
+            Fault::After(delay, fault) => self.schedule(self.now + delay, Event::Fault(*fault)),
+            Fault::When(node, trap, fault) => self.traps.push((node, trap, *fault)),
+            Fault::All(faults) => faults.into_iter().for_each(|fault| self.inflict(fault)),
+            fault => {
+                self.faults.push((self.now, fault.clone()));
+                self.all().for_each(|node| self.note_reach(node));
+                self.apply(fault);
+                self.all().for_each(|node| self.note_reach(node));
+            }
         }
+    }
+
+    fn apply(&mut self, fault: Fault) {
+        let now = self.now;
         match fault {
             Fault::Link(from, to, link) => self.network.set(from, to, link),
             Fault::Partition(side) => {
@@ -69,92 +92,85 @@ impl Site {
                     self.network.set(inside, outside, link);
                     self.network.set(outside, inside, link);
                 }
+                self.all().for_each(|node| self.announce(node));
             }
             Fault::Heal => {
                 self.network = Network::default();
-                self.announce();
+                self.all().for_each(|node| self.announce(node));
             }
-            Fault::Stall(length) => {
-                self.stalled_until = self.stalled_until.max(self.now + length);
-                self.reach.excuse(self.stalled_until);
+            Fault::ApiReturnsTo(parties) => {
+                for party in parties {
+                    self.network.set(API, party, Link::Good);
+                    self.network.set(party, API, Link::Good);
+                }
+                self.all().for_each(|node| self.announce(node));
             }
-            Fault::Kill => {
-                self.hosts[NODE].kill_agent(self.now);
-                self.reach.excuse(self.now);
+            Fault::Stall(node, length) => {
+                let node = &mut self.nodes[node];
+                node.stalled_until = node.stalled_until.max(now + length);
+                node.reach.excuse(node.stalled_until);
             }
-            Fault::Stop => self.schedule(self.now, Event::Input(self.process, Input::Stop)),
-            Fault::Start if self.hosts[NODE].agent.is_some() => {}
-            Fault::Start => {
-                self.boot += u64::from(!std::mem::replace(&mut self.is_running, true));
-                self.start_agent(NODE);
+            Fault::Kill(node) | Fault::Start(node) | Fault::RestartContainer(node)
+                if now < self.nodes[node].halted_until => {}
+            Fault::Kill(node) => {
+                self.nodes[node].host.kill_agent(now);
+                self.nodes[node].reach.excuse(now);
             }
-            Fault::PowerCut => self.lose_power(),
-            Fault::KillWitness(witness) => self.hosts[witness].kill_agent(self.now),
-            Fault::RestartWitness(witness) => {
-                self.inflict(Fault::KillWitness(witness));
-                self.start_agent(witness);
+            Fault::Start(node) | Fault::RestartContainer(node) if self.nodes[node].host.agent.is_some() => {}
+            Fault::RestartContainer(node) if !self.nodes[node].is_running => {}
+            Fault::Start(node) | Fault::RestartContainer(node) => self.start_agent(node),
+            Fault::DeletePod(node) => self.stop_pod(node, Pod::Deleted { is_replaced: false }),
+            Fault::ReplacePod(node) => self.stop_pod(node, Pod::Deleted { is_replaced: true }),
+            Fault::ShutDown(node) => self.stop_pod(node, Pod::ShutsDown),
+            Fault::PowerCut(node) => self.lose_power(node),
+            Fault::Sleep(node, length) => self.halt(node, length, false),
+            Fault::Pause(node, length) => self.halt(node, length, true),
+            Fault::RestartOperator => self.operator.forget(),
+            Fault::SetWitnesses(node, list) => self.change_wish(node, |wish| wish.witnesses = Some(list)),
+            Fault::SetArm(node, arm) => self.change_wish(node, |wish| wish.arm = arm),
+            Fault::SetTimeout(node, timeout) => {
+                self.nodes[node].reach.note_timeout(timeout);
+                self.change_wish(node, |wish| wish.isolation_timeout = Some(timeout));
             }
-            Fault::RestartOperator => self.operator.sighting = None,
-            Fault::SetWitnesses(list) => {
-                let witnesses = (1..HOSTS)
-                    .filter(|it| list.contains(it))
-                    .map(|it| self.hosts[it].witness.clone())
-                    .collect();
-                self.edit_spec(|spec| spec.witnesses = witnesses);
-            }
-            Fault::SetArm(arm) => {
-                self.edit_spec(|spec| (spec.arm, spec.reason) = (arm, (!arm).then_some(Arming::Observe)))
-            }
-            Fault::SetTimeout(timeout) => {
-                self.reach.note_timeout(timeout);
-                self.edit_spec(|spec| spec.isolation_timeout = Some(GoDuration(timeout)));
-            }
-            Fault::OrderReset(stands) => {
-                let boot_id = stands.then(|| self.boot.to_string().into());
-                self.edit_spec(|spec| spec.reset_boot_id = boot_id);
-            }
-            Fault::ReplaceObject => {
-                let Some(Watchdog { node, spec, .. }) = self.stored.take() else { return };
-                self.announce();
-                let uid = self.next_serial().to_string().into();
-                self.stored = Some(Watchdog { node, uid, ..Watchdog::default() });
-                self.edit_spec(|empty| *empty = spec);
-            }
-            Fault::Refuse(refuses) => self.api_refuses = refuses,
-            Fault::Uninstall => {
-                (self.api_refuses, self.operator.key_id) = (true, "the next key".into());
-                for witness in 1..HOSTS {
-                    self.tell(witness, Input::Stop);
-                    self.inflict(Fault::After(seconds(3), Fault::KillWitness(witness).into()));
+            Fault::OrderReset(node, stands) => {
+                let boot_id = stands.then(|| self.nodes[node].boot.to_string().into());
+                if !self.nodes[node].is_proven_off() {
+                    self.edit_spec(node, |spec| (spec.reset_boot_id, spec.proven_off) = (boot_id, false));
                 }
             }
-            Fault::After(delay, fault) => self.schedule(self.now + delay, Event::Fault(*fault)),
-            Fault::When(trap, fault) => self.traps.push((trap, *fault)),
-            Fault::All(faults) => faults.into_iter().for_each(|fault| self.inflict(fault)),
+            Fault::ReplaceObject(index) => {
+                let Some(Watchdog { node, spec, .. }) = self.nodes[index].stored.take() else { return };
+                self.announce(index);
+                let (uid, version) = (self.next_serial().to_string().into(), Version(self.next_serial()));
+                self.nodes[index].stored = Some(Watchdog { node, uid, version, spec, ..Watchdog::default() });
+                self.announce(index);
+            }
+            Fault::Refuse(node, refuses) => {
+                self.nodes[node].is_refused = refuses;
+                self.announce(node);
+            }
+            Fault::Uninstall { keeps_crd } => {
+                self.operator.is_installed = false;
+                for node in self.all() {
+                    self.nodes[node].stored.take_if(|_| !keeps_crd);
+                    self.announce(node);
+                }
+            }
+            Fault::After(..) | Fault::When(..) | Fault::All(_) => unreachable!(),
         }
-        self.note_reach();
     }
 
-    fn edit_spec(&mut self, edit: impl FnOnce(&mut NodeWatchdogSpec)) {
-        let version = Version(self.next_serial());
-        if let Some(stored) = &mut self.stored {
-            edit(&mut stored.spec);
-            stored.version = version;
-        }
-        self.announce();
+    pub(super) fn spring(&mut self, node: usize, trap: Trap) {
+        let sprung = Vec::from_iter(self.traps.extract_if(.., |(at, it, _)| (*at, *it) == (node, trap)));
+        sprung.into_iter().for_each(|(_, _, fault)| self.inflict(fault));
     }
 
-    pub(super) fn spring(&mut self, trap: Trap) {
-        let sprung = Vec::from_iter(self.traps.extract_if(.., |(it, _)| *it == trap));
-        sprung.into_iter().for_each(|(_, fault)| self.inflict(fault));
-    }
-
-    pub(super) fn is_stalled_before_effect(&mut self) -> bool {
-        match self.hosts[NODE].undone.front() {
-            Some(Effect::Feed) => self.spring(Trap::BeforeFeed),
-            Some(Effect::Open) => self.spring(Trap::BeforeOpen),
+    pub(super) fn is_stalled_before_effect(&mut self, node: usize) -> bool {
+        match self.nodes[node].host.undone.front() {
+            Some(Effect::Feed | Effect::SetTimeout(_)) => self.spring(node, Trap::BeforeFeed),
+            Some(Effect::Open | Effect::TakeOver) => self.spring(node, Trap::BeforeOpen),
             _ => {}
         }
-        self.now < self.stalled_until
+        self.is_stalled(node)
     }
 }

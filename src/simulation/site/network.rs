@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Event, HOSTS, NODE, Site};
+use super::{Event, MOST_NODES, Site};
 use crate::watchdog::message::Message;
 
-/// The parties besides the hosts.
-pub const API: usize = HOSTS;
-pub const OPERATOR: usize = HOSTS + 1;
-pub const PARTIES: usize = HOSTS + 2;
+/// The parties besides the nodes.
+pub const API: usize = MOST_NODES;
+pub const OPERATOR: usize = MOST_NODES + 1;
+pub const PARTIES: usize = MOST_NODES + 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Link {
@@ -53,7 +53,8 @@ impl Site {
 
     pub(super) fn send_datagram(&mut self, message: Message, from: usize, to: usize) {
         if self.network.0[from][to] == Link::Lossy && self.random.bool() {
-            let replayed_at = self.now + self.up_to(if to == NODE { 60_000 } else { 15_000 });
+            let replayed_at =
+                self.now + self.up_to(if matches!(message, Message::Reply(_)) { 60_000 } else { 15_000 });
             self.schedule(replayed_at, Event::Datagram { message: message.clone(), from, to });
         }
         self.send(from, to, Event::Datagram { message, from, to });

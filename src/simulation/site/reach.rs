@@ -1,8 +1,8 @@
-//! What the node has truly been able to reach, and so until when it must not be reset.
+//! What a node has truly been able to reach, and so until when it must not be reset.
 
 use std::time::Duration;
 
-use super::{HOSTS, NODE, Site, host, network::API};
+use super::{MOST_NODES, Site, host, network::API, node::Pod};
 use crate::{api::NodeWatchdogStatus, model::Moment, simulation::seconds, watchdog::agent::Written};
 
 /// The witnesses are asked, and the device is fed, once a second. Clocks differ too.
@@ -14,8 +14,8 @@ pub struct Reach {
     /// The witnesses of the last write that the agent knows to be stored, and of each one since.
     lists: Vec<Vec<usize>>,
     api_since: Option<Moment>,
-    /// For each host. A round can be lost when the node reaches other witnesses than before.
-    witness_since: [Option<Moment>; HOSTS],
+    /// For each node. A round can be lost when the node reaches other witnesses than before.
+    witness_since: [Option<Moment>; MOST_NODES],
     safe_until: Moment,
     /// After a stall or a kill, a reset is no fault of the protocol's.
     excused_until: Moment,
@@ -28,7 +28,7 @@ impl Reach {
             timeouts: (timeout, timeout),
             lists: Vec::new(),
             api_since: None,
-            witness_since: [None; HOSTS],
+            witness_since: [None; MOST_NODES],
             safe_until,
             excused_until,
         }
@@ -43,7 +43,7 @@ impl Reach {
         let list = indices(status);
         if status.armed && !self.lists.contains(&list) {
             self.lists.push(list);
-            self.witness_since = [None; HOSTS];
+            self.witness_since = [None; MOST_NODES];
         }
     }
 
@@ -54,7 +54,8 @@ impl Reach {
     }
 
     pub fn excuse(&mut self, disturbed_until: Moment) {
-        self.excused_until = self.excused_until.max(disturbed_until + self.timeouts.1);
+        self.excused_until =
+            self.excused_until.max(disturbed_until + self.timeouts.1 + host::SHUTDOWN_TIMEOUT);
     }
 }
 
@@ -64,20 +65,22 @@ fn indices(status: &NodeWatchdogStatus) -> Vec<usize> {
 
 impl Site {
     /// Must be called whenever the node may have lost something, and now and then besides.
-    pub(super) fn note_reach(&mut self) {
-        let (reach, now) = (&mut self.reach, self.now);
-        for (host, since) in reach.witness_since.iter_mut().enumerate() {
-            let is_reached = self.network.is_good_between(NODE, host) && self.hosts[host].agent.is_some();
+    pub(super) fn note_reach(&mut self, node: usize) {
+        let now = self.now;
+        for other in self.all() {
+            let is_reached = self.network.is_good_between(node, other) && self.is_serving(other);
+            let since = &mut self.nodes[node].reach.witness_since[other];
             *since = is_reached.then(|| since.unwrap_or(now));
         }
+        let has_api = self.network.is_good_between(node, API) && !self.nodes[node].is_refused;
+        let reach = &mut self.nodes[node].reach;
         let reaches =
             |host: &&usize| reach.witness_since[**host].is_some_and(|since| since + ROUNDING <= now);
         // No majority can be found among the rest.
         let is_enough =
             |list: &Vec<usize>| !list.is_empty() && 2 * list.iter().filter(reaches).count() >= list.len();
         let has_witnesses = reach.lists.iter().all(is_enough);
-        reach.api_since = (self.network.is_good_between(NODE, API) && !self.api_refuses)
-            .then(|| reach.api_since.unwrap_or(now));
+        reach.api_since = has_api.then(|| reach.api_since.unwrap_or(now));
 
         // A write is tried only once the witnesses have failed, and may first wait for one that hangs.
         let patience = seconds(5).min((reach.timeouts.1 - seconds(5)) / 2);
@@ -89,11 +92,14 @@ impl Site {
         }
     }
 
-    pub(super) fn check_reset(&mut self) {
-        self.note_reach();
-        let is_excused = self.hosts[NODE].has_heard_an_order || self.now <= self.reach.excused_until;
-        if self.now < self.reach.safe_until && !is_excused {
-            self.fail("a node that reaches the API server or enough witnesses is reset");
+    pub(super) fn check_reset(&mut self, index: usize) {
+        self.note_reach(index);
+        let node = &self.nodes[index];
+        let has_outlasted_shutdown = node.pod == Pod::ShutsDown && node.host.agent.is_none();
+        let is_excused =
+            node.host.has_heard_an_order || has_outlasted_shutdown || self.now <= node.reach.excused_until;
+        if self.now < node.reach.safe_until && !is_excused {
+            self.fail(index, "a node that reaches the API server or enough witnesses is reset");
         }
     }
 }

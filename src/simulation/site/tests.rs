@@ -1,30 +1,43 @@
-//! Scripted histories of the site. Both rules are checked in these too.
+//! Scripted histories of the site. Its rules are checked in these too.
 
 use std::time::Duration;
 
 use super::{
-    NODE, Site,
-    faults::{Fault::*, Trap},
-    histories::{restart_loop, withdrawal_is_overtaken},
+    Site,
+    chaos::{restart, restart_loop, withdrawal_is_overtaken},
+    faults::{Fault::*, Trap, after},
     network::{
         API,
-        Link::{Cut, Late},
+        Link::{Cut, Good, Late},
+        OPERATOR,
     },
 };
 use crate::{
     api::{Arming, GoDuration, NodeWatchdogStatus},
-    simulation::seconds,
+    simulation::{
+        host::{Clock, SHUTDOWN_TIMEOUT},
+        seconds,
+    },
     watchdog::{
         DeviceProblem,
-        agent::Input,
+        agent::{Input, StopCause},
         rules::{DEVICE_TIMEOUT, time_to_reset},
     },
 };
 
+const NODE: usize = 0;
 const TIMEOUT: Duration = seconds(30);
 
+/// Only the first of eight nodes has a watchdog method, with the next so many as its witnesses.
+fn around_one_node(seed: u64, witnesses: usize, timeout: Duration) -> Site {
+    let mut site = Site::new(seed, &vec![Vec::new(); 8], timeout);
+    site.operator.wishes[1..].iter_mut().for_each(|wish| wish.isolation_timeout = None);
+    site.operator.wishes[NODE].witnesses = Some(Vec::from_iter(1..=witnesses));
+    site
+}
+
 fn armed(witnesses: usize) -> Site {
-    let mut site = Site::new(0, witnesses, TIMEOUT);
+    let mut site = around_one_node(0, witnesses, TIMEOUT);
     site.run_for(seconds(5));
     assert!(site.status().armed && site.is_ticking());
     site
@@ -32,11 +45,15 @@ fn armed(witnesses: usize) -> Site {
 
 impl Site {
     fn status(&self) -> &NodeWatchdogStatus {
-        &self.stored.as_ref().unwrap().status
+        &self.nodes[NODE].stored.as_ref().unwrap().status
     }
 
     fn is_ticking(&self) -> bool {
-        self.hosts[NODE].resets_at.is_some()
+        self.nodes[NODE].is_ticking()
+    }
+
+    fn resets(&self) -> usize {
+        self.nodes[NODE].resets
     }
 
     fn cut_off_from_witnesses(&mut self) {
@@ -49,7 +66,7 @@ fn a_node_at_rest_writes_nothing() {
     let mut site = armed(5);
     let writes = site.status().writes;
     site.run_for(seconds(600));
-    assert_eq!((site.status().writes, site.resets), (writes, 0));
+    assert_eq!((site.status().writes, site.resets()), (writes, 0));
 }
 
 #[test]
@@ -57,11 +74,11 @@ fn a_node_that_is_cut_off_resets_at_its_timeout_and_is_proven_off_later() {
     let mut site = armed(5);
     site.inflict(Partition(vec![NODE]));
     site.run_for(TIMEOUT - seconds(3));
-    assert_eq!(site.resets, 0);
+    assert_eq!(site.resets(), 0);
     site.run_for(seconds(4));
-    assert_eq!((site.resets, site.operator.proven_at), (1, None));
+    assert_eq!((site.resets(), site.operator.proven_at[NODE]), (1, None));
     site.run_for(seconds(12));
-    assert!(site.operator.proven_at.is_some());
+    assert!(site.operator.proven_at[NODE].is_some());
 }
 
 #[test]
@@ -69,12 +86,12 @@ fn no_node_resets_while_the_api_server_and_a_minority_of_witnesses_are_away() {
     for (witnesses, away) in [(1, 0), (2, 1), (3, 1), (4, 2), (5, 2)] {
         let mut site = armed(witnesses);
         site.inflict(Partition(vec![API]));
-        (1..=away).for_each(|witness| site.inflict(KillWitness(witness)));
+        (1..=away).for_each(|witness| site.inflict(Kill(witness)));
         site.run_for(seconds(300));
-        assert_eq!(site.resets, 0, "{witnesses}");
-        site.inflict(KillWitness(away + 1));
+        assert_eq!(site.resets(), 0, "{witnesses}");
+        site.inflict(Kill(away + 1));
         site.run_for(TIMEOUT + seconds(1));
-        assert_eq!(site.resets, 1, "{witnesses}");
+        assert_eq!(site.resets(), 1, "{witnesses}");
     }
 }
 
@@ -84,7 +101,11 @@ fn a_node_that_is_cut_off_with_a_witness_resets_or_is_never_proven_off() {
         let mut site = armed(witnesses);
         site.inflict(Partition(vec![NODE, 1]));
         site.run_for(seconds(300));
-        assert_eq!((site.resets, site.operator.proven_at.is_some()), (resets, resets > 0), "{witnesses}");
+        assert_eq!(
+            (site.resets(), site.operator.proven_at[NODE].is_some()),
+            (resets, resets > 0),
+            "{witnesses}"
+        );
     }
 }
 
@@ -93,7 +114,7 @@ fn a_firewall_resets_nothing_and_disarms_the_node_until_it_is_opened() {
     let mut site = armed(3);
     site.cut_off_from_witnesses();
     site.run_for(seconds(300));
-    assert_eq!((site.status().reason, site.resets, site.is_ticking()), (Arming::WitnessesSilent, 0, false));
+    assert_eq!((site.status().reason, site.resets(), site.is_ticking()), (Arming::WitnessesSilent, 0, false));
     assert!(site.status().message.contains("UDP port 9473"));
     let writes = site.status().writes;
     site.run_for(seconds(300));
@@ -112,23 +133,23 @@ fn an_order_reaches_the_node_by_either_way() {
         } else {
             site.inflict(Link(API, NODE, Cut))
         }
-        site.inflict(OrderReset(true));
+        site.inflict(OrderReset(NODE, true));
         site.run_for(seconds(15));
-        assert!(site.resets == 1, "{hears_the_api_server}");
+        assert!(site.resets() == 1, "{hears_the_api_server}");
 
-        site.inflict(All(vec![Heal, Start]));
+        site.inflict(All(vec![Heal, Start(NODE)]));
         site.run_for(seconds(60));
-        assert!(site.resets == 1 && site.is_ticking(), "the next boot obeyed the order too");
+        assert!(site.resets() == 1 && site.is_ticking(), "the next boot obeyed the order too");
     }
 }
 
 #[test]
 fn an_agent_that_is_killed_stalls_or_restarts_in_a_loop_is_reset_within_the_bound() {
-    for fault in [Kill, Stall(seconds(600)), restart_loop(seconds(4)), Stop] {
+    for fault in [Kill(NODE), Stall(NODE, seconds(600)), restart_loop(NODE, seconds(4)), ShutDown(NODE)] {
         let mut site = armed(3);
         site.inflict(All(vec![Partition(vec![NODE]), fault.clone()]));
         site.run_for(time_to_reset(TIMEOUT - DEVICE_TIMEOUT, DEVICE_TIMEOUT));
-        assert_eq!(site.resets, 1, "{fault:?}");
+        assert_eq!(site.resets(), 1, "{fault:?}");
     }
 }
 
@@ -136,56 +157,124 @@ fn an_agent_that_is_killed_stalls_or_restarts_in_a_loop_is_reset_within_the_boun
 fn an_agent_that_is_killed_and_back_in_time_takes_the_device_over() {
     for arm in [true, false] {
         let mut site = armed(3);
-        site.inflict(All(vec![Kill, SetArm(arm), After(seconds(3), Start.into())]));
+        site.inflict(All(vec![Kill(NODE), SetArm(NODE, arm), After(seconds(3), Start(NODE).into())]));
         site.run_for(seconds(60));
-        assert_eq!((site.resets, site.status().armed, site.is_ticking()), (0, arm, arm));
+        assert_eq!((site.resets(), site.status().armed, site.is_ticking()), (0, arm, arm));
     }
 }
 
 #[test]
 fn an_agent_that_is_stopped_goes_on_feeding_until_its_withdrawal_is_stored() {
     let mut site = armed(3);
-    site.inflict(All(vec![Partition(vec![API]), Stop]));
+    site.inflict(Partition(vec![API]));
+    site.tell(NODE, Input::Stop(StopCause::PodDeleted));
     site.run_for(seconds(300));
-    assert!(site.is_ticking() && site.resets == 0);
+    assert!(site.is_ticking() && site.resets() == 0);
     site.inflict(Heal);
     site.run_for(seconds(15));
     assert_eq!((site.status().reason, site.is_ticking()), (Arming::Stopped, false));
-    assert!(site.hosts[NODE].agent.is_none());
+    assert!(site.nodes[NODE].host.agent.is_none());
 }
 
 #[test]
-fn an_uninstall_resets_nothing_even_if_the_witnesses_go_long_before_the_agent() {
+fn an_agent_whose_withdrawal_is_refused_stays_armed_and_is_reset_before_there_is_proof() {
     let mut site = armed(3);
-    site.inflict(Uninstall);
+    site.inflict(All(vec![Refuse(NODE, true), DeletePod(NODE)]));
     site.run_for(seconds(300));
-    site.inflict(All(vec![Stop, RestartWitness(1), RestartWitness(2), RestartWitness(3)]));
-    site.run_for(seconds(300));
-    assert!(site.status().armed && site.hosts[NODE].agent.is_none());
-    assert_eq!((site.resets, site.operator.proven_at), (0, None));
+    assert!(site.status().armed && site.is_ticking() && site.resets() == 0);
+    site.inflict(All(vec![restart(1), restart(2), restart(3), Partition(vec![NODE])]));
+    site.run_for(seconds(120));
+    assert!(site.resets() == 1 && site.operator.proven_at[NODE].is_some());
 }
 
 #[test]
-fn an_agent_that_is_refused_its_withdrawal_tells_its_witnesses() {
-    let mut site = armed(3);
-    site.inflict(All(vec![Refuse(true), Stop]));
+fn a_witness_that_is_needed_stays_until_the_node_has_disarmed() {
+    let mut site = armed(1);
+    site.inflict(All(vec![Link(NODE, API, Cut), DeletePod(1)]));
     site.run_for(seconds(300));
-    assert!(site.status().armed && !site.is_ticking());
-    assert_eq!((site.resets, site.operator.proven_at), (0, None));
+    assert!(site.is_ticking() && site.resets() == 0 && site.nodes[1].host.agent.is_some());
+    site.inflict(Heal);
+    site.run_for(seconds(10));
+    assert_eq!((site.status().reason, site.is_ticking()), (Arming::WitnessesStopping, false));
+    assert!(site.nodes[1].host.agent.is_none());
+}
+
+#[test]
+fn a_shutdown_gets_its_timeout_and_is_then_proven_with_or_without_the_api_server() {
+    for link in [Good, Cut] {
+        let mut site = armed(3);
+        site.inflict(All(vec![Link(NODE, API, link), ShutDown(NODE), after(seconds(5), Kill(NODE))]));
+        site.run_for(seconds(2) + SHUTDOWN_TIMEOUT);
+        assert!(site.status().armed && site.resets() == 0, "{link:?}");
+        site.run_for(time_to_reset(TIMEOUT, SHUTDOWN_TIMEOUT));
+        assert!(site.resets() == 1 && site.operator.proven_at[NODE].is_some(), "{link:?}");
+    }
+}
+
+#[test]
+fn a_machine_that_was_paused_and_proven_off_is_reset_at_once_by_either_way() {
+    for hears_the_api_server in [true, false] {
+        let mut site = armed(3);
+        if hears_the_api_server {
+            site.cut_off_from_witnesses()
+        } else {
+            site.inflict(Link(API, NODE, Cut))
+        }
+        site.inflict(Pause(NODE, seconds(100)));
+        site.run_for(seconds(100));
+        assert!(site.resets() == 0 && site.operator.proven_at[NODE].is_some());
+        site.run_for(seconds(3));
+        assert_eq!(site.resets(), 1, "{hears_the_api_server}");
+    }
+}
+
+#[test]
+fn a_machine_that_slept_through_its_permit_is_reset_although_its_witnesses_vouch() {
+    for (slept, resets) in [(20, 0), (100, 1)] {
+        let mut site = armed(3);
+        site.inflict(All(vec![Partition(vec![API, OPERATOR]), Sleep(NODE, seconds(slept))]));
+        site.run_for(seconds(slept + 2));
+        assert_eq!(site.resets(), resets, "{slept}");
+    }
+}
+
+#[test]
+fn a_reset_comes_little_more_than_a_second_before_the_isolation_timeout() {
+    for seed in 0..100 {
+        let mut site = around_one_node(seed, 3, seconds(10));
+        site.nodes[NODE].host.clock = Clock::TRUE;
+        site.run_for(Duration::from_millis(5000 + 10 * seed));
+        site.inflict(Partition(vec![NODE]));
+        site.run_for(Duration::from_millis(8900));
+        assert_eq!(site.resets(), 0, "{seed}");
+        site.run_for(Duration::from_millis(1100));
+        assert_eq!(site.resets(), 1, "{seed}");
+    }
+}
+
+#[test]
+fn a_device_that_fails_as_it_is_taken_over_is_stopped_only_after_the_withdrawal() {
+    for link in [Good, Cut] {
+        let mut site = armed(3);
+        site.nodes[NODE].host.device_problem = Some(DeviceProblem::Fails("no answer".into()));
+        site.inflict(All(vec![Link(NODE, API, link), restart(NODE)]));
+        site.run_for(seconds(100));
+        assert_eq!((site.status().armed, site.resets()), (link == Cut, usize::from(link == Cut)));
+    }
 }
 
 #[test]
 fn an_api_server_that_is_cut_off_with_the_node_and_refuses_it_gives_no_permit() {
     let mut site = armed(3);
-    site.inflict(All(vec![Refuse(true), Partition(vec![NODE, API])]));
+    site.inflict(All(vec![Refuse(NODE, true), Partition(vec![NODE, API])]));
     site.run_for(TIMEOUT + seconds(1));
-    assert_eq!(site.resets, 1);
+    assert_eq!(site.resets(), 1);
 }
 
 #[test]
 fn an_agent_whose_key_is_taken_away_disarms() {
     let mut site = armed(3);
-    site.tell(NODE, Input::Key(None));
+    site.inflict(Uninstall { keeps_crd: true });
     site.run_for(seconds(5));
     assert_eq!((site.status().reason, site.is_ticking()), (Arming::NoKey, false));
 }
@@ -193,11 +282,11 @@ fn an_agent_whose_key_is_taken_away_disarms() {
 #[test]
 fn an_agent_corrects_a_status_that_was_restored_from_a_backup() {
     let mut site = armed(3);
-    let mut backup = site.stored.clone().unwrap();
-    site.inflict(SetArm(false));
+    let mut backup = site.nodes[NODE].stored.clone().unwrap();
+    site.inflict(SetArm(NODE, false));
     site.run_for(seconds(5));
-    backup.spec = site.stored.take().unwrap().spec;
-    site.stored = Some(backup.clone());
+    backup.spec = site.nodes[NODE].stored.take().unwrap().spec;
+    site.nodes[NODE].stored = Some(backup.clone());
     site.tell(NODE, Input::Listed(Box::new(backup)));
     site.run_for(seconds(5));
     assert_eq!((site.status().reason, site.is_ticking()), (Arming::Observe, false));
@@ -207,23 +296,23 @@ fn an_agent_corrects_a_status_that_was_restored_from_a_backup() {
 fn new_witnesses_that_do_not_answer_are_not_taken_on() {
     let mut site = armed(3);
     let in_use = site.status().witnesses.clone();
-    site.inflict(All(vec![KillWitness(4), KillWitness(5), SetWitnesses(vec![4, 5, 6])]));
-    site.inflict(When(Trap::WriteIsStored, Partition(vec![API]).into()));
+    site.inflict(All(vec![Kill(4), Kill(5), SetWitnesses(NODE, vec![4, 5, 6])]));
+    site.inflict(When(NODE, Trap::WriteIsStored, Partition(vec![API]).into()));
     site.run_for(seconds(20));
     assert_eq!(site.status().witnesses, in_use);
     site.run_for(seconds(300));
-    assert_eq!(site.resets, 0);
+    assert_eq!(site.resets(), 0);
 }
 
 #[test]
 fn a_withdrawal_that_is_stored_disarms_even_if_its_reason_has_gone() {
     // The seed decides whether the agent first hears of the new spec, or of its write.
     for seed in 0..10 {
-        let mut site = Site::new(seed, 3, TIMEOUT);
+        let mut site = around_one_node(seed, 3, TIMEOUT);
         site.run_for(seconds(5));
-        site.inflict(withdrawal_is_overtaken(SetWitnesses(vec![1, 2, 3])));
+        site.inflict(withdrawal_is_overtaken(NODE, SetWitnesses(NODE, vec![1, 2, 3])));
         site.run_for(seconds(300));
-        assert_eq!((site.status().armed, site.is_ticking(), site.resets), (false, false, 0), "{seed}");
+        assert_eq!((site.status().armed, site.is_ticking(), site.resets()), (false, false, 0), "{seed}");
         site.inflict(Heal);
         site.run_for(seconds(20));
         assert!(site.status().armed, "{seed}");
@@ -233,20 +322,20 @@ fn a_withdrawal_that_is_stored_disarms_even_if_its_reason_has_gone() {
 #[test]
 fn a_node_that_is_cut_off_as_it_arms_has_its_whole_timeout_even_if_its_last_write_was_slow() {
     for seed in 0..200 {
-        let mut site = Site::new(seed, 3, seconds(10));
+        let mut site = around_one_node(seed, 3, seconds(10));
         site.inflict(Link(API, NODE, Late(3000)));
-        site.inflict(When(Trap::BeforeOpen, Partition(vec![NODE]).into()));
+        site.inflict(When(NODE, Trap::BeforeOpen, Partition(vec![NODE]).into()));
         site.run_for(seconds(120));
-        assert_eq!(site.resets, 1, "{seed}");
+        assert_eq!(site.resets(), 1, "{seed}");
     }
 }
 
 #[test]
 fn the_device_is_not_opened_while_a_write_is_in_doubt() {
     let mut site = armed(3);
-    site.inflict(SetArm(false));
+    site.inflict(SetArm(NODE, false));
     site.run_for(seconds(5));
-    site.inflict(All(vec![Link(NODE, API, Cut), SetArm(true)]));
+    site.inflict(All(vec![Link(NODE, API, Cut), SetArm(NODE, true)]));
     site.run_for(seconds(60));
     assert!(!site.is_ticking());
     site.inflict(Heal);
@@ -257,7 +346,7 @@ fn the_device_is_not_opened_while_a_write_is_in_doubt() {
 #[test]
 fn an_agent_that_only_observes_counts_what_would_have_reset_its_node() {
     let mut site = armed(3);
-    site.inflict(SetArm(false));
+    site.inflict(SetArm(NODE, false));
     for outage in [12, 45, 20, 31] {
         site.run_for(seconds(20));
         site.inflict(Partition(vec![NODE]));
@@ -265,10 +354,10 @@ fn an_agent_that_only_observes_counts_what_would_have_reset_its_node() {
         site.inflict(Heal);
     }
     site.run_for(seconds(10));
-    site.inflict(All(vec![Stop, After(seconds(6), Start.into())]));
+    site.inflict(ReplacePod(NODE));
     site.run_for(seconds(15));
     let NodeWatchdogStatus { reason, longest_isolation, would_have_reset, .. } = *site.status();
-    assert_eq!((reason, would_have_reset, site.resets), (Arming::Observe, 2, 0));
+    assert_eq!((reason, would_have_reset, site.resets()), (Arming::Observe, 2, 0));
     assert!((GoDuration::seconds(45)..=GoDuration::seconds(48)).contains(&longest_isolation.unwrap()));
 }
 
@@ -279,15 +368,15 @@ fn a_device_that_cannot_be_used_is_named_and_tried_again() {
         (DeviceProblem::Busy, Arming::DeviceBusy, "RuntimeWatchdogSec=0"),
         (DeviceProblem::StopsOnClose, Arming::DeviceUnfit, "magic close"),
     ] {
-        let mut site = Site::new(0, 3, TIMEOUT);
-        site.hosts[NODE].device_problem = Some(problem);
+        let mut site = around_one_node(0, 3, TIMEOUT);
+        site.nodes[NODE].host.device_problem = Some(problem);
         site.run_for(seconds(10));
         assert_eq!((site.status().reason, site.status().armed), (reason, false));
         assert!(site.status().message.contains(advice));
         let writes = site.status().writes;
         site.run_for(seconds(60));
         assert_eq!(site.status().writes, writes);
-        site.hosts[NODE].device_problem = None;
+        site.nodes[NODE].host.device_problem = None;
         site.run_for(seconds(20));
         assert!(site.status().armed);
     }
@@ -295,12 +384,12 @@ fn a_device_that_cannot_be_used_is_named_and_tried_again() {
 
 #[test]
 fn a_slow_device_shortens_the_permit_or_is_refused() {
-    let mut site = Site::new(0, 3, TIMEOUT);
-    site.hosts[NODE].device_timeout = seconds(15);
+    let mut site = around_one_node(0, 3, TIMEOUT);
+    site.nodes[NODE].host.device_timeout = seconds(15);
     site.run_for(seconds(5));
     assert_eq!(site.status().permit_duration, Some(GoDuration::seconds(15)));
-    site.inflict(SetTimeout(seconds(10)));
+    site.inflict(SetTimeout(NODE, seconds(10)));
     site.run_for(seconds(120));
-    assert_eq!((site.status().reason, site.resets, site.is_ticking()), (Arming::DeviceUnfit, 0, false));
+    assert_eq!((site.status().reason, site.resets(), site.is_ticking()), (Arming::DeviceUnfit, 0, false));
     assert!(site.status().message.ends_with("Set isolationTimeout to at least 20s."));
 }

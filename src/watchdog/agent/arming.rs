@@ -1,6 +1,6 @@
 //! Whether the agent should be armed, and the status that says so.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{Agent, Hold};
 use crate::{
@@ -10,8 +10,9 @@ use crate::{
 };
 
 /// An answer this recent shows that a witness can be reached.
-const FRESH_FOR: Duration = Duration::from_secs(3);
-/// With silent witnesses, the loss of the API server alone would reset the node. So it disarms.
+pub const FRESH_FOR: Duration = Duration::from_secs(3);
+/// A witness that is silent for this long is reported. If too many are, the loss of the API server alone
+/// would reset the node, so the agent disarms.
 const SILENT_AFTER: Duration = Duration::from_secs(30);
 /// A node that gets its permits by writing has gaps of up to six seconds, and is not cut off.
 const SHORTEST_ISOLATION: Duration = Duration::from_secs(8);
@@ -31,8 +32,7 @@ impl Isolations {
     /// `gap` runs from asking for one permit to getting the next.
     pub fn note(&mut self, gap: Duration, timeout: Duration, is_armed: bool) {
         self.longest = self.longest.max((gap >= SHORTEST_ISOLATION).then(|| GoDuration::measured(gap)));
-        // The last feed can come a whole round before the permit ends.
-        if gap + rules::ROUND >= timeout && !is_armed {
+        if gap >= timeout && !is_armed {
             self.would_have_reset = self.would_have_reset.saturating_add(1);
         }
     }
@@ -45,7 +45,7 @@ impl Agent {
             self.object.as_ref().map(|object| &object.spec).filter(|it| it.isolation_timeout.is_some());
         let last_heard = self.caller.vouched_at(self.witnesses_of_spec()).max(Some(self.witnesses_since));
         Some(match spec {
-            _ if self.stopping_since.is_some() => Arming::Stopped,
+            _ if self.withdraws_to_stop() => Arming::Stopped,
             None => Arming::NoMethod,
             _ if self.key_id.is_none() => Arming::NoKey,
             Some(spec) if spec.witnesses.is_empty() => Arming::TooFewWitnesses,
@@ -53,8 +53,26 @@ impl Agent {
             Some(spec) if !spec.arm => {
                 spec.reason.filter(|it| *it != Arming::Armed).unwrap_or(Arming::Unknown)
             }
+            Some(spec) if self.cannot_spare_leaving(&spec.witnesses) => Arming::WitnessesStopping,
             Some(_) => return None,
         })
+    }
+
+    /// Those witnesses wait for this node to disarm. A node that is stopping itself must stay as it is.
+    fn cannot_spare_leaving(&self, witnesses: &[Witness]) -> bool {
+        let others = witnesses.len().saturating_sub(self.caller.leaving(witnesses));
+        self.stopping.is_none() && others < rules::needed_for_permit(witnesses.len())
+    }
+
+    fn silent_witnesses(&self, now: Moment) -> Vec<Arc<str>> {
+        let is_silent = |witness: &&Witness| match self.caller.history_of(witness) {
+            (Some(vouched_at), _) => vouched_at <= now - SILENT_AFTER,
+            // It was dropped for an earlier process.
+            (None, _) if self.unreachable_witnesses().contains(witness) => true,
+            (None, first_called_at) => first_called_at.is_some_and(|at| at <= now - SILENT_AFTER),
+        };
+        let of_spec = self.witnesses_of_spec().iter().chain(self.unreachable_witnesses());
+        of_spec.filter(is_silent).map(|witness| witness.node.clone()).collect()
     }
 
     /// A problem with the device is shown under Observe too, so that it is mended before it matters.
@@ -79,6 +97,9 @@ impl Agent {
             if let Hold::Open(device) = &self.device.hold { Some(device) } else { None }.filter(|_| armed);
         let device_timeout = device.map_or(rules::DEVICE_TIMEOUT, |it| it.timeout);
         let permit = self.isolation_timeout().and_then(|it| rules::permit_duration(it, device_timeout));
+        // The next process may stall twice under each timeout, which the slow one's bound must cover.
+        let shutdown_timeout = self.identity.shutdown_timeout.max(2 * device_timeout);
+        let promised_timeout = if self.stopping.is_some() { shutdown_timeout } else { device_timeout };
         // An armed node takes on new witnesses only once they have answered.
         let in_use =
             self.permit.witness_lists().next().filter(|_| armed && !self.hears_witnesses_of_spec(now));
@@ -90,9 +111,11 @@ impl Agent {
             address: Some(self.identity.address),
             key_id: self.key_id.clone(),
             driver: device.map(|it| it.driver.clone()),
-            device_timeout: device.map(|it| GoDuration(it.timeout)),
+            device_timeout: armed.then_some(GoDuration(promised_timeout)),
+            shutdown_timeout: Some(GoDuration(shutdown_timeout)),
             permit_duration: permit.map(GoDuration),
             witnesses: in_use.unwrap_or(self.witnesses_of_spec()).to_vec(),
+            silent_witnesses: self.silent_witnesses(now),
             longest_isolation: self.isolations.longest,
             would_have_reset: self.isolations.would_have_reset,
             writes: self.object.as_ref().map_or(0, |object| object.status.writes),
@@ -104,6 +127,9 @@ impl Agent {
             (Some(problem), _) if problem.reason() == reason => problem.to_string(),
             (_, [Witness { address, .. }, ..]) if reason == Arming::WitnessesSilent => {
                 format!("{} Allow UDP port {} between the nodes.", reason.meaning(), address.port())
+            }
+            _ if reason == Arming::Armed && self.stopping.is_some() => {
+                "The node is shutting down. It is reset if that outlasts the shutdown timeout.".to_owned()
             }
             _ => reason.meaning().to_owned(),
         }

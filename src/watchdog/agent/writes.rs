@@ -24,11 +24,9 @@ pub enum Written {
     Stored(Box<Watchdog>),
     /// The object had changed, and is now this.
     Conflict(Box<Watchdog>),
-    /// The API server says that the object does not exist.
+    /// The API server says that the object does not exist, or its CRD.
     Gone,
-    /// The API server does not let this agent write, as during an uninstall.
-    Refused,
-    /// It may have been stored, or may yet be.
+    /// The write was refused or got no answer. It may have been stored, or may yet be.
     Unknown,
 }
 
@@ -62,6 +60,10 @@ impl Writes {
     pub fn hurry(&mut self) {
         self.failed_at = None;
     }
+
+    pub fn pause(&mut self, now: Moment) {
+        self.failed_at = Some(now);
+    }
 }
 
 impl Agent {
@@ -79,11 +81,12 @@ impl Agent {
             self.writes.may_say_armed |= status.armed;
             (self.writes.is_in_doubt, self.writes.under_way) = (true, Some((status.clone(), now)));
             let object = Watchdog { status, ..object.clone() };
+            self.save(effects);
             effects.push(Effect::Write(Box::new(StatusWrite { object, deadline: self.permit.patience() })));
         }
     }
 
-    pub(super) fn finish_write(&mut self, written: Written, now: Moment) {
+    pub(super) fn finish_write(&mut self, written: Written, now: Moment, effects: &mut Vec<Effect>) {
         let Some((status, sent_at)) = self.writes.under_way.take() else { return };
         let (is_last, is_conflict) =
             (status.reason == Arming::Stopped, matches!(written, Written::Conflict(_)));
@@ -103,16 +106,11 @@ impl Agent {
                 self.take_permit(self.vouched_at().map_or(sent_at, |at| at.max(sent_at)), now);
                 self.awaits_witnesses =
                     matches!(self.obstacle(now), Some(Arming::WitnessesSilent | Arming::NoKey));
+                self.save(effects);
             }
             Written::Conflict(object) => self.take_object(*object, now),
             Written::Gone => (self.object, self.writes.may_say_armed) = (None, false),
-            // Helm takes the agent's permissions away as it stops it, and that must reset no node. The key
-            // goes too, so the status that is left is no proof. In case it does not, the witnesses are told.
-            Written::Refused if is_last => (self.writes.may_say_armed, self.owes_farewell) = (false, true),
-            // In an uninstall, its witnesses may be stopped long before this agent is. A refusal with no such
-            // sign gives no permit, because it may come from an API server that is cut off with the node.
-            Written::Refused if self.caller.has_seen_one_leave() => self.take_permit(sent_at, now),
-            Written::Refused | Written::Unknown => {}
+            Written::Unknown => {}
         }
     }
 }

@@ -1,0 +1,161 @@
+//! One node of the site: its machine, its agent's pod, and its NodeWatchdog in the API server.
+
+use std::time::Duration;
+
+use super::{AgentEvent, Event, Site, network::API, reach::Reach};
+use crate::{
+    model::{Labels, Moment, Watchdog},
+    simulation::{
+        host::{Clock, Host},
+        machine, seconds,
+    },
+    watchdog::agent::{Input, StopCause},
+};
+
+pub struct Node {
+    pub host: Host,
+    pub labels: Labels,
+    pub stored: Option<Watchdog>,
+    /// The API server answers its agent with 401 or 403.
+    pub is_refused: bool,
+    /// Its boot, and whether that is running.
+    pub boot: u64,
+    pub is_running: bool,
+    pub pod: Pod,
+    /// Tells its present agent from earlier ones.
+    pub process: u64,
+    pub tick_at: Option<Moment>,
+    pub awaited_write: Option<u64>,
+    pub stalled_until: Moment,
+    /// The end of its latest sleep or pause.
+    pub halted_until: Moment,
+    /// Since when it has been able to hear that it is proven off.
+    pub hears_order_since: Option<Moment>,
+    pub reach: Reach,
+    /// Nothing has happened that may reset it.
+    pub must_survive: bool,
+    pub resets: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pod {
+    Runs,
+    /// The kubelet stops the agent once it hears of that, and then starts another if the pod is replaced.
+    Deleted {
+        is_replaced: bool,
+    },
+    ShutsDown,
+}
+
+impl Node {
+    pub fn new(index: usize, labels: &[(&str, String)], clock: Clock, isolation_timeout: Duration) -> Self {
+        Self {
+            host: Host::new(index, clock),
+            labels: labels.iter().map(|(key, value)| (*key, &**value)).collect(),
+            stored: Some(Watchdog { node: machine::name(index), ..Watchdog::default() }),
+            is_refused: false,
+            boot: 0,
+            is_running: true,
+            pod: Pod::Runs,
+            process: 0,
+            tick_at: None,
+            awaited_write: None,
+            stalled_until: Moment(0),
+            halted_until: Moment(0),
+            hears_order_since: None,
+            reach: Reach::new(isolation_timeout),
+            must_survive: false,
+            resets: 0,
+        }
+    }
+
+    pub fn is_ticking(&self) -> bool {
+        self.host.resets_at.is_some()
+    }
+
+    pub fn is_armed(&self) -> bool {
+        self.stored.as_ref().is_some_and(|it| it.is_armed_for(&self.boot.to_string()))
+    }
+
+    pub fn is_proven_off(&self) -> bool {
+        self.stored.as_ref().is_some_and(|it| it.spec.proven_off && it.proves_off(&self.boot.to_string()))
+    }
+}
+
+impl Site {
+    pub(super) fn start_agent(&mut self, index: usize) {
+        let (process, node) = (self.next_serial(), &mut self.nodes[index]);
+        node.boot += u64::from(!std::mem::replace(&mut node.is_running, true));
+        node.host.start_agent(node.boot, process, self.now);
+        (node.process, node.pod, node.tick_at, node.awaited_write) = (process, Pod::Runs, None, None);
+        node.stalled_until = node.halted_until;
+        self.schedule_tick(index);
+        self.announce(index);
+    }
+
+    /// Whether its agent answers as a witness.
+    pub(super) fn is_serving(&self, index: usize) -> bool {
+        let host = &self.nodes[index].host;
+        host.agent.is_some() && host.has_key && !self.is_stalled(index)
+    }
+
+    pub(super) fn stop_pod(&mut self, index: usize, pod: Pod) {
+        if std::mem::replace(&mut self.nodes[index].pod, pod) == Pod::Runs {
+            self.schedule(self.now, Event::Kubelet(index));
+        }
+    }
+
+    /// Signals the agent, and tells it why as soon as it can ask the API server.
+    pub(super) fn tend_pod(&mut self, index: usize) {
+        let (node, has_api) = (&self.nodes[index], self.network.is_good_between(index, API));
+        let cause = match node.pod {
+            _ if !node.is_running => return,
+            Pod::Runs => return,
+            Pod::Deleted { is_replaced: true } if node.host.agent.is_none() && has_api => {
+                return self.start_agent(index);
+            }
+            Pod::Deleted { .. } => has_api.then_some(StopCause::PodDeleted),
+            Pod::ShutsDown if !has_api => Some(StopCause::Unknown),
+            Pod::ShutsDown if node.is_refused => Some(StopCause::PodDeleted),
+            Pod::ShutsDown => Some(StopCause::Shutdown),
+        };
+        if let Some(cause) = cause.filter(|_| node.host.agent.is_some()) {
+            // The API server can go away between the kubelet's hearing of a deletion and the agent's asking.
+            let cause = if self.random.u8(..4) == 0 { StopCause::Unknown } else { cause };
+            self.schedule(self.now, self.for_agent(index, AgentEvent::Input(Input::Stop(cause).into())));
+        }
+        let again = self.now + seconds(1) + self.up_to(1000);
+        self.schedule(again, Event::Kubelet(index));
+    }
+
+    /// The device stands still meanwhile. So does the clock, unless the machine only sleeps.
+    pub(super) fn halt(&mut self, index: usize, length: Duration, clock_stops: bool) {
+        let node = &mut self.nodes[index];
+        if self.now < node.halted_until {
+            return;
+        }
+        node.halted_until = self.now + length;
+        node.stalled_until = node.stalled_until.max(self.now) + length;
+        node.host.resets_at = node.host.resets_at.map(|at| at + length);
+        if clock_stops {
+            node.host.clock.lag += length;
+        }
+        node.reach.excuse(node.stalled_until);
+    }
+
+    pub(super) fn reset(&mut self, index: usize) {
+        if self.nodes[index].must_survive {
+            self.fail(index, "a healthy node is reset by what FencingReady did not name");
+        }
+        self.check_reset(index);
+        self.nodes[index].resets += 1;
+        self.lose_power(index);
+    }
+
+    pub(super) fn lose_power(&mut self, index: usize) {
+        let node = &mut self.nodes[index];
+        node.host.lose_power();
+        (node.is_running, node.pod) = (false, Pod::Runs);
+        self.all().for_each(|other| self.note_reach(other));
+    }
+}

@@ -1,0 +1,173 @@
+//! Histories of ordinary work on a site, and then one failure. The API server may be away during either.
+//!
+//! The work must reset no node. The failure must reset no healthy node, and leave no dead one without proof,
+//! unless `FencingReady` had said that it would.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::{
+    Site,
+    faults::{Fault::*, after},
+    histories::millis,
+    network::{API, Link::Cut, OPERATOR},
+    node::Pod,
+    operator::RACK,
+};
+use crate::{
+    api::keys,
+    simulation::{draw::one_in, host::SHUTDOWN_TIMEOUT, seconds},
+    watchdog::{
+        rules::{DEVICE_TIMEOUT, time_to_reset},
+        weakness::{Loss, Weakness},
+    },
+};
+
+pub fn run(site: &mut Site, timeout: Duration, random: &mut Rng) {
+    site.nodes.iter_mut().for_each(|node| node.must_survive = true);
+    site.run_for(seconds(6));
+    let node = random.usize(site.all());
+    match random.u8(..8) {
+        0 => return uninstall(site, timeout, random),
+        1 => return refusal(site, timeout, random),
+        2 => restarts_without_api_server(site, random),
+        3 => rollout(site, timeout, random),
+        4 => {
+            site.inflict(All(site.all().map(|other| Link(other, node, Cut)).collect()));
+            site.run_for(seconds(40));
+        }
+        _ => {}
+    }
+    one_failure(site, timeout, random);
+}
+
+/// Begins within `soon`, and returns when it will have ended.
+fn api_server_goes_away(site: &mut Site, soon: u64, timeout: Duration, random: &mut Rng) -> Duration {
+    let (from, length) = (millis(soon, random), timeout + millis(8000, random));
+    let returns = ApiReturnsTo(site.all().chain([OPERATOR]).collect());
+    site.inflict(All(vec![after(from, Partition(vec![API])), after(from + length, returns)]));
+    from + length
+}
+
+fn uninstall(site: &mut Site, timeout: Duration, random: &mut Rng) {
+    let deletes = Vec::from_iter(site.all().map(|node| after(millis(6000, random), DeletePod(node))));
+    site.inflict(All(vec![
+        after(millis(3000, random), Uninstall { keeps_crd: random.bool() }),
+        All(deletes),
+    ]));
+    let over = api_server_goes_away(site, 9000, timeout, random);
+    site.run_for(over + seconds(20));
+    if let Some(node) =
+        site.nodes.iter().position(|it| it.is_ticking() || it.host.agent.is_some() || it.is_armed())
+    {
+        site.fail(node, "an uninstall leaves a node armed, or its agent running");
+    }
+}
+
+/// Every write is refused, and some pods are replaced. One node is then cut off, and may be reset.
+fn refusal(site: &mut Site, timeout: Duration, random: &mut Rng) {
+    let victim = random.usize(site.all());
+    site.inflict(All(site.all().map(|node| Refuse(node, true)).collect()));
+    site.inflict(All(site.all().filter(|it| *it == victim || one_in(3, random)).map(ReplacePod).collect()));
+    site.run_for(seconds(4) + millis(8000, random));
+    let loss = Loss::Node(site.nodes[victim].host.witness.node.clone());
+    expect_survivors(site, &[victim], &loss);
+    site.inflict(Partition(vec![victim]));
+    site.run_for(longest_wait(timeout));
+}
+
+fn restarts_without_api_server(site: &mut Site, random: &mut Rng) {
+    site.inflict(Partition(vec![API]));
+    for _ in 0..3 {
+        let node = random.usize(site.all());
+        site.inflict(All(vec![Kill(node), after(millis(3500, random), RestartContainer(node))]));
+        site.run_for(seconds(5) + millis(6000, random));
+    }
+    site.inflict(Heal);
+    site.run_for(seconds(6));
+}
+
+/// Just over half of the pods are replaced at once, as by the chart.
+fn rollout(site: &mut Site, timeout: Duration, random: &mut Rng) {
+    let half = site.nodes.len() / 2 + 1;
+    let wave = |node| if node < half { Duration::ZERO } else { seconds(12) };
+    let replacements = site.all().map(|node| after(wave(node) + millis(1000, random), ReplacePod(node)));
+    site.inflict(All(replacements.collect()));
+    let over =
+        if random.bool() { api_server_goes_away(site, 20_000, timeout, random) } else { Duration::ZERO };
+    site.run_for(over.max(seconds(13)) + seconds(25));
+    if let Some(node) = site.nodes.iter().position(|it| !it.is_armed() || it.pod != Pod::Runs) {
+        site.fail(node, "a rollout does not end with every node armed");
+    }
+}
+
+fn one_failure(site: &mut Site, timeout: Duration, random: &mut Rng) {
+    let (lost, loss) = draw_loss(site, random);
+    expect_survivors(site, &lost, &loss);
+    let can_be_proven = |node: &usize| {
+        let own = Loss::Node(site.nodes[*node].host.witness.node.clone());
+        let named = [own, loss.clone()].map(Weakness::NoProofAfter);
+        site.nodes[*node].is_armed() && !site.weaknesses(*node).iter().any(|it| named.contains(it))
+    };
+    let mut to_prove = Vec::from_iter(lost.iter().copied().filter(can_be_proven));
+
+    if one_in(3, random) {
+        site.inflict(Partition(lost.clone()));
+    } else if one_in(3, random) {
+        lost.iter().for_each(|node| shut_down(site, *node, random));
+        // A node whose witnesses shut down first disarms, to let them go.
+        to_prove.retain(|_| lost.len() == 1);
+    } else {
+        site.inflict(All(lost.iter().copied().map(PowerCut).collect()));
+    }
+    let mut over = Duration::ZERO;
+    if !one_in(4, random) {
+        over = timeout + millis(8000, random);
+        let connected = site.all().filter(|node| !lost.contains(node)).chain([OPERATOR]).collect();
+        site.inflict(All(vec![Partition(vec![API]), after(over, ApiReturnsTo(connected))]));
+    }
+    site.run_for(over + seconds(2));
+    let deadline = site.now + longest_wait(timeout) + seconds(20);
+    while let Some(node) = to_prove.iter().find(|node| site.operator.proven_at[**node].is_none()) {
+        if site.now > deadline {
+            site.fail(*node, "a dead node is left without proof by what FencingReady did not name");
+        }
+        site.run_for(seconds(1));
+    }
+}
+
+/// The agent is killed at the end of its grace period, and the machine goes off within the shutdown timeout.
+fn shut_down(site: &mut Site, node: usize, random: &mut Rng) {
+    let has_witnesses = !site.weaknesses(node).contains(&Weakness::ResetByApiServer);
+    site.nodes[node].must_survive = has_witnesses;
+    let (grace, rest) =
+        (seconds(1) + millis(2000, random), millis(SHUTDOWN_TIMEOUT.as_millis() as u64 - 500, random));
+    site.inflict(All(vec![ShutDown(node), after(grace, Kill(node)), after(grace + rest, PowerCut(node))]));
+}
+
+/// One node, or all those of one zone or rack, unless that is every node.
+fn draw_loss(site: &Site, random: &mut Rng) -> (Vec<usize>, Loss) {
+    let node = random.usize(site.all());
+    let key = if one_in(4, random) { RACK } else { keys::ZONE };
+    if let Some(value) = site.nodes[node].labels.get(key).filter(|_| !one_in(3, random)) {
+        let lost = Vec::from_iter(site.all().filter(|it| site.nodes[*it].labels.get(key) == Some(value)));
+        if lost.len() < site.nodes.len() {
+            return (lost, Loss::Domain { key: key.into(), value: value.into() });
+        }
+    }
+    (vec![node], Loss::Node(site.nodes[node].host.witness.node.clone()))
+}
+
+fn expect_survivors(site: &mut Site, lost: &[usize], loss: &Loss) {
+    let named = [Weakness::ResetBy(loss.clone()), Weakness::ResetByApiServer];
+    for node in site.all() {
+        let is_named =
+            site.nodes[node].is_armed() && site.weaknesses(node).iter().any(|it| named.contains(it));
+        site.nodes[node].must_survive = !lost.contains(&node) && !is_named;
+    }
+}
+
+fn longest_wait(timeout: Duration) -> Duration {
+    time_to_reset(timeout - DEVICE_TIMEOUT, SHUTDOWN_TIMEOUT) + seconds(5)
+}

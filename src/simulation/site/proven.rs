@@ -1,0 +1,48 @@
+//! What must be true of a machine that is proven off.
+
+use std::time::Duration;
+
+use super::{
+    Site, host,
+    network::{API, OPERATOR},
+};
+use crate::{model::Watchdog, simulation::seconds};
+
+/// Longer than a stalled agent can keep a device with the shutdown timeout from running out.
+const LONGEST_COUNTDOWN: Duration = seconds(90);
+/// For a probe that passes the order on, a round, and the device's last timeout.
+const TIME_TO_OBEY: Duration = seconds(36);
+
+impl Site {
+    /// Only a sleep or a pause can keep the device from having reset it.
+    pub(super) fn check_proof(&self, index: usize) {
+        let node = &self.nodes[index];
+        let was_halted = node.halted_until.0 > 0 && self.now < node.halted_until + LONGEST_COUNTDOWN;
+        if node.is_running && node.is_proven_off() && !(was_halted && node.is_ticking()) {
+            self.fail(index, "there is proof while the machine runs");
+        }
+    }
+
+    /// It must be reset soon after it can hear of the order, from the API server or from a witness.
+    pub(super) fn check_proven_machine(&mut self, index: usize) {
+        let (node, network) = (&self.nodes[index], &self.network);
+        let was_replaced = |stored: &Watchdog| !stored.uid.is_empty();
+        let hears = node.is_running && node.is_proven_off() && !self.is_stalled(index) && {
+            let stored = node.stored.as_ref().unwrap();
+            let mut witnesses = stored.status.witnesses.iter().map(|it| host::index_at(it.address));
+            let passes_it_on = |witness| {
+                self.is_serving(witness)
+                    && network.is_good_between(index, witness)
+                    && network.is_good_between(witness, OPERATOR)
+                    && network.is_good_between(OPERATOR, API)
+            };
+            !was_replaced(stored)
+                && (network.is_good_between(index, API) && !node.is_refused || witnesses.any(passes_it_on))
+        };
+        let since = &mut self.nodes[index].hears_order_since;
+        *since = hears.then(|| since.unwrap_or(self.now));
+        if since.is_some_and(|since| since + TIME_TO_OBEY < self.now) {
+            self.fail(index, "a machine that is proven off runs on");
+        }
+    }
+}
