@@ -101,6 +101,7 @@ pub struct Trouble {
     /// If set, the webhook refuses only the pods that this selects.
     pub only_refused_for: Option<fn(&Name) -> bool>,
     pub status_patches_refused: bool,
+    pub watchdog_specs_refused: bool,
     pub toleration_edits_refused: bool,
     /// A mutating webhook removes new taints from our patches.
     pub new_taints_are_stripped: bool,

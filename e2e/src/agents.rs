@@ -1,36 +1,37 @@
-//! The real watchdog agents on stand-in nodes, each a process on loopback with the chart's service account.
-//!
-//! They follow their machines' power. Nothing here can cut their network, so to an agent a machine that is
-//! disconnected is one whose kubelet has died.
+//! The real watchdog agents on stand-in nodes. Each pod of the chart's DaemonSet is a process on loopback.
+
+mod network;
+mod runtime;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use kube::Api;
 use kube::api::DynamicObject;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use crate::chart::{self, NAMESPACE};
-use crate::operator::{self, Launch};
+pub use self::runtime::Runtime;
+use crate::chart::{self, AGENT};
+use crate::operator::Launch;
 use crate::reports::watchdog_resource;
-use crate::sandbox::Process;
-use crate::stand_ins::Watchdog;
 use crate::wait::poll;
-use crate::{Cluster, Lab, Machine, Operator, Port, Report, Usage};
+use crate::workload::merge;
+use crate::{Cluster, Lab, Machine, Operator, Report};
 
 /// The lab reserves each port on 127.0.0.1, so the agents listen beside that.
 pub const LOOPBACK: IpAddr = IpAddr::V4(std::net::Ipv4Addr::new(127, 0, 0, 2));
+/// The operator's namespace admits no privileged pod.
+pub const NAMESPACE: &str = "kube-system";
+const LABEL: &str = "lab.test/agent";
 
 #[derive(Default)]
 pub struct Agents {
-    tasks: JoinSet<Result<()>>,
-    processes: Arc<Mutex<BTreeMap<String, Process>>>,
-    ports: Vec<Port>,
+    tasks: JoinSet<()>,
+    runtimes: BTreeMap<String, Arc<Runtime>>,
 }
 
 impl Agents {
@@ -40,48 +41,37 @@ impl Agents {
     }
 
     pub async fn start_on(lab: &Lab, machines: &[Machine], address: IpAddr) -> Result<Self> {
-        chart::enable_agents(&lab.control_plane).await?;
+        let agents = Self::prepare(lab, machines, address).await?;
+        Self::upgrade(lab, json!({})).await?;
+        Ok(agents)
+    }
+
+    /// Lets these machines run agents, and installs none.
+    pub async fn prepare(lab: &Lab, machines: &[Machine], address: IpAddr) -> Result<Self> {
         let mut agents = Self::default();
         for machine in machines {
-            let (node, port, device) =
-                (machine.name(), Port::reserve()?, lab.watchdog(machine.name())?.clone());
-            let mut command = lab.control_plane.sandbox.command(operator::binary().await?);
-            command
-                .env("KUBECONFIG", lab.agent_kubeconfig(node, &lab.control_plane.url()).await?)
-                .args(["agent", "--node", node, "--namespace", NAMESPACE, "--address", &address.to_string()])
-                .args(["--port", &port.address().port().to_string(), "--device"])
-                .arg(device.socket());
-            let log = lab.control_plane.sandbox.folder().join(format!("agent-{node}.log"));
-            agents.tasks.spawn(follow_power(machine.clone(), device, command, log, agents.processes.clone()));
-            agents.ports.push(port);
+            lab.cluster.patch_node(machine.name(), json!({"metadata": {"labels": {LABEL: "runs"}}})).await?;
+            let runtime = Runtime::start(lab, machine, address, &mut agents.tasks).await?;
+            agents.runtimes.insert(machine.name().to_owned(), runtime);
         }
         Ok(agents)
     }
 
-    pub fn usage(&self, node: &str) -> Result<Usage> {
-        Usage::of(self.processes.lock().unwrap().get(node).context("no agent runs there")?.id())
+    /// Upgrades the chart, with these further values of `agent`. A shutdown gets less time than by default.
+    pub async fn upgrade(lab: &Lab, values: Value) -> Result<()> {
+        let mut agent = Self::values();
+        agent["shutdownTimeout"] = json!("12s");
+        merge(&mut agent, values);
+        chart::enable_agents(&lab.control_plane, agent).await
     }
 
-    /// Takes the process out of its machine's care, so that it can be stopped or killed.
-    pub fn take(&self, node: &str) -> Result<Process> {
-        self.processes.lock().unwrap().remove(node).context("no agent runs there")
+    /// The values of `agent` that the lab needs.
+    pub fn values() -> Value {
+        json!({"enabled": true, "namespace": NAMESPACE, "nodeSelector": {LABEL: "runs"}})
     }
-}
 
-async fn follow_power(
-    machine: Machine,
-    device: Watchdog,
-    mut command: Command,
-    log: PathBuf,
-    processes: Arc<Mutex<BTreeMap<String, Process>>>,
-) -> Result<()> {
-    let (mut switches, node) = (machine.subscribe(), machine.name());
-    loop {
-        let boot_id = switches.wait_for(|it| it.powered).await?.boot_id.clone();
-        device.show_boot_id(&boot_id)?;
-        processes.lock().unwrap().insert(node.to_owned(), Process::spawn(node, &mut command, log.clone())?);
-        switches.wait_for(|it| !it.powered || it.boot_id != boot_id).await?;
-        processes.lock().unwrap().remove(node);
+    pub fn on(&self, node: &str) -> Result<&Runtime> {
+        Ok(self.runtimes.get(node).context("no agent runs there")?)
     }
 }
 
@@ -103,8 +93,8 @@ impl Lab {
     /// Its token names the node, as that of the agent's pod does.
     pub async fn agent_kubeconfig(&self, node: &str, server: &str) -> Result<PathBuf> {
         let bound_to = json!({"apiVersion": "v1", "kind": "Node", "name": node});
-        let token = chart::token_of(&self.cluster, chart::AGENT, Some(bound_to)).await?;
-        self.control_plane.write_kubeconfig(&format!("agent-{node}"), server, &token)
+        let token = chart::token_of(&self.cluster, NAMESPACE, AGENT, Some(bound_to)).await?;
+        self.control_plane.write_kubeconfig(&format!("as-{node}"), server, &token)
     }
 
     /// Waits until a node's NodeWatchdog gives this reason for the boot that is running.

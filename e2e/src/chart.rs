@@ -9,12 +9,13 @@ use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::wait::until;
+use crate::workload::merge;
 use crate::{Cluster, ControlPlane, REPOSITORY, View};
 
 pub const NAMESPACE: &str = "node-recovery";
 /// Also the name of the release's Deployment, service account and Lease.
 pub const RELEASE: &str = "node-recovery";
-/// The name of the agents' DaemonSet, service account and roles.
+/// The name of the agents' DaemonSet and service account.
 pub const AGENT: &str = "node-recovery-agent";
 
 /// Installs into a namespace that enforces restricted Pod Security.
@@ -30,9 +31,11 @@ pub async fn upgrade(plane: &ControlPlane, values: &Value) -> Result<()> {
     plane.helm(&["upgrade", RELEASE, &folder(), "--namespace", NAMESPACE, &values]).await.map(drop)
 }
 
-/// For stand-in nodes, where the lab runs the programs itself. The namespace admits no agent's pod.
-pub async fn enable_agents(plane: &ControlPlane) -> Result<()> {
-    upgrade(plane, &json!({"agent": {"enabled": true}, "replicaCount": 0})).await?;
+/// For stand-in nodes, where the lab runs the programs itself. These are further values of `agent`.
+pub async fn enable_agents(plane: &ControlPlane, agent: Value) -> Result<()> {
+    let mut values = json!({"agent": {"enabled": true}, "replicaCount": 0});
+    merge(&mut values["agent"], agent);
+    upgrade(plane, &values).await?;
     plane
         .kubectl(&["wait", "--for=condition=Established", "crd/nodewatchdogs.noderecovery.dev"])
         .await
@@ -75,13 +78,18 @@ pub(crate) async fn scale_to_zero(cluster: &Cluster, view: &View) -> Result<()> 
     until("the chart's pods are gone", || !has_pods()).await
 }
 
-pub(crate) async fn token_of(cluster: &Cluster, account: &str, bound_to: Option<Value>) -> Result<String> {
+pub(crate) async fn token_of(
+    cluster: &Cluster,
+    namespace: &str,
+    account: &str,
+    bound_to: Option<Value>,
+) -> Result<String> {
     let request = json!({
         "apiVersion": "authentication.k8s.io/v1",
         "kind": "TokenRequest",
         "spec": {"expirationSeconds": 7 * 24 * 3600, "boundObjectRef": bound_to},
     });
-    let granted: TokenRequest = Api::<ServiceAccount>::namespaced(cluster.client(), NAMESPACE)
+    let granted: TokenRequest = Api::<ServiceAccount>::namespaced(cluster.client(), namespace)
         .create_subresource("token", account, &PostParams::default(), &request)
         .await
         .context("cannot get a token for the chart's service account")?;

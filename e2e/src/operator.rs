@@ -36,7 +36,7 @@ impl Operator {
     /// Starts a replica, without waiting for it to be ready.
     pub async fn launch(plane: &ControlPlane, cluster: &Cluster, launch: Launch<'_>) -> Result<Self> {
         let name = format!("operator-{}", random_hex(2));
-        let token = chart::token_of(cluster, chart::RELEASE, None).await?;
+        let token = chart::token_of(cluster, NAMESPACE, chart::RELEASE, None).await?;
         let server = launch.server.unwrap_or_else(|| plane.url());
         let kubeconfig = plane.write_kubeconfig(&name, &server, &token)?;
         let port = Port::reserve()?;

@@ -7,6 +7,7 @@ use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use ring::rand::{SecureRandom, SystemRandom};
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::wait::wait_for;
 
@@ -55,14 +56,22 @@ impl Sandbox {
 
     /// A command that runs in the folder, keeps its caches there, and dies with the sandbox.
     pub fn command(&self, program: &Path) -> Command {
-        let mut command = Command::new(program);
-        command
-            .current_dir(&self.folder)
-            .env_clear()
-            .env("HOME", &self.folder)
-            .stdin(Stdio::null())
-            .process_group(self.killer.id().cast_signed());
-        command
+        self.commands()(program)
+    }
+
+    /// Makes such commands for a task that cannot borrow the sandbox.
+    pub(crate) fn commands(&self) -> impl Fn(&Path) -> Command + Send + Sync + use<> {
+        let (folder, group) = (self.folder.clone(), self.killer.id().cast_signed());
+        move |program| {
+            let mut command = Command::new(program);
+            command
+                .current_dir(&folder)
+                .env_clear()
+                .env("HOME", &folder)
+                .stdin(Stdio::null())
+                .process_group(group);
+            command
+        }
     }
 
     /// Starts a server, with its output in `NAME.log`.
@@ -126,11 +135,14 @@ impl Process {
         Ok(())
     }
 
+    pub(crate) fn signal(&mut self, signal: Signal) -> Result<()> {
+        self.ensure_running()?;
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
     /// Sends SIGTERM and waits for the exit.
     pub async fn terminate(&mut self) -> Result<ExitStatus> {
-        self.ensure_running()?;
-        let sent = shell(r#"kill -s TERM "$0""#).arg(self.child.id().to_string()).status()?;
-        ensure!(sent.success(), "cannot signal {}", self.name);
+        self.signal(Signal::TERM)?;
         let what = format!("{} exits after SIGTERM", self.name);
         Ok(wait_for(&what, || self.child.try_wait().transpose()).await??)
     }

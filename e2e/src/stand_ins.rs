@@ -13,6 +13,7 @@ pub(crate) use attacher::DRIVERS;
 pub use attacher::{ATTACHER_FINALIZER, CSI_CONTROLLER, DRIVER, LONGHORN, UNLISTED_DRIVER};
 pub use disks::Disks;
 pub(crate) use kubelet::Kubelet;
+pub(crate) use machine::Health;
 pub use machine::Machine;
 pub(crate) use throttle::Throttle;
 pub use watchdog::Watchdog;

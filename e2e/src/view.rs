@@ -85,6 +85,17 @@ impl View {
         self.pods.get(&ObjectRef::new(name).within("default"))
     }
 
+    /// The chart's pods with this `app.kubernetes.io/name`.
+    pub(crate) fn pods_named(&self, name: &str) -> Vec<Arc<Pod>> {
+        let mut pods = self.pods();
+        pods.retain(|pod| pod.labels().get("app.kubernetes.io/name").is_some_and(|it| it == name));
+        pods
+    }
+
+    pub fn agent_pods(&self) -> Vec<Arc<Pod>> {
+        self.pods_named(crate::chart::AGENT)
+    }
+
     pub fn pods_on(&self, node: &str) -> Vec<Arc<Pod>> {
         self.pods.state_filter(|pod| pod.node() == Some(node))
     }

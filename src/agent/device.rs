@@ -125,3 +125,41 @@ fn problem(error: io::Error) -> DeviceProblem {
         _ => DeviceProblem::Fails(error.to_string()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{self, Sender};
+
+    use super::*;
+
+    /// A device that makes this of a timeout, or refuses it, and reports each one that it takes.
+    struct Picky(fn(u16) -> Option<u16>, Sender<u16>);
+
+    impl Handle for Picky {
+        fn feed(&mut self) -> io::Result<()> {
+            unreachable!()
+        }
+
+        fn set_timeout(&mut self, seconds: u16) -> io::Result<u16> {
+            self.0(seconds).inspect(|it| self.1.send(*it).unwrap()).ok_or(io::ErrorKind::InvalidInput.into())
+        }
+
+        fn allow_stop(&mut self) -> io::Result<()> {
+            unreachable!()
+        }
+    }
+
+    #[test]
+    fn a_timeout_comes_as_near_as_the_device_allows_and_is_never_left_longer() {
+        let limited: fn(u16) -> Option<u16> = |it| (3..=15).contains(&it).then_some(it);
+        let rounds_up = |it: u16| Some(it.next_power_of_two());
+        for (device, wanted, expected) in [(limited, 120, 15), (limited, 1, 3), (rounds_up, 120, 64)] {
+            let (taken, timeouts) = mpsc::channel();
+            let (driver, handle) =
+                (Box::new(emulated::Socket(PathBuf::new())), Box::new(Picky(device, taken)));
+            let mut device = Device { driver, handle: Some(handle), usual_timeout: 8 };
+            device.set_timeout(Duration::from_secs(wanted)).unwrap();
+            assert_eq!(timeouts.try_iter().last(), Some(expected));
+        }
+    }
+}

@@ -126,7 +126,7 @@ impl World {
         self.announce(Watch::Watchdogs, || WatchEvent::Watchdogs(change.clone()));
     }
 
-    fn put_watchdog(&mut self, object: Watchdog) -> Box<Watchdog> {
+    pub fn put_watchdog(&mut self, object: Watchdog) -> Box<Watchdog> {
         let object = Box::new(Watchdog { version: self.next_version(), ..object });
         self.api.watchdogs.insert(machine::index(&object.node), (*object).clone());
         self.announce_watchdog(Change::Applied(object.clone()));
@@ -139,11 +139,20 @@ impl World {
         }
     }
 
+    pub(super) fn set_webhook_on_agents(&mut self, exists: bool) {
+        self.api.webhooks = Vec::from_iter(exists.then(|| "policy.example.com".into()));
+        let listed = self.api.webhooks.clone();
+        self.announce(Watch::Webhooks, || WatchEvent::Webhooks(Change::Listed(listed.clone())));
+    }
+
     pub(super) fn write_watchdog(
         &mut self,
         node: &Target,
         SpecWrite { spec, version }: &SpecWrite,
     ) -> Outcome {
+        if self.trouble.watchdog_specs_refused {
+            return failure("nodewatchdogs is forbidden");
+        }
         let known = match (self.api.watchdogs.get(&machine::index(&node.name)).cloned(), version) {
             (None, None) => Watchdog { node: node.name.clone(), uid: self.next_uid(), ..Watchdog::default() },
             (None, Some(_)) => return Outcome::Gone,

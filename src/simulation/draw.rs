@@ -292,6 +292,8 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         (1, Fault::KubeletDies(node)),
         (1, Fault::Firewall(node, yes)),
         (1, Fault::DeleteWatchdog(node)),
+        (1, Fault::RefuseWatchdogSpecs(yes)),
+        (1, Fault::WebhookOnAgents(yes)),
         (2, Fault::RuntimeWorks(node, yes)),
         (1, Fault::StoragePluginWorks(node, false)),
         (2, Fault::DeleteNode(node)),

@@ -25,6 +25,9 @@ pub enum Fault {
     /// A firewall keeps its agent from its witnesses.
     Firewall(usize, bool),
     DeleteWatchdog(usize),
+    RefuseWatchdogSpecs(bool),
+    /// Someone installs an admission webhook that fails closed on the agents' writes, or removes it.
+    WebhookOnAgents(bool),
     RuntimeWorks(usize, bool),
     DeleteNode(usize),
     /// Someone deletes the first pod on it.
@@ -113,6 +116,8 @@ impl World {
             Fault::KubeletDies(node) => self.machines[node].connected = false,
             Fault::Firewall(node, blocks) => self.machines[node].agent.is_firewalled = blocks,
             Fault::DeleteWatchdog(node) => self.delete_watchdog(node),
+            Fault::RefuseWatchdogSpecs(refuse) => self.trouble.watchdog_specs_refused = refuse,
+            Fault::WebhookOnAgents(exists) => self.set_webhook_on_agents(exists),
             Fault::RuntimeWorks(node, works) => self.machines[node].healthy = works,
             Fault::DeleteNode(node) => {
                 self.note_node_deleted(node);

@@ -2,6 +2,7 @@
 //!
 //! As many as can be, up to five, such that the loss of another domain leaves the node enough for a
 //! permit, and the loss of its own leaves enough for proof. Where both cannot hold, the permit comes first.
+//! Where not even that holds for all topology keys, the earlier keys come first.
 //!
 //! Within that, control-plane nodes come last, so that losing the API server does not take the witnesses
 //! too. A witness is kept if it can be, and a new one is the least busy.
@@ -29,7 +30,6 @@ pub struct Placement {
 enum Goal {
     AnyDomain,
     OtherDomains,
-    Nothing,
 }
 
 /// A member that can take on another node. The least comes first.
@@ -47,7 +47,7 @@ pub struct Placer<'a> {
     loads: Vec<usize>,
     offers: BTreeSet<Offer>,
     /// The searches that have failed, with the domains of the node that they were for. Each reads all offers.
-    failed: BTreeSet<(Goal, usize, Vec<Option<&'a str>>)>,
+    failed: BTreeSet<(Goal, usize, Vec<(&'a str, Option<&'a str>)>)>,
 }
 
 impl<'a> Placer<'a> {
@@ -88,27 +88,23 @@ impl<'a> Placer<'a> {
 
     fn best_for(&mut self, own: usize, current: &[usize], unreachable: &[usize]) -> Vec<usize> {
         let topology = self.topology;
-        let divisions = topology.divisions_for(own);
-        let own_domains = Vec::from_iter(divisions.iter().map(|it| it.domains[own]));
-        for (goal, fewest) in [(Goal::AnyDomain, 2), (Goal::OtherDomains, 2), (Goal::Nothing, 1)] {
-            for count in (fewest..=MAX_WITNESSES).rev() {
-                let search = (goal, count, own_domains.clone());
-                let is_hopeless =
-                    topology.members.len() > 10 * MOST_WITNESSED && self.failed.contains(&search);
-                let mut chosen = Vec::new();
-                for candidate in self.candidates(current, is_hopeless) {
-                    let is_free =
-                        candidate != own && !chosen.contains(&candidate) && !unreachable.contains(&candidate);
-                    if is_free
-                        && divisions.iter().all(|it| has_room(it, own, candidate, &chosen, goal, count))
-                    {
-                        chosen.push(candidate);
-                    }
-                    if chosen.len() == count {
+        let all_divisions = topology.divisions_for(own);
+        for divisions in (0..=all_divisions.len()).rev().map(|keys| &all_divisions[..keys]) {
+            // A sole witness is the last resort.
+            let fewest = if divisions.is_empty() { 1 } else { 2 };
+            let own_domains = Vec::from_iter(divisions.iter().map(|it| (it.key, it.domains[own])));
+            for goal in [Goal::AnyDomain, Goal::OtherDomains] {
+                for count in (fewest..=MAX_WITNESSES).rev() {
+                    let search = (goal, count, own_domains.clone());
+                    let is_hopeless =
+                        topology.members.len() > 10 * MOST_WITNESSED && self.failed.contains(&search);
+                    let is_free = |it: &usize| *it != own && !unreachable.contains(it);
+                    let candidates = self.candidates(current, is_hopeless).filter(is_free);
+                    if let Some(chosen) = choose(count, candidates, divisions, own, goal) {
                         return chosen;
                     }
+                    self.failed.insert(search);
                 }
-                self.failed.insert(search);
             }
         }
         Vec::new()
@@ -157,6 +153,28 @@ impl<'a> Placer<'a> {
     }
 }
 
+/// The first `count` candidates that meet the goal together.
+fn choose(
+    count: usize,
+    candidates: impl Iterator<Item = usize>,
+    divisions: &[&Division],
+    own: usize,
+    goal: Goal,
+) -> Option<Vec<usize>> {
+    let mut chosen = Vec::new();
+    for candidate in candidates {
+        if !chosen.contains(&candidate)
+            && divisions.iter().all(|it| has_room(it, own, candidate, &chosen, goal, count))
+        {
+            chosen.push(candidate);
+        }
+        if chosen.len() == count {
+            return Some(chosen);
+        }
+    }
+    None
+}
+
 /// Whether a list of `count` witnesses can spare one more in the candidate's domain.
 fn has_room(
     division: &Division,
@@ -166,7 +184,7 @@ fn has_room(
     goal: Goal,
     count: usize,
 ) -> bool {
-    let Some(domain) = division.domains[candidate].filter(|_| goal != Goal::Nothing) else { return true };
+    let Some(domain) = division.domains[candidate] else { return true };
     let must_be_left = if division.domains[own] != Some(domain) {
         needed_for_permit(count)
     } else if goal == Goal::AnyDomain && division.count > 2 {

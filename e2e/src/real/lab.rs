@@ -111,17 +111,7 @@ impl RealLab {
     }
 
     pub fn replicas(&self) -> Vec<Arc<Pod>> {
-        self.pods_named(RELEASE)
-    }
-
-    pub fn agents(&self) -> Vec<Arc<Pod>> {
-        self.pods_named(chart::AGENT)
-    }
-
-    fn pods_named(&self, name: &str) -> Vec<Arc<Pod>> {
-        let mut pods = self.view.pods();
-        pods.retain(|pod| pod.labels().get("app.kubernetes.io/name").is_some_and(|it| it == name));
-        pods
+        self.view.pods_named(RELEASE)
     }
 
     /// The replica that holds the leader's Lease.

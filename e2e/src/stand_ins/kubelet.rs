@@ -121,7 +121,9 @@ impl Kubelet {
     }
 
     async fn sync_pod(&self, pod: &Pod, node: &Node, health: Health) -> kube::Result<()> {
+        let has_process = *self.machine.running_pod.borrow() == pod.uid();
         match health {
+            _ if has_process && (pod.is_terminating() || health == Health::ShuttingDown) => Ok(()),
             Health::ShuttingDown if !pod.has_ended() => {
                 self.post(pod, statuses::stopped_by_shutdown(pod)).await
             }

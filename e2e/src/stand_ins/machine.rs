@@ -9,6 +9,8 @@ pub struct Machine {
     name: String,
     system_uuid: String,
     state: watch::Sender<State>,
+    /// The UID of the pod for which the lab runs a process here. The kubelet waits for that to end.
+    pub(crate) running_pod: watch::Sender<Option<String>>,
 }
 
 #[derive(Clone)]
@@ -31,7 +33,12 @@ pub(crate) enum Health {
 impl Machine {
     pub fn new(name: String) -> Self {
         let state = State { powered: true, connected: true, health: Health::Healthy, boot_id: new_uuid() };
-        Self { name, system_uuid: new_uuid(), state: watch::Sender::new(state) }
+        Self {
+            name,
+            system_uuid: new_uuid(),
+            state: watch::Sender::new(state),
+            running_pod: watch::Sender::default(),
+        }
     }
 
     pub fn name(&self) -> &str {

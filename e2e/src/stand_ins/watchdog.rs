@@ -1,7 +1,7 @@
 //! A machine's watchdog device, behind the socket that the agent takes in place of the kernel's device.
 //!
 //! It keeps the kernel's rules: one holder at a time, any write or close feeds it, and only a close after
-//! `V` stops it. When it runs out it cuts the machine's power.
+//! `V` stops it. `T` and two bytes set its timeout. When it runs out it cuts the machine's power.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -28,6 +28,8 @@ pub struct Watchdog {
 #[derive(Default)]
 struct State {
     runs_out_at: Option<Instant>,
+    /// What was left of its time when the machine was frozen.
+    frozen_with: Option<Duration>,
     resets: usize,
 }
 
@@ -50,6 +52,21 @@ impl Watchdog {
 
     pub fn is_running(&self) -> bool {
         self.state.borrow().runs_out_at.is_some()
+    }
+
+    /// How long it would take to run out.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.state.borrow().runs_out_at.map(|at| at - Instant::now())
+    }
+
+    /// It stands still while its machine is frozen.
+    pub(crate) fn freeze(&self, is_frozen: bool) {
+        let time_left = self.time_left();
+        self.state.send_modify(|state| {
+            if let Some(left) = std::mem::replace(&mut state.frozen_with, time_left.filter(|_| is_frozen)) {
+                state.runs_out_at = Some(Instant::now() + left);
+            }
+        });
     }
 
     pub fn resets(&self) -> usize {
@@ -82,14 +99,20 @@ impl Watchdog {
 
     /// Returns when it runs out.
     async fn serve(&self, listener: &UnixListener) -> Result<()> {
-        let (mut holder, mut may_stop) = (None::<UnixStream>, false);
+        let (mut holder, mut may_stop, mut timeout) = (None::<UnixStream>, false, TIMEOUT);
+        let mut changes = self.state.subscribe();
         loop {
-            let runs_out_at = self.state.borrow().runs_out_at;
+            let runs_out_at = Some(changes.borrow_and_update())
+                .filter(|it| it.frozen_with.is_none())
+                .and_then(|it| it.runs_out_at);
             let keeps_running = tokio::select! {
                 biased;
                 Some(byte) = OptionFuture::from(holder.as_mut().map(|it| it.read_u8())) => match byte {
                     Ok(byte) => {
                         may_stop = byte == b'V';
+                        if let Some(holder) = holder.as_mut().filter(|_| byte == b'T') {
+                            timeout = Duration::from_secs(holder.read_u16().await?.into());
+                        }
                         true
                     }
                     Err(_) => {
@@ -97,6 +120,7 @@ impl Watchdog {
                         !may_stop
                     }
                 },
+                _ = changes.changed() => continue,
                 Some(()) = OptionFuture::from(runs_out_at.map(sleep_until)) => return Ok(()),
                 opened = listener.accept() => {
                     let (mut opener, _) = opened?;
@@ -104,12 +128,12 @@ impl Watchdog {
                     if opener.write_all(format!("{answer}\n").as_bytes()).await.is_err() || holder.is_some() {
                         continue;
                     }
-                    (holder, may_stop) = (Some(opener), false);
+                    (holder, may_stop, timeout) = (Some(opener), false, TIMEOUT);
                     true
                 }
             };
             self.state
-                .send_modify(|state| state.runs_out_at = keeps_running.then(|| Instant::now() + TIMEOUT));
+                .send_modify(|state| state.runs_out_at = keeps_running.then(|| Instant::now() + timeout));
         }
     }
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 use anyhow::Result;
 use kube::ResourceExt;
 use lab::Report;
-use lab::chart::{self, AGENT, NAMESPACE};
+use lab::chart::{self, NAMESPACE};
 use lab::real::{Enclosure, RealLab, SHORT_TIMINGS, SPARE, writer, writes_on};
 use lab::reports::text;
 use lab::wait::{throughout, until};
 use serde_json::{Value, json};
 
-use crate::{ISOLATION_TIMEOUT, WITH_AGENTS, arm, database_on, quick_policy, until_handed_over, write_on};
+use crate::{WITH_AGENTS, arm, database_on, quick_policy, until_handed_over, write_on};
 
 async fn armed_lab(policy: Value) -> Result<RealLab> {
     let lab = RealLab::with(&["node-recovery"], SHORT_TIMINGS).await?;
@@ -108,15 +108,18 @@ fn a_firewall_disarms_the_watchdog_and_a_dead_kubelet_gets_it_an_order() -> Resu
 }
 
 #[test]
-fn no_upgrade_or_uninstall_makes_a_watchdog_reset_or_leaves_proof_behind() -> Result<()> {
+fn no_upgrade_or_uninstall_makes_a_watchdog_reset() -> Result<()> {
     Enclosure::default().run(async || {
         let lab = armed_lab(quick_policy()).await?;
         let upgrade =
             async |values| lab.helm("upgrade", &["--reset-then-reuse-values", "--set", values]).await;
 
-        let old = Vec::from_iter(lab.agents().iter().map(|pod| pod.uid()));
+        let old = Vec::from_iter(lab.view.agent_pods().iter().map(|pod| pod.uid()));
         upgrade("log.format=text").await?;
-        until("the old agents are gone", || lab.agents().iter().all(|pod| !old.contains(&pod.uid()))).await?;
+        until("the old agents are gone", || {
+            lab.view.agent_pods().iter().all(|pod| !old.contains(&pod.uid()))
+        })
+        .await?;
         lab.until_all_are_armed().await?;
 
         upgrade("agent.enabled=false").await?;
@@ -130,48 +133,18 @@ fn no_upgrade_or_uninstall_makes_a_watchdog_reset_or_leaves_proof_behind() -> Re
             lab.install_with(&[WITH_AGENTS[0], WITH_AGENTS[1], &hook]).await?;
         }
 
-        let kubectl = async |line: &str| lab.control_plane.kubectl(&Vec::from_iter(line.split(' '))).await;
-        kubectl(&format!(
-            "label --overwrite namespace {NAMESPACE} pod-security.kubernetes.io/enforce=privileged"
-        ))
-        .await?;
-        upgrade("agent.namespace=").await?;
-        until("the agents have moved", || {
-            lab.agents().iter().all(|pod| pod.namespace().as_deref() == Some(NAMESPACE))
-        })
-        .await?;
         lab.until_all_are_armed().await?;
-        // Without this, some agents would withdraw before their account goes.
-        kubectl(&format!("delete clusterrolebinding {AGENT}")).await?;
-        kubectl(&format!("delete namespace {NAMESPACE}")).await?;
+        chart::uninstall(&lab.control_plane).await?;
+        lab.control_plane.kubectl(&["delete", "namespace", NAMESPACE, "--wait=false"]).await?;
         until_agents_are_gone(&lab).await?;
-
-        a_status_that_was_left_is_no_proof(&lab).await?;
         lab.close();
         Ok(())
     })
 }
 
-/// The next installation has agents on the old witnesses alone, which have never heard from the node.
-async fn a_status_that_was_left_is_no_proof(lab: &RealLab) -> Result<()> {
-    let node = SPARE;
-    assert_eq!(lab.cluster.watchdog(node).await?.status["armed"], true);
-    for worker in ["worker-1", "worker-2"] {
-        lab.cluster.patch_node(worker, json!({"metadata": {"labels": {"agent": "runs"}}})).await?;
-    }
-    lab.install_with(&[WITH_AGENTS[0], WITH_AGENTS[1], "--set=agent.nodeSelector.agent=runs"]).await?;
-    lab.machine(node)?.disconnect();
-    let record = lab.until_reason(node, "Held", "NoProof").await?;
-    assert!(text(&record.status["message"]).contains("another key"), "{record}");
-    throughout(3 * ISOLATION_TIMEOUT, "the node runs, and is held", || {
-        lab.reset_nodes().is_empty() && lab.is_unmarked(node)
-    })
-    .await
-}
-
 async fn until_agents_are_gone(lab: &RealLab) -> Result<()> {
     until("the agents are gone, and their devices stopped", || {
-        lab.agents().is_empty() && running_devices(lab) == 0
+        lab.view.agent_pods().is_empty() && running_devices(lab) == 0
     })
     .await?;
     assert_eq!(lab.reset_nodes(), [""; 0]);

@@ -29,8 +29,10 @@ fn timer_policy() -> Value {
 }
 
 /// Helm's flags for agents that use the lab's watchdog devices. The operator's namespace stays restricted.
-const WITH_AGENTS: [&str; 2] =
-    ["--set", "agent.enabled=true,agent.namespace=kube-system,agent.device=/var/lib/watchdog/device"];
+const WITH_AGENTS: [&str; 2] = [
+    "--set",
+    "agent.enabled=true,agent.namespace=kube-system,agent.device=/var/lib/watchdog/device,agent.shutdownTimeout=10s",
+];
 const ISOLATION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The policy with the watchdog as its fence method.

@@ -150,7 +150,7 @@ async fn argo_sees_a_stalled_policy() -> Result<()> {
 async fn the_api_server_adds_nothing_to_what_the_admission_policies_match() -> Result<()> {
     let lab = lab_without_nodes().await?;
     let plane = &lab.control_plane;
-    chart::enable_agents(plane).await?;
+    chart::enable_agents(plane, json!({})).await?;
     let manifest = plane.helm(&["get", "manifest", chart::RELEASE, "--namespace", chart::NAMESPACE]).await?;
     let policies = manifest.split("\n---\n").filter(|it| it.contains("\nkind: ValidatingAdmissionPolicy\n"));
     let policies = policies.map(serde_saphyr::from_str).collect::<Result<Vec<Value>, _>>()?;

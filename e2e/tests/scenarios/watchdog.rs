@@ -1,8 +1,14 @@
-//! The watchdog's agents as processes on loopback. What needs a partition is tested on real nodes.
+//! The watchdog's agents as processes on loopback.
+
+mod chart_changes;
+mod lost_witnesses;
+mod stopped_machines;
 
 use std::net::{Ipv6Addr, SocketAddr};
+use std::time::Duration;
 
 use anyhow::Result;
+use lab::agents::LOOPBACK;
 use lab::reports::text;
 use lab::wait::{poll, throughout, until};
 use lab::{Agents, Lab, Operator, Setup, Workload};
@@ -17,6 +23,37 @@ const OTHER: &str = "spare-1";
 fn policy(mode: &str) -> Value {
     let methods = json!([{"watchdog": {"isolationTimeout": "10s"}}]);
     json!({"mode": mode, "fencing": {"methods": methods}, "release": {"stableFor": "2s"}})
+}
+
+/// Longer than the isolation timeout, so that a node which had lost its permits would have been reset.
+const LONG_ENOUGH_TO_RESET: Duration = Duration::from_secs(13);
+
+async fn armed(lab: &Lab) -> Result<(Agents, Operator)> {
+    let agents = Agents::start(lab, LOOPBACK).await?;
+    let operator = lab.start_operator_with_agents().await?;
+    lab.apply_policy("default", policy("Enforce")).await?;
+    lab.until_all_are_armed().await?;
+    until("FencingReady is True", || lab.view.policy("default").is("FencingReady")).await?;
+    Ok((agents, operator))
+}
+
+async fn nothing_resets_for(lab: &Lab, span: Duration) -> Result<()> {
+    throughout(span, "no node has been reset", || lab.reset_nodes().is_empty()).await
+}
+
+async fn until_proven(lab: &Lab, node: &str) -> Result<()> {
+    let record = lab.until_phase(node, "OutOfService").await?;
+    assert_eq!(record.status["evidence"], "Watchdog", "{record}");
+    assert_eq!(lab.cluster.watchdog(node).await?.spec["provenOff"], true);
+    Ok(())
+}
+
+async fn until_fencing_ready_says(lab: &Lab, words: &str) -> Result<()> {
+    until(&format!("FencingReady says: {words}"), || {
+        let condition = lab.view.policy("default").condition("FencingReady").clone();
+        condition["status"] == "False" && text(&condition["message"]).contains(words)
+    })
+    .await
 }
 
 #[tokio::test]
@@ -88,8 +125,9 @@ async fn junk_changes_nothing_and_nothing_is_written_at_rest(lab: &Lab) -> Resul
     // With the right seal, this would get an answer.
     let (witness, call) =
         (json!({"node": NODE, "address": agent}), json!({"process": 1, "serial": 1, "at": 0}));
+    let question = json!({"Vouch": {"boot_id": "1"}});
     let unsealed =
-        json!({"Request": {"witness": witness, "call": call, "node": OTHER, "question": "Farewell"}});
+        json!({"Request": {"witness": witness, "call": call, "node": OTHER, "question": question}});
     for junk in [Vec::new(), vec![0xff; 31], vec![b'['; 60_000], format!("{unsealed}{:32}", "").into_bytes()]
     {
         socket.send_to(&junk, agent).await?;
@@ -100,7 +138,9 @@ async fn junk_changes_nothing_and_nothing_is_written_at_rest(lab: &Lab) -> Resul
 }
 
 async fn a_stopped_agent_shows_everywhere(lab: &Lab, agents: &Agents, operator: &Operator) -> Result<()> {
-    assert!(agents.take(OTHER)?.terminate().await?.success());
+    agents.on(OTHER)?.hold_starts(true);
+    agents.on(OTHER)?.delete_pod().await?;
+    lab.until_arming(OTHER, "Stopped").await?;
     lab.run("status").await?.shows(0, &["Watchdogs armed: 3 of 4.", "spare-1: Not armed (Stopped)."]);
     lab.run(&format!("explain {OTHER}")).await?.shows(0, &["Watchdog: Not armed (Stopped)."]);
     lab.run(&format!("explain {NODE}")).await?.shows(0, &["Watchdog: Armed."]);

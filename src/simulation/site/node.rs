@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use super::{AgentEvent, Event, Site, network::API, reach::Reach};
+use super::{
+    AgentEvent, Event, Site,
+    network::API,
+    reach::{Reach, witnesses_in},
+};
 use crate::{
     model::{Labels, Moment, Watchdog},
     simulation::{
@@ -75,6 +79,11 @@ impl Node {
 
     pub fn is_armed(&self) -> bool {
         self.stored.as_ref().is_some_and(|it| it.is_armed_for(&self.boot.to_string()))
+    }
+
+    /// Those of its stored status.
+    pub fn witnesses(&self) -> Vec<usize> {
+        self.stored.as_ref().map_or(Vec::new(), |it| witnesses_in(&it.status))
     }
 
     pub fn is_proven_off(&self) -> bool {

@@ -124,8 +124,11 @@ fn one_failure(site: &mut Site, timeout: Duration, random: &mut Rng) {
     let mut over = Duration::ZERO;
     if !one_in(4, random) {
         over = timeout + millis(8000, random);
-        let connected = site.all().filter(|node| !lost.contains(node)).chain([OPERATOR]).collect();
-        site.inflict(All(vec![Partition(vec![API]), after(over, ApiReturnsTo(connected))]));
+        let others = Vec::from_iter(site.all().filter(|node| !lost.contains(node)));
+        // A node that was reset has booted, and gets its agent from the API server.
+        let agents = All(others.iter().copied().map(Start).collect());
+        let returns = All(vec![ApiReturnsTo([others, vec![OPERATOR]].concat()), agents]);
+        site.inflict(All(vec![Partition(vec![API]), after(over, returns)]));
     }
     site.run_for(over + seconds(2));
     let deadline = site.now + longest_wait(timeout) + seconds(20);
@@ -159,12 +162,21 @@ fn draw_loss(site: &Site, random: &mut Rng) -> (Vec<usize>, Loss) {
     (vec![node], Loss::Node(site.nodes[node].host.witness.node.clone()))
 }
 
+/// A node that is named may take with it those that it is a witness of.
 fn expect_survivors(site: &mut Site, lost: &[usize], loss: &Loss) {
     let named = [Weakness::ResetBy(loss.clone()), Weakness::ResetByApiServer];
+    let survivors = Vec::from_iter(site.all().filter(|node| !lost.contains(node)));
+    let is_named = |node: &usize| {
+        site.nodes[*node].is_armed() && site.weaknesses(*node).iter().any(|it| named.contains(it))
+    };
+    let mut excused = Vec::from_iter(survivors.iter().copied().filter(is_named));
+    while let Some(node) = survivors.iter().find(|node| {
+        !excused.contains(node) && site.nodes[**node].witnesses().iter().any(|it| excused.contains(it))
+    }) {
+        excused.push(*node);
+    }
     for node in site.all() {
-        let is_named =
-            site.nodes[node].is_armed() && site.weaknesses(node).iter().any(|it| named.contains(it));
-        site.nodes[node].must_survive = !lost.contains(&node) && !is_named;
+        site.nodes[node].must_survive = survivors.contains(&node) && !excused.contains(&node);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Site, host,
+    Site,
     network::{API, OPERATOR},
 };
 use crate::{model::Watchdog, simulation::seconds};
@@ -29,7 +29,6 @@ impl Site {
         let was_replaced = |stored: &Watchdog| !stored.uid.is_empty();
         let hears = node.is_running && node.is_proven_off() && !self.is_stalled(index) && {
             let stored = node.stored.as_ref().unwrap();
-            let mut witnesses = stored.status.witnesses.iter().map(|it| host::index_at(it.address));
             let passes_it_on = |witness| {
                 self.is_serving(witness)
                     && network.is_good_between(index, witness)
@@ -37,7 +36,8 @@ impl Site {
                     && network.is_good_between(OPERATOR, API)
             };
             !was_replaced(stored)
-                && (network.is_good_between(index, API) && !node.is_refused || witnesses.any(passes_it_on))
+                && (network.is_good_between(index, API) && !node.is_refused
+                    || node.witnesses().into_iter().any(passes_it_on))
         };
         let since = &mut self.nodes[index].hears_order_since;
         *since = hears.then(|| since.unwrap_or(self.now));

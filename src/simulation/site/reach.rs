@@ -40,7 +40,7 @@ impl Reach {
     }
 
     pub fn note_write(&mut self, status: &NodeWatchdogStatus) {
-        let list = indices(status);
+        let list = witnesses_in(status);
         if status.armed && !self.lists.contains(&list) {
             self.lists.push(list);
             self.witness_since = [None; MOST_NODES];
@@ -49,7 +49,7 @@ impl Reach {
 
     pub fn note_answer(&mut self, written: &Written) {
         if let Written::Stored(object) = written {
-            self.lists = vec![indices(&object.status)];
+            self.lists = vec![witnesses_in(&object.status)];
         }
     }
 
@@ -59,7 +59,7 @@ impl Reach {
     }
 }
 
-fn indices(status: &NodeWatchdogStatus) -> Vec<usize> {
+pub fn witnesses_in(status: &NodeWatchdogStatus) -> Vec<usize> {
     status.witnesses.iter().map(|witness| host::index_at(witness.address)).collect()
 }
 

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// An answer this recent shows that a witness can be reached.
-pub const FRESH_FOR: Duration = Duration::from_secs(3);
+const FRESH_FOR: Duration = Duration::from_secs(3);
 /// A witness that is silent for this long is reported. If too many are, the loss of the API server alone
 /// would reset the node, so the agent disarms.
 const SILENT_AFTER: Duration = Duration::from_secs(30);
@@ -86,7 +86,13 @@ impl Agent {
     }
 
     pub(super) fn hears_witnesses_of_spec(&self, now: Moment) -> bool {
-        self.caller.vouched_at(self.witnesses_of_spec()) > Some(now - FRESH_FOR)
+        self.can_count_on(self.witnesses_of_spec(), now)
+    }
+
+    /// Whether enough of them for a permit have just vouched, and are not leaving.
+    pub(super) fn can_count_on(&self, witnesses: &[Witness], now: Moment) -> bool {
+        !witnesses.is_empty()
+            && self.caller.staying(witnesses, now - FRESH_FOR) >= rules::needed_for_permit(witnesses.len())
     }
 
     /// The status that should be stored, with the count of writes that is stored now.

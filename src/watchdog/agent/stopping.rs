@@ -6,8 +6,8 @@
 
 use std::time::Duration;
 
-use super::{Agent, Effect, Hold, arming::FRESH_FOR};
-use crate::{model::Moment, watchdog::rules::needed_for_permit};
+use super::{Agent, Effect, Hold};
+use crate::model::Moment;
 
 /// Some rounds, in which those who ask learn that it is leaving, and say whether they need it.
 const LINGER: Duration = Duration::from_secs(3);
@@ -70,7 +70,7 @@ impl Agent {
     /// Whether the node would lose its permits if the witnesses that are leaving left.
     pub(super) fn needs_witnesses(&self, now: Moment) -> bool {
         let is_short =
-            |list| self.caller.staying(list, now - FRESH_FOR) < needed_for_permit(<[_]>::len(list));
-        self.device.hold != Hold::None && !self.book.is_leaving && self.permit.witness_lists().any(is_short)
+            self.permit.witness_lists().any(|list| !list.is_empty() && !self.can_count_on(list, now));
+        is_short && self.device.hold != Hold::None && !self.book.is_leaving
     }
 }

@@ -3,7 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::{api::Arming, plan::Step, watchdog::DeviceProblem};
+use crate::{
+    api::{Arming, NodeWatchdogStatus},
+    plan::Step,
+    watchdog::DeviceProblem,
+};
 
 fn armed(spec: Value) -> World {
     until_armed(cluster(spec))
@@ -18,7 +22,7 @@ fn all_resets(world: &World) -> Vec<u64> {
 }
 
 #[test]
-fn a_power_cut_and_a_partition_are_both_proven_with_no_order() {
+fn a_power_cut_and_a_partition_are_both_proven_with_no_power_off() {
     for fault in [PowerCut(0), Partition(0)] {
         let mut world = armed(with(only_watchdog(), "gracePeriod", json!("2m")));
         world.inflict(fault);
@@ -29,6 +33,81 @@ fn a_power_cut_and_a_partition_are_both_proven_with_no_order() {
         assert!(!world.writes().contains(&"power_off".to_owned()));
         assert_eq!(all_resets(&world)[1..], [0; 3]);
     }
+}
+
+#[test]
+fn nothing_is_cleared_until_the_reset_order_is_stored() {
+    let mut world = armed(only_watchdog());
+    [RefuseWatchdogSpecs(true), PowerCut(0)].into_iter().for_each(|fault| world.inflict(fault));
+    world.run_for(seconds(200));
+    assert!(!world.is_tainted(0));
+    assert!(fencing_ready(&mut world).1.contains("order cannot be stored: nodewatchdogs is forbidden"));
+
+    world.inflict(RefuseWatchdogSpecs(false));
+    world.run_until(|world| world.is_tainted(0));
+    assert!(world.watchdog(0).proves_off("0"));
+}
+
+#[test]
+fn the_order_that_is_proof_stays_until_the_next_boot() {
+    for fault in [Suspend(true), DeletePolicy, Restart, DeleteWatchdog(0)] {
+        let mut world = armed(only_watchdog());
+        world.inflict(PowerCut(0));
+        world.run_to(0, OutOfService, Cleared);
+        world.inflict(fault.clone());
+        world.run_for(seconds(120));
+        assert!(world.watchdog(0).proves_off("0"), "{fault:?}");
+        world.inflict(PowerOn(0));
+        world.run_until(|world| world.watchdog(0).spec.reset_boot_id.is_none());
+    }
+}
+
+#[test]
+fn a_status_write_from_the_same_boot_voids_the_proof_and_stops_the_deletes() {
+    let mut world = armed(only_watchdog());
+    world.inflict(RefuseDeletes { on: Some(0), slowly: false });
+    world.inflict(PowerCut(0));
+    let deletes = |world: &World| world.writes().iter().filter(|it| it.contains("delete_pod")).count();
+    world.run_until(|world| deletes(world) > 0);
+    let mut written = world.watchdog(0).clone();
+    written.status.writes += 1;
+    world.put_watchdog(written);
+    world.run_for(seconds(2));
+
+    let before = deletes(&world);
+    world.run_for(seconds(15));
+    assert_eq!(deletes(&world), before);
+    // The agent is not heard again, so the proof comes anew.
+    world.run_until(|world| deletes(world) > before);
+}
+
+#[test]
+fn a_status_from_an_earlier_release_or_installation_is_no_proof() {
+    let of_earlier_release: fn(&mut NodeWatchdogStatus) = |status| status.shutdown_timeout = None;
+    let of_earlier_installation = |status: &mut NodeWatchdogStatus| status.key_id = Some("key-0".into());
+    for (edit, words) in
+        [(of_earlier_release, "Let the agents' upgrade finish"), (of_earlier_installation, "another key")]
+    {
+        let mut world = armed(only_watchdog());
+        world.inflict(PowerCut(0));
+        let mut earlier = world.watchdog(0).clone();
+        edit(&mut earlier.status);
+        world.put_watchdog(earlier);
+        world.run_for(seconds(300));
+        assert_eq!((world.status(0), world.is_tainted(0)), (Some((Held, NoProof)), false));
+        assert!(world.record(0).message.contains(words));
+    }
+}
+
+#[test]
+fn intels_timer_gets_twice_its_timeout() {
+    let mut world = armed(only_watchdog());
+    world.inflict(PowerCut(0));
+    let mut intel = world.watchdog(0).clone();
+    intel.status.driver = Some("iTCO_wdt".into());
+    world.put_watchdog(intel);
+    let took = world.run_to(0, OutOfService, Cleared);
+    assert!((seconds(36)..seconds(40)).contains(&took), "{took:?}");
 }
 
 #[test]

@@ -26,7 +26,7 @@ const ZONES: usize = 3;
 
 pub async fn measure() -> Result<Vec<Row>> {
     let mut fleet = Fleet::start().await?;
-    chart::enable_agents(&fleet.plane).await?;
+    chart::enable_agents(&fleet.plane, json!({})).await?;
     fleet.flags = &["--agents"];
     let unused = Port::reserve()?;
     let address = SocketAddr::new(LOOPBACK, unused.address().port());
@@ -83,7 +83,8 @@ fn armed_status(spec: &Value, address: SocketAddr) -> Value {
     json!({
         "armed": true, "reason": "Armed", "message": "The node resets itself if it is cut off.",
         "address": address, "keyID": KEY_ID, "driver": "iTCO_wdt",
-        "deviceTimeout": "5s", "permitDuration": "25s", "witnesses": spec["witnesses"], "writes": 3,
+        "deviceTimeout": "5s", "shutdownTimeout": "2m",
+        "permitDuration": "25s", "witnesses": spec["witnesses"], "writes": 3,
     })
 }
 

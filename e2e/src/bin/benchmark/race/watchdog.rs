@@ -65,7 +65,7 @@ async fn at_rest(track: &Track, agents: &Agents) -> Result<Rows> {
         let mut all = Vec::new();
         for node in track.lab.machines().iter().map(|machine| machine.name()) {
             let writes = track.lab.cluster.watchdog(node).await?.status["writes"].as_f64();
-            all.push((Instant::now(), agents.usage(node)?, writes.unwrap_or(f64::NAN)));
+            all.push((Instant::now(), agents.on(node)?.usage()?, writes.unwrap_or(f64::NAN)));
         }
         anyhow::Ok(all)
     };
