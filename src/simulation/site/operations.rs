@@ -121,14 +121,12 @@ fn one_failure(site: &mut Site, timeout: Duration, random: &mut Rng) {
     } else {
         site.inflict(All(lost.iter().copied().map(PowerCut).collect()));
     }
+    let others = Vec::from_iter(site.all().filter(|node| !lost.contains(node)));
     let mut over = Duration::ZERO;
     if !one_in(4, random) {
         over = timeout + millis(8000, random);
-        let others = Vec::from_iter(site.all().filter(|node| !lost.contains(node)));
-        // A node that was reset has booted, and gets its agent from the API server.
-        let agents = All(others.iter().copied().map(Start).collect());
-        let returns = All(vec![ApiReturnsTo([others, vec![OPERATOR]].concat()), agents]);
-        site.inflict(All(vec![Partition(vec![API]), after(over, returns)]));
+        let connected = others.iter().copied().chain([OPERATOR]).collect();
+        site.inflict(All(vec![Partition(vec![API]), after(over, ApiReturnsTo(connected))]));
     }
     site.run_for(over + seconds(2));
     let deadline = site.now + longest_wait(timeout) + seconds(20);
@@ -136,6 +134,9 @@ fn one_failure(site: &mut Site, timeout: Duration, random: &mut Rng) {
         if site.now > deadline {
             site.fail(*node, "a dead node is left without proof by what FencingReady did not name");
         }
+        // A node that was reset boots again.
+        let reset = Vec::from_iter(others.iter().copied().filter(|node| !site.nodes[*node].is_running));
+        site.inflict(All(reset.into_iter().map(Start).collect()));
         site.run_for(seconds(1));
     }
 }

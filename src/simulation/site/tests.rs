@@ -296,7 +296,7 @@ fn an_agent_corrects_a_status_that_was_restored_from_a_backup() {
 fn new_witnesses_that_do_not_answer_are_not_taken_on() {
     let mut site = armed(3);
     let in_use = site.status().witnesses.clone();
-    site.inflict(All(vec![Kill(4), Kill(5), SetWitnesses(NODE, vec![4, 5, 6])]));
+    site.inflict(All(vec![Kill(4), SetWitnesses(NODE, vec![4, 5, 6])]));
     site.inflict(When(NODE, Trap::WriteIsStored, Partition(vec![API]).into()));
     site.run_for(seconds(20));
     assert_eq!(site.status().witnesses, in_use);

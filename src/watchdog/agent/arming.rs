@@ -1,6 +1,6 @@
 //! Whether the agent should be armed, and the status that says so.
 
-use std::{sync::Arc, time::Duration};
+use std::{slice, sync::Arc, time::Duration};
 
 use super::{Agent, Hold};
 use crate::{
@@ -95,6 +95,13 @@ impl Agent {
             && self.caller.staying(witnesses, now - FRESH_FOR) >= rules::needed_for_permit(witnesses.len())
     }
 
+    /// An armed node takes on the witnesses of the spec only once each new one has answered.
+    fn can_replace(&self, in_use: &[Witness], now: Moment) -> bool {
+        let mut new = self.witnesses_of_spec().iter().filter(|witness| !in_use.contains(witness));
+        self.hears_witnesses_of_spec(now)
+            && new.all(|witness| self.can_count_on(slice::from_ref(witness), now))
+    }
+
     /// The status that should be stored, with the count of writes that is stored now.
     pub(super) fn status(&self, now: Moment) -> NodeWatchdogStatus {
         let reason = self.arming(now);
@@ -106,9 +113,8 @@ impl Agent {
         // The next process may stall twice under each timeout, which the slow one's bound must cover.
         let shutdown_timeout = self.identity.shutdown_timeout.max(2 * device_timeout);
         let promised_timeout = if self.stopping.is_some() { shutdown_timeout } else { device_timeout };
-        // An armed node takes on new witnesses only once they have answered.
         let in_use =
-            self.permit.witness_lists().next().filter(|_| armed && !self.hears_witnesses_of_spec(now));
+            self.permit.witness_lists().next().filter(|in_use| armed && !self.can_replace(in_use, now));
         NodeWatchdogStatus {
             armed,
             reason,

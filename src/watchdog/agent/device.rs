@@ -139,16 +139,18 @@ impl Agent {
 
     pub(super) fn open_or_inspect(&mut self, now: Moment, effects: &mut Vec<Effect>) {
         self.take_over_device(now, effects);
-        let is_too_soon = self.device.tried_at.is_some_and(|at| now < at + TRY_AGAIN_AFTER);
-        if self.writes.may_say_armed || self.device.hold != Hold::None || is_too_soon {
+        if self.writes.may_say_armed || self.device.hold != Hold::None {
             return;
         }
+        let was_just_tried = self.device.tried_at.is_some_and(|at| now < at + TRY_AGAIN_AFTER);
+        let has_just_failed = was_just_tried && self.device.problem.is_some();
         // A write that is stored after the device is opened would withdraw it.
         let may_open =
             !self.writes.is_in_doubt && self.permit.is_valid(now) && self.hears_witnesses_of_spec(now);
         let effect = match self.obstacle(now) {
-            None if may_open => Effect::Open,
+            None if may_open && !has_just_failed => Effect::Open,
             None | Some(Arming::Stopped | Arming::NoMethod | Arming::NoKey) => return,
+            Some(_) if was_just_tried => return,
             Some(_) => Effect::Inspect,
         };
         self.device.tried_at = Some(now);
