@@ -49,17 +49,29 @@ flaw "The bound counts the device's timeout twice" \
 flaw "One quiet witness is enough for proof" \
   proof.rs 'rules::needed_for_proof(status.witnesses.len())' '1'
 flaw "The witnesses are not asked" \
-  proof.rs 'unwritten_since.max(now - quiet_for)' 'unwritten_since'
+  proof.rs 'ends[majority - 1].max(unwritten_since + takes)' 'unwritten_since + takes'
 flaw "Writes of the status are ignored" \
-  proof.rs 'unwritten_since.max(now - quiet_for)' 'now - quiet_for'
+  proof.rs 'ends[majority - 1].max(unwritten_since + takes)' 'ends[majority - 1]'
+flaw "A slow permit counts as a usual one" \
+  proof.rs 'time_with(shutdown_timeout)' 'takes'
+flaw "A refused write counts as a withdrawal" \
+  agent/writes.rs 'Written::Unknown => {}' 'Written::Unknown => self.writes.may_say_armed &= !is_last,'
 flaw "A permit lasts from when it is given" \
   caller.rs 'then_some(call.at)' 'then_some(now)'
 flaw "A change of witnesses that is in doubt is ignored" \
   permit.rs 'status.armed && !self.terms.contains(&terms)' 'false'
 flaw "The agent disarms before its withdrawal is stored" \
   agent/device.rs 'if self.writes.may_say_armed {' 'if self.writes.may_say_armed && !self.device.is_open() {'
-flaw "A new agent opens the device with no permit" \
-  agent/device.rs 'if self.writes.may_say_armed {' \
-  'if self.object.is_none() && self.device.hold == Hold::None { effects.push(Effect::Open) }
-   if self.writes.may_say_armed {'
+flaw "A new agent takes the device over with no permit" \
+  agent/device.rs ' && self.device.problem.is_none() && self.permit.is_valid(now)' ' && self.device.problem.is_none()'
+harm='a machine that is proven off runs on'
+flaw "The order that is proof is ignored" \
+  witness.rs ' || self.proven_off.as_ref() == Some(&plea.boot_id)' ''
+harm='a healthy node is reset by what FencingReady did not name'
+flaw "A restarted agent has forgotten its terms" \
+  agent/memory.rs 'Permit::under(memory.terms)' 'Permit::default()'
+flaw "A witness leaves although it is needed" \
+  agent/stopping.rs ' && !self.book.is_needed(now)' ''
+flaw "The loss of a domain is not weighed" \
+  topology.rs 'it.count > 1' 'it.count > 99'
 exit "$missed"

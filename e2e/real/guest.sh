@@ -3,7 +3,7 @@
 # input as a shell command, and a reset ends it. Its kernel has no IPv6, as on some hardened hosts.
 #
 # Usage: guest.sh KERNEL BINARY FILES TAP. KERNEL is an unpacked package of Debian's, and the guest gets
-# the folder FILES as /lab.
+# the folder FILES as /lab. The machine type is the last whose chipset timer resets nothing.
 set -euo pipefail
 kernel=$1 binary=$2 files=$3 tap=$4
 cache=$PWD scratch=$(mktemp -d -p "$PWD")
@@ -14,13 +14,13 @@ root=$(busybox_root)
 cp "$binary" "$root/usr/bin/node-recovery"
 copy_libraries "$root" "$binary"
 cp --recursive "$files" "$root/lab"
-find "$kernel" -regextype egrep -regex '.*/(watchdog|i6300esb|softdog|e1000)\.ko(\.xz)?' -exec cp --target-directory "$root/lab" {} +
+find "$kernel" -regextype egrep -regex '.*/(watchdog|i6300esb|softdog|e1000|lpc_ich|iTCO_wdt|iTCO_vendor_support|intel_pmc_bxt)\.ko(\.xz)?' -exec cp --target-directory "$root/lab" {} +
 find "$root/lab" -name '*.xz' -exec unxz {} +
 cat >"$root/init" <<'END'
 #!/bin/sh
 /usr/bin/busybox --install -s /usr/bin
 set -e
-mkdir -p /proc /sys /dev
+mkdir -p /proc /sys /dev /run/node-recovery
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
@@ -38,7 +38,8 @@ END
 chmod +x "$root/init"
 (cd "$root" && find . | busybox cpio -o -H newc) >"$scratch/initrd"
 
-exec qemu-system-x86_64 -accel tcg -cpu max -m 256 -nodefaults -display none -serial stdio -no-reboot \
+exec qemu-system-x86_64 -machine pc-q35-7.2 -accel tcg -cpu max -m 256 \
+  -nodefaults -display none -serial stdio -no-reboot \
   -kernel "$kernel"/boot/vmlinuz-* -initrd "$scratch/initrd" -append 'console=ttyS0 quiet ipv6.disable=1' \
   -netdev "tap,id=lab,ifname=$tap,script=no,downscript=no" -device e1000,netdev=lab,romfile= \
   -device i6300esb -action watchdog=reset

@@ -42,7 +42,7 @@ pub async fn enable_agents(plane: &ControlPlane, agent: Value) -> Result<()> {
         .map(drop)
 }
 
-fn folder() -> String {
+pub fn folder() -> String {
     format!("{REPOSITORY}/charts/node-recovery")
 }
 

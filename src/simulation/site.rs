@@ -27,7 +27,7 @@ use fastrand::Rng;
 use self::{
     faults::{Fault, Trap},
     network::{API, Network},
-    node::Node,
+    node::{Node, Refused},
     operator::{Operator, Wish},
 };
 use super::host::{self, Clock, KEY_ID};
@@ -216,7 +216,7 @@ impl Site {
 
     fn serve_write(&mut self, node: usize, write: u64, content: StatusWrite) {
         let version = Version(self.next_serial());
-        let written = if self.nodes[node].is_refused {
+        let written = if self.nodes[node].refused != Refused::Nothing {
             Written::Unknown
         } else {
             host::store_status(self.nodes[node].stored.as_mut(), content, version)
@@ -230,7 +230,7 @@ impl Site {
 
     /// Tells the watches of the stored object. They may deliver it late, out of order, or not at all.
     fn announce(&mut self, node: usize) {
-        if !self.nodes[node].is_refused {
+        if self.nodes[node].refused != Refused::Everything {
             let key = Input::Key(self.operator.is_installed.then(|| KEY_ID.into()));
             for input in [key, Input::Object(self.nodes[node].stored.clone().map(Box::new))] {
                 self.send(API, node, self.for_agent(node, AgentEvent::Input(input.into())));

@@ -41,13 +41,21 @@ struct Offer {
     member: usize,
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Search<'a> {
+    goal: Goal,
+    count: usize,
+    /// By topology key, those of the node that needs the witnesses.
+    own_domains: Vec<(&'a str, Option<&'a str>)>,
+}
+
 pub struct Placer<'a> {
     topology: &'a Topology<'a>,
     /// By member: how many nodes it is a witness of.
     loads: Vec<usize>,
     offers: BTreeSet<Offer>,
-    /// The searches that have failed, with the domains of the node that they were for. Each reads all offers.
-    failed: BTreeSet<(Goal, usize, Vec<(&'a str, Option<&'a str>)>)>,
+    /// Each of these has read all offers in vain, so a large cluster does not repeat it.
+    failed: BTreeSet<Search<'a>>,
 }
 
 impl<'a> Placer<'a> {
@@ -95,7 +103,7 @@ impl<'a> Placer<'a> {
             let own_domains = Vec::from_iter(divisions.iter().map(|it| (it.key, it.domains[own])));
             for goal in [Goal::AnyDomain, Goal::OtherDomains] {
                 for count in (fewest..=MAX_WITNESSES).rev() {
-                    let search = (goal, count, own_domains.clone());
+                    let search = Search { goal, count, own_domains: own_domains.clone() };
                     let is_hopeless =
                         topology.members.len() > 10 * MOST_WITNESSED && self.failed.contains(&search);
                     let is_free = |it: &usize| *it != own && !unreachable.contains(it);

@@ -96,7 +96,7 @@ impl Runtime {
     }
 
     pub fn pod(&self) -> Option<Arc<Pod>> {
-        self.view.agent_pods().into_iter().find(|pod| pod.node() == Some(self.machine.name()))
+        self.view.pods_on(self.machine.name()).into_iter().find(|pod| pod.name_any().starts_with(AGENT))
     }
 
     pub async fn delete_pod(&self) -> Result<()> {

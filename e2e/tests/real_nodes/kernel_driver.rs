@@ -15,6 +15,9 @@ const NODE: &str = "worker-1";
 /// The permit and three of the device's timeouts, which is when the operator begins to count on the reset.
 const BOUND: Duration = Duration::from_secs(20);
 
+const LOAD_CHIPSET_TIMER: &str =
+    "for it in lpc_ich intel_pmc_bxt iTCO_vendor_support iTCO_wdt; do insmod $it.ko; done";
+
 #[test]
 fn a_real_watchdog_driver_resets_within_the_bound_and_not_after_a_withdrawal() -> Result<()> {
     Enclosure::default().for_a_guest()?.run(async || {
@@ -40,15 +43,18 @@ fn a_real_watchdog_driver_resets_within_the_bound_and_not_after_a_withdrawal() -
 
         guest.start_agent().await?;
         lab.until_arming(NODE, "Armed").await?;
+        a_stop_with_no_api_server_lengthens_the_timeout_until_the_next_agent_comes(&mut guest).await?;
         guest.run("kill -9 $agent").await?;
         until_reset("killed", &mut guest).await?;
 
         lab.machine(NODE)?.power_off();
         lab.machine(NODE)?.power_on();
         let mut guest = Guest::boot(&lab, NODE).await?;
-        guest.run("insmod i6300esb.ko").await?;
+        // The chipset's timer comes first, and so is /dev/watchdog.
+        guest.run(&format!("{LOAD_CHIPSET_TIMER} && insmod i6300esb.ko")).await?;
         guest.start_agent().await?;
         lab.until_all_are_armed().await?;
+        assert_eq!(lab.cluster.watchdog(NODE).await?.status["driver"], "i6300ESB timer");
         lab.until_nodes_are_ready().await?;
         guest.disconnect().await?;
         until_reset("cut off", &mut guest).await?;
@@ -67,11 +73,27 @@ async fn the_charts_listen_address_works_without_ipv6(guest: &mut Guest) -> Resu
     guest.run("kill $operator && wait $operator").await
 }
 
+async fn a_stop_with_no_api_server_lengthens_the_timeout_until_the_next_agent_comes(
+    guest: &mut Guest,
+) -> Result<()> {
+    let until_timeout = |seconds| {
+        format!("until grep -qx {seconds} /sys/class/watchdog/watchdog0/timeout; do sleep 0.2; done")
+    };
+    guest.run("kill -9 $agent; wait $agent; mv kubeconfig real && cp nowhere kubeconfig").await?;
+    guest.start_agent().await?;
+    throughout(ISOLATION_TIMEOUT, "an agent with no API server feeds", || !guest.has_reset()).await?;
+    guest.run(&format!("kill $agent && {}", until_timeout(120))).await?;
+    guest.run("kill -9 $agent; wait $agent; mv real kubeconfig").await?;
+    guest.start_agent().await?;
+    guest.run(&until_timeout(5)).await
+}
+
 /// It leaves the i6300esb's driver loaded, and the device free.
 async fn devices_that_cannot_be_used_are_named(lab: &Lab, guest: &mut Guest) -> Result<()> {
     for (set_up, reason, advice) in [
         ("true", "NoDevice", "Load its driver"),
-        ("insmod softdog.ko nowayout=1", "DeviceUnfit", "nowayout=0"),
+        (LOAD_CHIPSET_TIMER, "DeviceUnfit", "may never reset this virtual machine"),
+        ("rmmod iTCO_wdt && insmod softdog.ko nowayout=1", "DeviceUnfit", "nowayout=0"),
         (
             "rmmod softdog && insmod i6300esb.ko heartbeat=600 && exec 3>/dev/watchdog",
             "DeviceBusy",

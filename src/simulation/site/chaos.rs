@@ -12,6 +12,7 @@ use super::{
     },
     histories::{self, millis},
     network::{self, API, OPERATOR, PARTIES},
+    node::Refused,
 };
 use crate::simulation::{
     draw::{one_in, pick, weighted},
@@ -57,8 +58,8 @@ impl Target {
             (3, &|random| Stall(node, millis(8000, random))),
             (3, &|random| All(vec![Kill(node), after(millis(7000, random), Start(node))])),
             (3, &|_| ReplacePod(node)),
-            (3, &|random| All(vec![Refuse(node, !one_in(4, random)), DeletePod(node)])),
-            (2, &|random| All(Vec::from_iter((0..nodes).map(|it| Refuse(it, !one_in(8, random)))))),
+            (3, &|random| All(vec![Refuse(node, refused(random)), DeletePod(node)])),
+            (2, &|random| All(Vec::from_iter((0..nodes).map(|it| Refuse(it, refused(random)))))),
             (3, &|random| All(vec![ShutDown(node), after(millis(9000, random), Kill(node))])),
             (3, &|random| self.halt(random)),
             (1, &|_| PowerCut(node)),
@@ -159,6 +160,10 @@ impl Target {
         let cut = after(cut_at, All(vec![meanwhile, after(millis(200, random), cut)]));
         All(vec![Link(node, API, network::Link::Cut), ShutDown(node), cut])
     }
+}
+
+fn refused(random: &mut Rng) -> Refused {
+    weighted([(1, Refused::Nothing), (3, Refused::Writes), (3, Refused::Everything)], random)
 }
 
 pub fn restart(node: usize) -> Fault {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     Event, Site,
     network::{API, Link, Network, PARTIES},
-    node::Pod,
+    node::{Pod, Refused},
 };
 use crate::{
     model::{Version, Watchdog},
@@ -43,7 +43,7 @@ pub enum Fault {
     OrderReset(usize, bool),
     /// The object is deleted, and the operator makes it anew.
     ReplaceObject(usize),
-    Refuse(usize, bool),
+    Refuse(usize, Refused),
     /// The operator and the key go, and perhaps the CRD. An operator that had both would still find no proof.
     Uninstall {
         keeps_crd: bool,
@@ -145,8 +145,8 @@ impl Site {
                 self.nodes[index].stored = Some(Watchdog { node, uid, version, spec, ..Watchdog::default() });
                 self.announce(index);
             }
-            Fault::Refuse(node, refuses) => {
-                self.nodes[node].is_refused = refuses;
+            Fault::Refuse(node, refused) => {
+                self.nodes[node].refused = refused;
                 self.announce(node);
             }
             Fault::Uninstall { keeps_crd } => {

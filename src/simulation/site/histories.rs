@@ -14,7 +14,7 @@ use crate::{
     },
 };
 
-const HISTORIES_BY_DEFAULT: u64 = 2000;
+const HISTORIES_BY_DEFAULT: u64 = 5000;
 
 #[test]
 fn watchdog_histories_keep_the_rules() {
@@ -60,6 +60,11 @@ pub fn millis(most: u64, random: &mut Rng) -> Duration {
 
 /// Zones are even or not. A rack may span zones, and a node may lack either label.
 fn labels(random: &mut Rng) -> Vec<Vec<(&'static str, String)>> {
+    // The usual layout of a cloud, which chance would seldom draw.
+    if one_in(8, random) {
+        let nodes = pick([3, 6, MOST_NODES], random);
+        return (0..nodes).map(|node| vec![(keys::ZONE, (node % 3).to_string())]).collect();
+    }
     let nodes = pick([2, 3, 3, 3, 4, 4, 5, 6, 7, MOST_NODES], random);
     let (zones, racks) = (pick([0, 1, 2, 3, 3, 3, 4], random), pick([0, 0, 0, 3, 5], random));
     let is_even = !one_in(3, random);

@@ -20,8 +20,8 @@ pub struct Node {
     pub host: Host,
     pub labels: Labels,
     pub stored: Option<Watchdog>,
-    /// The API server answers its agent with 401 or 403.
-    pub is_refused: bool,
+    /// What the API server answers its agent with 401 or 403.
+    pub refused: Refused,
     /// Its boot, and whether that is running.
     pub boot: u64,
     pub is_running: bool,
@@ -42,6 +42,15 @@ pub struct Node {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refused {
+    Nothing,
+    /// As by an admission policy.
+    Writes,
+    /// As once its account has gone.
+    Everything,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pod {
     Runs,
     /// The kubelet stops the agent once it hears of that, and then starts another if the pod is replaced.
@@ -57,7 +66,7 @@ impl Node {
             host: Host::new(index, clock),
             labels: labels.iter().map(|(key, value)| (*key, &**value)).collect(),
             stored: Some(Watchdog { node: machine::name(index), ..Watchdog::default() }),
-            is_refused: false,
+            refused: Refused::Nothing,
             boot: 0,
             is_running: true,
             pod: Pod::Runs,
@@ -125,7 +134,7 @@ impl Site {
             }
             Pod::Deleted { .. } => has_api.then_some(StopCause::PodDeleted),
             Pod::ShutsDown if !has_api => Some(StopCause::Unknown),
-            Pod::ShutsDown if node.is_refused => Some(StopCause::PodDeleted),
+            Pod::ShutsDown if node.refused == Refused::Everything => Some(StopCause::PodDeleted),
             Pod::ShutsDown => Some(StopCause::Shutdown),
         };
         if let Some(cause) = cause.filter(|_| node.host.agent.is_some()) {

@@ -12,7 +12,7 @@ use super::{
     faults::{Fault::*, after},
     histories::millis,
     network::{API, Link::Cut, OPERATOR},
-    node::Pod,
+    node::{Pod, Refused},
     operator::RACK,
 };
 use crate::{
@@ -68,7 +68,8 @@ fn uninstall(site: &mut Site, timeout: Duration, random: &mut Rng) {
 /// Every write is refused, and some pods are replaced. One node is then cut off, and may be reset.
 fn refusal(site: &mut Site, timeout: Duration, random: &mut Rng) {
     let victim = random.usize(site.all());
-    site.inflict(All(site.all().map(|node| Refuse(node, true)).collect()));
+    let refused = if random.bool() { Refused::Writes } else { Refused::Everything };
+    site.inflict(All(site.all().map(|node| Refuse(node, refused)).collect()));
     site.inflict(All(site.all().filter(|it| *it == victim || one_in(3, random)).map(ReplacePod).collect()));
     site.run_for(seconds(4) + millis(8000, random));
     let loss = Loss::Node(site.nodes[victim].host.witness.node.clone());
@@ -96,10 +97,16 @@ fn rollout(site: &mut Site, timeout: Duration, random: &mut Rng) {
     site.inflict(All(replacements.collect()));
     let over =
         if random.bool() { api_server_goes_away(site, 20_000, timeout, random) } else { Duration::ZERO };
-    site.run_for(over.max(seconds(13)) + seconds(25));
-    if let Some(node) = site.nodes.iter().position(|it| !it.is_armed() || it.pod != Pod::Runs) {
-        site.fail(node, "a rollout does not end with every node armed");
+    site.run_for(over.max(seconds(13)) + seconds(15));
+    // A witness may wait half a minute for a node that needed it, and then got others.
+    let deadline = site.now + seconds(35);
+    while let Some(node) = site.nodes.iter().position(|it| !it.is_armed() || it.pod != Pod::Runs) {
+        if site.now > deadline {
+            site.fail(node, "a rollout does not end with every node armed");
+        }
+        site.run_for(seconds(1));
     }
+    site.run_for(seconds(6));
 }
 
 fn one_failure(site: &mut Site, timeout: Duration, random: &mut Rng) {

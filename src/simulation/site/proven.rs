@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{
     Site,
     network::{API, OPERATOR},
+    node::Refused,
 };
 use crate::{model::Watchdog, simulation::seconds};
 
@@ -36,7 +37,7 @@ impl Site {
                     && network.is_good_between(OPERATOR, API)
             };
             !was_replaced(stored)
-                && (network.is_good_between(index, API) && !node.is_refused
+                && (network.is_good_between(index, API) && node.refused != Refused::Everything
                     || node.witnesses().into_iter().any(passes_it_on))
         };
         let since = &mut self.nodes[index].hears_order_since;

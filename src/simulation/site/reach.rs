@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use super::{MOST_NODES, Site, host, network::API, node::Pod};
+use super::{
+    MOST_NODES, Site, host,
+    network::API,
+    node::{Pod, Refused},
+};
 use crate::{api::NodeWatchdogStatus, model::Moment, simulation::seconds, watchdog::agent::Written};
 
 /// The witnesses are asked, and the device is fed, once a second. Clocks differ too.
@@ -72,7 +76,7 @@ impl Site {
             let since = &mut self.nodes[node].reach.witness_since[other];
             *since = is_reached.then(|| since.unwrap_or(now));
         }
-        let has_api = self.network.is_good_between(node, API) && !self.nodes[node].is_refused;
+        let has_api = self.network.is_good_between(node, API) && self.nodes[node].refused == Refused::Nothing;
         let reach = &mut self.nodes[node].reach;
         let reaches =
             |host: &&usize| reach.witness_since[**host].is_some_and(|since| since + ROUNDING <= now);

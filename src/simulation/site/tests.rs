@@ -11,6 +11,7 @@ use super::{
         Link::{Cut, Good, Late},
         OPERATOR,
     },
+    node::Refused,
 };
 use crate::{
     api::{Arming, GoDuration, NodeWatchdogStatus},
@@ -179,7 +180,7 @@ fn an_agent_that_is_stopped_goes_on_feeding_until_its_withdrawal_is_stored() {
 #[test]
 fn an_agent_whose_withdrawal_is_refused_stays_armed_and_is_reset_before_there_is_proof() {
     let mut site = armed(3);
-    site.inflict(All(vec![Refuse(NODE, true), DeletePod(NODE)]));
+    site.inflict(All(vec![Refuse(NODE, Refused::Everything), DeletePod(NODE)]));
     site.run_for(seconds(300));
     assert!(site.status().armed && site.is_ticking() && site.resets() == 0);
     site.inflict(All(vec![restart(1), restart(2), restart(3), Partition(vec![NODE])]));
@@ -266,7 +267,7 @@ fn a_device_that_fails_as_it_is_taken_over_is_stopped_only_after_the_withdrawal(
 #[test]
 fn an_api_server_that_is_cut_off_with_the_node_and_refuses_it_gives_no_permit() {
     let mut site = armed(3);
-    site.inflict(All(vec![Refuse(NODE, true), Partition(vec![NODE, API])]));
+    site.inflict(All(vec![Refuse(NODE, Refused::Everything), Partition(vec![NODE, API])]));
     site.run_for(TIMEOUT + seconds(1));
     assert_eq!(site.resets(), 1);
 }

@@ -3,6 +3,7 @@
 mod chart;
 mod fleet;
 mod race;
+mod rollout;
 mod row;
 mod sample;
 mod table;
@@ -52,6 +53,8 @@ enum Part {
     Fleet,
     /// Up to 5,000 nodes with a watchdog each
     Witnesses,
+    /// An upgrade of the chart with 500 real agents
+    Rollout,
     /// A preflight of each of 2,000 nodes
     Preflight,
 }
@@ -85,6 +88,7 @@ impl Part {
             Self::Watchdog => race::watchdog::measure(rounds).await,
             Self::Fleet => fleet::measure(rounds).await,
             Self::Witnesses => fleet::witnesses::measure().await,
+            Self::Rollout => rollout::measure().await,
             Self::Preflight => fleet::preflight::measure(rounds).await,
         }
     }
