@@ -24,6 +24,8 @@ pub struct Launch<'a> {
     pub flags: &'a [&'a str],
     /// The URL to use in place of the API server's own, such as a proxy's.
     pub server: Option<String>,
+    /// Another than the one under test.
+    pub binary: Option<&'a Path>,
 }
 
 /// One replica. Dropping it is a crash.
@@ -40,7 +42,7 @@ impl Operator {
         let server = launch.server.unwrap_or_else(|| plane.url());
         let kubeconfig = plane.write_kubeconfig(&name, &server, &token)?;
         let port = Port::reserve()?;
-        let mut command = plane.sandbox.command(binary().await?);
+        let mut command = plane.sandbox.command(launch.binary.unwrap_or(binary().await?));
         command
             .env("KUBECONFIG", kubeconfig)
             .envs(env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)))

@@ -3,6 +3,7 @@
 //! To capture a release, check it out and run these tests with `CAPTURE` set to a new folder in
 //! `tests/released`.
 
+mod agents;
 mod fixtures;
 mod outage;
 mod outputs;

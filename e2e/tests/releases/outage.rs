@@ -25,8 +25,9 @@ async fn every_stored_object_still_has_its_keys() -> Result<()> {
     let lab = Lab::start(Setup::workers(NODES.len())).await?;
     let (devices, proxy) = (Devices::start(&lab).await?, Proxy::start(&lab.control_plane).await?);
     let _agents = Agents::start_on(&lab, &lab.machines()[NODES.len()..], LOOPBACK).await?;
-    let _operator =
-        lab.start_operator_with(Launch { flags: &["--agents"], server: Some(proxy.url()) }).await?;
+    let _operator = lab
+        .start_operator_with(Launch { flags: &["--agents"], server: Some(proxy.url()), ..Launch::default() })
+        .await?;
     deploy_databases(&lab).await?;
     devices.inject(CONFIRMED, Fault::SaysOff);
     apply_policies(&lab, &devices).await?;

@@ -85,7 +85,9 @@ async fn start_lab(workers: usize) -> Result<Lab> {
 async fn clean_run(lab: &Lab) -> Result<([State; 2], Vec<Call>)> {
     let node = "worker-1";
     let proxy = Proxy::start(&lab.control_plane).await?;
-    let operator = lab.start_operator_with(Launch { flags: ALONE, server: Some(proxy.url()) }).await?;
+    let operator = lab
+        .start_operator_with(Launch { flags: ALONE, server: Some(proxy.url()), ..Launch::default() })
+        .await?;
     lab.apply_policy("default", quick_policy(json!({"volumes": {"deleteAttachmentsAfter": "2s"}}))).await?;
     let expected = outage(lab, node).await?;
     drop(operator);
@@ -122,7 +124,9 @@ async fn keep_crashing(
     loop {
         let proxy = Proxy::start(&lab.control_plane).await?;
         let turnstile = proxy.turnstile().await;
-        let operator = lab.launch_operator(Launch { flags: ALONE, server: Some(proxy.url()) }).await?;
+        let operator = lab
+            .launch_operator(Launch { flags: ALONE, server: Some(proxy.url()), ..Launch::default() })
+            .await?;
         crashes.push(turnstile.kill_after(operator, &mut is_fatal).await?);
     }
 }

@@ -96,7 +96,7 @@ async fn a_node_is_recovered_nearly_on_time_though_a_connection_is_reset_every_t
 async fn an_outage_in_its_grace_period() -> Result<(Lab, Proxy, Operator, Workload)> {
     let lab = Lab::start(Setup::workers(1)).await?;
     let proxy = Proxy::start(&lab.control_plane).await?;
-    let launch = Launch { flags: &["--leader-elect=false"], server: Some(proxy.url()) };
+    let launch = Launch { flags: &["--leader-elect=false"], server: Some(proxy.url()), ..Launch::default() };
     let operator = lab.start_operator_with(launch).await?;
     lab.apply_policy("default", quick_policy(json!({"gracePeriod": format!("{GRACE_PERIOD:?}")}))).await?;
     let db = Workload::stateful_set("db", 1);

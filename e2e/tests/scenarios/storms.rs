@@ -76,7 +76,7 @@ async fn after_a_blackout_only_the_nodes_that_stay_off_are_recovered() -> Result
 async fn half_a_cluster_is_recovered_within_the_rate_limit() -> Result<()> {
     let lab = Lab::start(Setup { workers: 2, spares: 2, timings: Timings::FAST }).await?;
     let flags = &["--kube-api-qps=3", "--kube-api-burst=2"];
-    let _operator = lab.start_operator_with(Launch { flags, server: None }).await?;
+    let _operator = lab.start_operator_with(Launch { flags, server: None, ..Launch::default() }).await?;
     lab.apply_policy("default", quick_policy(json!({}))).await?;
     let workers = &lab.machines()[..2];
     let workloads = deploy_on_each(&lab, workers, 10).await?;
@@ -112,7 +112,7 @@ async fn a_cluster_in_which_every_node_is_tainted_is_released() -> Result<()> {
 async fn ten_nodes_that_are_due_together_all_move_at_five_requests_a_second() -> Result<()> {
     let lab = Lab::start(Setup { workers: 10, spares: 2, timings: Timings::FAST }).await?;
     let flags = &["--kube-api-qps=5", "--kube-api-burst=5"];
-    let _operator = lab.start_operator_with(Launch { flags, server: None }).await?;
+    let _operator = lab.start_operator_with(Launch { flags, server: None, ..Launch::default() }).await?;
     let policy = |suspend| quick_policy(json!({"suspend": suspend, "limits": {"maxUnhealthy": "100%"}}));
     lab.apply_policy("default", policy(true)).await?;
     let workers = &lab.machines()[..10];

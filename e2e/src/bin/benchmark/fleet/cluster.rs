@@ -92,8 +92,12 @@ impl Fleet {
     pub async fn start_operator(&self, policy: Value, server: Option<String>) -> Result<Operator> {
         self.cluster.policies().delete_collection(&Default::default(), &Default::default()).await?;
         self.cluster.apply(policy_manifest(POLICY, policy)).await?;
-        let mut operator =
-            Operator::launch(&self.plane, &self.cluster, Launch { flags: self.flags, server }).await?;
+        let mut operator = Operator::launch(
+            &self.plane,
+            &self.cluster,
+            Launch { flags: self.flags, server, ..Launch::default() },
+        )
+        .await?;
         operator.until_ready().await?;
         poll("the policy is Ready", async || Ok(self.policy().await?.is("Ready").then_some(()))).await?;
         Ok(operator)
