@@ -133,10 +133,12 @@ impl Forecast {
 impl Failure<'_> {
     fn node(&self, name: &Name, pace: &Pace) -> NodeForecast {
         let policy = self.census.policy_of(name);
+        let watchdog = self.census.inventory.survey.watchdogs.as_ref().and_then(|all| all.get(name));
         let outlook = |rehearsal: &Rehearsal| {
             let verdict = rehearsal.verdict(name);
-            let time =
-                policy.zip(verdict.ok()).map(|(policy, evidence)| pace.time_to_serve(policy, evidence));
+            let time = policy
+                .zip(verdict.ok())
+                .map(|(policy, evidence)| pace.time_to_serve(policy, evidence, watchdog));
             Outlook {
                 held: rehearsal.hold(name),
                 evidence: verdict.ok(),

@@ -90,16 +90,18 @@ impl Device {
         fed.inspect_err(|_| self.handle = None).map_err(problem)
     }
 
-    /// Takes the nearest to `wanted` that the device allows, between that and its usual timeout.
-    pub fn set_timeout(&mut self, wanted: Duration) -> Result<(), DeviceProblem> {
-        let Some(handle) = &mut self.handle else { return Ok(()) };
+    /// Takes the nearest to `wanted` that the device allows, between that and its usual timeout, and returns it.
+    pub fn set_timeout(&mut self, wanted: Duration) -> Result<Duration, DeviceProblem> {
+        let Some(handle) = &mut self.handle else { return Ok(wanted) };
         let (wanted, usual) = (in_seconds(wanted), self.usual_timeout);
         let mut seconds = wanted;
         loop {
             match handle.set_timeout(seconds) {
                 // A driver may round up, and the operator counts on no more than we asked for.
-                Ok(set) if set <= wanted.max(usual) => return Ok(()),
-                result if seconds == usual => return result.map(drop).map_err(problem),
+                Ok(set) if set <= wanted.max(usual) || seconds == usual => {
+                    return Ok(Duration::from_secs(set.into()));
+                }
+                Err(error) if seconds == usual => return Err(problem(error)),
                 _ if seconds < usual => seconds += 1,
                 _ => seconds -= 1,
             }
@@ -158,7 +160,10 @@ mod tests {
             let (driver, handle) =
                 (Box::new(emulated::Socket(PathBuf::new())), Box::new(Picky(device, taken)));
             let mut device = Device { driver, handle: Some(handle), usual_timeout: 8 };
-            device.set_timeout(Duration::from_secs(wanted)).unwrap();
+            assert_eq!(
+                device.set_timeout(Duration::from_secs(wanted)),
+                Ok(Duration::from_secs(expected.into()))
+            );
             assert_eq!(timeouts.try_iter().last(), Some(expected));
         }
     }

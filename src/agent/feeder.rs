@@ -1,6 +1,6 @@
 //! The thread that runs the step function, feeds the device and talks to witnesses.
 
-use std::{collections::VecDeque, io, net};
+use std::{collections::VecDeque, io, net, time::Duration};
 
 use tokio::{
     net::UdpSocket,
@@ -11,6 +11,7 @@ use tokio::{
 
 use super::{Device, Log, News, StateFile, device::OnFailure};
 use crate::{
+    api::GoDuration,
     model::Moment,
     watchdog::{
         Agent, Key,
@@ -120,11 +121,7 @@ impl Feeder {
                 return Some(self.device.open(OnFailure::LeaveRunning).map_or_else(failed, Input::Opened));
             }
             Effect::Feed => return self.device.feed().err().map(failed),
-            Effect::SetTimeout(timeout) => {
-                if let Err(problem) = self.device.set_timeout(timeout) {
-                    self.log.warn(format!("cannot change the watchdog's timeout. {problem}"));
-                }
-            }
+            Effect::SetTimeout(timeout) => return self.set_timeout(timeout),
             Effect::Disarm => match self.device.disarm() {
                 Ok(()) => self.log.info("the watchdog is disarmed"),
                 Err(problem) => self.log.warn(format!("cannot disarm the watchdog. {problem}")),
@@ -138,6 +135,18 @@ impl Feeder {
             Effect::Exit => {}
         }
         None
+    }
+
+    fn set_timeout(&mut self, wanted: Duration) -> Option<Input> {
+        self.log.warn(match self.device.set_timeout(wanted) {
+            Ok(set) if set.as_secs() >= wanted.as_secs() => return None,
+            Ok(set) => format!(
+                "the watchdog's longest timeout is {}, so a shutdown disarms the node. Lower --shutdown-timeout",
+                GoDuration(set)
+            ),
+            Err(problem) => format!("cannot change the watchdog's timeout. {problem}"),
+        });
+        Some(Input::TimeoutFellShort)
     }
 
     fn save(&mut self, memory: Memory) {

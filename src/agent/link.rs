@@ -107,7 +107,13 @@ impl Link {
         loop {
             match self.client.cluster.why_pod_stops(&pod.namespace, &pod.name).await {
                 Ok(cause) => return cause,
-                Err(error) => log.warn(format!("cannot find out whether the pod is being deleted: {error}")),
+                Err(error) => {
+                    log.warn(format!("cannot find out whether the pod is being deleted: {error}"));
+                    // The token of a pod that has gone is refused. To try to withdraw is safe in any case.
+                    if matches!(error.code(), Some(401 | 403)) {
+                        return StopCause::PodDeleted;
+                    }
+                }
             }
             sleep(READ_POD_AGAIN_AFTER).await;
         }

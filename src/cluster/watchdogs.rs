@@ -90,12 +90,9 @@ impl Cluster {
     /// A kubelet that shuts its node down stops the pods, and deletes none.
     pub async fn why_pod_stops(&self, namespace: &str, name: &str) -> Result<StopCause, ApiError> {
         let pods = Request::new(format!("/api/v1/namespaces/{namespace}/pods"));
-        match self.get::<Value>(&pods, name, POD_DEADLINE).await {
-            Ok(Some(pod)) if pod.body["metadata"]["deletionTimestamp"].is_null() => Ok(StopCause::Shutdown),
-            // The token of a pod that has gone is refused. To try to withdraw is safe in any case.
-            Ok(_) | Err(ApiError::Refused { code: 401 | 403, .. }) => Ok(StopCause::PodDeleted),
-            Err(error) => Err(error),
-        }
+        let pod = self.get::<Value>(&pods, name, POD_DEADLINE).await?;
+        let is_to_stay = pod.is_some_and(|pod| pod.body["metadata"]["deletionTimestamp"].is_null());
+        Ok(if is_to_stay { StopCause::Shutdown } else { StopCause::PodDeleted })
     }
 }
 

@@ -70,7 +70,7 @@ fn stranded_watchdogs(&Failure { census, dead, .. }: &Failure) -> BTreeSet<Strin
         let witnesses = &it.status.witnesses;
         !dead.contains(&it.node)
             && census.host(&it.node).is_some_and(|host| it.is_armed_for(&host.node.boot_id))
-            && methods::surviving(census, dead, witnesses) < needed_for_permit(witnesses.len())
+            && methods::surviving(census, dead, it, witnesses) < needed_for_permit(witnesses.len())
     });
     stranded.map(|it| it.node.to_string()).collect()
 }

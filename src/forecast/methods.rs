@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{census::Census, survives};
 use crate::{
     api::{Arming, Condition, Method, Witness},
-    model::{Name, Node},
+    model::{Name, Node, Watchdog},
     plan::MAX_FENCING_PROBLEMS,
     watchdog::rules::needed_for_proof,
 };
@@ -77,15 +77,24 @@ fn watchdog_problem(census: &Census, dead: &BTreeSet<Name>, node: &Node) -> Opti
         (Arming::NoMethod | Arming::Observe | Arming::Suspended, _) => &watchdog.spec.witnesses,
         (reason, message) => return Some(format!("the watchdog is not armed ({reason:?}). {message}")),
     };
-    let (left, all) = (surviving(census, dead, witnesses), witnesses.len());
+    let (left, all) = (surviving(census, dead, watchdog, witnesses), witnesses.len());
     (all > 0 && left < needed_for_proof(all)).then(|| {
         format!("only {left} of the watchdog's {all} witnesses would be left, and proof needs a majority")
     })
 }
 
-pub fn surviving(census: &Census, dead: &BTreeSet<Name>, witnesses: &[Witness]) -> usize {
+/// Those that do not answer the watchdog's node are left out.
+pub fn surviving(
+    census: &Census,
+    dead: &BTreeSet<Name>,
+    watchdog: &Watchdog,
+    witnesses: &[Witness],
+) -> usize {
     let is_up = |name: &str| census.host(name).is_some_and(|it| survives(it.node, dead));
-    witnesses.iter().filter(|witness| is_up(&witness.node)).count()
+    witnesses
+        .iter()
+        .filter(|it| is_up(&it.node) && !watchdog.status.silent_witnesses.contains(&it.node))
+        .count()
 }
 
 pub fn methods_of(census: &Census, node: &str) -> Vec<Method> {

@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::{census::Census, storage::attachers_of};
 use crate::{
     api::{Evidence, GoDuration, Method},
-    model::{Name, Policy, RateLimit, ScheduledPod},
-    watchdog::rules::{DEVICE_TIMEOUT, time_to_reset},
+    model::{Name, Policy, RateLimit, ScheduledPod, Watchdog},
+    watchdog::rules::{DEVICE_TIMEOUT, slowest, time_to_reset},
 };
 
 /// Kubernetes' default, from 1.32 on, for calling a silent node not Ready.
@@ -68,8 +68,13 @@ impl Pace {
     }
 
     /// From the power cut until the last pod serves.
-    pub fn time_to_serve(&self, policy: &Policy, evidence: Evidence) -> GoDuration {
-        GoDuration(time_to_act(policy, evidence) + self.moving_time)
+    pub fn time_to_serve(
+        &self,
+        policy: &Policy,
+        evidence: Evidence,
+        watchdog: Option<&Watchdog>,
+    ) -> GoDuration {
+        GoDuration(time_to_act(policy, evidence, watchdog) + self.moving_time)
     }
 }
 
@@ -82,14 +87,17 @@ fn whole_seconds(seconds: f64) -> Duration {
     Duration::from_secs((seconds.ceil() as u32).into())
 }
 
-fn time_to_act(policy: &Policy, evidence: Evidence) -> Duration {
+fn time_to_act(policy: &Policy, evidence: Evidence, watchdog: Option<&Watchdog>) -> Duration {
     let due = NOT_READY_AFTER + policy.spec.grace_period.0;
     let Some(fencing) = &policy.spec.fencing else { return due };
     let mut methods = fencing.methods.iter().filter_map(|it| it.method());
     match (evidence, methods.find(|method| method.evidence() == evidence)) {
         (_, Some(Method::Watchdog(spec))) => {
-            let permit = spec.isolation_timeout.0.saturating_sub(DEVICE_TIMEOUT);
-            GoDuration::measured(time_to_reset(permit, DEVICE_TIMEOUT).max(fencing.probe_after.0)).0
+            let status = watchdog.map(|it| &it.status);
+            let timeout = status.and_then(|it| it.device_timeout).map_or(DEVICE_TIMEOUT, |it| it.0);
+            let permit = spec.isolation_timeout.0.saturating_sub(timeout);
+            let slowest = slowest(status.and_then(|it| it.driver.as_deref()), timeout);
+            GoDuration::measured(time_to_reset(permit, slowest).max(fencing.probe_after.0)).0
         }
         (Evidence::Assumed, _) => due + fencing.fallback_after.map_or(Duration::ZERO, |after| after.0),
         (Evidence::CloudShutdownTaint, _) => NOT_READY_AFTER,

@@ -153,6 +153,9 @@ fn weaknesses(counts: &NodeCounts) -> Vec<String> {
     if all.len() > MOST_NAMED {
         sentences.push(format!("Weaknesses not shown: {}.", all.len() - MOST_NAMED));
     }
+    if all.keys().any(|weakness| weakness.is_about_a_domain()) {
+        sentences.push("Add nodes in other domains, or take the label out of topologyKeys.".to_owned());
+    }
     sentences
 }
 

@@ -52,6 +52,7 @@ pub struct Host {
     /// What the agent keeps on the machine, and whether that has the key.
     saved: Option<(Box<Memory>, bool)>,
     pub device_timeout: Duration,
+    pub longest_timeout: Duration,
     /// What the device is set to now. It keeps that when it is closed.
     present_timeout: Duration,
     pub device_problem: Option<DeviceProblem>,
@@ -79,6 +80,7 @@ impl Host {
             agent: None,
             undone: VecDeque::new(),
             device_timeout: DEVICE_TIMEOUT,
+            longest_timeout: SHUTDOWN_TIMEOUT * 10,
             has_key: false,
             saved: None,
             present_timeout: DEVICE_TIMEOUT,
@@ -146,8 +148,11 @@ impl Host {
             }
             Effect::Feed => self.feed(now),
             Effect::SetTimeout(timeout) => {
-                self.present_timeout = timeout;
+                self.present_timeout = timeout.min(self.longest_timeout);
                 self.feed(now);
+                if self.present_timeout < timeout {
+                    self.decide(Input::TimeoutFellShort, now);
+                }
             }
             Effect::Save(memory) => self.saved = memory.map(|memory| (memory, self.has_key)),
             Effect::Send(..) if !self.has_key => {}

@@ -65,6 +65,8 @@ pub enum Input {
     Opened(OpenDevice),
     /// What is wrong with the device, after it was inspected or could not be opened or fed.
     DeviceChecked(Option<DeviceProblem>),
+    /// The device allows no timeout as long as the one that it was to be given.
+    TimeoutFellShort,
     /// The agent is being stopped. This comes again if its cause was unknown at first.
     Stop(StopCause),
 }
@@ -180,6 +182,7 @@ impl Agent {
                     self.writes.hurry();
                 }
             }
+            Input::TimeoutFellShort => self.give_up_shutdown_timeout(),
             Input::Stop(cause) => self.begin_to_stop(cause, now, effects),
         }
         self.act(now, effects);

@@ -89,9 +89,9 @@ impl Caller {
         self.lines_to(witnesses).filter(|line| line.vouched_at > Some(after) && !line.is_leaving).count()
     }
 
-    /// How many of these witnesses said last that they are leaving.
-    pub fn leaving(&self, witnesses: &[Witness]) -> usize {
-        self.lines_to(witnesses).filter(|line| line.is_leaving).count()
+    /// Whether the witness said so in its latest reply.
+    pub fn is_leaving(&self, witness: &Witness) -> bool {
+        self.lines.iter().any(|line| line.witness == *witness && line.is_leaving)
     }
 
     /// When the witness last vouched, and when it was first called.

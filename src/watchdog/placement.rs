@@ -100,7 +100,9 @@ impl<'a> Placer<'a> {
         for divisions in (0..=all_divisions.len()).rev().map(|keys| &all_divisions[..keys]) {
             // A sole witness is the last resort.
             let fewest = if divisions.is_empty() { 1 } else { 2 };
-            let own_domains = Vec::from_iter(divisions.iter().map(|it| (it.key, it.domains[own])));
+            // Among many domains, it makes little difference which is the node's own.
+            let own_domain = |it: &Division<'a>| it.domains[own].filter(|_| it.count <= 2 * MAX_WITNESSES);
+            let own_domains = Vec::from_iter(divisions.iter().map(|it| (it.key, own_domain(it))));
             for goal in [Goal::AnyDomain, Goal::OtherDomains] {
                 for count in (fewest..=MAX_WITNESSES).rev() {
                     let search = Search { goal, count, own_domains: own_domains.clone() };

@@ -56,7 +56,9 @@ pub enum Doubt {
     NotArmed(Arming, String),
     #[error("its agent's status was written under another key. Check that the agent's pod runs on the node")]
     OtherKey,
-    #[error("its agent is of a release that could disarm without saying so. Let the agents' upgrade finish")]
+    #[error(
+        "its agent is of a release that could disarm without saying so. Let the agents' upgrade finish, with this release's CRDs"
+    )]
     EarlierRelease,
     #[error(
         "too few of its witnesses answer the operator. Check their agents, and allow UDP port {0} from the operator's pods to the nodes"

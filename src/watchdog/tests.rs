@@ -140,7 +140,8 @@ fn an_order_that_is_proof_neither_lapses_nor_is_taken_back() {
     let mut book = WitnessBook::new(2, Moment(0));
     ask(&mut book, Question::Testify { reset_boot_id: Some("b1".into()), proven_off: true }, 1);
     ask(&mut book, order(None), 2);
-    assert_eq!(ask(&mut book, vouch(), 3000), Answer::Reset);
+    book.forget_old_entries(Moment(9_000_000));
+    assert_eq!(ask(&mut book, vouch(), 9000), Answer::Reset);
 }
 
 #[test]

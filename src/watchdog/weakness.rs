@@ -67,6 +67,10 @@ pub fn of(topology: &Topology, own: usize) -> Vec<Weakness> {
 }
 
 impl Weakness {
+    pub fn is_about_a_domain(&self) -> bool {
+        matches!(self, Self::ResetBy(Loss::Domain { .. }) | Self::NoProofAfter(Loss::Domain { .. }))
+    }
+
     /// `nodes` says which have this weakness.
     pub fn sentence(&self, nodes: &str) -> String {
         match self {

@@ -65,7 +65,9 @@ impl WitnessBook {
     pub fn forget_old_entries(&mut self, now: Moment) {
         // A ticket is used at most `TICKET_LASTS` after it was given out.
         let kept_from = now - REMEMBER_FOR - TICKET_LASTS;
-        self.nodes.retain(|_, it| it.agents_ticket.at.max(it.operators_ticket.at) >= kept_from);
+        let is_recent = |it: &Entry| it.agents_ticket.at.max(it.operators_ticket.at) >= kept_from;
+        // A paused machine may resume long after its Node was deleted.
+        self.nodes.retain(|_, it| is_recent(it) || it.proven_off.is_some());
     }
 }
 

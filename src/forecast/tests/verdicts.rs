@@ -121,6 +121,20 @@ fn a_watchdog_proves_only_if_it_is_armed_or_will_be() {
 }
 
 #[test]
+fn a_watchdogs_own_driver_and_silent_witnesses_count() {
+    let mut inventory = cluster(json!({"fencing": {"methods": [{"watchdog": {}}]}}));
+    run_agents(&mut inventory, Arming::Armed);
+    let outlook = |inventory: &Inventory| forecast(inventory, "a").nodes.remove(0).outlook;
+    let usual = outlook(&inventory).recovery_time.unwrap();
+    inventory.survey.watchdogs.as_mut().unwrap().get_mut("a").unwrap().status.driver =
+        Some("iTCO_wdt".into());
+    assert!(outlook(&inventory).recovery_time.unwrap().0 >= usual.0 + std::time::Duration::from_secs(15));
+    let watchdog = inventory.survey.watchdogs.as_mut().unwrap().get_mut("a").unwrap();
+    watchdog.status.silent_witnesses = vec!["b".into(), "c".into()];
+    assert_eq!(outlook(&inventory).evidence, None);
+}
+
+#[test]
 fn survivors_that_lose_their_witnesses_and_the_api_server_are_named() {
     let mut inventory = cluster(json!({"fencing": {"methods": [{"watchdog": {}}]}}));
     run_agents(&mut inventory, Arming::Armed);

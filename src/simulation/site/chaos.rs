@@ -33,6 +33,7 @@ struct Target {
 pub fn run(site: &mut Site, timeout: Duration, random: &mut Rng) {
     let (nodes, usual_victim) = (site.nodes.len(), random.usize(site.all()));
     site.nodes[usual_victim].host.device_timeout = seconds(pick([5, 5, 5, 8], random));
+    site.nodes[usual_victim].host.longest_timeout = seconds(pick([8, 60, 60, 60], random));
     site.run_for(millis(6000, random));
     for _ in 0..random.usize(1..7) {
         let node = if one_in(4, random) { random.usize(site.all()) } else { usual_victim };

@@ -213,6 +213,26 @@ fn a_shutdown_gets_its_timeout_and_is_then_proven_with_or_without_the_api_server
 }
 
 #[test]
+fn a_shutdown_disarms_a_device_that_cannot_wait_for_it() {
+    let mut site = armed(3);
+    site.nodes[NODE].host.longest_timeout = seconds(8);
+    site.inflict(ShutDown(NODE));
+    site.run_for(seconds(60));
+    assert_eq!((site.status().reason, site.is_ticking(), site.resets()), (Arming::Stopped, false, 0));
+}
+
+#[test]
+fn a_witness_that_stays_deaf_does_not_keep_the_others_out_of_use() {
+    let mut site = armed(3);
+    site.inflict(All(vec![Kill(4), SetWitnesses(NODE, vec![4, 5, 6])]));
+    site.run_for(seconds(40));
+    assert_eq!((site.nodes[NODE].witnesses(), site.status().armed), (vec![4, 5, 6], true));
+    site.inflict(DeletePod(5));
+    site.run_for(seconds(15));
+    assert!(site.nodes[5].host.agent.is_none() && !site.is_ticking() && site.resets() == 0);
+}
+
+#[test]
 fn a_machine_that_was_paused_and_proven_off_is_reset_at_once_by_either_way() {
     for hears_the_api_server in [true, false] {
         let mut site = armed(3);
@@ -246,9 +266,9 @@ fn a_reset_comes_little_more_than_a_second_before_the_isolation_timeout() {
         site.nodes[NODE].host.clock = Clock::TRUE;
         site.run_for(Duration::from_millis(5000 + 10 * seed));
         site.inflict(Partition(vec![NODE]));
-        site.run_for(Duration::from_millis(8900));
+        site.run_for(Duration::from_millis(8850));
         assert_eq!(site.resets(), 0, "{seed}");
-        site.run_for(Duration::from_millis(1100));
+        site.run_for(Duration::from_millis(1150));
         assert_eq!(site.resets(), 1, "{seed}");
     }
 }

@@ -53,26 +53,33 @@ impl Agent {
             Some(spec) if !spec.arm => {
                 spec.reason.filter(|it| *it != Arming::Armed).unwrap_or(Arming::Unknown)
             }
-            Some(spec) if self.cannot_spare_leaving(&spec.witnesses) => Arming::WitnessesStopping,
+            Some(_) if self.cannot_spare_leaving(now) => Arming::WitnessesStopping,
             Some(_) => return None,
         })
     }
 
     /// Those witnesses wait for this node to disarm. A node that is stopping itself must stay as it is.
-    fn cannot_spare_leaving(&self, witnesses: &[Witness]) -> bool {
-        let others = witnesses.len().saturating_sub(self.caller.leaving(witnesses));
-        self.stopping.is_none() && others < rules::needed_for_permit(witnesses.len())
+    fn cannot_spare_leaving(&self, now: Moment) -> bool {
+        let is_short = |list: &[Witness]| {
+            let is_left = |it: &&Witness| !self.caller.is_leaving(it) && !self.is_silent(it, now);
+            list.iter().any(|it| self.caller.is_leaving(it))
+                && list.iter().filter(is_left).count() < rules::needed_for_permit(list.len())
+        };
+        self.stopping.is_none() && self.permit.witness_lists().chain([self.witnesses_of_spec()]).any(is_short)
     }
 
-    fn silent_witnesses(&self, now: Moment) -> Vec<Arc<str>> {
-        let is_silent = |witness: &&Witness| match self.caller.history_of(witness) {
+    fn is_silent(&self, witness: &Witness, now: Moment) -> bool {
+        match self.caller.history_of(witness) {
             (Some(vouched_at), _) => vouched_at <= now - SILENT_AFTER,
             // It was dropped for an earlier process.
             (None, _) if self.unreachable_witnesses().contains(witness) => true,
             (None, first_called_at) => first_called_at.is_some_and(|at| at <= now - SILENT_AFTER),
-        };
+        }
+    }
+
+    fn silent_witnesses(&self, now: Moment) -> Vec<Arc<str>> {
         let of_spec = self.witnesses_of_spec().iter().chain(self.unreachable_witnesses());
-        of_spec.filter(is_silent).map(|witness| witness.node.clone()).collect()
+        of_spec.filter(|witness| self.is_silent(witness, now)).map(|witness| witness.node.clone()).collect()
     }
 
     /// A problem with the device is shown under Observe too, so that it is mended before it matters.
@@ -95,11 +102,11 @@ impl Agent {
             && self.caller.staying(witnesses, now - FRESH_FOR) >= rules::needed_for_permit(witnesses.len())
     }
 
-    /// An armed node takes on the witnesses of the spec only once each new one has answered.
+    /// An armed node takes on the witnesses of the spec only once each new one has answered, or is reported.
     fn can_replace(&self, in_use: &[Witness], now: Moment) -> bool {
+        let is_tested = |it| self.can_count_on(slice::from_ref(it), now) || self.is_silent(it, now);
         let mut new = self.witnesses_of_spec().iter().filter(|witness| !in_use.contains(witness));
-        self.hears_witnesses_of_spec(now)
-            && new.all(|witness| self.can_count_on(slice::from_ref(witness), now))
+        self.hears_witnesses_of_spec(now) && new.all(is_tested)
     }
 
     /// The status that should be stored, with the count of writes that is stored now.

@@ -92,7 +92,7 @@ impl Agent {
 
     /// A feed just before the permit ends gives the node the whole of its isolation timeout.
     pub(super) fn last_chance_to_feed(&self) -> Option<Moment> {
-        Some(self.permit.ends_at()? - FED_FOR / 2)
+        Some(self.permit.ends_at()? - FED_FOR)
     }
 
     /// The device stands still while the machine sleeps, and the agent's clock does not.

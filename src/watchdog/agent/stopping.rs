@@ -26,6 +26,8 @@ pub enum StopCause {
 pub struct Stopping {
     pub since: Moment,
     pub cause: StopCause,
+    /// The device would reset the node before the shutdown timeout, so it must be disarmed in any case.
+    has_hasty_device: bool,
     /// Since when it has had nothing more to do for its own node.
     leaving_since: Option<Moment>,
 }
@@ -40,21 +42,32 @@ impl Agent {
             return;
         }
         self.writes.hurry();
-        self.stopping = Some(Stopping { since: now, cause, leaving_since: None });
+        self.stopping = Some(Stopping { since: now, cause, has_hasty_device: false, leaving_since: None });
         // This round replaces the questions of the last, which a witness could still have us repeat.
         self.begin_round(now, effects);
         (self.next_round, self.next_tick) = (now + ASK_AGAIN_AFTER, now + ASK_AGAIN_AFTER);
     }
 
+    pub(super) fn give_up_shutdown_timeout(&mut self) {
+        if let Some(stopping) = &mut self.stopping {
+            (stopping.has_hasty_device, stopping.leaving_since) = (true, None);
+            self.book.is_leaving = false;
+            self.writes.hurry();
+        }
+    }
+
     pub(super) fn withdraws_to_stop(&self) -> bool {
-        self.stopping.as_ref().is_some_and(|it| it.cause == StopCause::PodDeleted || !self.device.is_open())
+        let must_disarm = |it: &Stopping| it.cause == StopCause::PodDeleted || it.has_hasty_device;
+        self.stopping.as_ref().is_some_and(|it| must_disarm(it) || !self.device.is_open())
     }
 
     pub(super) fn exit_if_free(&mut self, now: Moment, effects: &mut Vec<Effect>) {
         let Some(stopping) = &mut self.stopping else { return };
         let has_nothing_to_say = self.object.is_none() || self.writes.has_said_stopped;
         let is_disarmed = self.device.hold == Hold::None && has_nothing_to_say;
-        let can_shut_down = stopping.cause == StopCause::Shutdown && self.device.slow_timeout.is_some();
+        let can_shut_down = stopping.cause == StopCause::Shutdown
+            && self.device.slow_timeout.is_some()
+            && !stopping.has_hasty_device;
         if !is_disarmed && !can_shut_down {
             return;
         }

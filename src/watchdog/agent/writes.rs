@@ -98,10 +98,10 @@ impl Agent {
         self.writes.has_said_stopped |= is_last && !is_conflict;
         match written {
             Written::Stored(object) => {
+                self.permit.note_stored(&object.status);
                 self.follow_object(*object, now);
                 (self.writes.may_say_armed, self.writes.is_in_doubt) = (status.armed, false);
                 self.device.is_withdrawn = !status.armed;
-                self.permit.note_stored(&status);
                 // Witnesses who vouched while the write was under way may count only now.
                 self.take_permit(self.vouched_at().map_or(sent_at, |at| at.max(sent_at)), now);
                 self.awaits_witnesses =

@@ -18,7 +18,7 @@ const HELMS_DEFAULT_WAIT: f64 = 300.0;
 
 pub async fn measure() -> Result<Vec<Row>> {
     let lab = Lab::start(Setup { workers: 1, spares: NODES - 1, timings: Timings::STOCK }).await?;
-    let _agents = Agents::start(&lab, LOOPBACK).await?;
+    let agents = Agents::start(&lab, LOOPBACK).await?;
     let _operator = lab.start_operator_with_agents().await?;
     lab.cluster
         .apply(policy_manifest("default", json!({"fencing": {"methods": [{"watchdog": {}}]}})))
@@ -44,6 +44,7 @@ pub async fn measure() -> Result<Vec<Row>> {
         .with("Until all are armed again", Unit::Seconds, seconds(armed), limit())
         .with("The same, with a node down", Unit::Seconds, seconds(with_one_down), limit())
         .with("Nodes reset", Unit::Count, Sample::count(lab.reset_nodes().len()), Against::Never);
+    drop(agents);
     lab.finish()?;
     Ok(Vec::from_iter(rows))
 }

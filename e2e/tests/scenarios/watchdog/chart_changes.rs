@@ -4,6 +4,7 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::ResourceQuota;
 use kube::{Api, ResourceExt};
 use lab::chart::{self, AGENT, NAMESPACE, RELEASE};
+use lab::objects::PodExt;
 use lab::reports::text;
 use lab::wait::{poll, until};
 use lab::{Agents, Lab, Setup};
@@ -37,6 +38,13 @@ async fn agents_move_to_another_namespace_and_are_rolled_out_past_a_node_that_is
 
     Agents::upgrade(&lab, json!({"namespace": "agents", "shutdownTimeout": "20s"})).await?;
     until_spares_are_armed_with(&lab, "20s").await?;
+
+    lab.control_plane.kubectl(&["delete", "namespace", "agents", "--wait=false"]).await?;
+    until("the agents that can be stopped have gone", || {
+        lab.view.agent_pods().iter().all(|pod| pod.node() == Some(NODE))
+    })
+    .await?;
+    assert!(lab.machines().iter().all(|it| lab.watchdog(it.name()).is_ok_and(|it| !it.is_running())));
     assert!(lab.reset_nodes().is_empty() && lab.is_unmarked(NODE));
     lab.finish()
 }

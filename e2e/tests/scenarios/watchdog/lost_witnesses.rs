@@ -1,13 +1,16 @@
 //! Witnesses that restart, fail or do not answer, mostly while the API server is away too.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use lab::wait::{poll, until};
+use lab::wait::{poll, throughout, until};
 use lab::{Lab, Port, Setup};
 use serde_json::json;
 
 use super::{LONG_ENOUGH_TO_RESET, armed, nothing_resets_for, until_fencing_ready_says, until_proven};
+
+/// The isolation timeout, less the second or so that the docs allow.
+const EARLIEST_RESET: Duration = Duration::from_millis(8700);
 
 #[tokio::test]
 async fn agents_restart_with_no_api_server_and_a_second_loss_soon_after_the_first_is_proven() -> Result<()> {
@@ -23,12 +26,16 @@ async fn agents_restart_with_no_api_server_and_a_second_loss_soon_after_the_firs
     }
     lab.control_plane.power_cycle().await?;
 
-    lab.machine("worker-1")?.power_off();
+    let cut_off_at = Instant::now();
+    agents.on("worker-1")?.isolate(true)?;
+    until("the node that is cut off is reset", || !lab.reset_nodes().is_empty()).await?;
+    assert!(cut_off_at.elapsed() >= EARLIEST_RESET, "{:?}", cut_off_at.elapsed());
     until_proven(&lab, "worker-1").await?;
-    nothing_resets_for(&lab, Duration::from_secs(5)).await?;
+    throughout(Duration::from_secs(5), "no other node is reset", || lab.reset_nodes() == ["worker-1"])
+        .await?;
     lab.machine("spare-1")?.power_off();
     until_proven(&lab, "spare-1").await?;
-    assert_eq!(lab.reset_nodes(), [""; 0]);
+    assert_eq!(lab.reset_nodes(), ["worker-1"]);
     // An API server that has just started refuses requests until it has read its roles.
     lab.close();
     Ok(())

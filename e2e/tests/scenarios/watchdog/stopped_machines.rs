@@ -1,18 +1,15 @@
 //! Machines that are cut off, frozen or shut down.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use lab::objects::PodExt;
 use lab::wait::{poll, throughout, until};
-use lab::{Lab, Setup, Workload};
+use lab::{Agents, Lab, Setup, Workload};
 use serde_json::json;
 
 use super::{NODE, armed, nothing_resets_for, until_proven};
 use crate::A_WHILE;
-
-/// The isolation timeout, less the second that the docs allow and some time for a busy machine.
-const EARLIEST_RESET: Duration = Duration::from_millis(8500);
 
 #[tokio::test]
 async fn an_agent_whose_writes_are_refused_stays_armed_and_its_node_is_reset_before_it_is_recovered()
@@ -23,7 +20,7 @@ async fn an_agent_whose_writes_are_refused_stays_armed_and_its_node_is_reset_bef
     lab.deploy(NODE, &[&db]).await?;
     refuse_status_writes(&lab).await?;
     agent.delete_pod().await?;
-    until("the withdrawal is refused", || agent.log().contains("cannot write the status")).await?;
+    until_agent_logs(&agents, NODE, "cannot write the status").await?;
     throughout(A_WHILE, "the device runs", || lab.watchdog(NODE).is_ok_and(|it| it.is_running())).await?;
 
     agent.isolate(true)?;
@@ -57,40 +54,39 @@ async fn refuse_status_writes(lab: &Lab) -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_frozen_machine_that_was_recovered_is_reset_when_it_resumes_and_none_is_reset_early() -> Result<()>
-{
+async fn a_frozen_machine_that_was_recovered_is_reset_when_it_resumes() -> Result<()> {
     let lab = Lab::start(Setup::workers(3)).await?;
     let (agents, _operator) = armed(&lab).await?;
-    let frozen = [("worker-1", false), ("worker-2", true)];
-    for (node, _) in frozen {
+    let frozen = ["worker-1", "worker-2", "worker-3"];
+    for node in frozen {
         agents.on(node)?.freeze()?;
     }
-    for (node, hears_only_witnesses) in frozen {
+    for node in frozen {
         until_proven(&lab, node).await?;
-        agents.on(node)?.cut_api(hears_only_witnesses);
     }
     assert_eq!(lab.reset_nodes(), [""; 0]);
 
-    for (node, hears_only_witnesses) in frozen {
-        let device = lab.watchdog(node)?;
-        agents.on(node)?.thaw()?;
-        if !hears_only_witnesses {
-            lab.machine(node)?.reconnect();
-        }
-        until("the agent has stopped feeding", || {
-            agents.on(node).is_ok_and(|it| it.log().contains("no longer fed"))
-        })
-        .await?;
-        assert!(device.time_left() <= Some(Duration::from_secs(1)));
-        until("the node is reset", || device.resets() == 1).await?;
-    }
+    let [slept, hears_api_server, hears_witnesses] = frozen;
+    agents.on(slept)?.thaw()?;
+    lab.machine(slept)?.reconnect();
+    until_agent_logs(&agents, slept, "as after a sleep").await?;
+    assert!(lab.watchdog(slept)?.time_left() <= Some(Duration::from_secs(1)));
 
-    let (cut_off, began) = (lab.watchdog("worker-3")?, Instant::now());
-    agents.on("worker-3")?.isolate(true)?;
-    until("the node that is cut off is reset", || cut_off.resets() == 1).await?;
-    assert!(began.elapsed() >= EARLIEST_RESET, "{:?}", began.elapsed());
-    assert_eq!(lab.reset_nodes(), ["worker-1", "worker-2", "worker-3"]);
+    // A new process cannot see that time has passed, like one whose clock stood still.
+    agents.on(hears_api_server)?.drop_udp(true)?;
+    agents.on(hears_witnesses)?.cut_api(true);
+    for node in [hears_api_server, hears_witnesses] {
+        agents.on(node)?.kill();
+        until_agent_logs(&agents, node, "has ordered a reset").await?;
+        agents.on(node)?.thaw()?;
+    }
+    until("all three are reset", || lab.reset_nodes() == frozen).await?;
     lab.finish()
+}
+
+async fn until_agent_logs(agents: &Agents, node: &str, words: &str) -> Result<()> {
+    let agent = agents.on(node)?;
+    until(&format!("the agent of {node} logs: {words}"), || agent.log().contains(words)).await
 }
 
 #[tokio::test]
