@@ -30,6 +30,7 @@ struct State {
     runs_out_at: Option<Instant>,
     /// What was left of its time when the machine was frozen.
     frozen_with: Option<Duration>,
+    timeout: Duration,
     resets: usize,
 }
 
@@ -54,15 +55,15 @@ impl Watchdog {
         self.state.borrow().runs_out_at.is_some()
     }
 
-    /// How long it would take to run out.
-    pub fn time_left(&self) -> Option<Duration> {
-        self.state.borrow().runs_out_at.map(|at| at - Instant::now())
+    /// The one that it was last fed with.
+    pub fn timeout(&self) -> Duration {
+        self.state.borrow().timeout
     }
 
     /// It stands still while its machine is frozen.
     pub(crate) fn freeze(&self, is_frozen: bool) {
-        let time_left = self.time_left();
         self.state.send_modify(|state| {
+            let time_left = state.runs_out_at.map(|at| at - Instant::now());
             if let Some(left) = std::mem::replace(&mut state.frozen_with, time_left.filter(|_| is_frozen)) {
                 state.runs_out_at = Some(Instant::now() + left);
             }
@@ -132,8 +133,10 @@ impl Watchdog {
                     true
                 }
             };
-            self.state
-                .send_modify(|state| state.runs_out_at = keeps_running.then(|| Instant::now() + timeout));
+            self.state.send_modify(|state| {
+                (state.runs_out_at, state.timeout) =
+                    (keeps_running.then(|| Instant::now() + timeout), timeout);
+            });
         }
     }
 }

@@ -70,7 +70,6 @@ async fn a_frozen_machine_that_was_recovered_is_reset_when_it_resumes() -> Resul
     agents.on(slept)?.thaw()?;
     lab.machine(slept)?.reconnect();
     until_agent_logs(&agents, slept, "as after a sleep").await?;
-    assert!(lab.watchdog(slept)?.time_left() <= Some(Duration::from_secs(1)));
 
     // A new process cannot see that time has passed, like one whose clock stood still.
     agents.on(hears_api_server)?.drop_udp(true)?;
@@ -81,6 +80,7 @@ async fn a_frozen_machine_that_was_recovered_is_reset_when_it_resumes() -> Resul
         agents.on(node)?.thaw()?;
     }
     until("all three are reset", || lab.reset_nodes() == frozen).await?;
+    assert_eq!(lab.watchdog(slept)?.timeout(), Duration::from_secs(1));
     lab.finish()
 }
 
