@@ -93,7 +93,7 @@ async fn devices_that_cannot_be_used_are_named(lab: &Lab, guest: &mut Guest) -> 
     for (set_up, reason, advice) in [
         ("true", "NoDevice", "Load its driver"),
         (LOAD_CHIPSET_TIMER, "DeviceUnfit", "may never reset this virtual machine"),
-        ("rmmod iTCO_wdt && insmod softdog.ko nowayout=1", "DeviceUnfit", "nowayout=0"),
+        ("rmmod lpc_ich && insmod softdog.ko nowayout=1", "DeviceUnfit", "nowayout=0"),
         (
             "rmmod softdog && insmod i6300esb.ko heartbeat=600 && exec 3>/dev/watchdog",
             "DeviceBusy",
