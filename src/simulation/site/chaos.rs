@@ -81,6 +81,7 @@ impl Target {
                 let strike = All(vec![self.partition(random), crash]);
                 All(vec![self.witnesses(random), When(node, Trap::WriteIsStored, strike.into())])
             }),
+            (1, &|random| self.stays_with_its_old_witness(random)),
             (1, &|random| withdrawal_is_overtaken(node, self.witnesses(random))),
             (2, &|random| All(vec![cut_off(), restart_loop(node, millis(4000, random) + seconds(1))])),
             (3, &|random| self.stall_twice_and_die(random)),
@@ -111,6 +112,17 @@ impl Target {
     fn witnesses(self, random: &mut Rng) -> Fault {
         let count = random.usize(..=5);
         SetWitnesses(self.node, random.choose_multiple(0..self.nodes, count))
+    }
+
+    /// The node is cut off with its only witness, just as a status that names another is stored.
+    fn stays_with_its_old_witness(self, random: &mut Rng) -> Fault {
+        let Self { node, nodes, .. } = self;
+        let [old, new] = [(); 2].map(|()| random.usize(..nodes));
+        let cut_off = When(node, Trap::WriteIsStored, Partition(vec![node, old]).into());
+        All(vec![
+            SetWitnesses(node, vec![old]),
+            after(seconds(4), All(vec![SetWitnesses(node, vec![new]), cut_off])),
+        ])
     }
 
     /// It may wake to find only its witnesses, or to find them restarted.
