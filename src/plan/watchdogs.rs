@@ -177,13 +177,16 @@ fn survives_any_one_loss(cache: &Cache, witnesses: &[Witness]) -> bool {
 /// An object that was deleted and made anew gets its order back too.
 fn completes_proof(cache: &Cache, cached: &CachedNode, stored: &Watchdog, timer: &Timer) -> bool {
     let Some(silence) = cached.silence else { return false };
-    let info = NodeInfo::new(cache, cached, timer);
-    if info.valid_checkpoint().is_some_and(|it| it.evidence == Some(Evidence::Watchdog)) {
-        return cached.proof == Some(Evidence::Watchdog);
+    // The Node can show a new boot before its Lease has ended the proof of the last.
+    let (info, boot_id) = (NodeInfo::new(cache, cached, timer), &cached.node.boot_id);
+    if let Some(checkpoint) = info.valid_checkpoint().filter(|it| it.evidence == Some(Evidence::Watchdog)) {
+        return cached.proof == Some(Evidence::Watchdog) && checkpoint.boot_id == *boot_id;
     }
     let may_act = info.policy.is_some_and(|it| it.enforces() && !it.is_suspended()) && !cached.node.excluded;
     let mut answers = cached.fences.usable().filter_map(|fence| fence.probe_in(silence));
-    may_act && answers.any(|answer| answer.awaits_order == Some(stored.version))
+    may_act
+        && stored.is_armed_for(boot_id)
+        && answers.any(|answer| answer.awaits_order == Some(stored.version))
 }
 
 /// A heartbeat ends that, and with it an order that is not proof.

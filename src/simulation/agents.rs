@@ -159,7 +159,12 @@ impl World {
             (Some(stored), _) if Some(stored.version) == *version => stored,
             (Some(_), _) => return Outcome::Failed(Failure::Conflict),
         };
-        let boot_id = self.machines[machine::index(&node.name)].boot.to_string();
+        let machine = &self.machines[machine::index(&node.name)];
+        let boot_id = machine.boot.to_string();
+        let runs = machine.powered && !machine.agent.is_frozen;
+        if runs && spec.proven_off && spec.reset_boot_id.as_deref() == Some(&boot_id) {
+            self.fail("a boot that runs is stored as proven off");
+        }
         if known.proves_off(&boot_id) && !spec.proven_off {
             self.fail("an order that is proof is withdrawn");
         }
