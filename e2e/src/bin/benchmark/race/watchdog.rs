@@ -39,13 +39,14 @@ pub async fn measure(rounds: usize) -> Result<Vec<Row>> {
             Some(share),
         ));
     }
-    track.finish()?;
     drop(agents);
+    track.finish()?;
 
     let mut track = Track::start(SIX_NODES, Timings::STOCK).await?;
-    let _agents = Agents::start(&track.lab, LOOPBACK).await?;
+    let agents = Agents::start(&track.lab, LOOPBACK).await?;
     let case = "10 pods with a watchdog, all stock, from the power cut";
     rows.extend(against_not_ready(case, &laps(&mut track, "30s", rounds).await?, None));
+    drop(agents);
     track.finish()?;
     Ok(rows)
 }
