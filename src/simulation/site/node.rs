@@ -96,7 +96,7 @@ impl Node {
     }
 
     pub fn is_proven_off(&self) -> bool {
-        self.stored.as_ref().is_some_and(|it| it.spec.proven_off && it.proves_off(&self.boot.to_string()))
+        self.stored.as_ref().is_some_and(|it| it.proves_off(&self.boot.to_string()))
     }
 }
 
