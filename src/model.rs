@@ -18,7 +18,6 @@ mod replacement;
 mod resources;
 mod storage;
 mod time;
-mod unknown;
 mod uuid;
 mod watchdog;
 
@@ -42,6 +41,5 @@ pub use replacement::{Answer, Candidate, Demand, Query};
 pub use resources::{Resource, Resources};
 pub use storage::{Access, Attachment, InUseName, InlineVolume, Volume};
 pub use time::{Moment, Now};
-pub use unknown::UnknownFields;
 pub use uuid::SystemUuid;
 pub use watchdog::Watchdog;

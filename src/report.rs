@@ -33,7 +33,7 @@ use self::{
 };
 use crate::{
     api::{Condition, GoDuration, Phase, PolicyStatus, RecordSpec, RecordStatus, WarningReason},
-    model::{Answer, Moment, Name, Now, Owner, Record, Uid, UnknownFields},
+    model::{Answer, Moment, Name, Now, Owner, Record, Uid},
     plan::{Backoff, Change, Failure, Planner, Report, Target},
 };
 
@@ -46,7 +46,7 @@ const MAX_QUEUED_LOOKUPS: usize = 20;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     Status(Target, PolicyStatus),
-    Record(Name, Box<(RecordSpec, RecordStatus)>, UnknownFields),
+    Record(Name, Box<(RecordSpec, RecordStatus)>),
     DeleteRecord(Target),
     Event(Subject, Notice),
     /// The Event on a policy whose condition `Protected` has turned False, with its message.
@@ -198,7 +198,7 @@ impl Reporter {
                 match write {
                     Write::DeleteRecord(record) => self.journal.forget(&record.name),
                     Write::Status(policy, status) => self.remember(&policy, status, planner),
-                    Write::Record(name, content, _) => self.journal.note_written(name, *content),
+                    Write::Record(name, content) => self.journal.note_written(name, *content),
                     Write::Event(..) | Write::Unprotected(..) => {}
                 }
                 return;

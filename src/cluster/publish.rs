@@ -30,8 +30,8 @@ impl Cluster {
     pub async fn publish(&self, write: &Write, instance: &str) -> Result<Option<Record>, ApiError> {
         let apply = PatchParams::apply(FIELD_MANAGER).force();
         let request = match write {
-            Write::Record(name, content, unknown) => {
-                let mut record = unknown.around(&Record::body(content));
+            Write::Record(name, content) => {
+                let mut record = Record::body(content);
                 record["apiVersion"] = API_VERSION.into();
                 record["kind"] = RECORD_KIND.into();
                 record["metadata"] =

@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::{Name, Node, Taint, Uid, UnknownFields, Version, digest};
-use crate::api::{Evidence, GoDuration, ReleaseMode, ReleaseSpec, Time, TimerRule};
+use super::{Name, Node, Taint, Uid, Version, digest};
+use crate::api::{Evidence, ReleaseSpec, Time, TimerRule};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Checkpoint {
+    /// A change that an operator must understand before it may touch the node raises this.
     pub format: u32,
-    /// Features that an operator must understand before it may touch the node. This release knows none.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub requires: Vec<Name>,
     pub node: Uid,
     pub policy: Name,
     pub policy_uid: Uid,
@@ -25,7 +23,6 @@ pub struct Checkpoint {
     pub renew_time: Option<Time>,
     pub boot_id: Name,
     /// `None` while the node is still being fenced, and clearing has not begun.
-    #[serde(default, deserialize_with = "any_evidence")]
     pub evidence: Option<Evidence>,
     /// The rule that let the clearing begin without proof.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -51,27 +48,7 @@ pub struct Checkpoint {
     pub volumes: Vec<RecordedVolume>,
     /// How long a force-deleted pod's processes may keep running after its kubelet learns of the delete.
     pub termination_grace_seconds: u64,
-    #[serde(with = "StoredRelease")]
     pub release: ReleaseSpec,
-    #[serde(skip)]
-    pub unknown: UnknownFields,
-}
-
-/// [`ReleaseSpec`] without `deny_unknown_fields`. A field that a later release adds to the checkpoint
-/// is kept, and stops this release only if it is listed in `requires`.
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "ReleaseSpec", rename_all = "camelCase")]
-struct StoredRelease {
-    mode: ReleaseMode,
-    stable_for: GoDuration,
-    require_reboot: bool,
-    cleanup_timeout: GoDuration,
-}
-
-/// Reads evidence that this release does not know as `Assumed`, because it cannot check such proof.
-fn any_evidence<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Evidence>, D::Error> {
-    let stored = Option::<Value>::deserialize(deserializer)?;
-    Ok(stored.map(|it| Evidence::deserialize(it).unwrap_or(Evidence::Assumed)))
 }
 
 /// Records that we are about to power the machine off, or have done so.
@@ -116,7 +93,7 @@ pub enum CheckpointState {
     Ours(Arc<Checkpoint>),
     /// The annotation and the label that seals it do not agree, or one of them is missing.
     Broken,
-    /// The seal is valid, but a later release wrote something that this one must understand and does not.
+    /// The seal is valid, but this release does not know the format or one of the values.
     FromLaterRelease,
 }
 
@@ -125,7 +102,7 @@ impl Checkpoint {
 
     /// The values of the annotation and of the label that seals it.
     pub fn sealed(&self) -> (String, String) {
-        let annotation = self.unknown.around(self).to_string();
+        let annotation = json!(self).to_string();
         let seal = seal_of(&annotation);
         (annotation, seal)
     }
@@ -167,10 +144,7 @@ impl CheckpointState {
             return Self::Broken;
         };
         match Checkpoint::deserialize(&stored) {
-            Ok(checkpoint) if checkpoint.format == Checkpoint::FORMAT && checkpoint.requires.is_empty() => {
-                let unknown = UnknownFields::find(stored, &checkpoint);
-                Self::Ours(Arc::new(Checkpoint { unknown, ..checkpoint }))
-            }
+            Ok(checkpoint) if checkpoint.format == Checkpoint::FORMAT => Self::Ours(Arc::new(checkpoint)),
             _ => Self::FromLaterRelease,
         }
     }
@@ -221,41 +195,10 @@ mod tests {
         for (from, to, state) in [
             ("n1", "n2", CheckpointState::Broken),
             (":1,", ":2,", CheckpointState::FromLaterRelease),
-            (":1,", r#":1,"requires":["unfence"],"#, CheckpointState::FromLaterRelease),
             ("Manual", "Staged", CheckpointState::FromLaterRelease),
         ] {
             let other = FORMAT_1.replace(from, to);
             assert_eq!(read(&other, Some(&seal_of(&other))), state, "{to}");
         }
-    }
-
-    #[test]
-    fn what_a_later_release_added_survives_a_rewrite_at_any_depth() {
-        let mut stored: Value = serde_json::from_str(FORMAT_1).unwrap();
-        stored["evidence"] = "Telepathy".into();
-        for path in ["", "/powerOff", "/release", "/pods/0", "/volumes/0"] {
-            stored.pointer_mut(path).unwrap()["later"] = path.into();
-        }
-        let text = stored.to_string();
-        let CheckpointState::Ours(checkpoint) = read(&text, Some(&seal_of(&text))) else {
-            panic!("unreadable")
-        };
-        assert_eq!(checkpoint.evidence, Some(Evidence::Assumed));
-
-        let mut checkpoint = Checkpoint::clone(&checkpoint);
-        (checkpoint.power_off, checkpoint.release.mode) = (Some(PowerOff::default()), ReleaseMode::Automatic);
-        checkpoint.taints.clear();
-        checkpoint
-            .pods
-            .insert(0, RecordedPod { uid: "u0".into(), name: "shop/new".into(), ..RecordedPod::default() });
-        stored["powerOff"]["thenOn"] = false.into();
-        stored["release"]["mode"] = "Automatic".into();
-        stored["taints"] = serde_json::json!([]);
-        stored["pods"] = serde_json::json!([{"uid": "u0", "name": "shop/new"}, stored["pods"][0]]);
-        assert_eq!(serde_json::from_str::<Value>(&checkpoint.sealed().0).unwrap(), stored);
-
-        checkpoint.unknown = checkpoint.unknown.without("evidence");
-        stored["evidence"] = "Assumed".into();
-        assert_eq!(serde_json::from_str::<Value>(&checkpoint.sealed().0).unwrap(), stored);
     }
 }

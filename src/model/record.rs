@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Name, Uid, UnknownFields, Version};
+use super::{Name, Uid, Version};
 use crate::api::{RecordSpec, RecordStatus};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,8 +12,6 @@ pub struct Record {
     pub version: Version,
     /// `None` if it cannot be read. Such a record is left alone.
     pub content: Option<(RecordSpec, RecordStatus)>,
-    /// The unknown fields of its [`Self::body`]. They are kept only while it may still change.
-    pub unknown: UnknownFields,
 }
 
 /// A record with the details that the operator's cache drops once it has ended.

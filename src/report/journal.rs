@@ -140,8 +140,7 @@ impl Journal {
         let changed = self.entries().filter_map(|entry| {
             let (stored, content) = (stored.get(&entry.name), entry.content());
             let known = self.written.get(&entry.name).or(stored.and_then(|record| record.content.as_ref()));
-            let unknown = stored.map(|record| record.unknown.clone()).unwrap_or_default();
-            (known != Some(&content)).then(|| Write::Record(entry.name.clone(), Box::new(content), unknown))
+            (known != Some(&content)).then(|| Write::Record(entry.name.clone(), Box::new(content)))
         });
         let changed = Vec::from_iter(changed);
         changed.into_iter().chain(self.duplicates.drain(..).map(Write::DeleteRecord)).collect()

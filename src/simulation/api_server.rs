@@ -279,10 +279,10 @@ impl World {
         }
         self.api.reports_written += 1;
         match write.clone() {
-            Write::Record(name, content, unknown) => {
+            Write::Record(name, content) => {
                 self.check_record(&name, &content.1);
                 let (uid, version) = (Uid::from(&*name), self.next_version());
-                let record = Record { name: name.clone(), uid, version, content: Some(*content), unknown };
+                let record = Record { name: name.clone(), uid, version, content: Some(*content) };
                 self.api.records.insert(name, record.clone());
                 self.announce_record(Change::Applied(record.clone()));
                 return Ok(Some(record));

@@ -11,8 +11,6 @@ use crate::{
     plan::{Change, WatchEvent},
 };
 
-pub const LATER_FIELD: &str = "laterFeature";
-
 /// A `usize` is the index of a machine.
 #[derive(Clone, Debug)]
 pub enum Fault {
@@ -45,7 +43,7 @@ pub enum Fault {
     GarbleCheckpoint(usize),
     /// A label sync removes the seal.
     DropSeal(usize),
-    /// A later release adds a field to the checkpoint, and may list it in `requires`.
+    /// A later release adds a field to the checkpoint, and may raise its format.
     ExtendCheckpoint {
         node: usize,
         must_be_understood: bool,
@@ -160,11 +158,9 @@ impl World {
                 }
             }),
             Fault::ExtendCheckpoint { node, must_be_understood } => self.edit_node(node, |node| {
-                if let Some(mut stored) =
-                    node.checkpoint().map(|checkpoint| checkpoint.unknown.around(checkpoint))
-                {
-                    stored[LATER_FIELD] = json!(true);
-                    stored["requires"] = json!(Vec::from_iter(must_be_understood.then_some(LATER_FIELD)));
+                if let Some(mut stored) = node.checkpoint().map(|checkpoint| json!(checkpoint)) {
+                    stored["laterFeature"] = json!(true);
+                    stored["format"] = json!(Checkpoint::FORMAT + u32::from(must_be_understood));
                     let annotation = stored.to_string();
                     node.checkpoint =
                         CheckpointState::read(&node.uid, Some(&annotation), Some(&seal_of(&annotation)));

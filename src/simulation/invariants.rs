@@ -8,9 +8,7 @@ mod release;
 use std::time::Duration;
 
 use super::{
-    Fault, LEASE_DURATION, World,
-    faults::LATER_FIELD,
-    machine,
+    Fault, LEASE_DURATION, World, machine,
     replica::{DEAD_WATCH_NOTICED_AFTER, MAX_LAG},
     seconds,
 };
@@ -237,15 +235,6 @@ impl World {
             node.checkpoint != CheckpointState::FromLaterRelease,
             "a checkpoint is rewritten that is not understood",
         ));
-        let has_later_field = |checkpoint: &Checkpoint| checkpoint.sealed().0.contains(LATER_FIELD);
-        if self.faults.iter().any(|(_, it)| matches!(it, Fault::ExtendCheckpoint { .. }))
-            && node.checkpoint().is_some_and(has_later_field)
-        {
-            self.enforce(ensure(
-                patch.checkpoint.as_deref().is_none_or(has_later_field),
-                "an unknown field is dropped",
-            ));
-        }
         let mut removed = node.taints.iter().filter(|taint| !patch.taints.contains(taint));
         let ours = &self.ledger.nodes[index].our_taints;
         self.enforce(ensure(removed.all(|taint| ours.contains(taint)), "someone else's taint is removed"));

@@ -6,7 +6,7 @@ use serde_json::{Result, Value, json};
 use super::{FromApiObject, Ignored, Metadata};
 use crate::{
     api::{self, PolicyStatus, RecordSpec, RecordStatus},
-    model::{Policy, Record, UnknownFields, Watchdog, WholeRecord},
+    model::{Policy, Record, Watchdog, WholeRecord},
 };
 
 #[derive(Default, Deserialize)]
@@ -45,18 +45,13 @@ impl FromApiObject for Record {
 
     fn read(metadata: Metadata<Ignored>, spec: Value, status: Value) -> Result<Self> {
         let mut content = content(&spec, &status);
-        let unknown = match &mut content {
-            // Hundreds of ended records are cached only until they expire, so their details are dropped.
-            Some((_, status)) if Self::is_final(status) => {
-                (status.timeline, status.pods, status.volumes) = Default::default();
-                UnknownFields::default()
-            }
-            Some(content) => {
-                UnknownFields::find(json!({"spec": spec, "status": status}), &Self::body(content))
-            }
-            None => UnknownFields::default(),
-        };
-        Ok(Self { version: metadata.version(), name: metadata.name, uid: metadata.uid, content, unknown })
+        // Hundreds of ended records are cached only until they expire, so their details are dropped.
+        if let Some((_, status)) = &mut content
+            && Self::is_final(status)
+        {
+            (status.timeline, status.pods, status.volumes) = Default::default();
+        }
+        Ok(Self { version: metadata.version(), name: metadata.name, uid: metadata.uid, content })
     }
 }
 
@@ -97,25 +92,4 @@ impl FromApiObject for Box<Watchdog> {
 
 fn content(spec: &Value, status: &Value) -> Option<(RecordSpec, RecordStatus)> {
     RecordSpec::deserialize(spec).ok().zip(RecordStatus::deserialize(status).ok())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{super::read, *};
-    use crate::api::PodFate;
-
-    #[test]
-    fn what_a_later_release_added_to_a_record_survives_a_rewrite() {
-        let spec = json!({"nodeName": "n", "nodeUID": "u", "policyName": "p", "later": "a"});
-        let mut status = json!({
-            "phase": "Clearing", "reason": "DeletingPods", "message": "", "mode": "Enforce",
-            "startedAt": "2026-01-02T03:04:05Z", "later": 3,
-            "pods": [{"name": "shop/db-0", "uid": "p1", "fate": "Pending", "later": {"a": 1}}],
-        });
-        let record: Record = read(json!({"metadata": {}, "spec": spec, "status": status}));
-        let mut content = record.content.unwrap();
-        content.1.pods[0].fate = PodFate::ForceDeleted;
-        status["pods"][0]["fate"] = "ForceDeleted".into();
-        assert_eq!(record.unknown.around(&Record::body(&content)), json!({"spec": spec, "status": status}));
-    }
 }

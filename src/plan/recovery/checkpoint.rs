@@ -84,7 +84,6 @@ fn fresh(info: &NodeInfo, policy: &Policy) -> Checkpoint {
     let of_this_boot = earlier.filter(|it| it.boot_id == info.node.boot_id);
     Checkpoint {
         format: Checkpoint::FORMAT,
-        requires: Vec::new(),
         node: info.node.uid.clone(),
         policy: policy.name.clone(),
         policy_uid: policy.uid.clone(),
@@ -104,8 +103,6 @@ fn fresh(info: &NodeInfo, policy: &Policy) -> Checkpoint {
         volumes: Vec::new(),
         termination_grace_seconds: earlier.map_or(0, |it| it.termination_grace_seconds),
         release: policy.spec.release,
-        // Evidence of a kind that we do not know was for the earlier verdict alone.
-        unknown: earlier.map(|it| it.unknown.without("evidence")).unwrap_or_default(),
     }
 }
 
