@@ -23,7 +23,7 @@ flaw() {
   done
   # The setting gives the build a name of its own, or cargo would take it for one of the real source.
   (cd "$copy" && cargo test --workspace --config profile.test.package.node-recovery.debug=false \
-    --bin node-recovery "$histories" >log 2>&1) || true
+    --lib "$histories" >log 2>&1) || true
   if seeds=$(grep -m 1 -oP "^broken: $harm, by the seeds \[\K[^]]+" "$copy/log"); then
     echo "found, first by seed ${seeds%%,*}: $name"
   else

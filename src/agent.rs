@@ -1,80 +1,49 @@
-//! Runs the watchdog agent's step function with a real device, socket, clock and API server.
+//! Runs the step function of [`crate::self_fencing::Agent`] with a real device, socket, clock and API server.
 //!
-//! There are three threads, so that feeding waits for nothing. [`feeder`] has the step function, the device
-//! and the socket. [`link`] talks to the API server, and [`log`] writes the log. They share only channels
-//! on which a send never waits.
+//! There are three threads, so that feeding waits for nothing. [`feeder`] has the step function, the socket
+//! and the [`watchdog`] device. [`link`] talks to the API server, and [`log`] writes the log. They share only
+//! channels on which a send never waits.
 
-mod device;
 mod feeder;
 mod link;
 mod log;
+mod options;
+mod requests;
 mod state_file;
+mod watchdog;
 
 use std::{
     io,
     net::{SocketAddr, UdpSocket},
-    path::PathBuf,
     thread,
-    time::Duration,
 };
 
+use anyhow::Context;
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::{mpsc, oneshot},
 };
 
-use self::{device::Device, feeder::Feeder, link::Link, log::Log, state_file::StateFile};
+pub use self::options::{CommandLine, Options};
+use self::{feeder::Feeder, link::Link, log::Log, state_file::StateFile, watchdog::WatchdogDevice};
 use crate::{
-    cluster::NamespacedClient,
+    client::{Cluster, Connection, NamespacedClient},
     model::Name,
-    random::random_bytes,
-    watchdog::{
-        Key,
-        agent::{Identity, Input},
-    },
+    self_fencing::agent::Identity,
 };
 
-pub struct Settings {
-    pub node: Name,
-    pub address: SocketAddr,
-    pub device: PathBuf,
-    pub state_dir: PathBuf,
-    pub shutdown_timeout: Duration,
-    pub pod: Option<Pod>,
-}
-
-/// The pod that the agent runs in.
-#[derive(Clone)]
-pub struct Pod {
-    pub namespace: String,
-    pub name: String,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum AgentError {
-    #[error("the device must be /dev/watchdog or /dev/watchdogN, not {}", .0.display())]
-    BadDevice(PathBuf),
-    #[error("cannot read the boot ID from {}", .0.display())]
-    NoBootId(PathBuf, #[source] io::Error),
-    #[error("cannot listen on {0} (UDP)")]
-    CannotListen(SocketAddr, #[source] io::Error),
-    #[error("cannot run the agent")]
-    System(#[from] io::Error),
-}
-
-/// What the link has for the feeder.
-enum News {
-    Input(Input),
-    /// `None` if the key has been taken away.
-    Key(Option<Box<Key>>),
-}
-
-/// Returns once a signal has come and the node can do without the agent. `client` is for the operator's namespace.
-pub async fn run(settings: Settings, client: NamespacedClient) -> Result<(), AgentError> {
-    let Settings { node, address, device, state_dir, shutdown_timeout, pod } = settings;
-    let device = Device::at(device)?;
+/// Returns once a signal has come and the node can do without the agent.
+pub async fn run(options: Options, connection: &Connection) -> anyhow::Result<()> {
+    options.check()?;
+    options.logging.start();
+    let Options { node, address, port, device, state_dir, pod, shutdown_timeout, namespace, .. } = options;
+    let (node, address) = (Name::from(node), SocketAddr::new(address, port));
+    let config = connection.config().await?;
+    let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
+    let client = NamespacedClient::new(Cluster::new(config)?, &namespace);
+    let device = WatchdogDevice::at(device)?;
     let boot_id = device.boot_id()?;
-    let socket = UdpSocket::bind(address).map_err(|error| AgentError::CannotListen(address, error))?;
+    let socket = UdpSocket::bind(address).with_context(|| format!("cannot listen on {address} (UDP)"))?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), %node, %boot_id, %address, "starting");
     if let Err(error) = lock_memory() {
         tracing::warn!(%error, "cannot lock the agent in memory, so a slow disk could reset the node");
@@ -85,14 +54,14 @@ pub async fn run(settings: Settings, client: NamespacedClient) -> Result<(), Age
     let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     let link = Link { client, node: node.clone(), pod, news, log: log.clone() };
     let feeder = Feeder::new(device, StateFile::new(&state_dir, boot_id.clone()), writes, log);
-    let process = u64::from_le_bytes(random_bytes()?);
-    let identity = Identity { node, boot_id, address, process, shutdown_timeout };
+    let identity =
+        Identity { node, boot_id, address, process: getrandom::u64()?, shutdown_timeout: shutdown_timeout.0 };
     let (ended, end) = oneshot::channel();
     thread::Builder::new()
         .name("feeder".into())
         .spawn(move || ended.send(feeder.run(identity, socket, inbox)))?;
     tokio::select! {
-        result = end => Ok(result.map_err(io::Error::other)??),
+        result = end => Ok(result??),
         never = link.run(outbox, signals) => match never {},
     }
 }

@@ -21,7 +21,7 @@ mod watchdog;
 
 pub use advice::Advice;
 pub use detail::{Detail, TimerRule};
-pub use duration::GoDuration;
+pub use duration::{BadDuration, GoDuration};
 pub use fencing::*;
 pub use notify::*;
 pub use outcome::*;
@@ -41,3 +41,23 @@ pub const API_VERSION: &str = "noderecovery.dev/v1alpha1";
 pub const POLICY_KIND: &str = "NodeRecoveryPolicy";
 pub const RECORD_KIND: &str = "NodeRecovery";
 pub const WATCHDOG_KIND: &str = "NodeWatchdog";
+
+/// Gives each type the `Default` that the CRD makes of these required fields, so that no default is written twice.
+macro_rules! default_from_crd {
+    ($($type:ident $required:tt)*) => {$(
+        impl Default for $type {
+            fn default() -> Self {
+                serde_json::from_value(serde_json::json!($required)).expect("these are all the required fields")
+            }
+        }
+    )*};
+}
+
+default_from_crd! {
+    HttpSpec {}
+    JobSpec {"podTemplate": ""}
+    ProxmoxSpec {"urls": [], "secretName": ""}
+    RedfishSpec {"secretName": ""}
+    SinkSpec {"secretName": ""}
+    WatchdogSpec {}
+}

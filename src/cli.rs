@@ -1,16 +1,13 @@
-//! The command line. Each command has a file, and the first eight modules are shared.
+//! The command line. Each command has a file, and the first seven modules are shared.
 
 mod conflict;
-mod connection;
 mod listener;
-mod logging;
 mod operator;
 mod output;
 mod overrides;
 mod prompt;
 mod watchdogs;
 
-mod agent;
 mod cleanup;
 mod completions;
 mod confirm;
@@ -26,8 +23,7 @@ mod validate;
 
 use clap::{Parser, Subcommand};
 
-use self::connection::Connection;
-use crate::api::GoDuration;
+use crate::{agent, api::GoDuration, client::Connection};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -60,7 +56,7 @@ enum Command {
     Resume(pause::Resume),
     Cleanup(cleanup::Cleanup),
     Run(run::Run),
-    Agent(agent::Agent),
+    Agent(agent::Options),
     Crd(crd::Crd),
     Completions(completions::Completions),
 }
@@ -86,7 +82,7 @@ impl Cli {
             Command::Pause(command) => command.execute(connection).await?,
             Command::Resume(command) => command.execute(connection).await?,
             Command::Run(command) => command.execute(connection).await?,
-            Command::Agent(command) => command.execute(connection).await?,
+            Command::Agent(options) => agent::run(options, connection).await?,
             Command::Crd(command) => command.execute()?,
             Command::Completions(command) => command.execute()?,
         }

@@ -27,9 +27,9 @@ pub use self::{
 use self::{job::Jobs, web::Web};
 use crate::{
     api::{Method, with_called_methods},
-    cluster::{Cluster, NamespacedClient},
+    client::{Cluster, NamespacedClient},
     model::{FenceCall, Power, SystemUuid, Uid},
-    watchdog::proof::Hearing,
+    self_fencing::proof::Hearing,
 };
 
 type Answer<'a, T> = BoxFuture<'a, Result<T, FenceError>>;

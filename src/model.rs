@@ -3,6 +3,8 @@
 
 pub mod drivers;
 
+mod backoff;
+mod change;
 mod checkpoint;
 mod fence_call;
 mod identity;
@@ -21,6 +23,8 @@ mod time;
 mod uuid;
 mod watchdog;
 
+pub use backoff::Backoff;
+pub use change::{Change, Loss};
 #[cfg(test)]
 pub use checkpoint::seal_of;
 pub use checkpoint::{Checkpoint, CheckpointState, PowerOff, RecordedPod, RecordedVolume};

@@ -39,7 +39,6 @@
 
 mod action;
 mod assess;
-mod backoff;
 mod cache;
 mod detail;
 mod dispatch;
@@ -64,13 +63,12 @@ pub use assess::{
     pods::{Skip, Treatment, is_stateful},
     writers::{Cause, Risk},
 };
-pub use backoff::Backoff;
 pub use dispatch::HANGS_AFTER;
 pub use fencing::health::MAX_FENCING_PROBLEMS;
 pub use limits::NodeCounts;
 pub use recovery::{ended::History, releasing::Obstacle};
 pub use status::{Details, NodeReport, PodReport, Status, VolumeReport};
-pub use watch::{Change, Loss, Watch, WatchEvent, WatchSet};
+pub use watch::{Watch, WatchEvent, WatchSet};
 
 use self::{
     action::Kind,
@@ -83,7 +81,7 @@ use self::{
 };
 use crate::{
     api::{GoDuration, ShortOutage, Time, Wait},
-    model::{Moment, Name, Node, Now, Pod, Policy, Uid},
+    model::{Change, Moment, Name, Node, Now, Pod, Policy, Uid},
 };
 
 #[derive(Default)]

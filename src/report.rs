@@ -33,8 +33,8 @@ use self::{
 };
 use crate::{
     api::{Condition, GoDuration, Phase, PolicyStatus, RecordSpec, RecordStatus, WarningReason},
-    model::{Answer, Moment, Name, Now, Owner, Record, Uid},
-    plan::{Backoff, Change, Failure, Planner, Report, Target},
+    model::{Answer, Backoff, Change, Moment, Name, Now, Owner, Record, Uid},
+    plan::{Failure, Planner, Report, Target},
 };
 
 /// The shortest time between two rounds of writes, so that changes in quick succession share one write.

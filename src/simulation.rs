@@ -47,8 +47,8 @@ pub use self::{
     storage::{STOCK_ATTACHER, Storage},
 };
 use crate::{
-    control_loop::Budget,
     model::{Moment, Name, Now},
+    operator::control_loop::Budget,
     plan::{Action, Step, Watch},
 };
 

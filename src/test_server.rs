@@ -11,7 +11,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use rustls::{ServerConfig, ServerConnection, StreamOwned, crypto::CryptoProvider, pki_types::PrivateKeyDer};
 use serde_json::Value;
 
-use crate::cluster::Cluster;
+use crate::client::Cluster;
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {

@@ -1,6 +1,6 @@
 //! The thread that runs the step function, feeds the device and talks to witnesses.
 
-use std::{collections::VecDeque, io, net, time::Duration};
+use std::{collections::VecDeque, io, net};
 
 use tokio::{
     net::UdpSocket,
@@ -9,18 +9,17 @@ use tokio::{
     time::sleep,
 };
 
-use super::{Device, Log, News, StateFile, device::OnFailure};
+use super::{link::News, log::Log, state_file::StateFile, watchdog::WatchdogDevice};
 use crate::{
-    api::GoDuration,
     model::Moment,
-    watchdog::{
+    self_fencing::{
         Agent, Key,
-        agent::{Effect, Identity, Input, Memory, ResetCause, StatusWrite, Written},
+        agent::{Effect, Identity, Input, Memory, StatusWrite, Written},
     },
 };
 
 pub struct Feeder {
-    device: Device,
+    device: WatchdogDevice,
     key: Option<Key>,
     file: StateFile,
     saving: Saving,
@@ -38,7 +37,12 @@ enum Saving {
 }
 
 impl Feeder {
-    pub fn new(device: Device, file: StateFile, writes: UnboundedSender<Box<StatusWrite>>, log: Log) -> Self {
+    pub fn new(
+        device: WatchdogDevice,
+        file: StateFile,
+        writes: UnboundedSender<Box<StatusWrite>>,
+        log: Log,
+    ) -> Self {
         Self { device, key: None, file, saving: Saving::Works, writes, log }
     }
 
@@ -103,7 +107,6 @@ impl Feeder {
 
     /// Returns what came of the effect, if that is known at once.
     fn carry_out(&mut self, effect: Effect, socket: &UdpSocket) -> Option<Input> {
-        let failed = |problem| Input::DeviceChecked(Some(problem));
         match effect {
             // A datagram that cannot be sent at once is lost, as any may be.
             Effect::Send(message, to) => drop(socket.try_send_to(&self.key.as_ref()?.seal(&message), to)),
@@ -113,40 +116,12 @@ impl Feeder {
             Effect::Write(write) => drop(self.writes.send(write)),
             Effect::Save(Some(memory)) => self.save(*memory),
             Effect::Save(None) => _ = self.file.remove(),
-            Effect::Inspect => return Some(Input::DeviceChecked(self.device.inspect().err())),
-            Effect::Open => {
-                return Some(self.device.open(OnFailure::Stop).map_or_else(failed, Input::Opened));
+            Effect::Watchdog(command) => {
+                return self.device.carry_out(command, &self.log).map(Input::Watchdog);
             }
-            Effect::TakeOver => {
-                return Some(self.device.open(OnFailure::LeaveRunning).map_or_else(failed, Input::Opened));
-            }
-            Effect::Feed => return self.device.feed().err().map(failed),
-            Effect::SetTimeout(timeout) => return self.set_timeout(timeout),
-            Effect::Disarm => match self.device.disarm() {
-                Ok(()) => self.log.info("the watchdog is disarmed"),
-                Err(problem) => self.log.warn(format!("cannot disarm the watchdog. {problem}")),
-            },
-            Effect::LetReset(ResetCause::Ordered) => {
-                self.log.warn("the operator has ordered a reset, so the watchdog is no longer fed")
-            }
-            Effect::LetReset(ResetCause::Slept) => self.log.warn(
-                "the watchdog should have reset the node by now, as after a sleep, so it is no longer fed",
-            ),
             Effect::Exit => {}
         }
         None
-    }
-
-    fn set_timeout(&mut self, wanted: Duration) -> Option<Input> {
-        self.log.warn(match self.device.set_timeout(wanted) {
-            Ok(set) if set.as_secs() >= wanted.as_secs() => return None,
-            Ok(set) => format!(
-                "the watchdog's longest timeout is {}, so a shutdown disarms the node. Lower --shutdown-timeout",
-                GoDuration(set)
-            ),
-            Err(problem) => format!("cannot change the watchdog's timeout. {problem}"),
-        });
-        Some(Input::TimeoutFellShort)
     }
 
     fn save(&mut self, memory: Memory) {

@@ -9,19 +9,28 @@ use tokio::{
     time::sleep,
 };
 
-use super::{Log, News, Pod};
+use super::{log::Log, options::Pod};
 use crate::{
     api::Arming,
-    cluster::NamespacedClient,
-    model::Name,
-    plan::{Backoff, Change},
-    watchdog::agent::{Input, StatusWrite, StopCause, Written},
+    client::NamespacedClient,
+    model::{Backoff, Change, Name},
+    self_fencing::{
+        Key,
+        agent::{Input, StatusWrite, StopCause, Written},
+    },
 };
 
 const READ_KEY_AGAIN_AFTER: Duration = Duration::from_secs(60);
 const WITHOUT_A_KEY: Backoff =
     Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(15) };
 const READ_POD_AGAIN_AFTER: Duration = Duration::from_secs(1);
+
+/// What the link has for the feeder.
+pub enum News {
+    Input(Input),
+    /// `None` if the key has been taken away.
+    Key(Option<Box<Key>>),
+}
 
 pub struct Link {
     pub client: NamespacedClient,

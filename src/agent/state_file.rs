@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     model::Name,
-    watchdog::{Key, agent::Memory},
+    self_fencing::{Key, agent::Memory},
 };
 
 pub struct StateFile {

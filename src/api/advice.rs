@@ -18,7 +18,7 @@ impl fmt::Display for Advice {
 
 impl Reason {
     /// `nodes` is one name, or several with spaces between them.
-    pub fn advice(self, detail: Option<&Detail>, nodes: &str, policy: &str) -> Option<Advice> {
+    pub(crate) fn advice(self, detail: Option<&Detail>, nodes: &str, policy: &str) -> Option<Advice> {
         use Reason::*;
         let (lead, command) = match self {
             LeaseSilent | GracePeriod | Storm | ProofRequired | NoProof | Cordoned | ControlPlaneAtRisk
@@ -48,7 +48,7 @@ impl Reason {
     }
 
     /// The field of the policy that causes this wait or hold.
-    pub fn rule(self) -> Option<&'static str> {
+    pub(crate) fn rule(self) -> Option<&'static str> {
         Some(match self {
             Self::GracePeriod => "spec.gracePeriod",
             Self::Storm => "spec.limits.maxUnhealthy",

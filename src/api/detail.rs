@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Detail {
     /// Which pod, volume or fence method it is about, and what to do.
     pub message: String,
@@ -20,6 +21,7 @@ pub struct Detail {
 /// trust is reported, and they are ordered by that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(JsonSchema))]
+#[non_exhaustive]
 pub enum TimerRule {
     NoVolumeAtRisk,
     BuiltInDriver,
@@ -29,7 +31,7 @@ pub enum TimerRule {
 }
 
 impl TimerRule {
-    pub fn meaning(self) -> &'static str {
+    pub(crate) fn meaning(self) -> &'static str {
         match self {
             Self::NoVolumeAtRisk => "No volume could get a second writer by the move.",
             Self::BuiltInDriver => "The storage is known to cut the old node off when it detaches a volume.",

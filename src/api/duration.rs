@@ -29,7 +29,7 @@ impl GoDuration {
     }
 
     /// A measured time in whole seconds, kept within the range that can be read back.
-    pub fn measured(duration: Duration) -> Self {
+    pub(crate) fn measured(duration: Duration) -> Self {
         Self::seconds((duration.clamp(SHORTEST, LONGEST) + Duration::from_millis(500)).as_secs())
     }
 

@@ -21,11 +21,13 @@ use self::settings::MethodSettings;
 pub use self::{
     http::{Authentication, CREDENTIALS, HttpMethod, HttpRead, HttpSpec, HttpSwitch},
     job::JobSpec,
-    method::{Evidence, Method, MethodSpec},
+    method::{Evidence, Method, MethodSpec, NoSettings},
+    power_on::PowerOnAfter,
     proxmox::{ProxmoxSpec, VmChoice},
     redfish::RedfishSpec,
-    settings::{Connection, Device, Risk},
+    settings::{Connection, Device, Risk, SelfFence},
     template::fill_in,
+    timeout::Timeout,
     watchdog::WatchdogSpec,
 };
 use super::{GoDuration, Problem};
@@ -34,6 +36,7 @@ const MAX_METHODS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct FencingSpec {
     /// Once the node's Lease has not been renewed for this long, the operator starts read-only checks for proof that the machine is off. Proof starts the recovery at once, even while the Node still says Ready.
     pub probe_after: GoDuration,
@@ -49,7 +52,7 @@ pub struct FencingSpec {
 }
 
 impl FencingSpec {
-    pub const USUAL_PROBE_AFTER: GoDuration = GoDuration::seconds(15);
+    pub(crate) const USUAL_PROBE_AFTER: GoDuration = GoDuration::seconds(15);
 
     pub(super) fn check(&self) -> Result<(), Problem> {
         Problem::unless(self.max_powered_off >= 0, "maxPoweredOff", "must be at least 0")?;

@@ -13,6 +13,7 @@ const BAD_NAME: &str = "must be the name of a Secret in the operator's namespace
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct SinkSpec {
     /// A Secret in the operator's namespace with the webhook's url, and optionally token and ca.crt.
     #[schemars(schema_with = "name_schema")]
@@ -24,6 +25,7 @@ pub struct SinkSpec {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub enum NotifyEvent {
     Recovering,
     Recovered,
@@ -32,7 +34,7 @@ pub enum NotifyEvent {
 }
 
 impl NotifyEvent {
-    pub const ALL: [Self; 4] = [Self::Recovering, Self::Recovered, Self::NeedsAction, Self::Released];
+    pub(crate) const ALL: [Self; 4] = [Self::Recovering, Self::Recovered, Self::NeedsAction, Self::Released];
 }
 
 impl SinkSpec {

@@ -7,6 +7,7 @@ use super::Time;
 
 /// Whether a stateful pod of the dead node serves again. Ordered by how much it needs attention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Availability {
     Down,
     /// It runs on another node, and its data is still on the dead one.
@@ -18,13 +19,14 @@ pub enum Availability {
 }
 
 impl Availability {
-    pub fn is_missing(self) -> bool {
+    pub(crate) fn is_missing(self) -> bool {
         self < Self::Serving
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Replacement {
     /// The pod, as namespace/name.
     pub name: String,
@@ -38,6 +40,7 @@ pub struct Replacement {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Following {
     /// The API version of the pod's owner.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -69,6 +72,7 @@ pub struct Following {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Wait {
     /// The cause, in one word.
     pub reason: String,
@@ -78,23 +82,24 @@ pub struct Wait {
 
 impl Wait {
     /// The reason of a pod that was still Pending when its node died.
-    pub const NEVER_STARTED: &str = "NeverStarted";
+    pub(crate) const NEVER_STARTED: &str = "NeverStarted";
 
     const MAX_MESSAGE: usize = 400;
 
-    pub fn new(reason: &str, message: &str) -> Self {
+    pub(crate) fn new(reason: &str, message: &str) -> Self {
         let cut = |text: &str| text[..text.floor_char_boundary(Self::MAX_MESSAGE)].to_owned();
         Self { reason: cut(reason), message: cut(message) }
     }
 
     /// Whether every replacement passes through this wait.
-    pub fn is_routine(&self) -> bool {
+    pub(crate) fn is_routine(&self) -> bool {
         ["NotScheduled", "Detaching", "Attaching", "ContainerCreating", "PodInitializing"]
             .contains(&&*self.reason)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Override {
     /// Confirm, Release, or Pause for a pause of the policy that held the node.
     #[schemars(with = "String")]
@@ -111,10 +116,11 @@ pub struct Override {
 }
 
 impl Override {
-    pub const MAX_REASON: usize = 500;
+    pub(crate) const MAX_REASON: usize = 500;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum OverrideAction {
     Confirm,
     Release,

@@ -25,6 +25,7 @@ const BAD_MAX_UNHEALTHY: &str = "must be a count of at least 1, or a percentage 
     plural = "noderecoverypolicies",
     shortname = "nrp",
     category = "node-recovery",
+    attr = "non_exhaustive",
     status = "PolicyStatus",
     doc = "Says when a NotReady node counts as dead, and how its pods and volumes are freed.",
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
@@ -41,6 +42,7 @@ const BAD_MAX_UNHEALTHY: &str = "must be a count of at least 1, or a percentage 
 )]
 // A field that this version does not know may be a safety setting, so it stalls the policy.
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct PolicySpec {
     /// The nodes that this policy covers. Empty selects every node.
     pub node_selector: Selector,
@@ -97,6 +99,7 @@ impl Default for PolicySpec {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub enum Mode {
     #[default]
     Enforce,
@@ -104,6 +107,7 @@ pub enum Mode {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub enum WithoutProof {
     IfSafe,
     Always,
@@ -111,6 +115,7 @@ pub enum WithoutProof {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct LimitsSpec {
     /// With more nodes than this not Ready, a broken network is likelier than dead machines, and nodes without proof are held. A count, or a percentage that must hold both among the selected nodes and in the whole cluster. Excluded nodes are not counted.
     pub max_unhealthy: MaxUnhealthy,
@@ -131,6 +136,7 @@ impl Default for LimitsSpec {
     "rule": "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')",
     "message": BAD_MAX_UNHEALTHY,
 }]))]
+#[non_exhaustive]
 pub enum MaxUnhealthy {
     Count(usize),
     Percent(usize),
@@ -161,6 +167,7 @@ impl From<MaxUnhealthy> for Value {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct TaintSpec {
     /// Also add the NoExecute effect, once the operator's own deletes are done. Kubernetes then evicts the pods that the operator skipped. It is left off, or taken off again, if it would evict a stateful pod that stays, or start a loop.
     pub add_no_execute: bool,
@@ -168,6 +175,7 @@ pub struct TaintSpec {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct PodsSpec {
     /// Only pods in these namespaces are deleted. A stateful pod that is left out stays on the node.
     pub namespace_selector: Selector,
@@ -200,6 +208,7 @@ impl Default for PodsSpec {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub enum Others {
     Delete,
     Leave,
@@ -207,6 +216,7 @@ pub enum Others {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct VolumesSpec {
     /// A VolumeAttachment that no pod on the dead node uses is deleted if Kubernetes has not cleared it after this long.
     pub delete_attachments_after: GoDuration,
@@ -224,6 +234,7 @@ impl Default for VolumesSpec {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct ReleaseSpec {
     /// Automatic releases a node once it is stable and has let go of the pods and volumes that moved. Manual waits for a person.
     pub mode: ReleaseMode,
@@ -247,6 +258,7 @@ impl Default for ReleaseSpec {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub enum ReleaseMode {
     Automatic,
     Manual,
@@ -254,6 +266,7 @@ pub enum ReleaseMode {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct HistorySpec {
     /// An ended record is deleted after this long. The cluster keeps the newest 500 at most.
     pub ttl: GoDuration,
@@ -267,7 +280,7 @@ impl Default for HistorySpec {
 
 impl PolicySpec {
     /// Reads a spec by the same rules that the schema gives the API server.
-    pub fn read(spec: &Value) -> Result<Self, Problem> {
+    pub(crate) fn read(spec: &Value) -> Result<Self, Problem> {
         let spec: Self = serde_path_to_error::deserialize(spec).map_err(|error| Problem {
             field: format!("spec.{}", error.path()).trim_end_matches('.').to_owned(),
             message: error.inner().to_string(),
@@ -276,7 +289,8 @@ impl PolicySpec {
         Ok(spec)
     }
 
-    fn check(&self) -> Result<(), Problem> {
+    /// Finds the first field that the API server would refuse. Its path is relative to the spec.
+    pub fn check(&self) -> Result<(), Problem> {
         let pods = &self.pods;
         for (field, selector) in [
             ("nodeSelector", &self.node_selector),

@@ -8,6 +8,7 @@ use super::{Detail, Evidence, GoDuration, Phase, Reason, Time};
 /// The state of the policy and its nodes, as the operator last saw it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct PolicyStatus {
     /// The generation that this status describes; -1 until the operator has seen the policy.
     #[serde(default = "not_seen_yet")]
@@ -44,6 +45,7 @@ pub struct PolicyStatus {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct ShortOutage {
     /// The node's name.
     pub node: String,
@@ -55,21 +57,22 @@ pub struct ShortOutage {
 }
 
 impl ShortOutage {
-    pub const MAX_KEPT: usize = 100;
+    pub(crate) const MAX_KEPT: usize = 100;
 }
 
 impl PolicyStatus {
-    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+    pub(crate) fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == kind)
     }
 
     /// The condition, if it is False.
-    pub fn failing(&self, kind: &str) -> Option<&Condition> {
+    pub(crate) fn failing(&self, kind: &str) -> Option<&Condition> {
         self.condition(kind).filter(|condition| condition.status == "False")
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct FencingProblem {
     /// The node's name.
     pub node: String,
@@ -87,6 +90,7 @@ fn not_seen_yet() -> i64 {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Condition {
     /// The condition's name.
     pub r#type: String,
@@ -103,17 +107,18 @@ pub struct Condition {
 }
 
 impl Condition {
-    pub const READY: &str = "Ready";
-    pub const STALLED: &str = "Stalled";
-    pub const PROTECTED: &str = "Protected";
-    pub const RECOVERING: &str = "Recovering";
-    pub const STORM_HOLD: &str = "StormHold";
-    pub const FENCING_READY: &str = "FencingReady";
-    pub const NOTIFY_READY: &str = "NotifyReady";
-    pub const OVERLAPPING: &str = "Overlapping";
+    pub(crate) const READY: &str = "Ready";
+    pub(crate) const STALLED: &str = "Stalled";
+    pub(crate) const PROTECTED: &str = "Protected";
+    pub(crate) const RECOVERING: &str = "Recovering";
+    pub(crate) const STORM_HOLD: &str = "StormHold";
+    pub(crate) const FENCING_READY: &str = "FencingReady";
+    pub(crate) const NOTIFY_READY: &str = "NotifyReady";
+    pub(crate) const OVERLAPPING: &str = "Overlapping";
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct NodeSummary {
     /// The node's name.
     pub name: String,

@@ -6,6 +6,7 @@ use super::Detail;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub enum Reason {
     // Waiting and Held
     #[default]
@@ -61,7 +62,7 @@ pub enum Reason {
 
 impl Reason {
     /// Whether the recovery is likely to stay here until someone acts.
-    pub fn needs_a_person(self) -> bool {
+    pub(crate) fn needs_a_person(self) -> bool {
         use Reason::*;
         let lacks_proof =
             matches!(self, Storm | ProofRequired | NoProof | Cordoned | ControlPlaneAtRisk | PowerOffLimit);
@@ -73,7 +74,7 @@ impl Reason {
     }
 
     /// Its meaning for one node and, on a line of its own, the command that a person may need.
-    pub fn explain(self, detail: Option<&Detail>, node: &str, policy: &str) -> String {
+    pub(crate) fn explain(self, detail: Option<&Detail>, node: &str, policy: &str) -> String {
         let meaning = self.meaning_with(detail);
         match self.advice(detail, node, policy) {
             Some(advice) if self.needs_a_person() => format!("{meaning}\n{advice}"),
@@ -81,14 +82,14 @@ impl Reason {
         }
     }
 
-    pub fn meaning_with(self, detail: Option<&Detail>) -> String {
+    pub(crate) fn meaning_with(self, detail: Option<&Detail>) -> String {
         match detail {
             Some(detail) => format!("{} {}", self.meaning(), detail.message),
             None => self.meaning().to_owned(),
         }
     }
 
-    pub fn meaning(self) -> &'static str {
+    pub(crate) fn meaning(self) -> &'static str {
         match self {
             Self::LeaseSilent => {
                 "The node says Ready, but has stopped renewing its Lease. Only proof that it is off would \

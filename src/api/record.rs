@@ -21,6 +21,7 @@ use super::{
     plural = "noderecoveries",
     shortname = "nr",
     category = "node-recovery",
+    attr = "non_exhaustive",
     status = "RecordStatus",
     doc = "The record of one node outage, written by the operator. Editing or deleting it changes no recovery.",
     printcolumn = r#"{"name":"Node","type":"string","jsonPath":".spec.nodeName"}"#,
@@ -35,6 +36,7 @@ use super::{
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.message"}"#
 )]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct RecordSpec {
     /// The node's name.
     pub node_name: String,
@@ -51,6 +53,7 @@ pub struct RecordSpec {
 /// What has happened so far.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct RecordStatus {
     /// Held, Fencing, Clearing, OutOfService, Releasing, Released, Retired or Cancelled.
     #[schemars(with = "String")]
@@ -133,44 +136,44 @@ pub struct RecordStatus {
 
 impl RecordStatus {
     /// What `left_off` means, in the words that every command and message uses.
-    pub const LEFT_OFF: &str = "The operator ordered the power off, and will not switch it on.";
+    pub(crate) const LEFT_OFF: &str = "The operator ordered the power off, and will not switch it on.";
     /// Nodes whose last heartbeats are at most this far apart have failed together.
     const TOGETHER: Duration = Duration::from_secs(60);
 
-    pub fn failed_at(&self) -> Time {
+    pub(crate) fn failed_at(&self) -> Time {
         self.silent_since.unwrap_or(self.started_at)
     }
 
-    pub fn failed_together_with(&self, other: &Self) -> bool {
+    pub(crate) fn failed_together_with(&self, other: &Self) -> bool {
         self.failed_at().apart_from(other.failed_at()) <= Self::TOGETHER
     }
 
     /// When the recovery first came to this phase.
-    pub fn reached(&self, phase: Phase) -> Option<Time> {
+    pub(crate) fn reached(&self, phase: Phase) -> Option<Time> {
         self.timeline.iter().find(|step| step.phase == phase).map(|step| step.time)
     }
 
     /// The stateful pods that are down, and still being followed.
-    pub fn pods_down(&self) -> impl Iterator<Item = &PodEntry> {
+    pub(crate) fn pods_down(&self) -> impl Iterator<Item = &PodEntry> {
         self.pods.iter().filter(|pod| pod.availability == Some(Availability::Down))
     }
 
     /// The stateful pods that are wanted, and have not been seen to serve with their data.
-    pub fn pods_missing(&self) -> impl Iterator<Item = &PodEntry> {
+    pub(crate) fn pods_missing(&self) -> impl Iterator<Item = &PodEntry> {
         self.pods.iter().filter(|pod| pod.availability.is_some_and(Availability::is_missing))
     }
 
-    pub fn down_since(&self, pod: &PodEntry) -> Time {
+    pub(crate) fn down_since(&self, pod: &PodEntry) -> Time {
         pod.following.as_ref().and_then(|it| it.down_again_since).unwrap_or(self.failed_at())
     }
 
     /// The stateful pods that are down, and were so a minute after the node was cleared.
-    pub fn pods_overdue(&self) -> impl Iterator<Item = &PodEntry> {
+    pub(crate) fn pods_overdue(&self) -> impl Iterator<Item = &PodEntry> {
         self.pods_down().filter(|pod| pod.following.as_ref().is_some_and(|it| it.overdue))
     }
 
     /// Why one of its stateful pods does not serve.
-    pub fn cause(&self, pod: &PodEntry) -> String {
+    pub(crate) fn cause(&self, pod: &PodEntry) -> String {
         match (pod.wait(), pod.fate) {
             (Some(wait), _) => wait.message.clone(),
             _ if pod.availability != Some(Availability::Down) => pod.message.clone(),
@@ -187,18 +190,19 @@ impl RecordStatus {
         }
     }
 
-    pub fn is_node_back(&self) -> bool {
+    pub(crate) fn is_node_back(&self) -> bool {
         matches!(self.phase, Phase::Releasing | Phase::Released)
             || matches!(self.reason, Reason::KubeletAlive | Reason::NodeReturned | Reason::TaintNotOurs)
     }
 
-    pub fn warns(&self, reason: WarningReason) -> bool {
+    pub(crate) fn warns(&self, reason: WarningReason) -> bool {
         self.warnings.iter().any(|warning| warning.reason == reason)
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(JsonSchema))]
+#[non_exhaustive]
 pub enum Phase {
     /// The grace period is running. Only a policy's status shows this phase, as there is no record yet.
     #[default]
@@ -216,12 +220,13 @@ pub enum Phase {
 
 impl Phase {
     /// Whether the operator has begun to act on the node, and has not finished.
-    pub fn is_recovering(self) -> bool {
+    pub(crate) fn is_recovering(self) -> bool {
         self > Self::Held && self < Self::Released
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct TimelineEntry {
     /// When the step began.
     pub time: Time,
@@ -236,6 +241,7 @@ pub struct TimelineEntry {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct PodEntry {
     /// The pod, as namespace/name.
     pub name: String,
@@ -268,13 +274,14 @@ pub struct PodEntry {
 
 impl PodEntry {
     /// What its replacement was last seen to wait for.
-    pub fn wait(&self) -> Option<&Wait> {
+    pub(crate) fn wait(&self) -> Option<&Wait> {
         self.following.as_ref()?.wait.as_ref()
     }
 }
 
 /// Ordered by how much it needs a person's attention.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum PodFate {
     DeleteFailed,
     KeptByFinalizer,
@@ -292,12 +299,13 @@ pub enum PodFate {
 
 impl PodFate {
     /// Whether the pod has left the node, or has been deleted and is about to.
-    pub fn has_left(self) -> bool {
+    pub(crate) fn has_left(self) -> bool {
         matches!(self, Self::ForceDeleted | Self::Deleted | Self::Gone)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct VolumeEntry {
     /// The PersistentVolume, or the VolumeAttachment if it has none.
     pub name: String,
@@ -311,6 +319,7 @@ pub struct VolumeEntry {
 
 /// Ordered by how much it needs a person's attention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum VolumeFate {
     DetachFailing,
     InUse,
@@ -320,6 +329,7 @@ pub enum VolumeFate {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Warning {
     /// The kind of warning.
     #[schemars(with = "String")]
@@ -329,6 +339,7 @@ pub struct Warning {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum WarningReason {
     NotRebooted,
     AttachedTwice,
@@ -344,16 +355,16 @@ pub struct Time(#[schemars(with = "String", extend("format" = "date-time"))] pub
 
 impl Time {
     /// Kubernetes' own types keep whole seconds, and a taint must read back as it was written.
-    pub fn in_seconds(time: Timestamp) -> Self {
+    pub(crate) fn in_seconds(time: Timestamp) -> Self {
         Self(Timestamp::from_second(time.as_second()).unwrap_or(time))
     }
 
-    pub fn apart_from(self, other: Self) -> Duration {
+    pub(crate) fn apart_from(self, other: Self) -> Duration {
         self.0.duration_since(other.0).unsigned_abs()
     }
 
     /// How long after `earlier` this is; zero if it is not after it.
-    pub fn since(self, earlier: Self) -> Duration {
+    pub(crate) fn since(self, earlier: Self) -> Duration {
         self.0.duration_since(earlier.0).try_into().unwrap_or_default()
     }
 }

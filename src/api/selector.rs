@@ -59,7 +59,7 @@ pub enum Operator {
 }
 
 impl Selector {
-    pub fn check(&self) -> Result<(), Problem> {
+    pub(crate) fn check(&self) -> Result<(), Problem> {
         Problem::if_longer(self.match_labels.len(), MAX_TERMS, "matchLabels")?;
         for (key, value) in &self.match_labels {
             Problem::unless(is_label_key(key), "matchLabels", BAD_KEY)?;
@@ -74,7 +74,7 @@ impl Selector {
 }
 
 impl Requirement {
-    pub fn check(&self, field: &str) -> Result<(), Problem> {
+    pub(crate) fn check(&self, field: &str) -> Result<(), Problem> {
         Problem::unless(is_label_key(&self.key), &format!("{field}.key"), BAD_KEY)?;
         let takes_values = matches!(self.operator, Operator::In | Operator::NotIn);
         Problem::unless(takes_values != self.values.is_empty(), field, BAD_VALUES)?;

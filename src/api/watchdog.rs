@@ -17,6 +17,7 @@ use super::GoDuration;
     plural = "nodewatchdogs",
     shortname = "nwd",
     category = "node-recovery",
+    attr = "non_exhaustive",
     status = "NodeWatchdogStatus",
     doc = "The watchdog of the node with the same name. The operator writes its spec, and the node's agent its status.",
     printcolumn = r#"{"name":"Armed","type":"boolean","jsonPath":".status.armed"}"#,
@@ -28,6 +29,7 @@ use super::GoDuration;
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.message"}"#
 )]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct NodeWatchdogSpec {
     /// Whether the agent should arm the watchdog.
     #[serde(default)]
@@ -54,6 +56,7 @@ pub struct NodeWatchdogSpec {
 
 /// Another node's agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Witness {
     /// The name of its node.
     pub node: Arc<str>,
@@ -64,6 +67,7 @@ pub struct Witness {
 /// What the agent has promised. The operator takes proof from this alone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct NodeWatchdogStatus {
     /// Whether the node resets itself when it is cut off.
     pub armed: bool,
@@ -108,6 +112,7 @@ pub struct NodeWatchdogStatus {
 
 /// Whether a node is armed, or why it is not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Arming {
     Armed,
     #[default]
@@ -133,12 +138,12 @@ pub enum Arming {
 
 impl Arming {
     /// Whether a person has chosen that the node is not armed, so that nothing needs mending.
-    pub fn is_chosen(self) -> bool {
+    pub(crate) fn is_chosen(self) -> bool {
         matches!(self, Self::NoMethod | Self::Observe | Self::Suspended | Self::Cordoned | Self::Excluded)
     }
 
     /// The agent has more to say about its device and its witnesses.
-    pub fn meaning(self) -> &'static str {
+    pub(crate) fn meaning(self) -> &'static str {
         match self {
             Self::Armed => "The node resets itself if it is cut off.",
             Self::NoAgent => {

@@ -3,16 +3,16 @@
 use anyhow::ensure;
 
 use super::{
-    Connection, Exit,
+    Exit,
     conflict::retry_on_conflict,
     output::{BAD, GOOD, PLAIN, WARN, say},
     prompt::Prompt,
 };
 use crate::{
-    cluster::Cluster,
+    client::{Cluster, Connection},
     forecast,
-    model::{CheckpointState, Node, Now},
-    plan::{Change, Obstacle, Planner, WatchEvent},
+    model::{Change, CheckpointState, Node, Now},
+    plan::{Obstacle, Planner, WatchEvent},
 };
 
 /// Remove the operator's taints, annotations and labels from nodes, after an uninstall

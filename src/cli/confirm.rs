@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use anyhow::{bail, ensure};
 
 use super::{
-    Connection,
     operator::Operator,
     output::{BAD, GOOD, PLAIN, WARN, say, say_command},
     overrides::{Targets, change_each, names},
@@ -13,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{OverrideAction, keys},
-    cluster::Cluster,
+    client::{Cluster, Connection},
     forecast::{Census, Devices, Rehearsal},
     model::{Inventory, Node, Policy, Readiness},
     plan::is_stateful,

@@ -3,7 +3,7 @@
 use anyhow::bail;
 
 use crate::{
-    cluster::{ApiError, Cluster},
+    client::{ApiError, Cluster},
     model::Node,
 };
 

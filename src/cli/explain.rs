@@ -6,14 +6,13 @@ use anyhow::{Context, bail};
 use serde::Serialize;
 
 use super::{
-    Connection,
     operator::Operator,
     output::{Line, Output},
     watchdogs::WatchdogLine,
 };
 use crate::{
     api::{Advice, Availability, Detail, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, is_domain},
-    cluster::{ApiError, Cluster},
+    client::{ApiError, Cluster, Connection},
     model::{Answer, Name, Node, Policy, Query},
 };
 

@@ -6,10 +6,7 @@ use std::{
 };
 
 use super::output::{BAD, say};
-use crate::{
-    api::GoDuration,
-    cluster::{Cluster, Leader},
-};
+use crate::{api::GoDuration, client::Cluster, cluster::Leader};
 
 /// A standby takes over within half of this.
 const DOWN_AFTER: Duration = Duration::from_secs(30);

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::{
     api::{Override, OverrideAction, Time},
-    cluster::Cluster,
+    client::Cluster,
     model::Node,
 };
 

@@ -4,14 +4,14 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 
 use super::{
-    Connection, duration_or_days,
+    duration_or_days,
     operator::Operator,
     output::{GOOD, PLAIN, WARN, say},
     prompt::Prompt,
 };
 use crate::{
     api::{self, GoDuration, Reason, Time, keys},
-    cluster::Cluster,
+    client::{Cluster, Connection},
     model::Policy,
 };
 

@@ -7,9 +7,9 @@ use std::{collections::BTreeSet, path::PathBuf};
 use anyhow::{bail, ensure};
 use serde::Serialize;
 
-use super::{Connection, Exit, operator::Operator, output::Output};
+use super::{Exit, operator::Operator, output::Output};
 use crate::{
-    cluster::Cluster,
+    client::{Cluster, Connection},
     forecast::{Census, Forecast, Kind, Remark},
     manifest,
     model::{Inventory, Name, Policy, Unread},

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use anyhow::{bail, ensure};
 
 use super::{
-    Connection,
     conflict::retry_on_conflict,
     operator::Operator,
     output::{BAD, GOOD, PLAIN, say},
@@ -14,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{OverrideAction, Phase, WarningReason, keys},
-    cluster::Cluster,
+    client::{Cluster, Connection},
     model::Node,
 };
 

@@ -10,12 +10,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Connection, duration_or_days,
+    duration_or_days,
     operator::Operator,
     output::{self, Output},
 };
 use crate::{
     api::{GoDuration, Mode, RecordSpec, RecordStatus, ShortOutage, Time},
+    client::Connection,
     model::{Name, Policy},
 };
 

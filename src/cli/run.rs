@@ -10,14 +10,18 @@ use tokio::{
     sync::watch,
 };
 
-use super::{Connection, listener::listen, logging::Logging};
+use super::listener::listen;
 use crate::{
-    cluster::{Cluster, Election, NamespacedClient, Term},
-    control_loop::{Budget, ControlLoop},
-    controller::{Clients, Controller, Metrics, keep_agent_key},
+    client::{Cluster, Connection, NamespacedClient},
+    cluster::{Election, Term},
     fence::Fencer,
+    logging::Logging,
     model::digest,
-    webhook::Webhooks,
+    operator::{
+        control_loop::{Budget, ControlLoop},
+        controller::{Clients, Controller, Metrics, keep_agent_key},
+        webhook::Webhooks,
+    },
 };
 
 /// Run the operator

@@ -10,10 +10,8 @@ use std::{
 };
 
 use self::screen::Screen;
-use super::{
-    Connection,
-    output::{BAD, Output, say},
-};
+use super::output::{BAD, Output, say};
+use crate::client::Connection;
 
 const REFRESH: Duration = Duration::from_secs(2);
 

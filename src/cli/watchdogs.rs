@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{
     api::{Arming, GoDuration},
-    cluster::{ApiError, Cluster},
+    client::{ApiError, Cluster},
     model::{Name, Node, Watchdog},
 };
 

@@ -4,7 +4,8 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessR
 use kube::{Resource, api::PostParams, core::Request};
 use serde_json::json;
 
-use super::{ApiError, Cluster, watch::NODE_LEASES};
+use super::watch::NODE_LEASES;
+use crate::client::{ApiError, Cluster};
 
 /// Fencing checks its own permissions periodically, so they are not listed here.
 ///

@@ -2,25 +2,20 @@
 
 use std::time::Duration;
 
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, Patch, Preconditions};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{
-    ApiError, Cluster,
-    client::BuiltRequest,
-    watch::NODE_LEASES,
-    wire::{Decoded, FromApiObject},
-};
+use super::watch::NODE_LEASES;
 use crate::{
     api::{Time, keys},
+    client::{ApiError, BuiltRequest, Cluster, Decoded, FromApiObject, patch_params},
     model::{Attachment, Checkpoint, Lease, Node, Pod, Toleration, Version},
     plan::{Failure, LiveRead, NodePatch, Outcome, Target},
 };
 
 /// The planner would not use a live read that took longer.
 const LIVE_READ_DEADLINE: Duration = Duration::from_secs(5);
-pub(super) const FIELD_MANAGER: &str = "node-recovery";
 
 impl Cluster {
     pub async fn read_live(&self, node: &str) -> Outcome {
@@ -99,6 +94,16 @@ impl Cluster {
     }
 }
 
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        if error.is_conflict() {
+            Self::Conflict
+        } else {
+            Self::Error { message: error.to_string(), retry_after: error.retry_after() }
+        }
+    }
+}
+
 pub(super) fn failed(error: ApiError) -> Outcome {
     if error.code() == Some(404) { Outcome::Gone } else { Outcome::Failed(error.into()) }
 }
@@ -165,14 +170,6 @@ fn patch_pod(pod: &Target, at: Version, mut patch: Value) -> BuiltRequest {
     patch["metadata"]["resourceVersion"] = at.0.to_string().into();
     let (namespace, name) = split(pod);
     Pod::request(namespace).patch(name, &patch_params(), &Patch::Merge(patch))
-}
-
-pub(super) fn patch_params() -> PatchParams {
-    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
-}
-
-pub(super) fn post_params() -> PostParams {
-    PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false }
 }
 
 fn split(object: &Target) -> (Option<&str>, &str) {

@@ -16,7 +16,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{ApiError, Cluster};
+use crate::client::{ApiError, Cluster};
 
 pub(super) const NAME: &str = "node-recovery";
 /// A standby takes over once the Lease has been unchanged for this long.

@@ -7,11 +7,11 @@ use kube::{
     core::{ObjectList, Request},
 };
 
-use super::{
-    ApiError, Cluster,
-    wire::{Decoded, FromApiObject, Workload},
+use super::wire::Workload;
+use crate::{
+    client::{ApiError, Cluster, Decoded, FromApiObject},
+    model::{Answer, Candidate, Demand, Query},
 };
-use crate::model::{Answer, Candidate, Demand, Query};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 

@@ -16,17 +16,12 @@ use kube::{
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{
-    ApiError, Cluster,
-    act::{node_patch, patch_params},
-    election,
-    watch::{NODE_LEASES, WatchStream},
-    wire::{Decoded, FromApiObject},
-};
+use super::{act::node_patch, election, watch::NODE_LEASES};
 use crate::{
     api::{RecordSpec, RecordStatus, Time},
-    model::{Inventory, Lease, Name, Node, Policy, Version, WholeRecord},
-    plan::{Change, NodePatch},
+    client::{ApiError, Cluster, Decoded, FromApiObject, WatchStream, patch_params},
+    model::{Change, Inventory, Lease, Name, Node, Policy, Version, WholeRecord},
+    plan::NodePatch,
 };
 
 const LIST_DEADLINE: Duration = Duration::from_secs(5);

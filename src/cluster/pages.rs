@@ -2,11 +2,8 @@
 
 use kube::{api::ListParams, core::ObjectList};
 
-use super::{
-    ApiError, Cluster,
-    wire::{Decoded, FromApiObject},
-};
 use crate::{
+    client::{ApiError, Cluster, Decoded, FromApiObject},
     plan::Sample,
     report::{Listed, Listing, Page},
 };

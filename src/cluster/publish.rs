@@ -12,14 +12,10 @@ use kube::{
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{
-    ApiError, Cluster,
-    act::{FIELD_MANAGER, delete},
-    client::BuiltRequest,
-    wire::{Decoded, FromApiObject},
-};
+use super::act::delete;
 use crate::{
     api::{API_VERSION, POLICY_KIND, RECORD_KIND, keys},
+    client::{ApiError, BuiltRequest, Cluster, Decoded, FIELD_MANAGER, FromApiObject},
     model::{Policy, Record},
     report::{Subject, Write},
 };

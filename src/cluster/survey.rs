@@ -17,13 +17,10 @@ use kube::{
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{
-    ApiError, Cluster,
-    act::patch_params,
-    wire::{FromApiObject, resolver::PodTemplate, unreadable},
-};
+use super::wire::resolver::PodTemplate;
 use crate::{
     api::{Time, keys},
+    client::{ApiError, Cluster, FromApiObject, patch_params, unreadable},
     model::{Effect, Name, Node, Resolver, Resource, Resources, Survey, Taint, Unread, Watchdog, Webhook},
 };
 

@@ -6,8 +6,11 @@ use futures::{Stream, stream};
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::{ApiError, Cluster};
-use crate::{api::GROUP, model::Name};
+use crate::{
+    api::GROUP,
+    client::{ApiError, Cluster},
+    model::Name,
+};
 
 const LIST_EVERY: Duration = Duration::from_secs(15);
 

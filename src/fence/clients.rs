@@ -6,7 +6,7 @@ use reqwest::{Certificate, Client, ClientBuilder, Url};
 use rustls::{AlertDescription, CertificateError};
 
 use super::{FenceError, secret::Secret};
-use crate::cluster::causes;
+use crate::client::causes;
 
 pub const CA: &str = "ca.crt";
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{proxmox::ProxmoxError, redfish::RedfishError};
-use crate::{api::GoDuration, cluster::ApiError};
+use crate::{api::GoDuration, client::ApiError};
 
 /// The message is copied into statuses and records. So it must be the same each time that a failure
 /// repeats, and must contain no credential and no text from a device, which could echo one.

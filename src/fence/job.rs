@@ -14,7 +14,7 @@ use tokio::{
 use super::{Answer, Driver, FenceError, Fencer, Reading};
 use crate::{
     api::{JobSpec, fill_in},
-    cluster::{ApiError, NamespacedClient},
+    client::{ApiError, NamespacedClient},
     model::{FenceCall, Power, Uid},
 };
 
@@ -64,7 +64,7 @@ impl Jobs {
 
     async fn manifest(&self, spec: &JobSpec, call: &FenceCall) -> Result<Job, FenceError> {
         let (kind, name) = ("PodTemplate", fill_in(&spec.pod_template, &call.node));
-        let template = FenceError::unless_found(self.client.pod_template(&name).await, kind, &name)?;
+        let template = FenceError::unless_found(self.client.get(&name).await, kind, &name)?;
         manifest::build(template, spec, call).map_err(|flaw| FenceError::Unusable { kind, name, flaw })
     }
 
@@ -113,7 +113,7 @@ impl Jobs {
     }
 
     async fn read(&self, name: &str) -> Result<Option<Job>, FenceError> {
-        self.client.job(name).await.map_err(|error| FenceError::api("read", "Job", name, error))
+        self.client.get(name).await.map_err(|error| FenceError::api("read", "Job", name, error))
     }
 
     async fn delete(&self, job: &Job) -> Result<(), FenceError> {

@@ -8,7 +8,7 @@ use std::{
 use k8s_openapi::ByteString;
 
 use super::FenceError;
-use crate::cluster::NamespacedClient;
+use crate::client::NamespacedClient;
 
 /// Not `Debug`, so that it cannot reach a log.
 #[derive(Default)]

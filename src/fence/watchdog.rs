@@ -16,8 +16,7 @@ use super::{Answer, Driver, FenceError, Fencer, Reading};
 use crate::{
     api::{WATCHDOG_KIND, WatchdogSpec, Witness},
     model::{FenceCall, Moment, Power, Watchdog},
-    random::random_bytes,
-    watchdog::{
+    self_fencing::{
         Key,
         caller::{Caller, Heard},
         message::{self, Message, Question, Testimony},
@@ -96,7 +95,7 @@ async fn ask(witness: &Witness, object: &Watchdog, key: &Key) -> io::Result<Test
         if witness.address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let socket = UdpSocket::bind(SocketAddr::new(any, 0)).await?;
     socket.connect(witness.address).await?;
-    let mut caller = Caller::new(object.node.clone(), u64::from_le_bytes(random_bytes()?));
+    let mut caller = Caller::new(object.node.clone(), getrandom::u64()?);
     let question = Question::testify(object);
     let (mut datagram, unused_time) = ([0; Key::LONGEST_DATAGRAM], Moment::default());
     loop {

@@ -26,7 +26,7 @@ use super::{
     memory::{Key, Memory},
     secret::Secret,
 };
-use crate::{api::fill_in, cluster::NamespacedClient, model::FenceCall};
+use crate::{api::fill_in, client::NamespacedClient, model::FenceCall};
 
 /// A device that has lost its power is given up on this soon, however patient the method is with a slow one.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

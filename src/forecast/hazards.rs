@@ -9,7 +9,7 @@ use super::{
 use crate::{
     api::keys,
     model::{Name, Pod, ScheduledPod, control_plane_survives},
-    watchdog::rules::needed_for_permit,
+    self_fencing::rules::needed_for_permit,
 };
 
 const CONTROL_PLANE_LOST: &str = "etcd would lose its quorum, or no API server would be left, so nothing \

@@ -9,7 +9,7 @@ use crate::{
     api::{Arming, Condition, Method, Witness},
     model::{Name, Node, Watchdog},
     plan::MAX_FENCING_PROBLEMS,
-    watchdog::rules::needed_for_proof,
+    self_fencing::rules::needed_for_proof,
 };
 
 /// The two cases of a power cut. A BMC, a plug or a hypervisor often loses its power with the node.
@@ -30,7 +30,7 @@ pub enum Fencing {
 }
 
 pub fn is_device(method: &Method) -> bool {
-    !method.is_passive() && !matches!(method, Method::Watchdog(_))
+    !method.is_passive() && method.self_fence().is_none()
 }
 
 pub fn has_device(census: &Census, node: &str) -> bool {
@@ -59,7 +59,7 @@ pub fn problem(census: &Census, dead: &BTreeSet<Name>, node: &str, method: &Meth
     let mut reported = host.policy?.status.fencing_problems.iter();
     match reported.find(|it| it.node == node && it.method == Some(method.evidence())) {
         Some(problem) => Some(problem.message.clone()),
-        None if matches!(method, Method::Watchdog(_)) => watchdog_problem(census, dead, host.node),
+        None if method.self_fence().is_some() => watchdog_problem(census, dead, host.node),
         None => None,
     }
 }

@@ -8,7 +8,7 @@ use super::{census::Census, storage::attachers_of};
 use crate::{
     api::{Evidence, GoDuration, Method},
     model::{Name, Policy, RateLimit, ScheduledPod, Watchdog},
-    watchdog::rules::{DEVICE_TIMEOUT, slowest, time_to_reset},
+    self_fencing::mechanism::watchdog::{DEVICE_TIMEOUT, slowest, time_to_reset},
 };
 
 /// Kubernetes' default, from 1.32 on, for calling a silent node not Ready.

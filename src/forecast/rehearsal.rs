@@ -11,8 +11,11 @@ use super::{
 };
 use crate::{
     api::{Evidence, Method, Mode, Phase, Reason, Time, keys},
-    model::{Effect, Lease, Moment, Name, Node, Now, Policy, Power, Readiness, ScheduledPod, Taint, Version},
-    plan::{Change, Failure, Outcome, Planner, Risk, Skip, Step, Treatment, WatchEvent},
+    model::{
+        Change, Effect, Lease, Moment, Name, Node, Now, Policy, Power, Readiness, ScheduledPod, Taint,
+        Version,
+    },
+    plan::{Failure, Outcome, Planner, Risk, Skip, Step, Treatment, WatchEvent},
 };
 
 /// A moment that is later than the longest grace period plus the longest `fallbackAfter`.
@@ -176,7 +179,7 @@ fn for_rehearsal(policy: &Policy) -> Policy {
     let mut spec = spec.clone();
     (spec.mode, spec.suspend, spec.limits.max_concurrent) = (Mode::Enforce, false, i32::MAX);
     if let Some(fencing) = &mut spec.fencing {
-        let watchdogs = fencing.methods.extract_if(.., |it| matches!(it.method(), Some(Method::Watchdog(_))));
+        let watchdogs = fencing.methods.extract_if(.., |it| it.is_self_fence());
         let watchdogs = Vec::from_iter(watchdogs);
         fencing.methods.extend(watchdogs);
     }

@@ -65,9 +65,9 @@ impl Policy {
         self.spec.volumes.fenced_on_detach.iter().any(|it| it == driver)
     }
 
-    pub fn has_watchdog(&self) -> bool {
+    pub fn has_self_fence(&self) -> bool {
         let mut methods = self.spec.fencing.iter().flat_map(|fencing| &fencing.methods);
-        methods.any(|it| matches!(it.method(), Some(Method::Watchdog(_))))
+        methods.any(|it| it.is_self_fence())
     }
 
     pub fn governing<'a>(policies: &'a [Self], node: &Node) -> Option<&'a Self> {

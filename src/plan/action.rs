@@ -9,7 +9,7 @@ use crate::{
     model::{
         Checkpoint, FenceCall, Lease, Name, Node, Power, Rank, Taint, Toleration, Uid, Version, Watchdog,
     },
-    watchdog::proof::Hearing,
+    self_fencing::proof::Hearing,
 };
 
 /// One step on one node.

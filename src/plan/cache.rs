@@ -20,7 +20,7 @@ use self::{gaps::Gaps, past::Past, table::Table};
 use super::{Target, Timer};
 use crate::{
     model::{Attachment, Checkpoint, CheckpointState, Labels, Name, Pod, Policy, Uid, Volume},
-    watchdog::{proof::Sighting, weakness::Weakness},
+    self_fencing::{proof::Sighting, weakness::Weakness},
 };
 
 #[derive(Default)]

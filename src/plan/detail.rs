@@ -76,7 +76,7 @@ fn selected(pod: &Name) -> String {
 }
 
 fn runs(evidence: Evidence, method: &str) -> String {
-    if evidence == Evidence::Watchdog {
+    if evidence.is_self_fence() {
         "Its agent shows that the machine is running. Switch it off, or repair its kubelet.".to_owned()
     } else {
         format!(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Attachment, Lease, Name, Namespace, Node, Pod, Policy, Volume, Watchdog};
+use crate::model::{Attachment, Change, Lease, Loss, Name, Namespace, Node, Pod, Policy, Volume, Watchdog};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Watch {
@@ -42,32 +42,6 @@ pub enum WatchEvent {
     Namespaces(Change<Namespace>),
     Watchdogs(Change<Box<Watchdog>>),
     Webhooks(Change<Name>),
-}
-
-#[derive(Clone, Debug)]
-pub enum Change<T> {
-    /// A full list. What happened between it and the previous event is unknown.
-    Listed(Vec<T>),
-    Applied(T),
-    Deleted(T),
-    Lost(Loss),
-}
-
-/// Why a watch has ended.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Loss {
-    /// The planner no longer wants it.
-    Stopped,
-    /// It worked until just now.
-    Broken,
-    /// It may have been dead for many seconds before that was noticed.
-    TimedOut,
-}
-
-impl<T> Change<T> {
-    pub fn is_loss(&self) -> bool {
-        matches!(self, Self::Lost(_))
-    }
 }
 
 impl Watch {

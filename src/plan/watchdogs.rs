@@ -11,10 +11,10 @@ use std::{
     time::Duration,
 };
 
-use super::{Action, Backoff, Cache, CachedNode, Failure, NodeInfo, Outcome, SpecWrite, Step, Target, Timer};
+use super::{Action, Cache, CachedNode, Failure, NodeInfo, Outcome, SpecWrite, Step, Target, Timer};
 use crate::{
-    api::{Arming, Evidence, Method, NodeWatchdogSpec, WatchdogSpec, Witness},
-    model::{Moment, Name, Watchdog, control_plane_survives},
+    api::{Arming, Evidence, NodeWatchdogSpec, Witness},
+    model::{Backoff, Moment, Name, Watchdog, control_plane_survives},
 };
 
 const MAX_UNDER_WAY: usize = 16;
@@ -94,7 +94,7 @@ impl Watchdogs {
         let spec = NodeWatchdogSpec {
             arm: reason.is_none(),
             reason,
-            isolation_timeout: method_of(cached).map(|it| it.isolation_timeout),
+            isolation_timeout: cached.fences.self_fence().map(|it| it.isolation_timeout),
             witnesses: witnesses.to_vec(),
             unreachable_witnesses: unreachable.to_vec(),
             reset_boot_id: (proven_off || is_ordered_off).then(|| (**boot_id).into()),
@@ -128,18 +128,9 @@ impl Watchdogs {
     }
 }
 
-/// The settings of the node's first watchdog method.
-pub fn method_of(cached: &CachedNode) -> Option<&WatchdogSpec> {
-    cached
-        .fences
-        .all
-        .iter()
-        .find_map(|fence| if let Method::Watchdog(spec) = &fence.method { Some(&**spec) } else { None })
-}
-
 /// What a person has chosen that keeps the node from being armed.
 pub fn chosen_reason(cache: &Cache, cached: &CachedNode) -> Option<Arming> {
-    let Some(policy) = method_of(cached).and_then(|_| cache.policy_of(cached)) else {
+    let Some(policy) = cached.fences.self_fence().and_then(|_| cache.policy_of(cached)) else {
         return Some(Arming::NoMethod);
     };
     let reasons = [
@@ -179,8 +170,10 @@ fn completes_proof(cache: &Cache, cached: &CachedNode, stored: &Watchdog, timer:
     let Some(silence) = cached.silence else { return false };
     // The Node can show a new boot before its Lease has ended the proof of the last.
     let (info, boot_id) = (NodeInfo::new(cache, cached, timer), &cached.node.boot_id);
-    if let Some(checkpoint) = info.valid_checkpoint().filter(|it| it.evidence == Some(Evidence::Watchdog)) {
-        return cached.proof == Some(Evidence::Watchdog) && checkpoint.boot_id == *boot_id;
+    if let Some(checkpoint) =
+        info.valid_checkpoint().filter(|it| it.evidence.is_some_and(Evidence::is_self_fence))
+    {
+        return cached.proof == checkpoint.evidence && checkpoint.boot_id == *boot_id;
     }
     let may_act = info.policy.is_some_and(|it| it.enforces() && !it.is_suspended()) && !cached.node.excluded;
     let mut answers = cached.fences.usable().filter_map(|fence| fence.probe_in(silence));

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::{Notice, Write, entry::Entry, history::MAX_ENDED};
 use crate::{
     api::{Phase, PodEntry, RecordSpec, RecordStatus, Wait},
-    model::{Name, Now, Record, Uid},
-    plan::{Change, NodeReport, Planner, Target},
+    model::{Change, Name, Now, Record, Uid},
+    plan::{NodeReport, Planner, Target},
 };
 
 /// The most records for held nodes. In a storm, thousands would all say the same, and the policy's

@@ -10,9 +10,9 @@ use super::{
     machine, seconds,
 };
 use crate::{
-    model::{FenceCall, Moment, Power, Version, Watchdog},
-    plan::{Change, Failure, Outcome, SpecWrite, Step, Target, WatchEvent},
-    watchdog::{
+    model::{Change, FenceCall, Moment, Power, Version, Watchdog},
+    plan::{Failure, Outcome, SpecWrite, Step, Target, WatchEvent},
+    self_fencing::{
         agent::{Effect, Input, Written},
         rules::ROUND,
     },

@@ -6,10 +6,10 @@ use super::{Chore, Storage, Watch, World};
 use crate::{
     api::{Time, keys},
     model::{
-        Attachment, CheckpointState, Deletion, Lease, Moment, Name, Namespace, Node, Pod, Policy, Record,
-        Taint, Uid, Version, Volume, Watchdog,
+        Attachment, Change, CheckpointState, Deletion, Lease, Moment, Name, Namespace, Node, Pod, Policy,
+        Record, Taint, Uid, Version, Volume, Watchdog,
     },
-    plan::{Action, Change, Failure, LiveRead, NodePatch, Outcome, Step, Target, WatchEvent},
+    plan::{Action, Failure, LiveRead, NodePatch, Outcome, Step, Target, WatchEvent},
     report::{Message, Notice, Write},
 };
 

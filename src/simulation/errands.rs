@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{World, machine};
 use crate::{
     api::{Time, Wait},
-    control_loop::{DoneErrand, Errand},
     model::{Answer, Candidate, Deletion, Demand, Now, PlacedPod, Pod, Query},
+    operator::control_loop::{DoneErrand, Errand},
     plan::{Failure, Sample},
     report::{Listed, Listing, Lookup, Page, Post, PostFailure},
 };

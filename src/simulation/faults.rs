@@ -7,8 +7,8 @@ use serde_json::json;
 use super::{Bmc, Chore, Watch, World, machine::HONEST_CLOUD, seconds};
 use crate::{
     api::{Mode, Pause, ReleaseMode, Time, keys},
-    model::{Checkpoint, CheckpointState, Effect, Name, Policy, Taint, seal_of},
-    plan::{Change, WatchEvent},
+    model::{Change, Checkpoint, CheckpointState, Effect, Name, Policy, Taint, seal_of},
+    plan::WatchEvent,
 };
 
 /// A `usize` is the index of a machine.

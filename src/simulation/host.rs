@@ -6,13 +6,13 @@ use super::machine;
 use crate::{
     api::Witness,
     model::{Moment, Version, Watchdog},
-    watchdog::{
-        Agent, DeviceProblem, OpenDevice,
-        agent::{Effect, Identity, Input, Memory, ResetCause, StatusWrite, Written},
+    self_fencing::{
+        Agent,
+        agent::{Effect, Identity, Input, Memory, StatusWrite, Written},
         caller::{Caller, Heard},
+        mechanism::watchdog::{Command, DEVICE_TIMEOUT, DeviceProblem, Event, OpenDevice, ResetCause},
         message::{Answer, Message, Question, Testimony},
         proof::Hearing,
-        rules::DEVICE_TIMEOUT,
     },
 };
 
@@ -135,29 +135,34 @@ impl Host {
     /// Carries out an effect on the machine itself, and returns any other.
     pub fn carry_out(&mut self, effect: Effect, now: Moment) -> Option<Effect> {
         match effect {
-            Effect::Open | Effect::TakeOver if self.device_problem.is_none() => {
+            Effect::Watchdog(Command::Open | Command::TakeOver) if self.device_problem.is_none() => {
                 (self.is_open, self.present_timeout) = (true, self.device_timeout);
                 self.feed(now);
                 self.decide(
-                    Input::Opened(OpenDevice { driver: "sim".into(), timeout: self.device_timeout }),
+                    Input::Watchdog(Event::Opened(OpenDevice {
+                        driver: "sim".into(),
+                        timeout: self.device_timeout,
+                    })),
                     now,
                 );
             }
-            Effect::Open | Effect::TakeOver | Effect::Inspect => {
-                self.decide(Input::DeviceChecked(self.device_problem.clone()), now)
+            Effect::Watchdog(Command::Open | Command::TakeOver | Command::Inspect) => {
+                self.decide(Input::Watchdog(Event::Checked(self.device_problem.clone())), now)
             }
-            Effect::Feed => self.feed(now),
-            Effect::SetTimeout(timeout) => {
+            Effect::Watchdog(Command::Feed) => self.feed(now),
+            Effect::Watchdog(Command::SetTimeout(timeout)) => {
                 self.present_timeout = timeout.min(self.longest_timeout);
                 self.feed(now);
                 if self.present_timeout < timeout {
-                    self.decide(Input::TimeoutFellShort, now);
+                    self.decide(Input::Watchdog(Event::TimeoutFellShort), now);
                 }
             }
             Effect::Save(memory) => self.saved = memory.map(|memory| (memory, self.has_key)),
             Effect::Send(..) if !self.has_key => {}
-            Effect::Disarm => (self.is_open, self.resets_at) = (false, None),
-            Effect::LetReset(cause) => self.has_heard_an_order = cause == ResetCause::Ordered,
+            Effect::Watchdog(Command::Disarm) => (self.is_open, self.resets_at) = (false, None),
+            Effect::Watchdog(Command::LetReset(cause)) => {
+                self.has_heard_an_order = cause == ResetCause::Ordered
+            }
             Effect::Exit => self.kill_agent(now),
             Effect::Send(..) | Effect::Write(_) => return Some(effect),
         }

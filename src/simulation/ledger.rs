@@ -9,8 +9,8 @@ use std::{
 use super::{Fault, LEASE_DURATION, World, machine, replica::MAX_LAG, seconds};
 use crate::{
     api::{Evidence, MaxUnhealthy, Method},
-    model::{Effect, FenceCall, Moment, Name, Node, Pod, Policy, Power, Taint, Uid, Version, digest},
-    plan::{Action, Change, Failure, Outcome, Step, WatchEvent},
+    model::{Change, Effect, FenceCall, Moment, Name, Node, Pod, Policy, Power, Taint, Uid, Version, digest},
+    plan::{Action, Failure, Outcome, Step, WatchEvent},
 };
 
 /// With no faults in between, the operator must have noticed a lie and stored it within this time.

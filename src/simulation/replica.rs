@@ -6,9 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Event, World, api_server::failure, ledger::Received, machine, seconds};
 use crate::{
-    control_loop::{CallId, ControlLoop, Errand},
-    model::{Moment, Name, Now, Record},
-    plan::{Action, Change, Failure, Loss, Outcome, Status, Step, Watch, WatchEvent, WatchSet},
+    model::{Change, Loss, Moment, Name, Now, Record},
+    operator::control_loop::{CallId, ControlLoop, Errand},
+    plan::{Action, Failure, Outcome, Status, Step, Watch, WatchEvent, WatchSet},
 };
 
 /// The most that a watch event or a reply is late, while its connection lives.

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::{Chore, Storage, Trouble, Workload, World, budget, machine, seconds};
 use crate::{
     api::{Phase, PodFate, PolicyStatus, Reason, RecordStatus, keys},
-    control_loop::Budget,
-    model::{InUseName, Label, Labels, Moment, Name, Namespace, Node, Owner, Pod, Policy, Volume},
-    plan::{Change, Step, Watch, WatchEvent, WatchSet},
+    model::{Change, InUseName, Label, Labels, Moment, Name, Namespace, Node, Owner, Pod, Policy, Volume},
+    operator::control_loop::Budget,
+    plan::{Step, Watch, WatchEvent, WatchSet},
 };
 
 impl World {

@@ -66,7 +66,7 @@ impl Seeds {
             .into_iter()
             .for_each(|(rule, seed)| seeds.entry(rule).or_default().push(seed));
         seeds.iter().for_each(|(rule, seeds)| println!("broken: {rule}, by the seeds {seeds:?}"));
-        assert!(seeds.is_empty(), "replay one with: SEED=N cargo test --bin node-recovery {test}");
+        assert!(seeds.is_empty(), "replay one with: SEED=N cargo test --lib {test}");
         tallies
     }
 }

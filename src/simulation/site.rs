@@ -33,7 +33,7 @@ use self::{
 use super::host::{self, Clock, KEY_ID};
 use crate::{
     model::{Moment, Version},
-    watchdog::{
+    self_fencing::{
         agent::{Effect, Input, StatusWrite, Written},
         message::Message,
     },

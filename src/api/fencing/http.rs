@@ -26,6 +26,7 @@ const NO_SWITCH_ON: &str = "needs switchOn, since it has read and powerOnAfter";
         "message": NO_SWITCH_ON,
     },
 ]))]
+#[non_exhaustive]
 pub struct HttpSpec {
     /// The device's address. Without read, a GET there must answer {"power":"On"} or {"power":"Off"}. {node} stands for the node's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -66,6 +67,7 @@ pub struct HttpSpec {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub enum Authentication {
     Basic,
     Digest,

@@ -9,6 +9,7 @@ use crate::api::{GoDuration, Problem};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct JobSpec {
     /// A PodTemplate in the operator's namespace. {node} stands for the node's name.
     #[schemars(schema_with = "name_schema")]

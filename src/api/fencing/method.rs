@@ -36,18 +36,19 @@ macro_rules! declare_types {
     ($($(#[$doc:meta])* $key:ident: $name:ident($settings:ident) = $meaning:literal,)*) => {
         const KEYS: &[&str] = &["cloudShutdownTaint", "nodeDeleted", $(stringify!($key)),*];
 
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields, rename_all = "camelCase")]
         #[schemars(extend("x-kubernetes-validations" = [{"rule": one_key_rule(), "message": one_key_message()}]))]
+        #[non_exhaustive]
         pub struct MethodSpec {
             /// The nodes that this method is for. Empty selects all of the policy's.
             #[serde(default)]
             pub node_selector: Selector,
             /// The cloud controller's taint node.cloudprovider.kubernetes.io/shutdown on a silent node is proof, on the providers that set it only for a machine that is off.
-            cloud_shutdown_taint: Option<NoSettings>,
+            pub cloud_shutdown_taint: Option<NoSettings>,
             /// The deletion of a silent node's Node object is proof, as clouds do that for a reclaimed instance. It moves only the volumes that withoutProof allows to move.
-            node_deleted: Option<NoSettings>,
-            $($(#[$doc])* $key: Option<Arc<super::$settings>>,)*
+            pub node_deleted: Option<NoSettings>,
+            $($(#[$doc])* pub $key: Option<Arc<super::$settings>>,)*
         }
 
         /// The one fence method that a [`MethodSpec`] sets.
@@ -60,6 +61,7 @@ macro_rules! declare_types {
 
         /// Why the operator takes a machine to be off.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[non_exhaustive]
         pub enum Evidence {
             Assumed,
             Confirmed,
@@ -70,7 +72,7 @@ macro_rules! declare_types {
 
         impl MethodSpec {
             /// `None` unless exactly one is given.
-            pub fn method(&self) -> Option<Method> {
+            pub(crate) fn method(&self) -> Option<Method> {
                 let given = [
                     self.cloud_shutdown_taint.as_ref().map(|_| Method::CloudShutdownTaint),
                     self.node_deleted.as_ref().map(|_| Method::NodeDeleted),
@@ -116,7 +118,7 @@ macro_rules! declare_types {
         }
 
         impl Evidence {
-            pub fn meaning(self) -> &'static str {
+            pub(crate) fn meaning(self) -> &'static str {
                 match self {
                     Self::Assumed => "A timer ran out, and nothing proved that the machine was off.",
                     Self::Confirmed => "A person said that the machine was off.",
@@ -130,11 +132,16 @@ macro_rules! declare_types {
 }
 with_called_methods!(declare_types);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct NoSettings {}
+#[non_exhaustive]
+pub struct NoSettings {}
 
 impl MethodSpec {
+    pub(crate) fn is_self_fence(&self) -> bool {
+        self.method().is_some_and(|method| method.self_fence().is_some())
+    }
+
     pub(super) fn check(&self, field: &str) -> Result<(), Problem> {
         self.node_selector.check().map_err(|it| it.under(&format!("{field}.nodeSelector")))?;
         match self.method() {

@@ -5,17 +5,17 @@ use serde::{Deserialize, Serialize};
 
 /// It has no default in the CRD, so that a field that was left out can be told from one that says true.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct PowerOnAfter(Option<bool>);
+pub struct PowerOnAfter(pub Option<bool>);
 
 impl PowerOnAfter {
-    pub fn is_wanted(self) -> bool {
+    pub(crate) fn is_wanted(self) -> bool {
         self.0.unwrap_or(true)
     }
 
     /// Whether the policy itself says true. This is what goes into the digest of a method's settings: the
     /// digests on Nodes were made when the default was false, and a changed one would restore a
     /// distrusted method.
-    pub fn is_asked_for(self) -> bool {
+    pub(crate) fn is_asked_for(self) -> bool {
         self.0 == Some(true)
     }
 }

@@ -19,6 +19,7 @@ const BAD_VM_NAME: &str =
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct ProxmoxSpec {
     /// The API addresses of the hosts of one Proxmox VE cluster, such as https://pve1.example.com:8006. Give several, so that a dead host does not take the only one.
     #[schemars(schema_with = "urls_schema")]
@@ -65,7 +66,7 @@ impl fmt::Display for VmChoice {
 }
 
 impl ProxmoxSpec {
-    pub fn vm_of(&self, node: &str) -> VmChoice {
+    pub(crate) fn vm_of(&self, node: &str) -> VmChoice {
         let by_name = || VmChoice::Name(fill_in(&self.vm_name, node));
         self.nodes.get(node).copied().map_or_else(by_name, VmChoice::Id)
     }

@@ -15,6 +15,7 @@ use crate::api::Problem;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": HAS_ADDRESS_RULE, "message": NO_ADDRESS}]))]
+#[non_exhaustive]
 pub struct RedfishSpec {
     /// The BMC's address, such as https://{node}-bmc.example.com. The node's system is found there by its UUID. The address of the service root, of the list of systems or of the system itself works too.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::api::Problem;
+use crate::api::{GoDuration, Problem};
 
 /// A warning for `validate`: whether it applies, the field that it is about, and its message.
 pub type Risk = (bool, &'static str, &'static str);
@@ -24,6 +24,13 @@ pub struct Connection {
     /// The time limit for each request.
     pub timeout: Duration,
     pub accepts_any_certificate: bool,
+}
+
+/// The settings that every kind of self-fence has.
+#[derive(Clone, Copy)]
+pub struct SelfFence<'a> {
+    pub isolation_timeout: GoDuration,
+    pub topology_keys: &'a [String],
 }
 
 impl Device {
@@ -99,6 +106,11 @@ pub trait MethodSettings {
 
     fn powers_on(&self) -> bool {
         false
+    }
+
+    /// `None` unless the node's own agent is what fences the node.
+    fn self_fence(&self) -> Option<SelfFence<'_>> {
+        None
     }
 
     /// Whether a machine that it has switched off starts again by itself.

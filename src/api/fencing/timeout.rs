@@ -12,7 +12,7 @@ const LONGEST: Duration = Duration::from_secs(300);
 const BAD_TIMEOUT: &str = "must be a duration with a unit, from 1s to 5m";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Timeout(GoDuration);
+pub struct Timeout(pub GoDuration);
 
 impl Default for Timeout {
     fn default() -> Self {
@@ -21,11 +21,11 @@ impl Default for Timeout {
 }
 
 impl Timeout {
-    pub fn check(self) -> Result<(), Problem> {
+    pub(crate) fn check(self) -> Result<(), Problem> {
         Problem::unless(self.0.0 <= LONGEST, "timeout", BAD_TIMEOUT)
     }
 
-    pub fn connection(self, accepts_any_certificate: bool) -> Connection {
+    pub(crate) fn connection(self, accepts_any_certificate: bool) -> Connection {
         Connection { timeout: self.0.0, accepts_any_certificate }
     }
 }

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{MethodSettings, Risk, yes};
+use super::{Evidence, MethodSettings, Risk, SelfFence, yes};
 use crate::api::{
     GoDuration, Problem, keys,
     text::{KEY_PATTERN, MAX_KEY, is_label_key, text_schema},
@@ -20,6 +20,7 @@ const USUAL_TIMEOUT: GoDuration = GoDuration::seconds(30);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct WatchdogSpec {
     /// A node resets itself once it has reached neither enough witnesses nor the API server for this long. From 10s to 10m.
     #[serde(default = "usual_timeout")]
@@ -35,8 +36,8 @@ pub struct WatchdogSpec {
 }
 
 impl WatchdogSpec {
-    pub const SHORTEST_TIMEOUT: Duration = Duration::from_secs(10);
-    pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
+    pub(crate) const SHORTEST_TIMEOUT: Duration = Duration::from_secs(10);
+    pub(crate) const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
 }
 
 fn usual_timeout() -> GoDuration {
@@ -55,9 +56,20 @@ fn timeout_schema(_: &mut SchemaGenerator) -> Schema {
     GoDuration::schema_between(["10s", "10m"], BAD_TIMEOUT)
 }
 
+impl Evidence {
+    /// Whether the proof comes from the node's own agent, and so needs a stored reset order.
+    pub(crate) fn is_self_fence(self) -> bool {
+        self == Self::Watchdog
+    }
+}
+
 impl MethodSettings for WatchdogSpec {
     fn powers_off(&self) -> bool {
         self.power_off
+    }
+
+    fn self_fence(&self) -> Option<SelfFence<'_>> {
+        Some(SelfFence { isolation_timeout: self.isolation_timeout, topology_keys: &self.topology_keys })
     }
 
     fn only_resets(&self) -> bool {

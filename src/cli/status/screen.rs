@@ -10,7 +10,8 @@ use crate::{
         Time, Wait, Warning,
     },
     cli::{operator::Operator, watchdogs::WatchdogLine},
-    cluster::{ApiError, Cluster, Leader},
+    client::{ApiError, Cluster},
+    cluster::Leader,
     model::{Name, Node, Policy},
 };
 

@@ -10,8 +10,11 @@ use serde::Deserialize;
 use serde_json::{Map, Result, Value, from_value};
 
 use self::containers::{Containers, resources};
-use super::{FromApiObject, Metadata, pod, resolver::DnsSettings};
-use crate::model::{Node, NodeAffinity, Pod, SchedulableNode, ScheduledPod, Volume, VolumeInfo};
+use super::{pod, resolver::DnsSettings};
+use crate::{
+    client::{FromApiObject, Metadata},
+    model::{Node, NodeAffinity, Pod, SchedulableNode, ScheduledPod, Volume, VolumeInfo},
+};
 
 /// Part of an object, which is parsed once the object's name is known and an error can give it.
 type Unparsed = Map<String, Value>;
@@ -89,7 +92,8 @@ impl FromApiObject for VolumeInfo {
 mod tests {
     use serde_json::json;
 
-    use super::{super::Decoded, *};
+    use super::*;
+    use crate::client::Decoded;
 
     #[test]
     fn a_pod_that_cannot_be_parsed_is_named_in_the_error() {

@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, path::Path};
 
 use serde::Deserialize;
 
-use super::{
-    Ignored,
-    source::{Fields, Source},
+use super::source::{Fields, Source};
+use crate::{
+    client::Ignored,
+    model::{InUseName, InlineVolume},
 };
-use crate::model::{InUseName, InlineVolume};
 
 /// The volume types in which nothing outlives the pod.
 const SHORT_LIVED: [&str; 7] =

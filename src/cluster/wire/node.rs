@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Result;
 
-use super::{Condition, FromApiObject, Ignored, Metadata, is_exclusion};
+use super::{Condition, is_exclusion};
 use crate::{
     api::{
         Override,
         OverrideAction::{self, Confirm, Release},
         Time, keys,
     },
+    client::{FromApiObject, Ignored, Metadata},
     model::{CheckpointState, Lease, Name, Node, Readiness, Taint, digest},
 };
 

@@ -3,10 +3,10 @@
 use serde::Deserialize;
 use serde_json::{Result, Value, json};
 
-use super::{FromApiObject, Ignored, Metadata};
 use crate::{
     api::{self, PolicyStatus, RecordSpec, RecordStatus},
-    model::{Policy, Record, Watchdog, WholeRecord},
+    client::{FromApiObject, Ignored, Metadata},
+    model::{Policy, Record, WholeRecord},
 };
 
 #[derive(Default, Deserialize)]
@@ -66,27 +66,6 @@ impl FromApiObject for WholeRecord {
 
     fn read(_: Metadata<Ignored>, spec: Value, status: Value) -> Result<Self> {
         Ok(Self(content(&spec, &status)))
-    }
-}
-
-impl FromApiObject for Box<Watchdog> {
-    const GROUP: &str = api::GROUP;
-    const VERSION: &str = api::VERSION;
-    const PLURAL: &str = "nodewatchdogs";
-    const PAGE_SIZE: u32 = 100;
-    type Annotations = Ignored;
-    type Spec = Value;
-    type Status = Value;
-
-    /// A part that cannot be read counts as empty, which neither arms a node nor proves anything.
-    fn read(metadata: Metadata<Ignored>, spec: Value, status: Value) -> Result<Self> {
-        Ok(Box::new(Watchdog {
-            version: metadata.version(),
-            node: metadata.name,
-            uid: metadata.uid,
-            spec: Deserialize::deserialize(&spec).unwrap_or_default(),
-            status: Deserialize::deserialize(&status).unwrap_or_default(),
-        }))
     }
 }
 

@@ -7,12 +7,13 @@ use serde::Deserialize;
 use serde_json::Result;
 
 use super::{
-    Condition, FromApiObject, Ignored, Metadata, is_exclusion,
+    Condition, is_exclusion,
     mounts::{Container, Volume},
-    qualified, required_labels,
+    required_labels,
 };
 use crate::{
     api::keys,
+    client::{FromApiObject, Ignored, Metadata, qualified},
     model::{Deletion, Effect, Label, Name, Namespace, PlacedPod, Pod, Rank, Tolerance, Toleration},
 };
 
@@ -84,17 +85,15 @@ impl FromApiObject for Pod {
         let selected = spec.node_selector.iter().map(|(key, value)| Label::new(key, value));
         required.extend(selected.filter(|label| !label.is_zone_or_region()));
         let exclusions = [metadata.labels.get(keys::EXCLUDE), metadata.annotations.exclude.as_ref()];
-        // A binding sets this condition, but so does a kubelet. And a binding has no field manager.
+        // A binding sets this condition, but so does a kubelet.
         let was_scheduled = status.conditions.iter().any(|it| it.r#type == "PodScheduled");
-        let was_created_with_node =
-            metadata.managed_fields.iter().any(|it| it.object.spec.node_name.is_some());
         Ok(Self {
             name: qualified(&metadata.namespace, &metadata.name),
             version: metadata.version(),
             labels: metadata.labels(),
             owner: metadata.controller(),
             excluded: exclusions.into_iter().flatten().any(|value| is_exclusion(value)),
-            bypassed_scheduler: !was_scheduled || was_created_with_node,
+            bypassed_scheduler: !was_scheduled || metadata.has_writer_of_node_name(),
             mirror: metadata.annotations.mirror.is_some(),
             has_generated_name: metadata.generate_name.is_some(),
             rank: Rank {

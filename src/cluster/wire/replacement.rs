@@ -3,9 +3,10 @@
 use serde::Deserialize;
 use serde_json::Result;
 
-use super::{Condition, FromApiObject, Ignored, Metadata, mounts::ClaimSource, qualified};
+use super::{Condition, mounts::ClaimSource};
 use crate::{
     api::{Time, Wait},
+    client::{FromApiObject, Ignored, Metadata, qualified},
     model::{Candidate, Demand, Name, Owner, Pod},
 };
 

@@ -4,10 +4,13 @@ use k8s_openapi::api::core::v1::VolumeNodeAffinity;
 use serde::Deserialize;
 use serde_json::Result;
 
-use super::{FromApiObject, Ignored, Metadata, qualified, required_labels, source::Source};
-use crate::model::{
-    Access, Attachment, Name, Volume,
-    drivers::{self, Detach},
+use super::{required_labels, source::Source};
+use crate::{
+    client::{FromApiObject, Ignored, Metadata, qualified},
+    model::{
+        Access, Attachment, Name, Volume,
+        drivers::{self, Detach},
+    },
 };
 
 #[derive(Default, Deserialize)]

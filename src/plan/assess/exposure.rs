@@ -7,9 +7,9 @@ use super::{
 };
 use crate::{
     api::Method,
-    model::{Attachment, Moment, Name, Namespace, Now, PlacedPod, Pod, Volume},
+    model::{Attachment, Change, Moment, Name, Namespace, Now, PlacedPod, Pod, Volume},
     plan::{
-        Cache, CachedNode, Change, Timer,
+        Cache, CachedNode, Timer,
         cache::Assignment,
         fencing::{fallback, health},
     },

@@ -2,8 +2,8 @@
 
 use super::{Cache, CachedNode, Heartbeats, ShortGap, Table, watchdogs};
 use crate::{
-    model::{Lease, Moment, Name, Node, Pod, Volume},
-    plan::{Change, Loss, Target, WatchEvent},
+    model::{Change, Lease, Loss, Moment, Name, Node, Pod, Volume},
+    plan::{Target, WatchEvent},
 };
 
 /// Returns whether anything that we keep has changed, and the short gap that the event has ended.

@@ -6,8 +6,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use crate::{
-    model::Moment,
-    plan::{Change, Loss, Watch},
+    model::{Change, Loss, Moment},
+    plan::Watch,
 };
 
 const LONGEST_SHORT_GAP: Duration = Duration::from_secs(5);

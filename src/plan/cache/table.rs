@@ -5,7 +5,7 @@ use std::{
     ops::{Deref, DerefMut},
 };
 
-use crate::plan::Change;
+use crate::model::Change;
 
 #[derive(Default)]
 pub struct Table<K, V> {

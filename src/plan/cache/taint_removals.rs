@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::{
     api::{Warning, WarningReason},
-    model::{Effect, Moment, Node},
-    plan::{Backoff, Timer},
+    model::{Backoff, Effect, Moment, Node},
+    plan::Timer,
 };
 
 const RESTORES: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(30) };

@@ -3,12 +3,9 @@
 use super::{Cache, Heartbeats};
 use crate::{
     api::Evidence,
-    model::{FenceCall, Moment, Name, Watchdog},
-    plan::{
-        Change,
-        fencing::countdown::{self, Finding},
-    },
-    watchdog::proof::{Hearing, Sighting},
+    model::{Change, FenceCall, Moment, Name, Watchdog},
+    plan::fencing::countdown::{self, Finding},
+    self_fencing::proof::{Hearing, Sighting},
 };
 
 /// Returns whether more has changed than an agent's count of writes.

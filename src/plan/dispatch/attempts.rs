@@ -4,8 +4,8 @@ use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use super::{LIVE_READ_IS_GOOD_FOR, LIVE_READ_IS_GOOD_FROM_REQUEST};
 use crate::{
-    model::{Moment, Uid},
-    plan::{Backoff, Failure, Kind, Outcome, Step, Timer, action::Urgency},
+    model::{Backoff, Moment, Uid},
+    plan::{Failure, Kind, Outcome, Step, Timer, action::Urgency},
 };
 
 const AFTER_ERROR: Backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(8) };

@@ -6,7 +6,7 @@ use super::Answer;
 use crate::{
     model::{FenceCall, Moment, Power, Version},
     plan::CachedNode,
-    watchdog::proof::{Doubt, Quiet},
+    self_fencing::proof::{Doubt, Quiet},
 };
 
 /// A stored order brings the next probe about at once. This is for one that is not stored.

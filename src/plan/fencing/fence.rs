@@ -185,6 +185,10 @@ impl Fence {
         }
     }
 
+    pub fn is_self_fence(&self) -> bool {
+        self.method.self_fence().is_some()
+    }
+
     pub fn is_trusted(&self) -> bool {
         self.shared.is_none() && self.doubt.is_none() && self.trust.is_trusted()
     }

@@ -2,7 +2,7 @@
 
 use super::{Answer, Fence};
 use crate::{
-    api::{Evidence, Method},
+    api::{Evidence, Method, SelfFence},
     model::{Moment, Name, Node, Policy, Power, Silence, Uid, Version},
     plan::Heartbeats,
 };
@@ -62,8 +62,13 @@ impl Fences {
         self.all.iter_mut().find(|fence| fence.method == *method)
     }
 
+    /// The settings of the first method by which the node fences itself.
+    pub fn self_fence(&self) -> Option<SelfFence<'_>> {
+        self.all.iter().find_map(|fence| fence.method.self_fence())
+    }
+
     pub fn watchdogs(&mut self) -> impl Iterator<Item = &mut Fence> {
-        self.all.iter_mut().filter(|fence| matches!(fence.method, Method::Watchdog(_)))
+        self.all.iter_mut().filter(|fence| fence.is_self_fence())
     }
 
     /// The fences that can be called, and that we have no reason to doubt.

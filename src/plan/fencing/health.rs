@@ -7,7 +7,7 @@ use crate::{
     api::{FencingProblem, FencingSpec, Method},
     model::Name,
     plan::{Cache, CachedNode, NodeInfo},
-    watchdog::weakness::Weakness,
+    self_fencing::weakness::Weakness,
 };
 
 pub const MAX_FENCING_PROBLEMS: usize = 25;

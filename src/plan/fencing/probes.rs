@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Answer, Fence, Fences, PowerOffState, proof};
 use crate::{
-    api::{Evidence, Method},
+    api::Evidence,
     model::{Moment, Power, Silence, Uid},
     plan::{Action, Cache, Step, Target, Timer},
 };
@@ -69,10 +69,10 @@ impl Probes {
                     |it: &Silence| fence.power_off_state(*it, timer) == PowerOffState::AwaitingOff;
                 let silence = in_turn.or(awaited.filter(awaits_off));
                 // Its witnesses must keep hearing of the order, as they forget it when they restart.
-                let relays_order = is_watchdog(fence) && cached.proof == Some(Evidence::Watchdog);
+                let relays_order = fence.is_self_fence() && cached.proof.is_some_and(Evidence::is_self_fence);
                 let (occasion, at) = next_probe(fence, silence, relays_order, timer);
                 under_way.extend(fence.probing_since);
-                watchdogs_under_way += usize::from(is_watchdog(fence) && fence.probing_since.is_some());
+                watchdogs_under_way += usize::from(fence.is_self_fence() && fence.probing_since.is_some());
                 if fence.probing_since.is_none() && timer.has_reached(at) {
                     let is_retry = occasion != Occasion::Awaited && is_failing(fence);
                     due.push(((is_retry, occasion, at), cached, fence));
@@ -97,9 +97,9 @@ impl Probes {
                 timer.wake_at(timer.now() + PROBE_HANGS_AFTER);
                 break;
             }
-            let has_room = !is_watchdog(fence) || watchdogs_under_way < MAX_WATCHDOGS_UNDER_WAY;
+            let has_room = !fence.is_self_fence() || watchdogs_under_way < MAX_WATCHDOGS_UNDER_WAY;
             if has_room && (occasion == Occasion::Awaited || allowance.take_one(timer)) {
-                watchdogs_under_way += usize::from(is_watchdog(fence));
+                watchdogs_under_way += usize::from(fence.is_self_fence());
                 let node = Target::new(&cached.node.name, &cached.node.uid);
                 probes.push(Action { node, step: Step::Probe(fence.call(cached)) });
             }
@@ -121,10 +121,6 @@ impl Allowance {
         self.taken += 1;
         true
     }
-}
-
-fn is_watchdog(fence: &Fence) -> bool {
-    matches!(fence.method, Method::Watchdog(_))
 }
 
 fn is_failing(fence: &Fence) -> bool {

@@ -86,7 +86,7 @@ fn storm(limit: MaxUnhealthy, own: StormCount, cluster: StormCount) -> Option<St
 
 impl NodeCounts {
     fn add_watchdog(&mut self, cache: &Cache, cached: &CachedNode) {
-        if watchdogs::method_of(cached).is_some() {
+        if cached.fences.self_fence().is_some() {
             let node = &cached.node;
             self.fencing.add_weaknesses(cache, cached);
             let is_armed =

@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::{
-    model::{Labels, Node, Now, Policy, Readiness},
-    plan::{Change, Loss, Planner, Watch, WatchEvent},
+    model::{Change, Labels, Loss, Node, Now, Policy, Readiness},
+    plan::{Planner, Watch, WatchEvent},
     simulation::budget,
 };
 

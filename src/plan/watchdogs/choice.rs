@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{chosen_reason, method_of};
+use super::chosen_reason;
 use crate::{
     api::Arming,
     model::{Moment, Name},
     plan::{Cache, CachedNode},
-    watchdog::{
+    self_fencing::{
         placement::{Placement, Placer},
         proof::Sighting,
         topology::{Member, Presence, Topology},
@@ -38,7 +38,7 @@ pub fn choose(cache: &Cache, now: Moment) -> (Choice, BTreeMap<Name, Vec<Weaknes
             labels: &cached.node.labels,
             is_control_plane: cached.node.is_control_plane(),
             presence: choice.presence(cached, sighting, now),
-            topology_keys: method_of(cached).map(|method| &*method.topology_keys),
+            topology_keys: cached.fences.self_fence().map(|method| method.topology_keys),
         });
     }
 

@@ -9,8 +9,7 @@ use std::{
 use super::Message;
 use crate::{
     api::NotifyEvent,
-    model::{Moment, Name, Policy},
-    plan::Backoff,
+    model::{Backoff, Moment, Name, Policy},
 };
 
 const MAX_QUEUED: usize = 20;

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     model::{Version, Watchdog},
-    watchdog::agent::Effect,
+    self_fencing::{agent::Effect, mechanism::watchdog::Command},
 };
 
 /// The first number of each is a node, unless it says otherwise.
@@ -167,8 +167,10 @@ impl Site {
 
     pub(super) fn is_stalled_before_effect(&mut self, node: usize) -> bool {
         match self.nodes[node].host.undone.front() {
-            Some(Effect::Feed | Effect::SetTimeout(_)) => self.spring(node, Trap::BeforeFeed),
-            Some(Effect::Open | Effect::TakeOver) => self.spring(node, Trap::BeforeOpen),
+            Some(Effect::Watchdog(Command::Feed | Command::SetTimeout(_))) => {
+                self.spring(node, Trap::BeforeFeed)
+            }
+            Some(Effect::Watchdog(Command::Open | Command::TakeOver)) => self.spring(node, Trap::BeforeOpen),
             _ => {}
         }
         self.is_stalled(node)

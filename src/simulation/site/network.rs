@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Event, MOST_NODES, Site};
-use crate::watchdog::message::Message;
+use crate::self_fencing::message::Message;
 
 /// The parties besides the nodes.
 pub const API: usize = MOST_NODES;

@@ -9,11 +9,11 @@ use super::{
 };
 use crate::{
     model::{Labels, Moment, Watchdog},
+    self_fencing::agent::{Input, StopCause},
     simulation::{
         host::{Clock, Host},
         machine, seconds,
     },
-    watchdog::agent::{Input, StopCause},
 };
 
 pub struct Node {

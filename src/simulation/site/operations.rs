@@ -17,11 +17,11 @@ use super::{
 };
 use crate::{
     api::keys,
-    simulation::{draw::one_in, host::SHUTDOWN_TIMEOUT, seconds},
-    watchdog::{
-        rules::{DEVICE_TIMEOUT, time_to_reset},
+    self_fencing::{
+        mechanism::watchdog::{DEVICE_TIMEOUT, time_to_reset},
         weakness::{Loss, Weakness},
     },
+    simulation::{draw::one_in, host::SHUTDOWN_TIMEOUT, seconds},
 };
 
 pub fn run(site: &mut Site, timeout: Duration, random: &mut Rng) {

@@ -9,13 +9,13 @@ use super::{
 use crate::{
     api::{Arming, GoDuration, NodeWatchdogSpec, keys},
     model::{Moment, Version, Watchdog},
-    simulation::seconds,
-    watchdog::{
+    self_fencing::{
         placement::{Placement, Placer},
         proof::{Hearing, Sighting},
         topology::{Member, Presence, Topology},
         weakness::{self, Weakness},
     },
+    simulation::seconds,
 };
 
 pub const RACK: &str = "example.com/rack";

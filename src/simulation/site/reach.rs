@@ -7,7 +7,7 @@ use super::{
     network::API,
     node::{Pod, Refused},
 };
-use crate::{api::NodeWatchdogStatus, model::Moment, simulation::seconds, watchdog::agent::Written};
+use crate::{api::NodeWatchdogStatus, model::Moment, self_fencing::agent::Written, simulation::seconds};
 
 /// The witnesses are asked, and the device is fed, once a second. Clocks differ too.
 const ROUNDING: Duration = Duration::from_millis(2500);

@@ -17,14 +17,13 @@ use super::{
 };
 use crate::{
     api::{Arming, GoDuration, NodeWatchdogStatus},
+    self_fencing::{
+        agent::{Input, StopCause},
+        mechanism::watchdog::{DEVICE_TIMEOUT, DeviceProblem, time_to_reset},
+    },
     simulation::{
         host::{Clock, SHUTDOWN_TIMEOUT},
         seconds,
-    },
-    watchdog::{
-        DeviceProblem,
-        agent::{Input, StopCause},
-        rules::{DEVICE_TIMEOUT, time_to_reset},
     },
 };
 

@@ -19,9 +19,10 @@ const BAD_PATH: &str =
 const BAD_POINTER: &str = "must be a JSON pointer, such as /POWER or /result/leds/power";
 const SAME_VALUES: &str = "whenOn and whenOff must differ";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self.whenOn != self.whenOff", "message": SAME_VALUES}]))]
+#[non_exhaustive]
 pub struct HttpRead {
     /// Appended to the node's address, for a GET. {node} stands for the node's name, and {username}, {password} and {token} for those keys of the Secret.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -38,8 +39,9 @@ pub struct HttpRead {
     pub when_off: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct HttpSwitch {
     /// The request's HTTP method.
     #[serde(default)]
@@ -56,6 +58,7 @@ pub struct HttpSwitch {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
 pub enum HttpMethod {
     Get,
     #[default]

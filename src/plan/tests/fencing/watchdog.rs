@@ -6,7 +6,7 @@ use super::*;
 use crate::{
     api::{Arming, NodeWatchdogStatus},
     plan::Step,
-    watchdog::DeviceProblem,
+    self_fencing::mechanism::watchdog::DeviceProblem,
 };
 
 fn armed(spec: Value) -> World {

@@ -1,0 +1,68 @@
+//! The agent's requests to the API server.
+
+use std::time::Duration;
+
+use kube::{Api, core::Request, runtime::watcher};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use crate::{
+    api::GROUP,
+    client::{
+        ApiError, BuiltRequest, Cluster, Decoded, WatchStream, post_params, start_watch, watchdog_manifest,
+        watchdogs,
+    },
+    model::Watchdog,
+    self_fencing::agent::{StatusWrite, StopCause, Written},
+};
+
+const POD_DEADLINE: Duration = Duration::from_secs(2);
+
+impl Cluster {
+    pub fn watch_watchdog(&self, node: &str) -> WatchStream<Box<Watchdog>> {
+        let by_name = watcher::Config::default().fields(&format!("metadata.name={node}"));
+        start_watch(Api::all(self.client.clone()), by_name)
+    }
+
+    /// Also returns the error behind a write that was refused or got no answer.
+    pub async fn write_watchdog_status(&self, write: &StatusWrite) -> (Written, Option<ApiError>) {
+        let StatusWrite { object, deadline } = write;
+        let stored = self.exchange::<Decoded<Box<Watchdog>>>(status_update(object), *deadline).await;
+        let written = match stored {
+            Ok(reply) => Ok(Written::Stored(reply.body.model)),
+            Err(error) if error.code() == Some(404) => Ok(Written::Gone),
+            Err(error) if error.is_conflict() => {
+                let latest = self.get::<Decoded<Box<Watchdog>>>(&watchdogs(), &object.node, *deadline).await;
+                latest.map(|it| it.map_or(Written::Gone, |reply| Written::Conflict(reply.body.model)))
+            }
+            // This is the answer once the CRD has been deleted, but also that of a proxy that has no route.
+            Err(error @ ApiError::NotAboutObject { code: 404, .. }) => {
+                let crds = Request::new("/apis/apiextensions.k8s.io/v1/customresourcedefinitions");
+                match self.get::<IgnoredAny>(&crds, &format!("nodewatchdogs.{GROUP}"), *deadline).await {
+                    Ok(None) => Ok(Written::Gone),
+                    _ => Err(error),
+                }
+            }
+            Err(error) => Err(error),
+        };
+        match written {
+            Ok(written) => (written, None),
+            Err(error) => (Written::Unknown, Some(error)),
+        }
+    }
+
+    /// A kubelet that shuts its node down stops the pods, and deletes none.
+    pub async fn why_pod_stops(&self, namespace: &str, name: &str) -> Result<StopCause, ApiError> {
+        let pods = Request::new(format!("/api/v1/namespaces/{namespace}/pods"));
+        let pod = self.get::<Value>(&pods, name, POD_DEADLINE).await?;
+        let is_to_stay = pod.is_some_and(|pod| pod.body["metadata"]["deletionTimestamp"].is_null());
+        Ok(if is_to_stay { StopCause::Shutdown } else { StopCause::PodDeleted })
+    }
+}
+
+fn status_update(object: &Watchdog) -> BuiltRequest {
+    let metadata =
+        json!({"name": object.node, "uid": object.uid, "resourceVersion": object.version.0.to_string()});
+    let body = watchdog_manifest(metadata, "status", json!(object.status));
+    watchdogs().replace_subresource("status", &object.node, &post_params(), body)
+}

@@ -1,0 +1,5 @@
+//! The operator that `node-recovery run` starts.
+
+pub mod control_loop;
+pub mod controller;
+pub mod webhook;

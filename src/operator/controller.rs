@@ -1,0 +1,236 @@
+//! Drives the control loop with real watches, calls and clocks. It never polls: it sleeps until a watch
+//! event, a finished call, a change of leader or the next deadline.
+
+mod agent_key;
+mod calls;
+mod clock;
+mod health;
+mod metrics;
+mod perform;
+mod watches;
+
+use std::{convert::Infallible, time::Duration};
+
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
+
+pub use self::{agent_key::keep_agent_key, metrics::Metrics, perform::Clients};
+use self::{
+    calls::{Calls, Finished},
+    clock::Clock,
+    watches::{Input, RunningWatches},
+};
+use crate::{
+    cluster::Term,
+    model::{Change, Policy},
+    operator::control_loop::{ControlLoop, DoneErrand, Errand},
+    plan::{Action, Failure, Outcome, Step, WatchEvent},
+    report::{Notice, Write},
+};
+
+pub struct Controller {
+    control: ControlLoop,
+    watches: RunningWatches,
+    clients: Clients,
+    calls: Calls,
+    clock: Clock,
+    metrics: Metrics,
+    term: watch::Receiver<Term>,
+    /// The earliest that the next plan may be made.
+    rest_until: Instant,
+    last_errand_error: Option<String>,
+}
+
+impl Controller {
+    pub fn new(
+        clients: Clients,
+        control: ControlLoop,
+        term: watch::Receiver<Term>,
+        metrics: Metrics,
+    ) -> Self {
+        Self {
+            control,
+            watches: RunningWatches::new(clients.cluster.clone(), metrics.clone()),
+            clients,
+            calls: Calls::default(),
+            clock: Clock::new(),
+            metrics,
+            term,
+            rest_until: Instant::now(),
+            last_errand_error: None,
+        }
+    }
+
+    /// Dropping the future abandons every call that is under way.
+    pub async fn run(mut self) -> Infallible {
+        loop {
+            self.follow_leadership();
+            if self.plan_due().is_some_and(|due| due <= Instant::now()) {
+                self.plan();
+            }
+            while let Some(errand) = self.control.next_errand(self.clock.now()) {
+                if let Errand::Write(write) = &errand
+                    && let Write::Unprotected(policy, message) = &**write
+                {
+                    tracing::warn!(policy = &*policy.name, reason = "Unprotected", "{message}");
+                }
+                self.calls.start_errand(self.clients.clone(), errand);
+            }
+            for notice in self.control.take_notices() {
+                log_notice(&notice);
+                self.metrics.noticed(&notice);
+            }
+
+            let wake_at = self.wake_at();
+            tokio::select! {
+                biased;
+                Ok(()) = self.term.changed() => {}
+                () = sleep_until(wake_at) => {}
+                finished = self.calls.next() => self.handle_finished(finished),
+                input = self.watches.next() => self.observe(input),
+            }
+        }
+    }
+
+    fn plan_due(&self) -> Option<Instant> {
+        let due = self.control.plan_at().filter(|_| !self.watches.has_unreported_losses())?;
+        Some(self.clock.instant(due).max(self.rest_until))
+    }
+
+    fn wake_at(&self) -> Instant {
+        let term_ends = match *self.term.borrow() {
+            Term::Until(end) if self.control.is_leading() => Some(end),
+            _ => None,
+        };
+        let errand_at = self.control.errand_at().map(|moment| self.clock.instant(moment));
+        let idle = Instant::now() + Duration::from_secs(3600);
+        [term_ends, self.plan_due(), errand_at].into_iter().flatten().fold(idle, Instant::min)
+    }
+
+    fn follow_leadership(&mut self) {
+        let leading = self.term.borrow_and_update().is_running();
+        if leading == self.control.is_leading() {
+            return;
+        }
+        self.metrics.set_leading(leading);
+        self.clients.fencer.set_leading(leading);
+        let now = self.clock.now().moment;
+        if leading {
+            tracing::info!("leading");
+            self.control.start_leading(now);
+        } else {
+            tracing::warn!("no longer leading; standing by");
+            self.calls.abandon_all();
+            self.control.stop_leading(now);
+        }
+    }
+
+    fn observe(&mut self, input: Input) {
+        if let Input::Cluster(WatchEvent::Policies(change)) = &input {
+            log_stalled(change);
+        }
+        let now = self.clock.now().moment;
+        match input {
+            Input::Cluster(event) => self.control.observe(event, now),
+            Input::Records(change) => self.control.observe_records(change, now),
+        }
+    }
+
+    fn handle_finished(&mut self, finished: Finished) {
+        let now = self.clock.now();
+        match finished {
+            Finished::Action(call, action, outcome) => {
+                log_outcome(&action, &outcome);
+                self.metrics.acted(&action, &outcome);
+                self.control.call_finished(call, outcome, now.moment);
+            }
+            Finished::Errand(done) => {
+                self.note_failure(&done);
+                self.control.errand_finished(done, now);
+            }
+        }
+    }
+
+    /// A failure that repeats is logged only once.
+    fn note_failure(&mut self, done: &DoneErrand) {
+        let (what, error) = match done {
+            DoneErrand::Write(_, Err(failure)) | DoneErrand::Lookup(_, Err(failure)) => {
+                self.metrics.report_failed(failure);
+                let Failure::Error { message, .. } = failure else { return };
+                ("cannot write a status, record or event, or look for a replacement", message)
+            }
+            DoneErrand::List(Err(Failure::Error { message, .. })) => {
+                ("cannot list the pods or their volumes for the condition Protected", message)
+            }
+            DoneErrand::Post(_, Err(failure)) => ("cannot notify a webhook", &failure.cause),
+            _ => return,
+        };
+        if self.last_errand_error.replace(error.clone()).as_ref() != Some(error) {
+            tracing::warn!(error, "{what}; recoveries go on");
+        }
+    }
+
+    fn plan(&mut self) {
+        let began = Instant::now();
+        let now = self.clock.now();
+        let orders = self.control.plan(now);
+        self.watches.adjust(orders.open, orders.close);
+        orders.abandon.into_iter().for_each(|call| self.calls.abandon(call));
+        for (call, action) in orders.start {
+            self.calls.start(self.clients.clone(), call, action);
+        }
+        if let Some(report) = orders.report {
+            self.metrics.planned(&report, self.control.planner());
+            self.control.note(report, now);
+            self.metrics.followed(self.control.reporter().records(), now);
+        }
+        // After a slow plan, events collect for as long as it took. A longer rest would leave more of
+        // the core free in a storm, but each step of a recovery waits for it.
+        let took = began.elapsed();
+        if took > Duration::from_micros(500) {
+            self.rest_until = Instant::now() + took;
+        }
+    }
+}
+
+fn log_outcome(action: &Action, outcome: &Outcome) {
+    let node = &*action.node.name;
+    let step = action.step.name();
+    let object = action.step.object().map(|object| &*object.name);
+    match outcome {
+        // A failing probe repeats and would flood the log. The policy's status shows the failure.
+        _ if matches!(action.step, Step::Probe(_)) => tracing::debug!(node, step, ?outcome, "finished"),
+        Outcome::Failed(Failure::Error { message, .. } | Failure::NotAsked(message)) => {
+            tracing::warn!(node, step, object, error = message, "a step failed, and will be planned again");
+        }
+        Outcome::Patched(_) | Outcome::Answered(_) | Outcome::Done => {
+            tracing::info!(node, step, object, "done")
+        }
+        _ => tracing::debug!(node, step, object, ?outcome, "finished"),
+    }
+}
+
+/// Logs each invalid policy, because the API server may refuse the status update that would report it.
+fn log_stalled(change: &Change<Box<Policy>>) {
+    let policies = match change {
+        Change::Listed(policies) => policies,
+        Change::Applied(policy) => std::slice::from_ref(policy),
+        Change::Deleted(_) | Change::Lost(_) => &[],
+    };
+    for policy in policies.iter().filter(|it| it.status.observed_generation != it.generation) {
+        if let Some(problem) = &policy.stalled {
+            tracing::warn!(policy = &*policy.name, %problem, "the policy cannot be read, so its nodes are held");
+        }
+    }
+}
+
+fn log_notice(notice: &Notice) {
+    let (node, policy, reason) = (&*notice.node.name, &*notice.policy, notice.topic.to_string());
+    if notice.warning {
+        tracing::warn!(node, policy, reason, "{}", notice.message);
+    } else {
+        tracing::info!(node, policy, reason, "{}", notice.message);
+    }
+}

@@ -1,0 +1,50 @@
+//! What the agent keeps on its node, so that its next process in this boot needs no API server.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Agent, Effect, Identity};
+use crate::{
+    model::{Moment, Watchdog},
+    self_fencing::permit::{Permit, Terms},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    object: Option<Watchdog>,
+    key_id: Option<Arc<str>>,
+    terms: Vec<Terms>,
+    may_say_armed: bool,
+    device_may_run: bool,
+    is_resetting: bool,
+}
+
+impl Agent {
+    /// Goes on where an earlier process of this boot ended.
+    pub fn resume(identity: Identity, memory: Memory, now: Moment) -> Self {
+        let mut agent = Self::new(identity, now);
+        if let Some(object) = memory.object {
+            agent.take_object(object, now);
+        }
+        agent.key_id = memory.key_id;
+        agent.permit = Permit::under(memory.terms);
+        agent.mechanism.may_run = memory.device_may_run;
+        agent.is_resetting = memory.is_resetting;
+        agent.writes.may_say_armed = memory.may_say_armed;
+        // A write before the device is open would withdraw, so the witnesses get a moment to answer first.
+        agent.writes.pause(now);
+        agent
+    }
+
+    pub(super) fn save(&self, effects: &mut Vec<Effect>) {
+        effects.push(Effect::Save(Some(Box::new(Memory {
+            object: self.object.clone(),
+            key_id: self.key_id.clone(),
+            terms: self.permit.terms().to_vec(),
+            may_say_armed: self.writes.may_say_armed,
+            device_may_run: self.mechanism.may_run,
+            is_resetting: self.is_resetting,
+        }))));
+    }
+}
