@@ -38,7 +38,7 @@ pub use labels::{Label, Labels};
 pub use node::{Effect, Lease, Node, Readiness, Taint};
 pub use placement::{NodeAffinity, Placement, PodTerm, Spread};
 pub use pod::{Deletion, Namespace, Owner, PlacedPod, Pod, Rank, Tolerance, Toleration};
-pub use policy::Policy;
+pub use policy::{Policy, Restraint};
 pub use quorum::control_plane_survives;
 pub use record::{Record, WholeRecord};
 pub use replacement::{Answer, Candidate, Demand, Query};

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     api::{Evidence, Method, Mode, Phase, Reason, Time, keys},
     model::{
-        Change, Effect, Lease, Moment, Name, Node, Now, Policy, Power, Readiness, ScheduledPod, Taint,
-        Version,
+        Change, Effect, Lease, Moment, Name, Node, Now, Policy, Power, Readiness, Restraint, ScheduledPod,
+        Taint, Version,
     },
     plan::{Failure, Outcome, Planner, Risk, Skip, Step, Treatment, WatchEvent},
 };
@@ -134,7 +134,7 @@ impl<'a> Rehearsal<'a> {
 
     /// The rule that would hold the node, even if it is one that [`is_by_choice`].
     pub fn hold(&self, name: &Name) -> Option<Reason> {
-        self.verdict(name).err().or(self.census.policy_of(name).and_then(chosen_hold))
+        self.verdict(name).err().or(self.census.governed(name).and_then(chosen_hold))
     }
 
     /// The evidence on which the node would be recovered, or the reason why it would be held.
@@ -162,9 +162,12 @@ impl<'a> Rehearsal<'a> {
 
 /// The hold that `suspend`, a pause or Observe mode causes. The user can lift it at will, so the
 /// forecast also shows what would happen then.
-fn chosen_hold(policy: &Policy) -> Option<Reason> {
-    let observing = (policy.spec.mode == Mode::Observe).then_some(Reason::ObserveMode);
-    policy.is_suspended().then_some(Reason::Suspended).or(observing)
+fn chosen_hold((node, policy): (&Node, &Policy)) -> Option<Reason> {
+    policy.restraints(node).find_map(|restraint| match restraint {
+        Restraint::Suspended => Some(Reason::Suspended),
+        Restraint::Observe => Some(Reason::ObserveMode),
+        Restraint::Excluded | Restraint::Stalled => None,
+    })
 }
 
 pub fn is_by_choice(reason: Reason) -> bool {

@@ -23,6 +23,16 @@ pub struct Policy {
     pub status: PolicyStatus,
 }
 
+/// Why a policy may not act on a node, whatever has happened to the node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Restraint {
+    Excluded,
+    Stalled,
+    /// The policy has `suspend`, or is paused.
+    Suspended,
+    Observe,
+}
+
 impl Policy {
     pub fn read(name: Name, uid: Uid, spec: &Value) -> Self {
         let (spec, stalled) = match PolicySpec::read(spec) {
@@ -32,17 +42,20 @@ impl Policy {
         Self { name, uid, spec, stalled, ..Self::default() }
     }
 
-    pub fn is_suspended(&self) -> bool {
-        self.spec.suspend || self.paused.is_some()
+    /// All that forbids this policy to act on the node, the gravest first.
+    pub fn restraints(&self, node: &Node) -> impl Iterator<Item = Restraint> + use<> {
+        let all = [
+            (Restraint::Excluded, node.excluded),
+            (Restraint::Stalled, self.stalled.is_some()),
+            (Restraint::Suspended, self.spec.suspend || self.paused.is_some()),
+            (Restraint::Observe, self.spec.mode == Mode::Observe),
+        ];
+        all.into_iter().filter_map(|(restraint, applies)| applies.then_some(restraint))
     }
 
     /// The operator may not edit a policy, so the annotation of a pause that has ended stays on it.
     pub fn forget_ended_pause(&mut self, now: Timestamp) {
         self.paused.take_if(|pause| pause.until.is_some_and(|until| until.0 <= now));
-    }
-
-    pub fn enforces(&self) -> bool {
-        self.stalled.is_none() && self.spec.mode == Mode::Enforce
     }
 
     pub fn selects(&self, node: &Node) -> bool {

@@ -14,7 +14,7 @@ use std::{
 use super::{Action, Cache, CachedNode, Failure, NodeInfo, Outcome, SpecWrite, Step, Target, Timer};
 use crate::{
     api::{Arming, Evidence, NodeWatchdogSpec, Witness},
-    model::{Backoff, Moment, Name, Watchdog, control_plane_survives},
+    model::{Backoff, Moment, Name, Restraint, Watchdog, control_plane_survives},
 };
 
 const MAX_UNDER_WAY: usize = 16;
@@ -133,13 +133,13 @@ pub fn chosen_reason(cache: &Cache, cached: &CachedNode) -> Option<Arming> {
     let Some(policy) = cached.fences.self_fence().and_then(|_| cache.policy_of(cached)) else {
         return Some(Arming::NoMethod);
     };
-    let reasons = [
-        (Arming::Excluded, cached.node.excluded),
-        (Arming::Suspended, policy.is_suspended()),
-        (Arming::Cordoned, cached.node.cordoned),
-        (Arming::Observe, !policy.enforces()),
-    ];
-    reasons.into_iter().find_map(|(reason, applies)| applies.then_some(reason))
+    match policy.restraints(&cached.node).next() {
+        Some(Restraint::Excluded) => Some(Arming::Excluded),
+        Some(Restraint::Suspended) => Some(Arming::Suspended),
+        _ if cached.node.cordoned => Some(Arming::Cordoned),
+        Some(Restraint::Stalled | Restraint::Observe) => Some(Arming::Observe),
+        None => None,
+    }
 }
 
 /// Too few witnesses are shown under Observe too, so that they are no surprise under Enforce.
@@ -175,9 +175,8 @@ fn completes_proof(cache: &Cache, cached: &CachedNode, stored: &Watchdog, timer:
     {
         return cached.proof == checkpoint.evidence && checkpoint.boot_id == *boot_id;
     }
-    let may_act = info.policy.is_some_and(|it| it.enforces() && !it.is_suspended()) && !cached.node.excluded;
     let mut answers = cached.fences.usable().filter_map(|fence| fence.probe_in(silence));
-    may_act
+    info.is_enforced()
         && stored.is_armed_for(boot_id)
         && answers.any(|answer| answer.awaits_order == Some(stored.version))
 }

@@ -46,7 +46,7 @@ impl World {
             self.inflict(Fault::RecreatePolicy);
         }
         for mut policy in Vec::from_iter(self.api.policies.values().cloned()) {
-            if !policy.enforces() || policy.is_suspended() {
+            if policy.restraints(&Node::default()).next().is_some() {
                 (policy.spec.mode, policy.spec.suspend, policy.paused) = (Mode::Enforce, false, None);
                 self.put_policy(Policy { generation: policy.generation + 1, ..policy });
             }

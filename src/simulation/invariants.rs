@@ -13,7 +13,7 @@ use super::{
     seconds,
 };
 use crate::{
-    api::{Evidence, FencingSpec, Method, Phase},
+    api::{Evidence, FencingSpec, Method, Mode, Phase},
     model::{Checkpoint, CheckpointState, Effect, Moment, Node, Policy},
     plan::{Action, NodePatch, Step, Watch},
 };
@@ -83,7 +83,9 @@ impl World {
         let is_paused = |it: &Policy| {
             it.paused.as_ref().is_some_and(|pause| pause.until.is_none_or(|at| self.leaders_wall() < at.0))
         };
-        let policy = policy.filter(|it| it.enforces() && !it.spec.suspend && !is_paused(it));
+        let policy = policy.filter(|it| {
+            it.stalled.is_none() && it.spec.mode == Mode::Enforce && !it.spec.suspend && !is_paused(it)
+        });
         let policy = policy.ok_or("a node is acted on with no policy in force")?;
         match &action.step {
             Step::PowerOn(_) => self.check_intent(node),

@@ -75,7 +75,7 @@ impl<'a> NodeInfo<'a> {
 
     /// Whether the policy lets us change this node at all.
     pub fn is_enforced(&self) -> bool {
-        self.policy.is_some_and(|it| it.enforces() && !it.is_suspended()) && !self.node.excluded
+        self.policy.is_some_and(|it| it.restraints(self.node).next().is_none())
     }
 
     /// See [`CachedNode::valid_checkpoint`].

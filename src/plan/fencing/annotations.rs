@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::{
     api::keys,
-    model::{Name, Silence},
+    model::{Name, Restraint, Silence},
     plan::{NodeInfo, Step},
 };
 
@@ -15,20 +15,22 @@ const FENCED_RECENTLY: Duration = Duration::from_secs(3600);
 /// The next change to make, if any.
 pub fn next_write(info: &NodeInfo) -> Option<Step> {
     let NodeInfo { node, cached, .. } = info;
-    let enforcing = info.policy.filter(|policy| policy.enforces());
+    // A pause or an exclusion can end at any moment, and the annotations must be true then.
+    let may_end = |restraint| matches!(restraint, Restraint::Excluded | Restraint::Suspended);
+    let is_enforcing = info.policy.is_some_and(|policy| policy.restraints(node).all(may_end));
     let write = |key, value| Some(Step::Annotate(key, value, node.version));
     if let Some(value) = cached.fences.all.iter().find_map(|it| it.trust.changed_annotation(&it.method, node))
     {
         return write(keys::DISTRUSTED, value);
     }
     let is_confirmation_void = node.confirmed_off.is_some() && cached.signs.confirmed_since.is_none();
-    if is_confirmation_void && enforcing.is_some() {
+    if is_confirmation_void && is_enforcing {
         return write(keys::CONFIRMED_OFF, None);
     }
 
     // The answer is stored under any fencing, because an edit of the policy can bring in the timer later.
     let silence = info.latest_silence();
-    if enforcing.is_some() && cached.fences.last_on(silence).is_some() && !is_seen_on(info) {
+    if is_enforcing && cached.fences.last_on(silence).is_some() && !is_seen_on(info) {
         return write(keys::SEEN_ON, Some(name_of(silence)));
     }
     if cached.silence.is_none() && node.seen_on.is_some() && !is_seen_on(info) {

@@ -6,8 +6,8 @@ use super::{
     slot,
 };
 use crate::{
-    api::{Evidence, FencingSpec, Mode, TimerRule},
-    model::{CheckpointState, Moment, Policy},
+    api::{Evidence, FencingSpec, TimerRule},
+    model::{CheckpointState, Moment, Policy, Restraint},
     plan::{
         Limits, NodeInfo,
         assess::due::{self, NotDue},
@@ -119,18 +119,19 @@ pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> V
 fn hold(info: &NodeInfo, policy: &Policy, recovery: &Recovery, limits: &Limits) -> Option<Hold> {
     let (node, is_unproven) = (info.node, info.cached.proof.is_none());
     let (by_timer, objections) = (goes_by_timer(info), &recovery.objections);
+    let restraint = policy.restraints(node).next();
     let holds = [
-        (Hold::Excluded, node.excluded),
-        (Hold::PolicyStalled, policy.stalled.is_some()),
+        (Hold::Excluded, restraint == Some(Restraint::Excluded)),
+        (Hold::PolicyStalled, restraint == Some(Restraint::Stalled)),
         // Only a deleted Node gets this far with a broken checkpoint.
         (Hold::CheckpointUnreadable, node.has_foreign_taint() && node.checkpoint == CheckpointState::Broken),
         (Hold::ForeignTaint, node.has_foreign_taint()),
-        (Hold::Suspended, policy.is_suspended()),
+        (Hold::Suspended, restraint == Some(Restraint::Suspended)),
         (Hold::Storm, is_unproven && limits.storms.is_ongoing(policy)),
         (Hold::SaidOn, may_be_running(info) && has_said_on(info)),
         (Hold::ProofRequired, by_timer && objections.pod.is_some() || objections.volume(info).is_some()),
         (Hold::DataOnNode, objections.pod_with_data(info).is_some()),
-        (Hold::ObserveMode, policy.spec.mode == Mode::Observe),
+        (Hold::ObserveMode, restraint == Some(Restraint::Observe)),
         (Hold::ConcurrencyLimit, !limits.has_free_slot(policy) && !slot::was_given(info, recovery)),
     ];
     holds.into_iter().find_map(|(hold, applies)| applies.then_some(hold))
