@@ -67,7 +67,7 @@ pub use dispatch::HANGS_AFTER;
 pub use fencing::health::MAX_FENCING_PROBLEMS;
 pub use limits::NodeCounts;
 pub use recovery::{ended::History, releasing::Obstacle};
-pub use status::{Details, NodeReport, PodReport, Status, VolumeReport};
+pub use status::{Details, NodeReport, PodReport, Ruling, Status, VolumeReport};
 pub use watch::{Watch, WatchEvent, WatchSet};
 
 use self::{

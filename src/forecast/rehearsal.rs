@@ -10,12 +10,12 @@ use super::{
     sample, survives,
 };
 use crate::{
-    api::{Evidence, Method, Mode, Phase, Reason, Time, keys},
+    api::{Evidence, Method, Mode, Reason, Time, keys},
     model::{
         Change, Effect, Lease, Moment, Name, Node, Now, Policy, Power, Readiness, Restraint, ScheduledPod,
         Taint, Version,
     },
-    plan::{Failure, Outcome, Planner, Risk, Skip, Step, Treatment, WatchEvent},
+    plan::{Failure, Outcome, Planner, Risk, Ruling, Skip, Step, Treatment, WatchEvent},
 };
 
 /// A moment that is later than the longest grace period plus the longest `fallbackAfter`.
@@ -27,7 +27,7 @@ pub struct Rehearsal<'a> {
     devices: Devices,
     planner: Planner,
     /// By node, once the planner has no more questions.
-    standings: BTreeMap<Name, (Phase, Reason, Option<Evidence>)>,
+    rulings: BTreeMap<Name, (Ruling, Reason)>,
 }
 
 /// A new planner that has been given these nodes as watch events, with the pods and volumes of `pods_on`.
@@ -78,7 +78,7 @@ impl<'a> Rehearsal<'a> {
                 Lease { version: Version(u64::MAX), renew_time: Some(Time(Timestamp::MAX)), ..lease.clone() };
             planner.observe(WatchEvent::Leases(Change::Applied(renewed)), LONG_AFTER);
         }
-        let mut rehearsal = Self { census, dead, devices, planner, standings: BTreeMap::new() };
+        let mut rehearsal = Self { census, dead, devices, planner, rulings: BTreeMap::new() };
         while rehearsal.plan_and_answer_probes() {}
         rehearsal
     }
@@ -88,7 +88,7 @@ impl<'a> Rehearsal<'a> {
     fn plan_and_answer_probes(&mut self) -> bool {
         let plan = self.planner.plan(Now { moment: LONG_AFTER, ..Now::default() });
         for node in plan.report.into_iter().flat_map(|report| report.nodes) {
-            self.standings.insert(node.name, (node.status.phase, node.status.reason, node.evidence));
+            self.rulings.insert(node.name, (node.ruling, node.status.reason));
         }
         let mut answered = false;
         for probe in plan.probes {
@@ -139,21 +139,21 @@ impl<'a> Rehearsal<'a> {
 
     /// The evidence on which the node would be recovered, or the reason why it would be held.
     pub fn verdict(&self, name: &Name) -> Result<Evidence, Reason> {
-        let (&(phase, reason, evidence), (node, policy)) =
-            self.standings.get(name).zip(self.census.governed(name)).ok_or(Reason::NoPolicy)?;
+        let (&(ruling, reason), (node, policy)) =
+            self.rulings.get(name).zip(self.census.governed(name)).ok_or(Reason::NoPolicy)?;
         let cloud_deletes =
             is_in_a_cloud(node) && policy.methods_for(node).any(|it| it == Method::NodeDeleted);
-        let evidence = match (phase, reason) {
-            (Phase::Fencing, _) => {
+        let evidence = match ruling {
+            Ruling::GettingProof => {
                 let job = policy.methods_for(node).find(|it| !it.reads_power() && self.works(name, it));
                 job.ok_or(reason)?.evidence()
             }
-            (Phase::Held, Reason::NoProof) if cloud_deletes && self.risk_on(name).is_some() => {
+            Ruling::LacksProof if cloud_deletes && self.risk_on(name).is_some() => {
                 return Err(Reason::ProofRequired);
             }
-            (Phase::Held, Reason::NoProof) if cloud_deletes => return Ok(Evidence::NodeDeleted),
-            (Phase::Held | Phase::Waiting, _) => return Err(reason),
-            _ => evidence.unwrap_or(Evidence::Assumed),
+            Ruling::LacksProof if cloud_deletes => return Ok(Evidence::NodeDeleted),
+            Ruling::LacksProof | Ruling::Held => return Err(reason),
+            Ruling::Dead(evidence) => evidence,
         };
         let is_refused = self.census.inventory.survey.taint_refusals.contains_key(name);
         if is_refused { Err(Reason::Tainting) } else { Ok(evidence) }

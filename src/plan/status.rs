@@ -31,6 +31,20 @@ pub struct Status {
     pub until: Option<Moment>,
 }
 
+/// What the planner has decided about a node, for `preflight`. The phase and the reason are only labels.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Ruling {
+    /// The node is not due, or something forbids us to act on it.
+    #[default]
+    Held,
+    /// A fence method is still being asked, or is switching the machine off.
+    GettingProof,
+    /// No fence method can give proof.
+    LacksProof,
+    /// The node is being cleared on this evidence, or has been.
+    Dead(Evidence),
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct NodeReport {
     pub name: Name,
@@ -38,6 +52,7 @@ pub struct NodeReport {
     pub policy: Name,
     pub mode: Mode,
     pub status: Status,
+    pub ruling: Ruling,
     pub has_checkpoint: bool,
     pub is_tainted: bool,
     pub evidence: Option<Evidence>,
@@ -95,6 +110,7 @@ impl NodeReport {
             if let State::Releasing(it) = state { releasing::warnings(info, it) } else { work.warnings };
         warnings.extend(info.cached.taint_removals.warning(info.timer));
         let checkpoint = info.node.checkpoint();
+        let evidence = checkpoint.map_or(info.cached.proof, |it| it.evidence);
         let lacks_proof = matches!(state, State::Held(Hold::ProofRequired) | State::Fencing(_));
         let objecting_pod = || match objections.volume(info) {
             Some(risk) => risk.pod.clone(),
@@ -108,6 +124,7 @@ impl NodeReport {
             // A checkpoint shows that we have acted on the node, whatever the policy's mode is now.
             mode: info.policy.filter(|_| checkpoint.is_none()).map_or(Mode::Enforce, |it| it.spec.mode),
             status: Status::of(state, checkpoint.is_some()),
+            ruling: Ruling::of(state, evidence),
             has_checkpoint: checkpoint.is_some(),
             is_tainted: info.node.has_our_taint(Effect::NoSchedule),
             zone: info.node.labels.get(keys::ZONE).map(Name::from),
@@ -121,10 +138,25 @@ impl NodeReport {
             left_off: matches!(state, State::OutOfService(_)) && undo::is_left_off(info),
             overrides: info.node.overrides.iter().cloned().chain(pause(info, state)).collect(),
             stranded: work.memory.stranded,
-            evidence: checkpoint.map_or(info.cached.proof, |it| it.evidence),
+            evidence,
             error: error.or(attempts.any_error().map(str::to_owned)),
             details: work.details,
             warnings,
+        }
+    }
+}
+
+impl Ruling {
+    fn of(state: &State, evidence: Option<Evidence>) -> Self {
+        match state {
+            State::Held(Hold::SaidOn) => Self::LacksProof,
+            State::Waiting(_) | State::Held(_) => Self::Held,
+            State::Fencing(fencing) => match fencing.stage {
+                FencingStage::ReadingPower | FencingStage::PoweringOff(_) => Self::GettingProof,
+                FencingStage::NoProof => Self::LacksProof,
+                FencingStage::Blocked(_) => Self::Held,
+            },
+            _ => Self::Dead(evidence.unwrap_or(Evidence::Assumed)),
         }
     }
 }
