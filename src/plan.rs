@@ -77,6 +77,7 @@ use self::{
     dispatch::Attempts,
     limits::Limits,
     recoveries::Recoveries,
+    recovery::deleted,
     timer::Timer,
 };
 use crate::{
@@ -160,11 +161,14 @@ impl Planner {
 
         let allowed =
             decisions.iter().filter_map(|it| Some((it.info.node.uid.clone(), it.state.allows()?))).collect();
-        let deleted = Vec::from_iter(decisions.iter().filter_map(recovery::ended::change_to_deleted_node));
+        let deleted =
+            Vec::from_iter(decisions.iter().filter_map(|it| deleted::Update::of(&it.info, &it.state)));
         // Not `collect`, which would keep the decisions' large buffer alive and fragment the heap in a storm.
         let mut report = Report { nodes: Vec::new(), node_counts };
         report.nodes.extend(decisions.into_iter().filter_map(|it| it.report));
-        deleted.into_iter().for_each(|(name, change)| cache.change_deleted_node(&name, change, timer));
+        for (node, update) in deleted {
+            update.apply(node, cache, timer);
+        }
         Some(Plan { actions, probes, allowed, report: Some(report), ..Plan::default() })
     }
 
@@ -222,7 +226,7 @@ impl Planner {
     }
 
     pub fn node(&self, name: &str) -> Option<&Node> {
-        self.cache.nodes.get(name).filter(|it| !it.deleted).map(|it| &it.node)
+        self.cache.nodes.get(name).filter(|it| it.deleted.is_none()).map(|it| &it.node)
     }
 
     /// What clearing the node would do with this pod, under the policy of the last plan.

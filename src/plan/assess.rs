@@ -17,10 +17,10 @@ pub use node_info::NodeInfo;
 
 use super::{
     Timer,
-    cache::{Assignment, Cache, CachedNode, Heartbeats},
+    cache::{Assignment, Cache, CachedNode, Deleted, Heartbeats, in_order},
     fencing::{annotations, proof, sharing},
 };
-use crate::model::{Moment, Name, Policy, Readiness};
+use crate::model::{Moment, Policy, Readiness};
 
 /// How long a new node may take to become Ready before it counts as in trouble. If it dies
 /// meanwhile, Kubernetes turns Ready to Unknown, which ends the wait at once.
@@ -34,26 +34,27 @@ pub fn refresh(cache: &mut Cache, timer: &Timer) {
         cache.witness_changes += 1;
     }
     let has_leases = cache.heartbeats.is_current;
-    for (cached, heartbeats) in join(cache.nodes.iter_mut(), cache.heartbeats.iter_mut()) {
-        cached.joining_since.take_if(|since| timer.has_reached(*since + JOIN_TIME));
-        let policy = cached.assignment.policy_name().and_then(|name| cache.policies.get(name));
-        let watched_since = cache.gaps.watched_since;
-        // This needs the silence of the previous plan, so it comes before that is reset.
-        if cached.deleted != cached.signs.deleted_since.is_some() {
-            let has_been_silent = has_leases
-                && proof::has_been_silent(cached, policy, heartbeats.as_deref(), watched_since, timer);
-            // A cloud deletes a Node as soon as Kubernetes has found it silent, before we have watched its Lease.
-            let is_unreachable = cached.node.ready == Readiness::Unknown
-                && heartbeats.as_deref().and_then(Heartbeats::last) < Some(cached.readiness_since);
-            cached.signs.follow_deletion(
-                cached.deleted,
-                cached.silence.is_some() || has_been_silent || is_unreachable,
-                timer.now(),
-            );
-        }
-        (cached.silence, cached.proof) = (None, None);
-        if has_leases {
-            proof::refresh(cached, policy, heartbeats, watched_since, timer);
+    for nodes in cache.nodes.runs_mut() {
+        let mut heartbeats_of = in_order(cache.heartbeats.iter_mut());
+        for cached in nodes {
+            let heartbeats = heartbeats_of(&cached.node.name);
+            cached.joining_since.take_if(|since| timer.has_reached(*since + JOIN_TIME));
+            let policy = cached.assignment.policy_name().and_then(|name| cache.policies.get(name));
+            let watched_since = cache.gaps.watched_since;
+            // This needs the silence of the previous plan, so it comes before that is reset.
+            if cached.deleted.is_some_and(|deleted| deleted.since.is_none()) {
+                let has_been_silent = has_leases
+                    && proof::has_been_silent(cached, policy, heartbeats.as_deref(), watched_since, timer);
+                // A cloud deletes a Node as soon as Kubernetes has found it silent, before we have watched its Lease.
+                let is_unreachable = cached.node.ready == Readiness::Unknown
+                    && heartbeats.as_deref().and_then(Heartbeats::last) < Some(cached.readiness_since);
+                let was_silent = cached.silence.is_some() || has_been_silent || is_unreachable;
+                cached.deleted = Some(Deleted { since: Some(timer.now()), was_silent });
+            }
+            (cached.silence, cached.proof) = (None, None);
+            if has_leases {
+                proof::refresh(cached, policy, heartbeats, watched_since, timer);
+            }
         }
     }
 }
@@ -67,29 +68,23 @@ fn follow_pause(policy: &mut Policy, timer: &Timer) {
 
 /// The nodes that are in trouble, or that have an annotation of ours to be put right.
 pub fn nodes_to_attend_to<'a>(cache: &'a Cache, timer: &'a Timer) -> Vec<NodeInfo<'a>> {
-    let nodes = join(cache.nodes.iter(), cache.heartbeats.iter());
-    let nodes = nodes.map(|(cached, heartbeats)| NodeInfo::with_heartbeats(cache, cached, heartbeats, timer));
-    nodes.filter(|info| info.is_in_trouble() || annotations::next_write(info).is_some()).collect()
-}
-
-/// Pairs each node with its heartbeats. Both come sorted by name, and a lookup for each of thousands
-/// of nodes would be most of a plan's cost.
-fn join<'a, N, H>(
-    nodes: impl Iterator<Item = (&'a Name, N)>,
-    heartbeats: impl Iterator<Item = (&'a Name, H)>,
-) -> impl Iterator<Item = (N, Option<H>)> {
-    let mut heartbeats = heartbeats.peekable();
-    nodes.map(move |(name, node)| {
-        while heartbeats.next_if(|(other, _)| *other < name).is_some() {}
-        (node, heartbeats.next_if(|(other, _)| *other == name).map(|(_, it)| it))
-    })
+    let mut heartbeats_of = in_order(cache.heartbeats.iter());
+    let existing = cache
+        .nodes
+        .existing()
+        .map(|it| NodeInfo::with_heartbeats(cache, it, heartbeats_of(&it.node.name), timer));
+    let existing = existing.filter(|info| info.is_in_trouble() || annotations::next_write(info).is_some());
+    let mut nodes =
+        Vec::from_iter(existing.chain(cache.nodes.deleted().map(|it| NodeInfo::new(cache, it, timer))));
+    nodes.sort_unstable_by_key(|info| &info.node.name);
+    nodes
 }
 
 fn assign_policies(cache: &mut Cache, now: Moment) {
     let mut policies: Vec<_> = cache.policies.values().collect();
     policies.sort_by_cached_key(|policy| policy.precedence());
     let mut fences_changed = false;
-    for cached in cache.nodes.values_mut() {
+    for cached in cache.nodes.runs_mut().into_iter().flatten() {
         let policy = policies.iter().copied().find(|it| it.selects(&cached.node));
         assign(cached, policy, now);
         cached.naming_labels.take();

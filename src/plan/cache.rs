@@ -4,6 +4,7 @@ pub mod events;
 mod gaps;
 mod heartbeats;
 mod node;
+mod nodes;
 pub mod outcomes;
 mod past;
 mod table;
@@ -14,20 +15,20 @@ use std::collections::BTreeMap;
 
 pub use gaps::ShortGap;
 pub use heartbeats::{Heartbeats, Streak, has_renewed_since};
-pub use node::{Assignment, CachedNode, EvictionTimer};
+pub use node::{Assignment, CachedNode, Deleted, EvictionTimer};
+pub use table::in_order;
 
-use self::{gaps::Gaps, past::Past, table::Table};
-use super::{Target, Timer};
+use self::{gaps::Gaps, nodes::Nodes, past::Past, table::Table};
+use super::Target;
 use crate::{
-    model::{Attachment, Checkpoint, CheckpointState, Labels, Name, Pod, Policy, Uid, Volume},
+    model::{Attachment, Labels, Name, Pod, Policy, Uid, Volume},
     self_fencing::{proof::Sighting, weakness::Weakness},
 };
 
 #[derive(Default)]
 pub struct Cache {
     pub policies: Table<Name, Policy>,
-    /// They are boxed, because a tree that is filled in order leaves half of its slots empty.
-    pub nodes: Table<Name, Box<CachedNode>>,
+    pub nodes: Nodes,
     /// By node name.
     pub heartbeats: Table<Name, Heartbeats>,
     /// By node name, and only for the nodes whose pods are being watched.
@@ -53,14 +54,6 @@ pub struct Cache {
     pub needs_assignment: bool,
 }
 
-/// A deleted Node lives on in the cache alone, so only the planner can change it.
-pub enum DeletedNodeChange {
-    KeepCheckpoint(Box<Checkpoint>),
-    /// Forget it, but remember that it was cleared.
-    Retire,
-    Forget,
-}
-
 impl Cache {
     pub fn policy_of(&self, node: &CachedNode) -> Option<&Policy> {
         self.policies.get(node.assignment.policy_name()?)
@@ -77,29 +70,17 @@ impl Cache {
         self.pods.get(node).filter(|_| complete)
     }
 
-    pub fn change_deleted_node(&mut self, name: &Name, change: DeletedNodeChange, timer: &Timer) {
-        if let DeletedNodeChange::KeepCheckpoint(checkpoint) = change {
-            let checkpoint = CheckpointState::Ours(checkpoint.into());
-            self.nodes.entry(name.clone()).and_modify(|it| it.node.checkpoint = checkpoint);
-            // No watch event will announce this change.
-            timer.wake_at(timer.now());
-        } else {
-            let removed = self.nodes.remove(name).filter(|_| matches!(change, DeletedNodeChange::Retire));
-            removed.into_iter().for_each(|cached| self.past.note_retired(cached.node.uid));
-            self.heartbeats.remove(name);
-        }
-    }
-
     fn mark_deleted(&mut self, node: &Target) {
-        if let Some(cached) = self.nodes.get_mut(&node.name) {
-            cached.deleted |= cached.node.uid == node.uid;
-            self.machines_changed = true;
+        let Some(cached) = self.nodes.get(&node.name) else { return };
+        if cached.node.uid == node.uid {
+            self.nodes.mark_deleted(&node.name);
         }
+        self.machines_changed = true;
     }
 
     fn postpone_waits(&mut self, gap: ShortGap) {
         self.heartbeats.values_mut().for_each(|it| gap.postpone(&mut it.silent_since));
-        for cached in self.nodes.values_mut() {
+        for cached in self.nodes.runs_mut().into_iter().flatten() {
             gap.postpone(&mut cached.readiness_since);
             cached.grace_from.iter_mut().for_each(|it| gap.postpone(it));
         }

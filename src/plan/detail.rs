@@ -20,10 +20,9 @@ pub fn of(info: &NodeInfo, state: &State, objections: &Objections) -> Option<Det
     let detail = |message: String, rule: Option<&str>| Detail {
         message,
         rule: rule.map(str::to_owned),
-        cannot_be_confirmed: info.cached.deleted,
+        cannot_be_confirmed: info.is_deleted(),
     };
-    let ways_out =
-        |otherwise: String| if info.cached.deleted { NODE_IS_DELETED.to_owned() } else { otherwise };
+    let ways_out = |otherwise: String| if info.is_deleted() { NODE_IS_DELETED.to_owned() } else { otherwise };
     match state {
         State::Held(Hold::ProofRequired) => Some(match (objections.volume(info), &objections.pod) {
             (Some(risk), _) => {

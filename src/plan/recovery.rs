@@ -8,6 +8,7 @@
 
 mod checkpoint;
 mod clearing;
+pub mod deleted;
 pub mod ended;
 mod fencing;
 mod objections;
@@ -95,8 +96,8 @@ pub fn advance<'a>(info: NodeInfo<'a>, recovery: &mut Recovery, limits: &mut Lim
 /// Derives the state, and what is left to do on the node. The pods of a node whose checkpoint we
 /// cannot read are not examined.
 fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> (State<'a>, Option<Work>) {
-    if info.cached.deleted {
-        if !ended::should_clear_deleted_node(info) {
+    if info.is_deleted() {
+        if !deleted::should_be_cleared(info) {
             return (State::Ended(Ending::of_deleted_node(recovery.work.is_cleared)), None);
         }
     } else if let Some(releasing) = releasing::state(info) {
@@ -118,7 +119,7 @@ fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) 
         }
     };
     // A deleted Node will never return, so its recovery ends once it is cleared.
-    if info.cached.deleted && work.memory.is_cleared {
+    if info.is_deleted() && work.memory.is_cleared {
         return (State::Ended(Ending::Retired), None);
     }
     (state, Some(work))
@@ -146,7 +147,7 @@ fn take_steps(
 fn add_upkeep(steps: &mut Vec<Step>, info: &NodeInfo, state: &State, work: &mut Work, recovery: &Recovery) {
     steps.append(&mut work.keeping.steps);
     // A second patch of the Node would only conflict with the first.
-    if !info.cached.deleted && steps.iter().all(|step| step.kind() != Kind::Patch) {
+    if !info.is_deleted() && steps.iter().all(|step| step.kind() != Kind::Patch) {
         steps.extend(annotations::next_write(info).or_else(|| checkpoint::update(info, work)));
     }
     if !matches!(state, State::Fencing(Fencing { keeps_job: true, .. })) {

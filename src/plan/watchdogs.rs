@@ -39,10 +39,11 @@ impl Watchdogs {
         if !cache.watchdogs.is_current {
             return Vec::new();
         }
-        self.failed.retain(|node, _| cache.nodes.contains_key(node));
+        self.failed.retain(|node, _| cache.nodes.get(node).is_some());
         let (mut urgent, mut routine) = (Vec::new(), Vec::new());
         let room = MAX_UNDER_WAY.saturating_sub(self.under_way.len());
-        for (name, cached) in cache.nodes.iter().filter(|(_, cached)| !cached.deleted) {
+        for cached in cache.nodes.existing() {
+            let name = &cached.node.name;
             let stored = cache.watchdogs.get(name).map(|it| &it.object);
             let has_order = stored.is_some_and(|it| {
                 it.spec.reset_boot_id.is_some() || completes_proof(cache, cached, it, timer)
@@ -154,7 +155,7 @@ fn reason_not_to_arm(cache: &Cache, cached: &CachedNode, witnesses: &[Witness]) 
 
 /// Of two or more witnesses, one can be spared. A sole witness must not take the API server with it.
 fn survives_any_one_loss(cache: &Cache, witnesses: &[Witness]) -> bool {
-    let nodes = cache.nodes.values().filter(|cached| !cached.deleted).map(|cached| &cached.node);
+    let nodes = cache.nodes.existing().map(|cached| &cached.node);
     match witnesses {
         [] => false,
         [only] => {

@@ -10,7 +10,6 @@ use crate::{
     model::{Attachment, Change, Moment, Name, Namespace, Now, PlacedPod, Pod, Volume},
     plan::{
         Cache, CachedNode, Timer,
-        cache::Assignment,
         fencing::{fallback, health},
     },
 };
@@ -51,19 +50,16 @@ pub fn of(cache: &Cache, sample: Sample) -> Vec<Exposure> {
     scratch.namespaces.apply(Change::Listed(sample.namespaces), |it| (it.name, it.labels));
     for PlacedPod { node, pod } in sample.pods {
         let Some(cached) = cache.nodes.get(&node).filter(|it| is_without_proof(it)) else { continue };
-        let Some(policy) = cache.policy_of(cached) else { continue };
-        scratch.policies.entry(policy.name.clone()).or_insert_with(|| policy.clone());
-        scratch.nodes.entry(node.clone()).or_insert_with(|| {
-            let mut copy = CachedNode::new(cached.node.clone(), Moment::default(), false);
-            copy.assignment = Assignment::to(policy);
-            Box::new(copy)
-        });
+        if scratch.nodes.get(&node).is_none() {
+            scratch.nodes.store(cached.node.clone(), Moment::default(), false);
+        }
         scratch.pods.entry(node).or_default().insert(pod.uid.clone(), pod);
     }
 
     let (timer, mut exposures) = (Timer::new(Now::default()), Vec::new());
-    for copy in scratch.nodes.values() {
-        let info = NodeInfo::new(&scratch, copy, &timer);
+    for copy in scratch.nodes.existing() {
+        let policy = cache.nodes.get(&copy.node.name).and_then(|it| cache.policy_of(it));
+        let info = NodeInfo { policy, ..NodeInfo::new(&scratch, copy, &timer) };
         let can_fall_back =
             cache.nodes.get(&copy.node.name).is_some_and(|it| fallback::can_all_be_asked(&it.fences));
         exposures.extend(info.each_pod().filter_map(|pod| exposure(&info, pod, can_fall_back)));
@@ -73,7 +69,7 @@ pub fn of(cache: &Cache, sample: Sample) -> Vec<Exposure> {
 
 /// An excluded node is left alone by the user's own choice.
 fn is_without_proof(cached: &CachedNode) -> bool {
-    !cached.deleted && !cached.node.excluded && !health::has_working_method(cached)
+    cached.deleted.is_none() && !cached.node.excluded && !health::has_working_method(cached)
 }
 
 fn exposure(info: &NodeInfo, pod: &Pod, can_fall_back: bool) -> Option<Exposure> {

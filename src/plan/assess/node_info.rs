@@ -53,12 +53,16 @@ impl<'a> NodeInfo<'a> {
         self.heartbeats.map_or(Silence::default(), |it| it.silence)
     }
 
+    pub fn is_deleted(&self) -> bool {
+        self.cached.deleted.is_some()
+    }
+
     pub fn is_in_trouble(&self) -> bool {
         let is_down = !self.node.is_ready() && self.cached.joining_since.is_none();
         self.node.checkpoint().is_some()
             || self.node.has_orphaned_taint()
             || self.node.checkpoint == CheckpointState::FromLaterRelease
-            || self.cached.deleted
+            || self.is_deleted()
             || self.policy.is_some() && (is_down || self.cached.silence.is_some())
     }
 
@@ -69,8 +73,9 @@ impl<'a> NodeInfo<'a> {
             Readiness::False => self.heartbeats.is_some_and(|it| it.has_missed_one(self.timer)),
             Readiness::Unknown => true,
         };
-        let CachedNode { node, silence, deleted, .. } = self.cached;
-        self.is_in_trouble() && (is_quiet || silence.is_some() || node.checkpoint().is_some() || *deleted)
+        let CachedNode { node, silence, .. } = self.cached;
+        self.is_in_trouble()
+            && (is_quiet || silence.is_some() || node.checkpoint().is_some() || self.is_deleted())
     }
 
     /// Whether the policy lets us change this node at all.
@@ -95,7 +100,7 @@ impl<'a> NodeInfo<'a> {
     }
 
     fn naming_labels(&self) -> Vec<Label> {
-        let others = || self.cache.nodes.values().filter(|it| !it.deleted && it.node.uid != self.node.uid);
+        let others = || self.cache.nodes.existing().filter(|it| it.node.uid != self.node.uid);
         let is_unique =
             |&(key, value): &(&str, &str)| others().all(|it| it.node.labels.get(key) != Some(value));
         let own = self.node.labels.iter().filter(|(_, value)| self.node.is_named_by(value)).filter(is_unique);
@@ -104,6 +109,6 @@ impl<'a> NodeInfo<'a> {
 
     /// A dead node's volumes may be detached once it has our taint, or has been deleted.
     pub fn volumes_can_detach(&self) -> bool {
-        self.node.has_our_taint(Effect::NoSchedule) || self.cached.deleted
+        self.node.has_our_taint(Effect::NoSchedule) || self.is_deleted()
     }
 }

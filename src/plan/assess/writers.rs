@@ -83,7 +83,7 @@ pub fn leaves(info: &NodeInfo, pod: &Pod, cannot_be_kept: bool) -> bool {
         return false;
     }
     let treatment = treatment(info, pod);
-    if treatment.deletes() || info.cached.deleted || pod.deletion != Deletion::None || pod.being_evicted {
+    if treatment.deletes() || info.is_deleted() || pod.deletion != Deletion::None || pod.being_evicted {
         true
     } else if is_kept(info, pod, treatment) {
         cannot_be_kept && pod.can_be_evicted()

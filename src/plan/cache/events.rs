@@ -1,6 +1,8 @@
 //! Applies watch events to the cache.
 
-use super::{Cache, CachedNode, Heartbeats, ShortGap, Table, watchdogs};
+use std::collections::BTreeSet;
+
+use super::{Cache, Heartbeats, ShortGap, Table, watchdogs};
 use crate::{
     model::{Change, Lease, Loss, Moment, Name, Node, Pod, Volume},
     plan::{Target, WatchEvent},
@@ -23,8 +25,11 @@ pub fn apply(cache: &mut Cache, event: WatchEvent, now: Moment) -> (bool, Option
     cache.needs_assignment |= matches!(event, WatchEvent::Policies(_) | WatchEvent::Nodes(Change::Listed(_)));
     match event {
         WatchEvent::Nodes(Change::Listed(nodes)) => {
-            cache.nodes.values_mut().for_each(|cached| cached.deleted = true);
-            nodes.into_iter().for_each(|node| store_node(cache, node, now, is_recent).deleted = false);
+            let names = BTreeSet::from_iter(nodes.iter().map(|node| node.name.clone()));
+            for node in nodes {
+                store_node(cache, node, now, is_recent);
+            }
+            cache.nodes.sort_out(|name| names.contains(name));
             (cache.nodes.is_current, cache.machines_changed) = (true, true);
         }
         WatchEvent::Nodes(Change::Applied(node)) => is_change = update_node(cache, node, now),
@@ -56,22 +61,17 @@ pub fn update_node(cache: &mut Cache, node: Node, now: Moment) -> bool {
     is_change
 }
 
-/// Leaves a deleted Node deleted, because the watch may lag behind the live read that found it gone.
-fn store_node(cache: &mut Cache, node: Node, now: Moment, is_recent: bool) -> &mut CachedNode {
-    let known = cache.nodes.get(&node.name).map(|cached| &cached.node);
-    cache.machines_changed |= known.is_none_or(|it| it.uid != node.uid || it.system_uuid != node.system_uuid);
-    if let Some(old) = cache.nodes.get(&node.name).filter(|_| is_recent)
+fn store_node(cache: &mut Cache, node: Node, now: Moment, is_recent: bool) {
+    let known = cache.nodes.get(&node.name);
+    cache.machines_changed |=
+        known.is_none_or(|it| it.node.uid != node.uid || it.node.system_uuid != node.system_uuid);
+    if is_recent
+        && let Some(old) = known
         && let Some(policy) = old.assignment.policy_name().and_then(|name| cache.policies.get(name))
     {
         cache.past.follow(old, &node, policy, now);
     }
-    // Updating a node that has just been inserted changes nothing.
-    let cached = cache
-        .nodes
-        .entry(node.name.clone())
-        .or_insert_with(|| Box::new(CachedNode::new(node.clone(), now, is_recent)));
-    cached.update(node, now, is_recent);
-    cached
+    cache.nodes.store(node, now, is_recent);
 }
 
 fn apply_to_leases(cache: &mut Cache, change: Change<Lease>, is_recent: bool, now: Moment) {
@@ -87,7 +87,7 @@ fn apply_to_leases(cache: &mut Cache, change: Change<Lease>, is_recent: bool, no
                 cache.heartbeats.insert(lease.node, heartbeats);
             }
             // An answer of On is tied to the last heartbeat, which a deleted Node can no longer show.
-            let is_deleted = |node: &Name| cache.nodes.get(node).is_some_and(|it| it.deleted);
+            let is_deleted = |node: &Name| cache.nodes.get(node).is_some_and(|it| it.deleted.is_some());
             known.retain(|node, heartbeats| heartbeats.lease_is_missing && is_deleted(node));
             cache.heartbeats.append(&mut known);
             cache.heartbeats.is_current = true;
@@ -95,7 +95,7 @@ fn apply_to_leases(cache: &mut Cache, change: Change<Lease>, is_recent: bool, no
         Change::Applied(lease) => {
             update_lease(cache, &lease, now).into_iter().for_each(Heartbeats::note_watched)
         }
-        Change::Deleted(lease) if cache.nodes.contains_key(&lease.node) => {
+        Change::Deleted(lease) if cache.nodes.get(&lease.node).is_some() => {
             cache.heartbeats.entry(lease.node).and_modify(|it| it.lease_is_missing = true);
         }
         Change::Deleted(lease) => drop(cache.heartbeats.remove(&lease.node)),

@@ -12,8 +12,8 @@ use crate::{
 #[derive(Default)]
 pub struct CachedNode {
     pub node: Node,
-    /// The Node object is gone, but its pods and attachments may not be.
-    pub deleted: bool,
+    /// Set for the Nodes in the table of deleted ones.
+    pub deleted: Option<Deleted>,
     /// When the Ready condition got its present value.
     pub readiness_since: Moment,
     /// When we saw the node register, for as long as it is still starting.
@@ -37,6 +37,15 @@ pub struct CachedNode {
     pub proof: Option<Evidence>,
     /// The labels that single it out. Finding them takes a pass over all nodes, so that is done on demand.
     pub naming_labels: OnceCell<Vec<Label>>,
+}
+
+/// The Node object is gone, but its pods and attachments may not be. `recovery/deleted.rs` has the rules.
+#[derive(Clone, Copy, Default)]
+pub struct Deleted {
+    /// The time of the first plan after the deletion.
+    pub since: Option<Moment>,
+    /// Whether the node had already fallen silent. A deletion silences even a healthy kubelet.
+    pub was_silent: bool,
 }
 
 /// Which policy governs a node.
@@ -74,11 +83,7 @@ impl CachedNode {
         }
     }
 
-    pub fn update(&mut self, node: Node, now: Moment, is_recent: bool) {
-        if node.uid != self.node.uid {
-            *self = Self::new(node, now, is_recent);
-            return;
-        }
+    pub fn update(&mut self, node: Node, now: Moment) {
         if node.ready != self.node.ready {
             (self.readiness_since, self.joining_since) = (now, None);
             // Moving between False and Unknown is still the same outage.
@@ -123,8 +128,12 @@ impl CachedNode {
     /// or if the Node was deleted with it.
     pub fn silent_since(&self, heartbeats: Option<&Heartbeats>) -> Option<Moment> {
         match heartbeats {
-            Some(it) if !it.lease_is_missing || self.deleted => Some(it.silent_since),
-            None if self.deleted && self.node.ready != Readiness::Unknown => self.signs.deleted_since,
+            Some(it) if !it.lease_is_missing || self.deleted.is_some() => Some(it.silent_since),
+            None if let Some(deleted) = self.deleted
+                && self.node.ready != Readiness::Unknown =>
+            {
+                deleted.since
+            }
             _ if self.node.ready != Readiness::Unknown => None,
             Some(it) => Some(it.silent_since.max(self.readiness_since)),
             None => Some(self.readiness_since),

@@ -62,12 +62,12 @@ pub fn set_probing_since(cache: &mut Cache, call: &FenceCall, since: Option<Mome
 }
 
 fn node_of<'a>(cache: &'a mut Cache, call: &FenceCall) -> Option<&'a mut CachedNode> {
-    cache.nodes.get_mut(&call.node).map(Box::as_mut).filter(|cached| cached.node.uid == call.node_uid)
+    cache.nodes.get_mut(&call.node).filter(|cached| cached.node.uid == call.node_uid)
 }
 
 /// Takes in a Node that a call returned, unless the watch has since seen it go.
 fn update_known_node(cache: &mut Cache, node: Node, now: Moment) {
-    if cache.nodes.contains_key(&node.name) {
+    if cache.nodes.get(&node.name).is_some() {
         events::update_node(cache, node, now);
     }
 }

@@ -5,7 +5,7 @@ use std::{
     ops::{Deref, DerefMut},
 };
 
-use crate::model::Change;
+use crate::model::{Change, Name};
 
 #[derive(Default)]
 pub struct Table<K, V> {
@@ -39,5 +39,15 @@ impl<K, V> Deref for Table<K, V> {
 impl<K, V> DerefMut for Table<K, V> {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.items
+    }
+}
+
+/// Looks up names that come in ascending order. A search for each of thousands of nodes would be most of
+/// a plan's cost.
+pub fn in_order<'a, V>(table: impl Iterator<Item = (&'a Name, V)>) -> impl FnMut(&Name) -> Option<V> {
+    let mut rest = table.peekable();
+    move |name| {
+        while rest.next_if(|(other, _)| *other < name).is_some() {}
+        rest.next_if(|(other, _)| *other == name).map(|(_, value)| value)
     }
 }

@@ -33,7 +33,10 @@ enum Need {
 pub fn needs_leases_early(cache: &Cache) -> bool {
     let mut specs = cache.policies.values().map(|policy| &policy.spec);
     specs.any(|it| it.fencing.is_some() || it.grace_period.0 < Lease::USUAL_DURATION)
-        || cache.nodes.values().any(|it| it.signs.confirmed_since.is_some() && cache.policy_of(it).is_some())
+        || cache
+            .nodes
+            .existing()
+            .any(|it| it.signs.confirmed_since.is_some() && cache.policy_of(it).is_some())
 }
 
 /// Sets the watches of pods and storage. They are costly, and of no use while a kubelet keeps renewing.

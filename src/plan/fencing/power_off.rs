@@ -42,7 +42,7 @@ pub fn blocker(info: &NodeInfo, nothing_stranded: bool, is_within_limit: bool) -
 /// The node's kubelet may be dead while its etcd member still makes the quorum. Another node
 /// counts only if it is Ready and its heartbeats bear that out.
 fn control_plane_can_spare(info: &NodeInfo, is_alive: impl Fn(&Heartbeats) -> bool) -> bool {
-    let members = info.cache.nodes.values().filter(|it| !it.deleted && it.node.is_control_plane());
+    let members = info.cache.nodes.existing().filter(|it| it.node.is_control_plane());
     let members = members.map(|cached| NodeInfo::new(info.cache, cached, info.timer)).map(|member| {
         let is_up = member.node.uid != info.node.uid
             && member.node.is_ready()

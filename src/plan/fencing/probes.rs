@@ -54,7 +54,7 @@ impl Probes {
     /// Returns the probes to start now. `needs_proof` says whether a node's recovery still needs proof.
     pub fn start(&mut self, cache: &Cache, needs_proof: impl Fn(&Uid) -> bool, timer: &Timer) -> Vec<Action> {
         let (mut under_way, mut due, mut watchdogs_under_way) = (Vec::new(), Vec::new(), 0);
-        for cached in cache.nodes.values().filter(|cached| !cached.deleted) {
+        for cached in cache.nodes.existing() {
             let awaited = cached.silence.filter(|_| needs_proof(&cached.node.uid));
             // Methods are asked in order. This is `None` once an earlier one may still bring proof.
             let mut in_turn = awaited;

@@ -44,7 +44,7 @@ pub fn refresh(
 
     // Proof is looked for once the node has been silent for `probeAfter`, or has a valid checkpoint.
     let has_fencing = policy.is_some_and(|policy| policy.spec.fencing.is_some());
-    let silence_matters = has_fencing || cached.signs.confirmed_since.is_some() || cached.deleted;
+    let silence_matters = has_fencing || cached.signs.confirmed_since.is_some() || cached.deleted.is_some();
     let checkpoint = cached.valid_checkpoint(policy, seen);
     if checkpoint.is_none()
         && !(silence_matters && has_been_silent(cached, policy, seen, watched_since, timer))
@@ -103,7 +103,7 @@ fn offers(cached: &CachedNode, silence: Silence) -> impl Iterator<Item = (Eviden
         let off_at = match fence.method {
             _ if fence.method.is_passive() && (is_said_to_run || !fence.is_trusted()) => None,
             Method::CloudShutdownTaint => signs.shut_down_since,
-            Method::NodeDeleted => signs.deleted_since,
+            Method::NodeDeleted => cached.deleted.and_then(|deleted| deleted.since),
             _ => answered_off_at(fences, index, silence),
         };
         Some((fence.method.evidence(), off_at?))

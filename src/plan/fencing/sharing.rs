@@ -25,13 +25,14 @@ pub enum Shared {
 }
 
 pub fn mark_shared(cache: &mut Cache, now: Moment) {
-    if cache.nodes.values().all(|cached| cached.fences.all.is_empty()) {
+    if cache.nodes.existing().chain(cache.nodes.deleted()).all(|cached| cached.fences.all.is_empty()) {
         return;
     }
     let uuid = |text: &str| SystemUuid::parse(text).map(SystemUuid::canonical);
     let (mut by_device, mut by_uuid) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     let mut existing = BTreeSet::new();
-    for (node, cached) in cache.nodes.iter().filter(|(_, cached)| !cached.deleted) {
+    for cached in cache.nodes.existing() {
+        let node = &cached.node.name;
         existing.insert(node.clone());
         for device in cached.fences.all.iter().flat_map(|fence| fence.method.devices(node)) {
             by_device.entry(device).or_default().push(node.clone());
@@ -41,7 +42,8 @@ pub fn mark_shared(cache: &mut Cache, now: Moment) {
         }
     }
 
-    for (node, cached) in cache.nodes.iter_mut() {
+    for cached in cache.nodes.runs_mut().into_iter().flatten() {
+        let node = &cached.node.name;
         let other = |users: Option<&Vec<Name>>| users?.iter().find(|user| *user != node).cloned();
         let own_uuid = uuid(&cached.node.system_uuid);
         for fence in &mut cached.fences.all {

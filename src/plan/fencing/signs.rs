@@ -12,8 +12,6 @@ pub struct Signs {
     pub shutdown_taint_is_of_unknown_age: bool,
     /// Our own `fenced` annotation.
     pub fenced_since: Option<Moment>,
-    pub deleted_since: Option<Moment>,
-    pub was_silent_when_deleted: bool,
 }
 
 impl Signs {
@@ -27,9 +25,5 @@ impl Signs {
         restart(&mut self.shut_down_since, old.shutdown_taint(), new.shutdown_taint(), now);
         self.shutdown_taint_is_of_unknown_age &= old.shutdown_taint() == new.shutdown_taint();
         restart(&mut self.fenced_since, old.fenced_boot.as_ref(), new.fenced_boot.as_ref(), now);
-    }
-
-    pub fn follow_deletion(&mut self, is_deleted: bool, was_silent: bool, now: Moment) {
-        (self.deleted_since, self.was_silent_when_deleted) = (is_deleted.then_some(now), was_silent);
     }
 }

@@ -43,19 +43,25 @@ struct StormCount {
 pub fn by_policy(cache: &Cache) -> BTreeMap<Name, NodeCounts> {
     let mut policies: Vec<_> = cache.policies.values().map(|it| (it, NodeCounts::default())).collect();
     policies.sort_by_cached_key(|(policy, _)| policy.precedence());
-    let mut cluster = StormCount::default();
-    for cached in cache.nodes.values() {
+    let (mut cluster, mut contested) = (StormCount::default(), Vec::new());
+    for cached in cache.nodes.existing() {
         cluster.add(cached);
         let mut selecting = policies.iter_mut().filter(|(policy, _)| policy.selects(&cached.node));
         let Some((policy, counts)) = selecting.next() else { continue };
         counts.add_selected(cached);
-        if !cached.deleted {
-            counts.governed += 1;
-            policy.spec.fencing.iter().for_each(|spec| counts.fencing.add(cached, spec));
-            counts.add_watchdog(cache, cached);
-        }
-        for (outranked, its_counts) in selecting {
+        counts.governed += 1;
+        policy.spec.fencing.iter().for_each(|spec| counts.fencing.add(cached, spec));
+        counts.add_watchdog(cache, cached);
+        for (_, its_counts) in selecting {
             its_counts.add_selected(cached);
+            contested.push(&cached.node);
+        }
+    }
+    // A deleted Node is counted nowhere, but its policies still compete for its recovery.
+    for node in contested.into_iter().chain(cache.nodes.deleted().map(|it| &it.node)) {
+        let mut selecting = policies.iter_mut().filter(|(policy, _)| policy.selects(node));
+        let Some((policy, counts)) = selecting.next() else { continue };
+        for (outranked, its_counts) in selecting {
             its_counts.overlaps_with.insert(policy.name.clone());
             counts.overlaps_with.insert(outranked.name.clone());
         }
@@ -68,7 +74,7 @@ pub fn by_policy(cache: &Cache) -> BTreeMap<Name, NodeCounts> {
 
 /// A node that is proven off is no sign of a broken network.
 pub fn counts_as_down(cached: &CachedNode) -> bool {
-    !cached.deleted && !cached.node.excluded && !cached.node.is_ready() && cached.proof.is_none()
+    !cached.node.excluded && !cached.node.is_ready() && cached.proof.is_none()
 }
 
 /// A percentage applies both to the whole cluster and to the policy's own nodes.
@@ -97,15 +103,15 @@ impl NodeCounts {
     }
 
     fn add_selected(&mut self, cached: &CachedNode) {
-        self.selected += usize::from(!cached.deleted);
-        self.unhealthy += usize::from(!cached.deleted && !cached.node.is_ready());
+        self.selected += 1;
+        self.unhealthy += usize::from(!cached.node.is_ready());
         self.for_storm.add(cached);
     }
 }
 
 impl StormCount {
     fn add(&mut self, cached: &CachedNode) {
-        self.all += usize::from(!cached.deleted && !cached.node.excluded);
+        self.all += usize::from(!cached.node.excluded);
         self.down += usize::from(counts_as_down(cached));
     }
 }

@@ -27,7 +27,7 @@ impl Storms {
     pub fn refresh(&mut self, cache: &Cache, counts: &BTreeMap<Name, NodeCounts>, now: Moment) {
         let storm_of = |policy: &Name| counts.get(policy)?.storm;
         for (policy, storm) in cache.policies.values().filter_map(|it| Some((it, storm_of(&it.name)?))) {
-            let down = cache.nodes.values().filter(|it| counts_as_down(it)).map(|it| &it.node);
+            let down = cache.nodes.existing().filter(|it| counts_as_down(it)).map(|it| &it.node);
             let names = down.filter(|it| storm.cluster_wide || policy.selects(it)).map(|it| it.name.clone());
             self.0.entry(policy.name.clone()).or_default().still_down.extend(names);
         }

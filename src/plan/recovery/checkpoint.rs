@@ -70,7 +70,7 @@ fn with_all_present(info: &NodeInfo, policy: &Policy) -> Checkpoint {
     let volumes =
         attachments.map(|it| RecordedVolume { attachment: it.uid.clone(), name: it.volume_name().clone() });
     // The checkpoint of a deleted Node is kept in memory alone.
-    let most = if info.cached.deleted { usize::MAX } else { MAX_RECORDED };
+    let most = if info.is_deleted() { usize::MAX } else { MAX_RECORDED };
     Checkpoint {
         pods: pods.take(most).collect(),
         volumes: volumes.take(most).collect(),

@@ -51,13 +51,13 @@ pub fn state<'a>(info: &NodeInfo, dead: Dead<'a>, work: &Work, has_slot: bool) -
         && work.must_precede_taint()
         && info.timer.is_before(work.memory.stop_waiting_at(info.timer));
     let remaining = work.most_pressing().unwrap_or(Remaining::PodDeletion);
-    let stage = if info.cached.deleted && info.clearing_checkpoint().is_none() {
+    let stage = if info.is_deleted() && info.clearing_checkpoint().is_none() {
         NewlyDeleted
     } else if work.keeping.delays_taint && !info.node.has_our_taint(Effect::NoSchedule) {
         KeepingPods
     } else if taint_must_wait {
         BeforeTaint(if work.awaits_eviction() { remaining } else { Remaining::PodDeletion })
-    } else if info.cached.deleted || taint_stands(info) {
+    } else if info.is_deleted() || taint_stands(info) {
         if has_slot { AfterTaint(remaining) } else { AwaitingSlot(remaining) }
     } else {
         Tainting
@@ -93,7 +93,7 @@ pub fn taint_stands(info: &NodeInfo) -> bool {
 pub fn patch_node(info: &NodeInfo, dead: Dead, wants_taint: bool, work: &Work) -> Option<Step> {
     let is_tainted = info.node.has_our_taint(Effect::NoSchedule);
     let may_taint = info.cached.taint_removals.may_restore(info.timer);
-    if info.cached.deleted || wants_taint && !is_tainted && !may_taint {
+    if info.is_deleted() || wants_taint && !is_tainted && !may_taint {
         return None;
     }
     let mut wanted = checkpoint::for_clearing(info, dead);

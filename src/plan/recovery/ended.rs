@@ -1,15 +1,6 @@
-//! The Ended state: how a recovery ended, and when that of a deleted Node does.
+//! The Ended state: how a recovery ended.
 
-use std::time::Duration;
-
-use super::{Clearing, ClearingStage, Decision, State, checkpoint};
-use crate::{
-    model::{Name, Node},
-    plan::{Heartbeats, NodeInfo, cache::DeletedNodeChange},
-};
-
-/// By then Kubernetes has removed a deleted Node's pods, and forced its volumes off, by itself.
-const GIVE_UP_ON_DELETED: Duration = Duration::from_secs(600);
+use crate::model::Node;
 
 #[derive(Clone, Copy)]
 pub enum Ending {
@@ -44,30 +35,4 @@ pub fn state(node: Option<&Node>, history: History) -> Ending {
         Some(node) if node.is_ready() || history.was_releasing => Ending::NodeReturned,
         Some(_) => Ending::NoLongerGoverned,
     }
-}
-
-/// We finish clearing a deleted Node if we had begun. We begin only if it is proven off or has a volume.
-pub fn should_clear_deleted_node(info: &NodeInfo) -> bool {
-    let Some((policy, deleted_since)) = info.policy.zip(info.cached.signs.deleted_since) else {
-        return false;
-    };
-    let give_up_at = deleted_since + policy.spec.volumes.delete_attachments_after.0 + GIVE_UP_ON_DELETED;
-    // An autoscaler deletes nodes all day, and Kubernetes soon removes the pods of those with no volume.
-    let is_silent_with_volumes =
-        info.node.volumes_attached > 0 && info.heartbeats.and_then(Heartbeats::last) < Some(deleted_since);
-    let has_work =
-        info.cached.proof.is_some() || info.clearing_checkpoint().is_some() || is_silent_with_volumes;
-    has_work && info.timer.is_before(give_up_at)
-}
-
-pub fn change_to_deleted_node(Decision { info, state, .. }: &Decision) -> Option<(Name, DeletedNodeChange)> {
-    let change = match *state {
-        State::Clearing(Clearing { stage: ClearingStage::NewlyDeleted, dead }) => {
-            DeletedNodeChange::KeepCheckpoint(Box::new(checkpoint::for_clearing(info, dead)))
-        }
-        State::Ended(Ending::Retired) => DeletedNodeChange::Retire,
-        State::Ended(_) => DeletedNodeChange::Forget,
-        _ => return None,
-    };
-    Some((info.node.name.clone(), change))
 }

@@ -71,7 +71,7 @@ pub fn state<'a>(
 /// Takes the first method in the policy's order that can power off. It waits for an earlier one that
 /// has yet to answer a probe, and passes over one whose probe has failed.
 fn choose_fence<'a>(info: &NodeInfo<'a>) -> FencingStage<'a> {
-    let Some(silence) = info.cached.silence.filter(|_| !info.cached.deleted) else {
+    let Some(silence) = info.cached.silence else {
         return NoProof;
     };
     let fences = &info.cached.fences;
@@ -137,7 +137,7 @@ fn power_off(info: &NodeInfo, fence: &Fence, policy: &Policy) -> Step {
 /// Stores that the machine was seen to be on. A restarted operator must then not fall back on the
 /// timer, and must not power the machine on if a person has switched it off.
 fn record_still_on(info: &NodeInfo, verdict: NeedsProof) -> Option<Step> {
-    let silence = info.cached.silence.filter(|_| !info.cached.deleted)?;
+    let silence = info.cached.silence?;
     let rules_out_fallback = verdict.spec.fallback_after.is_some() && proof::has_said_on(info);
     if info.valid_checkpoint().is_none() && !rules_out_fallback {
         return None;

@@ -53,7 +53,7 @@ impl Objections {
 
     /// Proof does not help such a pod. Nor does a hold, once the taint is on or the Node is deleted.
     pub fn pod_with_data(&self, info: &NodeInfo) -> Option<&Name> {
-        let can_be_saved = !info.cached.deleted && !info.node.has_our_taint(Effect::NoSchedule);
+        let can_be_saved = !info.is_deleted() && !info.node.has_our_taint(Effect::NoSchedule);
         self.pod_with_data
             .as_ref()
             .filter(|_| can_be_saved && info.policy.is_some_and(Policy::checks_storage))
@@ -71,7 +71,7 @@ impl Objections {
 /// Whether only the timer says that the node is off. Fencing cannot help a node whose Node is deleted.
 pub fn goes_by_timer(info: &NodeInfo) -> bool {
     let has_fencing = info.policy.is_some_and(|policy| policy.spec.fencing.is_some());
-    info.cached.proof.is_none() && (!has_fencing || info.cached.deleted)
+    info.cached.proof.is_none() && (!has_fencing || info.is_deleted())
 }
 
 /// Whether the node would be cleared on what a running machine can show too: silence, or a deleted Node.

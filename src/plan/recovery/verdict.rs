@@ -85,7 +85,7 @@ pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> V
     let Some(policy) = info.policy else { return Verdict::Held(Hold::NoPolicy) };
     let storm_eased = limits.storms.eased_at(policy, &info.node.name);
     // Proof is the one shortcut past the grace period. A Node that is deleted cannot return, so it has none.
-    let is_deleted_and_silent = info.cached.deleted && info.cached.silence.is_some();
+    let is_deleted_and_silent = info.is_deleted() && info.cached.silence.is_some();
     if info.cached.proof.is_none()
         && !is_deleted_and_silent
         && let Err(why) = due::check(info, policy, storm_eased)

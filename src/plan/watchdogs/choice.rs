@@ -30,7 +30,8 @@ pub struct Choice {
 pub fn choose(cache: &Cache, now: Moment) -> (Choice, BTreeMap<Name, Vec<Weakness>>) {
     let (mut choice, mut weaknesses) = (Choice::default(), BTreeMap::new());
     let (mut nodes, mut members) = (Vec::new(), Vec::new());
-    for (name, cached) in cache.nodes.iter().filter(|(_, cached)| !cached.deleted) {
+    for cached in cache.nodes.existing() {
+        let name = &cached.node.name;
         let Some(sighting) = cache.watchdogs.get(name) else { continue };
         nodes.push(cached);
         members.push(Member {

@@ -72,7 +72,7 @@ impl Arrivals {
                 "It landed on the dead node after clearing began, because its toleration with no key \
                  (operator: Exists) tolerates every taint. Deleting it would only repeat that: narrow the toleration.",
             )
-        } else if info.cached.deleted {
+        } else if info.is_deleted() {
             Some("It came after the Node was deleted, and may be meant for a new node of the same name.")
         } else {
             arrival.is_left.then_some(

@@ -37,7 +37,7 @@ impl Keeping {
     pub fn of(info: &NodeInfo, verdict: Option<&Verdict>, attempts: &Attempts, memory: &mut Memory) -> Self {
         let mut keeping = Self::default();
         // PodGC removes the pods of a deleted Node whatever they tolerate.
-        if info.cached.deleted {
+        if info.is_deleted() {
             return keeping;
         }
         let NodeInfo { node, timer, .. } = info;

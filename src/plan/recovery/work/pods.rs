@@ -7,7 +7,7 @@ use crate::{
     api::{Evidence, PodFate, keys},
     model::{Deletion, Effect, Pod, Uid},
     plan::{
-        Attempts, CachedNode, Kind, NodeInfo, PodReport, Skip, Step, Target, Treatment,
+        Attempts, Kind, NodeInfo, PodReport, Skip, Step, Target, Treatment,
         assess::{eviction, kept, pods::treatment},
     },
 };
@@ -68,15 +68,15 @@ fn skip_note(info: &NodeInfo, pod: &Pod, skip: Skip, attempts: &Attempts) -> Cow
         Some(error) => {
             format!("{} Its eviction could not be cancelled: {error}", kept::note(pod, skip, false)).into()
         }
-        None => kept::note(pod, skip, is_kept && !info.cached.deleted),
+        None => kept::note(pod, skip, is_kept && !info.is_deleted()),
     }
 }
 
 /// Deleting a Node silences even a healthy kubelet. If nothing else says that the node is off, we free
 /// only the volumes that no pod uses.
 fn may_have_a_live_kubelet(info: &NodeInfo) -> bool {
-    let CachedNode { deleted, proof, signs, .. } = info.cached;
-    *deleted && !signs.was_silent_when_deleted && proof.is_none_or(|proof| proof == Evidence::NodeDeleted)
+    info.cached.deleted.is_some_and(|deleted| !deleted.was_silent)
+        && info.cached.proof.is_none_or(|proof| proof == Evidence::NodeDeleted)
 }
 
 fn add_force_delete(
@@ -142,7 +142,7 @@ fn add_force_delete(
 /// Ready. It marks a pod Failed as it begins, which shows even if someone has since removed the taint.
 fn pod_gc_may_have_begun(info: &NodeInfo, pod: &Pod) -> bool {
     match pod.deletion {
-        Deletion::None => pod.finished && info.cached.deleted,
+        Deletion::None => pod.finished && info.is_deleted(),
         _ => pod.finished || info.node.has_our_taint(Effect::NoSchedule) && !info.node.is_ready(),
     }
 }

@@ -59,7 +59,7 @@ pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<Volu
 
 fn delete_if_overdue(info: &NodeInfo, attachment: &Attachment, unused_since: Moment) -> Option<Step> {
     // Kubernetes sees no taint on a Node that is gone, so it would wait six minutes for a dead kubelet to unmount.
-    let waits_in_vain = info.cached.deleted && info.cached.signs.was_silent_when_deleted;
+    let waits_in_vain = info.cached.deleted.is_some_and(|deleted| deleted.was_silent);
     let wait = info.policy?.spec.volumes.delete_attachments_after.0;
     let is_overdue = waits_in_vain || info.timer.has_reached(unused_since + wait);
     is_overdue.then(|| Step::DeleteAttachment(Target::new(&attachment.name, &attachment.uid)))
