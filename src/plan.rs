@@ -39,11 +39,14 @@
 
 mod action;
 mod assess;
+mod attempts;
 mod cache;
 mod detail;
 mod dispatch;
+mod fences;
 mod fencing;
 mod limits;
+mod node_info;
 mod recoveries;
 mod recovery;
 mod status;
@@ -72,10 +75,12 @@ pub use watch::{Watch, WatchEvent, WatchSet};
 
 use self::{
     action::Kind,
-    assess::NodeInfo,
+    attempts::Attempts,
     cache::{Cache, CachedNode, Heartbeats},
-    dispatch::Attempts,
-    limits::Limits,
+    fences::FenceTable,
+    fencing::answers,
+    limits::{Limits, Storms},
+    node_info::NodeInfo,
     recoveries::Recoveries,
     recovery::deleted,
     timer::Timer,
@@ -88,7 +93,8 @@ use crate::{
 #[derive(Default)]
 pub struct Planner {
     cache: Cache,
-    limits: Limits,
+    fences: FenceTable,
+    storms: Storms,
     recoveries: Recoveries,
     pacing: dispatch::pacing::Pacing,
     probes: fencing::probes::Probes,
@@ -135,19 +141,24 @@ impl Planner {
 
     /// Returns `None` while the policies, the Nodes or the Leases that matter are not in the cache.
     fn run_stages(&mut self, timer: &Timer) -> Option<Plan> {
-        let Self { cache, limits, recoveries, watches, .. } = self;
+        let Self { cache, fences, storms, recoveries, watches, .. } = self;
         if !cache.nodes.is_current || !cache.policies.is_current {
             return None;
         }
-        assess::refresh(cache, timer);
-        self.watchdogs.choose_witnesses(cache, timer);
-        let troubled = assess::nodes_to_attend_to(cache, timer);
+        let outages = assess::refresh(cache, fences, timer);
+        let nodes = Vec::from_iter(NodeInfo::of_each(cache.nodes.existing(), cache, fences, &outages, timer));
+        self.watchdogs.choose_witnesses(cache, &nodes, timer);
+        let mut troubled = Vec::from_iter(nodes.iter().copied().filter(assess::needs_attention));
+        troubled.extend(NodeInfo::of_each(cache.nodes.deleted(), cache, fences, &outages, timer));
+        troubled.sort_unstable_by_key(|info| &info.node.name);
         watches.leases = !troubled.is_empty() || dispatch::watches::needs_leases_early(cache);
         if !troubled.is_empty() && !cache.heartbeats.is_current {
             return None;
         }
 
-        let node_counts = limits.refresh(cache, timer.now());
+        let node_counts = limits::count_nodes(cache, &nodes, &self.watchdogs);
+        storms.refresh(cache, &nodes, &node_counts, timer.now());
+        let limits = &mut Limits::new(storms, &nodes);
         let (decisions, mut candidates) = recoveries::advance_all(recoveries, troubled, limits, timer);
 
         dispatch::watches::adjust(watches, &decisions, cache, limits);
@@ -155,9 +166,9 @@ impl Planner {
             recoveries.entry(delayed.node.uid).and_modify(|it| it.activity.paced_at = Some(timer.now()));
         }
         let mut actions = dispatch::select(candidates, recoveries, timer);
-        actions.extend(self.watchdogs.writes(cache, timer));
+        actions.extend(self.watchdogs.writes(cache, &nodes));
         let needs_proof = |node: &Uid| recoveries.get(node).is_some_and(|it| !it.work.is_cleared);
-        let probes = self.probes.start(cache, needs_proof, timer);
+        let probes = self.probes.start(&nodes, needs_proof, timer);
 
         let allowed =
             decisions.iter().filter_map(|it| Some((it.info.node.uid.clone(), it.state.allows()?))).collect();
@@ -167,7 +178,7 @@ impl Planner {
         let mut report = Report { nodes: Vec::new(), node_counts };
         report.nodes.extend(decisions.into_iter().filter_map(|it| it.report));
         for (node, update) in deleted {
-            update.apply(node, cache, timer);
+            update.apply(node, cache, fences, timer);
         }
         Some(Plan { actions, probes, allowed, report: Some(report), ..Plan::default() })
     }
@@ -177,7 +188,10 @@ impl Planner {
         let is_routine = matches!(&event, WatchEvent::Leases(Change::Applied(lease))
             if !self.depends_on_heartbeat_of(&lease.node));
         let (is_change, short_gap) = cache::events::apply(&mut self.cache, event, now);
-        short_gap.inspect(|gap| self.limits.storms.postpone_waits(*gap));
+        answers::note_news(&mut self.fences, &mut self.cache, now);
+        if let Some(gap) = short_gap {
+            self.storms.postpone_waits(gap);
+        }
         is_change && !is_routine
     }
 
@@ -186,7 +200,7 @@ impl Planner {
         self.cache.nodes.get(node).is_some_and(|it| {
             self.recoveries.contains_key(&it.node.uid)
                 || it.signs.confirmed_since.is_some()
-                || it.fences.all.iter().any(|fence| fence.awaits_heartbeat())
+                || self.fences.of(node).all.iter().any(|fence| fence.awaits_heartbeat())
                 || !self.recoveries.is_empty() && it.node.is_control_plane()
         })
     }
@@ -194,7 +208,7 @@ impl Planner {
     pub fn started(&mut self, action: &Action, now: Moment) {
         self.pacing.started(action, &self.cache, now);
         if let Step::Probe(call) = &action.step {
-            cache::outcomes::set_probing_since(&mut self.cache, call, Some(now));
+            answers::note_start(&mut self.fences, call, now);
         } else if let Step::WriteWatchdog(_) = action.step {
             self.watchdogs.started(&action.node.name);
         } else if let Some(recovery) = self.recoveries.get_mut(&action.node.uid) {
@@ -210,7 +224,9 @@ impl Planner {
             let failure = cache::outcomes::hidden_failure(&self.cache, action, &outcome);
             recovery.attempts.finish(&action.step, failure.as_ref().unwrap_or(&outcome), now);
         }
+        answers::note_outcome(&mut self.fences, &mut self.cache, action, &outcome, now);
         cache::outcomes::apply(&mut self.cache, action, outcome, now);
+        answers::note_news(&mut self.fences, &mut self.cache, now);
         !matches!(action.step, Step::Probe(_)) || self.recoveries.contains_key(&action.node.uid)
     }
 }
@@ -252,7 +268,7 @@ impl Planner {
 
     /// Those of these pods that would wait for a person if their nodes died.
     pub fn exposures(&self, sample: Sample) -> Vec<Exposure> {
-        assess::exposure::of(&self.cache, sample)
+        assess::exposure::of(&self.cache, &self.fences, sample)
     }
 
     /// Why it would not be safe for a person to take our taint off right now.

@@ -7,22 +7,23 @@ mod node;
 mod nodes;
 pub mod outcomes;
 mod past;
+mod signs;
 mod table;
 mod taint_removals;
-mod watchdogs;
+pub mod watchdogs;
 
 use std::collections::BTreeMap;
 
 pub use gaps::ShortGap;
 pub use heartbeats::{Heartbeats, Streak, has_renewed_since};
-pub use node::{Assignment, CachedNode, Deleted, EvictionTimer};
+pub use node::{Assignment, CachedNode, EvictionTimer};
 pub use table::in_order;
 
 use self::{gaps::Gaps, nodes::Nodes, past::Past, table::Table};
 use super::Target;
 use crate::{
     model::{Attachment, Labels, Name, Pod, Policy, Uid, Volume},
-    self_fencing::{proof::Sighting, weakness::Weakness},
+    self_fencing::proof::Sighting,
 };
 
 #[derive(Default)]
@@ -42,8 +43,8 @@ pub struct Cache {
     pub watchdogs: Table<Name, Box<Sighting>>,
     /// Grows with each change that could call for other witnesses.
     pub witness_changes: u64,
-    /// By node name, as of the latest choice of witnesses.
-    pub weaknesses: BTreeMap<Name, Vec<Weakness>>,
+    /// The fences take this in after each event and each call.
+    pub watchdog_news: Vec<watchdogs::News>,
     /// The admission webhooks that refuse the agents' writes while they are down.
     pub webhooks: Vec<Name>,
     pub gaps: Gaps,

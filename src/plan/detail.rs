@@ -50,7 +50,7 @@ pub fn of(info: &NodeInfo, state: &State, objections: &Objections) -> Option<Det
             is_by_default.then(|| detail(MOUNT_MAY_REVIVE.to_owned(), Some("spec.withoutProof")))
         }
         State::Waiting(_) | State::Held(_) | State::Fencing(_) => {
-            let running = info.cached.fences.saying_on(info.cached.silence?)?;
+            let running = info.fences.saying_on(info.silence()?)?;
             Some(Detail {
                 cannot_be_confirmed: true,
                 ..detail(runs(running.method.evidence(), running.method.key()), None)

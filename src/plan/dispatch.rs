@@ -4,21 +4,13 @@
 //! step. [`pacing`] delays deletes for the sake of more important pods. [`select`] starts the most
 //! urgent of the rest.
 
-mod attempts;
 pub mod pacing;
 pub mod watches;
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
-pub use attempts::Attempts;
+use super::{Action, Attempts, Kind, Recoveries, Step, Target, Timer, action::Urgency};
 
-use super::{Action, Kind, Recoveries, Step, Target, Timer, action::Urgency};
-
-/// For how long after the reply to a live read destructive steps may start. A watch alone is not enough,
-/// because it can be dead for far longer without a sign.
-const LIVE_READ_IS_GOOD_FOR: Duration = Duration::from_secs(2);
-/// The same, from the request. The API server may have read the Node at any moment in between.
-const LIVE_READ_IS_GOOD_FROM_REQUEST: Duration = Duration::from_secs(5);
 /// A call that takes longer than this counts as hanging, and no longer keeps others waiting.
 pub const HANGS_AFTER: Duration = Duration::from_millis(250);
 const MAX_PROMPT_CALLS: usize = 32;

@@ -7,27 +7,25 @@ mod storms;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use activity::Activity;
-pub use counts::NodeCounts;
+pub use counts::{NodeCounts, count_nodes};
+pub use storms::Storms;
 
-use super::Cache;
-use crate::model::{Moment, Name, Policy, Uid};
+use super::NodeInfo;
+use crate::model::{Name, Policy, Uid};
 
-#[derive(Default)]
-pub struct Limits {
-    pub storms: storms::Storms,
-    /// By policy name. Both are counted anew in each plan, as the recoveries take their steps.
+/// Each plan counts anew, as the recoveries take their steps.
+pub struct Limits<'a> {
+    pub storms: &'a Storms,
+    /// All the Nodes that exist, for the control plane's quorum.
+    pub nodes: &'a [NodeInfo<'a>],
+    /// By policy name.
     slots_taken: BTreeMap<Name, i32>,
     powered_off: BTreeMap<Name, BTreeSet<Uid>>,
 }
 
-impl Limits {
-    /// Begins a plan. Returns the node counts, by policy name.
-    pub fn refresh(&mut self, cache: &Cache, now: Moment) -> BTreeMap<Name, NodeCounts> {
-        self.slots_taken.clear();
-        self.powered_off.clear();
-        let counts = counts::by_policy(cache);
-        self.storms.refresh(cache, &counts, now);
-        counts
+impl<'a> Limits<'a> {
+    pub fn new(storms: &'a Storms, nodes: &'a [NodeInfo<'a>]) -> Self {
+        Self { storms, nodes, slots_taken: BTreeMap::new(), powered_off: BTreeMap::new() }
     }
 
     pub fn has_free_slot(&self, policy: &Policy) -> bool {

@@ -24,7 +24,7 @@ pub use fencing::{Fencing, FencingStage};
 pub use objections::Objections;
 pub use releasing::{ReleaseStage, Releasing};
 pub use verdict::{Hold, Verdict};
-pub use work::{Remaining, Work, is_late};
+pub use work::{Remaining, Work};
 
 use super::{
     Attempts, Intervention, Kind, NodeInfo, NodeReport, Step,

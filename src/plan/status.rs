@@ -110,7 +110,7 @@ impl NodeReport {
             if let State::Releasing(it) = state { releasing::warnings(info, it) } else { work.warnings };
         warnings.extend(info.cached.taint_removals.warning(info.timer));
         let checkpoint = info.node.checkpoint();
-        let evidence = checkpoint.map_or(info.cached.proof, |it| it.evidence);
+        let evidence = checkpoint.map_or(info.proof(), |it| it.evidence);
         let lacks_proof = matches!(state, State::Held(Hold::ProofRequired) | State::Fencing(_));
         let objecting_pod = || match objections.volume(info) {
             Some(risk) => risk.pod.clone(),

@@ -11,10 +11,11 @@ use std::{
     time::Duration,
 };
 
-use super::{Action, Cache, CachedNode, Failure, NodeInfo, Outcome, SpecWrite, Step, Target, Timer};
+use super::{Action, Cache, Failure, NodeInfo, Outcome, SpecWrite, Step, Target, Timer};
 use crate::{
     api::{Arming, Evidence, NodeWatchdogSpec, Witness},
     model::{Backoff, Moment, Name, Restraint, Watchdog, control_plane_survives},
+    self_fencing::weakness::Weakness,
 };
 
 const MAX_UNDER_WAY: usize = 16;
@@ -35,28 +36,25 @@ pub struct Watchdogs {
 
 impl Watchdogs {
     /// The writes to start now. Those that give a reset order or take it back come first.
-    pub fn writes(&mut self, cache: &Cache, timer: &Timer) -> Vec<Action> {
+    pub fn writes(&mut self, cache: &Cache, nodes: &[NodeInfo]) -> Vec<Action> {
         if !cache.watchdogs.is_current {
             return Vec::new();
         }
         self.failed.retain(|node, _| cache.nodes.get(node).is_some());
         let (mut urgent, mut routine) = (Vec::new(), Vec::new());
         let room = MAX_UNDER_WAY.saturating_sub(self.under_way.len());
-        for cached in cache.nodes.existing() {
-            let name = &cached.node.name;
-            let stored = cache.watchdogs.get(name).map(|it| &it.object);
-            let has_order = stored.is_some_and(|it| {
-                it.spec.reset_boot_id.is_some() || completes_proof(cache, cached, it, timer)
-            });
-            if has_order || routine.len() < room {
-                let write = self.write_for(cache, cached, stored, timer);
-                if has_order { urgent.extend(write) } else { routine.extend(write) }
+        for info in nodes {
+            let stored = cache.watchdogs.get(&info.node.name).map(|it| &it.object);
+            if stored.is_some_and(|it| it.spec.reset_boot_id.is_some() || completes_proof(info, it)) {
+                urgent.extend(self.write_for(info, stored));
+            } else if routine.len() < room {
+                routine.extend(self.write_for(info, stored));
             }
         }
         urgent.into_iter().chain(routine).collect()
     }
 
-    pub fn choose_witnesses(&mut self, cache: &mut Cache, timer: &Timer) {
+    pub fn choose_witnesses(&mut self, cache: &Cache, nodes: &[NodeInfo], timer: &Timer) {
         if !cache.watchdogs.is_current {
             return;
         }
@@ -67,47 +65,48 @@ impl Watchdogs {
             .chosen
             .is_none_or(|(at, changes)| is_outdated(changes) && timer.has_reached(at + CHOOSE_EVERY))
         {
-            (self.choice, cache.weaknesses) = choice::choose(cache, timer.now());
-            self.chosen = Some((timer.now(), cache.witness_changes));
-            self.choice.good_until.inspect(|at| timer.wake_at(*at));
+            (self.choice, self.chosen) = (choice::choose(nodes), Some((timer.now(), cache.witness_changes)));
+            if let Some(at) = self.choice.good_until {
+                timer.wake_at(at);
+            }
         }
     }
 
-    fn write_for(
-        &self,
-        cache: &Cache,
-        cached: &CachedNode,
-        stored: Option<&Watchdog>,
-        timer: &Timer,
-    ) -> Option<Action> {
-        let name = &cached.node.name;
+    /// As of the latest choice of witnesses.
+    pub fn weaknesses_of(&self, node: &Name) -> &[Weakness] {
+        self.choice.weaknesses.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    fn write_for(&self, info: &NodeInfo, stored: Option<&Watchdog>) -> Option<Action> {
+        let name = &info.node.name;
         let (witnesses, unreachable) = match (self.choice.changes.get(name), stored) {
             (Some(placement), _) => (&*placement.witnesses, &*placement.unreachable),
             (None, Some(stored)) => (&*stored.spec.witnesses, &*stored.spec.unreachable_witnesses),
             (None, None) => (&[][..], &[][..]),
         };
-        let (reason, boot_id) = (reason_not_to_arm(cache, cached, witnesses), &cached.node.boot_id);
-        let proven_off =
-            stored.is_some_and(|it| it.proves_off(boot_id) || completes_proof(cache, cached, it, timer));
+        let (reason, boot_id) = (reason_not_to_arm(info, witnesses), &info.node.boot_id);
+        let proven_off = stored.is_some_and(|it| it.proves_off(boot_id) || completes_proof(info, it));
         let is_ordered_off = stored.is_some_and(|it| it.orders_reset_of(boot_id))
             && reason.is_none()
-            && is_being_powered_off(&NodeInfo::new(cache, cached, timer));
+            && is_being_powered_off(info);
         let spec = NodeWatchdogSpec {
             arm: reason.is_none(),
             reason,
-            isolation_timeout: cached.fences.self_fence().map(|it| it.isolation_timeout),
+            isolation_timeout: info.fences.self_fence().map(|it| it.isolation_timeout),
             witnesses: witnesses.to_vec(),
             unreachable_witnesses: unreachable.to_vec(),
             reset_boot_id: (proven_off || is_ordered_off).then(|| (**boot_id).into()),
             proven_off,
         };
-        let is_waiting =
-            || self.under_way.contains(name) || self.failed.get(name).is_some_and(|it| timer.is_before(it.1));
+        let is_waiting = || {
+            self.under_way.contains(name)
+                || self.failed.get(name).is_some_and(|it| info.timer.is_before(it.1))
+        };
         if stored.is_some_and(|it| it.spec == spec) || is_waiting() {
             return None;
         }
         let write = SpecWrite { spec, version: stored.map(|it| it.version) };
-        Some(Action { node: Target::new(name, &cached.node.uid), step: Step::WriteWatchdog(Box::new(write)) })
+        Some(Action { node: Target::new(name, &info.node.uid), step: Step::WriteWatchdog(Box::new(write)) })
     }
 
     pub fn started(&mut self, node: &Name) {
@@ -130,23 +129,23 @@ impl Watchdogs {
 }
 
 /// What a person has chosen that keeps the node from being armed.
-pub fn chosen_reason(cache: &Cache, cached: &CachedNode) -> Option<Arming> {
-    let Some(policy) = cached.fences.self_fence().and_then(|_| cache.policy_of(cached)) else {
+pub fn chosen_reason(info: &NodeInfo) -> Option<Arming> {
+    let Some(policy) = info.fences.self_fence().and(info.policy) else {
         return Some(Arming::NoMethod);
     };
-    match policy.restraints(&cached.node).next() {
+    match policy.restraints(info.node).next() {
         Some(Restraint::Excluded) => Some(Arming::Excluded),
         Some(Restraint::Suspended) => Some(Arming::Suspended),
-        _ if cached.node.cordoned => Some(Arming::Cordoned),
+        _ if info.node.cordoned => Some(Arming::Cordoned),
         Some(Restraint::Stalled | Restraint::Observe) => Some(Arming::Observe),
         None => None,
     }
 }
 
 /// Too few witnesses are shown under Observe too, so that they are no surprise under Enforce.
-fn reason_not_to_arm(cache: &Cache, cached: &CachedNode, witnesses: &[Witness]) -> Option<Arming> {
-    match chosen_reason(cache, cached) {
-        None | Some(Arming::Observe) if !survives_any_one_loss(cache, witnesses) => {
+fn reason_not_to_arm(info: &NodeInfo, witnesses: &[Witness]) -> Option<Arming> {
+    match chosen_reason(info) {
+        None | Some(Arming::Observe) if !survives_any_one_loss(info.cache, witnesses) => {
             Some(Arming::TooFewWitnesses)
         }
         reason => reason,
@@ -155,7 +154,7 @@ fn reason_not_to_arm(cache: &Cache, cached: &CachedNode, witnesses: &[Witness]) 
 
 /// Of two or more witnesses, one can be spared. A sole witness must not take the API server with it.
 fn survives_any_one_loss(cache: &Cache, witnesses: &[Witness]) -> bool {
-    let nodes = cache.nodes.existing().map(|cached| &cached.node);
+    let nodes = cache.nodes.existing().map(|it| &it.node);
     match witnesses {
         [] => false,
         [only] => {
@@ -167,16 +166,16 @@ fn survives_any_one_loss(cache: &Cache, witnesses: &[Witness]) -> bool {
 
 /// Whether the node's quiet has lasted long enough, and the object is still the one that stood through it.
 /// An object that was deleted and made anew gets its order back too.
-fn completes_proof(cache: &Cache, cached: &CachedNode, stored: &Watchdog, timer: &Timer) -> bool {
-    let Some(silence) = cached.silence else { return false };
+fn completes_proof(info: &NodeInfo, stored: &Watchdog) -> bool {
+    let Some(silence) = info.silence() else { return false };
     // The Node can show a new boot before its Lease has ended the proof of the last.
-    let (info, boot_id) = (NodeInfo::new(cache, cached, timer), &cached.node.boot_id);
+    let boot_id = &info.node.boot_id;
     if let Some(checkpoint) =
         info.valid_checkpoint().filter(|it| it.evidence.is_some_and(Evidence::is_self_fence))
     {
-        return cached.proof == checkpoint.evidence && checkpoint.boot_id == *boot_id;
+        return info.proof() == checkpoint.evidence && checkpoint.boot_id == *boot_id;
     }
-    let mut answers = cached.fences.usable().filter_map(|fence| fence.probe_in(silence));
+    let mut answers = info.fences.usable().filter_map(|fence| fence.probe_in(silence));
     info.is_enforced()
         && stored.is_armed_for(boot_id)
         && answers.any(|answer| answer.awaits_order == Some(stored.version))

@@ -10,6 +10,7 @@ use crate::{
     model::{Attachment, Change, Moment, Name, Namespace, Now, PlacedPod, Pod, Volume},
     plan::{
         Cache, CachedNode, Timer,
+        fences::FenceTable,
         fencing::{fallback, health},
     },
 };
@@ -43,13 +44,13 @@ pub enum Need {
 }
 
 /// Judges the pods by the planner's own rules, in a scratch cache that holds only them and their nodes.
-pub fn of(cache: &Cache, sample: Sample) -> Vec<Exposure> {
+pub fn of(cache: &Cache, table: &FenceTable, sample: Sample) -> Vec<Exposure> {
     let mut scratch = Cache::default();
     scratch.volumes.apply(Change::Listed(sample.volumes), |it| (it.claim.clone(), it));
     scratch.attachments.apply(Change::Listed(sample.attachments), |it| (it.key(), it));
     scratch.namespaces.apply(Change::Listed(sample.namespaces), |it| (it.name, it.labels));
     for PlacedPod { node, pod } in sample.pods {
-        let Some(cached) = cache.nodes.get(&node).filter(|it| is_without_proof(it)) else { continue };
+        let Some(cached) = cache.nodes.get(&node).filter(|it| is_without_proof(it, table)) else { continue };
         if scratch.nodes.get(&node).is_none() {
             scratch.nodes.store(cached.node.clone(), Moment::default(), false);
         }
@@ -60,16 +61,17 @@ pub fn of(cache: &Cache, sample: Sample) -> Vec<Exposure> {
     for copy in scratch.nodes.existing() {
         let policy = cache.nodes.get(&copy.node.name).and_then(|it| cache.policy_of(it));
         let info = NodeInfo { policy, ..NodeInfo::new(&scratch, copy, &timer) };
-        let can_fall_back =
-            cache.nodes.get(&copy.node.name).is_some_and(|it| fallback::can_all_be_asked(&it.fences));
+        let can_fall_back = fallback::can_all_be_asked(table.of(&copy.node.name));
         exposures.extend(info.each_pod().filter_map(|pod| exposure(&info, pod, can_fall_back)));
     }
     exposures
 }
 
 /// An excluded node is left alone by the user's own choice.
-fn is_without_proof(cached: &CachedNode) -> bool {
-    cached.deleted.is_none() && !cached.node.excluded && !health::has_working_method(cached)
+fn is_without_proof(cached: &CachedNode, table: &FenceTable) -> bool {
+    cached.deleted.is_none()
+        && !cached.node.excluded
+        && !health::has_working_method(table.of(&cached.node.name), &cached.node)
 }
 
 fn exposure(info: &NodeInfo, pod: &Pod, can_fall_back: bool) -> Option<Exposure> {

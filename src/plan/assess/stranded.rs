@@ -9,7 +9,7 @@ use super::{
 use crate::{
     api::{Following, PodEntry, Wait},
     model::{Name, Pod},
-    plan::{Cache, recovery::is_late},
+    plan::Cache,
 };
 
 /// Each pod's first entry in the record. Returns `None` while the pods are not listed.
@@ -26,7 +26,7 @@ pub fn pods(info: &NodeInfo) -> Option<Arc<[PodEntry]>> {
     let stateful = present.values().filter(|pod| {
         // The checkpoint lists only the pods that may be deleted, so any other would seem to be late.
         let treatment = treatment(info, pod);
-        is_stateful(pod, treatment) && !(treatment.may_be_deleted() && is_late(info, pod))
+        is_stateful(pod, treatment) && !(treatment.may_be_deleted() && info.is_late(pod))
     });
     Some(stateful.map(|pod| entry(info, pod)).chain(gone).collect())
 }

@@ -13,8 +13,10 @@ use super::{
 };
 use crate::{
     api::TimerRule,
-    model::{Access, Deletion, Name, Pod, Volume, drivers, drivers::Detach},
-    plan::recovery::is_late,
+    model::{
+        Access, Deletion, Name, Pod, Volume,
+        drivers::{self, Detach},
+    },
 };
 
 /// A volume that could get two writers.
@@ -78,7 +80,7 @@ pub fn risks_of_clearing(info: &NodeInfo, pod: &Pod) -> Vec<Risk> {
 
 /// Whether the pod is removed from a node that has our taint: by us, or by Kubernetes in the end.
 pub fn leaves(info: &NodeInfo, pod: &Pod, cannot_be_kept: bool) -> bool {
-    let has_never_run = pod.pending && is_late(info, pod);
+    let has_never_run = pod.pending && info.is_late(pod);
     if pod.finished || has_never_run {
         return false;
     }

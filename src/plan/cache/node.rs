@@ -2,11 +2,10 @@
 
 use std::cell::OnceCell;
 
-use super::{Heartbeats, has_renewed_since, taint_removals::TaintRemovals};
+use super::{Heartbeats, has_renewed_since, signs::Signs, taint_removals::TaintRemovals};
 use crate::{
-    api::{Evidence, Mode},
-    model::{Checkpoint, Effect, Label, Moment, Name, Node, Policy, Readiness, Silence, Uid},
-    plan::fencing::{Fences, Signs},
+    api::Mode,
+    model::{Checkpoint, Effect, Label, Moment, Name, Node, Policy, Readiness, Uid},
 };
 
 #[derive(Default)]
@@ -27,15 +26,10 @@ pub struct CachedNode {
     pub no_execute_gone_at: Option<Moment>,
     pub taint_removals: TaintRemovals,
     pub signs: Signs,
-    pub fences: Fences,
-
-    // The rest is derived from the cache by `assess::refresh`, at the start of each plan.
+    /// Whether the node was silent at the latest plan. A deletion can take the signs of that with it.
+    pub was_silent: bool,
     pub assignment: Assignment,
-    /// Set once the node has been silent for long enough to look for proof.
-    pub silence: Option<Silence>,
-    /// What shows that the machine is off.
-    pub proof: Option<Evidence>,
-    /// The labels that single it out. Finding them takes a pass over all nodes, so that is done on demand.
+    /// The labels that single the node out. Finding them takes a pass over all nodes, so that is done on demand.
     pub naming_labels: OnceCell<Vec<Label>>,
 }
 
@@ -104,13 +98,18 @@ impl CachedNode {
         if evicts(&self.node) && !evicts(&node) {
             self.no_execute_gone_at = Some(now);
         }
-        if node.boot_id != self.node.boot_id {
-            // The node may be on another machine now, such as a restored copy of its VM.
-            self.fences.all.iter_mut().for_each(|fence| fence.needs_check = true);
-        }
         self.taint_removals.follow(&self.node, &node, now);
         self.signs.follow(&self.node, &node, now);
         self.node = node;
+    }
+
+    /// For the first plan after the Node's deletion.
+    pub fn date_deletion(&mut self, is_silent: bool, heartbeats: Option<&Heartbeats>, now: Moment) {
+        // A cloud deletes a Node as soon as Kubernetes has found it silent, before we have watched its Lease.
+        let is_unreachable = self.node.ready == Readiness::Unknown
+            && heartbeats.and_then(Heartbeats::last) < Some(self.readiness_since);
+        self.deleted =
+            Some(Deleted { since: Some(now), was_silent: self.was_silent || is_silent || is_unreachable });
     }
 
     /// The checkpoint, if it was made under this policy and there has been no heartbeat since. It

@@ -2,39 +2,17 @@
 
 use std::time::Duration;
 
-use super::{Cache, CachedNode, events, watchdogs};
+use super::{Cache, events, watchdogs};
 use crate::{
-    model::{FenceCall, Moment, Node},
-    plan::{Action, Failure, LiveRead, Outcome, Step, Target, fencing::Answer},
+    model::{Moment, Node},
+    plan::{Action, Failure, LiveRead, Outcome, Target},
 };
 
 pub fn apply(cache: &mut Cache, action: &Action, outcome: Outcome, now: Moment) {
-    match (&action.step, outcome) {
-        (Step::Probe(call), Outcome::Heard(hearing)) => {
-            watchdogs::hear(cache, call, *hearing, now);
-            set_probing_since(cache, call, None);
-        }
-        (Step::Probe(call), outcome) => {
-            set_probing_since(cache, call, None);
-            if let Some((cached, answer)) = node_of(cache, call).zip(Answer::of(call, outcome, now)) {
-                cached.fences.record_probe(&call.method, answer, &cached.node);
-            }
-        }
-        (Step::PowerOff(call), outcome) => {
-            if let Some((cached, answer)) = node_of(cache, call).zip(Answer::of(call, outcome, now))
-                && let Some(fence) = cached.fences.get_mut(&call.method)
-            {
-                fence.record_power_off(answer, &cached.node);
-            }
-        }
-        (Step::WriteWatchdog(write), Outcome::Failed(Failure::Error { message, .. }))
-            if write.spec.proven_off =>
-        {
-            watchdogs::note_failed_order(cache, &action.node.name, &message);
-        }
-        (_, Outcome::Read(read)) => apply_live_read(cache, *read, &action.node, now),
-        (_, Outcome::Stored(object)) => _ = watchdogs::update(cache, *object, now, false),
-        (_, Outcome::Patched(node)) => update_known_node(cache, *node, now),
+    match outcome {
+        Outcome::Read(read) => apply_live_read(cache, *read, &action.node, now),
+        Outcome::Stored(object) => _ = watchdogs::update(cache, *object, now, false),
+        Outcome::Patched(node) => update_known_node(cache, *node, now),
         _ => {}
     }
 }
@@ -52,17 +30,6 @@ pub fn hidden_failure(cache: &Cache, action: &Action, outcome: &Outcome) -> Opti
         }
         _ => return None,
     }))
-}
-
-pub fn set_probing_since(cache: &mut Cache, call: &FenceCall, since: Option<Moment>) {
-    if let Some(fence) = node_of(cache, call).and_then(|cached| cached.fences.get_mut(&call.method)) {
-        fence.probing_since = since;
-        fence.needs_check &= since.is_none();
-    }
-}
-
-fn node_of<'a>(cache: &'a mut Cache, call: &FenceCall) -> Option<&'a mut CachedNode> {
-    cache.nodes.get_mut(&call.node).filter(|cached| cached.node.uid == call.node_uid)
 }
 
 /// Takes in a Node that a call returned, unless the watch has since seen it go.

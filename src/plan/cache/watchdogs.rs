@@ -1,12 +1,18 @@
 //! Applies what the watch, our writes and our probes show of NodeWatchdogs to the cache.
 
-use super::{Cache, Heartbeats};
+use super::Cache;
 use crate::{
-    api::Evidence,
-    model::{Change, FenceCall, Moment, Name, Watchdog},
-    plan::fencing::countdown::{self, Finding},
-    self_fencing::proof::{Hearing, Sighting},
+    model::{Change, Moment, Name, Watchdog},
+    self_fencing::proof::Sighting,
 };
+
+/// What has happened to the NodeWatchdog of the named node.
+pub enum News {
+    /// The agent of the node's present boot has written its status.
+    Written(Name),
+    /// More has changed than the count of writes.
+    Changed(Name),
+}
 
 /// Returns whether more has changed than an agent's count of writes.
 pub fn apply(cache: &mut Cache, change: Change<Box<Watchdog>>, now: Moment) -> bool {
@@ -42,11 +48,10 @@ pub fn update(cache: &mut Cache, object: Watchdog, now: Moment, is_recent: bool)
 
 fn store(cache: &mut Cache, object: Watchdog, now: Moment, is_recent: bool) -> bool {
     let node = object.node.clone();
-    if let Some(cached) = cache.nodes.get_mut(&node).filter(|it| it.proof == Some(Evidence::Watchdog))
-        && object.status.boot_id.as_deref() == Some(&*cached.node.boot_id)
+    if cache.nodes.get(&node).is_some_and(|it| object.status.boot_id.as_deref() == Some(&it.node.boot_id))
         && cache.watchdogs.get(&node).is_some_and(|known| known.object.status != object.status)
     {
-        countdown::record_write(cached, now);
+        cache.watchdog_news.push(News::Written(node.clone()));
     }
     let is_change = match cache.watchdogs.get_mut(&node) {
         Some(known) => known.update(object, now, is_recent),
@@ -60,34 +65,5 @@ fn store(cache: &mut Cache, object: Watchdog, now: Moment, is_recent: bool) -> b
 
 fn note_change(cache: &mut Cache, node: &Name) {
     cache.witness_changes += 1;
-    if let Some(cached) = cache.nodes.get_mut(node) {
-        cached.fences.watchdogs().for_each(|fence| fence.needs_check = true);
-    }
-}
-
-pub fn note_failed_order(cache: &mut Cache, node: &Name, cause: &str) {
-    if let Some(cached) = cache.nodes.get_mut(node) {
-        let error = format!("it has run out, but the reset order cannot be stored: {cause}");
-        cached.fences.watchdogs().for_each(|fence| fence.order_error = Some(error.as_str().into()));
-    }
-}
-
-/// Takes in a probe that has just ended. It is weighed against all that was seen of the object before.
-pub fn hear(cache: &mut Cache, call: &FenceCall, hearing: Hearing, now: Moment) {
-    let first_sighting = Sighting::new(hearing.object.clone(), now);
-    let sighting = cache.watchdogs.get(&call.node).map_or(&first_sighting, |it| it);
-    let finding = Finding {
-        shows_life: sighting.shows_life(&hearing, now),
-        quiet: sighting.judge(&hearing, &call.boot_id, now),
-        last_heartbeat: cache.heartbeats.get(&call.node).and_then(Heartbeats::last),
-        has_order: hearing.object.proves_off(&call.boot_id),
-        version: hearing.object.version,
-        unheard: hearing.unheard.first().cloned(),
-    };
-    if cache.watchdogs.contains_key(&call.node) {
-        update(cache, hearing.object, now, false);
-    }
-    if let Some(cached) = cache.nodes.get_mut(&call.node).filter(|it| it.node.uid == call.node_uid) {
-        countdown::record(cached, call, finding, now);
-    }
+    cache.watchdog_news.push(News::Changed(node.clone()));
 }

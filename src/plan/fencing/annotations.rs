@@ -14,13 +14,12 @@ const FENCED_RECENTLY: Duration = Duration::from_secs(3600);
 
 /// The next change to make, if any.
 pub fn next_write(info: &NodeInfo) -> Option<Step> {
-    let NodeInfo { node, cached, .. } = info;
+    let NodeInfo { node, cached, fences, .. } = info;
     // A pause or an exclusion can end at any moment, and the annotations must be true then.
     let may_end = |restraint| matches!(restraint, Restraint::Excluded | Restraint::Suspended);
     let is_enforcing = info.policy.is_some_and(|policy| policy.restraints(node).all(may_end));
     let write = |key, value| Some(Step::Annotate(key, value, node.version));
-    if let Some(value) = cached.fences.all.iter().find_map(|it| it.trust.changed_annotation(&it.method, node))
-    {
+    if let Some(value) = fences.all.iter().find_map(|it| it.trust.changed_annotation(&it.method, node)) {
         return write(keys::DISTRUSTED, value);
     }
     let is_confirmation_void = node.confirmed_off.is_some() && cached.signs.confirmed_since.is_none();
@@ -30,10 +29,10 @@ pub fn next_write(info: &NodeInfo) -> Option<Step> {
 
     // The answer is stored under any fencing, because an edit of the policy can bring in the timer later.
     let silence = info.latest_silence();
-    if is_enforcing && cached.fences.last_on(silence).is_some() && !is_seen_on(info) {
+    if is_enforcing && fences.last_on(silence).is_some() && !is_seen_on(info) {
         return write(keys::SEEN_ON, Some(name_of(silence)));
     }
-    if cached.silence.is_none() && node.seen_on.is_some() && !is_seen_on(info) {
+    if info.outage.is_none() && node.seen_on.is_some() && !is_seen_on(info) {
         return write(keys::SEEN_ON, None);
     }
     cached.signs.fenced_since.filter(|since| info.timer.has_reached(*since + FENCED_RECENTLY))?;

@@ -4,11 +4,11 @@
 //! is due. Every method must have been asked, none may have answered On, and no power-off may be
 //! left to try.
 
-use super::{Fences, proof, undo};
+use super::{proof, undo};
 use crate::{
     api::{Evidence, GoDuration},
     model::Moment,
-    plan::{Attempts, Kind, NodeInfo},
+    plan::{Attempts, Kind, NodeInfo, fences::Fences},
 };
 
 pub enum Fallback {
@@ -24,7 +24,7 @@ pub fn check(
     due: Option<Moment>,
     attempts: &Attempts,
 ) -> Fallback {
-    let fences = &info.cached.fences;
+    let fences = info.fences;
     let may_apply = !proof::has_said_on(info) && can_all_be_asked(fences);
     let Some(after) = after.filter(|_| may_apply) else {
         return Fallback::NotNow(None);
@@ -35,7 +35,7 @@ pub fn check(
     let is_time =
         has_begun || at.is_some_and(|at| info.timer.has_reached(at)) && !may_yet_power_off(info, attempts);
     let all_asked = |silence| fences.usable().all(|fence| fence.asked_in == Some(silence));
-    if is_time && info.cached.silence.is_some_and(all_asked) {
+    if is_time && info.silence().is_some_and(all_asked) {
         Fallback::Now
     } else {
         Fallback::NotNow(at.filter(|at| info.timer.is_before(*at)))
@@ -50,12 +50,9 @@ pub fn can_all_be_asked(fences: &Fences) -> bool {
 /// Whether a power-off or a countdown is under way, or a method that might manage one has yet to fail.
 fn may_yet_power_off(info: &NodeInfo, attempts: &Attempts) -> bool {
     let is_untried = |silence| {
-        info.cached
-            .fences
-            .usable()
-            .any(|it| it.might_still_power_off(silence) || it.is_counting_down(silence))
+        info.fences.usable().any(|it| it.might_still_power_off(silence) || it.is_counting_down(silence))
     };
     attempts.is_under_way(Kind::PowerOff)
         || undo::job_may_be_running(info, attempts)
-        || info.cached.silence.is_some_and(is_untried)
+        || info.silence().is_some_and(is_untried)
 }

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{PowerOffState, proof};
+use super::proof;
 use crate::{
     api::{FencingProblem, FencingSpec, Method},
-    model::Name,
-    plan::{Cache, CachedNode, NodeInfo},
+    model::{Name, Node},
+    plan::{
+        NodeInfo,
+        fences::{Fences, PowerOffState},
+    },
     self_fencing::weakness::Weakness,
 };
 
@@ -29,9 +32,8 @@ pub struct FencingHealth {
 }
 
 impl FencingHealth {
-    pub fn add(&mut self, cached: &CachedNode, spec: &FencingSpec) {
-        let CachedNode { node, fences, .. } = cached;
-        self.without_method += usize::from(!has_working_method(cached));
+    pub fn add(&mut self, &NodeInfo { node, fences, .. }: &NodeInfo, spec: &FencingSpec) {
+        self.without_method += usize::from(!has_working_method(fences, node));
         let is_uncovered = fences.all.is_empty() && !spec.methods.is_empty();
         let uncovered = is_uncovered.then(|| (None, "no method covers this node".to_owned()));
         let failing =
@@ -48,25 +50,24 @@ impl FencingHealth {
     }
 
     /// For a node with a watchdog method.
-    pub fn add_weaknesses(&mut self, cache: &Cache, cached: &CachedNode) {
-        let node = &cached.node.name;
-        let webhooks = cache.webhooks.iter().map(|name| Weakness::Webhook((**name).into()));
-        let unheard = cached.fences.usable().filter_map(|fence| fence.last_probe.as_ref()?.unheard.clone());
-        let of_placement = cache.weaknesses.get(node).into_iter().flatten().cloned();
-        for weakness in webhooks.chain(unheard.map(Weakness::Unheard)).chain(of_placement) {
+    pub fn add_weaknesses(&mut self, info: &NodeInfo, of_placement: &[Weakness]) {
+        let node = &info.node.name;
+        let webhooks = info.cache.webhooks.iter().map(|name| Weakness::Webhook((**name).into()));
+        let unheard = info.fences.usable().filter_map(|fence| fence.last_probe.as_ref()?.unheard.clone());
+        for weakness in webhooks.chain(unheard.map(Weakness::Unheard)).chain(of_placement.iter().cloned()) {
             self.weaknesses.entry(weakness).or_insert_with(|| (node.clone(), 0)).1 += 1;
         }
     }
 }
 
 /// Whether some method could prove the node off, whatever its storage. `nodeDeleted` cannot.
-pub fn has_working_method(CachedNode { node, fences, .. }: &CachedNode) -> bool {
+pub fn has_working_method(fences: &Fences, node: &Node) -> bool {
     fences.all.iter().any(|fence| fence.method != Method::NodeDeleted && fence.problem(node).is_none())
 }
 
 /// What is wrong with the node's fences in this outage, for its record.
 pub fn errors(info: &NodeInfo) -> Option<String> {
-    let CachedNode { fences, silence, .. } = info.cached;
+    let (fences, silence) = (info.fences, info.silence());
     let errors = fences.all.iter().filter_map(|fence| {
         let error = match silence.map(|silence| fence.power_off_state(silence, info.timer)) {
             _ if silence.is_some_and(|it| proof::is_overruled_reset(fences, fence, it)) => {

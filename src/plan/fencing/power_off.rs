@@ -1,9 +1,8 @@
 //! What forbids us to power off a node that is due. `recovery/fencing.rs` asks before each power-off.
 
-use super::fence::POWER_OFF_TIME;
 use crate::{
     model::control_plane_survives,
-    plan::{Heartbeats, NodeInfo},
+    plan::{Heartbeats, NodeInfo, fences::POWER_OFF_TIME},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,7 +19,12 @@ pub enum Blocker {
     CacheIncomplete,
 }
 
-pub fn blocker(info: &NodeInfo, nothing_stranded: bool, is_within_limit: bool) -> Option<Blocker> {
+pub fn blocker(
+    info: &NodeInfo,
+    nodes: &[NodeInfo],
+    nothing_stranded: bool,
+    is_within_limit: bool,
+) -> Option<Blocker> {
     let is_on_time = |it: &Heartbeats| !it.has_missed_one(info.timer);
     // A Lease that was listed a moment ago looks on time even if its node has just died.
     let is_seen_alive = |it: &Heartbeats| it.streak(info.timer).is_some() && is_on_time(it);
@@ -28,11 +32,11 @@ pub fn blocker(info: &NodeInfo, nothing_stranded: bool, is_within_limit: bool) -
         Some(Blocker::Cordoned)
     } else if nothing_stranded {
         Some(Blocker::NothingStranded)
-    } else if !control_plane_can_spare(info, is_on_time) {
+    } else if !control_plane_can_spare(info, nodes, is_on_time) {
         Some(Blocker::ControlPlaneAtRisk)
     } else if !is_within_limit {
         Some(Blocker::PowerOffLimit)
-    } else if !control_plane_can_spare(info, is_seen_alive) || info.pods.is_none() {
+    } else if !control_plane_can_spare(info, nodes, is_seen_alive) || info.pods.is_none() {
         Some(Blocker::CacheIncomplete)
     } else {
         None
@@ -41,14 +45,17 @@ pub fn blocker(info: &NodeInfo, nothing_stranded: bool, is_within_limit: bool) -
 
 /// The node's kubelet may be dead while its etcd member still makes the quorum. Another node
 /// counts only if it is Ready and its heartbeats bear that out.
-fn control_plane_can_spare(info: &NodeInfo, is_alive: impl Fn(&Heartbeats) -> bool) -> bool {
-    let members = info.cache.nodes.existing().filter(|it| it.node.is_control_plane());
-    let members = members.map(|cached| NodeInfo::new(info.cache, cached, info.timer)).map(|member| {
+fn control_plane_can_spare(
+    info: &NodeInfo,
+    nodes: &[NodeInfo],
+    is_alive: impl Fn(&Heartbeats) -> bool,
+) -> bool {
+    let members = nodes.iter().filter(|it| it.node.is_control_plane()).map(|member| {
         let is_up = member.node.uid != info.node.uid
             && member.node.is_ready()
-            && member.cached.proof.is_none()
+            && member.proof().is_none()
             && member.heartbeats.is_some_and(&is_alive)
-            && !may_have_been_powered_off(&member);
+            && !may_have_been_powered_off(member);
         (member.node, is_up)
     });
     !info.node.is_control_plane() || control_plane_survives(members)

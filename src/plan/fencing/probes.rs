@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use super::{Answer, Fence, Fences, PowerOffState, proof};
+use super::proof;
 use crate::{
     api::Evidence,
     model::{Moment, Power, Silence, Uid},
-    plan::{Action, Cache, Step, Target, Timer},
+    plan::{
+        Action, NodeInfo, Step, Target, Timer,
+        fences::{Answer, Fence, Fences, PowerOffState},
+    },
 };
 
 const WHILE_POWERING_OFF: Duration = Duration::from_secs(1);
@@ -52,33 +55,37 @@ struct Allowance {
 
 impl Probes {
     /// Returns the probes to start now. `needs_proof` says whether a node's recovery still needs proof.
-    pub fn start(&mut self, cache: &Cache, needs_proof: impl Fn(&Uid) -> bool, timer: &Timer) -> Vec<Action> {
+    pub fn start(
+        &mut self,
+        nodes: &[NodeInfo],
+        needs_proof: impl Fn(&Uid) -> bool,
+        timer: &Timer,
+    ) -> Vec<Action> {
         let (mut under_way, mut due, mut watchdogs_under_way) = (Vec::new(), Vec::new(), 0);
-        for cached in cache.nodes.existing() {
-            let awaited = cached.silence.filter(|_| needs_proof(&cached.node.uid));
+        for info in nodes {
+            let awaited =
+                if info.outage.is_some() && needs_proof(&info.node.uid) { info.silence() } else { None };
             // Methods are asked in order. This is `None` once an earlier one may still bring proof.
             let mut in_turn = awaited;
             // A distrusted method is still checked while its node is alive, so that it can earn its trust back.
             let is_worth_asking = |it: &&Fence| {
                 !it.method.is_passive()
-                    && (it.is_trusted()
-                        || it.shared.is_none() && it.doubt.is_none() && cached.silence.is_none())
+                    && (it.is_trusted() || it.shared.is_none() && it.doubt.is_none() && info.outage.is_none())
             };
-            for fence in cached.fences.all.iter().filter(is_worth_asking) {
+            for fence in info.fences.all.iter().filter(is_worth_asking) {
                 let awaits_off =
                     |it: &Silence| fence.power_off_state(*it, timer) == PowerOffState::AwaitingOff;
                 let silence = in_turn.or(awaited.filter(awaits_off));
                 // Its witnesses must keep hearing of the order, as they forget it when they restart.
-                let relays_order = fence.is_self_fence() && cached.proof.is_some_and(Evidence::is_self_fence);
+                let relays_order = fence.is_self_fence() && info.proof().is_some_and(Evidence::is_self_fence);
                 let (occasion, at) = next_probe(fence, silence, relays_order, timer);
                 under_way.extend(fence.probing_since);
                 watchdogs_under_way += usize::from(fence.is_self_fence() && fence.probing_since.is_some());
                 if fence.probing_since.is_none() && timer.has_reached(at) {
                     let is_retry = occasion != Occasion::Awaited && is_failing(fence);
-                    due.push(((is_retry, occasion, at), cached, fence));
+                    due.push(((is_retry, occasion, at), info, fence));
                 }
-                in_turn =
-                    in_turn.filter(|silence| has_nothing_to_offer(&cached.fences, fence, *silence, timer));
+                in_turn = in_turn.filter(|silence| has_nothing_to_offer(info.fences, fence, *silence, timer));
             }
         }
         if due.is_empty() {
@@ -88,7 +95,7 @@ impl Probes {
         due.sort_by_key(|(order, ..)| *order);
         let prompt = under_way.iter().filter(|since| timer.is_before(**since + PROBE_HANGS_AFTER)).count();
         let mut probes = Vec::new();
-        for ((is_retry, occasion, _), cached, fence) in due {
+        for ((is_retry, occasion, _), info, fence) in due {
             let (limit, allowance) = match is_retry {
                 true => (MAX_UNDER_WAY_FOR_A_RETRY, &mut self.failing),
                 false => (MAX_UNDER_WAY, &mut self.working),
@@ -100,8 +107,8 @@ impl Probes {
             let has_room = !fence.is_self_fence() || watchdogs_under_way < MAX_WATCHDOGS_UNDER_WAY;
             if has_room && (occasion == Occasion::Awaited || allowance.take_one(timer)) {
                 watchdogs_under_way += usize::from(fence.is_self_fence());
-                let node = Target::new(&cached.node.name, &cached.node.uid);
-                probes.push(Action { node, step: Step::Probe(fence.call(cached)) });
+                let node = Target::new(&info.node.name, &info.node.uid);
+                probes.push(Action { node, step: Step::Probe(fence.call(info.node, info.silence())) });
             }
         }
         probes

@@ -3,7 +3,8 @@
 //! The node must have been silent for `probeAfter`, or have a checkpoint from this silence. Then one
 //! of these must hold:
 //!
-//! - A trusted fence method has answered Off, and no method before it in the policy disagrees.
+//! - A trusted fence method has answered Off, and no method before it in the policy disagrees. A
+//!   self-fence answers Off once its node has had no permit for long enough, and the reset order is stored.
 //! - The policy lists `cloudShutdownTaint` or `nodeDeleted`, and the Node shows that sign.
 //! - A person has confirmed that this boot is over, and every method has been asked.
 //! - The checkpoint holds proof that an earlier leader got.
@@ -11,61 +12,49 @@
 //! An error, or no answer, is never proof. A later heartbeat or answer of On voids it. Neither a sign on
 //! the Node nor a confirmation counts while a method's latest answer is On.
 //!
-//! A method is not trusted if it has said Off while the node was alive (`trust.rs`), or if its device
-//! or the system UUID does not single out this node (`sharing.rs`), or if on the node's provider a
+//! A method is not trusted if it has said Off while the node was alive (`fences/trust.rs`), or if its device
+//! or the system UUID does not single out this node (`fences/sharing.rs`), or if on the node's provider a
 //! running machine can give the same sign (`MethodSettings::doubt_about`).
 
-use super::{Fence, Fences, annotations};
+use super::annotations;
 use crate::{
     api::{Evidence, FencingSpec, Method},
     model::{Checkpoint, Moment, Node, Policy, Power, Silence},
-    plan::{CachedNode, Heartbeats, NodeInfo, Timer, cache::has_renewed_since},
+    plan::{
+        CachedNode, Heartbeats, NodeInfo, Timer,
+        fences::{Fence, Fences},
+        node_info::Outage,
+    },
 };
 
-/// Decides whether the node is proven off, and sets [`CachedNode::proof`]. Proof is good for one
-/// silence only, so this also sets [`CachedNode::silence`], which tells one silence from the next.
-pub fn refresh(
-    cached: &mut CachedNode,
+/// Returns `None` until the node has been silent for long enough to look for proof.
+pub fn find(
+    cached: &CachedNode,
+    fences: &Fences,
     policy: Option<&Policy>,
-    heartbeats: Option<&mut Heartbeats>,
+    heartbeats: Option<&Heartbeats>,
     watched_since: Moment,
     timer: &Timer,
-) {
-    let seen = heartbeats.as_deref();
-    let last_heartbeat = seen.and_then(Heartbeats::last);
-    cached.fences.recall_off_from_checkpoint(&cached.node, timer.now());
-    cached.fences.follow_heartbeats(seen);
-    cached.fences.all.iter_mut().for_each(|fence| fence.follow_node(seen, &cached.node));
-    cached.signs.confirmed_since.take_if(|since| Some(*since) <= last_heartbeat);
-    cached.signs.shut_down_since.take_if(|since| Some(*since) <= last_heartbeat);
-    if cached.signs.shutdown_taint_is_of_unknown_age && has_run_in_this_outage(cached, seen) {
-        cached.signs.shut_down_since = None;
-    }
-
-    // Proof is looked for once the node has been silent for `probeAfter`, or has a valid checkpoint.
+) -> Option<Outage> {
     let has_fencing = policy.is_some_and(|policy| policy.spec.fencing.is_some());
     let silence_matters = has_fencing || cached.signs.confirmed_since.is_some() || cached.deleted.is_some();
-    let checkpoint = cached.valid_checkpoint(policy, seen);
+    let checkpoint = cached.valid_checkpoint(policy, heartbeats);
     if checkpoint.is_none()
-        && !(silence_matters && has_been_silent(cached, policy, seen, watched_since, timer))
+        && !(silence_matters && has_been_silent(cached, policy, heartbeats, watched_since, timer))
     {
-        return;
+        return None;
     }
 
-    let silence = seen.map_or(Silence::default(), |it| it.silence);
-    let last_on = cached.fences.last_on(silence);
+    let silence = heartbeats.map_or(Silence::default(), |it| it.silence);
+    let last_on = fences.last_on(silence);
     let stored = checkpoint
         .and_then(Checkpoint::proof)
-        .filter(|it| last_on.is_none() && !cached.fences.distrusts(*it) && !is_doubtful(*it, &cached.node));
-    cached.signs.confirmed_since.take_if(|since| Some(*since) <= last_on);
-    cached.silence = Some(silence);
-    let is_valid = |(_, at): &(Evidence, Moment)| Some(*at) > last_heartbeat.max(last_on);
-    let offered = offers(cached, silence).filter(is_valid).map(|(evidence, _)| evidence);
+        .filter(|it| last_on.is_none() && !fences.distrusts(*it) && !is_doubtful(*it, &cached.node));
+    let last_sign_of_life = heartbeats.and_then(Heartbeats::last).max(last_on);
+    let offered = offers(cached, fences, silence).filter(|(_, at)| Some(*at) > last_sign_of_life);
     // A deleted Node frees fewer volumes than any other proof, so it comes last.
-    cached.proof = stored.or_else(|| offered.min_by_key(|evidence| *evidence == Evidence::NodeDeleted));
-    if let Some(heartbeats) = heartbeats {
-        heartbeats.streak_is_broken |= cached.proof.is_some();
-    }
+    let best = || offered.map(|(evidence, _)| evidence).min_by_key(|it| *it == Evidence::NodeDeleted);
+    Some(Outage { silence, proof: stored.or_else(best) })
 }
 
 /// Whether the node has sent no heartbeat for `probeAfter`, which has its default if there is no fencing.
@@ -83,12 +72,6 @@ pub fn has_been_silent(
         .is_some_and(|since| timer.has_reached(since.max(watched_since) + probe_after))
 }
 
-/// Whether the Node shows that an earlier leader saw the machine run since the outage began.
-fn has_run_in_this_outage(cached: &CachedNode, heartbeats: Option<&Heartbeats>) -> bool {
-    cached.node.seen_on.is_some()
-        || cached.node.checkpoint().is_some_and(|it| has_renewed_since(it, heartbeats))
-}
-
 /// A checkpoint's shutdown taint may be from a release that believed it on every provider.
 fn is_doubtful(stored: Evidence, node: &Node) -> bool {
     stored == Evidence::CloudShutdownTaint
@@ -96,8 +79,12 @@ fn is_doubtful(stored: Evidence, node: &Node) -> bool {
 }
 
 /// For each fence, and then for a person: the moment at which it shows the machine to be off.
-fn offers(cached: &CachedNode, silence: Silence) -> impl Iterator<Item = (Evidence, Moment)> {
-    let CachedNode { node, fences, signs, .. } = cached;
+fn offers(
+    cached: &CachedNode,
+    fences: &Fences,
+    silence: Silence,
+) -> impl Iterator<Item = (Evidence, Moment)> {
+    let CachedNode { node, signs, .. } = cached;
     let is_said_to_run = fences.saying_on(silence).is_some();
     let by_fences = fences.all.iter().enumerate().filter_map(move |(index, fence)| {
         let off_at = match fence.method {
@@ -142,7 +129,7 @@ pub fn is_overruled_reset(fences: &Fences, fence: &Fence, silence: Silence) -> b
 
 /// Whether a method has answered On during this silence, to us or to an earlier leader.
 pub fn has_said_on(info: &NodeInfo) -> bool {
-    info.cached.fences.last_on(info.latest_silence()).is_some()
+    info.fences.last_on(info.latest_silence()).is_some()
         || info.valid_checkpoint().is_some_and(|checkpoint| checkpoint.said_on)
         || annotations::is_seen_on(info)
 }

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use super::Fence;
 use crate::{
     api::Method,
     model::{Checkpoint, Moment, Node, PowerOff},
-    plan::{Attempts, Kind, NodeInfo, NodePatch, Step, Target, Timer},
+    plan::{Attempts, Kind, NodeInfo, NodePatch, Step, Target, Timer, fences::Fence},
 };
 
 /// A standby never sees the cancellation succeed, so it must forget the Job after some time.
@@ -25,12 +24,12 @@ pub fn power_on(info: &NodeInfo, attempts: &Attempts) -> Option<Step> {
     }
     // A plug that has cut the power has taken the BMC with it, so only the plug can undo that.
     let has_switched = |fence: &Fence| {
-        info.cached.silence.and_then(|it| fence.power_off_in(it)).is_some_and(|it| it.result.is_ok())
+        info.silence().and_then(|it| fence.power_off_in(it)).is_some_and(|it| it.result.is_ok())
     };
     let gave_proof = |fence: &Fence| checkpoint.evidence == Some(fence.method.evidence());
-    let fences = info.cached.fences.usable().filter(|fence| fence.method.powers_on());
+    let fences = info.fences.usable().filter(|fence| fence.method.powers_on());
     let fence = fences.min_by_key(|fence| (!gave_proof(fence), !has_switched(fence)))?;
-    Some(Step::PowerOn(fence.call(info.cached)))
+    Some(Step::PowerOn(fence.call(info.node, info.silence())))
 }
 
 /// Whether a fence method has shown the machine to be off on our order, and we will not power it on.

@@ -5,7 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     api::MaxUnhealthy,
     model::Name,
-    plan::{Cache, CachedNode, fencing::health::FencingHealth, watchdogs},
+    plan::{
+        Cache, NodeInfo,
+        fencing::health::FencingHealth,
+        watchdogs::{Watchdogs, chosen_reason},
+    },
 };
 
 /// One policy's nodes.
@@ -40,21 +44,24 @@ struct StormCount {
     down: usize,
 }
 
-pub fn by_policy(cache: &Cache) -> BTreeMap<Name, NodeCounts> {
+/// By policy name.
+pub fn count_nodes(cache: &Cache, nodes: &[NodeInfo], watchdogs: &Watchdogs) -> BTreeMap<Name, NodeCounts> {
     let mut policies: Vec<_> = cache.policies.values().map(|it| (it, NodeCounts::default())).collect();
     policies.sort_by_cached_key(|(policy, _)| policy.precedence());
     let (mut cluster, mut contested) = (StormCount::default(), Vec::new());
-    for cached in cache.nodes.existing() {
-        cluster.add(cached);
-        let mut selecting = policies.iter_mut().filter(|(policy, _)| policy.selects(&cached.node));
+    for info in nodes {
+        cluster.add(info);
+        let mut selecting = policies.iter_mut().filter(|(policy, _)| policy.selects(info.node));
         let Some((policy, counts)) = selecting.next() else { continue };
-        counts.add_selected(cached);
+        counts.add_selected(info);
         counts.governed += 1;
-        policy.spec.fencing.iter().for_each(|spec| counts.fencing.add(cached, spec));
-        counts.add_watchdog(cache, cached);
+        if let Some(spec) = &policy.spec.fencing {
+            counts.fencing.add(info, spec);
+        }
+        counts.add_watchdog(info, watchdogs);
         for (_, its_counts) in selecting {
-            its_counts.add_selected(cached);
-            contested.push(&cached.node);
+            its_counts.add_selected(info);
+            contested.push(info.node);
         }
     }
     // A deleted Node is counted nowhere, but its policies still compete for its recovery.
@@ -73,8 +80,8 @@ pub fn by_policy(cache: &Cache) -> BTreeMap<Name, NodeCounts> {
 }
 
 /// A node that is proven off is no sign of a broken network.
-pub fn counts_as_down(cached: &CachedNode) -> bool {
-    !cached.node.excluded && !cached.node.is_ready() && cached.proof.is_none()
+pub fn counts_as_down(info: &NodeInfo) -> bool {
+    !info.node.excluded && !info.node.is_ready() && info.proof().is_none()
 }
 
 /// A percentage applies both to the whole cluster and to the policy's own nodes.
@@ -91,27 +98,27 @@ fn storm(limit: MaxUnhealthy, own: StormCount, cluster: StormCount) -> Option<St
 }
 
 impl NodeCounts {
-    fn add_watchdog(&mut self, cache: &Cache, cached: &CachedNode) {
-        if cached.fences.self_fence().is_some() {
-            let node = &cached.node;
-            self.fencing.add_weaknesses(cache, cached);
+    fn add_watchdog(&mut self, info: &NodeInfo, watchdogs: &Watchdogs) {
+        if info.fences.self_fence().is_some() {
+            let node = info.node;
+            self.fencing.add_weaknesses(info, watchdogs.weaknesses_of(&node.name));
             let is_armed =
-                cache.watchdogs.get(&node.name).is_some_and(|it| it.object.is_armed_for(&node.boot_id));
+                info.cache.watchdogs.get(&node.name).is_some_and(|it| it.object.is_armed_for(&node.boot_id));
             self.armed += usize::from(is_armed);
-            self.unarmed += usize::from(!is_armed && watchdogs::chosen_reason(cache, cached).is_none());
+            self.unarmed += usize::from(!is_armed && chosen_reason(info).is_none());
         }
     }
 
-    fn add_selected(&mut self, cached: &CachedNode) {
+    fn add_selected(&mut self, info: &NodeInfo) {
         self.selected += 1;
-        self.unhealthy += usize::from(!cached.node.is_ready());
-        self.for_storm.add(cached);
+        self.unhealthy += usize::from(!info.node.is_ready());
+        self.for_storm.add(info);
     }
 }
 
 impl StormCount {
-    fn add(&mut self, cached: &CachedNode) {
-        self.all += usize::from(!cached.node.excluded);
-        self.down += usize::from(counts_as_down(cached));
+    fn add(&mut self, info: &NodeInfo) {
+        self.all += usize::from(!info.node.excluded);
+        self.down += usize::from(counts_as_down(info));
     }
 }

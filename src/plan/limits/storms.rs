@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{NodeCounts, counts::counts_as_down};
 use crate::{
     model::{Moment, Name, Policy},
-    plan::{Cache, cache::ShortGap},
+    plan::{Cache, NodeInfo, cache::ShortGap},
 };
 
 /// By policy name.
@@ -24,10 +24,16 @@ struct StormHistory {
 }
 
 impl Storms {
-    pub fn refresh(&mut self, cache: &Cache, counts: &BTreeMap<Name, NodeCounts>, now: Moment) {
+    pub fn refresh(
+        &mut self,
+        cache: &Cache,
+        nodes: &[NodeInfo],
+        counts: &BTreeMap<Name, NodeCounts>,
+        now: Moment,
+    ) {
         let storm_of = |policy: &Name| counts.get(policy)?.storm;
         for (policy, storm) in cache.policies.values().filter_map(|it| Some((it, storm_of(&it.name)?))) {
-            let down = cache.nodes.existing().filter(|it| counts_as_down(it)).map(|it| &it.node);
+            let down = nodes.iter().filter(|it| counts_as_down(it)).map(|it| it.node);
             let names = down.filter(|it| storm.cluster_wide || policy.selects(it)).map(|it| it.name.clone());
             self.0.entry(policy.name.clone()).or_default().still_down.extend(names);
         }

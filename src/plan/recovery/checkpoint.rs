@@ -124,8 +124,7 @@ pub fn release_settings(info: &NodeInfo, checkpoint: &Checkpoint) -> ReleaseSpec
 pub fn update(info: &NodeInfo, work: &Work) -> Option<Step> {
     let stored = info.node.checkpoint()?;
     let release = release_settings(info, stored);
-    let is_voided =
-        info.valid_checkpoint().and_then(Checkpoint::proof).is_some() && info.cached.proof.is_none();
+    let is_voided = info.valid_checkpoint().and_then(Checkpoint::proof).is_some() && info.proof().is_none();
     let taints_stand = stored.taints.iter().all(|taint| info.node.taints.contains(taint));
     let withdraws_no_execute =
         info.node.has_our_taint(Effect::NoExecute) && work.memory.bars_no_execute.is_some();

@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::{Clearing, ClearingStage, Ending, State, checkpoint};
 use crate::{
     model::{Checkpoint, CheckpointState},
-    plan::{Cache, Heartbeats, NodeInfo, Target, Timer},
+    plan::{Cache, Heartbeats, NodeInfo, Target, Timer, fences::FenceTable},
 };
 
 /// By then Kubernetes has removed a deleted Node's pods, and forced its volumes off, by itself.
@@ -34,8 +34,7 @@ pub fn should_be_cleared(info: &NodeInfo) -> bool {
     // An autoscaler deletes nodes all day, and Kubernetes soon removes the pods of those with no volume.
     let is_silent_with_volumes =
         info.node.volumes_attached > 0 && info.heartbeats.and_then(Heartbeats::last) < Some(deleted_since);
-    let has_work =
-        info.cached.proof.is_some() || info.clearing_checkpoint().is_some() || is_silent_with_volumes;
+    let has_work = info.proof().is_some() || info.clearing_checkpoint().is_some() || is_silent_with_volumes;
     has_work && info.timer.is_before(give_up_at)
 }
 
@@ -52,7 +51,7 @@ impl Update {
         Some((Target::new(&info.node.name, &info.node.uid), update))
     }
 
-    pub fn apply(self, node: Target, cache: &mut Cache, timer: &Timer) {
+    pub fn apply(self, node: Target, cache: &mut Cache, fences: &mut FenceTable, timer: &Timer) {
         match self {
             Self::KeepCheckpoint(checkpoint) => {
                 if let Some(cached) = cache.nodes.get_mut(&node.name) {
@@ -64,6 +63,7 @@ impl Update {
             Self::Forget { was_cleared } => {
                 cache.nodes.forget_deleted(&node.name);
                 cache.heartbeats.remove(&node.name);
+                fences.by_node.remove(&node.name);
                 if was_cleared {
                     cache.past.note_retired(node.uid);
                 }

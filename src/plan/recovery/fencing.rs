@@ -20,7 +20,8 @@ use crate::{
     model::{Policy, Power, PowerOff},
     plan::{
         Attempts, Kind, Limits, NodeInfo, NodePatch, Step,
-        fencing::{Blocker, Fence, PowerOffState, power_off, proof, undo},
+        fences::{Fence, PowerOffState},
+        fencing::{Blocker, power_off, proof, undo},
     },
 };
 
@@ -61,7 +62,7 @@ pub fn state<'a>(
     let chosen = if is_under_way { PoweringOff(None) } else { choose_fence(info) };
     let (limit, has_begun) = (verdict.spec.max_powered_off, recovery.fencing.is_powering_off);
     let is_within_limit = limits.may_power_off(verdict.policy, &info.node.uid, limit, has_begun);
-    let blocker = power_off::blocker(info, work.memory.nothing_stranded, is_within_limit);
+    let blocker = power_off::blocker(info, limits.nodes, work.memory.nothing_stranded, is_within_limit);
     // A new leader keeps the Job while it waits for its probes and its lists, and then adopts it.
     let keeps_job = !matches!(chosen, NoProof) && blocker.is_none_or(|it| it == Blocker::CacheIncomplete);
     let stage = blocker.filter(|_| matches!(chosen, PoweringOff(_))).map_or(chosen, Blocked);
@@ -71,10 +72,10 @@ pub fn state<'a>(
 /// Takes the first method in the policy's order that can power off. It waits for an earlier one that
 /// has yet to answer a probe, and passes over one whose probe has failed.
 fn choose_fence<'a>(info: &NodeInfo<'a>) -> FencingStage<'a> {
-    let Some(silence) = info.cached.silence else {
+    let Some(silence) = info.silence() else {
         return NoProof;
     };
-    let fences = &info.cached.fences;
+    let fences = info.fences;
     let is = |state, fence: &Fence| fence.power_off_state(silence, info.timer) == state;
     if fences.usable().any(|fence| is(PowerOffState::AwaitingOff, fence)) {
         return PoweringOff(None);
@@ -122,7 +123,7 @@ fn power_off(info: &NodeInfo, fence: &Fence, policy: &Policy) -> Step {
         only_resets: fence.method.only_resets() && wanted.power_off.is_none_or(|it| it.only_resets),
     });
     if node.checkpoint() == Some(&wanted) {
-        return Step::PowerOff(fence.call(info.cached));
+        return Step::PowerOff(fence.call(info.node, info.silence()));
     }
     let mut patch = NodePatch::to(Some(wanted), node);
     if fence.method.powers_on() {
@@ -137,13 +138,13 @@ fn power_off(info: &NodeInfo, fence: &Fence, policy: &Policy) -> Step {
 /// Stores that the machine was seen to be on. A restarted operator must then not fall back on the
 /// timer, and must not power the machine on if a person has switched it off.
 fn record_still_on(info: &NodeInfo, verdict: NeedsProof) -> Option<Step> {
-    let silence = info.cached.silence?;
+    let silence = info.silence()?;
     let rules_out_fallback = verdict.spec.fallback_after.is_some() && proof::has_said_on(info);
     if info.valid_checkpoint().is_none() && !rules_out_fallback {
         return None;
     }
     let mut wanted = checkpoint::for_fencing(info, verdict.policy);
-    let mut fences = info.cached.fences.usable().filter(|fence| fence.method.powers_on());
+    let mut fences = info.fences.usable().filter(|fence| fence.method.powers_on());
     let has_failed = fences.any(|fence| fence.is_on_after_power_off(silence, info.timer));
     wanted.power_off.iter_mut().for_each(|intent| intent.then_on &= !has_failed);
     (info.node.checkpoint() != Some(&wanted))

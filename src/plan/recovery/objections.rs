@@ -71,12 +71,12 @@ impl Objections {
 /// Whether only the timer says that the node is off. Fencing cannot help a node whose Node is deleted.
 pub fn goes_by_timer(info: &NodeInfo) -> bool {
     let has_fencing = info.policy.is_some_and(|policy| policy.spec.fencing.is_some());
-    info.cached.proof.is_none() && (!has_fencing || info.is_deleted())
+    info.proof().is_none() && (!has_fencing || info.is_deleted())
 }
 
 /// Whether the node would be cleared on what a running machine can show too: silence, or a deleted Node.
 pub fn may_be_running(info: &NodeInfo) -> bool {
-    goes_by_timer(info) || info.cached.proof == Some(Evidence::NodeDeleted)
+    goes_by_timer(info) || info.proof() == Some(Evidence::NodeDeleted)
 }
 
 fn storage_decides(info: &NodeInfo) -> bool {

@@ -122,7 +122,7 @@ fn is_back(info: &NodeInfo, checkpoint: &Checkpoint) -> bool {
     let has_renewed = has_renewed_since(checkpoint, info.heartbeats);
     let was_not_ready = checkpoint.evidence.is_none_or(|evidence| evidence == Evidence::Assumed);
     let is_ready_again = info.node.is_ready() && (has_renewed || was_not_ready);
-    (is_ready_again || has_renewed && info.streak().is_some()) && info.cached.proof.is_none()
+    (is_ready_again || has_renewed && info.streak().is_some()) && info.proof().is_none()
 }
 
 /// Whether the kubelet has run for long enough to have posted its boot ID.

@@ -1,6 +1,6 @@
 //! Which nodes keep one of the `limits.maxConcurrent` slots, and which compete for the rest.
 
-use super::{Recovery, work::is_late};
+use super::Recovery;
 use crate::{
     model::{Deletion, Effect, Pod, Rank},
     plan::{NodeInfo, assess::pods::treatment, fencing::undo},
@@ -38,5 +38,5 @@ fn has_only_volumes_to_free(info: &NodeInfo) -> bool {
 fn pods_to_delete<'a>(info: &'a NodeInfo) -> impl Iterator<Item = &'a Pod> {
     let is_tainted = info.node.has_our_taint(Effect::NoSchedule);
     let pods = info.each_pod().filter(move |pod| pod.deletion == Deletion::None || !is_tainted);
-    pods.filter(|pod| treatment(info, pod).deletes() && !(pod.ignores_taints() && is_late(info, pod)))
+    pods.filter(|pod| treatment(info, pod).deletes() && !(pod.ignores_taints() && info.is_late(pod)))
 }

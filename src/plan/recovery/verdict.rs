@@ -85,8 +85,8 @@ pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> V
     let Some(policy) = info.policy else { return Verdict::Held(Hold::NoPolicy) };
     let storm_eased = limits.storms.eased_at(policy, &info.node.name);
     // Proof is the one shortcut past the grace period. A Node that is deleted cannot return, so it has none.
-    let is_deleted_and_silent = info.is_deleted() && info.cached.silence.is_some();
-    if info.cached.proof.is_none()
+    let is_deleted_and_silent = info.is_deleted() && info.silence().is_some();
+    if info.proof().is_none()
         && !is_deleted_and_silent
         && let Err(why) = due::check(info, policy, storm_eased)
     {
@@ -96,7 +96,7 @@ pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> V
         return Verdict::Held(hold);
     }
 
-    let (evidence, allowed_by) = match (info.cached.proof, &policy.spec.fencing) {
+    let (evidence, allowed_by) = match (info.proof(), &policy.spec.fencing) {
         (Some(proof), _) => (proof, None),
         (None, Some(spec)) if !goes_by_timer(info) => {
             let after = spec.fallback_after.filter(|_| recovery.objections.pod.is_none());
@@ -117,7 +117,7 @@ pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> V
 
 /// The first hold that applies is the one that is reported.
 fn hold(info: &NodeInfo, policy: &Policy, recovery: &Recovery, limits: &Limits) -> Option<Hold> {
-    let (node, is_unproven) = (info.node, info.cached.proof.is_none());
+    let (node, is_unproven) = (info.node, info.proof().is_none());
     let (by_timer, objections) = (goes_by_timer(info), &recovery.objections);
     let restraint = policy.restraints(node).next();
     let holds = [

@@ -10,7 +10,6 @@ use std::{
     sync::Arc,
 };
 
-pub use arrivals::is_late;
 pub use keeping::cannot_be_kept;
 
 use self::{arrivals::Arrivals, keeping::Keeping};

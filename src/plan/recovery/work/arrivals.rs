@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     model::{Moment, Name, Pod, Tolerance, Uid},
-    plan::{NodeInfo, cache::has_renewed_since},
+    plan::NodeInfo,
 };
 
 /// After one owner's pods have landed on the node this many times, its scheduler must be ignoring the taint.
@@ -26,17 +26,10 @@ struct Arrival {
     is_left: bool,
 }
 
-/// Whether clearing has begun, and the checkpoint does not list the pod. If the node has been alive
-/// since and fails again, all its pods are judged afresh.
-pub fn is_late(info: &NodeInfo, pod: &Pod) -> bool {
-    let checkpoint = info.node.checkpoint().filter(|it| it.evidence.is_some());
-    checkpoint.is_some_and(|it| !has_renewed_since(it, info.heartbeats) && !it.has_pod(&pod.uid))
-}
-
 impl Arrivals {
     pub fn note(&mut self, info: &NodeInfo, pod: &Pod) {
         if let Some(owner) =
-            pod.owner.as_ref().filter(|_| !self.0.contains_key(&pod.uid) && is_late(info, pod))
+            pod.owner.as_ref().filter(|_| !self.0.contains_key(&pod.uid) && info.is_late(pod))
         {
             let earlier = self.0.values().filter(|it| it.owner == owner.uid).map(|it| it.first_seen);
             let is_left = pod.ignores_taints() || BTreeSet::from_iter(earlier).len() >= MAX_LANDINGS;
@@ -61,7 +54,7 @@ impl Arrivals {
 
     /// Why a late pod is left on the node, if it is.
     pub fn reason_to_leave(&self, info: &NodeInfo, pod: &Pod) -> Option<&'static str> {
-        let arrival = self.0.get(&pod.uid).filter(|_| is_late(info, pod))?;
+        let arrival = self.0.get(&pod.uid).filter(|_| info.is_late(pod))?;
         if pod.bypassed_scheduler {
             Some(
                 "It was created with nodeName set to the dead node, and its replacement would be too. \

@@ -44,7 +44,7 @@ impl Keeping {
         let is_tainted = node.checkpoint().is_some_and(|checkpoint| checkpoint.was_tainted);
         let may_taint = info.is_enforced() && !node.has_foreign_taint();
         let is_due = !matches!(verdict, None | Some(Verdict::NotDue(_)));
-        let may_still_run = info.cached.proof.is_none() && !verdict.is_some_and(Verdict::is_dead);
+        let may_still_run = info.proof().is_none() && !verdict.is_some_and(Verdict::is_dead);
 
         for pod in info.each_pod().filter(|it| it.can_be_evicted() && it.deletion == Deletion::None) {
             let must_stay = if is_kept(info, pod, treatment(info, pod)) {

@@ -76,7 +76,7 @@ fn skip_note(info: &NodeInfo, pod: &Pod, skip: Skip, attempts: &Attempts) -> Cow
 /// only the volumes that no pod uses.
 fn may_have_a_live_kubelet(info: &NodeInfo) -> bool {
     info.cached.deleted.is_some_and(|deleted| !deleted.was_silent)
-        && info.cached.proof.is_none_or(|proof| proof == Evidence::NodeDeleted)
+        && info.proof().is_none_or(|proof| proof == Evidence::NodeDeleted)
 }
 
 fn add_force_delete(

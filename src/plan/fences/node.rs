@@ -1,17 +1,23 @@
 //! All the fences of one node, kept in step with its policy.
 
-use super::{Answer, Fence};
+use std::sync::LazyLock;
+
+use super::fence::{Answer, Fence};
 use crate::{
     api::{Evidence, Method, SelfFence},
     model::{Moment, Name, Node, Policy, Power, Silence, Uid, Version},
     plan::Heartbeats,
 };
 
+pub static NO_FENCES: LazyLock<Fences> = LazyLock::new(Fences::default);
+
 #[derive(Default)]
 pub struct Fences {
+    pub node: Uid,
+    boot_id: Name,
     /// In the policy's order.
     pub all: Vec<Fence>,
-    /// What they were built from: the policy, its generation, and a bit for each method that selects the node.
+    /// What the fences were built from: the policy, its generation, and a bit for each method that selects the node.
     source: Option<(Uid, i64, u32)>,
     /// The Node's `distrusted` annotation, as it was when we last read it.
     distrusted: Option<Name>,
@@ -22,8 +28,17 @@ pub struct Fences {
 }
 
 impl Fences {
+    pub fn new(node: &Node) -> Self {
+        Self { node: node.uid.clone(), ..Self::default() }
+    }
+
     /// Takes in changes of the policy and of the Node. Returns whether the list of fences was rebuilt.
     pub fn follow(&mut self, policy: Option<&Policy>, node: &Node) -> bool {
+        if self.boot_id != node.boot_id {
+            self.boot_id = node.boot_id.clone();
+            // The node may be on another machine now, such as a restored copy of its VM.
+            self.all.iter_mut().for_each(|fence| fence.needs_check = true);
+        }
         let changed = self.follow_policy(policy, node);
         for fence in &mut self.all {
             fence.doubt = fence.method.doubt_about(&node.provider_id);
@@ -67,7 +82,7 @@ impl Fences {
         self.all.iter().find_map(|fence| fence.method.self_fence())
     }
 
-    pub fn watchdogs(&mut self) -> impl Iterator<Item = &mut Fence> {
+    pub fn self_fences_mut(&mut self) -> impl Iterator<Item = &mut Fence> {
         self.all.iter_mut().filter(|fence| fence.is_self_fence())
     }
 
@@ -85,9 +100,12 @@ impl Fences {
         }
     }
 
-    /// Only a heartbeat that surely came after an answer of On ends it. One that the watch has missed may
-    /// have come before, and a Lease that has gone is none at all.
-    pub fn follow_heartbeats(&mut self, heartbeats: Option<&Heartbeats>) {
+    /// Compares what the methods have said with what the node has done since.
+    pub fn follow_node(&mut self, node: &Node, heartbeats: Option<&Heartbeats>, now: Moment) {
+        self.recall_off_from_checkpoint(node, now);
+        self.all.iter_mut().for_each(|fence| fence.follow_node(heartbeats, node));
+        // Only a heartbeat that surely came after an answer of On ends that answer. A heartbeat that the watch
+        // has missed may have come before, and a Lease that has gone is no heartbeat at all.
         let silence = heartbeats.map_or(Silence::default(), |it| it.silence);
         if heartbeats.is_none_or(Heartbeats::latest_was_missed) {
             self.last_on = self.last_on.map(|(at, _)| (at, silence));
@@ -116,7 +134,7 @@ impl Fences {
     /// Notes the answer of Off behind a checkpoint's proof, even if an earlier leader got it, so that
     /// heartbeats from the same boot show the method to have lied. This is done once for each
     /// checkpoint, so that a person can overrule it.
-    pub fn recall_off_from_checkpoint(&mut self, node: &Node, now: Moment) {
+    fn recall_off_from_checkpoint(&mut self, node: &Node, now: Moment) {
         if let Some(checkpoint) = node.checkpoint().filter(|it| it.boot_id == node.boot_id)
             && let Some(evidence) = checkpoint.proof()
             && checkpoint.lease != self.recalled_checkpoint

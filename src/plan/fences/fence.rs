@@ -2,11 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{sharing::Shared, trust::Trust};
+use super::trust::Trust;
 use crate::{
     api::Method,
     model::{FenceCall, Moment, Name, Node, Power, Silence, Version},
-    plan::{CachedNode, Failure, Heartbeats, Outcome, Timer},
+    plan::{Failure, Heartbeats, Outcome, Timer},
 };
 
 /// How long a machine gets to go off before the next method is tried.
@@ -25,8 +25,9 @@ pub struct Fence {
     pub last_probe: Option<Answer>,
     /// Something has changed since the last probe began, so that its answer may be out of date.
     pub needs_check: bool,
-    last_power_off: Option<Answer>,
-    pub off: Option<OffAnswers>,
+    /// These two are boxed, because thousands of healthy nodes have neither.
+    last_power_off: Option<Box<Answer>>,
+    pub off: Option<Box<OffAnswers>>,
     /// The latest silence in which a probe got as far as the method.
     pub asked_in: Option<Silence>,
     /// The latest silence in which a probe succeeded.
@@ -35,6 +36,22 @@ pub struct Fence {
     pub stuck_on_in: Option<Silence>,
     /// Why the reset order that would complete a watchdog's proof was not stored.
     pub order_error: Option<Box<str>>,
+}
+
+/// What a fence's node shares, and with which other node.
+#[derive(Debug, thiserror::Error)]
+pub enum Shared {
+    #[error("node {0} has the same address, or switches the same outlet")]
+    Device(Name),
+    #[error("node {0} has the same systemUUID, so a device cannot be shown to be this node's")]
+    SystemUuid(Name),
+    /// Its UUID is missing, or is one that firmware gives to many machines.
+    #[error("its systemUUID is missing or a placeholder, so a device cannot be shown to be this node's")]
+    PlaceholderUuid,
+    /// The other Node was deleted at this moment, and its machine may well remain. That must not
+    /// change the course of an outage, so the doubt lasts until this node's next heartbeat.
+    #[error("node {0} had the same address or systemUUID until it was deleted")]
+    WithDeleted(Name, Moment),
 }
 
 pub struct Answer {
@@ -72,14 +89,14 @@ pub enum PowerOffState<'a> {
 
 impl Answer {
     /// Returns `None` for a call that was abandoned.
-    pub fn of(call: &FenceCall, outcome: Outcome, at: Moment) -> Option<Self> {
+    pub fn of(call: &FenceCall, outcome: &Outcome, at: Moment) -> Option<Self> {
         let (result, was_asked) = match outcome {
-            Outcome::Answered(power) => (Ok(power), true),
+            Outcome::Answered(power) => (Ok(*power), true),
             Outcome::StuckOn(why) => {
-                return Some(Self { helpless: Some(why), ..Self::given(call, Ok(Power::On), at) });
+                return Some(Self { helpless: Some(why.clone()), ..Self::given(call, Ok(Power::On), at) });
             }
-            Outcome::Failed(Failure::Error { message, .. }) => (Err(message), true),
-            Outcome::Failed(Failure::NotAsked(message)) => (Err(message), false),
+            Outcome::Failed(Failure::Error { message, .. }) => (Err(message.clone()), true),
+            Outcome::Failed(Failure::NotAsked(message)) => (Err(message.clone()), false),
             _ => return None,
         };
         Some(Self { was_asked, ..Self::given(call, result, at) })
@@ -122,25 +139,27 @@ impl Fence {
         }
     }
 
-    pub fn call(&self, cached: &CachedNode) -> Box<FenceCall> {
+    pub fn call(&self, node: &Node, silence: Option<Silence>) -> Box<FenceCall> {
         Box::new(FenceCall {
             method: self.method.clone(),
-            node: cached.node.name.clone(),
-            node_uid: cached.node.uid.clone(),
-            boot_id: cached.node.boot_id.clone(),
-            system_uuid: cached.node.system_uuid.clone(),
-            provider_id: cached.node.provider_id.clone(),
-            silence: cached.silence,
+            node: node.name.clone(),
+            node_uid: node.uid.clone(),
+            boot_id: node.boot_id.clone(),
+            system_uuid: node.system_uuid.clone(),
+            provider_id: node.provider_id.clone(),
+            silence,
         })
     }
 
     pub fn record_probe(&mut self, answer: Answer, node: &Node) {
         self.record_power(&answer, node);
         self.trust.note_check(answer.silence.is_none() && answer.result == Ok(Power::On));
-        self.asked_in = answer.silence.filter(|_| answer.was_asked).or(self.asked_in);
-        self.reached_in = answer.silence.filter(|_| answer.result.is_ok()).or(self.reached_in);
+        if answer.was_asked {
+            self.asked_in = answer.silence.or(self.asked_in);
+        }
         if answer.result.is_ok() {
-            self.stuck_on_in = answer.silence.filter(|_| answer.helpless.is_some());
+            self.reached_in = answer.silence.or(self.reached_in);
+            self.stuck_on_in = if answer.helpless.is_some() { answer.silence } else { None };
         }
         if answer.awaits_order.is_none() {
             self.order_error = None;
@@ -150,7 +169,7 @@ impl Fence {
 
     pub fn record_power_off(&mut self, answer: Answer, node: &Node) {
         self.record_power(&answer, node);
-        self.last_power_off = Some(answer);
+        self.last_power_off = Some(Box::new(answer));
     }
 
     fn record_power(&mut self, answer: &Answer, node: &Node) {
@@ -161,13 +180,13 @@ impl Fence {
                 let Answer { at, silence, .. } = *answer;
                 let first =
                     self.off.as_ref().filter(|off| off.silence == silence).map_or(at, |off| off.first);
-                self.off = Some(OffAnswers { first, last: at, silence, boot_id: node.boot_id.clone() });
+                self.off =
+                    Some(Box::new(OffAnswers { first, last: at, silence, boot_id: node.boot_id.clone() }));
             }
             Ok(Power::Untold) | Err(_) => {}
         }
     }
 
-    /// Compares what the method has said with what the node has done since.
     pub fn follow_node(&mut self, heartbeats: Option<&Heartbeats>, node: &Node) {
         self.off.take_if(|off| off.boot_id != node.boot_id);
         let last_heartbeat = heartbeats.and_then(Heartbeats::last);
@@ -203,7 +222,7 @@ impl Fence {
     }
 
     pub fn power_off_in(&self, silence: Silence) -> Option<&Answer> {
-        self.last_power_off.as_ref().filter(|answer| answer.silence == Some(silence))
+        self.last_power_off.as_deref().filter(|answer| answer.silence == Some(silence))
     }
 
     pub fn power_off_state(&self, silence: Silence, timer: &Timer) -> PowerOffState<'_> {

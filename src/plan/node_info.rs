@@ -1,14 +1,23 @@
-//! All that the cache knows of one node, gathered for one plan. It is read-only.
+//! All that is known of one node, gathered for one plan. It is read-only.
 
 use std::collections::BTreeMap;
 
 use crate::{
-    model::{Checkpoint, CheckpointState, Effect, Label, Node, Pod, Policy, Readiness, Silence, Uid},
+    api::Evidence,
+    model::{Checkpoint, CheckpointState, Effect, Label, Name, Node, Pod, Policy, Readiness, Silence, Uid},
     plan::{
         Timer,
-        cache::{Cache, CachedNode, Heartbeats, Streak},
+        cache::{Cache, CachedNode, Heartbeats, Streak, has_renewed_since, in_order},
+        fences::{FenceTable, Fences, NO_FENCES},
     },
 };
+
+/// A node has been silent for long enough to look for proof. Each plan finds this anew.
+pub struct Outage {
+    /// Proof is good for one silence only.
+    pub silence: Silence,
+    pub proof: Option<Evidence>,
+}
 
 #[derive(Clone, Copy)]
 pub struct NodeInfo<'a> {
@@ -21,29 +30,59 @@ pub struct NodeInfo<'a> {
     pub policy: Option<&'a Policy>,
     /// `None` until the node's pods, and their volumes and namespaces, have been listed.
     pub pods: Option<&'a BTreeMap<Uid, Pod>>,
+    pub fences: &'a Fences,
+    pub outage: Option<&'a Outage>,
     pub timer: &'a Timer,
 }
 
 impl<'a> NodeInfo<'a> {
+    /// For a question that does not depend on the fences or on proof.
     pub fn new(cache: &'a Cache, cached: &'a CachedNode, timer: &'a Timer) -> Self {
         Self::with_heartbeats(cache, cached, cache.heartbeats.get(&cached.node.name), timer)
     }
 
-    pub fn with_heartbeats(
+    /// `nodes` must come in the order of their names.
+    pub fn of_each(
+        nodes: impl Iterator<Item = &'a CachedNode>,
+        cache: &'a Cache,
+        table: &'a FenceTable,
+        outages: &'a BTreeMap<Name, Outage>,
+        timer: &'a Timer,
+    ) -> impl Iterator<Item = Self> {
+        let (mut heartbeats_of, mut fences_of) =
+            (in_order(cache.heartbeats.iter()), in_order(table.by_node.iter()));
+        let mut outage_of = in_order(outages.iter());
+        nodes.map(move |cached| Self {
+            fences: fences_of(&cached.node.name).map_or(&NO_FENCES, Box::as_ref),
+            outage: outage_of(&cached.node.name),
+            ..Self::with_heartbeats(cache, cached, heartbeats_of(&cached.node.name), timer)
+        })
+    }
+
+    fn with_heartbeats(
         cache: &'a Cache,
         cached: &'a CachedNode,
         heartbeats: Option<&'a Heartbeats>,
         timer: &'a Timer,
     ) -> Self {
         let (node, policy, pods) = (&cached.node, cache.policy_of(cached), cache.pods_on(&cached.node.name));
-        Self { cache, cached, node, heartbeats, policy, pods, timer }
+        Self { cache, cached, node, heartbeats, policy, pods, fences: &NO_FENCES, outage: None, timer }
+    }
+
+    pub fn silence(&self) -> Option<Silence> {
+        Some(self.outage?.silence)
+    }
+
+    /// What shows that the machine is off.
+    pub fn proof(&self) -> Option<Evidence> {
+        self.outage?.proof
     }
 
     pub fn each_pod(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
         self.pods.into_iter().flat_map(BTreeMap::values)
     }
 
-    /// The node's present streak of heartbeats. It is alive if it has one.
+    /// The node's present streak of heartbeats. A node that has one is alive.
     pub fn streak(&self) -> Option<Streak> {
         self.heartbeats?.streak(self.timer)
     }
@@ -63,19 +102,18 @@ impl<'a> NodeInfo<'a> {
             || self.node.has_orphaned_taint()
             || self.node.checkpoint == CheckpointState::FromLaterRelease
             || self.is_deleted()
-            || self.policy.is_some() && (is_down || self.cached.silence.is_some())
+            || self.policy.is_some() && (is_down || self.outage.is_some())
     }
 
-    /// Whether there is more reason to think it dead than a kubelet that says it is not Ready.
+    /// Whether there is more reason to think the node dead than a kubelet that says it is not Ready.
     pub fn may_be_dead(&self) -> bool {
         let is_quiet = match self.node.ready {
             Readiness::True => false,
             Readiness::False => self.heartbeats.is_some_and(|it| it.has_missed_one(self.timer)),
             Readiness::Unknown => true,
         };
-        let CachedNode { node, silence, .. } = self.cached;
         self.is_in_trouble()
-            && (is_quiet || silence.is_some() || node.checkpoint().is_some() || self.is_deleted())
+            && (is_quiet || self.outage.is_some() || self.node.checkpoint().is_some() || self.is_deleted())
     }
 
     /// Whether the policy lets us change this node at all.
@@ -91,6 +129,13 @@ impl<'a> NodeInfo<'a> {
     /// The valid checkpoint, once clearing has begun. Until then it only records the fencing.
     pub fn clearing_checkpoint(&self) -> Option<&'a Checkpoint> {
         self.valid_checkpoint().filter(|checkpoint| checkpoint.evidence.is_some())
+    }
+
+    /// Whether the pod came to the node after clearing began. If the node has been alive since and fails
+    /// again, all its pods are judged afresh.
+    pub fn is_late(&self, pod: &Pod) -> bool {
+        let checkpoint = self.node.checkpoint().filter(|it| it.evidence.is_some());
+        checkpoint.is_some_and(|it| !has_renewed_since(it, self.heartbeats) && !it.has_pod(&pod.uid))
     }
 
     /// Whether one of these labels names the node, and is on no other.

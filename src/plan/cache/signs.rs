@@ -1,5 +1,6 @@
-//! The signs on a Node that bear on fencing, and when each appeared. They need no call.
+//! The signs on a Node that bear on fencing, and when each appeared.
 
+use super::heartbeats::{Heartbeats, has_renewed_since};
 use crate::model::{Moment, Node};
 
 #[derive(Default)]
@@ -25,5 +26,19 @@ impl Signs {
         restart(&mut self.shut_down_since, old.shutdown_taint(), new.shutdown_taint(), now);
         self.shutdown_taint_is_of_unknown_age &= old.shutdown_taint() == new.shutdown_taint();
         restart(&mut self.fenced_since, old.fenced_boot.as_ref(), new.fenced_boot.as_ref(), now);
+    }
+
+    /// A heartbeat voids the signs that came before it.
+    pub fn follow_heartbeats(&mut self, node: &Node, heartbeats: Option<&Heartbeats>) {
+        let last_heartbeat = heartbeats.and_then(Heartbeats::last);
+        self.confirmed_since.take_if(|since| Some(*since) <= last_heartbeat);
+        self.shut_down_since.take_if(|since| Some(*since) <= last_heartbeat);
+        // The Node may show that an earlier leader saw the machine run since the outage began.
+        let has_run = || {
+            node.seen_on.is_some() || node.checkpoint().is_some_and(|it| has_renewed_since(it, heartbeats))
+        };
+        if self.shutdown_taint_is_of_unknown_age && has_run() {
+            self.shut_down_since = None;
+        }
     }
 }

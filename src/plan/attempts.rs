@@ -2,12 +2,16 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
-use super::{LIVE_READ_IS_GOOD_FOR, LIVE_READ_IS_GOOD_FROM_REQUEST};
 use crate::{
     model::{Backoff, Moment, Uid},
     plan::{Failure, Kind, Outcome, Step, Timer, action::Urgency},
 };
 
+/// For how long after the reply to a live read destructive steps may start. A watch alone is not enough,
+/// because it can be dead for far longer without a sign.
+const LIVE_READ_IS_GOOD_FOR: Duration = Duration::from_secs(2);
+/// The same, from the request. The API server may have read the Node at any moment in between.
+const LIVE_READ_IS_GOOD_FROM_REQUEST: Duration = Duration::from_secs(5);
 const AFTER_ERROR: Backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(8) };
 /// The first delay is short, because the watch is about to show what has changed.
 const AFTER_CONFLICT: Backoff = Backoff { first: Duration::from_millis(2), ..AFTER_ERROR };
