@@ -4,7 +4,7 @@
 //! | ---------------------------------------- | ---------------------------------------------- |
 //! | Would the operator act, and on what?     | `rehearsal.rs`, which runs the real planner    |
 //! | Which fence methods would work?          | `methods.rs`                                   |
-//! | What becomes of each pod?                | `pods.rs`, with `waits.rs`                     |
+//! | What becomes of each pod?                | `pods.rs`, with `pods/waits.rs`                |
 //! | Does its replacement find a node?        | `scheduler.rs`                                 |
 //! | How long does it take?                   | `pace.rs`                                      |
 //! | What else could stall it, or harm data?  | `hazards.rs`, with `storage.rs` and `dns.rs`   |
@@ -23,7 +23,6 @@ mod remark;
 mod sample;
 mod scheduler;
 mod storage;
-mod waits;
 
 #[cfg(test)]
 mod tests;

@@ -19,6 +19,7 @@ mod record;
 mod replacement;
 mod resources;
 mod storage;
+mod taint;
 mod time;
 mod uuid;
 mod watchdog;
@@ -35,7 +36,7 @@ pub use inventory::{
     Webhook,
 };
 pub use labels::{Label, Labels};
-pub use node::{Effect, Lease, Node, Readiness, Taint};
+pub use node::{Lease, Node, Readiness};
 pub use placement::{NodeAffinity, Placement, PodTerm, Spread};
 pub use pod::{Deletion, Namespace, Owner, PlacedPod, Pod, Rank, Tolerance, Toleration};
 pub use policy::{Policy, Restraint};
@@ -44,6 +45,7 @@ pub use record::{Record, WholeRecord};
 pub use replacement::{Answer, Candidate, Demand, Query};
 pub use resources::{Resource, Resources};
 pub use storage::{Access, Attachment, InUseName, InlineVolume, Volume};
+pub use taint::{Effect, Taint};
 pub use time::{Moment, Now};
 pub use uuid::SystemUuid;
 pub use watchdog::Watchdog;

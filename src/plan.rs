@@ -69,8 +69,8 @@ pub use assess::{
 pub use dispatch::HANGS_AFTER;
 pub use fencing::health::MAX_FENCING_PROBLEMS;
 pub use limits::NodeCounts;
-pub use recovery::{ended::History, releasing::Obstacle};
-pub use status::{Details, NodeReport, PodReport, Ruling, Status, VolumeReport};
+pub use recovery::{Details, PodReport, VolumeReport, ended::History, releasing::Obstacle};
+pub use status::{NodeReport, Ruling, Status};
 pub use watch::{Watch, WatchEvent, WatchSet};
 
 use self::{
@@ -81,8 +81,7 @@ use self::{
     fencing::answers,
     limits::{Limits, Storms},
     node_info::NodeInfo,
-    recoveries::Recoveries,
-    recovery::deleted,
+    recovery::{Recoveries, deleted},
     timer::Timer,
 };
 use crate::{
@@ -159,7 +158,9 @@ impl Planner {
         let node_counts = limits::count_nodes(cache, &nodes, &self.watchdogs);
         storms.refresh(cache, &nodes, &node_counts, timer.now());
         let limits = &mut Limits::new(storms, &nodes);
-        let (decisions, mut candidates) = recoveries::advance_all(recoveries, troubled, limits, timer);
+        let mut report = Report { nodes: Vec::new(), node_counts };
+        let (decisions, mut candidates) =
+            recoveries::advance_all(recoveries, troubled, limits, &mut report.nodes, timer);
 
         dispatch::watches::adjust(watches, &decisions, cache, limits);
         for delayed in self.pacing.delay_deletes(&mut candidates, &decisions, cache, timer) {
@@ -174,9 +175,6 @@ impl Planner {
             decisions.iter().filter_map(|it| Some((it.info.node.uid.clone(), it.state.allows()?))).collect();
         let deleted =
             Vec::from_iter(decisions.iter().filter_map(|it| deleted::Update::of(&it.info, &it.state)));
-        // Not `collect`, which would keep the decisions' large buffer alive and fragment the heap in a storm.
-        let mut report = Report { nodes: Vec::new(), node_counts };
-        report.nodes.extend(decisions.into_iter().filter_map(|it| it.report));
         for (node, update) in deleted {
             update.apply(node, cache, fences, timer);
         }

@@ -43,6 +43,9 @@ const RETRIES: Backoff = Backoff { first: ROUND, longest: Duration::from_secs(8)
 const MAX_QUEUED_EVENTS: usize = 200;
 const MAX_QUEUED_LOOKUPS: usize = 20;
 
+/// A condition, without its timestamps: type, status, reason and message.
+type ConditionDraft = (&'static str, &'static str, &'static str, String);
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     Status(Target, PolicyStatus),

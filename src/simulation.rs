@@ -20,6 +20,7 @@ mod invariants;
 mod kubernetes;
 mod ledger;
 mod machine;
+mod names;
 mod replica;
 mod script;
 mod seeds;
@@ -51,6 +52,9 @@ use crate::{
     operator::control_loop::Budget,
     plan::{Action, Step, Watch},
 };
+
+/// The most that a watch event or a reply is late, while its connection lives.
+const MAX_LAG: Duration = seconds(1);
 
 pub const fn seconds(seconds: u64) -> Duration {
     Duration::from_secs(seconds)

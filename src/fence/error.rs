@@ -1,8 +1,14 @@
 //! Why a fence call failed.
 
+mod proxmox;
+mod redfish;
+
 use std::time::Duration;
 
-use super::{proxmox::ProxmoxError, redfish::RedfishError};
+pub use self::{
+    proxmox::{Lock, ProxmoxError},
+    redfish::RedfishError,
+};
 use crate::{api::GoDuration, client::ApiError};
 
 /// The message is copied into statuses and records. So it must be the same each time that a failure

@@ -1,6 +1,5 @@
 //! A virtual machine, by way of the API of its Proxmox VE cluster.
 
-mod error;
 mod lookup;
 mod state;
 
@@ -10,10 +9,10 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-pub use self::error::ProxmoxError;
 use self::lookup::{Vm, api_url};
 use super::{
     Answer, Driver, FenceError, Fencer, Reading,
+    error::ProxmoxError,
     login::Login,
     secret::Secret,
     uuid_of,

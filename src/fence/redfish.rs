@@ -1,14 +1,13 @@
 //! A machine's BMC, by way of the ComputerSystem resource of DMTF Redfish.
 
 mod discovery;
-mod error;
 
 use reqwest::Url;
 use serde_json::{Value, json};
 
-pub use self::error::RedfishError;
 use super::{
     Answer, Driver, FenceError, Fencer, Reading,
+    error::RedfishError,
     login::{Account, Login},
     power_named, uuid_of,
     web::{Purpose, Request, Session, Web},

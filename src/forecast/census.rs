@@ -1,5 +1,7 @@
 //! The inventory, indexed once for any number of forecasts.
 
+pub mod peers;
+
 use std::{
     collections::{BTreeSet, HashMap},
     hash::Hash,
@@ -8,10 +10,16 @@ use std::{
 use crate::{
     api::{Operator, Selector},
     model::{
-        Attachment, Inventory, Labels, Lease, Name, Namespace, Node, PodTerm, Policy, Resource, Resources,
-        SchedulableNode, ScheduledPod, VolumeInfo,
+        Attachment, Inventory, Labels, Lease, Name, Namespace, Node, Pod, PodTerm, Policy, Resource,
+        Resources, SchedulableNode, ScheduledPod, VolumeInfo,
     },
 };
+
+/// The namespace and the label of the cluster's DNS pods: on most clusters, and on OpenShift.
+const DNS_PODS: [(&str, &str, &str); 2] = [
+    ("kube-system", "k8s-app", "kube-dns"),
+    ("openshift-dns", "dns.operator.openshift.io/daemonset-dns", "default"),
+];
 
 /// A label's key and value.
 pub type Label<'a> = (&'a str, &'a str);
@@ -31,7 +39,7 @@ pub struct Census<'a> {
     pub dns_nodes: Vec<&'a Name>,
     pub control_plane: Vec<&'a Node>,
     pub not_ready: Vec<&'a Node>,
-    pub(super) peers: super::sample::Peers,
+    pub peers: peers::Peers,
     host_names: HashMap<&'a str, usize>,
     host_labels: Index<Label<'a>, usize>,
     /// The values that each label key has on nodes.
@@ -61,7 +69,7 @@ pub struct Host<'a> {
     requested: Vec<(i32, Resources)>,
 }
 
-pub(super) struct Index<K, V>(HashMap<K, Vec<V>>);
+pub struct Index<K, V>(HashMap<K, Vec<V>>);
 
 impl<'a> Census<'a> {
     pub fn of(inventory: &'a Inventory) -> Self {
@@ -79,7 +87,7 @@ impl<'a> Census<'a> {
             dns_nodes: Vec::new(),
             control_plane: nodes().filter(|node| node.is_control_plane()).collect(),
             not_ready: nodes().filter(|node| !node.is_ready()).collect(),
-            peers: super::sample::Peers::among(&hosts, &inventory.policies),
+            peers: peers::Peers::among(&hosts, &inventory.policies),
             host_names: nodes().zip(0..).map(|(node, index)| (&*node.name, index)).collect(),
             host_labels: Index::default(),
             domains: Index::default(),
@@ -138,7 +146,7 @@ impl<'a> Census<'a> {
         }
         let Some(host) = self.host_mut(&scheduled.node) else { return };
         host.add(scheduled, requests);
-        if host.node.is_ready() && super::dns::serves_dns(pod) {
+        if host.node.is_ready() && serves_dns(pod) {
             self.dns_nodes.push(&scheduled.node);
         }
         self.attachers.extend(scheduled.attacher.is_some().then_some(scheduled));
@@ -338,4 +346,9 @@ impl<K: Eq + Hash, V> Index<K, V> {
     pub fn get(&self, key: &K) -> &[V] {
         self.0.get(key).map_or(&[], Vec::as_slice)
     }
+}
+
+fn serves_dns(pod: &Pod) -> bool {
+    let mut kinds = DNS_PODS.into_iter().filter(|(namespace, ..)| pod.namespace() == *namespace);
+    !pod.pending && kinds.any(|(_, key, value)| pod.labels.get(key) == Some(value))
 }

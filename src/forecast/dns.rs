@@ -4,17 +4,12 @@ use std::{collections::BTreeSet, net::IpAddr};
 
 use http::Uri;
 
-use super::{Failure, Kind, Remark, census::Census, hazards::is_operator, methods::methods_of};
+use super::{Failure, Kind, Remark, census::Census, methods::methods_of};
 use crate::{
     api::{Method, fill_in},
-    model::{Pod, Resolver},
+    model::Resolver,
 };
 
-/// The namespace and the label of the cluster's DNS pods: on most clusters, and on OpenShift.
-const DNS_PODS: [(&str, &str, &str); 2] = [
-    ("kube-system", "k8s-app", "kube-dns"),
-    ("openshift-dns", "dns.operator.openshift.io/daemonset-dns", "default"),
-];
 const FOR_HOSTS: &str = "every cluster DNS pod is on the lost nodes, so the operator could not look these up, \
     and they would give no proof. Run DNS on another node too, or use IP addresses, or set the chart's \
     hostAliases or dnsPolicy.";
@@ -27,7 +22,7 @@ pub fn hazards(&Failure { census, dead, .. }: &Failure) -> Vec<Remark> {
         return Vec::new();
     }
     let pods = census.hosts.iter().flat_map(|host| &host.pods);
-    let operators = Vec::from_iter(pods.filter(|it| is_operator(&it.pod)));
+    let operators = Vec::from_iter(pods.filter(|it| it.pod.is_operator()));
     let (mut hosts, mut templates) = (BTreeSet::new(), BTreeSet::new());
     for node in dead {
         for method in methods_of(census, node) {
@@ -50,11 +45,6 @@ pub fn hazards(&Failure { census, dead, .. }: &Failure) -> Vec<Remark> {
 fn job_needs_dns(census: &Census, namespace: &str, template: &str) -> bool {
     let resolver = census.inventory.survey.pod_templates.get(&*format!("{namespace}/{template}"));
     resolver.is_none_or(|Resolver { uses_cluster_dns, aliases }| *uses_cluster_dns && aliases.is_empty())
-}
-
-pub fn serves_dns(pod: &Pod) -> bool {
-    let mut kinds = DNS_PODS.into_iter().filter(|(namespace, ..)| pod.namespace() == *namespace);
-    !pod.pending && kinds.any(|(_, key, value)| pod.labels.get(key) == Some(value))
 }
 
 /// `None` if the URL has an IP address.

@@ -7,8 +7,7 @@ use super::{
     survives,
 };
 use crate::{
-    api::keys,
-    model::{Name, Pod, ScheduledPod, control_plane_survives},
+    model::{Name, ScheduledPod, control_plane_survives},
     self_fencing::rules::needed_for_permit,
 };
 
@@ -59,10 +58,6 @@ pub fn loses_control_plane(census: &Census, dead: &BTreeSet<Name>) -> bool {
         && !control_plane_survives(members().map(|node| (node, survives(node, dead))))
 }
 
-pub fn is_operator(pod: &Pod) -> bool {
-    pod.labels.get(keys::APP_NAME) == Some(keys::OPERATOR_APP)
-}
-
 /// The armed nodes that are left with too few witnesses for a permit.
 fn stranded_watchdogs(&Failure { census, dead, .. }: &Failure) -> BTreeSet<String> {
     let watchdogs = census.inventory.survey.watchdogs.iter().flat_map(|all| all.values());
@@ -88,7 +83,7 @@ fn lost_workloads(failure: &Failure, pods: &[(&ScheduledPod, PodForecast)]) -> V
         // The pods of these owners stand in for one another, and keep no quorum.
         let interchangeable = ["ReplicaSet.apps", "ReplicationController", "DaemonSet.apps", "Job.batch"];
         let may_have_quorum = !interchangeable.iter().chain(&["Node", "Pod"]).any(|kind| owner.is(kind));
-        let (reason, consequence) = if lost == total && is_operator(pod) {
+        let (reason, consequence) = if lost == total && pod.is_operator() {
             let consequence = "Nothing is recovered until Kubernetes replaces the operator, and its grace \
                 period starts then. Run a replica on another node.";
             (Kind::OnlyOperator, consequence)

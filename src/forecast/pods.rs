@@ -1,11 +1,12 @@
 //! What becomes of each stranded pod, why, and what would bring it back.
 
+mod waits;
+
 use serde::Serialize;
 
 use super::{
     Failure, is_by_choice,
     scheduler::{Fit, Scheduler},
-    waits,
 };
 use crate::{
     api::{Evidence, PodFate, Reason, keys},

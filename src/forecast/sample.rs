@@ -6,40 +6,11 @@
 
 use std::collections::BTreeSet;
 
-use super::census::{Census, Host, Index};
-use crate::{
-    api::{Device, MaxUnhealthy},
-    model::{Name, Policy, SystemUuid},
+use super::census::{
+    Census, Host,
+    peers::{Trait, identities},
 };
-
-/// Nodes that have something in common, as indices into the census.
-#[derive(Default)]
-pub struct Peers(Index<Trait, usize>);
-
-#[derive(PartialEq, Eq, Hash)]
-enum Trait {
-    Device(Device),
-    SystemUuid(String),
-    /// It counts towards a storm: of the policy with this name, or else of the cluster.
-    CountedBy(Option<Name>),
-}
-
-impl Peers {
-    pub fn among(hosts: &[Host], policies: &[Policy]) -> Self {
-        let mut peers = Index::default();
-        for (index, host) in hosts.iter().enumerate() {
-            let selecting =
-                policies.iter().filter(|it| it.selects(host.node)).map(|it| Some(it.name.clone()));
-            let counted = selecting.chain([None]).filter(|_| !host.node.excluded).map(Trait::CountedBy);
-            for common in identities(host).into_iter().chain(counted) {
-                if peers.get(&common).last() != Some(&index) {
-                    peers.add(common, index);
-                }
-            }
-        }
-        Self(peers)
-    }
-}
+use crate::{api::MaxUnhealthy, model::Name};
 
 pub fn around<'a>(census: &'a Census, dead: &'a BTreeSet<Name>) -> Vec<&'a Host<'a>> {
     let first = |count, common| {
@@ -68,13 +39,4 @@ pub fn around<'a>(census: &'a Census, dead: &'a BTreeSet<Name>) -> Vec<&'a Host<
         }
     }
     names.into_iter().filter_map(|name| census.host(name)).collect()
-}
-
-/// What the planner believes of neither node if two have it.
-fn identities(Host { node, policy, .. }: &Host) -> Vec<Trait> {
-    let methods = policy.iter().flat_map(|policy| policy.methods_for(node));
-    let devices = methods.flat_map(|method| method.devices(&node.name)).map(Trait::Device);
-    let uuid =
-        SystemUuid::parse(&node.system_uuid).map(|uuid| Trait::SystemUuid(uuid.canonical().to_string()));
-    devices.chain(uuid).collect()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Name, Node, Taint, Uid, Version, digest};
+use super::{Name, Taint, Uid, Version, digest};
 use crate::api::{Evidence, ReleaseSpec, Time, TimerRule};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,8 +123,8 @@ impl Checkpoint {
         self.power_off.is_some() || self.proof().is_none() && !self.proof_voided
     }
 
-    pub fn forget_removed_taints(&mut self, node: &Node) {
-        self.taints.retain(|taint| node.taints.contains(taint));
+    pub fn forget_removed_taints(&mut self, on_node: &[Taint]) {
+        self.taints.retain(|taint| on_node.contains(taint));
     }
 
     pub fn has_pod(&self, uid: &Uid) -> bool {

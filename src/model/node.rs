@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Checkpoint, CheckpointState, Labels, Name, Uid, Version};
+use super::{Checkpoint, CheckpointState, Effect, Labels, Name, Taint, Uid, Version};
 use crate::api::{Override, Time, keys};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,26 +43,6 @@ pub enum Readiness {
     Unknown,
 }
 
-/// Holds every field of a taint, as a patch has to send other people's taints back.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Taint {
-    pub key: Name,
-    #[serde(default, skip_serializing_if = "str::is_empty")]
-    pub value: Name,
-    pub effect: Effect,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub time_added: Option<Time>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Effect {
-    NoSchedule,
-    NoExecute,
-    #[serde(untagged)]
-    Other(Name),
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lease {
     pub node: Name,
@@ -77,27 +55,6 @@ pub struct Lease {
 impl Lease {
     /// The kubelet's default, for a Lease that is missing or does not say.
     pub const USUAL_DURATION: Duration = Duration::from_secs(40);
-}
-
-impl Taint {
-    /// `timeAdded` distinguishes our taint from an otherwise identical one that someone else sets later.
-    pub fn out_of_service(effect: Effect, added: Time) -> Self {
-        Self {
-            key: keys::OUT_OF_SERVICE.into(),
-            value: keys::OUT_OF_SERVICE_VALUE.into(),
-            effect,
-            time_added: Some(added),
-        }
-    }
-
-    /// Neither kubectl nor Kubernetes puts a time on a NoSchedule taint.
-    fn looks_like_ours(&self) -> bool {
-        self.is_out_of_service() && self.effect == Effect::NoSchedule && self.time_added.is_some()
-    }
-
-    pub fn is_out_of_service(&self) -> bool {
-        &*self.key == keys::OUT_OF_SERVICE
-    }
 }
 
 impl Node {

@@ -126,6 +126,10 @@ impl Pod {
         self.name.split('/').next().unwrap_or_default()
     }
 
+    pub fn is_operator(&self) -> bool {
+        self.labels.get(keys::APP_NAME) == Some(keys::OPERATOR_APP)
+    }
+
     pub fn is_owned_by(&self, named: &str) -> bool {
         self.owner.as_ref().is_some_and(|owner| owner.is(named))
     }

@@ -1,28 +1,22 @@
 //! All the recoveries that are under way, and the order in which they get to take their steps.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-    mem::take,
-};
+use std::{cmp::Reverse, collections::BTreeSet, mem::take};
 
 use super::{
-    Limits, NodeInfo, Target, Timer,
+    Limits, NodeInfo, NodeReport, Target, Timer,
     dispatch::{self, Candidate},
     fencing::power_off::may_have_been_powered_off,
-    recovery::{self, Decision, Recovery, slot},
+    recovery::{self, Decision, Recoveries, Recovery, slot},
 };
 use crate::model::Uid;
 
-/// By the UID of the node. A storm makes thousands, so they are boxed to keep the tree's empty slots small.
-pub type Recoveries = BTreeMap<Uid, Box<Recovery>>;
-
-/// Advances the recovery of each of these nodes, and forgets the others. Returns where each stands,
-/// and the actions that could start.
+/// Advances the recovery of each of these nodes, adds its report, and forgets the other recoveries.
+/// Returns where each stands, and the actions that could start.
 pub fn advance_all<'a>(
     recoveries: &mut Recoveries,
     mut nodes: Vec<NodeInfo<'a>>,
     limits: &mut Limits,
+    reports: &mut Vec<NodeReport>,
     timer: &Timer,
 ) -> (Vec<Decision<'a>>, Vec<Candidate>) {
     // The slots that are not kept go to the most important pods. Among equals, a node that has a slot
@@ -34,19 +28,25 @@ pub fn advance_all<'a>(
         (Reverse(standing), activity.awaits_slot, activity.last_progress())
     });
     // The machines that are off already count before any node asks to power off another.
-    let is_powering_off = |node: &Uid| recoveries.get(node).is_some_and(|it| it.fencing.is_powering_off);
+    let is_powering_off = |node: &Uid| recoveries.get(node).is_some_and(|it| it.is_powering_off);
     for info in nodes.iter().filter(|info| is_powering_off(&info.node.uid) || may_have_been_powered_off(info))
     {
-        info.policy.inspect(|policy| limits.count_powered_off(policy, &info.node.uid));
+        if let Some(policy) = info.policy {
+            limits.count_powered_off(policy, &info.node.uid);
+        }
     }
 
     let (mut decisions, mut candidates, mut ongoing) = (Vec::new(), Vec::new(), BTreeSet::new());
     for info in nodes {
         let recovery = recoveries.entry(info.node.uid.clone()).or_default();
-        let mut decision = recovery::advance(info, recovery, limits);
+        let (mut decision, work) = recovery::advance(info, recovery, limits);
         let node = Target::new(&info.node.name, &info.node.uid);
         candidates.extend(dispatch::ready(&node, take(&mut decision.steps), &recovery.attempts, timer));
-        ongoing.extend((!decision.has_ended()).then_some(node.uid));
+        if !decision.has_ended() {
+            ongoing.insert(node.uid);
+            reports
+                .extend(info.is_in_trouble().then(|| NodeReport::of(&info, &decision.state, work, recovery)));
+        }
         decisions.push(decision);
     }
     recoveries.retain(|node, recovery| ongoing.contains(node) || wind_up(recovery, &mut candidates, timer));
@@ -55,9 +55,9 @@ pub fn advance_all<'a>(
 
 /// Cancels the fence Job of a recovery that has ended. Returns whether that is still to be done.
 fn wind_up(recovery: &mut Recovery, candidates: &mut Vec<Candidate>, timer: &Timer) -> bool {
-    (recovery.activity, recovery.work, recovery.fencing.is_powering_off) = Default::default();
+    (recovery.activity, recovery.work, recovery.is_powering_off) = Default::default();
     recovery.attempts.live_read_good_until = None;
-    let (job, attempts) = (&recovery.fencing.job, &recovery.attempts);
+    let (job, attempts) = (&recovery.job, &recovery.attempts);
     let Some(node) = job.node(attempts, timer) else { return false };
     let steps = Vec::from_iter(job.cancellation(attempts, timer));
     candidates.extend(dispatch::ready(node, steps, attempts, timer));

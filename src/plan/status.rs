@@ -1,6 +1,6 @@
 //! What users are told of each node in trouble. It is derived from the recovery's state.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
 use super::{
     NodeInfo,
@@ -8,14 +8,14 @@ use super::{
     detail,
     fencing::{Blocker, health, undo},
     recovery::{
-        ClearingStage, Ending, FencingStage, Hold, Recovery, ReleaseStage, Remaining, State, Verdict, Work,
-        releasing,
+        ClearingStage, Details, Ending, FencingStage, Hold, Recovery, ReleaseStage, Remaining, State,
+        Verdict, Work, releasing,
     },
 };
 use crate::{
     api::{
-        Detail, Evidence, Mode, Override, OverrideAction, Phase, PodEntry, PodFate, Reason, Time, TimerRule,
-        VolumeFate, Warning, keys,
+        Detail, Evidence, Mode, Override, OverrideAction, Phase, PodEntry, Reason, Time, TimerRule, Warning,
+        keys,
     },
     model::{Effect, Moment, Name, Uid},
 };
@@ -73,27 +73,6 @@ pub struct NodeReport {
     /// `None` while the node's pods are not listed.
     pub details: Option<Details>,
     pub warnings: Vec<Warning>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Details {
-    pub pods: Vec<PodReport>,
-    pub volumes: Vec<VolumeReport>,
-}
-
-#[derive(Clone, Debug)]
-pub struct PodReport {
-    pub name: Name,
-    pub uid: Uid,
-    pub fate: PodFate,
-    pub note: Cow<'static, str>,
-}
-
-#[derive(Clone, Debug)]
-pub struct VolumeReport {
-    pub name: Name,
-    pub fate: VolumeFate,
-    pub note: Cow<'static, str>,
 }
 
 impl NodeReport {

@@ -6,16 +6,13 @@ mod fates;
 use std::collections::BTreeMap;
 
 pub use self::ending::what_enforce_would_have_done;
-use super::{
-    Notice, Topic,
-    follow::{self, Trail},
-};
+use super::{Notice, Topic};
 use crate::{
     api::{
         Availability, Override, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, TimelineEntry,
         Warning,
     },
-    model::{Name, Now, digest},
+    model::{Moment, Name, Now, digest},
     plan::{Details, NodeReport, Planner, Status, Target},
 };
 
@@ -34,6 +31,20 @@ pub struct Entry {
     pub trails: BTreeMap<String, Trail>,
     /// They are merged into the status only before a write, because plans come far more often.
     details: Option<Details>,
+}
+
+/// What is remembered of one pod's lookups. A new leader starts these afresh.
+#[derive(Default)]
+pub struct Trail {
+    pub began: Option<Moment>,
+    /// When the latest lookup ended.
+    pub last: Option<Moment>,
+    /// How many lookups in a row have found no replacement.
+    pub misses: usize,
+    /// How many other pods of the pod's owner the latest list had.
+    pub siblings: usize,
+    /// When the replacement was last seen not to be Ready.
+    pub down_at: Option<Time>,
 }
 
 impl Entry {
@@ -93,9 +104,6 @@ impl Entry {
         // A record has no Waiting phase. A grace period that starts over after the node was due is a hold.
         let phase = report.status.phase.max(Phase::Held);
         let mut notices = Vec::from_iter(self.enter(phase, report.status.reason, now));
-        if let Some(silent_since) = report.silent_since.filter(|_| !self.status.is_node_back()) {
-            follow::fail_again(&mut self.status, silent_since);
-        }
         if report.left_off {
             self.status.message = LEFT_OFF.to_owned();
         }

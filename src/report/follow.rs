@@ -10,7 +10,11 @@ mod judge;
 use std::{collections::BTreeSet, time::Duration};
 
 pub use self::judge::take_answer;
-use super::{Notice, Topic, entry::Entry, notify};
+use super::{
+    Notice, Topic,
+    entry::{Entry, Trail},
+    notify,
+};
 use crate::{
     api::{
         Availability, Following, Phase, PodEntry, RecordStatus, Time, TimelineEntry, Wait, Warning,
@@ -34,20 +38,6 @@ pub struct Lookup {
     pub pod: String,
     pub namespace: String,
     pub query: Query,
-}
-
-/// What is remembered of one pod's lookups. A new leader starts these afresh.
-#[derive(Default)]
-pub struct Trail {
-    began: Option<Moment>,
-    /// When the latest lookup ended.
-    last: Option<Moment>,
-    /// How many lookups in a row have found no replacement.
-    misses: usize,
-    /// How many other pods of its owner the latest list had.
-    siblings: usize,
-    /// When its replacement was last seen not to be Ready.
-    down_at: Option<Time>,
 }
 
 /// Brings a record up to date with the time, and adds the lookups that are due. Returns when the next is.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Notice, Write, entry::Entry, history::MAX_ENDED};
+use super::{Notice, Write, entry::Entry, follow, history::MAX_ENDED};
 use crate::{
     api::{Phase, PodEntry, RecordSpec, RecordStatus, Wait},
     model::{Change, Name, Now, Record, Uid},
@@ -95,6 +95,11 @@ impl Journal {
                 leave_out_replacements(report, unreported.values().chain(self.entries()));
             }
             notices.extend(entry.update(report, now));
+            if let Some(silent_since) = report.silent_since
+                && !entry.status.is_node_back()
+            {
+                follow::fail_again(&mut entry.status, silent_since);
+            }
             self.open.insert(report.uid.clone(), entry);
         }
         for mut entry in unreported.into_values() {

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use self::scan::{Gaps, Scan};
 pub use self::scan::{Listed, Listing, Page};
-use super::{some_of, status::Finding};
+use super::{ConditionDraft, some_of};
 use crate::{
     api::{Condition, Phase, PolicyStatus},
     model::{Moment, Name, Policy, Uid},
@@ -129,7 +129,12 @@ impl Protection {
     }
 
     /// `None` for a policy that cannot be read.
-    pub fn finding(&self, policy: &Policy, status: &PolicyStatus, counts: &NodeCounts) -> Option<Finding> {
+    pub fn finding(
+        &self,
+        policy: &Policy,
+        status: &PolicyStatus,
+        counts: &NodeCounts,
+    ) -> Option<ConditionDraft> {
         let finding = |status, reason, message| Some((Condition::PROTECTED, status, reason, message));
         let needs_scan = self.wanted.contains_key(&policy.name);
         match (self.results.get(&policy.name), self.failure.as_ref().filter(|_| needs_scan)) {
@@ -173,7 +178,7 @@ const STORAGE_NOT_FENCED: &str = "StorageNotFenced";
 const PROOF_REQUIRED: &str = "ProofRequired";
 
 /// The answer that the status already has for this generation of the policy.
-fn stored(policy: &Policy, status: &PolicyStatus) -> Option<Finding> {
+fn stored(policy: &Policy, status: &PolicyStatus) -> Option<ConditionDraft> {
     let condition =
         status.condition(Condition::PROTECTED).filter(|it| it.observed_generation == policy.generation)?;
     let reasons = [RECOVERABLE, NO_WORKING_METHOD, STORAGE_NOT_FENCED, PROOF_REQUIRED];

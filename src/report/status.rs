@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use super::{notify::Sinks, protection::Protection};
+use super::{ConditionDraft, notify::Sinks, protection::Protection};
 use crate::{
     api::{Condition, FencingProblem, Mode, NodeSummary, PolicyStatus, ShortOutage, Time},
     model::{Name, Now, Policy},
@@ -10,9 +10,6 @@ use crate::{
 };
 
 const MAX_LISTED_NODES: usize = 25;
-
-/// A condition, without its timestamps: type, status, reason and message.
-pub type Finding = (&'static str, &'static str, &'static str, String);
 
 /// `None` for a policy that was created after the report was made.
 pub fn of(
@@ -85,7 +82,7 @@ fn decides_by(policy: &Policy) -> String {
 }
 
 /// Ready stays True during an outage, so that it never blocks a GitOps pipeline.
-fn ready(policy: &Policy) -> Finding {
+fn ready(policy: &Policy) -> ConditionDraft {
     let (reason, message) = match (&policy.stalled, &policy.paused) {
         (Some(problem), _) => return (Condition::READY, "False", "InvalidSpec", problem.to_string()),
         (_, Some(why)) => ("Paused", format!("Paused: {why}. Returned nodes are still released.")),
@@ -98,14 +95,14 @@ fn ready(policy: &Policy) -> Finding {
     (Condition::READY, "True", reason, message)
 }
 
-fn recovery(nodes: usize) -> Finding {
+fn recovery(nodes: usize) -> ConditionDraft {
     match nodes {
         0 => (Condition::RECOVERING, "False", "Idle", "No node is being recovered.".into()),
         _ => (Condition::RECOVERING, "True", "NodesInRecovery", format!("Nodes in recovery: {nodes}.")),
     }
 }
 
-fn storm(counts: &NodeCounts) -> Finding {
+fn storm(counts: &NodeCounts) -> ConditionDraft {
     let Some(storm) = counts.storm else {
         let message = "No more nodes are down than limits.maxUnhealthy allows.";
         return (Condition::STORM_HOLD, "False", "WithinLimit", message.into());
@@ -118,7 +115,7 @@ fn storm(counts: &NodeCounts) -> Finding {
     (Condition::STORM_HOLD, "True", "TooManyUnhealthy", message)
 }
 
-fn fencing(policy: &Policy, counts: &NodeCounts) -> Option<Finding> {
+fn fencing(policy: &Policy, counts: &NodeCounts) -> Option<ConditionDraft> {
     policy.spec.fencing.as_ref().filter(|_| policy.stalled.is_none())?;
     let (health, nodes) = (&counts.fencing, counts.governed);
     let (status, reason, message) = match health.problems.first() {
@@ -159,7 +156,7 @@ fn weaknesses(counts: &NodeCounts) -> Vec<String> {
     sentences
 }
 
-fn notify(policy: &Policy, sinks: &Sinks) -> Option<Finding> {
+fn notify(policy: &Policy, sinks: &Sinks) -> Option<ConditionDraft> {
     policy.spec.notify.first()?;
     let failing = sinks
         .failing(&policy.name)
@@ -192,7 +189,7 @@ fn short_outages(
     all
 }
 
-fn overlap(counts: &NodeCounts) -> Finding {
+fn overlap(counts: &NodeCounts) -> ConditionDraft {
     if counts.overlaps_with.is_empty() {
         return (Condition::OVERLAPPING, "False", "NoOverlap", "No other policy selects these nodes.".into());
     }

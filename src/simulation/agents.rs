@@ -7,7 +7,7 @@ use super::{
     Event, Watch, World,
     api_server::failure,
     host::{self, Clock, Host, KEY_ID},
-    machine, seconds,
+    names, seconds,
 };
 use crate::{
     model::{Change, FenceCall, Moment, Power, Version, Watchdog},
@@ -128,7 +128,7 @@ impl World {
 
     pub fn put_watchdog(&mut self, object: Watchdog) -> Box<Watchdog> {
         let object = Box::new(Watchdog { version: self.next_version(), ..object });
-        self.api.watchdogs.insert(machine::index(&object.node), (*object).clone());
+        self.api.watchdogs.insert(names::index(&object.node), (*object).clone());
         self.announce_watchdog(Change::Applied(object.clone()));
         object
     }
@@ -153,13 +153,13 @@ impl World {
         if self.trouble.watchdog_specs_refused {
             return failure("nodewatchdogs is forbidden");
         }
-        let known = match (self.api.watchdogs.get(&machine::index(&node.name)).cloned(), version) {
+        let known = match (self.api.watchdogs.get(&names::index(&node.name)).cloned(), version) {
             (None, None) => Watchdog { node: node.name.clone(), uid: self.next_uid(), ..Watchdog::default() },
             (None, Some(_)) => return Outcome::Gone,
             (Some(stored), _) if Some(stored.version) == *version => stored,
             (Some(_), _) => return Outcome::Failed(Failure::Conflict),
         };
-        let machine = &self.machines[machine::index(&node.name)];
+        let machine = &self.machines[names::index(&node.name)];
         let boot_id = machine.boot.to_string();
         let runs = machine.powered && !machine.agent.is_frozen;
         if runs && spec.proven_off && spec.reset_boot_id.as_deref() == Some(&boot_id) {
@@ -177,7 +177,7 @@ impl World {
 
     /// The `watchdog` method's two calls.
     pub(super) fn call_watchdog(&mut self, step: &Step, call: &FenceCall) -> Outcome {
-        let Some(mut object) = self.api.watchdogs.get(&machine::index(&call.node)).cloned() else {
+        let Some(mut object) = self.api.watchdogs.get(&names::index(&call.node)).cloned() else {
             return failure("there is no NodeWatchdog");
         };
         if let Step::PowerOff(_) = step {

@@ -60,9 +60,7 @@ impl ApiServer {
                 self.watchdogs.values().cloned().map(Box::new).collect(),
             )),
             Watch::Webhooks => WatchEvent::Webhooks(all(&self.webhooks)),
-            Watch::Pods(node) => {
-                WatchEvent::Pods(node.clone(), all(self.pods_on(super::machine::index(node))))
-            }
+            Watch::Pods(node) => WatchEvent::Pods(node.clone(), all(self.pods_on(super::names::index(node)))),
         }
     }
 
@@ -166,12 +164,12 @@ impl World {
 
     pub(super) fn remove_attachment(&mut self, attachment: &Attachment) {
         self.api.attachments.remove(&attachment.uid);
-        self.note_detached(super::machine::index(&attachment.node), attachment.volume_name());
+        self.note_detached(super::names::index(&attachment.node), attachment.volume_name());
         self.announce(Watch::Attachments, || WatchEvent::Attachments(Change::Deleted(attachment.clone())));
     }
 
     pub(super) fn serve(&mut self, action: &Action) -> Outcome {
-        let index = super::machine::index(&action.node.name);
+        let index = super::names::index(&action.node.name);
         let pod = action.step.object().and_then(|target| self.api.pod(target)).cloned();
         match (&action.step, pod) {
             (Step::LiveRead, _) => {
@@ -233,7 +231,7 @@ impl World {
         let (Step::ForceDelete(pod, ..) | Step::Delete(pod, _)) = &action.step else {
             return false;
         };
-        self.trouble.deletes_refused_on == Some(super::machine::index(&action.node.name))
+        self.trouble.deletes_refused_on == Some(super::names::index(&action.node.name))
             && self.trouble.only_refused_for.is_none_or(|is_refused| is_refused(&pod.name))
     }
 

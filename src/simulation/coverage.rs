@@ -10,7 +10,10 @@ use std::{
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::Value;
 
-use super::{World, diagram};
+use super::{
+    World,
+    diagram::{self, variants},
+};
 use crate::{
     api::{Evidence, Phase, PolicySpec, Reason},
     model::Name,
@@ -114,13 +117,6 @@ impl fmt::Display for Coverage {
 pub(super) fn schema<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::openapi3().with(|it| it.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<T>().to_value()
-}
-
-/// The schema lists the variants that have a doc comment separately, under `oneOf`.
-pub(super) fn variants(schema: &Value) -> Vec<String> {
-    let items = |key: &str| schema[key].as_array().cloned().unwrap_or_default();
-    let plain = items("enum").into_iter().filter_map(|name| Some(name.as_str()?.to_owned()));
-    plain.chain(items("oneOf").iter().flat_map(variants)).collect()
 }
 
 /// A selector counts as one field.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Chore, World, api_server::failure, machine, seconds};
+use super::{Chore, World, api_server::failure, names, seconds};
 use crate::{
     api::Evidence,
     model::{FenceCall, Moment, Power},
@@ -70,7 +70,7 @@ impl World {
 
     /// The machine that a call for this node reaches.
     pub(super) fn machine_behind(&self, call: &FenceCall) -> usize {
-        let node = machine::index(&call.node);
+        let node = names::index(&call.node);
         if is_bmc(call) { self.machines[node].devices.bmc_of } else { node }
     }
 
@@ -78,8 +78,7 @@ impl World {
     /// can only while that machine has a Node.
     pub(super) fn is_known_to_be_anothers(&self, call: &FenceCall) -> bool {
         let target = self.machine_behind(call);
-        target != machine::index(&call.node)
-            && !self.ledger.nodes[target].deleted.held_at_all_since(Moment(0))
+        target != names::index(&call.node) && !self.ledger.nodes[target].deleted.held_at_all_since(Moment(0))
     }
 
     /// Creates or adopts the Job that the step needs. If the device is going to hang, returns the
@@ -93,7 +92,7 @@ impl World {
             return (*self.behaviour(call) == Bmc::Hangs)
                 .then(|| (failure(&format!("no answer in {timeout:?}")), timeout));
         }
-        let index = machine::index(&call.node);
+        let index = names::index(&call.node);
         let devices = &mut self.machines[index].devices;
         let is_same_attempt = |job: &FenceJob| job.call.silence == call.silence;
         if matches!(action.step, Step::PowerOff(_)) && !devices.job.as_ref().is_some_and(is_same_attempt) {
@@ -118,12 +117,12 @@ impl World {
     /// Whether the step's call would still be waiting for its Job.
     pub(super) fn awaits_fence_job(&self, action: &Action) -> bool {
         matches!(&action.step, Step::PowerOff(call) if call.method.outlives_its_call())
-            && self.has_fence_job(machine::index(&action.node.name))
+            && self.has_fence_job(names::index(&action.node.name))
     }
 
     /// Returns `None` for a step that goes to the API server.
     pub(super) fn serve_fencing(&mut self, action: &Action) -> Option<Outcome> {
-        let devices = &mut self.machines[machine::index(&action.node.name)].devices;
+        let devices = &mut self.machines[names::index(&action.node.name)].devices;
         Some(match &action.step {
             Step::CancelPowerOff => {
                 devices.job.take_if(|job| job.call.node_uid == action.node.uid);

@@ -4,7 +4,9 @@
 
 use std::collections::BTreeSet;
 
-use super::coverage::{schema, variants};
+use serde_json::Value;
+
+use super::coverage::schema;
 use crate::{
     api::{Phase, Reason},
     plan::Status,
@@ -12,7 +14,7 @@ use crate::{
 
 const ARCHITECTURE: &str = include_str!("../../docs/architecture.md");
 const REFERENCE: &str = include_str!("../../docs/policy.md");
-const STATE_MACHINE: &str = include_str!("../plan/recovery.rs");
+const STATE_MACHINE: &str = include_str!("../plan/recovery/state.rs");
 
 pub const START: &str = "[*]";
 
@@ -71,4 +73,11 @@ fn every_phase_and_reason_has_its_meaning_in_the_reference() {
         explained_in(REFERENCE, "| Reason | Phase |"),
         BTreeSet::from_iter(variants(&schema::<Reason>()))
     );
+}
+
+/// The schema lists the variants that have a doc comment separately, under `oneOf`.
+pub(super) fn variants(schema: &Value) -> Vec<String> {
+    let items = |key: &str| schema[key].as_array().cloned().unwrap_or_default();
+    let plain = items("enum").into_iter().filter_map(|name| Some(name.as_str()?.to_owned()));
+    plain.chain(items("oneOf").iter().flat_map(variants)).collect()
 }

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     ARBITER, Bmc, CONTROL_PLANE, DOUBTFUL_CLOUD, ETCD, Fault, STOCK_ATTACHER, Storage, Watch, World, budget,
-    machine::{self, POOL},
-    seconds,
+    machine::POOL, names, seconds,
 };
 use crate::{
     api::{Mode, ReleaseMode, keys},
@@ -95,7 +94,7 @@ fn pod(pod: &mut Pod, node: usize, random: &mut Rng) {
             (pod.out_of_service, pod.unreachable_toleration, pod.tolerates_no_execute) =
                 (Tolerance::Blanket, None, true)
         }
-        1 => pod.required_labels = vec![Label::new(keys::HOSTNAME, &machine::name(node))],
+        1 => pod.required_labels = vec![Label::new(keys::HOSTNAME, &names::name(node))],
         2 => pod.finalizers = vec!["example.com/listed".to_owned()],
         3 | 4 => pod.owner = Some(Owner::of_kind("ReplicaSet", "apps")),
         5 | 6 => pod.labels = Labels::from_iter([("kind", "vm")]),
@@ -267,7 +266,7 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
             Watch::Leases,
             Watch::Attachments,
             Watch::Watchdogs,
-            Watch::Pods(machine::name(node)),
+            Watch::Pods(names::name(node)),
         ],
         random,
     );

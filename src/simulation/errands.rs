@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{World, machine};
+use super::{World, names};
 use crate::{
     api::{Time, Wait},
     model::{Answer, Candidate, Deletion, Demand, Now, PlacedPod, Pod, Query},
@@ -86,7 +86,7 @@ impl World {
             return Err(Failure::Error { message: "pods is forbidden".into(), retry_after: None });
         }
         let (api, token, mut items) = (&self.api, &listing.token, Sample::default());
-        let placed = |(node, pod): &(usize, Pod)| PlacedPod { node: machine::name(*node), pod: pod.clone() };
+        let placed = |(node, pod): &(usize, Pod)| PlacedPod { node: names::name(*node), pod: pod.clone() };
         let token = match listing.of {
             Listed::Attachments => page(api.attachments.values().cloned(), token, &mut items.attachments),
             Listed::Volumes => page(api.volumes.iter().cloned(), token, &mut items.volumes),
@@ -109,7 +109,7 @@ impl World {
             uid: pod.uid.clone(),
             owner: pod.owner.clone(),
             claims: pod.claims.clone(),
-            node: Some(machine::name(node)),
+            node: Some(names::name(node)),
             created: Some(wall(self.ledger.born[&pod.uid])),
             is_ending: pod.finished || pod.deletion != Deletion::None,
             is_ready: ready_since.is_some() || is_stale,

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, net::SocketAddr, sync::Arc, time::Duration};
 
-use super::machine;
+use super::names;
 use crate::{
     api::Witness,
     model::{Moment, Version, Watchdog},
@@ -75,7 +75,7 @@ pub fn index_at(address: SocketAddr) -> usize {
 impl Host {
     pub fn new(index: usize, clock: Clock) -> Self {
         Self {
-            witness: Witness { node: Arc::from(&*machine::name(index)), address: address(index) },
+            witness: Witness { node: Arc::from(&*names::name(index)), address: address(index) },
             clock,
             agent: None,
             undone: VecDeque::new(),

@@ -7,11 +7,7 @@ mod release;
 
 use std::time::Duration;
 
-use super::{
-    Fault, LEASE_DURATION, World, machine,
-    replica::{DEAD_WATCH_NOTICED_AFTER, MAX_LAG},
-    seconds,
-};
+use super::{Fault, LEASE_DURATION, MAX_LAG, World, names, replica::DEAD_WATCH_NOTICED_AFTER, seconds};
 use crate::{
     api::{Evidence, FencingSpec, Method, Mode, Phase},
     model::{Checkpoint, CheckpointState, Effect, Moment, Node, Policy},
@@ -38,7 +34,7 @@ impl World {
     /// Checks an action at the moment that the operator decides on it. The action passes if it is right
     /// under any policy that the operator could still believe to govern the node.
     pub(super) fn check_decision(&self, action: &Action) {
-        let node = machine::index(&action.node.name);
+        let node = names::index(&action.node.name);
         let judge = |policy| match &action.step {
             Step::UpdateCheckpoint(patch @ NodePatch { checkpoint: None, .. }) => {
                 self.check_release(node, patch, policy)
@@ -53,7 +49,7 @@ impl World {
     /// Checks that live reads are not wasted. Each must lead to a step, or watch for a heartbeat while
     /// a power-off can still be cancelled.
     pub(super) fn check_progress(&mut self, action: &Action) {
-        let node = machine::index(&action.node.name);
+        let node = names::index(&action.node.name);
         let checkpoint = self.api.nodes[node].as_ref().and_then(Node::checkpoint);
         let is_fencing = self.status(node).is_some_and(|(phase, _)| phase == Phase::Fencing);
         let is_watching = self.replicas[0].is_powering_off(&action.node.name)
@@ -69,7 +65,7 @@ impl World {
     pub(super) fn check_calls_under_way<'a>(&self, mut calls: impl Iterator<Item = &'a Action>) {
         let is_left_over = |Action { node, step }: &Action| {
             matches!(step, Step::ForceDelete(..) | Step::Delete(..) | Step::DeleteAttachment(_))
-                && self.status(machine::index(&node.name)).is_some_and(|(phase, _)| phase == Phase::Fencing)
+                && self.status(names::index(&node.name)).is_some_and(|(phase, _)| phase == Phase::Fencing)
         };
         self.enforce(ensure(!calls.any(is_left_over), "a delete outlives the proof on which it was sent"));
     }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Fault, LEASE_DURATION, World, machine, replica::MAX_LAG, seconds};
+use super::{Fault, LEASE_DURATION, MAX_LAG, World, names, seconds};
 use crate::{
     api::{Evidence, MaxUnhealthy, Method},
     model::{Change, Effect, FenceCall, Moment, Name, Node, Pod, Policy, Power, Taint, Uid, Version, digest},
@@ -239,7 +239,7 @@ impl World {
         if let (Step::Probe(call) | Step::PowerOff(call), Outcome::Answered(Power::Off)) =
             (&action.step, outcome)
         {
-            let node = machine::index(&call.node);
+            let node = names::index(&call.node);
             let looks_its_own = !self.is_known_to_be_anothers(call);
             let truth = &mut self.ledger.nodes[node];
             if looks_its_own && self.machines[node].powered && !truth.has_caught(&Source::of(call)) {
@@ -250,7 +250,7 @@ impl World {
 
     /// A replica has just received this outcome.
     pub(super) fn note_reply(&mut self, replica: usize, action: &Action, outcome: &Outcome) {
-        let (node, received) = (machine::index(&action.node.name), &mut self.replicas[replica].received);
+        let (node, received) = (names::index(&action.node.name), &mut self.replicas[replica].received);
         let machine = &self.machines[node];
         if let (0, Step::Probe(call)) = (replica, &action.step) {
             let is_listed =

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Event, World, agents::AgentPod, devices::Devices, seconds};
+use super::{Event, World, agents::AgentPod, devices::Devices, names::name, seconds};
 use crate::{
     api::{Time, keys},
     model::{Deletion, Labels, Lease, Moment, Name, Node, Readiness, Version},
@@ -38,14 +38,6 @@ pub struct Machine {
     pub(super) boot: u64,
     registered_boot: Option<u64>,
     pub(super) last_renewal: Moment,
-}
-
-pub fn name(index: usize) -> Name {
-    format!("node-{index}").into()
-}
-
-pub fn index(name: &str) -> usize {
-    name["node-".len()..].parse().unwrap()
 }
 
 impl Machine {

@@ -4,15 +4,13 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Event, World, api_server::failure, ledger::Received, machine, seconds};
+use super::{Event, MAX_LAG, World, api_server::failure, ledger::Received, names, seconds};
 use crate::{
     model::{Change, Loss, Moment, Name, Now, Record},
     operator::control_loop::{CallId, ControlLoop, Errand},
     plan::{Action, Failure, Outcome, Status, Step, Watch, WatchEvent, WatchSet},
 };
 
-/// The most that a watch event or a reply is late, while its connection lives.
-pub const MAX_LAG: Duration = seconds(1);
 const MAX_REQUEST_DELAY_MILLIS: u64 = 2000;
 const CALL_DEADLINE: Duration = seconds(15);
 pub const DEAD_WATCH_NOTICED_AFTER: Duration = seconds(24);
@@ -286,8 +284,7 @@ impl World {
         orders.close.iter().for_each(|watch| _ = replica.connections.remove(watch));
         orders.abandon.iter().for_each(|call| drop(replica.calls.remove(call)));
         if let Some(report) = orders.report {
-            let statuses =
-                Vec::from_iter(report.nodes.iter().map(|it| (machine::index(&it.name), it.status)));
+            let statuses = Vec::from_iter(report.nodes.iter().map(|it| (names::index(&it.name), it.status)));
             self.reached.note_transitions(&replica.statuses, &statuses);
             replica.statuses = statuses;
             self.reached.note(&report);

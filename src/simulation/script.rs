@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{Chore, Storage, Trouble, Workload, World, budget, machine, seconds};
+use super::{Chore, Storage, Trouble, Workload, World, budget, names, seconds};
 use crate::{
     api::{Phase, PodFate, PolicyStatus, Reason, RecordStatus, keys},
     model::{Change, InUseName, Label, Labels, Moment, Name, Namespace, Node, Owner, Pod, Policy, Volume},
@@ -115,7 +115,7 @@ impl World {
         let (node, claims) = (self.node_of(pod).unwrap(), self.pod(pod).claims.clone());
         self.add_pod("backup", node, |it| {
             (it.owner, it.claims) = (Some(Owner::of_kind("Job", "batch")), claims);
-            it.required_labels = vec![Label::new(keys::HOSTNAME, &machine::name(node))];
+            it.required_labels = vec![Label::new(keys::HOSTNAME, &names::name(node))];
         });
         self.scale_to_zero("backup");
     }
@@ -188,10 +188,7 @@ impl World {
 
     pub fn records(&self, node: usize) -> Vec<&RecordStatus> {
         let records = self.api.records.values().filter_map(|record| record.content.as_ref());
-        records
-            .filter(|(spec, _)| *spec.node_name == *machine::name(node))
-            .map(|(_, status)| status)
-            .collect()
+        records.filter(|(spec, _)| *spec.node_name == *names::name(node)).map(|(_, status)| status).collect()
     }
 
     /// The node's only record, after pending writes have had time to finish.

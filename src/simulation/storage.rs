@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Chore, World, kubernetes::is_out_of_service, machine};
+use super::{Chore, World, kubernetes::is_out_of_service, names};
 use crate::model::{Access, Attachment, Moment, Name, Node, Uid, Volume, drivers::Detach};
 
 /// What an attach or a detach takes: two requests, at the default limit of five a second.
@@ -82,7 +82,7 @@ impl World {
         self.list_attached_volumes(&unused);
         self.run_attacher();
         for attachment in unused {
-            let node = machine::index(&attachment.node);
+            let node = names::index(&attachment.node);
             if self.has_taint_of_others(node) {
                 self.note_detach_by_others(node, attachment.volume_name());
             }
@@ -110,7 +110,7 @@ impl World {
 
     fn unused_attachments(&self) -> Vec<Attachment> {
         let is_unused = |attachment: &&Attachment| {
-            let (index, volume) = (machine::index(&attachment.node), attachment.volume_name());
+            let (index, volume) = (names::index(&attachment.node), attachment.volume_name());
             let unmounted = |node: &Node| is_out_of_service(node) || !node.volumes_in_use.contains(volume);
             self.wants(index, volume).is_none() && self.api.nodes[index].as_ref().is_some_and(unmounted)
         };

@@ -1,12 +1,13 @@
 //! What a VM's live status means for fencing.
 
-use std::fmt;
-
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::ProxmoxError;
-use crate::{fence::FenceError, model::Power};
+use crate::{
+    fence::{FenceError, error::Lock},
+    model::Power,
+};
 
 /// The reply of `status/current`.
 #[derive(Deserialize)]
@@ -30,28 +31,6 @@ struct Ha {
     managed: u8,
     /// It is null until the HA manager has seen the VM.
     state: Option<String>,
-}
-
-/// The locks are listed here so that no text from the server gets into a message.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Lock {
-    Backup,
-    Clone,
-    Migrate,
-    Rollback,
-    Snapshot,
-    SnapshotDelete,
-    Suspended,
-    Suspending,
-    #[serde(other)]
-    Other,
-}
-
-impl fmt::Display for Lock {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
 }
 
 impl VmState {

@@ -1,7 +1,7 @@
 //! What Redfish and HTTP send, and what they make of a well-formed answer.
 
 use super::*;
-use crate::fence::redfish::RedfishError;
+use crate::fence::error::RedfishError;
 
 #[tokio::test]
 async fn only_off_is_off_and_a_probe_only_reads() {

@@ -12,7 +12,6 @@ use super::{
         Skip, Treatment, could_leave_its_data, has_fixed_identity, has_local_data, is_held_exclusively,
         lasting_volumes, treatment,
     },
-    writers,
 };
 use crate::model::{Deletion, Pod, Tolerance};
 
@@ -33,15 +32,6 @@ pub fn is_kept(info: &NodeInfo, pod: &Pod, treatment: Treatment) -> bool {
             || !pod.written_inline_volumes.is_empty()
             || has_local_data(info, pod)
     }
-}
-
-/// Whether our taint would have Kubernetes restart this pod elsewhere without its data, because it is too
-/// late to keep it. With no taint it would stay Terminating.
-pub fn would_lose_its_data(info: &NodeInfo, pod: &Pod, cannot_be_kept: bool) -> bool {
-    has_fixed_identity(info, pod)
-        && pod.deletion != Deletion::Forced
-        && could_leave_its_data(info, pod)
-        && writers::leaves(info, pod, cannot_be_kept)
 }
 
 /// Why the pod is skipped, and what becomes of it.

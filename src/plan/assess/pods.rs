@@ -8,7 +8,7 @@
 //! And a pod of an owner that we do not know is deleted only if it holds a volume, or Kubernetes would
 //! evict it.
 //!
-//! `kept.rs` says which skipped pods must stay on the node, `recovery/work/arrivals.rs` adds the rule for
+//! `kept.rs` says which skipped pods must stay on the node, `recovery/arrivals.rs` adds the rule for
 //! pods that reach the node after clearing began, and `recovery/work/pods.rs` times each delete.
 
 use super::NodeInfo;

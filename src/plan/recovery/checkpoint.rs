@@ -21,7 +21,7 @@ const MAX_RECORDED: usize = 512;
 
 pub fn for_fencing(info: &NodeInfo, policy: &Policy) -> Checkpoint {
     let mut checkpoint = info.valid_checkpoint().cloned().unwrap_or_else(|| fresh(info, policy));
-    checkpoint.forget_removed_taints(info.node);
+    checkpoint.forget_removed_taints(&info.node.taints);
     checkpoint.said_on |= proof::has_said_on(info);
     checkpoint.void_proof();
     checkpoint
@@ -40,7 +40,7 @@ pub fn for_clearing(info: &NodeInfo, Dead { policy, evidence, allowed_by }: Dead
     if policy.checks_storage() && !checkpoint.needs_reboot {
         checkpoint.needs_reboot = writers::leaves_a_mount_that_may_revive(info);
     }
-    checkpoint.forget_removed_taints(info.node);
+    checkpoint.forget_removed_taints(&info.node.taints);
     checkpoint.release = policy.spec.release;
     // A pod that came after a full record of the others has never run on the node.
     let may_have_run = |pod: &&Pod| checkpoint.has_pod(&pod.uid) || checkpoint.pods.len() >= MAX_RECORDED;
@@ -130,7 +130,7 @@ pub fn update(info: &NodeInfo, work: &Work) -> Option<Step> {
         info.node.has_our_taint(Effect::NoExecute) && work.memory.bars_no_execute.is_some();
     (release != stored.release && taints_stand || is_voided || withdraws_no_execute).then(|| {
         let mut checkpoint = Checkpoint { release, ..stored.clone() };
-        checkpoint.forget_removed_taints(info.node);
+        checkpoint.forget_removed_taints(&info.node.taints);
         if withdraws_no_execute {
             checkpoint.taints.retain(|taint| taint.effect != Effect::NoExecute);
             checkpoint.no_execute_withdrawn = true;

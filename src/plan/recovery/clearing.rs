@@ -13,8 +13,11 @@
 
 use std::time::Duration;
 
-use self::ClearingStage::*;
-use super::{Remaining, Work, checkpoint, verdict::Dead};
+use super::{
+    Remaining, Work, checkpoint,
+    state::{Clearing, ClearingStage::*},
+    verdict::Dead,
+};
 use crate::{
     model::Effect,
     plan::{NodeInfo, NodePatch, Step},
@@ -22,27 +25,6 @@ use crate::{
 
 /// The time that taint eviction gets to hear of our deletes, before a NoExecute taint sets it going.
 const NO_EXECUTE_DELAY: Duration = Duration::from_secs(5);
-
-pub struct Clearing<'a> {
-    pub stage: ClearingStage,
-    pub dead: Dead<'a>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum ClearingStage {
-    /// The Node has been deleted, and its checkpoint has yet to be put in the cache.
-    NewlyDeleted,
-    /// A pod that must stay could still be evicted.
-    KeepingPods,
-    /// Steps 1 and 2.
-    BeforeTaint(Remaining),
-    /// Step 3, which lasts until the taint is seen to stay on.
-    Tainting,
-    /// Step 4.
-    AfterTaint(Remaining),
-    /// Step 4 without its pods, while nodes with more important ones have all the slots.
-    AwaitingSlot(Remaining),
-}
 
 pub fn state<'a>(info: &NodeInfo, dead: Dead<'a>, work: &Work, has_slot: bool) -> Clearing<'a> {
     // While the node says Ready, PodGC ignores it, and only the taint keeps replacements off it.

@@ -1,17 +1,7 @@
 //! The Ended state: how a recovery ended.
 
+use super::Ending;
 use crate::model::Node;
-
-#[derive(Clone, Copy)]
-pub enum Ending {
-    TaintRemoved,
-    TaintNotOurs,
-    NodeReturned,
-    /// The Node was deleted, and nothing was left on it.
-    Retired,
-    NodeDeleted,
-    NoLongerGoverned,
-}
 
 impl Ending {
     pub fn of_deleted_node(was_cleared: bool) -> Self {

@@ -13,8 +13,14 @@
 //! is stored in the checkpoint first, and the call is sent after that. Like every destructive step,
 //! it starts only just after a live read that shows no new heartbeat.
 
-use self::FencingStage::*;
-use super::{Recovery, Work, checkpoint, verdict::NeedsProof};
+use super::{
+    Recovery, Work, checkpoint,
+    state::{
+        Fencing,
+        FencingStage::{self, *},
+    },
+    verdict::NeedsProof,
+};
 use crate::{
     api::keys,
     model::{Policy, Power, PowerOff},
@@ -25,32 +31,6 @@ use crate::{
     },
 };
 
-pub struct Fencing<'a> {
-    pub stage: FencingStage<'a>,
-    pub verdict: NeedsProof<'a>,
-    /// A fence Job that may be running must not be cancelled.
-    pub keeps_job: bool,
-}
-
-#[derive(Clone, Copy)]
-pub enum FencingStage<'a> {
-    /// A method has yet to answer a probe, or a watchdog to run out.
-    ReadingPower,
-    /// It has the fence to use, or `None` once the power-off has been asked for.
-    PoweringOff(Option<&'a Fence>),
-    Blocked(Blocker),
-    /// No method shows that the machine is off or can power it off, or the methods disagree.
-    NoProof,
-}
-
-/// What this state remembers between plans.
-#[derive(Default)]
-pub struct Memory {
-    /// The node counts towards `fencing.maxPoweredOff`, although its checkpoint may not show that yet.
-    pub is_powering_off: bool,
-    pub job: undo::FenceJob,
-}
-
 pub fn state<'a>(
     info: &NodeInfo<'a>,
     verdict: NeedsProof<'a>,
@@ -60,7 +40,7 @@ pub fn state<'a>(
 ) -> Fencing<'a> {
     let is_under_way = recovery.attempts.is_under_way(Kind::PowerOff);
     let chosen = if is_under_way { PoweringOff(None) } else { choose_fence(info) };
-    let (limit, has_begun) = (verdict.spec.max_powered_off, recovery.fencing.is_powering_off);
+    let (limit, has_begun) = (verdict.spec.max_powered_off, recovery.is_powering_off);
     let is_within_limit = limits.may_power_off(verdict.policy, &info.node.uid, limit, has_begun);
     let blocker = power_off::blocker(info, limits.nodes, work.memory.nothing_stranded, is_within_limit);
     // A new leader keeps the Job while it waits for its probes and its lists, and then adopts it.

@@ -2,19 +2,21 @@
 //!
 //! This is remembered from when the node's pods were last listed, so that a held node needs no watch.
 
-use super::work::cannot_be_kept;
 use crate::{
     api::{Evidence, TimerRule},
-    model::{Effect, Name, Pod, Policy, Uid},
+    model::{Deletion, Effect, Name, Pod, Policy, Uid},
     plan::{
-        Attempts, NodeInfo,
+        Attempts, Kind, NodeInfo,
         assess::{
-            kept::would_lose_its_data,
-            pods::needs_proof_by_policy,
+            pods::{could_leave_its_data, has_fixed_identity, needs_proof_by_policy},
             writers::{self, Risk},
         },
     },
 };
+
+/// After this many errors in cancelling a pod's eviction, the taint no longer waits. The pod then
+/// counts as one that Kubernetes will remove.
+const MAX_ERRORS: usize = 2;
 
 #[derive(Default)]
 pub struct Objections {
@@ -81,4 +83,17 @@ pub fn may_be_running(info: &NodeInfo) -> bool {
 
 fn storage_decides(info: &NodeInfo) -> bool {
     info.policy.is_some_and(Policy::checks_storage) && may_be_running(info)
+}
+
+pub fn cannot_be_kept(pod: &Pod, attempts: &Attempts) -> bool {
+    attempts.errors_on(Kind::CancelEviction, &pod.uid) >= MAX_ERRORS
+}
+
+/// Whether our taint would have Kubernetes restart this pod elsewhere without its data, because it is too
+/// late to keep the pod. With no taint the pod would stay Terminating.
+fn would_lose_its_data(info: &NodeInfo, pod: &Pod, cannot_be_kept: bool) -> bool {
+    has_fixed_identity(info, pod)
+        && pod.deletion != Deletion::Forced
+        && could_leave_its_data(info, pod)
+        && writers::leaves(info, pod, cannot_be_kept)
 }

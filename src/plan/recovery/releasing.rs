@@ -14,8 +14,13 @@
 
 use std::time::Duration;
 
-use self::ReleaseStage::*;
-use super::checkpoint;
+use super::{
+    checkpoint,
+    state::{
+        ReleaseStage::{self, *},
+        Releasing,
+    },
+};
 use crate::{
     api::{Evidence, ReleaseMode, ReleaseSpec, Warning, WarningReason},
     model::{Checkpoint, Effect, Moment},
@@ -25,24 +30,6 @@ use crate::{
         cache::{Streak, has_renewed_since},
     },
 };
-
-pub struct Releasing {
-    pub stage: ReleaseStage,
-    /// When the wait ends, if that is known.
-    pub until: Option<Moment>,
-    /// The wait that `release.cleanupTimeout` has cut short.
-    timed_out: Option<ReleaseStage>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum ReleaseStage {
-    AwaitingPerson,
-    AwaitingReboot,
-    AwaitingOldProcesses,
-    Stabilizing,
-    AwaitingVolumes,
-    Untainting,
-}
 
 type Wait = (ReleaseStage, Option<Moment>);
 
@@ -139,7 +126,7 @@ fn with_taint_restored(info: &NodeInfo) -> Option<Checkpoint> {
             && info.cached.taint_removals.may_restore(info.timer)
     };
     let mut restored = info.node.checkpoint().filter(|_| is_missing && may_taint())?.clone();
-    restored.forget_removed_taints(info.node);
+    restored.forget_removed_taints(&info.node.taints);
     checkpoint::add_taint(&mut restored, Effect::NoSchedule, info.timer);
     Some(restored)
 }

@@ -1,25 +1,19 @@
 //! What is left to do on a node: how far each of its pods and attachments has got, and its next step.
 
-mod arrivals;
 mod keeping;
 mod pods;
 mod volumes;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::borrow::Cow;
 
-pub use keeping::cannot_be_kept;
-
-use self::{arrivals::Arrivals, keeping::Keeping};
-use super::{Recovery, Verdict};
+use self::keeping::Keeping;
+use super::{Recovery, Remaining, Verdict, memory::WorkMemory};
 use crate::{
-    api::{PodEntry, PodFate, Warning, WarningReason},
+    api::{PodFate, VolumeFate, Warning, WarningReason},
     model::{Effect, Moment, Name, Pod, Uid},
     plan::{
-        Attempts, Details, NodeInfo, Step, Timer,
-        assess::{eviction, kept::harm_of_eviction, stranded},
+        Attempts, NodeInfo, Step,
+        assess::{kept::harm_of_eviction, stranded},
     },
 };
 
@@ -37,48 +31,28 @@ pub struct Work {
     pub details: Option<Details>,
     pub warnings: Vec<Warning>,
     /// What to remember for the next plan.
-    pub memory: Memory,
+    pub memory: WorkMemory,
 }
 
-/// What a pod or an attachment is waiting for. Of several, the one that comes first here is reported.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Remaining {
-    FailingDetach,
-    Eviction,
-    PodDeletion,
-    PodGc,
-    Finalizer,
-    Detach,
+#[derive(Clone, Debug, Default)]
+pub struct Details {
+    pub pods: Vec<PodReport>,
+    pub volumes: Vec<VolumeReport>,
 }
 
-/// What clearing remembers between plans. It outlasts a hold, and a gap in the watch of the pods.
-#[derive(Clone, Default)]
-pub struct Memory {
-    /// When the node was first found dead with its pods listed.
-    dead_since: Option<Moment>,
-    /// Since when Kubernetes has been free to detach each attachment.
-    unused_since: BTreeMap<Uid, Moment>,
-    /// The pods that were already Terminating when their eviction drew near.
-    left_to_pod_gc: BTreeSet<Uid>,
-    /// The pods that are deleted without the DisruptionTarget condition, each with the error.
-    unmarked: BTreeMap<Uid, String>,
-    arrivals: Arrivals,
-    /// When we first saw each of the pods that are on the node.
-    first_seen: BTreeMap<Uid, Moment>,
-    /// The stateful pods that were there when the node became due. They may be gone before they are reported.
-    pub stranded: Option<Arc<[PodEntry]>>,
-    /// When our own NoExecute taint went on, which has Kubernetes evict what is left.
-    no_execute_since: Option<Moment>,
-    pub deletes_done_at: Option<Moment>,
-    /// When a pod that must stay was last about to be evicted. That eviction may be queued already.
-    kept_pod_faced_eviction_at: Option<Moment>,
+#[derive(Clone, Debug)]
+pub struct PodReport {
+    pub name: Name,
+    pub uid: Uid,
+    pub fate: PodFate,
+    pub note: Cow<'static, str>,
+}
 
-    // The rest is what the pods showed when they were last listed, so that a held node needs no watch.
-    pub nothing_stranded: bool,
-    /// Nothing is stranded, and the node is tainted or deleted.
-    pub is_cleared: bool,
-    /// A pod that our NoExecute taint must not evict, and why not.
-    pub bars_no_execute: Option<(Name, &'static str)>,
+#[derive(Clone, Debug)]
+pub struct VolumeReport {
+    pub name: Name,
+    pub fate: VolumeFate,
+    pub note: Cow<'static, str>,
 }
 
 impl Work {
@@ -113,8 +87,9 @@ impl Work {
     /// Nothing is deleted on a node that is alive, so this is mostly for the report. If the node fails
     /// again, it is judged afresh.
     pub fn on_returned_node(info: &NodeInfo, recovery: &Recovery) -> Self {
-        let Memory { left_to_pod_gc, unmarked, first_seen, no_execute_since, .. } = recovery.work.clone();
-        let memory = Memory { left_to_pod_gc, unmarked, first_seen, no_execute_since, ..Memory::default() };
+        let WorkMemory { left_to_pod_gc, unmarked, first_seen, no_execute_since, .. } = recovery.work.clone();
+        let memory =
+            WorkMemory { left_to_pod_gc, unmarked, first_seen, no_execute_since, ..WorkMemory::default() };
         let Self { mut details, memory, .. } = Self::survey(info, &recovery.attempts, memory);
         for pod in details.iter_mut().flat_map(|details| &mut details.pods) {
             if matches!(pod.fate, PodFate::Pending | PodFate::AwaitingEviction | PodFate::DeleteFailed) {
@@ -127,7 +102,7 @@ impl Work {
         work
     }
 
-    fn survey(info: &NodeInfo, attempts: &Attempts, memory: Memory) -> Self {
+    fn survey(info: &NodeInfo, attempts: &Attempts, memory: WorkMemory) -> Self {
         let mut work = Self { memory, ..Self::default() };
         if info.pods.is_some() {
             let seen = |pod: &Pod| (pod.uid.clone(), work.memory.first_seen(pod, info.timer));
@@ -171,16 +146,5 @@ impl Work {
 
     pub fn amount_left(&self) -> Option<usize> {
         self.details.is_some().then_some(self.remaining.len())
-    }
-}
-
-impl Memory {
-    fn first_seen(&self, pod: &Pod, timer: &Timer) -> Moment {
-        self.first_seen.get(&pod.uid).copied().unwrap_or(timer.now())
-    }
-
-    /// When the taint stops waiting for evictions.
-    pub fn stop_waiting_at(&self, timer: &Timer) -> Moment {
-        self.dead_since.unwrap_or(timer.now()) + eviction::LONGEST_WAIT
     }
 }

@@ -5,7 +5,7 @@ use crate::{
     api::{Availability, Others, PodFate, RecordStatus, keys},
     model::{Deletion, Effect, Name, Pod, Policy, Tolerance, Uid},
     plan::{Action, NodePatch, Step},
-    simulation::{World, machine},
+    simulation::{World, names},
 };
 
 impl World {
@@ -22,7 +22,7 @@ impl World {
             "a deleted pod is recorded as skipped",
         ));
         for pod in status.pods.iter().filter(|pod| pod.availability == Some(Availability::Serving)) {
-            let on = pod.replacement.as_ref().and_then(|it| it.node.as_deref()).map(machine::index);
+            let on = pod.replacement.as_ref().and_then(|it| it.node.as_deref()).map(names::index);
             let has_served =
                 self.ledger.served_on.contains(&(pod.name.as_str().into(), on.unwrap_or(usize::MAX)));
             self.enforce(ensure(has_served, "a pod is recorded as serving on a node where it never has"));

@@ -12,7 +12,7 @@ use crate::{
     self_fencing::agent::{Input, StopCause},
     simulation::{
         host::{Clock, Host},
-        machine, seconds,
+        names, seconds,
     },
 };
 
@@ -65,7 +65,7 @@ impl Node {
         Self {
             host: Host::new(index, clock),
             labels: labels.iter().map(|(key, value)| (*key, &**value)).collect(),
-            stored: Some(Watchdog { node: machine::name(index), ..Watchdog::default() }),
+            stored: Some(Watchdog { node: names::name(index), ..Watchdog::default() }),
             refused: Refused::Nothing,
             boot: 0,
             is_running: true,

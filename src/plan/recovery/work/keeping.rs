@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::Memory;
+use super::WorkMemory;
 use crate::{
     model::{Deletion, Pod, Policy},
     plan::{
@@ -17,14 +17,12 @@ use crate::{
             pods::{needs_proof_by_policy, treatment},
             writers,
         },
-        recovery::Verdict,
+        recovery::{Verdict, objections::cannot_be_kept},
     },
 };
 
 /// A grace period can be longer than a toleration, so a kept pod cannot always wait until its node is due.
 const AHEAD_OF_EVICTION: Duration = Duration::from_secs(60);
-/// After this many errors the taint no longer waits, and the pod counts as one that Kubernetes will remove.
-const MAX_ERRORS: usize = 2;
 
 #[derive(Default)]
 pub struct Keeping {
@@ -34,7 +32,12 @@ pub struct Keeping {
 
 impl Keeping {
     /// `verdict` is `None` for a node that is back.
-    pub fn of(info: &NodeInfo, verdict: Option<&Verdict>, attempts: &Attempts, memory: &mut Memory) -> Self {
+    pub fn of(
+        info: &NodeInfo,
+        verdict: Option<&Verdict>,
+        attempts: &Attempts,
+        memory: &mut WorkMemory,
+    ) -> Self {
         let mut keeping = Self::default();
         // PodGC removes the pods of a deleted Node whatever they tolerate.
         if info.is_deleted() {
@@ -72,10 +75,6 @@ impl Keeping {
         keeping.delays_taint |= memory.kept_pod_faced_eviction_at.is_some_and(may_be_queued);
         keeping
     }
-}
-
-pub fn cannot_be_kept(pod: &Pod, attempts: &Attempts) -> bool {
-    attempts.errors_on(Kind::CancelEviction, &pod.uid) >= MAX_ERRORS
 }
 
 fn is_eviction_near(info: &NodeInfo, pod: &Pod) -> bool {

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use super::{Memory, Remaining, Work};
+use super::{Remaining, Work, WorkMemory};
 use crate::{
     api::{Evidence, PodFate, keys},
     model::{Deletion, Effect, Pod, Uid},
@@ -175,7 +175,7 @@ fn add_delete(work: &mut Work, pod: &Pod, attempts: &Attempts) -> Fate {
 
 /// The step that gives the pod the DisruptionTarget condition, unless that is done or given up. With the
 /// condition, a Job can tell our delete from a failure of its own.
-fn marking(memory: &mut Memory, pod: &Pod, attempts: &Attempts) -> Option<Step> {
+fn marking(memory: &mut WorkMemory, pod: &Pod, attempts: &Attempts) -> Option<Step> {
     let mark = Step::MarkDisrupted(Target::new(&pod.name, &pod.uid), pod.rank);
     if let Some(error) = attempts.error_on(Kind::MarkDisrupted, &pod.uid)
         && attempts.errors(&mark) >= MAX_MARK_ERRORS
@@ -187,7 +187,7 @@ fn marking(memory: &mut Memory, pod: &Pod, attempts: &Attempts) -> Option<Step> 
     (!is_marked && !memory.unmarked.contains_key(&pod.uid)).then_some(mark)
 }
 
-fn unmarked_note(pod: &Uid, memory: &Memory) -> Cow<'static, str> {
+fn unmarked_note(pod: &Uid, memory: &WorkMemory) -> Cow<'static, str> {
     let note = |error| format!("It could not be given the DisruptionTarget condition first: {error}").into();
     memory.unmarked.get(pod).map_or("".into(), note)
 }

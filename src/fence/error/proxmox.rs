@@ -1,6 +1,9 @@
 //! What can go wrong with Proxmox VE in particular.
 
-use super::state::Lock;
+use std::fmt;
+
+use serde::Deserialize;
+
 use crate::{api::VmChoice, model::SystemUuid};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -48,4 +51,26 @@ pub enum ProxmoxError {
     StopFailed(u32),
     #[error("the token may not stop VM {0}. Give VM.PowerMgmt on it to both the token and its user")]
     MayNotStop(u32),
+}
+
+/// The locks are listed here so that no text from the server gets into a message.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lock {
+    Backup,
+    Clone,
+    Migrate,
+    Rollback,
+    Snapshot,
+    SnapshotDelete,
+    Suspended,
+    Suspending,
+    #[serde(other)]
+    Other,
+}
+
+impl fmt::Display for Lock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
 }

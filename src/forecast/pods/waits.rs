@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Failure, Fate, PodForecast, storage::attachers_of};
-use crate::model::{Access, Name, ScheduledPod};
+use super::{Failure, Fate, PodForecast};
+use crate::{
+    forecast::storage::attachers_of,
+    model::{Access, Name, ScheduledPod},
+};
 
 /// Its cause and its remedy.
 type Wait = (String, &'static str);
