@@ -11,14 +11,14 @@ WORKDIR /src
 COPY . .
 # Copied out, so that /target may be a volume that is kept between builds.
 RUN cargo build --locked --release --package node-recovery --target-dir /target \
-    && cp /target/release/node-recovery /node-recovery
+    && cp /target/release/node-recovery /target/release/node-recovery-agent /
 
 FROM ${RUNTIME_IMAGE}
 LABEL org.opencontainers.image.title="node-recovery" \
       org.opencontainers.image.description="Brings StatefulSet pods and their volumes back after a node dies" \
       org.opencontainers.image.licenses="Apache-2.0"
 COPY LICENSE /usr/share/licenses/node-recovery/LICENSE
-COPY --from=build /node-recovery /usr/local/bin/node-recovery
+COPY --from=build /node-recovery /node-recovery-agent /usr/local/bin/
 # Numeric, so that the kubelet can check runAsNonRoot.
 USER 65532:65532
 EXPOSE 8080

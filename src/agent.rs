@@ -1,12 +1,11 @@
 //! Runs the step function of [`crate::self_fencing::Agent`] with a real device, socket, clock and API server.
 //!
 //! There are three threads, so that feeding waits for nothing. [`feeder`] has the step function, the socket
-//! and the [`watchdog`] device. [`link`] talks to the API server, and [`log`] writes the log. They share only
-//! channels on which a send never waits.
+//! and the [`watchdog`] device. [`link`] talks to the API server, and a third thread writes the log. They share
+//! only channels on which a send never waits.
 
 mod feeder;
 mod link;
-mod log;
 mod options;
 mod requests;
 mod state_file;
@@ -23,9 +22,10 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::{mpsc, oneshot},
 };
+use tracing_appender::non_blocking::NonBlockingBuilder;
 
 pub use self::options::{CommandLine, Options};
-use self::{feeder::Feeder, link::Link, log::Log, state_file::StateFile, watchdog::WatchdogDevice};
+use self::{feeder::Feeder, link::Link, state_file::StateFile, watchdog::WatchdogDevice};
 use crate::{
     client::{Cluster, Connection, NamespacedClient},
     model::Name,
@@ -35,7 +35,10 @@ use crate::{
 /// Returns once a signal has come and the node can do without the agent.
 pub async fn run(options: Options, connection: &Connection) -> anyhow::Result<()> {
     options.check()?;
-    options.logging.start();
+    // This comes before any thread starts, so that no stack is locked whole.
+    let locked = lock_memory();
+    let (log, _flushes_log) = NonBlockingBuilder::default().buffered_lines_limit(256).finish(io::stderr());
+    options.logging.start(log);
     let Options { node, address, port, device, state_dir, pod, shutdown_timeout, namespace, .. } = options;
     let (node, address) = (Name::from(node), SocketAddr::new(address, port));
     let config = connection.config().await?;
@@ -45,15 +48,14 @@ pub async fn run(options: Options, connection: &Connection) -> anyhow::Result<()
     let boot_id = device.boot_id()?;
     let socket = UdpSocket::bind(address).with_context(|| format!("cannot listen on {address} (UDP)"))?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), %node, %boot_id, %address, "starting");
-    if let Err(error) = lock_memory() {
+    if let Err(error) = locked {
         tracing::warn!(%error, "cannot lock the agent in memory, so a slow disk could reset the node");
     }
 
-    let log = Log::start()?;
     let ((news, inbox), (writes, outbox)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-    let link = Link { client, node: node.clone(), pod, news, log: log.clone() };
-    let feeder = Feeder::new(device, StateFile::new(&state_dir, boot_id.clone()), writes, log);
+    let link = Link { client, node: node.clone(), pod, news };
+    let feeder = Feeder::new(device, StateFile::new(&state_dir, boot_id.clone()), writes);
     let identity =
         Identity { node, boot_id, address, process: getrandom::u64()?, shutdown_timeout: shutdown_timeout.0 };
     let (ended, end) = oneshot::channel();

@@ -32,7 +32,7 @@ pub use problem::Problem;
 pub use reason::Reason;
 pub use record::*;
 pub use selector::{Operator, Requirement, Selector};
-pub use text::{MAX_NAME, is_domain, is_label_key, is_label_value};
+pub use text::{LABEL_KEY, LABEL_VALUE, MAX_NAME, is_domain};
 pub use watchdog::*;
 
 pub const GROUP: &str = "noderecovery.dev";

@@ -1,4 +1,4 @@
-//! The command line. Each command has a file, and the first seven modules are shared.
+//! The command line. Each command has a file, and the first group of modules is shared.
 
 mod conflict;
 mod listener;

@@ -32,7 +32,7 @@ use crate::{
     self_fencing::proof::Hearing,
 };
 
-type Answer<'a, T> = BoxFuture<'a, Result<T, FenceError>>;
+type Pending<'a, T> = BoxFuture<'a, Result<T, FenceError>>;
 
 /// What a probe brings back.
 #[derive(Debug, PartialEq)]
@@ -40,20 +40,20 @@ pub enum Reading {
     Power(Power),
     /// The machine is on, and a power-off would fail for this reason.
     StuckOn(FenceError),
-    /// Only the planner can tell what this means, as that depends on what it has seen before.
+    /// Only the planner can tell what a hearing means, as that depends on what it has seen before.
     Hearing(Box<Hearing>),
 }
 
 /// The calls of one fence method. Each method's file implements this for its settings type.
 trait Driver: Sync {
-    /// Reads the power state, and changes nothing. Of a machine that is on, it also finds out as far as it
-    /// can whether a power-off would work.
-    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading>;
+    /// Reads the power state, and changes nothing. For a machine that is on, the probe also finds out as far
+    /// as it can whether a power-off would work.
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Reading>;
 
     /// `Untold` means that the request was accepted, which proves nothing.
-    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power>;
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Power>;
 
-    fn power_on<'a>(&'a self, _: &'a Fencer, _: &'a FenceCall) -> Answer<'a, ()> {
+    fn power_on<'a>(&'a self, _: &'a Fencer, _: &'a FenceCall) -> Pending<'a, ()> {
         Box::pin(async { Err(FenceError::Unsupported) })
     }
 }

@@ -38,7 +38,7 @@ pub use self::{
     pace::SlowAttacher,
     pods::{Fate, PodForecast},
     rehearsal::{Rehearsal, is_by_choice, planner_with},
-    remark::{Kind, Remark, list},
+    remark::{Remark, RemarkKind, list},
 };
 use crate::{
     api::{Evidence, GoDuration, Reason},
@@ -62,10 +62,10 @@ pub struct NodeForecast {
     pub name: Name,
     pub policy: Option<Name>,
     pub fencing: Fencing,
-    /// With its fence devices answering.
+    /// The outlook if the node's fence devices answer.
     #[serde(flatten)]
     pub outlook: Outlook,
-    /// If the power cut takes its fence devices too. `None` if it has none.
+    /// The outlook if the power cut takes the fence devices too. `None` if the node has none.
     pub without_device: Option<Outlook>,
     /// If the policy only observes or is suspended, these are the fates that the pods have once it acts.
     pub pods: Vec<PodForecast>,
@@ -82,7 +82,7 @@ pub struct Outlook {
 }
 
 /// The nodes of one failure, and what the operator would do about them.
-struct Failure<'a> {
+struct PowerCut<'a> {
     census: &'a Census<'a>,
     dead: &'a BTreeSet<Name>,
     stranded: Vec<&'a ScheduledPod>,
@@ -99,7 +99,7 @@ impl Forecast {
         let has_devices = dead.iter().any(|node| methods::has_device(census, node));
         let with_devices = Rehearsal::of(census, dead, Devices::Answer);
         let held = dead.iter().filter(|node| with_devices.verdict(node).is_err());
-        let failure = Failure {
+        let failure = PowerCut {
             census,
             dead,
             stranded: dead.iter().flat_map(|node| census.pods_on(node)).copied().collect(),
@@ -116,7 +116,7 @@ impl Forecast {
         let (warnings, notes) = remarks.into_iter().partition(Remark::is_warning);
 
         for (scheduled, pod) in pods {
-            nodes.entry(&scheduled.node).and_modify(|node| node.pods.push(pod));
+            nodes.entry(&scheduled.pod.node).and_modify(|node| node.pods.push(pod));
         }
         nodes
             .values_mut()
@@ -129,7 +129,7 @@ impl Forecast {
     }
 }
 
-impl Failure<'_> {
+impl PowerCut<'_> {
     fn node(&self, name: &Name, pace: &Pace) -> NodeForecast {
         let policy = self.census.policy_of(name);
         let watchdog = self.census.inventory.survey.watchdogs.as_ref().and_then(|all| all.get(name));
@@ -141,11 +141,11 @@ impl Failure<'_> {
             Outlook {
                 held: rehearsal.hold(name),
                 evidence: verdict.ok(),
-                recovery_time: time.filter(|_| !self.loses_control_plane),
+                recovery_time: if self.loses_control_plane { None } else { time },
             }
         };
         let without_devices =
-            self.without_devices.as_ref().filter(|_| methods::has_device(self.census, name));
+            if methods::has_device(self.census, name) { self.without_devices.as_ref() } else { None };
         NodeForecast {
             name: name.clone(),
             policy: policy.map(|policy| policy.name.clone()),

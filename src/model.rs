@@ -38,11 +38,11 @@ pub use inventory::{
 pub use labels::{Label, Labels};
 pub use node::{Lease, Node, Readiness};
 pub use placement::{NodeAffinity, Placement, PodTerm, Spread};
-pub use pod::{Deletion, Namespace, Owner, PlacedPod, Pod, Rank, Tolerance, Toleration};
+pub use pod::{Deletion, Namespace, Owner, Pod, Rank, Tolerance, Toleration};
 pub use policy::{Policy, Restraint};
 pub use quorum::control_plane_survives;
 pub use record::{Record, WholeRecord};
-pub use replacement::{Answer, Candidate, Demand, Query};
+pub use replacement::{Demand, LookupResult, PossibleReplacement, Query};
 pub use resources::{Resource, Resources};
 pub use storage::{Access, Attachment, InUseName, InlineVolume, Volume};
 pub use taint::{Effect, Taint};

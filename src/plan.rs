@@ -74,7 +74,7 @@ pub use status::{NodeReport, Ruling, Status};
 pub use watch::{Watch, WatchEvent, WatchSet};
 
 use self::{
-    action::Kind,
+    action::StepKind,
     attempts::Attempts,
     cache::{Cache, CachedNode, Heartbeats},
     fences::FenceTable,

@@ -33,7 +33,7 @@ use self::{
 };
 use crate::{
     api::{Condition, GoDuration, Phase, PolicyStatus, RecordSpec, RecordStatus, WarningReason},
-    model::{Answer, Backoff, Change, Moment, Name, Now, Owner, Record, Uid},
+    model::{Backoff, Change, LookupResult, Moment, Name, Now, Owner, Record, Uid},
     plan::{Failure, Planner, Report, Target},
 };
 
@@ -78,7 +78,7 @@ pub struct Notice {
     pub warning: bool,
     pub topic: Topic,
     pub message: String,
-    /// If it is about a pod: its namespace and its controller.
+    /// If the notice is about a pod: its namespace and its controller.
     pub owner: Option<(Name, Owner)>,
 }
 
@@ -116,8 +116,8 @@ pub struct Reporter {
     is_looking: bool,
     next_lookup_at: Moment,
     batches: Batches,
-    sinks: Sinks,
-    protection: Protection,
+    pub sinks: Sinks,
+    pub protection: Protection,
     /// The policies for which [`Write::Unprotected`] has been queued, and that are still not protected.
     unprotected: BTreeSet<Uid>,
     /// When something may next need writing.
@@ -197,7 +197,9 @@ impl Reporter {
         let earlier = write.object().and_then(|name| self.retries.remove(name));
         let failure = match result {
             Ok(stored) => {
-                stored.into_iter().for_each(|record| self.observe(Change::Applied(record)));
+                if let Some(record) = stored {
+                    self.observe(Change::Applied(record));
+                }
                 match write {
                     Write::DeleteRecord(record) => self.journal.forget(&record.name),
                     Write::Status(policy, status) => self.remember(&policy, status, planner),
@@ -322,12 +324,12 @@ impl Reporter {
     pub fn lookup_finished(
         &mut self,
         lookup: &Lookup,
-        result: Result<Answer, Failure>,
+        result: Result<LookupResult, Failure>,
         planner: &Planner,
         now: Now,
     ) {
         (self.is_looking, self.due) = (false, Some(now.moment));
-        // A round that began meanwhile has queued it again.
+        // A round that began meanwhile has queued this lookup again.
         self.lookups.retain(|queued| queued.pod != lookup.pod);
         let taken = follow::replacements(self.journal.entries(), lookup);
         let Some(entry) = self.journal.entries_mut().find(|entry| entry.name == lookup.record) else {
@@ -346,14 +348,6 @@ impl Reporter {
         }
     }
 
-    pub fn list_at(&self) -> Option<Moment> {
-        self.protection.list_at()
-    }
-
-    pub fn next_listing(&mut self) -> Listing {
-        self.protection.next_listing()
-    }
-
     pub fn listed(&mut self, result: Result<Page, Failure>, planner: &Planner, now: Moment) {
         if self.protection.listed(result, planner, now)
             && let Some(report) = &self.latest
@@ -361,14 +355,6 @@ impl Reporter {
             self.protection.schedule(report, planner, now);
             self.due = Some(now);
         }
-    }
-
-    pub fn post_at(&self) -> Option<Moment> {
-        self.sinks.post_at()
-    }
-
-    pub fn next_post(&mut self, now: Moment) -> Option<Post> {
-        self.sinks.next_post(now)
     }
 
     pub fn post_finished(&mut self, post: &Post, result: Result<(), PostFailure>, now: Moment) {

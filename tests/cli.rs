@@ -154,3 +154,15 @@ fn a_client_certificate_of_version_1_is_not_blamed_on_the_server() {
     let said = text(&status_of(rude_server(), "old", user).output().unwrap());
     assert!(said.contains("client certificate") && !said.contains("peer"), "{said}");
 }
+
+#[test]
+fn the_agents_own_binary_has_the_flags_of_the_agent_command() {
+    let own = Command::new(env!("CARGO_BIN_EXE_node-recovery-agent")).arg("-h").output().unwrap();
+    let flags = |output: &Output| {
+        let mut flags = Vec::from_iter(text(output).split_whitespace().map(str::to_owned));
+        flags.retain(|word| word.starts_with("--") && word != "--version");
+        std::collections::BTreeSet::from_iter(flags)
+    };
+    assert!(flags(&own).contains("--shutdown-timeout"), "{}", text(&own));
+    assert_eq!(flags(&own), flags(&program("agent -h").output().unwrap()));
+}

@@ -10,11 +10,16 @@ permissions:
   contents: read
 
 jobs:
-  checks:
+  run:
+    strategy:
+      fail-fast: false
+      matrix:
+        part: [checks, lab, real]
+    name: ${{ matrix.part }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: .ci/in-debian .ci/run
+      - run: .ci/in-debian .ci/run ${{ matrix.part }}

@@ -25,7 +25,7 @@ source_files() {
 digest() {
   rustc --version
   cat "$here/build.sh" "$here/images.sh"
-  source_files Cargo.{toml,lock} Dockerfile .dockerignore LICENSE charts crds src | (cd "$source" && xargs -0 sha256sum)
+  source_files Cargo.{toml,lock} Dockerfile .dockerignore LICENSE charts crds examples/policy.rs src | (cd "$source" && xargs -0 sha256sum)
 }
 
 # With new timestamps: by those, cargo tells this source from the last one that it built.
@@ -42,7 +42,7 @@ clone() {
 images() {
   cd "$products/clone"
   build_dockerfile --tag lab.test/node-recovery:latest .
-  cp "$cache/target/release/node-recovery" "$products/"
+  cp "$cache"/target/release/node-recovery{,-agent} "$products/"
   busybox_image
   fence_agent_image
   mount -t overlay -o "lowerdir=/usr:$MORE_OF_USR" overlay /usr

@@ -11,7 +11,7 @@ cache=$PWD scratch=$(mktemp -d -p "$PWD")
 . "$(dirname "$0")/images.sh"
 
 root=$(busybox_root)
-cp "$binary" "$root/usr/bin/node-recovery"
+cp "$binary" "$root/usr/bin/"
 copy_libraries "$root" "$binary"
 cp --recursive "$files" "$root/lab"
 find "$kernel" -regextype egrep -regex '.*/(watchdog|i6300esb|softdog|e1000|lpc_ich|iTCO_wdt|iTCO_vendor_support|intel_pmc_bxt)\.ko(\.xz)?' -exec cp --target-directory "$root/lab" {} +

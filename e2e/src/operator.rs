@@ -127,7 +127,12 @@ async fn build() -> Result<PathBuf> {
     let selection: &[&str] =
         if cfg!(debug_assertions) { &["--workspace"] } else { &["--release", "--package", "node-recovery"] };
     cargo
-        .args(["build", "--bin", "node-recovery", "--message-format=json-render-diagnostics"])
+        .args([
+            "build",
+            "--bin=node-recovery",
+            "--bin=node-recovery-agent",
+            "--message-format=json-render-diagnostics",
+        ])
         .args(selection)
         .current_dir(REPOSITORY)
         .stdout(Stdio::piped());
@@ -137,7 +142,8 @@ async fn build() -> Result<PathBuf> {
     String::from_utf8_lossy(&output.stdout)
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .find(|path| path.ends_with("node-recovery"))
         .context("cargo named no executable")
 }
 

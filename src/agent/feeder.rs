@@ -9,7 +9,7 @@ use tokio::{
     time::sleep,
 };
 
-use super::{link::News, log::Log, state_file::StateFile, watchdog::WatchdogDevice};
+use super::{link::News, state_file::StateFile, watchdog::WatchdogDevice};
 use crate::{
     model::Moment,
     self_fencing::{
@@ -24,7 +24,6 @@ pub struct Feeder {
     file: StateFile,
     saving: Saving,
     writes: UnboundedSender<Box<StatusWrite>>,
-    log: Log,
 }
 
 /// How the latest save has ended.
@@ -37,13 +36,8 @@ enum Saving {
 }
 
 impl Feeder {
-    pub fn new(
-        device: WatchdogDevice,
-        file: StateFile,
-        writes: UnboundedSender<Box<StatusWrite>>,
-        log: Log,
-    ) -> Self {
-        Self { device, key: None, file, saving: Saving::Works, writes, log }
+    pub fn new(device: WatchdogDevice, file: StateFile, writes: UnboundedSender<Box<StatusWrite>>) -> Self {
+        Self { device, key: None, file, saving: Saving::Works, writes }
     }
 
     pub fn run(
@@ -117,7 +111,7 @@ impl Feeder {
             Effect::Save(Some(memory)) => self.save(*memory),
             Effect::Save(None) => _ = self.file.remove(),
             Effect::Watchdog(command) => {
-                return self.device.carry_out(command, &self.log).map(Input::Watchdog);
+                return self.device.carry_out(command).map(Input::Watchdog);
             }
             Effect::Exit => {}
         }
@@ -130,9 +124,7 @@ impl Feeder {
             return;
         };
         if self.saving == Saving::Works {
-            self.log.warn(format!(
-                "cannot write to --state-dir, so a restart would need the API server: {error}"
-            ));
+            tracing::warn!("cannot write to --state-dir, so a restart would need the API server: {error}");
         }
         self.saving = if self.file.remove() { Saving::Fails } else { Saving::LeftStale };
     }
@@ -142,7 +134,7 @@ impl Feeder {
 fn now() -> Moment {
     #[cfg(target_os = "linux")]
     let clock = rustix::time::ClockId::Boottime;
-    // On macOS this one does.
+    // On macOS the monotonic clock counts sleep.
     #[cfg(not(target_os = "linux"))]
     let clock = rustix::time::ClockId::Monotonic;
     let time = rustix::time::clock_gettime(clock);

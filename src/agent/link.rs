@@ -9,10 +9,10 @@ use tokio::{
     time::sleep,
 };
 
-use super::{log::Log, options::Pod};
+use super::options::Pod;
 use crate::{
-    api::Arming,
     client::NamespacedClient,
+    logging::LastMessage,
     model::{Backoff, Change, Name},
     self_fencing::{
         Key,
@@ -37,11 +37,7 @@ pub struct Link {
     pub node: Name,
     pub pod: Option<Pod>,
     pub news: UnboundedSender<News>,
-    pub log: Log,
 }
-
-/// Logs what it is told, unless that is the same as the last time.
-struct Changes<'a>(&'a Log, String);
 
 impl Link {
     pub async fn run(self, writes: UnboundedReceiver<Box<StatusWrite>>, signals: [Signal; 2]) -> Infallible {
@@ -50,7 +46,7 @@ impl Link {
     }
 
     async fn follow_object(&self) {
-        let (mut changes, mut log) = (self.client.cluster.watch_watchdog(&self.node), self.changes());
+        let (mut changes, mut log) = (self.client.cluster.watch_watchdog(&self.node), LastMessage::default());
         while let Some(change) = changes.next().await {
             match change {
                 Ok(Change::Listed(mut objects)) => {
@@ -59,17 +55,18 @@ impl Link {
                 Ok(Change::Applied(object)) => self.tell(Input::Object(Some(object))),
                 Ok(Change::Deleted(_)) => self.tell(Input::Object(None)),
                 Ok(Change::Lost(_)) => {}
-                Err(error) => log.warn(format!("cannot watch the node's NodeWatchdog: {error}")),
+                Err(error) => warn_if_new(&mut log, format!("cannot watch the node's NodeWatchdog: {error}")),
             }
         }
     }
 
     /// A key that cannot be read is kept, so that the witnesses go on without the API server.
     async fn follow_key(&self) {
-        let (mut misses, mut log) = (0, self.changes());
+        let (mut misses, mut log) = (0, LastMessage::default());
         loop {
             let read = self.client.agent_key().await;
-            let read = read.inspect_err(|error| log.warn(format!("cannot read the key: {error}")));
+            let read =
+                read.inspect_err(|error| warn_if_new(&mut log, format!("cannot read the key: {error}")));
             misses = if matches!(read, Ok(Some(_))) { 0 } else { misses + 1 };
             if let Ok(key) = read {
                 let _ = self.news.send(News::Key(key.map(Box::new)));
@@ -80,13 +77,13 @@ impl Link {
     }
 
     async fn write(&self, mut writes: UnboundedReceiver<Box<StatusWrite>>) {
-        let mut log = self.changes();
+        let mut log = LastMessage::default();
         while let Some(write) = writes.recv().await {
             let (written, error) = self.client.cluster.write_watchdog_status(&write).await;
-            let status = &write.object.status;
+            let said = format!("{:?}: {}", write.object.status.reason, write.object.status.message);
             match (&written, error) {
-                (_, Some(error)) => log.warn(format!("cannot write the status: {error}")),
-                (Written::Stored(_), _) => log.status(status.reason, &status.message),
+                (_, Some(error)) => warn_if_new(&mut log, format!("cannot write the status: {error}")),
+                (Written::Stored(_), _) if log.is_new(&said) => tracing::info!("{said}"),
                 _ => {}
             }
             self.tell(Input::Written(written));
@@ -102,22 +99,27 @@ impl Link {
             Some(pod) => self.find_stop_cause(pod).await,
             None => StopCause::PodDeleted,
         };
-        self.log.info(if cause == StopCause::Shutdown {
-            "stopping, and leaving the node armed, because the pod is not being deleted"
+        if cause == StopCause::Shutdown {
+            tracing::info!("stopping, and leaving the node armed, because the pod is not being deleted");
         } else {
-            "stopping, which waits until the API server has stored that the node is not armed"
-        });
+            tracing::info!(
+                "stopping, which waits until the API server has stored that the node is not armed"
+            );
+        }
         self.tell(Input::Stop(cause));
     }
 
     async fn find_stop_cause(&self, pod: &Pod) -> StopCause {
         self.tell(Input::Stop(StopCause::Unknown));
-        let mut log = self.changes();
+        let mut log = LastMessage::default();
         loop {
             match self.client.cluster.why_pod_stops(&pod.namespace, &pod.name).await {
                 Ok(cause) => return cause,
                 Err(error) => {
-                    log.warn(format!("cannot find out whether the pod is being deleted: {error}"));
+                    warn_if_new(
+                        &mut log,
+                        format!("cannot find out whether the pod is being deleted: {error}"),
+                    );
                     // The token of a pod that has gone is refused. To try to withdraw is safe in any case.
                     if matches!(error.code(), Some(401 | 403)) {
                         return StopCause::PodDeleted;
@@ -132,27 +134,10 @@ impl Link {
     fn tell(&self, input: Input) {
         let _ = self.news.send(News::Input(input));
     }
-
-    fn changes(&self) -> Changes<'_> {
-        Changes(&self.log, String::new())
-    }
 }
 
-impl Changes<'_> {
-    fn warn(&mut self, text: String) {
-        if self.is_new(&text) {
-            self.0.warn(text);
-        }
-    }
-
-    fn status(&mut self, reason: Arming, message: &str) {
-        let text = format!("{reason:?}: {message}");
-        if self.is_new(&text) {
-            self.0.info(text);
-        }
-    }
-
-    fn is_new(&mut self, text: &str) -> bool {
-        std::mem::replace(&mut self.1, text.to_owned()) != text
+fn warn_if_new(last: &mut LastMessage, message: String) {
+    if last.is_new(&message) {
+        tracing::warn!("{message}");
     }
 }

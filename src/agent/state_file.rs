@@ -1,4 +1,5 @@
-//! The file in which the agent keeps its memory and its key. It belongs on a tmpfs, which no disk can stall.
+//! The file in which the agent keeps its memory and its key. The file belongs on a tmpfs, which no disk can
+//! stall.
 
 use std::{
     fs,

@@ -8,7 +8,8 @@ mod sysfs;
 
 use std::{fs, io, os::unix::fs::FileTypeExt, path::PathBuf, time::Duration};
 
-use super::log::Log;
+use tracing::{info, warn};
+
 use crate::{
     api::GoDuration,
     model::Name,
@@ -55,7 +56,7 @@ trait Handle: Send {
 pub struct WatchdogDevice {
     driver: Box<dyn Driver>,
     handle: Option<Box<dyn Handle>>,
-    /// The timeout that it was opened with, in seconds.
+    /// The timeout that the device was opened with, in seconds.
     usual_timeout: u16,
 }
 
@@ -80,7 +81,7 @@ impl WatchdogDevice {
     }
 
     /// Returns what came of the command, if the agent must know.
-    pub fn carry_out(&mut self, command: Command, log: &Log) -> Option<Event> {
+    pub fn carry_out(&mut self, command: Command) -> Option<Event> {
         let failed = |problem| Event::Checked(Some(problem));
         match command {
             Command::Inspect => return Some(Event::Checked(self.driver.inspect(false).err())),
@@ -90,31 +91,31 @@ impl WatchdogDevice {
             }
             Command::Feed => return self.feed().err().map(failed),
             Command::SetTimeout(wanted) => {
-                log.warn(match self.set_timeout(wanted) {
-                    Ok(set) if set.as_secs() >= wanted.as_secs() => return None,
-                    Ok(set) => format!(
-                        "the watchdog's longest timeout is {}, so a shutdown disarms the node. Lower --shutdown-timeout",
-                        GoDuration(set)
+                match self.set_timeout(wanted).map(GoDuration) {
+                    Ok(set) if set.0.as_secs() >= wanted.as_secs() => return None,
+                    Ok(set) => warn!(
+                        "the watchdog's longest timeout is {set}, so a shutdown disarms the node. Lower --shutdown-timeout"
                     ),
-                    Err(problem) => format!("cannot change the watchdog's timeout. {problem}"),
-                });
+                    Err(problem) => warn!("cannot change the watchdog's timeout. {problem}"),
+                }
                 return Some(Event::TimeoutFellShort);
             }
             Command::Disarm => match self.disarm() {
-                Ok(()) => log.info("the watchdog is disarmed"),
-                Err(problem) => log.warn(format!("cannot disarm the watchdog. {problem}")),
+                Ok(()) => info!("the watchdog is disarmed"),
+                Err(problem) => warn!("cannot disarm the watchdog. {problem}"),
             },
             Command::LetReset(ResetCause::Ordered) => {
-                log.warn("the operator has ordered a reset, so the watchdog is no longer fed")
+                warn!("the operator has ordered a reset, so the watchdog is no longer fed")
             }
-            Command::LetReset(ResetCause::Slept) => log.warn(
+            Command::LetReset(ResetCause::Slept) => warn!(
                 "the watchdog should have reset the node by now, as after a sleep, so it is no longer fed",
             ),
         }
         None
     }
 
-    /// A device that runs may have been left so by a killed agent. Only the open tells if another holds it.
+    /// A device that runs may have been left so by a killed agent. Only the open tells whether another
+    /// program holds it.
     fn open(&mut self, on_failure: OnFailure) -> Result<OpenDevice, DeviceProblem> {
         self.driver.inspect(true)?;
         let (handle, device) = self.driver.open(on_failure)?;
@@ -128,7 +129,8 @@ impl WatchdogDevice {
         fed.inspect_err(|_| self.handle = None).map_err(problem)
     }
 
-    /// Takes the nearest to `wanted` that the device allows, between that and its usual timeout, and returns it.
+    /// Sets and returns the timeout nearest to `wanted` that the device allows, between `wanted` and its
+    /// usual one.
     fn set_timeout(&mut self, wanted: Duration) -> Result<Duration, DeviceProblem> {
         let Some(handle) = &mut self.handle else { return Ok(wanted) };
         let (wanted, usual) = (in_seconds(wanted), self.usual_timeout);

@@ -3,15 +3,16 @@
 use std::{fmt, str::FromStr, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
+use serde_with::SerializeDisplay;
 
 const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(87_600 * 3600);
 const MAX_LENGTH: usize = 32;
 const RANGE: [&str; 2] = ["1s", "87600h"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, JsonSchema, SerializeDisplay)]
 // Integers pass the type check so that they reach the rule, whose message says what to write.
 #[schemars(inline, extend("x-kubernetes-int-or-string" = true, "maxLength" = MAX_LENGTH))]
 #[schemars(extend("x-kubernetes-validations" = [
@@ -59,31 +60,18 @@ impl FromStr for GoDuration {
     type Err = BadDuration;
 
     fn from_str(text: &str) -> Result<Self, BadDuration> {
-        let mut total = Duration::ZERO;
-        let mut rest = text;
-        while !rest.is_empty() {
-            let (part, after) = leading_part(rest).ok_or(BadDuration)?;
-            total = total.saturating_add(part);
-            rest = after;
-        }
-        let fits = text.len() <= MAX_LENGTH && (SHORTEST..=LONGEST).contains(&total);
+        let total = Duration::from(text.parse::<kube::core::Duration>().or(Err(BadDuration))?);
+        // Go also reads a sign, ns, us, `.5s`, `1.s` and `1m0`, all of which the CRD's rule refuses.
+        let is_plain = text.split_inclusive(['h', 'm', 's']).all(|part| {
+            let is_digits = |digits: &str| !digits.is_empty() && digits.bytes().all(|it| it.is_ascii_digit());
+            part == "s"
+                || part.strip_suffix(['h', 'm', 's']).is_some_and(|number| number.split('.').all(is_digits))
+        });
+        let fits = is_plain && text.len() <= MAX_LENGTH && (SHORTEST..=LONGEST).contains(&total);
         // Round to milliseconds, so that the value reads back unchanged from a checkpoint.
         let millis = (total.as_secs_f64() * 1000.0).round() as u64;
         fits.then_some(Self(Duration::from_millis(millis))).ok_or(BadDuration)
     }
-}
-
-/// Reads one number and its unit, such as the `1h` of `1h30m`.
-fn leading_part(text: &str) -> Option<(Duration, &str)> {
-    let (number, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-    if number.starts_with('.') || number.ends_with('.') {
-        return None;
-    }
-    let (seconds, rest) = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)]
-        .into_iter()
-        .find_map(|(unit, seconds)| Some((seconds, rest.strip_prefix(unit)?)))?;
-    let part = Duration::try_from_secs_f64(number.parse::<f64>().ok()? * seconds).ok()?;
-    Some((part, rest))
 }
 
 impl fmt::Display for GoDuration {
@@ -99,12 +87,6 @@ impl fmt::Display for GoDuration {
             }
         }
         Ok(())
-    }
-}
-
-impl Serialize for GoDuration {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
     }
 }
 

@@ -15,17 +15,19 @@ mod watchdog;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 pub(crate) use self::method::with_called_methods;
-use self::settings::MethodSettings;
+use self::settings::{Abilities, MethodSettings};
 pub use self::{
+    addresses::Caution,
     http::{Authentication, CREDENTIALS, HttpMethod, HttpRead, HttpSpec, HttpSwitch},
     job::JobSpec,
     method::{Evidence, Method, MethodSpec, NoSettings},
     power_on::PowerOnAfter,
     proxmox::{ProxmoxSpec, VmChoice},
     redfish::RedfishSpec,
-    settings::{Connection, Device, Risk, SelfFence},
+    settings::{Connection, Device, SelfFence},
     template::fill_in,
     timeout::Timeout,
     watchdog::WatchdogSpec,
@@ -34,14 +36,16 @@ use super::{GoDuration, Problem};
 
 const MAX_METHODS: usize = 8;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct FencingSpec {
     /// Once the node's Lease has not been renewed for this long, the operator starts read-only checks for proof that the machine is off. Proof starts the recovery at once, even while the Node still says Ready.
+    #[default(Self::USUAL_PROBE_AFTER)]
     pub probe_after: GoDuration,
     /// The most machines that the operator may have powered off and that are not back yet.
     #[schemars(range(min = 0))]
+    #[default(2)]
     pub max_powered_off: i32,
     /// Recover the node without proof this long after its grace period ends, because a power cut also takes down the BMC. This never applies while a fence method is untried or still running, after a method has answered On, to a node with a requireProof pod, or while limits.maxUnhealthy is exceeded.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,17 +63,6 @@ impl FencingSpec {
         Problem::if_longer(self.methods.len(), MAX_METHODS, "methods")?;
         let mut methods = self.methods.iter().enumerate();
         methods.try_for_each(|(index, method)| method.check(&format!("methods[{index}]")))
-    }
-}
-
-impl Default for FencingSpec {
-    fn default() -> Self {
-        Self {
-            probe_after: Self::USUAL_PROBE_AFTER,
-            max_powered_off: 2,
-            fallback_after: None,
-            methods: Vec::new(),
-        }
     }
 }
 

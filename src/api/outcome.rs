@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::Time;
 
@@ -10,9 +11,9 @@ use super::Time;
 #[non_exhaustive]
 pub enum Availability {
     Down,
-    /// It runs on another node, and its data is still on the dead one.
+    /// The pod runs on another node, and its data is still on the dead one.
     WithoutData,
-    /// It is no longer followed, and was never seen to serve.
+    /// The pod is no longer followed, and was never seen to serve.
     Unknown,
     Serving,
     NotWanted,
@@ -24,6 +25,7 @@ impl Availability {
     }
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -31,13 +33,12 @@ pub struct Replacement {
     /// The pod, as namespace/name.
     pub name: String,
     /// Its node, once it has one.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
     /// When it became Ready.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_at: Option<Time>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -49,7 +50,6 @@ pub struct Following {
     #[serde(rename = "ownerUID", skip_serializing_if = "String::is_empty")]
     pub owner_uid: String,
     /// A label selector that finds the replacement. Absent if that will have the pod's own name.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
     /// The claims that the replacement will use, as namespace/name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -58,16 +58,13 @@ pub struct Following {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_local_data: bool,
     /// When the pod left the node, or the recovery ended. It is followed for an hour from then.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
     /// If it had served again on the node, and the node failed anew: that failure's last heartbeat.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub down_again_since: Option<Time>,
     /// It was still down a minute after the node was cleared.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub overdue: bool,
     /// What the replacement was last seen to wait for.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<Wait>,
 }
 
@@ -98,6 +95,7 @@ impl Wait {
     }
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Override {
@@ -105,13 +103,10 @@ pub struct Override {
     #[schemars(with = "String")]
     pub action: OverrideAction,
     /// Who ran the command, as the API server names them. Absent for a pause, or if the annotation was set in another way.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
     /// The reason that they gave.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// When they did it. For a pause, when it began to hold the node.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<Time>,
 }
 

@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::Time;
 
-/// The end shares the annotation with the reason, so that it cannot outlive its pause and cut a later
-/// one short. A release that knows of no end stays paused.
+/// The end shares the annotation with the reason, so that it cannot outlive its pause and cut a later one
+/// short.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pause {
     pub reason: String,

@@ -1,23 +1,33 @@
 //! The spec of a NodeRecoveryPolicy. The comments on fields are what `kubectl explain` shows.
 
 use kube::CustomResource;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use smart_default::SmartDefault;
 
 use super::{
     FencingSpec, GoDuration, MAX_SINKS, PolicyStatus, Problem, Selector, SinkSpec,
-    text::{DRIVER_PATTERN, KEY_PATTERN, MAX_KEY, is_domain, is_driver_name, is_label_key, text_schema},
+    text::{LABEL_KEY, TextRule},
 };
 
 const MAX_LIST: usize = 32;
-const BAD_OWNER: &str = "must be Kind or Kind.group, such as StatefulSet or Cluster.postgresql.cnpg.io";
-const BAD_FINALIZER: &str = "must be a finalizer's whole name, such as example.com/protect";
-const BAD_DRIVER: &str = "must be a CSI driver's whole name, as kubectl get csidrivers shows it";
+const OWNER: TextRule = TextRule {
+    pattern: "^[A-Z][A-Za-z0-9]*([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$",
+    fix: "must be Kind or Kind.group, such as StatefulSet or Cluster.postgresql.cnpg.io",
+    ..LABEL_KEY
+};
+const FINALIZER: TextRule =
+    TextRule { fix: "must be a finalizer's whole name, such as example.com/protect", ..LABEL_KEY };
+const DRIVER: TextRule = TextRule {
+    pattern: "^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$",
+    fix: "must be a CSI driver's whole name, as kubectl get csidrivers shows it",
+    ..LABEL_KEY
+};
 const BAD_MAX_UNHEALTHY: &str = "must be a count of at least 1, or a percentage from 1% to 100%";
 
 /// When a node counts as dead, and what is done about it.
-#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "noderecovery.dev",
     version = "v1alpha1",
@@ -53,8 +63,10 @@ pub struct PolicySpec {
     /// Stops every taint, delete and power-off. Nodes that return are still released.
     pub suspend: bool,
     /// How long a node must be not Ready, and not renew its Lease, before it counts as dead.
+    #[default(GoDuration::seconds(120))]
     pub grace_period: GoDuration,
     /// When a node may be recovered with no proof that it is off. IfSafe allows that only if no volume could get two writers, and otherwise holds the node. Always allows it for any storage, so a node that is only cut off can destroy data.
+    #[default(WithoutProof::IfSafe)]
     pub without_proof: WithoutProof,
     /// Limits that apply when many nodes fail at once.
     pub limits: LimitsSpec,
@@ -77,27 +89,6 @@ pub struct PolicySpec {
     pub notify: Vec<SinkSpec>,
 }
 
-impl Default for PolicySpec {
-    fn default() -> Self {
-        Self {
-            node_selector: Selector::default(),
-            priority: 0,
-            mode: Mode::Enforce,
-            suspend: false,
-            grace_period: GoDuration::seconds(120),
-            without_proof: WithoutProof::IfSafe,
-            limits: LimitsSpec::default(),
-            taint: TaintSpec::default(),
-            pods: PodsSpec::default(),
-            volumes: VolumesSpec::default(),
-            release: ReleaseSpec::default(),
-            history: HistorySpec::default(),
-            fencing: None,
-            notify: Vec::new(),
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum Mode {
@@ -113,21 +104,17 @@ pub enum WithoutProof {
     Always,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct LimitsSpec {
     /// With more nodes than this not Ready, a broken network is likelier than dead machines, and nodes without proof are held. A count, or a percentage that must hold both among the selected nodes and in the whole cluster. Excluded nodes are not counted.
+    #[default(MaxUnhealthy::Percent(50))]
     pub max_unhealthy: MaxUnhealthy,
     /// How many nodes are recovered at once. A node gives up its slot after 60s without progress. A tainted node with only volumes left to free also gives it up to a node with more important pods, and waits for its turn.
     #[schemars(range(min = 1))]
+    #[default(10)]
     pub max_concurrent: i32,
-}
-
-impl Default for LimitsSpec {
-    fn default() -> Self {
-        Self { max_unhealthy: MaxUnhealthy::Percent(50), max_concurrent: 10 }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -173,7 +160,7 @@ pub struct TaintSpec {
     pub add_no_execute: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PodsSpec {
@@ -182,29 +169,18 @@ pub struct PodsSpec {
     /// Only pods with these labels are deleted. A stateful pod that is left out stays on the node.
     pub selector: Selector,
     /// Pods whose controller is of one of these kinds are force-deleted, highest pod priority first. Each is Kind or Kind.group.
-    #[schemars(schema_with = "owners_schema")]
+    #[schemars(length(max = MAX_LIST), transform = OWNER.on_field())]
+    #[default(vec!["StatefulSet".to_owned()])]
     pub force_delete_owners: Vec<String>,
     /// Other pods that have a controller: Delete gives them an ordinary delete, or a force delete if they hold an attached volume. Leave leaves them to Kubernetes.
+    #[default(Others::Delete)]
     pub others: Others,
     /// Finalizers that may be removed from a force-deleted pod.
-    #[schemars(schema_with = "finalizers_schema")]
+    #[schemars(length(max = MAX_LIST), transform = FINALIZER.on_field())]
     pub remove_finalizers: Vec<String>,
     /// A node that runs a pod with these labels is held until it is proven off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub require_proof: Option<Selector>,
-}
-
-impl Default for PodsSpec {
-    fn default() -> Self {
-        Self {
-            namespace_selector: Selector::default(),
-            selector: Selector::default(),
-            force_delete_owners: vec!["StatefulSet".to_owned()],
-            others: Others::Delete,
-            remove_finalizers: Vec::new(),
-            require_proof: None,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -214,47 +190,34 @@ pub enum Others {
     Leave,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct VolumesSpec {
     /// A VolumeAttachment that no pod on the dead node uses is deleted if Kubernetes has not cleared it after this long.
+    #[default(GoDuration::seconds(30))]
     pub delete_attachments_after: GoDuration,
     /// CSI drivers that you know to cut the old node off when they detach a volume, beside the built-in list. Their attached ReadWriteOnce volumes may move without proof.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schemars(schema_with = "drivers_schema")]
+    #[schemars(length(max = MAX_LIST), transform = DRIVER.on_field())]
     pub fenced_on_detach: Vec<String>,
 }
 
-impl Default for VolumesSpec {
-    fn default() -> Self {
-        Self { delete_attachments_after: GoDuration::seconds(30), fenced_on_detach: Vec::new() }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ReleaseSpec {
     /// Automatic releases a node once it is stable and has let go of the pods and volumes that moved. Manual waits for a person.
+    #[default(ReleaseMode::Automatic)]
     pub mode: ReleaseMode,
     /// How long a returned node must be alive and Ready without a break.
+    #[default(GoDuration::seconds(30))]
     pub stable_for: GoDuration,
     /// Release only after the node's boot ID has changed. Under withoutProof: IfSafe, that is required anyway if a volume has moved whose old mount could come back to life.
     pub require_reboot: bool,
     /// Once a returned node has been alive for this long without a break, it is released with a warning, even if it is not Ready, still has volumes that have moved, or may still run processes of its deleted pods.
+    #[default(GoDuration::seconds(600))]
     pub cleanup_timeout: GoDuration,
-}
-
-impl Default for ReleaseSpec {
-    fn default() -> Self {
-        Self {
-            mode: ReleaseMode::Automatic,
-            stable_for: GoDuration::seconds(30),
-            require_reboot: false,
-            cleanup_timeout: GoDuration::seconds(600),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -264,18 +227,13 @@ pub enum ReleaseMode {
     Manual,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct HistorySpec {
     /// An ended record is deleted after this long. The cluster keeps the newest 500 at most.
+    #[default(GoDuration::seconds(168 * 3600))]
     pub ttl: GoDuration,
-}
-
-impl Default for HistorySpec {
-    fn default() -> Self {
-        Self { ttl: GoDuration::seconds(168 * 3600) }
-    }
 }
 
 impl PolicySpec {
@@ -307,40 +265,10 @@ impl PolicySpec {
         }
         let has_room = self.limits.max_concurrent >= 1;
         Problem::unless(has_room, "limits.maxConcurrent", "must be at least 1")?;
-        check_list("volumes.fencedOnDetach", &self.volumes.fenced_on_detach, is_driver_name, BAD_DRIVER)?;
-        check_list("pods.forceDeleteOwners", &pods.force_delete_owners, is_owner, BAD_OWNER)?;
-        check_list("pods.removeFinalizers", &pods.remove_finalizers, is_label_key, BAD_FINALIZER)
+        DRIVER.check_list(&self.volumes.fenced_on_detach, MAX_LIST, "volumes.fencedOnDetach")?;
+        OWNER.check_list(&pods.force_delete_owners, MAX_LIST, "pods.forceDeleteOwners")?;
+        FINALIZER.check_list(&pods.remove_finalizers, MAX_LIST, "pods.removeFinalizers")
     }
-}
-
-fn check_list(field: &str, items: &[String], is_valid: fn(&str) -> bool, fix: &str) -> Result<(), Problem> {
-    Problem::if_longer(items.len(), MAX_LIST, field)?;
-    let mut items = items.iter().enumerate();
-    items.try_for_each(|(index, item)| Problem::unless(is_valid(item), &format!("{field}[{index}]"), fix))
-}
-
-fn is_owner(owner: &str) -> bool {
-    let (kind, group) = owner.split_once('.').unwrap_or((owner, "any"));
-    owner.len() <= MAX_KEY
-        && kind.starts_with(|c: char| c.is_ascii_uppercase())
-        && kind.chars().all(|c| c.is_ascii_alphanumeric())
-        && is_domain(group)
-}
-
-fn owners_schema(_: &mut SchemaGenerator) -> Schema {
-    list_schema("^[A-Z][A-Za-z0-9]*([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$", BAD_OWNER)
-}
-
-fn finalizers_schema(_: &mut SchemaGenerator) -> Schema {
-    list_schema(KEY_PATTERN, BAD_FINALIZER)
-}
-
-fn drivers_schema(_: &mut SchemaGenerator) -> Schema {
-    list_schema(DRIVER_PATTERN, BAD_DRIVER)
-}
-
-fn list_schema(pattern: &str, fix: &str) -> Schema {
-    json_schema!({"type": "array", "maxItems": MAX_LIST, "items": text_schema(MAX_KEY, pattern, fix)})
 }
 
 #[cfg(test)]
@@ -348,6 +276,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_default_of_a_method_or_a_sink_is_that_of_the_crd() {
+        use crate::api::{HttpSpec, JobSpec, ProxmoxSpec, RedfishSpec, WatchdogSpec};
+        assert!(HttpSpec::default().power_off && RedfishSpec::default().verify_identity);
+        assert_eq!(JobSpec::default().timeout, GoDuration::seconds(120));
+        assert_eq!(ProxmoxSpec::default().vm_name, "{node}");
+        assert_eq!(SinkSpec::default().events.len(), 4);
+        assert_eq!(WatchdogSpec::default().isolation_timeout, GoDuration::seconds(30));
+    }
 
     /// An end-to-end test checks the API server against the same table.
     #[test]

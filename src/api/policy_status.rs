@@ -2,10 +2,13 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::{Detail, Evidence, GoDuration, Phase, Reason, Time};
 
 /// The state of the policy and its nodes, as the operator last saw it.
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -14,32 +17,23 @@ pub struct PolicyStatus {
     #[serde(default = "not_seen_yet")]
     pub observed_generation: i64,
     /// Ready means that the policy is valid and in force, and stays True during an outage. Stalled means that the spec is invalid. Protected means that every node with stateful pods could be recovered without a person. The others are Recovering, StormHold, FencingReady, NotifyReady and Overlapping.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// How a node is found to be dead: by the fence methods, by the timer, or only by a person's confirm.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub decides_by: Option<String>,
     /// Nodes that the selector matches.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub selected_nodes: Option<i64>,
     /// Selected nodes for which no other policy takes precedence.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub governed_nodes: Option<i64>,
     /// Selected nodes that are not Ready.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub unhealthy_nodes: Option<i64>,
     /// Nodes that are being recovered, are out of service, or await release.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub recovering_nodes: Option<i64>,
     /// The first 25 nodes in trouble, those being worked on first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeSummary>,
     /// The first 25 reasons why fencing would fail if it were needed now.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fencing_problems: Vec<FencingProblem>,
     /// The times that a node was unreachable, and came back inside its grace period: the longest 100 within history.ttl.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub short_outages: Vec<ShortOutage>,
 }
 
@@ -117,13 +111,13 @@ impl Condition {
     pub(crate) const OVERLAPPING: &str = "Overlapping";
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct NodeSummary {
     /// The node's name.
     pub name: String,
     /// The node's zone, if it has one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
     /// Waiting while the grace period runs, and then the phase of its NodeRecovery.
     #[schemars(with = "String")]
@@ -132,9 +126,7 @@ pub struct NodeSummary {
     #[schemars(with = "String")]
     pub reason: Reason,
     /// When the present wait ends, if it has an end.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Time>,
     /// What is particular to this node, beyond its reason.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<Detail>,
 }

@@ -73,7 +73,7 @@ impl Reason {
         lacks_proof || is_forbidden || is_in_doubt || is_stuck
     }
 
-    /// Its meaning for one node and, on a line of its own, the command that a person may need.
+    /// The reason's meaning for one node and, on a line of its own, the command that a person may need.
     pub(crate) fn explain(self, detail: Option<&Detail>, node: &str, policy: &str) -> String {
         let meaning = self.meaning_with(detail);
         match self.advice(detail, node, policy) {

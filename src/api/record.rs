@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::{
     Availability, Detail, Evidence, Following, GoDuration, Mode, Override, Reason, Replacement, TimerRule,
@@ -51,6 +52,8 @@ pub struct RecordSpec {
 }
 
 /// What has happened so far.
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -64,73 +67,54 @@ pub struct RecordStatus {
     /// What the reason means, and what a person can do.
     pub message: String,
     /// What is particular to this node, beyond its reason. The message includes it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<Detail>,
     /// Observe marks a record of what would have been done.
     pub mode: Mode,
     /// The kind of proof that the node is off. Assumed means that there is none, and only a timer has run out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub evidence: Option<Evidence>,
     /// The rule that allowed a recovery with no proof: NoVolumeAtRisk, BuiltInDriver, DeclaredDriver, Always or FallbackAfter.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub allowed_by: Option<TimerRule>,
     /// When the present wait ends, if it has an end.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_until: Option<Time>,
     /// The pod whose need for proof holds the node, as namespace/name.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub held_by: Option<String>,
     /// The operator has ordered the machine off, and will not switch it on.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub left_off: bool,
     /// The node's last heartbeat.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub silent_since: Option<Time>,
     /// When the out-of-service taint was first seen on the node.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub tainted_at: Option<Time>,
     /// How many stateful pods were on the node. Absent until its pods have been listed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i64>")]
     pub stranded: Option<usize>,
     /// How many of them serve again.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i64>")]
     pub serving: Option<usize>,
     /// The same two numbers as one column, such as 3/4.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub serving_of_stranded: Option<String>,
     /// From silentSince until the last of them served. Absent until then.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub downtime: Option<GoDuration>,
     /// When the recovery began: the node's grace period ended, or it was proven off.
     pub started_at: Time,
     /// When the recovery ended.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Time>,
     /// The steps, oldest first. If there are too many, those in the middle are dropped.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<TimelineEntry>,
     /// What became of each pod, those that need attention first. At most 1,000 stateful pods and 150 others are listed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<PodEntry>,
     /// What became of each attached volume; at most 150, those that need attention first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub volumes: Vec<VolumeEntry>,
     /// Things that a person should look into.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
     /// Under Observe: the first 150 pods that Enforce would have deleted when the node became due.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub would_delete: Vec<String>,
     /// Who confirmed that the node is off or released it, and why.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overrides: Vec<Override>,
     /// What has been queued for the policy's webhooks, so that a new leader does not repeat it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notified: Vec<String>,
 }
 
@@ -172,7 +156,7 @@ impl RecordStatus {
         self.pods_down().filter(|pod| pod.following.as_ref().is_some_and(|it| it.overdue))
     }
 
-    /// Why one of its stateful pods does not serve.
+    /// Why one of the node's stateful pods does not serve.
     pub(crate) fn cause(&self, pod: &PodEntry) -> String {
         match (pod.wait(), pod.fate) {
             (Some(wait), _) => wait.message.clone(),
@@ -240,6 +224,7 @@ pub struct TimelineEntry {
     pub message: String,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PodEntry {
@@ -254,26 +239,21 @@ pub struct PodEntry {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// A stateful pod's controller, as Kind/name.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
     /// For a stateful pod: Down, Serving, NotWanted, WithoutData or Unknown.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub availability: Option<Availability>,
     /// The pod that serves in its place. That is the same pod, if it stayed until its node returned.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub replacement: Option<Replacement>,
     /// From silentSince until the replacement was Ready. If its node failed twice, this is for the second time.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub downtime: Option<GoDuration>,
     /// What a new leader needs to go on following the pod.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub following: Option<Following>,
 }
 
 impl PodEntry {
-    /// What its replacement was last seen to wait for.
+    /// What the pod's replacement was last seen to wait for.
     pub(crate) fn wait(&self) -> Option<&Wait> {
         self.following.as_ref()?.wait.as_ref()
     }

@@ -142,7 +142,7 @@ impl Arming {
         matches!(self, Self::NoMethod | Self::Observe | Self::Suspended | Self::Cordoned | Self::Excluded)
     }
 
-    /// The agent has more to say about its device and its witnesses.
+    /// The agent's own message may say more about its device and its witnesses.
     pub(crate) fn meaning(self) -> &'static str {
         match self {
             Self::Armed => "The node resets itself if it is cut off.",

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     api::{Advice, Availability, Detail, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, is_domain},
     client::{ApiError, Cluster, Connection},
-    model::{Answer, Name, Node, Policy, Query},
+    model::{LookupResult, Name, Node, Policy, Query},
 };
 
 /// Show what happened to one node or pod, what it is waiting for, and what to do next
@@ -112,7 +112,8 @@ fn find_pod<'a>(
 async fn node_of(cluster: &Cluster, namespace: &str, name: &str) -> anyhow::Result<String> {
     if is_domain(namespace)
         && is_domain(name)
-        && let Answer::Pods(pods) = cluster.look_up(namespace, &Query::PodNamed(name.to_owned())).await?
+        && let LookupResult::Pods(pods) =
+            cluster.look_up(namespace, &Query::PodNamed(name.to_owned())).await?
         && let Some(pod) = pods.first()
     {
         let node = pod.node.as_ref().map(Name::to_string);

@@ -13,7 +13,7 @@ const DOWN_AFTER: Duration = Duration::from_secs(30);
 
 pub struct Operator {
     pub leader: Option<Leader>,
-    /// Says that it is down, if that is known.
+    /// Says that the operator is down, if that is known.
     pub alarm: Option<String>,
 }
 

@@ -25,7 +25,7 @@ pub struct Targets {
 }
 
 impl Targets {
-    /// Each node once, by name.
+    /// Returns each node once, in the order of their names.
     pub async fn find(&self, cluster: &Cluster) -> anyhow::Result<Vec<Node>> {
         let fits = self.reason.as_ref().is_none_or(|reason| reason.chars().count() <= Override::MAX_REASON);
         ensure!(fits, "the reason is longer than {} characters", Override::MAX_REASON);

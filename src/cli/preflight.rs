@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{Exit, operator::Operator, output::Output};
 use crate::{
     client::{Cluster, Connection},
-    forecast::{Census, Forecast, Kind, Remark},
+    forecast::{Census, Forecast, Remark, RemarkKind},
     manifest,
     model::{Inventory, Name, Policy, Unread},
 };
@@ -46,7 +46,7 @@ pub struct Preflight {
 #[serde(rename_all = "camelCase")]
 struct Findings {
     failures: Vec<Forecast>,
-    /// Those that are about no one failure.
+    /// The notes that are about no one failure.
     notes: Vec<Remark>,
     stateful_pods_down: usize,
     operator_down: bool,
@@ -65,14 +65,14 @@ impl Preflight {
         let failures = self.failures(&cluster, &inventory).await?;
         let unchecked = try_taints(&cluster, config, &mut inventory, &failures).await.err().map(|why| {
             let text = format!("It is not known whether admission lets the operator taint nodes: {why}.");
-            Remark::new(Kind::TaintUnchecked, &text)
+            Remark::new(RemarkKind::TaintUnchecked, &text)
         });
 
         let census = Census::of(&inventory);
         let unread = inventory.survey.unread.iter().map(|Unread { kind, assumption, error }| {
             let text =
                 format!("{kind} could not be listed, so this forecast assumes that {assumption}: {error}.");
-            Remark::new(Kind::ListUnread, &text)
+            Remark::new(RemarkKind::ListUnread, &text)
         });
         let unused = tried.iter().filter_map(|policy| unused(policy, &census));
         let notes = unused.chain(unchecked).chain(unread).collect();
@@ -137,7 +137,7 @@ fn unused(tried: &Policy, census: &Census) -> Option<Remark> {
             rival.name
         ),
     };
-    Some(Remark::new(Kind::PolicyUnused, &text))
+    Some(Remark::new(RemarkKind::PolicyUnused, &text))
 }
 
 /// Makes the dry runs as the operator's service account, since admission often depends on who asks.

@@ -52,7 +52,7 @@ enum Format {
 struct PostMortem {
     since: Time,
     until: Time,
-    /// Oldest first.
+    /// The oldest incident comes first.
     incidents: Vec<Incident>,
     short_outages: Vec<ShortOutages>,
 }
@@ -61,13 +61,13 @@ struct PostMortem {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Incident {
-    /// The earliest of their last heartbeats.
+    /// The earliest of the nodes' last heartbeats.
     silent_since: Time,
     /// `None` while one of their recoveries goes on.
     ended_at: Option<Time>,
     stranded: usize,
     serving: usize,
-    /// That of the pod that was down longest. `None` unless all that are wanted serve again.
+    /// The downtime of the pod that was down longest. `None` unless all pods that are wanted serve again.
     downtime: Option<GoDuration>,
     records: Vec<Record>,
 }
@@ -86,7 +86,7 @@ struct ShortOutages {
     grace_period: GoDuration,
     /// The policy keeps only the longest, and may have dropped others.
     is_cut_short: bool,
-    /// Longest first.
+    /// The longest outage comes first.
     outages: Vec<ShortOutage>,
 }
 
@@ -151,7 +151,7 @@ impl Incident {
                 .and_then(|ends| ends.into_iter().max()),
             stranded: sum(|it| it.stranded),
             serving: sum(|it| it.serving),
-            downtime: statuses().filter_map(|it| it.downtime).max().filter(|_| is_known),
+            downtime: if is_known { statuses().filter_map(|it| it.downtime).max() } else { None },
             records: listed,
         }
     }

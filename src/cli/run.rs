@@ -51,7 +51,7 @@ pub struct Run {
 
 impl Run {
     pub async fn execute(self, connection: &Connection) -> anyhow::Result<()> {
-        self.logging.start();
+        self.logging.start(std::io::stderr);
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let config = connection.config().await?;

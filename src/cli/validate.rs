@@ -38,7 +38,7 @@ pub struct Validate {
 }
 
 #[derive(Serialize)]
-struct Verdict<'a> {
+struct Summary<'a> {
     passed: bool,
     policies: Vec<Valid<'a>>,
     findings: &'a [Finding],
@@ -58,7 +58,7 @@ impl Validate {
         let passed =
             if self.strict { review.findings.is_empty() } else { review.count(Severity::Error) == 0 };
         let policies = review.policies.iter().map(|(place, it)| Valid { name: &it.name, place }).collect();
-        let verdict = Verdict { passed, policies, findings: &review.findings, skipped: review.skipped };
+        let verdict = Summary { passed, policies, findings: &review.findings, skipped: review.skipped };
         self.output.print(&verdict, |out: &mut dyn Write| describe(&review, passed, out))?;
         Ok(if passed { Exit::Success } else { Exit::Findings })
     }

@@ -20,7 +20,7 @@ pub struct WatchdogLine {
 }
 
 impl WatchdogLine {
-    /// Those of the nodes that have a watchdog method.
+    /// A line for each node that has a watchdog method.
     pub async fn of_all(cluster: &Cluster) -> Result<Vec<Self>, ApiError> {
         let watchdogs = unless_absent(cluster.list::<Box<Watchdog>>().await)?;
         let mut nodes = if watchdogs.is_empty() { Vec::new() } else { cluster.list::<Node>().await? };

@@ -32,7 +32,7 @@ pub struct Cluster {
 pub enum ApiError {
     #[error("the API server answered {code}: {message}")]
     Refused { code: u16, message: String, retry_after: Option<Duration> },
-    /// The API server's own 404 or 409 names the object. One that does not, such as a proxy's, is no
+    /// The API server's own 404 or 409 names the object. An answer that does not, such as a proxy's, is no
     /// evidence about the object.
     #[error("the answer {code} does not name the object, so it may be a proxy's: {message}")]
     NotAboutObject { code: u16, message: String },
@@ -80,7 +80,7 @@ impl Cluster {
         Ok(self.exchange(request, CALL_DEADLINE).await?.body)
     }
 
-    /// Reads one object, and returns `None` if the API server says that it does not exist.
+    /// Returns `None` if the API server says that the object does not exist.
     pub async fn get<T: DeserializeOwned>(
         &self,
         resource: &Request,
@@ -103,7 +103,7 @@ impl Cluster {
         Ok(Reply { body, server_time })
     }
 
-    /// This is not generic, so that the binary has it only once.
+    /// This function is not generic, so that the binary has it only once.
     async fn exchange_bytes(
         &self,
         request: BuiltRequest,

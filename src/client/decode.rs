@@ -1,7 +1,7 @@
 //! Parses the API server's JSON directly into the model's types. Each type allocates only the fields
 //! that it names, which keeps memory small in a cluster of thousands of objects.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt::Display, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
 use kube::{
     Resource,
@@ -9,7 +9,7 @@ use kube::{
 };
 use serde::{
     Deserialize, Deserializer,
-    de::{DeserializeOwned, IgnoredAny},
+    de::{DeserializeOwned, Error as _, IgnoredAny},
 };
 use serde_json::Result;
 
@@ -86,10 +86,8 @@ struct SpecFieldSet {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct OwnerReference {
-    api_version: Name,
-    kind: Name,
-    name: Name,
-    uid: Uid,
+    #[serde(flatten)]
+    owner: Owner,
     controller: bool,
 }
 
@@ -112,14 +110,7 @@ impl<A> Metadata<A> {
     }
 
     pub fn controller(&self) -> Option<Owner> {
-        let OwnerReference { api_version, kind, name, uid, .. } =
-            self.owner_references.iter().find(|owner| owner.controller)?;
-        Some(Owner {
-            api_version: api_version.clone(),
-            kind: kind.clone(),
-            name: name.clone(),
-            uid: uid.clone(),
-        })
+        self.owner_references.iter().find(|it| it.controller).map(|it| it.owner.clone())
     }
 }
 
@@ -134,9 +125,11 @@ impl<'de, T: FromApiObject> Deserialize<'de> for Decoded<T> {
         }
         let Object::<T> { metadata, spec, status } = Object::deserialize(deserializer)?;
         let resource_version = Some(metadata.resource_version.clone());
-        let (namespace, name) = (metadata.namespace.clone(), metadata.name.clone());
-        let model = T::read(metadata, spec.unwrap_or_default(), status.unwrap_or_default())
-            .map_err(|error| serde::de::Error::custom(unreadable(T::PLURAL, &namespace, &name, error)))?;
+        let name = qualified(&metadata.namespace, &metadata.name);
+        let model =
+            T::read(metadata, spec.unwrap_or_default(), status.unwrap_or_default()).map_err(|error| {
+                D::Error::custom(format!("{} {}: {error}", T::PLURAL, name.trim_start_matches('/')))
+            })?;
         Ok(Self { meta: ObjectMeta { resource_version, ..ObjectMeta::default() }, model })
     }
 }
@@ -168,11 +161,6 @@ impl<T: FromApiObject> Resource for Decoded<T> {
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.meta
     }
-}
-
-/// Says which object could not be parsed, and why.
-pub fn unreadable(plural: &str, namespace: &str, name: &str, error: impl Display) -> String {
-    format!("{plural} {}: {error}", qualified(namespace, name).trim_start_matches('/'))
 }
 
 pub fn qualified(namespace: &str, name: &str) -> Name {

@@ -10,7 +10,7 @@ use super::watch::NODE_LEASES;
 use crate::{
     api::{Time, keys},
     client::{ApiError, BuiltRequest, Cluster, Decoded, FromApiObject, patch_params},
-    model::{Attachment, Checkpoint, Lease, Node, Pod, Toleration, Version},
+    model::{Checkpoint, Lease, Node, Pod, Toleration, Version},
     plan::{Failure, LiveRead, NodePatch, Outcome, Target},
 };
 
@@ -33,10 +33,6 @@ impl Cluster {
         })
     }
 
-    pub async fn write_checkpoint(&self, node: &str, patch: &NodePatch) -> Outcome {
-        self.patch_node(node, node_patch(patch)).await
-    }
-
     pub async fn annotate_node(&self, node: &str, key: &str, value: Option<&str>, at: Version) -> Outcome {
         let annotations = annotations([(key, value)]);
         let metadata = json!({"resourceVersion": at.0.to_string(), "annotations": annotations});
@@ -49,10 +45,6 @@ impl Cluster {
 
     pub async fn mark_disrupted(&self, pod: &Target) -> Outcome {
         self.send(disruption(pod)).await
-    }
-
-    pub async fn delete_pod(&self, pod: &Target) -> Outcome {
-        self.delete_by_uid::<Pod>(pod).await
     }
 
     pub async fn keep_only_finalizers(&self, pod: &Target, at: Version, finalizers: &[String]) -> Outcome {
@@ -71,11 +63,7 @@ impl Cluster {
         }
     }
 
-    pub async fn delete_attachment(&self, attachment: &Target) -> Outcome {
-        self.delete_by_uid::<Attachment>(attachment).await
-    }
-
-    async fn delete_by_uid<T: FromApiObject>(&self, object: &Target) -> Outcome {
+    pub async fn delete_by_uid<T: FromApiObject>(&self, object: &Target) -> Outcome {
         match self.send(delete::<T>(object, None)).await {
             // The UID was the only precondition, so the name now belongs to a replacement.
             Outcome::Failed(Failure::Conflict) => Outcome::Gone,
@@ -87,8 +75,8 @@ impl Cluster {
         self.call::<IgnoredAny>(request).await.map_or_else(failed, |_| Outcome::Done)
     }
 
-    async fn patch_node(&self, name: &str, patch: Value) -> Outcome {
-        let request = Node::request(None).patch(name, &patch_params(), &Patch::Merge(patch));
+    pub async fn patch_node(&self, name: &str, patch: impl Into<Value>) -> Outcome {
+        let request = Node::request(None).patch(name, &patch_params(), &Patch::Merge(patch.into()));
         let patched = self.call::<Decoded<Node>>(request).await;
         patched.map_or_else(failed, |node| Outcome::Patched(Box::new(node.model)))
     }
@@ -110,18 +98,17 @@ pub(super) fn failed(error: ApiError) -> Outcome {
 
 /// A merge patch replaces the whole list of taints. The resourceVersion keeps it from dropping a
 /// taint that someone else has just added.
-pub(super) fn node_patch(patch: &NodePatch) -> Value {
-    let (annotation, seal) = patch.checkpoint.as_deref().map(Checkpoint::sealed).unzip();
-    let others = patch.annotations.iter().map(|(key, value)| (*key, value.as_deref()));
-    let annotations = annotations(others.chain([(keys::RECOVERY, annotation.as_deref())]));
-    json!({
-        "metadata": {
-            "resourceVersion": patch.version.0.to_string(),
-            "annotations": annotations,
-            "labels": {keys::SEAL: seal},
-        },
-        "spec": {"taints": patch.taints},
-    })
+impl From<&NodePatch> for Value {
+    fn from(patch: &NodePatch) -> Self {
+        let (annotation, seal) = patch.checkpoint.as_deref().map(Checkpoint::sealed).unzip();
+        let others = patch.annotations.iter().map(|(key, value)| (*key, value.as_deref()));
+        let annotations = annotations(others.chain([(keys::RECOVERY, annotation.as_deref())]));
+        let version = patch.version.0.to_string();
+        json!({
+            "metadata": {"resourceVersion": version, "annotations": annotations, "labels": {keys::SEAL: seal}},
+            "spec": {"taints": patch.taints},
+        })
+    }
 }
 
 /// The annotations of a merge patch. An override that is removed takes its signature with it.
@@ -129,7 +116,7 @@ fn annotations<'a>(changes: impl IntoIterator<Item = (&'a str, Option<&'a str>)>
     let mut annotations = json!({});
     for (key, value) in changes {
         annotations[key] = json!(value);
-        if let Some(signature) = keys::signature_of(key).filter(|_| value.is_none()) {
+        if let (None, Some(signature)) = (value, keys::signature_of(key)) {
             annotations[signature] = Value::Null;
         }
     }

@@ -56,7 +56,7 @@ impl Term {
 }
 
 impl Election {
-    /// Give it a `Cluster` of its own, so that a renewal never waits behind other calls.
+    /// Give the election a `Cluster` of its own, so that a renewal never waits behind other calls.
     pub fn new(cluster: Cluster, namespace: &str, identity: String) -> Self {
         Self { cluster, leases: Request::new(Lease::url_path(&(), Some(namespace))), identity, seen: None }
     }

@@ -10,13 +10,13 @@ use kube::{
 use super::wire::Workload;
 use crate::{
     client::{ApiError, Cluster, Decoded, FromApiObject},
-    model::{Answer, Candidate, Demand, Query},
+    model::{Demand, LookupResult, PossibleReplacement, Query},
 };
 
 const DEADLINE: Duration = Duration::from_secs(5);
 
 impl Cluster {
-    pub async fn look_up(&self, namespace: &str, query: &Query) -> Result<Answer, ApiError> {
+    pub async fn look_up(&self, namespace: &str, query: &Query) -> Result<LookupResult, ApiError> {
         let which = match query {
             // A list by name costs the API server as little as a get, and needs no further permission.
             Query::PodNamed(name) => ListParams::default().fields(&format!("metadata.name={name}")),
@@ -26,11 +26,11 @@ impl Cluster {
                 let owners =
                     Request::new(format!("/apis/{}/namespaces/{namespace}/{plural}", owner.api_version));
                 let found = self.get::<Workload>(&owners, &owner.name, DEADLINE).await?;
-                return Ok(Answer::Owner(found.map_or(Demand::NONE, |reply| reply.body.demand(owner))));
+                return Ok(LookupResult::Owner(found.map_or(Demand::NONE, |reply| reply.body.demand(owner))));
             }
         };
-        let request = Candidate::request(Some(namespace)).list(&which);
-        let pods: ObjectList<Decoded<Candidate>> = self.exchange(request, DEADLINE).await?.body;
-        Ok(Answer::Pods(pods.items.into_iter().map(|pod| pod.model).collect()))
+        let request = PossibleReplacement::request(Some(namespace)).list(&which);
+        let pods: ObjectList<Decoded<PossibleReplacement>> = self.exchange(request, DEADLINE).await?.body;
+        Ok(LookupResult::Pods(pods.items.into_iter().map(|pod| pod.model).collect()))
     }
 }

@@ -16,7 +16,7 @@ use kube::{
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{act::node_patch, election, watch::NODE_LEASES};
+use super::{election, watch::NODE_LEASES};
 use crate::{
     api::{RecordSpec, RecordStatus, Time},
     client::{ApiError, Cluster, Decoded, FromApiObject, WatchStream, patch_params},
@@ -112,7 +112,7 @@ impl Cluster {
 
     /// Removes our taints, annotations and label. It fails if the Node has changed since it was read.
     pub async fn wipe(&self, node: &Node) -> Result<(), ApiError> {
-        let patch = Patch::Merge(node_patch(&NodePatch::wiping(node)));
+        let patch = Patch::Merge(serde_json::Value::from(&NodePatch::wiping(node)));
         self.call::<IgnoredAny>(Node::request(None).patch(&node.name, &patch_params(), &patch))
             .await
             .map(drop)

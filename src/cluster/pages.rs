@@ -1,6 +1,10 @@
-//! Lists one page of the objects that the condition `Protected` is worked out from.
+//! Lists that are read a page at a time, so that a large cluster is never in memory at once.
 
-use kube::{api::ListParams, core::ObjectList};
+use kube::{
+    api::ListParams,
+    core::{ObjectList, Request},
+};
+use serde_json::Value;
 
 use crate::{
     client::{ApiError, Cluster, Decoded, FromApiObject},
@@ -12,6 +16,7 @@ use crate::{
 const PAGE_SIZE: u32 = 100;
 
 impl Cluster {
+    /// One page of the objects that the condition `Protected` is worked out from.
     pub async fn list_page(&self, listing: &Listing) -> Result<Page, ApiError> {
         let mut items = Sample::default();
         let token = match listing.of {
@@ -31,4 +36,34 @@ impl Cluster {
         items.extend(page.items.into_iter().map(|item| item.model));
         Ok(page.metadata.continue_.unwrap_or_default())
     }
+
+    /// Collects what `pick` finds in each object of a list. A few fields are less code without their types.
+    pub(super) async fn pick<T, I: IntoIterator<Item = T>>(
+        &self,
+        path: &str,
+        which: ListParams,
+        pick: impl Fn(&Value) -> I,
+    ) -> Result<Vec<T>, ApiError> {
+        let (mut which, mut picked) = (which.limit(500), Vec::new());
+        loop {
+            let page: Value = self.call(Request::new(path).list(&which)).await?;
+            picked.extend(items(&page["items"]).flat_map(&pick));
+            match text(&page["metadata"]["continue"]) {
+                "" => return Ok(picked),
+                token => which = which.continue_token(token),
+            }
+        }
+    }
+}
+
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub(super) fn has_any(list: &Value, wanted: &[&str]) -> bool {
+    items(list).any(|item| wanted.iter().any(|it| item == it))
+}
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }

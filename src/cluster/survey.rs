@@ -1,34 +1,27 @@
-//! The requests that only `preflight` makes. It goes on without whatever it may not read.
+//! The requests that only `preflight` makes. `preflight` goes on without whatever it may not read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::api::{
-    admissionregistration::v1::{
-        MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhookConfiguration,
-    },
-    discovery::v1::EndpointSlice,
-};
-use kube::{
-    api::{ListParams, Patch, PatchParams},
-    core::{DeserializeGuard, ObjectList, Request, error_boundary::InvalidObject},
-};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use kube::api::{ListParams, Patch, PatchParams};
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::wire::resolver::PodTemplate;
+use super::{
+    pages::{has_any, items, text},
+    wire::resolver::DnsSettings,
+};
 use crate::{
     api::{Time, keys},
-    client::{ApiError, Cluster, FromApiObject, patch_params, unreadable},
-    model::{Effect, Name, Node, Resolver, Resource, Resources, Survey, Taint, Unread, Watchdog, Webhook},
+    client::{ApiError, Cluster, FromApiObject, patch_params, qualified},
+    model::{Effect, Name, Node, Resource, Resources, Survey, Taint, Unread, Watchdog, Webhook},
 };
 
 const DRY_RUNS_AT_ONCE: usize = 8;
-const PAGE_SIZE: u32 = 500;
 
 impl Cluster {
-    /// All but the refusals of our taint, which only the operator's own account can find.
+    /// Surveys all but the refusals of our taint, which only the operator's own account can find.
     pub async fn survey(&self) -> Survey {
         let watchdogs = match self.list::<Box<Watchdog>>().await {
             // The CRD is installed only with the agents.
@@ -37,41 +30,39 @@ impl Cluster {
             }
             listed => listed.ok(),
         };
-        let mut unread = Vec::new();
-        let (templates, limits, sets) =
-            (self.pod_templates().await, self.volume_limits().await, self.parallel_sets().await);
-        Survey {
+        let mut survey = Survey {
             webhooks: self.webhooks().await.ok(),
-            pod_templates: or_guess(
-                templates,
-                "PodTemplates",
-                "every fence Job uses the cluster's DNS",
-                &mut unread,
-            ),
             watchdogs: watchdogs.map(|all| all.into_iter().map(|it| (it.node.clone(), *it)).collect()),
-            volume_limits: or_guess(
-                limits,
+            ..Survey::default()
+        };
+        let lists = [
+            (self.pod_templates(&mut survey).await, "PodTemplates", "every fence Job uses the cluster's DNS"),
+            (
+                self.volume_limits(&mut survey).await,
                 "CSINodes",
                 "every node can attach any number of volumes",
-                &mut unread,
             ),
-            parallel_sets: or_guess(sets, "StatefulSets", "each one starts its pods in order", &mut unread),
-            taint_refusals: BTreeMap::new(),
-            unread,
+            (self.parallel_sets(&mut survey).await, "StatefulSets", "each one starts its pods in order"),
+        ];
+        for (listed, kind, assumption) in lists {
+            survey.unread.extend(listed.err().map(|error| Unread {
+                kind,
+                assumption,
+                error: error.to_string(),
+            }));
         }
+        survey
     }
 
     /// The user name of the service account in the operator's Deployment, if there is one.
     pub async fn operator_account(&self) -> Result<Option<String>, ApiError> {
         let ours = ListParams::default().labels(&format!("{}={}", keys::APP_NAME, keys::OPERATOR_APP));
-        let mut account = None;
-        self.for_each("/apis/apps/v1/deployments", ours, &mut |deployment| {
+        let accounts = self.pick("/apis/apps/v1/deployments", ours, |deployment| {
             let namespace = text(&deployment["metadata"]["namespace"]);
             let name = deployment["spec"]["template"]["spec"]["serviceAccountName"].as_str();
-            account = Some(format!("system:serviceaccount:{namespace}:{}", name.unwrap_or("default")));
-        })
-        .await?;
-        Ok(account)
+            Some(format!("system:serviceaccount:{namespace}:{}", name.unwrap_or("default")))
+        });
+        Ok(accounts.await?.pop())
     }
 
     /// Tries our taint on each node in a dry run, which admission sees and nothing stores. Returns the
@@ -105,124 +96,62 @@ impl Cluster {
         self.call(Node::request(None).patch(&node.name, &dry_run, &Patch::Merge(patch))).await
     }
 
-    async fn volume_limits(&self) -> Result<BTreeMap<Name, Resources>, ApiError> {
-        let mut limits = BTreeMap::<Name, Resources>::new();
-        self.for_each("/apis/storage.k8s.io/v1/csinodes", ListParams::default(), &mut |node| {
-            for driver in node["spec"]["drivers"].as_array().into_iter().flatten() {
+    async fn pod_templates(&self, survey: &mut Survey) -> Result<(), ApiError> {
+        let resolvers = self.pick("/api/v1/podtemplates", ListParams::default(), |it| {
+            let name = qualified(text(&it["metadata"]["namespace"]), text(&it["metadata"]["name"]));
+            Some((name, DnsSettings::deserialize(&it["template"]["spec"]).unwrap_or_default().into()))
+        });
+        survey.pod_templates.extend(resolvers.await?);
+        Ok(())
+    }
+
+    async fn volume_limits(&self, survey: &mut Survey) -> Result<(), ApiError> {
+        let limits = self.pick("/apis/storage.k8s.io/v1/csinodes", ListParams::default(), |node| {
+            let mut limits = Resources::default();
+            for driver in items(&node["spec"]["drivers"]) {
                 let count = driver["allocatable"]["count"].as_f64().unwrap_or(f64::INFINITY);
-                let of_node = limits.entry(text(&node["metadata"]["name"]).into()).or_default();
-                of_node.add(&Resource::Volumes(text(&driver["name"]).into()), count * Resources::ONE);
+                limits.add(&Resource::Volumes(text(&driver["name"]).into()), count * Resources::ONE);
             }
-        })
-        .await?;
-        Ok(limits)
+            Some((text(&node["metadata"]["name"]).into(), limits))
+        });
+        survey.volume_limits.extend(limits.await?);
+        Ok(())
     }
 
-    async fn parallel_sets(&self) -> Result<BTreeSet<Name>, ApiError> {
-        let mut sets = BTreeSet::new();
-        self.for_each("/apis/apps/v1/statefulsets", ListParams::default(), &mut |set| {
-            if set["spec"]["podManagementPolicy"] == "Parallel" {
-                sets.insert(text(&set["metadata"]["uid"]).into());
-            }
-        })
-        .await?;
-        Ok(sets)
-    }
-
-    /// Visits a list page by page. It has no types, as each would add to the binary that the agent locks in memory.
-    pub(super) async fn for_each(
-        &self,
-        path: &str,
-        which: ListParams,
-        visit: &mut (dyn FnMut(&Value) + Send),
-    ) -> Result<(), ApiError> {
-        let mut which = which.limit(PAGE_SIZE);
-        loop {
-            let page: Value = self.call(Request::new(path).list(&which)).await?;
-            page["items"].as_array().into_iter().flatten().for_each(&mut *visit);
-            match text(&page["metadata"]["continue"]) {
-                "" => return Ok(()),
-                token => which = which.continue_token(token),
-            }
-        }
+    async fn parallel_sets(&self, survey: &mut Survey) -> Result<(), ApiError> {
+        let sets = self.pick("/apis/apps/v1/statefulsets", ListParams::default(), |set| {
+            (set["spec"]["podManagementPolicy"] == "Parallel").then(|| text(&set["metadata"]["uid"]).into())
+        });
+        survey.parallel_sets.extend(sets.await?);
+        Ok(())
     }
 
     /// Returns the admission webhooks that would block a recovery if their Service were down.
     async fn webhooks(&self) -> Result<Vec<Webhook>, ApiError> {
-        let all = ListParams::default();
-        let validating = self.list_typed::<ValidatingWebhookConfiguration>(&all).await?;
-        let validating = validating.into_iter().filter_map(|it| it.webhooks).flatten();
-        let mutating = self.list_typed::<MutatingWebhookConfiguration>(&all).await?;
-        let mutating = mutating.into_iter().filter_map(|it| it.webhooks).flatten();
-        let both = (validating.map(|it| (it.name, it.client_config, it.failure_policy, it.rules)))
-            .chain(mutating.map(|it| (it.name, it.client_config, it.failure_policy, it.rules)));
         let mut webhooks = Vec::new();
-        for (name, client, failure_policy, rules) in both {
-            if let Some(service) = client.service
-                && failure_policy.as_deref() != Some("Ignore")
-                && rules.iter().flatten().any(matches_recovery_requests)
-            {
-                let served_from = self.nodes_serving(&service.namespace, &service.name).await?;
-                webhooks.push(Webhook { name: name.into(), served_from });
-            }
+        for webhook in self.admission_webhooks(blocks_a_recovery).await? {
+            let service = &webhook["clientConfig"]["service"];
+            let by_service = format!("kubernetes.io/service-name={}", text(&service["name"]));
+            let slices = "/apis/discovery.k8s.io/v1/endpointslices";
+            let nodes = self.pick(slices, ListParams::default().labels(&by_service), |slice| {
+                let is_ours = slice["metadata"]["namespace"] == service["namespace"];
+                let ready =
+                    items(&slice["endpoints"]).filter(|it| is_ours && it["conditions"]["ready"] != false);
+                Vec::from_iter(ready.filter_map(|it| it["nodeName"].as_str()).map(Name::from))
+            });
+            webhooks.push(Webhook { name: text(&webhook["name"]).into(), served_from: nodes.await? });
         }
         Ok(webhooks)
     }
-
-    /// How the pods of each PodTemplate look up host names, by its `namespace/name`.
-    async fn pod_templates(&self) -> Result<BTreeMap<Name, Resolver>, ApiError> {
-        let request = Request::new("/api/v1/podtemplates").list(&ListParams::default());
-        let list: ObjectList<PodTemplate> = self.call(request).await?;
-        let resolvers = list.into_iter().map(|PodTemplate { metadata, template }| {
-            (format!("{}/{}", metadata.namespace, metadata.name).into(), template.spec.into())
-        });
-        Ok(resolvers.collect())
-    }
-
-    async fn nodes_serving(&self, namespace: &str, service: &str) -> Result<Vec<Name>, ApiError> {
-        let by_service = ListParams::default().labels(&format!("kubernetes.io/service-name={service}"));
-        let mut slices = self.list_typed::<EndpointSlice>(&by_service).await?;
-        slices.retain(|slice| slice.metadata.namespace.as_deref() == Some(namespace));
-        let endpoints = slices.into_iter().flat_map(|slice| slice.endpoints);
-        let ready = endpoints.filter(|it| it.conditions.as_ref().and_then(|it| it.ready) != Some(false));
-        let nodes: BTreeSet<_> = ready.filter_map(|endpoint| endpoint.node_name).collect();
-        Ok(nodes.into_iter().map(Name::from).collect())
-    }
-
-    /// Lists whole objects from all namespaces in one request, so it is only for short lists.
-    async fn list_typed<K>(&self, params: &ListParams) -> Result<Vec<K>, ApiError>
-    where
-        K: kube::Resource<DynamicType = ()> + Clone + DeserializeOwned,
-    {
-        let list: ObjectList<DeserializeGuard<K>> =
-            self.call(Request::new(K::url_path(&(), None)).list(params)).await?;
-        let explain = |it: InvalidObject| {
-            let [namespace, name] = [it.metadata.namespace, it.metadata.name].map(Option::unwrap_or_default);
-            ApiError::Unreadable(unreadable(&K::plural(&()), &namespace, &name, it.error))
-        };
-        list.into_iter().map(|item| item.0.map_err(explain)).collect()
-    }
 }
 
-fn or_guess<T: Default>(
-    listed: Result<T, ApiError>,
-    kind: &'static str,
-    assumption: &'static str,
-    unread: &mut Vec<Unread>,
-) -> T {
-    listed.unwrap_or_else(|error| {
-        unread.push(Unread { kind, assumption, error: error.to_string() });
-        T::default()
-    })
-}
-
-fn matches_recovery_requests(rule: &RuleWithOperations) -> bool {
+fn blocks_a_recovery(webhook: &Value) -> bool {
     let resources =
         ["*", "*/*", "pods", "pods/*", "pods/status", "pods/binding", "nodes", "volumeattachments"];
-    rule.api_groups.iter().flatten().any(|group| matches!(&**group, "" | "*" | "storage.k8s.io"))
-        && rule.resources.iter().flatten().any(|resource| resources.contains(&&**resource))
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
+    let matches = |rule: &Value| {
+        has_any(&rule["apiGroups"], &["", "*", "storage.k8s.io"]) && has_any(&rule["resources"], &resources)
+    };
+    webhook["clientConfig"]["service"].is_object()
+        && webhook["failurePolicy"] != "Ignore"
+        && items(&webhook["rules"]).any(matches)
 }

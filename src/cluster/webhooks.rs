@@ -6,6 +6,7 @@ use futures::{Stream, stream};
 use kube::api::ListParams;
 use serde_json::Value;
 
+use super::pages::{has_any, items, text};
 use crate::{
     api::GROUP,
     client::{ApiError, Cluster},
@@ -21,8 +22,13 @@ impl Cluster {
             let mut has_warned = false;
             loop {
                 tokio::time::sleep(std::mem::replace(&mut pause, LIST_EVERY)).await;
-                match cluster.webhooks_in_the_way().await {
-                    Ok(names) => return Some((names, (cluster, pause))),
+                match cluster.admission_webhooks(is_in_the_way).await {
+                    Ok(found) => {
+                        return Some((
+                            found.iter().map(|it| text(&it["name"]).into()).collect(),
+                            (cluster, pause),
+                        ));
+                    }
                     Err(error) if !std::mem::replace(&mut has_warned, true) => {
                         tracing::warn!(%error, "cannot list the admission webhooks for FencingReady");
                     }
@@ -32,22 +38,21 @@ impl Cluster {
         })
     }
 
-    async fn webhooks_in_the_way(&self) -> Result<Vec<Name>, ApiError> {
-        let mut names = Vec::new();
+    pub(super) async fn admission_webhooks(
+        &self,
+        is_wanted: fn(&Value) -> bool,
+    ) -> Result<Vec<Value>, ApiError> {
+        let wanted = |it: &Value| Vec::from_iter(items(&it["webhooks"]).filter(|it| is_wanted(it)).cloned());
+        let mut webhooks = Vec::new();
         for kind in ["mutating", "validating"] {
             let path = format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations");
-            self.for_each(&path, ListParams::default(), &mut |configuration| {
-                let webhooks = items(&configuration["webhooks"]).filter(|it| is_in_the_way(it));
-                names.extend(webhooks.filter_map(|it| it["name"].as_str()).map(Name::from));
-            })
-            .await?;
+            webhooks.extend(self.pick(&path, ListParams::default(), wanted).await?);
         }
-        Ok(names)
+        Ok(webhooks)
     }
 }
 
 fn is_in_the_way(webhook: &Value) -> bool {
-    let has_any = |list: &Value, wanted: &[&str]| items(list).any(|item| wanted.iter().any(|it| item == it));
     let matches = |rule: &Value| {
         has_any(&rule["apiGroups"], &["*", GROUP])
             && has_any(&rule["operations"], &["*", "UPDATE"])
@@ -66,10 +71,6 @@ fn is_in_the_way(webhook: &Value) -> bool {
         && items(&webhook["rules"]).any(matches)
         && !needs_a_label
         && !is_left_out
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Driver, FenceError, Fencer, Reading,
+    Driver, FenceError, Fencer, Pending, Reading,
     clients::CA,
     login::{Account, Login},
     power_named,
@@ -18,9 +18,9 @@ use crate::{
 };
 
 impl Driver for HttpSpec {
-    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading> {
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Reading> {
         Box::pin(async {
-            let device = Device::open(&fencer.web, self, call).await?;
+            let device = HttpDevice::open(&fencer.web, self, call).await?;
             Ok(match device.power(self.read.as_ref()).await? {
                 Power::On => Reading::on(device.switch(self.switch_off.as_ref(), "Off")),
                 power => Reading::Power(power),
@@ -28,29 +28,29 @@ impl Driver for HttpSpec {
         })
     }
 
-    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Power> {
         Box::pin(async {
-            let device = Device::open(&fencer.web, self, call).await?;
+            let device = HttpDevice::open(&fencer.web, self, call).await?;
             device.session.order(device.switch(self.switch_off.as_ref(), "Off")?).await?;
             Ok(Power::Untold)
         })
     }
 
-    fn power_on<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, ()> {
+    fn power_on<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, ()> {
         Box::pin(async {
-            let device = Device::open(&fencer.web, self, call).await?;
+            let device = HttpDevice::open(&fencer.web, self, call).await?;
             device.session.order(device.switch(self.switch_on.as_ref(), "On")?).await
         })
     }
 }
 
-struct Device<'a> {
+struct HttpDevice<'a> {
     session: Session<'a>,
     secret: Option<Secret>,
     node: &'a str,
 }
 
-impl<'a> Device<'a> {
+impl<'a> HttpDevice<'a> {
     async fn open(web: &'a Web, spec: &HttpSpec, call: &'a FenceCall) -> Result<Self, FenceError> {
         let secret = match &spec.secret_name {
             Some(name) => Some(web.secret(name, call).await?),

@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use super::{Answer, Driver, FenceError, Fencer, Reading};
+use super::{Driver, FenceError, Fencer, Pending, Reading};
 use crate::{
     api::{JobSpec, fill_in},
     client::{ApiError, NamespacedClient},
@@ -22,11 +22,11 @@ const POLL: Duration = Duration::from_secs(1);
 
 impl Driver for JobSpec {
     /// Checks only that a Job can be built from the PodTemplate.
-    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading> {
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Reading> {
         Box::pin(async { fencer.jobs.manifest(self, call).await.map(|_| Reading::Power(Power::Untold)) })
     }
 
-    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Power> {
         Box::pin(async { fencer.jobs.run(self, call).await.map(|()| Power::Off) })
     }
 }

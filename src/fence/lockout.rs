@@ -19,7 +19,7 @@ pub struct Lockout {
 struct Refusal {
     error: FenceError,
     at: Instant,
-    /// How many others have come before it since the last success.
+    /// How many other refusals have come before this one since the last success.
     earlier: usize,
 }
 
@@ -27,7 +27,7 @@ impl Lockout {
     /// How long a call must wait before it logs in. Unless that is only a moment, it fails with the last refusal.
     pub fn wait(&self, is_leading: bool, now: Instant) -> Result<Duration, FenceError> {
         let Some(refusal) = &self.refusal else { return Ok(Duration::ZERO) };
-        let retry = RETRIES.get(refusal.earlier).filter(|_| self.has_worked && is_leading);
+        let retry = if self.has_worked && is_leading { RETRIES.get(refusal.earlier) } else { None };
         let wait = (refusal.at + *retry.unwrap_or(&PAUSE)).saturating_duration_since(now);
         if wait <= RETRIES[0] { Ok(wait) } else { Err(refusal.error.clone()) }
     }

@@ -1,14 +1,13 @@
 //! The ways in which credentials go into a request.
 
-use http_auth::{ChallengeParser, ChallengeRef};
+use http_auth::{ChallengeParser, ChallengeRef, DigestClient, ParamValue, PasswordParams, digest::Qop};
 use reqwest::{
     Method, RequestBuilder, Response, Url,
     header::{AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE},
 };
-use ring::rand::{SystemRandom, generate};
+use url::Position;
 
 use super::{FenceError, Secret};
-use crate::model::digest;
 
 /// Not `Debug`, so that it cannot reach a log.
 pub enum Login {
@@ -23,16 +22,6 @@ pub enum Login {
 pub struct Account {
     username: String,
     password: String,
-}
-
-/// A device's Digest challenge, which serves for many requests.
-pub struct Challenge {
-    realm: String,
-    nonce: String,
-    opaque: Option<String>,
-    /// The device has refused only the last answer's nonce, and not its password.
-    pub is_after_stale_nonce: bool,
-    uses: u32,
 }
 
 impl Login {
@@ -63,54 +52,39 @@ impl Account {
     /// Adds an answer to a Digest challenge, as in RFC 7616, and counts this use of its nonce.
     pub fn answer(
         &self,
-        challenge: &mut Challenge,
+        challenge: &mut DigestClient,
         method: &Method,
         url: &Url,
         request: RequestBuilder,
     ) -> Result<RequestBuilder, FenceError> {
-        let client_nonce = generate::<[u8; 16]>(&SystemRandom::new()).map(|it| digest(it.expose(), 16));
-        let client_nonce = client_nonce.map_err(|_| FenceError::NoUsableDigest)?;
-        Ok(authorized(request, &self.digest_answer(challenge, method, url, &client_nonce)))
+        let answer = challenge.respond(&self.asking(method, url)).or(Err(FenceError::NoUsableDigest))?;
+        Ok(authorized(request, &answer))
     }
 
-    fn digest_answer(&self, challenge: &mut Challenge, method: &Method, url: &Url, cnonce: &str) -> String {
-        challenge.uses = challenge.uses.saturating_add(1);
-        let (Self { username, password }, Challenge { realm, nonce, opaque, uses, .. }) = (self, &*challenge);
-        let uri = url.query().map_or(url.path().to_owned(), |query| format!("{}?{query}", url.path()));
-        let hash = |text: String| digest(text, 32);
-        let (who, what) = (hash(format!("{username}:{realm}:{password}")), hash(format!("{method}:{uri}")));
-        let response = hash(format!("{who}:{nonce}:{uses:08x}:{cnonce}:auth:{what}"));
-
-        let quoted = [("username", &**username), ("realm", realm), ("nonce", nonce), ("uri", &uri)]
-            .into_iter()
-            .chain([("cnonce", cnonce), ("response", &response)])
-            .chain(opaque.as_deref().map(|it| ("opaque", it)))
-            .map(|(name, value)| format!("{name}=\"{}\", ", value.replace('\\', r"\\").replace('"', "\\\"")));
-        format!("Digest {}algorithm=SHA-256, qop=auth, nc={uses:08x}", String::from_iter(quoted))
+    fn asking<'a>(&'a self, method: &'a Method, url: &'a Url) -> PasswordParams<'a> {
+        let uri = &url[Position::BeforePath..Position::AfterQuery];
+        PasswordParams {
+            username: &self.username,
+            password: &self.password,
+            uri,
+            method: method.as_str(),
+            body: None,
+        }
     }
 }
 
-impl Challenge {
-    /// The first Digest challenge in a 401 that can be answered.
-    pub fn of(refusal: &Response) -> Result<Self, FenceError> {
-        challenges(refusal, "Digest").find_map(|it| Self::read(&it)).ok_or(FenceError::NoUsableDigest)
-    }
+/// The first Digest challenge in a 401 that can be answered.
+pub fn challenge_in(refusal: &Response) -> Result<DigestClient, FenceError> {
+    challenges(refusal, "Digest").find_map(if_sha256).ok_or(FenceError::NoUsableDigest)
+}
 
-    fn read(challenge: &ChallengeRef) -> Option<Self> {
-        let parameter = |name: &str| {
-            let mut parameters = challenge.params.iter();
-            parameters.find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| it.1.to_unescaped())
-        };
-        parameter("algorithm").filter(|it| it.eq_ignore_ascii_case("SHA-256"))?;
-        parameter("qop").filter(|offered| offered.split(',').any(|it| it.trim() == "auth"))?;
-        Some(Self {
-            realm: parameter("realm")?,
-            nonce: parameter("nonce")?,
-            opaque: parameter("opaque"),
-            is_after_stale_nonce: parameter("stale").is_some_and(|it| it.eq_ignore_ascii_case("true")),
-            uses: 0,
-        })
-    }
+fn if_sha256(mut challenge: ChallengeRef) -> Option<DigestClient> {
+    // The library would also answer with MD5, and it reads the algorithm only in upper case.
+    let (_, algorithm) = challenge.params.iter_mut().find(|(name, value)| {
+        name.eq_ignore_ascii_case("algorithm") && value.as_escaped().eq_ignore_ascii_case("SHA-256")
+    })?;
+    *algorithm = ParamValue::try_from_escaped("SHA-256").ok()?;
+    DigestClient::try_from(&challenge).ok().filter(|it| !it.rfc2069_compat() && it.qop() & Qop::Auth)
 }
 
 /// A sensitive header is left out of the libraries' debug logs.
@@ -135,10 +109,10 @@ mod tests {
         let challenge = r#"Digest realm="http-auth@example.org", qop="auth, auth-int", algorithm=SHA-256, nonce="7ypf/xlj9XXwfDPEoM4URrv/xwf94BcCAzFZH4GiTo0v""#;
         let account = Account { username: "Mufasa".into(), password: "Circle of Life".into() };
         let answer = |challenge: &str| {
-            let mut challenge = Challenge::read(&ChallengeParser::new(challenge).next().unwrap().unwrap())?;
+            let mut challenge = if_sha256(ChallengeParser::new(challenge).next().unwrap().unwrap())?;
             let url = Url::parse("http://www.example.org/dir/index.html").unwrap();
             let cnonce = "f2/wE4q74E6zIJEtWaHKaf5wv/H5QzzpXusqGemxURZJ";
-            Some(account.digest_answer(&mut challenge, &Method::GET, &url, cnonce))
+            challenge.respond_with_testing_cnonce(&account.asking(&Method::GET, &url), cnonce).ok()
         };
         let response = r#"response="753927fa0e85d155564e2e272a28d1802ca10daf4496794697cf8db5856cb6c1""#;
         assert!(answer(challenge).unwrap().contains(response));

@@ -12,15 +12,10 @@ const KEPT_FOR: Duration = Duration::from_secs(2 * 3600);
 /// A hash of whatever the entry depends on.
 pub type Key = u64;
 
-pub struct Memory<T>(Mutex<BTreeMap<Key, (Instant, T)>>);
+#[derive(Default)]
+pub struct Recall<T>(Mutex<BTreeMap<Key, (Instant, T)>>);
 
-impl<T> Default for Memory<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<T: Default> Memory<T> {
+impl<T: Default> Recall<T> {
     /// Reads or changes an entry, which has its default value at first.
     pub fn with<R>(&self, key: Key, now: Instant, use_entry: impl FnOnce(&mut T) -> R) -> R {
         let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -39,7 +34,7 @@ mod tests {
 
     #[test]
     fn only_an_entry_that_is_no_longer_used_is_forgotten() {
-        let (memory, start) = (Memory::<u8>::default(), Instant::now());
+        let (memory, start) = (Recall::<u8>::default(), Instant::now());
         [1, 2].into_iter().for_each(|key| memory.with(key, start, |it| *it = 7));
         memory.with(1, start + KEPT_FOR / 2, |_| ());
         let later = [3, 2, 1].map(|key| memory.with(key, start + KEPT_FOR, |it| *it));

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use self::lookup::{Vm, api_url};
 use super::{
-    Answer, Driver, FenceError, Fencer, Reading,
+    Driver, FenceError, Fencer, Pending, Reading,
     error::ProxmoxError,
     login::Login,
     secret::Secret,
@@ -30,7 +30,7 @@ const TASK_TIME: Duration = Duration::from_secs(15);
 const BETWEEN_TASK_READS: Duration = Duration::from_millis(500);
 
 impl Driver for ProxmoxSpec {
-    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading> {
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Reading> {
         Box::pin(async {
             let vm = find(&fencer.web, self, call).await?;
             Ok(match vm.state.power() {
@@ -40,7 +40,7 @@ impl Driver for ProxmoxSpec {
         })
     }
 
-    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Power> {
         Box::pin(async {
             let vm = find(&fencer.web, self, call).await?;
             if vm.state.power() != Power::Off {
@@ -50,7 +50,7 @@ impl Driver for ProxmoxSpec {
         })
     }
 
-    fn power_on<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, ()> {
+    fn power_on<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, ()> {
         Box::pin(async {
             let vm = find(&fencer.web, self, call).await?;
             if vm.state.is_stopped() {

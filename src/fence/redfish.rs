@@ -6,7 +6,7 @@ use reqwest::Url;
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Driver, FenceError, Fencer, Reading,
+    Driver, FenceError, Fencer, Pending, Reading,
     error::RedfishError,
     login::{Account, Login},
     power_named, uuid_of,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 impl Driver for RedfishSpec {
-    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading> {
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Reading> {
         Box::pin(async {
             let bmc = Bmc::open(&fencer.web, self, call).await?;
             Ok(match bmc.read().await? {
@@ -28,14 +28,14 @@ impl Driver for RedfishSpec {
         })
     }
 
-    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Power> {
         Box::pin(async {
             Bmc::open(&fencer.web, self, call).await?.switch(Power::Off).await?;
             Ok(Power::Untold)
         })
     }
 
-    fn power_on<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, ()> {
+    fn power_on<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, ()> {
         Box::pin(async { Bmc::open(&fencer.web, self, call).await?.switch(Power::On).await })
     }
 }

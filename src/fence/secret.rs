@@ -1,4 +1,4 @@
-//! Credentials. They are read for each call, so that rotating them needs no restart.
+//! Credentials. The Secret is read for each call, so that rotating them needs no restart.
 
 use std::{
     collections::BTreeMap,

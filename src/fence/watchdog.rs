@@ -12,7 +12,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Answer, Driver, FenceError, Fencer, Reading};
+use super::{Driver, FenceError, Fencer, Pending, Reading};
 use crate::{
     api::{WATCHDOG_KIND, WatchdogSpec, Witness},
     model::{FenceCall, Moment, Power, Watchdog},
@@ -31,7 +31,7 @@ const RESEND_AFTER: Duration = Duration::from_millis(200);
 const WAIT_FOR_THE_REST: Duration = Duration::from_millis(100);
 
 impl Driver for WatchdogSpec {
-    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Reading> {
+    fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Reading> {
         Box::pin(async {
             let client = &fencer.client;
             let key =
@@ -50,7 +50,7 @@ impl Driver for WatchdogSpec {
     }
 
     /// The probes that follow pass the order on to the witnesses.
-    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Answer<'a, Power> {
+    fn power_off<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Power> {
         Box::pin(async {
             let ordered = fencer.client.cluster.order_reset(&call.node, &call.boot_id).await;
             ordered.map_err(|cause| FenceError::api("write", WATCHDOG_KIND, &call.node, cause))?;
@@ -109,7 +109,7 @@ async fn ask(witness: &Witness, object: &Watchdog, key: &Key) -> io::Result<Test
                 Some(Heard::AskAgain(request)) => {
                     _ = socket.send(&key.seal(&Message::Request(request))).await?
                 }
-                Some(Heard::Answer(message::Answer::Testimony(testimony))) => return Ok(testimony),
+                Some(Heard::Answer(message::WitnessAnswer::Testimony(testimony))) => return Ok(testimony),
                 _ => {}
             }
         }

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use http_auth::DigestClient;
 use reqwest::{
     Client, ClientBuilder, Method, Response, StatusCode, Url,
     header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, LOCATION, REFERER},
@@ -22,8 +23,8 @@ use tokio::{
 use super::{
     FenceError, HttpClients, explain_failure,
     lockout::Lockout,
-    login::{Challenge, Login},
-    memory::{Key, Memory},
+    login::{Login, challenge_in},
+    memory::{Key, Recall},
     secret::Secret,
 };
 use crate::{api::fill_in, client::NamespacedClient, model::FenceCall};
@@ -46,9 +47,9 @@ pub struct Web {
     client: NamespacedClient,
     clients: HttpClients,
     hasher: RandomState,
-    lockouts: Memory<Lockout>,
-    challenges: Memory<Option<Box<Challenge>>>,
-    finds: Memory<Vec<Box<str>>>,
+    lockouts: Recall<Lockout>,
+    challenges: Recall<Option<Box<DigestClient>>>,
+    finds: Recall<Vec<Box<str>>>,
     large_replies: Semaphore,
     pub is_leading: AtomicBool,
 }
@@ -58,11 +59,12 @@ pub struct Web {
 pub enum Purpose {
     /// A 401 or a 403 is a refused login.
     Read,
-    /// Only a 401 is, as the account may be allowed to read just some of a device's machines.
+    /// Only a 401 is a refused login, as the account may be allowed to read just some of a device's machines.
     Search,
-    /// Only a 401 is. Probes must go on after a 403, as a person may switch the machine off instead.
+    /// Only a 401 is a refused login. Probes must go on after a 403, as a person may switch the machine off
+    /// instead.
     Switch,
-    /// Neither is, as the call can do without the answer.
+    /// Neither a 401 nor a 403 is a refused login, as the call can do without the answer.
     Optional,
 }
 
@@ -80,9 +82,9 @@ pub struct Session<'a> {
     address: Url,
     login: Login,
     timeout: Duration,
-    /// Stands for the node, the address, the method's settings and the credentials.
+    /// A hash of the node, the address, the method's settings and the credentials.
     login_key: Key,
-    /// Stands for the node's machine and its device.
+    /// A hash of the node's machine and its device.
     device_key: Key,
     /// Tasmota answers only a request that seems to come from one of its own pages.
     pub sends_referer: bool,
@@ -94,9 +96,9 @@ impl Web {
             client,
             clients: HttpClients::new(strict_client),
             hasher: RandomState::new(),
-            lockouts: Memory::default(),
-            challenges: Memory::default(),
-            finds: Memory::default(),
+            lockouts: Recall::default(),
+            challenges: Recall::default(),
+            finds: Recall::default(),
             large_replies: Semaphore::new(MAX_LARGE_REPLIES),
             is_leading: AtomicBool::new(false),
         }
@@ -123,7 +125,7 @@ impl Web {
         secret: &Secret,
         login: Login,
     ) -> Result<Session<'_>, FenceError> {
-        let connection = call.method.connection().ok_or(FenceError::Unsupported)?;
+        let connection = call.method.abilities().connection.ok_or(FenceError::Unsupported)?;
         let address = Url::parse(address).map_err(|_| FenceError::BadAddress)?;
         let client = match connection.accepts_any_certificate {
             true => self.clients.trusting_anyone()?,
@@ -241,10 +243,12 @@ impl Session<'_> {
             let (response, deadline) = self.exchange(&request).await?;
             match (response.status().as_u16(), request.purpose) {
                 (200..=299, _) => return Ok((response, deadline)),
+                (status @ 300..=399, _) if redirects == MAX_REDIRECTS => {
+                    return Err(FenceError::Redirected(status));
+                }
                 (status @ 300..=399, _) => {
-                    let target =
-                        self.redirect_target(&request, &response).filter(|_| redirects < MAX_REDIRECTS);
-                    request.url = target.ok_or(FenceError::Redirected(status))?;
+                    request.url =
+                        self.redirect_target(&request, &response).ok_or(FenceError::Redirected(status))?;
                     redirects += 1;
                 }
                 (403, Purpose::Switch) => return Err(FenceError::MayNotSwitch),
@@ -303,8 +307,8 @@ impl Session<'_> {
                 }
             }
             // Not every device says that a kept nonce is stale, so only a new one shows a wrong password.
-            let next = Challenge::of(&response);
-            if new_challenges > 0 && !next.as_ref().is_ok_and(|it| it.is_after_stale_nonce) {
+            let next = challenge_in(&response);
+            if new_challenges > 0 && !next.as_ref().is_ok_and(|it| it.stale()) {
                 return Ok((response, deadline));
             }
             if new_challenges == MAX_CHALLENGES {
@@ -315,7 +319,7 @@ impl Session<'_> {
         }
     }
 
-    fn swap_challenge(&self, new: Option<Box<Challenge>>) -> Option<Box<Challenge>> {
+    fn swap_challenge(&self, new: Option<Box<DigestClient>>) -> Option<Box<DigestClient>> {
         self.web.challenges.with(self.login_key, Instant::now().into_std(), |kept| mem::replace(kept, new))
     }
 

@@ -7,6 +7,8 @@ use std::{
     hash::Hash,
 };
 
+use smart_default::SmartDefault;
+
 use crate::{
     api::{Operator, Selector},
     model::{
@@ -26,14 +28,15 @@ pub type Label<'a> = (&'a str, &'a str);
 
 pub struct Census<'a> {
     pub inventory: &'a Inventory,
-    /// In the order of their UIDs, which is random. So a search soon meets a node of each pool and zone.
+    /// The hosts are in the order of their UIDs, which is random. So a search soon meets a node of each pool
+    /// and zone.
     pub hosts: Vec<Host<'a>>,
     /// The pods that wait for a node.
     pub unscheduled: Vec<&'a ScheduledPod>,
     pub attachers: Vec<&'a ScheduledPod>,
-    /// Those of the bound volumes.
+    /// The drivers of the bound volumes.
     pub drivers: BTreeSet<&'a Name>,
-    /// Those of which some node takes only so many volumes.
+    /// The CSI drivers that have an attachment limit on some node.
     pub limited_drivers: BTreeSet<&'a Name>,
     /// The Ready nodes on which a pod of the cluster's DNS runs.
     pub dns_nodes: Vec<&'a Name>,
@@ -65,10 +68,11 @@ pub struct Host<'a> {
     pub pods: Vec<&'a ScheduledPod>,
     pub attachments: Vec<&'a Attachment>,
     capacity: Resources,
-    /// What its pods request, by their priority.
+    /// What the node's pods request, by their priority.
     requested: Vec<(i32, Resources)>,
 }
 
+#[derive(SmartDefault)]
 pub struct Index<K, V>(HashMap<K, Vec<V>>);
 
 impl<'a> Census<'a> {
@@ -118,10 +122,14 @@ impl<'a> Census<'a> {
             }
         }
         for lease in &self.inventory.leases {
-            self.host_mut(&lease.node).into_iter().for_each(|host| host.lease = Some(lease));
+            if let Some(host) = self.host_mut(&lease.node) {
+                host.lease = Some(lease);
+            }
         }
         for attachment in &self.inventory.attachments {
-            self.host_mut(&attachment.node).into_iter().for_each(|host| host.attachments.push(attachment));
+            if let Some(host) = self.host_mut(&attachment.node) {
+                host.attachments.push(attachment);
+            }
         }
     }
 
@@ -133,21 +141,25 @@ impl<'a> Census<'a> {
             }
             let lacking = Vec::from_iter(self.hosts.iter().filter(|it| it.capacity.get(&volumes).is_none()));
             if lacking.len() < self.hosts.len() {
-                lacking.into_iter().for_each(|host| self.without_driver.add(driver, host.node));
+                for host in lacking {
+                    self.without_driver.add(driver, host.node);
+                }
             }
         }
     }
 
     fn index_pod(&mut self, scheduled: &'a ScheduledPod) {
         let (pod, requests) = (&scheduled.pod, self.requests_of(scheduled));
-        pod.owner.iter().for_each(|owner| self.siblings.add(&owner.uid, scheduled));
-        if scheduled.node.is_empty() {
+        if let Some(owner) = &pod.owner {
+            self.siblings.add(&owner.uid, scheduled);
+        }
+        if scheduled.pod.node.is_empty() {
             self.unscheduled.push(scheduled);
         }
-        let Some(host) = self.host_mut(&scheduled.node) else { return };
+        let Some(host) = self.host_mut(&scheduled.pod.node) else { return };
         host.add(scheduled, requests);
         if host.node.is_ready() && serves_dns(pod) {
-            self.dns_nodes.push(&scheduled.node);
+            self.dns_nodes.push(&scheduled.pod.node);
         }
         self.attachers.extend(scheduled.attacher.is_some().then_some(scheduled));
         pod.labels.iter().for_each(|label| self.pod_labels.add(label, scheduled));
@@ -155,7 +167,7 @@ impl<'a> Census<'a> {
 
     fn index_anti_affinity(&mut self, scheduled: &'a ScheduledPod) {
         for term in &scheduled.placement.anti_affinity {
-            let Some(domain) = self.host(&scheduled.node).and_then(|host| host.domain(term)) else {
+            let Some(domain) = self.host(&scheduled.pod.node).and_then(|host| host.domain(term)) else {
                 continue;
             };
             self.repellers.add((domain, self.rarest_label(term)), scheduled);
@@ -224,7 +236,7 @@ impl<'a> Census<'a> {
     }
 
     pub fn attached_volumes(&self, scheduled: &ScheduledPod) -> impl Iterator<Item = &'a VolumeInfo> {
-        self.volumes_of(scheduled).filter(|info| self.is_attached(info, &scheduled.node))
+        self.volumes_of(scheduled).filter(|info| self.is_attached(info, &scheduled.pod.node))
     }
 
     /// The nodes on which this CSI driver has not registered, although it has on others.
@@ -232,7 +244,7 @@ impl<'a> Census<'a> {
         self.without_driver.get(&driver)
     }
 
-    /// With one attachment for each of its volumes.
+    /// What the pod requests, with one attachment for each of its volumes.
     pub fn requests_of(&self, scheduled: &ScheduledPod) -> Resources {
         let mut requests = scheduled.placement.requests.clone();
         for info in scheduled.pod.claims.iter().filter_map(|claim| self.volume(claim)) {
@@ -253,12 +265,14 @@ impl<'a> Census<'a> {
     pub fn pods_selected<'s>(&'s self, term: &'s PodTerm, within: &'s [Label<'s>]) -> Vec<&'s ScheduledPod> {
         let is_one_node = self.hosts_with(within).nth(1).is_none();
         let is_within = |pod: &&ScheduledPod| {
-            let labels = self.host(&pod.node).map(|host| &host.node.labels);
+            let labels = self.host(&pod.pod.node).map(|host| &host.node.labels);
             within.iter().all(|(key, value)| labels.and_then(|it| it.get(key)) == Some(value))
         };
-        let mut pods: Vec<_> = match self.rarest_label(term).filter(|_| !is_one_node) {
-            Some(label) => self.pod_labels.get(&label).iter().copied().filter(is_within).collect(),
-            None => self.hosts_with(within).flat_map(|host| &host.pods).copied().collect(),
+        let mut pods: Vec<_> = match self.rarest_label(term) {
+            Some(label) if !is_one_node => {
+                self.pod_labels.get(&label).iter().copied().filter(is_within).collect()
+            }
+            _ => self.hosts_with(within).flat_map(|host| &host.pods).copied().collect(),
         };
         pods.retain(|pod| self.selects(term, pod));
         pods
@@ -295,7 +309,9 @@ impl<'a> Census<'a> {
 impl<'a> Host<'a> {
     fn new(SchedulableNode { node, allocatable }: &'a SchedulableNode, inventory: &'a Inventory) -> Self {
         let mut capacity = allocatable.clone();
-        inventory.survey.volume_limits.get(&node.name).inspect(|limits| capacity.add_all(limits));
+        if let Some(limits) = inventory.survey.volume_limits.get(&node.name) {
+            capacity.add_all(limits);
+        }
         let policy = Policy::governing(&inventory.policies, node);
         Self {
             node,
@@ -329,12 +345,6 @@ impl<'a> Host<'a> {
         'a: 't,
     {
         Some((&term.topology_key, self.node.labels.get(&term.topology_key)?))
-    }
-}
-
-impl<K, V> Default for Index<K, V> {
-    fn default() -> Self {
-        Self(HashMap::new())
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, net::IpAddr};
 
 use http::Uri;
 
-use super::{Failure, Kind, Remark, census::Census, methods::methods_of};
+use super::{PowerCut, Remark, RemarkKind, census::Census, methods::methods_of};
 use crate::{
     api::{Method, fill_in},
     model::Resolver,
@@ -17,7 +17,7 @@ const FOR_JOBS: &str = "every cluster DNS pod is on the lost nodes, so the Jobs 
     not look up a host name. Run DNS on another node too, or give the PodTemplates hostAliases or \
     dnsPolicy: Default.";
 
-pub fn hazards(&Failure { census, dead, .. }: &Failure) -> Vec<Remark> {
+pub fn hazards(&PowerCut { census, dead, .. }: &PowerCut) -> Vec<Remark> {
     if census.dns_nodes.is_empty() || census.dns_nodes.iter().any(|node| !dead.contains(*node)) {
         return Vec::new();
     }
@@ -37,7 +37,7 @@ pub fn hazards(&Failure { census, dead, .. }: &Failure) -> Vec<Remark> {
         }
     }
     let affected = [(hosts, FOR_HOSTS), (templates, FOR_JOBS)].into_iter();
-    affected.filter_map(|(names, text)| Remark::about(names, Kind::OnlyClusterDns, text)).collect()
+    affected.filter_map(|(names, text)| Remark::about(names, RemarkKind::OnlyClusterDns, text)).collect()
 }
 
 /// Only the Job's own command knows what it looks up, so any alias is taken to be the right one. A

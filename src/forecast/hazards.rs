@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Failure, Fate, Fencing, Kind, NodeForecast, PodForecast, Remark, census::Census, dns, methods, storage,
-    survives,
+    Fate, Fencing, NodeForecast, PodForecast, PowerCut, Remark, RemarkKind, census::Census, dns, methods,
+    storage, survives,
 };
 use crate::{
     model::{Name, ScheduledPod, control_plane_survives},
@@ -23,29 +23,33 @@ const ONLY_WEBHOOK: &str = "these webhooks run only on the lost nodes, and while
     requests that a recovery needs. Run a replica on another node.";
 
 pub fn of<'a>(
-    failure: &Failure,
+    failure: &PowerCut,
     nodes: impl Iterator<Item = &'a NodeForecast>,
     pods: &[(&ScheduledPod, PodForecast)],
 ) -> Vec<Remark> {
     let preempting = pods.iter().filter(|(_, pod)| pod.preempts).map(|(_, pod)| pod.name.to_string());
     let needs_device = |(scheduled, pod): &(&ScheduledPod, PodForecast)| {
-        let verdict = failure.without_devices.as_ref().map(|it| it.verdict(&scheduled.node));
+        let verdict = failure.without_devices.as_ref().map(|it| it.verdict(&scheduled.pod.node));
         pod.stateful && pod.fate == Fate::Moved && verdict.is_some_and(|it| it.is_err())
     };
     let mut remarks = lost_workloads(failure, pods);
     if failure.loses_control_plane {
-        remarks.push(Remark::new(Kind::ControlPlaneLost, CONTROL_PLANE_LOST));
-        remarks.extend(Remark::about(stranded_watchdogs(failure), Kind::WatchdogsReset, WATCHDOGS_RESET));
+        remarks.push(Remark::new(RemarkKind::ControlPlaneLost, CONTROL_PLANE_LOST));
+        remarks.extend(Remark::about(
+            stranded_watchdogs(failure),
+            RemarkKind::WatchdogsReset,
+            WATCHDOGS_RESET,
+        ));
     }
     if pods.iter().any(needs_device) {
-        remarks.push(Remark::new(Kind::HeldWithoutDevice, HELD_WITHOUT_DEVICE));
+        remarks.push(Remark::new(RemarkKind::HeldWithoutDevice, HELD_WITHOUT_DEVICE));
     }
     for node in nodes {
         if let Fencing::Failing(why) = &node.fencing {
-            remarks.extend(Remark::about([node.name.to_string()].into(), Kind::FencingFails, why));
+            remarks.extend(Remark::about([node.name.to_string()].into(), RemarkKind::FencingFails, why));
         }
     }
-    remarks.extend(Remark::about(preempting.collect(), Kind::Preempts, PREEMPTS));
+    remarks.extend(Remark::about(preempting.collect(), RemarkKind::Preempts, PREEMPTS));
     remarks.extend(lost_webhooks(failure));
     remarks.extend(dns::hazards(failure));
     remarks.extend(storage::hazards(failure));
@@ -59,7 +63,7 @@ pub fn loses_control_plane(census: &Census, dead: &BTreeSet<Name>) -> bool {
 }
 
 /// The armed nodes that are left with too few witnesses for a permit.
-fn stranded_watchdogs(&Failure { census, dead, .. }: &Failure) -> BTreeSet<String> {
+fn stranded_watchdogs(&PowerCut { census, dead, .. }: &PowerCut) -> BTreeSet<String> {
     let watchdogs = census.inventory.survey.watchdogs.iter().flat_map(|all| all.values());
     let stranded = watchdogs.filter(|it| {
         let witnesses = &it.status.witnesses;
@@ -70,7 +74,7 @@ fn stranded_watchdogs(&Failure { census, dead, .. }: &Failure) -> BTreeSet<Strin
     stranded.map(|it| it.node.to_string()).collect()
 }
 
-fn lost_workloads(failure: &Failure, pods: &[(&ScheduledPod, PodForecast)]) -> Vec<Remark> {
+fn lost_workloads(failure: &PowerCut, pods: &[(&ScheduledPod, PodForecast)]) -> Vec<Remark> {
     let mut by_owner = BTreeMap::new();
     for (scheduled, forecast) in pods {
         let Some(owner) = &scheduled.pod.owner else { continue };
@@ -78,23 +82,23 @@ fn lost_workloads(failure: &Failure, pods: &[(&ScheduledPod, PodForecast)]) -> V
     }
     let hazards = by_owner.into_values().filter_map(|(owner, scheduled, forecast, lost)| {
         let (pod, siblings) = (&scheduled.pod, failure.census.siblings_of(scheduled));
-        // Beyond twice as many, the number makes no difference.
-        let total = siblings.iter().filter(|it| !it.node.is_empty()).take(2 * lost).count();
+        // Beyond twice as many pods as are lost, their number makes no difference.
+        let total = siblings.iter().filter(|it| !it.pod.node.is_empty()).take(2 * lost).count();
         // The pods of these owners stand in for one another, and keep no quorum.
         let interchangeable = ["ReplicaSet.apps", "ReplicationController", "DaemonSet.apps", "Job.batch"];
         let may_have_quorum = !interchangeable.iter().chain(&["Node", "Pod"]).any(|kind| owner.is(kind));
         let (reason, consequence) = if lost == total && pod.is_operator() {
             let consequence = "Nothing is recovered until Kubernetes replaces the operator, and its grace \
                 period starts then. Run a replica on another node.";
-            (Kind::OnlyOperator, consequence)
+            (RemarkKind::OnlyOperator, consequence)
         } else if lost == total && pod.rank.attaches_volumes {
             let consequence = "No volume of its driver moves until this CSI controller runs again. Run a \
                 replica on another node.";
-            (Kind::OnlyCsiController, consequence)
+            (RemarkKind::OnlyCsiController, consequence)
         } else if total > 1 && lost * 2 > total && (may_have_quorum || forecast.stateful) {
             let consequence = "If they keep a quorum, it is lost until they are back. Spread them with pod \
                 anti-affinity.";
-            (Kind::MostReplicasLost, consequence)
+            (RemarkKind::MostReplicasLost, consequence)
         } else {
             return None;
         };
@@ -106,12 +110,12 @@ fn lost_workloads(failure: &Failure, pods: &[(&ScheduledPod, PodForecast)]) -> V
     hazards.collect()
 }
 
-fn lost_webhooks(&Failure { census, dead, .. }: &Failure) -> Option<Remark> {
+fn lost_webhooks(&PowerCut { census, dead, .. }: &PowerCut) -> Option<Remark> {
     let Some(webhooks) = &census.inventory.survey.webhooks else {
         let message = "Admission webhooks or their EndpointSlices could not be listed.";
-        return Some(Remark::new(Kind::WebhooksUnchecked, message));
+        return Some(Remark::new(RemarkKind::WebhooksUnchecked, message));
     };
     let are_dead = |nodes: &[Name]| !nodes.is_empty() && nodes.iter().all(|node| dead.contains(node));
     let lost = webhooks.iter().filter(|it| are_dead(&it.served_from)).map(|it| it.name.to_string());
-    Remark::about(lost.collect(), Kind::OnlyWebhook, ONLY_WEBHOOK)
+    Remark::about(lost.collect(), RemarkKind::OnlyWebhook, ONLY_WEBHOOK)
 }

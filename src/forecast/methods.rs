@@ -30,7 +30,7 @@ pub enum Fencing {
 }
 
 pub fn is_device(method: &Method) -> bool {
-    !method.is_passive() && method.self_fence().is_none()
+    !method.abilities().is_passive && method.self_fence().is_none()
 }
 
 pub fn has_device(census: &Census, node: &str) -> bool {
@@ -73,7 +73,7 @@ fn watchdog_problem(census: &Census, dead: &BTreeSet<Name>, node: &Node) -> Opti
     };
     let witnesses = match watchdog.arming(&node.boot_id) {
         _ if watchdog.is_armed_for(&node.boot_id) => &watchdog.status.witnesses,
-        // It will be armed once the policy is applied and acts.
+        // The watchdog will be armed once the policy is applied and acts.
         (Arming::NoMethod | Arming::Observe | Arming::Suspended, _) => &watchdog.spec.witnesses,
         (reason, message) => return Some(format!("the watchdog is not armed ({reason:?}). {message}")),
     };
@@ -83,7 +83,8 @@ fn watchdog_problem(census: &Census, dead: &BTreeSet<Name>, node: &Node) -> Opti
     })
 }
 
-/// Those that do not answer the watchdog's node are left out.
+/// Counts the witnesses that would be left. A witness that does not answer the watchdog's node is not
+/// counted.
 pub fn surviving(
     census: &Census,
     dead: &BTreeSet<Name>,

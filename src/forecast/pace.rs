@@ -102,7 +102,7 @@ fn time_to_act(policy: &Policy, evidence: Evidence, watchdog: Option<&Watchdog>)
         (Evidence::Assumed, _) => due + fencing.fallback_after.map_or(Duration::ZERO, |after| after.0),
         (Evidence::CloudShutdownTaint, _) => NOT_READY_AFTER,
         (Evidence::NodeDeleted, _) => NOT_READY_AFTER + policy.spec.volumes.delete_attachments_after.0,
-        (_, Some(method)) if !method.reads_power() => due,
+        (_, Some(method)) if method.abilities().only_switches => due,
         _ => fencing.probe_after.0,
     }
 }

@@ -5,7 +5,7 @@ mod waits;
 use serde::Serialize;
 
 use super::{
-    Failure, is_by_choice,
+    PowerCut, is_by_choice,
     scheduler::{Fit, Scheduler},
 };
 use crate::{
@@ -22,11 +22,11 @@ pub struct PodForecast {
     pub stateful: bool,
     pub excluded: bool,
     pub fate: Fate,
-    /// It is false only if the pod is sure to come back.
+    /// This is false only if the pod is sure to come back.
     pub stays_down: bool,
-    /// The same, if its policy neither observed nor were suspended.
+    /// What `stays_down` would be if the policy neither observed nor were suspended.
     pub stays_down_once_enforced: bool,
-    /// It may find room only by evicting pods of a lower priority.
+    /// The pod may find room only by evicting pods of a lower priority.
     #[serde(skip)]
     pub preempts: bool,
     pub message: String,
@@ -45,7 +45,7 @@ pub struct Workload {
 pub enum Fate {
     Held,
     Pinned,
-    /// The policy skips it, and the operator keeps Kubernetes from evicting it.
+    /// The policy skips the pod, and the operator keeps Kubernetes from evicting it.
     Stays,
     KeptByFinalizer,
     LandsOnDeadNode,
@@ -60,17 +60,17 @@ pub enum Fate {
 struct Departure<'a> {
     scheduled: &'a ScheduledPod,
     treatment: Treatment,
-    /// The rule that holds its node, unless the user can lift that at will.
+    /// The rule that holds the pod's node, unless the user can lift that at will.
     held: Option<Reason>,
-    /// The operator would cancel its eviction.
+    /// The operator would cancel the pod's eviction.
     stays: bool,
     /// The finalizers that nobody is known to remove.
     kept_by: Vec<String>,
-    /// Its owner is another of the stranded pods, and is followed wherever that goes.
+    /// The pod's owner is another of the stranded pods, and the pod follows wherever that one goes.
     follows_owner: bool,
 }
 
-pub fn forecast(failure: &Failure) -> Vec<PodForecast> {
+pub fn forecast(failure: &PowerCut) -> Vec<PodForecast> {
     let departures = Vec::from_iter(failure.stranded.iter().map(|pod| Departure::of(pod, failure)));
     let those =
         |test: fn(&Departure) -> bool| departures.iter().filter(move |it| test(it)).map(|it| it.scheduled);
@@ -79,18 +79,19 @@ pub fn forecast(failure: &Failure) -> Vec<PodForecast> {
     waits::apply(failure, &mut pods);
     for (scheduled, pod) in failure.stranded.iter().zip(&mut pods) {
         pod.stays_down_once_enforced |= failure.loses_control_plane;
-        pod.stays_down = pod.stays_down_once_enforced || failure.with_devices.hold(&scheduled.node).is_some();
+        pod.stays_down =
+            pod.stays_down_once_enforced || failure.with_devices.hold(&scheduled.pod.node).is_some();
     }
     pods
 }
 
 impl<'a> Departure<'a> {
-    fn of(scheduled: &'a ScheduledPod, failure: &Failure) -> Self {
+    fn of(scheduled: &'a ScheduledPod, failure: &PowerCut) -> Self {
         let treatment = failure.with_devices.treatment(scheduled);
-        let policy = failure.census.policy_of(&scheduled.node).filter(|_| treatment.deletes());
+        let policy = if treatment.deletes() { failure.census.policy_of(&scheduled.pod.node) } else { None };
         let mut kept_by = scheduled.pod.finalizers_kept(policy);
         kept_by.retain(|finalizer| finalizer != keys::JOB_FINALIZER);
-        let held = failure.with_devices.hold(&scheduled.node).filter(|it| !is_by_choice(*it));
+        let held = failure.with_devices.hold(&scheduled.pod.node).filter(|it| !is_by_choice(*it));
         let owner = scheduled.pod.owner.as_ref().filter(|owner| owner.is("Pod"));
         let follows_owner =
             owner.is_some_and(|owner| failure.stranded.iter().any(|it| it.pod.uid == owner.uid));
@@ -102,7 +103,7 @@ impl<'a> Departure<'a> {
         self.treatment.deletes() && self.held.is_none()
     }
 
-    /// Whether it is soon gone from the dead node, with no replacement there.
+    /// Whether the pod is soon gone from the dead node, with no replacement there.
     fn frees_its_place(&self) -> bool {
         self.is_deleted() && self.kept_by.is_empty() && !self.scheduled.pod.ignores_taints()
     }
@@ -121,7 +122,7 @@ impl<'a> Departure<'a> {
         self.scheduled.pod.mirror || self.scheduled.pod.is_owned_by("DaemonSet")
     }
 
-    fn forecast(&self, failure: &Failure, scheduler: &Scheduler) -> PodForecast {
+    fn forecast(&self, failure: &PowerCut, scheduler: &Scheduler) -> PodForecast {
         let (pod, fit) = (&self.scheduled.pod, scheduler.fit(self.scheduled));
         let (fate, message, remedy) = self.fate(failure, fit);
         let is_placed = matches!(fit, Some(Fit::Sure | Fit::ByPreemption));
@@ -141,9 +142,9 @@ impl<'a> Departure<'a> {
         }
     }
 
-    /// With its cause and its remedy.
-    fn fate(&self, failure: &Failure, fit: Option<&Fit>) -> (Fate, String, String) {
-        let ScheduledPod { pod, node, .. } = self.scheduled;
+    /// Returns the pod's fate, with its cause and its remedy.
+    fn fate(&self, failure: &PowerCut, fit: Option<&Fit>) -> (Fate, String, String) {
+        let pod @ Pod { node, .. } = &self.scheduled.pod;
         let note = |skip| note_on_skipped_pod(pod, skip, false);
         let (fate, message, remedy): (_, &str, &str) = match (self.treatment, self.held) {
             (_, Some(reason)) if !self.is_per_node() => {
@@ -200,16 +201,16 @@ impl<'a> Departure<'a> {
         (fate, message.to_owned(), remedy.to_owned())
     }
 
-    /// A node that is held has no taint of ours. Nor has it Kubernetes' own yet, if this pod's node is
-    /// proven off before the other is marked unreachable.
-    fn may_land_on_held_node(&self, failure: &Failure) -> bool {
-        let ScheduledPod { placement, node, .. } = self.scheduled;
+    /// A node that is held has no taint of ours. Nor has that node Kubernetes' own taint yet, if this pod's
+    /// node is proven off before the other is marked unreachable.
+    fn may_land_on_held_node(&self, failure: &PowerCut) -> bool {
+        let ScheduledPod { placement, pod: Pod { node, .. }, .. } = self.scheduled;
         let is_early = failure.with_devices.verdict(node).is_ok_and(|it| it != Evidence::Assumed);
         let ignores_unreachable = [Effect::NoSchedule, Effect::NoExecute]
             .iter()
             .all(|it| placement.tolerates(keys::UNREACHABLE, "", it));
-        let held = failure.held_nodes.iter().copied().filter(|_| is_early || ignores_unreachable);
-        let mut traps = held.chain(failure.census.not_ready.iter().copied());
+        let held = if is_early || ignores_unreachable { &failure.held_nodes[..] } else { &[] };
+        let mut traps = held.iter().chain(&failure.census.not_ready);
         traps.any(|other| other.name != *node && failure.census.admits(other, self.scheduled))
     }
 }
@@ -217,7 +218,7 @@ impl<'a> Departure<'a> {
 const ADD_A_METHOD: &str = "Add a fence method to the policy.";
 const ADD_A_METHOD_OR_DECLARE: &str = "Add a fence method to the policy. Or, if the driver does fence as you run it, list it in volumes.fencedOnDetach.";
 
-fn explain_hold(failure: &Failure, node: &Name, reason: Reason) -> (String, &'static str) {
+fn explain_hold(failure: &PowerCut, node: &Name, reason: Reason) -> (String, &'static str) {
     let remedy = match reason {
         Reason::NoPolicy => return ("No policy selects the node.".to_owned(), "Apply one that does."),
         Reason::Tainting => {
@@ -240,7 +241,7 @@ fn explain_hold(failure: &Failure, node: &Name, reason: Reason) -> (String, &'st
         }
         Reason::Cordoned => "Uncordon it when the maintenance is over.",
         Reason::ControlPlaneAtRisk => "Add a method that proves a power cut without powering off.",
-        // The meanings of the others name their remedies.
+        // The meanings of the other reasons name their remedies.
         _ => "",
     };
     (format!("{reason:?}. {}", reason.meaning()), remedy)
@@ -264,7 +265,7 @@ fn remedy_for(skip: Skip) -> &'static str {
 impl Workload {
     fn of(pod: &Pod) -> Self {
         let Some(owner) = &pod.owner else { return Self { name: pod.name.to_string(), kind: "Pod".into() } };
-        let hash = pod.labels.get("pod-template-hash").filter(|_| owner.is("ReplicaSet.apps"));
+        let hash = if owner.is("ReplicaSet.apps") { pod.labels.get("pod-template-hash") } else { None };
         let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
         let (name, kind) = deployment.map_or((&*owner.name, &*owner.kind), |name| (name, "Deployment"));
         Self { name: format!("{}/{name}", pod.namespace()), kind: kind.into() }

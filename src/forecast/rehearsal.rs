@@ -98,7 +98,7 @@ impl<'a> Rehearsal<'a> {
                 method if !self.works(&call.node, method) => {
                     Outcome::Failed(Failure::Error { message: String::new(), retry_after: None })
                 }
-                method if !method.reads_power() => Outcome::Answered(Power::Untold),
+                method if method.abilities().only_switches => Outcome::Answered(Power::Untold),
                 _ => Outcome::Answered(Power::Off),
             };
             self.planner.finished(&probe, outcome, LONG_AFTER);
@@ -114,19 +114,21 @@ impl<'a> Rehearsal<'a> {
     }
 
     pub fn treatment(&self, scheduled: &ScheduledPod) -> Treatment {
-        self.planner.treatment(&scheduled.node, &scheduled.pod).unwrap_or(Treatment::Skip(Skip::NotSelected))
+        self.planner
+            .treatment(&scheduled.pod.node, &scheduled.pod)
+            .unwrap_or(Treatment::Skip(Skip::NotSelected))
     }
 
     pub fn keeps(&self, scheduled: &ScheduledPod) -> bool {
-        self.planner.keeps(&scheduled.node, &scheduled.pod)
+        self.planner.keeps(&scheduled.pod.node, &scheduled.pod)
     }
 
     /// The volumes of this pod that could get two writers if its node were cleared without proof.
     pub fn risks(&self, scheduled: &ScheduledPod) -> Vec<Risk> {
-        self.planner.risks(&scheduled.node, &scheduled.pod)
+        self.planner.risks(&scheduled.pod.node, &scheduled.pod)
     }
 
-    /// The first such volume on the node, if the policy cares.
+    /// The first volume on the node that could get two writers, if the policy checks storage.
     pub fn risk_on(&self, node: &Name) -> Option<Risk> {
         self.census.policy_of(node).filter(|policy| policy.checks_storage())?;
         self.census.pods_on(node).iter().flat_map(|pod| self.risks(pod)).next()
@@ -145,7 +147,8 @@ impl<'a> Rehearsal<'a> {
             is_in_a_cloud(node) && policy.methods_for(node).any(|it| it == Method::NodeDeleted);
         let evidence = match ruling {
             Ruling::GettingProof => {
-                let job = policy.methods_for(node).find(|it| !it.reads_power() && self.works(name, it));
+                let job =
+                    policy.methods_for(node).find(|it| it.abilities().only_switches && self.works(name, it));
                 job.ok_or(reason)?.evidence()
             }
             Ruling::LacksProof if cloud_deletes && self.risk_on(name).is_some() => {
@@ -176,7 +179,8 @@ pub fn is_by_choice(reason: Reason) -> bool {
 
 /// The policy without `maxConcurrent`, which only delays, and without the holds that a user can lift at will.
 ///
-/// Its watchdog is put last. Here it has run out at once, but in a real power cut the others answer sooner.
+/// The watchdog is put last. In a rehearsal it has run out at once, but in a real power cut the other methods
+/// answer sooner.
 fn for_rehearsal(policy: &Policy) -> Policy {
     let Policy { name, uid, spec, stalled, .. } = policy;
     let mut spec = spec.clone();

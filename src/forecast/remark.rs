@@ -9,7 +9,7 @@ use crate::report::some_of;
 
 #[derive(Clone, Debug)]
 pub struct Remark {
-    pub reason: Kind,
+    pub reason: RemarkKind,
     /// Such as claims, workloads or host names.
     pub subjects: BTreeSet<String>,
     /// What would happen, and the remedy.
@@ -17,7 +17,7 @@ pub struct Remark {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum Kind {
+pub enum RemarkKind {
     // Warnings
     ControlPlaneLost,
     WatchdogsReset,
@@ -43,19 +43,22 @@ pub enum Kind {
 }
 
 impl Remark {
-    pub fn new(reason: Kind, text: &str) -> Self {
+    pub fn new(reason: RemarkKind, text: &str) -> Self {
         Self { reason, subjects: BTreeSet::new(), text: text.to_owned() }
     }
 
-    /// `None` if there is nothing for it to be about.
-    pub fn about(subjects: BTreeSet<String>, reason: Kind, text: &str) -> Option<Self> {
+    /// `None` if there are no subjects.
+    pub fn about(subjects: BTreeSet<String>, reason: RemarkKind, text: &str) -> Option<Self> {
         (!subjects.is_empty()).then(|| Self { subjects, ..Self::new(reason, text) })
     }
 
     pub fn is_warning(&self) -> bool {
         !matches!(
             self.reason,
-            Kind::PolicyUnused | Kind::TaintUnchecked | Kind::ListUnread | Kind::UnknownDriver
+            RemarkKind::PolicyUnused
+                | RemarkKind::TaintUnchecked
+                | RemarkKind::ListUnread
+                | RemarkKind::UnknownDriver
         )
     }
 

@@ -11,13 +11,13 @@ mod rivalry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::obstacle::Obstacle;
-use super::{Failure, census::Census};
+use super::{PowerCut, census::Census};
 use crate::model::{Name, Node, Resource, Resources, ScheduledPod, Uid};
 
 #[derive(Debug, PartialEq)]
 pub enum Fit {
     Sure,
-    /// It is sure of a node, but may have to evict pods of a lower priority for it.
+    /// The pod is sure of a node, but may have to evict pods of a lower priority for it.
     ByPreemption,
     Unsure(Obstacle),
     Never(Obstacle),
@@ -53,7 +53,7 @@ struct Search<'a> {
 
 impl<'a> Scheduler<'a> {
     pub fn new(
-        failure: &Failure,
+        failure: &PowerCut,
         gone: impl Iterator<Item = &'a ScheduledPod>,
         replaced: impl Iterator<Item = &'a ScheduledPod>,
     ) -> Self {
@@ -84,8 +84,7 @@ impl<'a> Scheduler<'a> {
                 |priority| priority <= seeker.preempts_below() && seeker.regains_room(census);
             let is_exposed =
                 preemptors.iter().any(|it| it.uid != pod.uid && !can_evict_them(it.rank.priority));
-            if let Some(fit @ (Fit::Sure | Fit::ByPreemption)) = fits.get_mut(&pod.uid).filter(|_| is_exposed)
-            {
+            if is_exposed && let Some(fit @ (Fit::Sure | Fit::ByPreemption)) = fits.get_mut(&pod.uid) {
                 *fit = Fit::Unsure(Obstacle::Preemption);
             }
         }
@@ -103,7 +102,8 @@ impl Seeker<'_> {
         self.scheduled.pod.rank.priority
     }
 
-    /// Whether it can win back by preemption whatever lesser pods take from it. No attachment is won back.
+    /// Whether the pod can win back by preemption whatever lesser pods take from it. No attachment is won
+    /// back.
     fn regains_room(&self, census: &Census) -> bool {
         let is_scarce = |it: &Resource| matches!(it, Resource::Volumes(driver) if census.limited_drivers.contains(driver));
         !self.scheduled.placement.depends_on_other_pods()

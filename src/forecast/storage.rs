@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Failure, Kind, Remark, census::Census};
+use super::{PowerCut, Remark, RemarkKind, census::Census};
 use crate::{
     model::{Attacher, Name, Policy, Volume, drivers},
     plan::{Cause, Risk},
@@ -17,12 +17,12 @@ const CEPH_WITHOUT_REBOOT: &str =
 const DETACH_NEEDS_HOST: &str = "the Proxmox CSI plugin cannot detach these while their VM's host is down. If the \
     host fails, they move only when it is back, or when Proxmox HA has moved the VM.";
 
-pub fn hazards(failure: &Failure) -> Vec<Remark> {
+pub fn hazards(failure: &PowerCut) -> Vec<Remark> {
     let census = failure.census;
-    let mut claims = BTreeMap::<(Kind, String), BTreeSet<String>>::new();
+    let mut claims = BTreeMap::<(RemarkKind, String), BTreeSet<String>>::new();
     for pod in &failure.stranded {
-        let Some(policy) = census.policy_of(&pod.node) else { continue };
-        let by_timer = failure.may_go_by_timer(&pod.node);
+        let Some(policy) = census.policy_of(&pod.pod.node) else { continue };
+        let by_timer = failure.may_go_by_timer(&pod.pod.node);
         let mut add = |hazard, subject: &Name| claims.entry(hazard).or_default().insert(subject.to_string());
 
         let risks = if by_timer { failure.with_devices.risks(pod) } else { Vec::new() };
@@ -46,12 +46,12 @@ pub fn hazards(failure: &Failure) -> Vec<Remark> {
     claims.into_iter().filter_map(|((reason, text), claims)| Remark::about(claims, reason, &text)).collect()
 }
 
-fn kind_of(risk: &Risk) -> Kind {
+fn kind_of(risk: &Risk) -> RemarkKind {
     match risk.cause {
-        Cause::Shared => Kind::SharedWriteOnTimer,
-        Cause::Inline | Cause::NoAttachment | Cause::Unbound => Kind::NoAttachment,
-        Cause::Driver if drivers::is_known(&risk.driver) => Kind::TwoWritersOnTimer,
-        Cause::Driver => Kind::UnknownDriver,
+        Cause::Shared => RemarkKind::SharedWriteOnTimer,
+        Cause::Inline | Cause::NoAttachment | Cause::Unbound => RemarkKind::NoAttachment,
+        Cause::Driver if drivers::is_known(&risk.driver) => RemarkKind::TwoWritersOnTimer,
+        Cause::Driver => RemarkKind::UnknownDriver,
     }
 }
 
@@ -60,7 +60,7 @@ fn of_volume(
     policy: &Policy,
     volume: &Volume,
     by_timer: bool,
-) -> impl Iterator<Item = (Kind, &'static str)> {
+) -> impl Iterator<Item = (RemarkKind, &'static str)> {
     let is_wrongly_declared = by_timer
         && policy.declares(&volume.driver)
         && volume.is_of_ceph_csi()
@@ -68,14 +68,14 @@ fn of_volume(
         && !blocklists(census, volume);
     let is_released_unbooted = by_timer && !policy.checks_storage() && !policy.spec.release.require_reboot;
     let hazards = [
-        (is_wrongly_declared, Kind::TwoWritersOnTimer, NO_BLOCKLIST),
-        (is_released_unbooted && volume.is_ceph(), Kind::CephWithoutReboot, CEPH_WITHOUT_REBOOT),
-        (&*volume.driver == drivers::PROXMOX, Kind::DetachNeedsHost, DETACH_NEEDS_HOST),
+        (is_wrongly_declared, RemarkKind::TwoWritersOnTimer, NO_BLOCKLIST),
+        (is_released_unbooted && volume.is_ceph(), RemarkKind::CephWithoutReboot, CEPH_WITHOUT_REBOOT),
+        (&*volume.driver == drivers::PROXMOX, RemarkKind::DetachNeedsHost, DETACH_NEEDS_HOST),
     ];
     hazards.into_iter().filter_map(|(applies, kind, text)| applies.then_some((kind, text)))
 }
 
-/// Whether it is a Ceph volume whose driver is seen to run with `--enable-fencing`.
+/// Whether this is a Ceph volume whose driver is seen to run with `--enable-fencing`.
 fn blocklists(census: &Census, volume: &Volume) -> bool {
     let own = own_attachers(census, volume);
     volume.is_of_ceph_csi() && !own.is_empty() && own.iter().all(|(_, attacher)| attacher.blocklists)

@@ -119,7 +119,7 @@ fn pod(inventory: &Inventory, dead: &str, name: &str) -> PodForecast {
     pods.find(|pod| pod.name.ends_with(&format!("/{name}"))).unwrap()
 }
 
-fn remarks(inventory: &Inventory, dead: &str) -> Vec<Kind> {
+fn remarks(inventory: &Inventory, dead: &str) -> Vec<RemarkKind> {
     let Forecast { warnings, notes, .. } = forecast(inventory, dead);
     BTreeSet::from_iter(warnings.iter().chain(&notes).map(|it| it.reason)).into_iter().collect()
 }

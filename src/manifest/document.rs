@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::{finding::Notes, risks, shape, spelling, yaml::Node};
 use crate::{
     api::{
-        API_VERSION, GROUP, MAX_NAME, NodeRecoveryPolicy, POLICY_KIND, PolicySpec, RECORD_KIND, is_domain,
-        is_label_key, is_label_value, keys::PAUSED,
+        API_VERSION, GROUP, LABEL_KEY, LABEL_VALUE, MAX_NAME, NodeRecoveryPolicy, POLICY_KIND, PolicySpec,
+        RECORD_KIND, is_domain, keys::PAUSED,
     },
     model::Policy,
 };
@@ -41,7 +41,7 @@ pub fn list_items(node: &Node) -> Option<&[Node]> {
     let is_list = texts_at(node, "kind").any(|kind| kind.ends_with("List"));
     // If the `---` between two Lists is missing, the first must not hide the second.
     let is_single = texts_at(node, "kind").count() == 1;
-    items.items().filter(|_| is_list && is_single)
+    if is_list && is_single { items.items() } else { None }
 }
 
 /// Also matches misspellings, because a policy that is mistaken for another kind is never checked.
@@ -117,6 +117,7 @@ fn check_metadata(metadata: &Value, notes: &mut Notes) {
         let map = metadata[field].as_object().into_iter().flatten();
         map.map(|(key, value)| (key, value.as_str().unwrap_or_default()))
     };
+    let (is_label_key, is_label_value) = (LABEL_KEY.matcher(), LABEL_VALUE.matcher());
     for (key, _) in pairs("labels").filter(|(key, value)| !is_label_key(key) || !is_label_value(value)) {
         let fix = "must be a label such as example.com/tier: storage, with a value of at most 63 characters";
         notes.error(&format!("metadata.labels.{key}"), fix);

@@ -3,7 +3,7 @@
 use super::{finding::Notes, spelling};
 use crate::{
     api::{
-        FencingSpec, GoDuration, MaxUnhealthy, Others, PodsSpec, PolicySpec, Risk, Selector, WithoutProof,
+        Caution, FencingSpec, GoDuration, MaxUnhealthy, Others, PodsSpec, PolicySpec, Selector, WithoutProof,
     },
     model::drivers,
 };
@@ -112,7 +112,7 @@ fn check_fencing(fencing: &FencingSpec, notes: &mut Notes) {
     }
 }
 
-fn warn(parent: &str, risks: impl IntoIterator<Item = Risk>, notes: &mut Notes) {
+fn warn(parent: &str, risks: impl IntoIterator<Item = Caution>, notes: &mut Notes) {
     for (_, field, message) in risks.into_iter().filter(|(applies, ..)| *applies) {
         notes.warn(&format!("{parent}.{field}"), message);
     }

@@ -111,9 +111,13 @@ fn node(parsed: Located, text: &str) -> Result<Node, ParseError> {
     let content = match value {
         Parsed::List(items) => Content::List(nodes(items)?),
         Parsed::Map(keys_and_values) => map(&nodes(keys_and_values)?)?,
-        Parsed::Scalar(value @ Value::String(_)) => {
-            unusual_number(written).filter(|_| tag.is_none()).unwrap_or(Content::Scalar(value))
+        Parsed::Scalar(Value::String(_))
+            if tag.is_none()
+                && let Some(number) = unusual_number(written) =>
+        {
+            number
         }
+        Parsed::Scalar(value @ Value::String(_)) => Content::Scalar(value),
         // kubectl reads these as text: a word with a custom tag, a word such as `TRue`, and a
         // commit hash such as `1234e567` that is too large for a float.
         _ if tag.is_some_and(|tag| tag.starts_with('!')) => Content::Scalar(written.into()),
@@ -179,7 +183,7 @@ impl Node {
         if let Content::List(items) = &self.content { Some(items) } else { None }
     }
 
-    /// Returns nothing unless the node is a map.
+    /// Returns no entries unless the node is a map.
     pub fn entries(&self) -> &[(String, Node)] {
         if let Content::Map(entries) = &self.content { entries } else { &[] }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-/// By then every delay has reached its longest.
+/// After this many doublings every delay has reached its longest.
 const MOST_DOUBLINGS: usize = 16;
 
 /// Doubling, jittered delays.

@@ -12,11 +12,11 @@ pub enum Change<T> {
 /// Why a watch has ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Loss {
-    /// The planner no longer wants it.
+    /// The planner no longer wants the watch.
     Stopped,
-    /// It worked until just now.
+    /// The watch worked until just now.
     Broken,
-    /// It may have been dead for many seconds before that was noticed.
+    /// The watch may have been dead for many seconds before that was noticed.
     TimedOut,
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Name, Taint, Uid, Version, digest};
 use crate::api::{Evidence, ReleaseSpec, Time, TimerRule};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Checkpoint {
     /// A change that an operator must understand before it may touch the node raises this.
@@ -75,7 +75,7 @@ pub struct RecordedPod {
     /// Lets a new leader follow a pod that was deleted before the record was first written.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stateful: bool,
-    /// It cannot move, and is deleted only because it holds the volume of a pod that can.
+    /// The pod cannot move, and is deleted only because it holds the volume of a pod that can.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub blocks_volume: bool,
 }

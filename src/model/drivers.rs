@@ -39,8 +39,8 @@ enum Fencing {
     /// The built-in list: a detach cuts the old node off, and a second attach is refused while the
     /// first stands. That holds for every volume to which none of the exceptions applies.
     BuiltIn(Detach, &'static [Exception]),
-    /// It rests on something that a PersistentVolume does not show, so only the user can vouch for it.
-    /// The text, here and below, continues a sentence that begins with the driver's name.
+    /// Whether the driver fences rests on something that a PersistentVolume does not show, so only the user
+    /// can vouch for it. The text, here and below, continues a sentence that begins with the driver's name.
     Depends(&'static str),
     Never(&'static str),
 }

@@ -48,7 +48,7 @@ shared_text! {
     Uid
 }
 
-/// A resourceVersion. They increase within one kind of object, so a stale watch event can be recognised.
+/// A resourceVersion. Versions increase within one kind of object, so a stale watch event can be recognised.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version(pub u64);
 

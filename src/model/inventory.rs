@@ -23,11 +23,11 @@ pub struct Inventory {
 /// What only `preflight` reads, and can do without. Each part is empty if it could not be read.
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
-    /// `None` if they could not be listed.
+    /// `None` if the list failed.
     pub webhooks: Option<Vec<Webhook>>,
     /// By `namespace/name`.
     pub pod_templates: BTreeMap<Name, Resolver>,
-    /// By node name. `None` if they could not be listed.
+    /// By node name. `None` if the list failed.
     pub watchdogs: Option<BTreeMap<Name, Watchdog>>,
     /// By node name: how many volumes each of its CSI drivers can attach, which may be infinite.
     pub volume_limits: BTreeMap<Name, Resources>,
@@ -54,14 +54,12 @@ pub struct SchedulableNode {
     pub allocatable: Resources,
 }
 
-/// A pod, its node, and what its replacement will need.
+/// A pod, and what its replacement will need.
 #[derive(Clone, Debug, Default)]
 pub struct ScheduledPod {
     pub pod: Pod,
-    /// Empty while it waits for a node.
-    pub node: Name,
     pub is_ready: bool,
-    /// It waits for a node on which the scheduler keeps room for it.
+    /// The pod waits for a node on which the scheduler keeps room for it.
     pub is_nominated: bool,
     pub placement: Placement,
     pub resolver: Resolver,
@@ -72,7 +70,7 @@ pub struct ScheduledPod {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Attacher {
     pub limit: RateLimit,
-    /// Its ceph-csi blocklists an out-of-service node before it detaches a volume.
+    /// The pod's ceph-csi blocklists an out-of-service node before it detaches a volume.
     pub blocklists: bool,
     /// Each word in the pod's spec. No field says which driver an attacher serves, but most specs name it.
     pub words: BTreeSet<Name>,

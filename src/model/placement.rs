@@ -15,7 +15,7 @@ pub struct Placement {
     pub anti_affinity: Vec<PodTerm>,
     pub spreads: Vec<Spread>,
     pub never_preempts: bool,
-    /// It has ResourceClaims, for dynamic resource allocation.
+    /// The pod has ResourceClaims, for dynamic resource allocation.
     pub claims_devices: bool,
 }
 
@@ -60,7 +60,8 @@ pub struct Spread {
     pub min_domains: usize,
     /// Whether nodes that the pod's selector or affinity rules out are left out of the count.
     pub honors_affinity: bool,
-    /// The same for nodes with a taint that it does not tolerate. Otherwise a dead node still counts.
+    /// Whether nodes with a taint that the pod does not tolerate are left out too. Otherwise a dead node
+    /// still counts.
     pub honors_taints: bool,
 }
 
@@ -84,6 +85,20 @@ impl Placement {
 }
 
 impl NodeAffinity {
+    /// The labels that every term asks for. Zones and regions are left out, because they pin nothing to one node.
+    pub fn required_labels(&self) -> Vec<Label> {
+        let per_term = self.node_selector_terms.iter().map(|term| {
+            let requirements = term.match_expressions.iter().chain(&term.match_fields);
+            let single = requirements.filter(|it| it.operator == "In" && it.values.len() == 1);
+            Vec::from_iter(
+                single.map(|it| Label::new(&it.key, &it.values[0])).filter(|it| !it.is_zone_or_region()),
+            )
+        });
+        per_term
+            .reduce(|common, term| common.into_iter().filter(|it| term.contains(it)).collect())
+            .unwrap_or_default()
+    }
+
     pub fn allows(&self, node: &Node) -> bool {
         self.node_selector_terms.is_empty() || self.node_selector_terms.iter().any(|term| term.allows(node))
     }

@@ -16,58 +16,53 @@ pub struct Pod {
     pub name: Name,
     pub uid: Uid,
     pub version: Version,
+    /// Empty while the pod waits for a node.
+    pub node: Name,
     pub labels: Labels,
     pub owner: Option<Owner>,
     pub mirror: bool,
-    /// It has the label or the annotation `noderecovery.dev/exclude`.
+    /// The pod has the label or the annotation `noderecovery.dev/exclude`.
     pub excluded: bool,
-    /// It was created with its `nodeName` set, so no taint keeps its replacement off the node.
+    /// The pod was created with its `nodeName` set, so no taint keeps its replacement off the node.
     pub bypassed_scheduler: bool,
-    /// Its name was made up by the API server, so its replacement will have another.
+    /// The pod's name was made up by the API server, so its replacement will have another.
     pub has_generated_name: bool,
     pub rank: Rank,
-    /// Its phase is Pending, so only its init containers can have run.
+    /// The pod's phase is Pending, so only its init containers can have run.
     pub pending: bool,
-    /// Failed or Succeeded.
+    /// The pod's phase is Failed or Succeeded.
     pub finished: bool,
     pub deletion: Deletion,
     pub finalizers: Vec<String>,
-    /// Has the DisruptionTarget condition.
+    /// The pod has the DisruptionTarget condition.
     pub disrupted: bool,
-    /// Taint eviction has marked it, and is about to delete it by name.
+    /// Taint eviction has marked the pod, and is about to delete it by name.
     pub being_evicted: bool,
     pub tolerations: Vec<Toleration>,
-    /// How long it tolerates an unreachable node; `None` is for ever.
+    /// How long the pod tolerates an unreachable node; `None` is for ever.
     pub unreachable_toleration: Option<Duration>,
     pub out_of_service: Tolerance,
-    /// It tolerates the out-of-service taint without limit, even with the effect NoExecute.
+    /// The pod tolerates the out-of-service taint without limit, even with the effect NoExecute.
     pub tolerates_no_execute: bool,
     pub termination_grace: Duration,
-    /// Its PersistentVolumeClaims, as `namespace/name`.
+    /// The pod's PersistentVolumeClaims, as `namespace/name`.
     pub claims: Vec<Name>,
-    /// Those of its claims that are deleted with it: its generic ephemeral volumes.
+    /// The claims that are deleted with the pod: its generic ephemeral volumes.
     pub ephemeral_claims: Vec<Name>,
-    /// The attachable volumes that it declares itself, with no claim.
+    /// The attachable volumes that the pod declares itself, with no claim.
     pub inline_volumes: Vec<InUseName>,
-    /// Those of its claims that it only reads.
+    /// The claims that the pod only reads.
     pub read_only_claims: Vec<Name>,
     pub written_inline_volumes: Vec<InlineVolume>,
-    /// It writes to a `hostPath` of its own spec that may hold data.
+    /// The pod writes to a `hostPath` of its own spec that may hold data.
     pub has_data_on_host: bool,
-    /// Labels that any node must have to run it, apart from its zone and region.
+    /// Labels that any node must have to run the pod, apart from its zone and region.
     pub required_labels: Vec<Label>,
 }
 
-/// A pod from a list of the whole cluster.
-#[derive(Clone, Debug)]
-pub struct PlacedPod {
-    /// Empty while it waits for a node.
-    pub node: Name,
-    pub pod: Pod,
-}
-
 /// The pod's controller.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Owner {
     pub api_version: Name,
     pub kind: Name,
@@ -98,9 +93,9 @@ pub enum Deletion {
 pub enum Tolerance {
     #[default]
     None,
-    /// It has a toleration for this taint's key, so its author wants it to stay.
+    /// The pod has a toleration for this taint's key, so its author wants it to stay.
     ByName,
-    /// It tolerates every taint.
+    /// The pod tolerates every taint.
     Blanket,
 }
 
@@ -134,18 +129,19 @@ impl Pod {
         self.owner.as_ref().is_some_and(|owner| owner.is(named))
     }
 
-    /// Whether its controller replaces it as soon as it is Terminating, without waiting until it is gone.
+    /// Whether the pod's controller replaces it as soon as it is Terminating, without waiting until it is
+    /// gone.
     pub fn is_interchangeable(&self) -> bool {
         ["ReplicaSet.apps", "ReplicationController", "Job.batch"].iter().any(|kind| self.is_owned_by(kind))
     }
 
-    /// Whether Kubernetes evicts it, sooner or later, from a node that is down.
+    /// Whether Kubernetes evicts the pod, sooner or later, from a node that is down.
     pub fn can_be_evicted(&self) -> bool {
         let runs_out = |it: &Toleration| it.toleration_seconds.is_some() && it.is_for_a_node_that_is_down();
         self.unreachable_toleration.is_some() || self.tolerations.iter().any(runs_out)
     }
 
-    /// Its tolerations, changed so that it stays on a node that is down. On a pod that exists, the API
+    /// The pod's tolerations, changed so that it stays on a node that is down. On a pod that exists, the API
     /// server allows only these two edits: changing `tolerationSeconds`, and adding a toleration.
     pub fn tolerations_without_limit(&self) -> Vec<Toleration> {
         let mut tolerations = self.tolerations.clone();
@@ -161,12 +157,12 @@ impl Pod {
         tolerations
     }
 
-    /// The claims that outlive it, and that its replacement will use.
+    /// The claims that outlive the pod, and that its replacement will use.
     pub fn lasting_claims(&self) -> impl Iterator<Item = &Name> {
         self.claims.iter().filter(|claim| !self.ephemeral_claims.contains(claim))
     }
 
-    /// Whether our taint would fail to keep its replacement off the node.
+    /// Whether our taint would fail to keep the pod's replacement off the node.
     pub fn ignores_taints(&self) -> bool {
         self.bypassed_scheduler || self.out_of_service == Tolerance::Blanket
     }

@@ -10,7 +10,7 @@ pub struct Record {
     pub name: Name,
     pub uid: Uid,
     pub version: Version,
-    /// `None` if it cannot be read. Such a record is left alone.
+    /// `None` if the record cannot be read. Such a record is left alone.
     pub content: Option<(RecordSpec, RecordStatus)>,
 }
 

@@ -15,14 +15,14 @@ pub enum Query {
 }
 
 #[derive(Clone, Debug)]
-pub enum Answer {
-    Pods(Vec<Candidate>),
+pub enum LookupResult {
+    Pods(Vec<PossibleReplacement>),
     Owner(Demand),
 }
 
 /// A pod that may be the replacement.
 #[derive(Clone, Debug, Default)]
-pub struct Candidate {
+pub struct PossibleReplacement {
     /// `namespace/name`
     pub name: Name,
     pub uid: Uid,
@@ -30,12 +30,12 @@ pub struct Candidate {
     pub claims: Vec<Name>,
     pub node: Option<Name>,
     pub created: Option<Time>,
-    /// It is Terminating, or has finished.
+    /// The pod is Terminating, or has finished.
     pub is_ending: bool,
     pub is_ready: bool,
-    /// When its Ready condition last changed, by its kubelet's clock.
+    /// When the pod's Ready condition last changed, by its kubelet's clock.
     pub ready_since: Option<Time>,
-    /// What the scheduler or the kubelet says that it waits for.
+    /// What the scheduler or the kubelet says that the pod waits for.
     pub wait: Option<Wait>,
 }
 

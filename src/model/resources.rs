@@ -8,7 +8,7 @@ pub struct Resources(Vec<(Resource, f64)>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Resource {
-    /// One that a Node lists as allocatable, such as `cpu` or `pods`.
+    /// A resource that a Node lists as allocatable, such as `cpu` or `pods`.
     Listed(Name),
     /// Such as `8080/TCP`. A node has one of each.
     HostPort(Name),

@@ -5,22 +5,24 @@ use super::{Label, Name, Uid, drivers::Detach};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Volume {
     pub name: Name,
-    /// The claim that it is or was bound to, as `namespace/name`.
+    /// The claim that the volume is or was bound to, as `namespace/name`.
     pub claim: Name,
-    /// Whether it is still bound. A Released volume names its old claim, which may have a new volume by now.
+    /// Whether the volume is still bound. A Released volume names its old claim, which may have a new volume
+    /// by now.
     pub bound: bool,
     /// `None` for a kind of volume that is never attached.
     pub in_use_name: Option<InUseName>,
-    /// Labels that any node must have to use it, apart from its zone and region.
+    /// Labels that any node must have to use the volume, apart from its zone and region.
     pub required_labels: Vec<Label>,
-    /// Its data is on the node where its pod runs: it is `local` or `hostPath`, or has a write-back cache.
+    /// The volume's data is on the node where its pod runs: it is `local` or `hostPath`, or has a write-back
+    /// cache.
     pub is_local: bool,
-    /// The name of its CSI driver, or the key of its in-tree type, such as `nfs`.
+    /// The name of the volume's CSI driver, or the key of its in-tree type, such as `nfs`.
     pub driver: Name,
     pub access: Access,
-    /// What the built-in list says of it.
+    /// What the built-in list of drivers says of the volume.
     pub detach: Detach,
-    /// Kubernetes attaches it to one node at a time, but with no VolumeAttachment, as for `iscsi`.
+    /// Kubernetes attaches the volume to one node at a time, but with no VolumeAttachment, as for `iscsi`.
     pub is_attached_in_tree: bool,
 }
 
@@ -38,10 +40,10 @@ pub enum Access {
 /// Storage outside the node that a pod names itself, with no claim, and may write to.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct InlineVolume {
-    /// Its name in the pod's spec.
+    /// The volume's name in the pod's spec.
     pub name: Name,
     pub driver: Name,
-    /// Kubernetes attaches it to one node at a time.
+    /// Kubernetes attaches the volume to one node at a time.
     pub is_attached: bool,
 }
 

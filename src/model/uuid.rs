@@ -2,20 +2,20 @@
 
 use std::fmt;
 
+use uuid::Uuid;
+
 /// The UUIDs that firmware reports when the machine was never given one. The last is AMI's default.
-const PLACEHOLDERS: [u128; 3] = [0, u128::MAX, 0x03000200_0400_0500_0006_000700080009];
+const PLACEHOLDERS: [Uuid; 3] =
+    [Uuid::nil(), Uuid::max(), uuid::uuid!("03000200-0400-0500-0006-000700080009")];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SystemUuid([u8; 16]);
+pub struct SystemUuid(Uuid);
 
 impl SystemUuid {
-    /// `None` for a placeholder too, since that identifies nothing.
+    /// Returns `None` for a placeholder too, since that identifies nothing.
     pub fn parse(text: &str) -> Option<Self> {
-        let digits = text.trim().replace('-', "");
-        let is_hex = digits.len() == 32 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let uuid = Self(u128::from_str_radix(&digits, 16).ok()?.to_be_bytes());
-        let is_placeholder = PLACEHOLDERS.iter().any(|it| Self(it.to_be_bytes()).matches(uuid));
-        (is_hex && !is_placeholder).then_some(uuid)
+        let uuid = Self(text.trim().replace('-', "").parse().ok()?);
+        (!PLACEHOLDERS.into_iter().any(|it| Self(it).matches(uuid))).then_some(uuid)
     }
 
     /// Whether the two are equal in either byte order.
@@ -26,18 +26,12 @@ impl SystemUuid {
     /// A form that is equal for both byte orders. SMBIOS stores the first three fields little-endian,
     /// and not every reader swaps them.
     pub fn canonical(self) -> Self {
-        let mut swapped = self;
-        for field in [0..4, 4..6, 6..8] {
-            swapped.0[field].reverse();
-        }
-        self.min(swapped)
+        self.min(Self(Uuid::from_bytes_le(self.0.into_bytes())))
     }
 }
 
 impl fmt::Display for SystemUuid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(index, byte)| {
-            write!(f, "{}{byte:02x}", if matches!(index, 4 | 6 | 8 | 10) { "-" } else { "" })
-        })
+        self.0.fmt(f)
     }
 }

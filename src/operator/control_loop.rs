@@ -14,7 +14,7 @@ use std::{
 pub use self::{budget::Budget, settling::Source};
 use self::{budget::Lane, settling::Settling};
 use crate::{
-    model::{Answer, Change, Loss, Moment, Now, Record, Uid},
+    model::{Change, LookupResult, Loss, Moment, Now, Record, Uid},
     plan::{Action, Failure, HANGS_AFTER, Outcome, Plan, Planner, Report, Step, Watch, WatchEvent, WatchSet},
     report::{Listing, Lookup, Notice, Page, Post, PostFailure, Reporter, Write},
 };
@@ -62,10 +62,10 @@ pub enum Errand {
     Post(Post),
 }
 
-/// An errand, with its result. That of a record's write is the record as it was stored.
+/// An errand, with its result. The result of a record's write is the record as it was stored.
 pub enum DoneErrand {
     Write(Box<Write>, Result<Option<Box<Record>>, Failure>),
-    Lookup(Box<Lookup>, Result<Answer, Failure>),
+    Lookup(Box<Lookup>, Result<LookupResult, Failure>),
     List(Result<Page, Failure>),
     Post(Post, Result<(), PostFailure>),
 }
@@ -184,10 +184,14 @@ impl ControlLoop {
 
     /// When [`Self::next_errand`] must next be called.
     pub fn errand_at(&self) -> Option<Moment> {
-        let due =
-            [self.reporter.post_at(), self.write_at(), self.reporter.lookup_at(), self.reporter.list_at()];
-        let due = due.into_iter().flatten().min();
-        Some(due.filter(|_| self.leading)?.max(self.budget.affordable_at(Lane::Report)))
+        let due = [
+            self.reporter.sinks.post_at(),
+            self.write_at(),
+            self.reporter.lookup_at(),
+            self.reporter.protection.list_at(),
+        ];
+        let due = due.into_iter().flatten().min()?;
+        self.leading.then(|| due.max(self.budget.affordable_at(Lane::Report)))
     }
 
     /// A post is charged to the budget too, because its Secret is read first.
@@ -196,7 +200,7 @@ impl ControlLoop {
         if !is_due(self.errand_at()) {
             return None;
         }
-        let errand = if let Some(post) = self.reporter.next_post(now.moment) {
+        let errand = if let Some(post) = self.reporter.sinks.next_post(now.moment) {
             Errand::Post(post)
         } else if is_due(self.write_at())
             && let Some(write) = self.reporter.next_write(&self.planner, now)
@@ -205,8 +209,8 @@ impl ControlLoop {
             Errand::Write(Box::new(write))
         } else if is_due(self.reporter.lookup_at()) {
             Errand::Lookup(Box::new(self.reporter.next_lookup(now.moment)?))
-        } else if is_due(self.reporter.list_at()) {
-            Errand::List(self.reporter.next_listing())
+        } else if is_due(self.reporter.protection.list_at()) {
+            Errand::List(self.reporter.protection.next_listing())
         } else {
             return None;
         };
@@ -229,7 +233,7 @@ impl ControlLoop {
     }
 
     fn write_at(&self) -> Option<Moment> {
-        self.reporter.wake_at().filter(|_| !self.is_writing)
+        if self.is_writing { None } else { self.reporter.wake_at() }
     }
 
     fn plan_by(&mut self, latest: Moment) {

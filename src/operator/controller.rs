@@ -24,6 +24,7 @@ use self::{
 };
 use crate::{
     cluster::Term,
+    logging::LastMessage,
     model::{Change, Policy},
     operator::control_loop::{ControlLoop, DoneErrand, Errand},
     plan::{Action, Failure, Outcome, Step, WatchEvent},
@@ -40,7 +41,7 @@ pub struct Controller {
     term: watch::Receiver<Term>,
     /// The earliest that the next plan may be made.
     rest_until: Instant,
-    last_errand_error: Option<String>,
+    last_errand_error: LastMessage,
 }
 
 impl Controller {
@@ -59,7 +60,7 @@ impl Controller {
             metrics,
             term,
             rest_until: Instant::now(),
-            last_errand_error: None,
+            last_errand_error: LastMessage::default(),
         }
     }
 
@@ -95,8 +96,8 @@ impl Controller {
     }
 
     fn plan_due(&self) -> Option<Instant> {
-        let due = self.control.plan_at().filter(|_| !self.watches.has_unreported_losses())?;
-        Some(self.clock.instant(due).max(self.rest_until))
+        let due = self.clock.instant(self.control.plan_at()?).max(self.rest_until);
+        if self.watches.has_unreported_losses() { None } else { Some(due) }
     }
 
     fn wake_at(&self) -> Instant {
@@ -153,7 +154,6 @@ impl Controller {
         }
     }
 
-    /// A failure that repeats is logged only once.
     fn note_failure(&mut self, done: &DoneErrand) {
         let (what, error) = match done {
             DoneErrand::Write(_, Err(failure)) | DoneErrand::Lookup(_, Err(failure)) => {
@@ -167,7 +167,7 @@ impl Controller {
             DoneErrand::Post(_, Err(failure)) => ("cannot notify a webhook", &failure.cause),
             _ => return,
         };
-        if self.last_errand_error.replace(error.clone()).as_ref() != Some(error) {
+        if self.last_errand_error.is_new(error) {
             tracing::warn!(error, "{what}; recoveries go on");
         }
     }
@@ -177,7 +177,9 @@ impl Controller {
         let now = self.clock.now();
         let orders = self.control.plan(now);
         self.watches.adjust(orders.open, orders.close);
-        orders.abandon.into_iter().for_each(|call| self.calls.abandon(call));
+        for call in orders.abandon {
+            self.calls.abandon(call);
+        }
         for (call, action) in orders.start {
             self.calls.start(self.clients.clone(), call, action);
         }

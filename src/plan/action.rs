@@ -35,8 +35,8 @@ pub enum Step {
     PrepareToClear(NodePatch),
     /// Bring a checkpoint up to date, or remove it together with our taints.
     UpdateCheckpoint(NodePatch),
-    /// Delete the pod only if it still has this version. If it has changed, Kubernetes may have
-    /// begun to delete it by name.
+    /// Delete the pod only if it still has this version. If the pod has changed, Kubernetes may have begun to
+    /// delete it by name.
     ForceDelete(Target, Rank, Version),
     MarkDisrupted(Target, Rank),
     Delete(Target, Rank),
@@ -60,7 +60,8 @@ pub enum Step {
     PowerOn(Box<FenceCall>),
     /// Delete the fence Job, which would otherwise go on by itself.
     CancelPowerOff,
-    /// Create the node's NodeWatchdog, or bring its spec up to date. The only order that it adds is proof.
+    /// Create the node's NodeWatchdog, or bring its spec up to date. The only reset order that this adds is
+    /// the one that completes a proof.
     WriteWatchdog(Box<SpecWrite>),
 }
 
@@ -121,7 +122,7 @@ pub enum Failure {
 
 /// Steps of one kind on one object are attempts at the same thing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum StepKind {
     LiveRead,
     Patch,
     ForceDelete,
@@ -149,7 +150,7 @@ pub enum Intervention {
 /// The greater urgency goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
-    /// A step that has failed this often. It must not use up the requests that others need.
+    /// A step that has failed this often. Such a step must not use up the requests that others need.
     Failing(Reverse<usize>),
     Routine,
     /// A delete, by the pod's rank and then by whether it is forced.
@@ -158,7 +159,7 @@ pub enum Urgency {
 }
 
 impl Step {
-    /// Its name in the log. Users search for these names, so they stay as they were released.
+    /// The step's name in the log. Users search for these names, so they stay as they were released.
     pub fn name(&self) -> &'static str {
         match self {
             Self::LiveRead => "look",
@@ -233,22 +234,24 @@ impl Step {
         }
     }
 
-    pub(super) fn kind(&self) -> Kind {
+    pub(super) fn kind(&self) -> StepKind {
         match self {
-            Self::LiveRead => Kind::LiveRead,
-            Self::PrepareToPowerOff(_) | Self::PrepareToClear(_) | Self::UpdateCheckpoint(_) => Kind::Patch,
-            Self::Annotate(..) => Kind::Patch,
-            Self::ForceDelete(..) => Kind::ForceDelete,
-            Self::MarkDisrupted(..) => Kind::MarkDisrupted,
-            Self::Delete(..) => Kind::Delete,
-            Self::KeepOnlyFinalizers { .. } => Kind::Finalizers,
-            Self::CancelEviction { .. } => Kind::CancelEviction,
-            Self::DeleteAttachment(_) => Kind::DeleteAttachment,
-            Self::Probe(_) => Kind::Probe,
-            Self::PowerOff(_) => Kind::PowerOff,
-            Self::PowerOn(_) => Kind::PowerOn,
-            Self::CancelPowerOff => Kind::CancelPowerOff,
-            Self::WriteWatchdog(_) => Kind::WriteWatchdog,
+            Self::LiveRead => StepKind::LiveRead,
+            Self::PrepareToPowerOff(_) | Self::PrepareToClear(_) | Self::UpdateCheckpoint(_) => {
+                StepKind::Patch
+            }
+            Self::Annotate(..) => StepKind::Patch,
+            Self::ForceDelete(..) => StepKind::ForceDelete,
+            Self::MarkDisrupted(..) => StepKind::MarkDisrupted,
+            Self::Delete(..) => StepKind::Delete,
+            Self::KeepOnlyFinalizers { .. } => StepKind::Finalizers,
+            Self::CancelEviction { .. } => StepKind::CancelEviction,
+            Self::DeleteAttachment(_) => StepKind::DeleteAttachment,
+            Self::Probe(_) => StepKind::Probe,
+            Self::PowerOff(_) => StepKind::PowerOff,
+            Self::PowerOn(_) => StepKind::PowerOn,
+            Self::CancelPowerOff => StepKind::CancelPowerOff,
+            Self::WriteWatchdog(_) => StepKind::WriteWatchdog,
         }
     }
 

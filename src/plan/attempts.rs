@@ -4,13 +4,13 @@ use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use crate::{
     model::{Backoff, Moment, Uid},
-    plan::{Failure, Kind, Outcome, Step, Timer, action::Urgency},
+    plan::{Failure, Outcome, Step, StepKind, Timer, action::Urgency},
 };
 
 /// For how long after the reply to a live read destructive steps may start. A watch alone is not enough,
 /// because it can be dead for far longer without a sign.
 const LIVE_READ_IS_GOOD_FOR: Duration = Duration::from_secs(2);
-/// The same, from the request. The API server may have read the Node at any moment in between.
+/// The limit counted from the request, because the API server may have read the Node at any moment since.
 const LIVE_READ_IS_GOOD_FROM_REQUEST: Duration = Duration::from_secs(5);
 const AFTER_ERROR: Backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(8) };
 /// The first delay is short, because the watch is about to show what has changed.
@@ -21,7 +21,7 @@ const FAILING_FROM: usize = 3;
 const FINALIZERS_AGAIN: Duration = Duration::from_secs(2);
 
 /// The step's kind, and its object unless that is the node.
-type Key = (Kind, Option<Uid>);
+type Key = (StepKind, Option<Uid>);
 
 #[derive(Default)]
 pub struct Attempts {
@@ -37,18 +37,18 @@ struct Attempt {
 }
 
 enum Progress {
-    /// It has the urgency with which it started, and when it did.
+    /// Holds the urgency with which the step started, and when it did.
     UnderWay(Urgency, Moment),
     RetryAt(Moment),
-    /// Remembered because the watch shows the result a little later.
+    /// A step that is done is remembered, because the watch shows its result a little later.
     Done,
     Gone,
 }
 
 impl Attempts {
     pub fn start(&mut self, step: &Step, now: Moment) {
-        if step.kind() == Kind::PowerOff {
-            self.by_step.retain(|(kind, _), _| !matches!(kind, Kind::PowerOn | Kind::CancelPowerOff));
+        if step.kind() == StepKind::PowerOff {
+            self.by_step.retain(|(kind, _), _| !matches!(kind, StepKind::PowerOn | StepKind::CancelPowerOff));
         }
         let progress = Progress::UnderWay(self.urgency(step), now);
         let earlier = self.by_step.remove(&key(step));
@@ -60,7 +60,7 @@ impl Attempts {
         let key = key(step);
         match outcome {
             Outcome::Read(_) => {
-                self.live_read_good_until = self.under_way_since(Kind::LiveRead).map(|requested| {
+                self.live_read_good_until = self.under_way_since(StepKind::LiveRead).map(|requested| {
                     (now + LIVE_READ_IS_GOOD_FOR).min(requested + LIVE_READ_IS_GOOD_FROM_REQUEST)
                 });
             }
@@ -73,7 +73,7 @@ impl Attempts {
         match outcome {
             Outcome::Failed(failure) => attempt.fail(failure, now),
             // The step may be needed again, if the policy is edited to list more finalizers.
-            Outcome::Done if key.0 == Kind::Finalizers => {
+            Outcome::Done if key.0 == StepKind::Finalizers => {
                 attempt.end(Progress::RetryAt(now + FINALIZERS_AGAIN))
             }
             Outcome::Done => attempt.end(Progress::Done),
@@ -104,39 +104,39 @@ impl Attempts {
         }
     }
 
-    /// How many times in a row the step has failed. It is zero if every failure was a conflict.
+    /// How many times in a row the step has failed. The count is zero if every failure was a conflict.
     pub fn errors(&self, step: &Step) -> usize {
         self.by_step.get(&key(step)).map_or(0, Attempt::errors)
     }
 
-    pub fn errors_on(&self, kind: Kind, object: &Uid) -> usize {
+    pub fn errors_on(&self, kind: StepKind, object: &Uid) -> usize {
         self.on(kind, object).map_or(0, Attempt::errors)
     }
 
-    pub fn has_done_to(&self, kind: Kind, object: &Uid) -> bool {
+    pub fn has_done_to(&self, kind: StepKind, object: &Uid) -> bool {
         matches!(self.on(kind, object), Some(Attempt { progress: Progress::Done, .. }))
     }
 
-    pub fn has_done(&self, kind: Kind) -> bool {
+    pub fn has_done(&self, kind: StepKind) -> bool {
         matches!(self.by_step.get(&(kind, None)), Some(Attempt { progress: Progress::Done, .. }))
     }
 
-    pub fn is_under_way(&self, kind: Kind) -> bool {
+    pub fn is_under_way(&self, kind: StepKind) -> bool {
         self.under_way_since(kind).is_some()
     }
 
-    fn under_way_since(&self, kind: Kind) -> Option<Moment> {
+    fn under_way_since(&self, kind: StepKind) -> Option<Moment> {
         match self.by_step.get(&(kind, None))?.progress {
             Progress::UnderWay(_, since) => Some(since),
             _ => None,
         }
     }
 
-    pub fn found_gone(&self, kind: Kind, object: &Uid) -> bool {
+    pub fn found_gone(&self, kind: StepKind, object: &Uid) -> bool {
         matches!(self.on(kind, object), Some(Attempt { progress: Progress::Gone, .. }))
     }
 
-    pub fn error_on(&self, kind: Kind, object: &Uid) -> Option<&str> {
+    pub fn error_on(&self, kind: StepKind, object: &Uid) -> Option<&str> {
         self.on(kind, object)?.last_error.as_deref()
     }
 
@@ -149,7 +149,7 @@ impl Attempts {
         let needs_live_read = still_wanted.iter().any(Step::is_destructive);
         self.by_step.retain(|attempted, attempt| {
             !matches!(attempt.progress, Progress::RetryAt(_))
-                || (attempted.0 == Kind::LiveRead && needs_live_read)
+                || (attempted.0 == StepKind::LiveRead && needs_live_read)
                 || still_wanted.iter().any(|step| key(step) == *attempted)
         });
     }
@@ -161,7 +161,7 @@ impl Attempts {
         })
     }
 
-    fn on(&self, kind: Kind, object: &Uid) -> Option<&Attempt> {
+    fn on(&self, kind: StepKind, object: &Uid) -> Option<&Attempt> {
         self.by_step.get(&(kind, Some(object.clone())))
     }
 }

@@ -68,7 +68,7 @@ impl Cache {
     /// The node's pods, provided that their volumes and namespaces are in the cache too.
     pub fn pods_on(&self, node: &Name) -> Option<&BTreeMap<Uid, Pod>> {
         let complete = self.attachments.is_current && self.volumes.is_current && self.namespaces.is_current;
-        self.pods.get(node).filter(|_| complete)
+        if complete { self.pods.get(node) } else { None }
     }
 
     fn mark_deleted(&mut self, node: &Target) {
@@ -83,7 +83,9 @@ impl Cache {
         self.heartbeats.values_mut().for_each(|it| gap.postpone(&mut it.silent_since));
         for cached in self.nodes.runs_mut().into_iter().flatten() {
             gap.postpone(&mut cached.readiness_since);
-            cached.grace_from.iter_mut().for_each(|it| gap.postpone(it));
+            if let Some(from) = &mut cached.grace_from {
+                gap.postpone(from);
+            }
         }
     }
 }

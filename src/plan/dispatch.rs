@@ -9,7 +9,7 @@ pub mod watches;
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
-use super::{Action, Attempts, Kind, Recoveries, Step, Target, Timer, action::Urgency};
+use super::{Action, Attempts, Recoveries, Step, StepKind, Target, Timer, action::Urgency};
 
 /// A call that takes longer than this counts as hanging, and no longer keeps others waiting.
 pub const HANGS_AFTER: Duration = Duration::from_millis(250);
@@ -28,7 +28,7 @@ pub struct Candidate {
 
 /// The steps on one node that are neither under way nor backing off, or the live read that they need.
 pub fn ready(node: &Target, mut steps: Vec<Step>, attempts: &Attempts, timer: &Timer) -> Vec<Candidate> {
-    if attempts.is_under_way(Kind::LiveRead) || attempts.is_under_way(Kind::Patch) {
+    if attempts.is_under_way(StepKind::LiveRead) || attempts.is_under_way(StepKind::Patch) {
         return Vec::new();
     }
     let under_way = attempts.under_way().count();
@@ -43,8 +43,8 @@ pub fn ready(node: &Target, mut steps: Vec<Step>, attempts: &Attempts, timer: &T
     // A live read is only as urgent as the steps that need it. Otherwise, at a low request limit,
     // the reads of many nodes would take turns for ever.
     let urgency = steps.extract_if(.., needs_read).map(|step| attempts.urgency(&step)).max();
-    let read = urgency.filter(|_| attempts.allow(&Step::LiveRead, timer) && !steps.contains(&Step::LiveRead));
-    let read = read.map(|urgency| candidate(Step::LiveRead, urgency));
+    let may_read = || attempts.allow(&Step::LiveRead, timer) && !steps.contains(&Step::LiveRead);
+    let read = urgency.and_then(|urgency| may_read().then(|| candidate(Step::LiveRead, urgency)));
     steps.into_iter().map(|step| candidate(step, Urgency::First)).chain(read).collect()
 }
 

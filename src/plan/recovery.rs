@@ -29,7 +29,7 @@ pub use state::{
 pub use verdict::{Hold, Verdict};
 pub use work::{Details, PodReport, VolumeReport, Work};
 
-use super::{Kind, NodeInfo, Step, fencing::annotations, limits::Limits};
+use super::{NodeInfo, Step, StepKind, fencing::annotations, limits::Limits};
 use crate::model::Moment;
 
 /// Where one recovery stands after a plan.
@@ -118,7 +118,7 @@ fn take_steps(
 fn add_upkeep(steps: &mut Vec<Step>, info: &NodeInfo, state: &State, work: &mut Work, recovery: &Recovery) {
     steps.append(&mut work.keeping.steps);
     // A second patch of the Node would only conflict with the first.
-    if !info.is_deleted() && steps.iter().all(|step| step.kind() != Kind::Patch) {
+    if !info.is_deleted() && steps.iter().all(|step| step.kind() != StepKind::Patch) {
         steps.extend(annotations::next_write(info).or_else(|| checkpoint::update(info, work)));
     }
     if !matches!(state, State::Fencing(Fencing { keeps_job: true, .. })) {
@@ -139,7 +139,7 @@ fn count_towards_limits(info: &NodeInfo, state: &State, is_stuck: bool, limits: 
 impl Recovery {
     fn remember(&mut self, state: &State, work: Option<&Work>, now: Moment) {
         // The patch that stores our intent to power off may still be on its way.
-        let is_intent_on_its_way = self.is_powering_off && self.attempts.is_under_way(Kind::Patch);
+        let is_intent_on_its_way = self.is_powering_off && self.attempts.is_under_way(StepKind::Patch);
         self.is_powering_off = state.is_powering_off() || is_intent_on_its_way;
         self.activity.awaits_slot =
             matches!(state, State::Clearing(Clearing { stage: ClearingStage::AwaitingSlot(_), .. }));

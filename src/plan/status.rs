@@ -1,4 +1,4 @@
-//! What users are told of each node in trouble. It is derived from the recovery's state.
+//! What users are told of each node in trouble. All of it is derived from the recovery's state.
 
 use std::sync::Arc;
 
@@ -90,6 +90,7 @@ impl NodeReport {
         warnings.extend(info.cached.taint_removals.warning(info.timer));
         let checkpoint = info.node.checkpoint();
         let evidence = checkpoint.map_or(info.proof(), |it| it.evidence);
+        let last_heartbeat = info.heartbeats.map(|it| it.wall_time(info.timer.clocks()));
         let lacks_proof = matches!(state, State::Held(Hold::ProofRequired) | State::Fencing(_));
         let objecting_pod = || match objections.volume(info) {
             Some(risk) => risk.pod.clone(),
@@ -101,16 +102,17 @@ impl NodeReport {
             uid: info.node.uid.clone(),
             policy: policy.cloned().unwrap_or_default(),
             // A checkpoint shows that we have acted on the node, whatever the policy's mode is now.
-            mode: info.policy.filter(|_| checkpoint.is_none()).map_or(Mode::Enforce, |it| it.spec.mode),
+            mode: if checkpoint.is_some() {
+                Mode::Enforce
+            } else {
+                info.policy.map_or(Mode::Enforce, |it| it.spec.mode)
+            },
             status: Status::of(state, checkpoint.is_some()),
             ruling: Ruling::of(state, evidence),
             has_checkpoint: checkpoint.is_some(),
             is_tainted: info.node.has_our_taint(Effect::NoSchedule),
             zone: info.node.labels.get(keys::ZONE).map(Name::from),
-            silent_since: info
-                .heartbeats
-                .filter(|_| info.streak().is_none())
-                .map(|it| it.wall_time(info.timer.clocks())),
+            silent_since: if info.streak().is_some() { None } else { last_heartbeat },
             held_by: if lacks_proof { objecting_pod() } else { None },
             detail: detail::of(info, state, objections).map(Box::new),
             allowed_by: checkpoint.and_then(|it| it.allowed_by),
@@ -172,7 +174,7 @@ impl Status {
 }
 
 fn pause(info: &NodeInfo, state: &State) -> Option<Override> {
-    let pause = info.policy.filter(|_| matches!(state, State::Held(Hold::Suspended)))?.paused.as_ref()?;
+    let (State::Held(Hold::Suspended), Some(pause)) = (state, &info.policy?.paused) else { return None };
     let reason = Some(pause.to_string().chars().take(Override::MAX_REASON).collect());
     Some(Override { action: OverrideAction::Pause, user: None, reason, time: None })
 }

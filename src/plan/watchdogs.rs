@@ -1,8 +1,8 @@
 //! What each node's NodeWatchdog should ask of its agent: whether to arm, and with which witnesses.
 //!
-//! A node is armed only while its policy could act on the proof, because a reset that frees nothing is
-//! only harm. The reset order that completes a proof is stored here. One for a node that still runs is
-//! given like any power-off, in `recovery/fencing.rs`, and taken back here.
+//! A node is armed only while its policy could act on the proof, because a reset that frees nothing is only
+//! harm. The reset order that completes a proof is stored here. An order for a node that still runs is given
+//! like any power-off, in `recovery/fencing.rs`, and taken back here.
 
 mod choice;
 
@@ -27,7 +27,7 @@ const AFTER_FAILURE: Backoff =
 #[derive(Default)]
 pub struct Watchdogs {
     choice: choice::Choice,
-    /// When it was made, and the cache's count of changes then.
+    /// When the choice was made, and the cache's count of changes then.
     chosen: Option<(Moment, u64)>,
     under_way: BTreeSet<Name>,
     /// By node: how often its write has failed in a row, and when to try again.
@@ -35,7 +35,7 @@ pub struct Watchdogs {
 }
 
 impl Watchdogs {
-    /// The writes to start now. Those that give a reset order or take it back come first.
+    /// The writes to start now. Writes that give a reset order or take it back come first.
     pub fn writes(&mut self, cache: &Cache, nodes: &[NodeInfo]) -> Vec<Action> {
         if !cache.watchdogs.is_current {
             return Vec::new();
@@ -181,7 +181,7 @@ fn completes_proof(info: &NodeInfo, stored: &Watchdog) -> bool {
         && answers.any(|answer| answer.awaits_order == Some(stored.version))
 }
 
-/// A heartbeat ends that, and with it an order that is not proof.
+/// A heartbeat makes the checkpoint invalid, and so takes back an order that is not proof.
 fn is_being_powered_off(info: &NodeInfo) -> bool {
     info.valid_checkpoint().is_some_and(|it| it.power_off.is_some())
 }

@@ -29,7 +29,7 @@ pub struct Entry {
     pub status: RecordStatus,
     /// For each pod that is down, by its UID.
     pub trails: BTreeMap<String, Trail>,
-    /// They are merged into the status only before a write, because plans come far more often.
+    /// The details are merged into the status only before a write, because plans come far more often.
     details: Option<Details>,
 }
 
@@ -117,7 +117,7 @@ impl Entry {
     /// The stranded pods, and the start of their downtime, are fixed once they are known.
     fn note_stranded(&mut self, report: &NodeReport) {
         let status = &mut self.status;
-        // A release that follows no pods has begun to clear the node, so some of them may be gone.
+        // The first release, which follows no pods, has begun to clear the node, so some pods may be gone.
         let is_too_late =
             status.evidence.is_some() && !status.pods.is_empty() && status.silent_since.is_none();
         if status.stranded.is_some() || is_too_late {

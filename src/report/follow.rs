@@ -53,14 +53,15 @@ pub fn advance(
     let (mut next, mut overdue) = (overdue_at.filter(|at| *at > now.moment), Vec::new());
     for (index, pod) in entry.status.pods.iter_mut().enumerate() {
         give_up_in_time(pod, has_ended, now);
-        let Some(following) = pod.following.as_ref().filter(|_| pod.availability == Some(Availability::Down))
-        else {
+        let (Some(following), Some(Availability::Down)) = (&pod.following, pod.availability) else {
             entry.trails.remove(&pod.uid);
             continue;
         };
         // While the pod is on the dead node, no other can have its name.
         if following.since.is_none() && following.selector.is_none() && !is_back {
-            overdue.extend(overdue_at.filter(|at| *at <= now.moment).map(|_| index));
+            if overdue_at.is_some_and(|at| at <= now.moment) {
+                overdue.push(index);
+            }
             continue;
         }
         let trail = entry.trails.entry(pod.uid.clone()).or_default();
@@ -71,7 +72,7 @@ pub fn advance(
         }
     }
     count(&mut entry.status);
-    overdue.into_iter().for_each(|index| notices.extend(warn_of(entry, index)));
+    notices.extend(overdue.into_iter().flat_map(|index| warn_of(entry, index)));
     next
 }
 
@@ -104,7 +105,7 @@ impl Trail {
         last + (last.since(began) / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
     }
 
-    /// While nothing is found, it also asks the owner, and looks among pods with other labels.
+    /// While nothing is found, the lookups also ask the owner, and look among pods with other labels.
     fn lookup(&self, record: &Name, pod: &PodEntry, following: &Following) -> Lookup {
         let (namespace, name) = pod.name.split_once('/').unwrap_or_default();
         let owner =
@@ -119,8 +120,8 @@ impl Trail {
     }
 }
 
-/// A node that was back has failed again, and with it the pods that had returned to it. Only those
-/// still have their `following`.
+/// A node that was back has failed again, and with it the pods that had returned to it. Only those pods still
+/// have their `following`.
 pub fn fail_again(status: &mut RecordStatus, silent_since: Time) {
     for pod in status.pods.iter_mut().filter(|pod| pod.availability == Some(Availability::Serving)) {
         if let Some(following) = &mut pod.following {
@@ -136,19 +137,17 @@ fn overdue_at(status: &RecordStatus) -> Option<Time> {
     let is_cleared = |step: &&TimelineEntry| matches!(step.phase, Phase::OutOfService | Phase::Retired);
     let this_failure = status.timeline.iter().rev().take_while(|step| step.phase != Phase::Releasing);
     let from = match status.is_node_back() {
-        true => status.ended_at.filter(|_| status.tainted_at.is_some()),
+        true => status.tainted_at.and(status.ended_at),
         false => this_failure.filter(is_cleared).last().map(|step| step.time),
     };
     from?.0.checked_add(NOT_SERVING_AFTER).ok().map(Time)
 }
 
 fn give_up_in_time(pod: &mut PodEntry, has_ended: bool, now: Now) {
-    let is_down = pod.availability == Some(Availability::Down);
-    let Some(following) = pod.following.as_mut().filter(|_| is_down && (pod.fate.has_left() || has_ended))
-    else {
-        return;
-    };
-    if Time(now.wall).since(*following.since.get_or_insert(Time::in_seconds(now.wall))) >= FOLLOW_FOR {
+    let (Some(following), Some(Availability::Down)) = (&mut pod.following, pod.availability) else { return };
+    if (pod.fate.has_left() || has_ended)
+        && Time(now.wall).since(*following.since.get_or_insert(Time::in_seconds(now.wall))) >= FOLLOW_FOR
+    {
         let last_seen = following.wait.as_ref().map_or("", |wait| &wait.message);
         let message = format!("It was still down after an hour, and is no longer followed. {last_seen}");
         settle(pod, Availability::Unknown, message.trim_end());
@@ -166,8 +165,8 @@ fn count(status: &mut RecordStatus) {
     let having =
         |availability| status.pods.iter().filter(|pod| pod.availability == Some(availability)).count();
     let (serving, not_wanted) = (having(Availability::Serving), having(Availability::NotWanted));
-    status.downtime =
-        status.pods.iter().filter_map(|pod| pod.downtime).max().filter(|_| serving + not_wanted == stranded);
+    let longest = status.pods.iter().filter_map(|pod| pod.downtime).max();
+    status.downtime = if serving + not_wanted == stranded { longest } else { None };
     (status.serving, status.serving_of_stranded) = (Some(serving), Some(format!("{serving}/{stranded}")));
 }
 

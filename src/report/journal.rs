@@ -19,9 +19,10 @@ pub struct Journal {
     stored: Option<BTreeMap<Name, Record>>,
     /// By node.
     open: BTreeMap<Uid, Entry>,
-    /// Ended, but with a pod that is still followed, news to tell, or a change to store.
+    /// Records that have ended, but with a pod that is still followed, news to tell, or a change to store.
     ended: Vec<Entry>,
-    /// For each of those, what we last stored. The cache has no details of a final record to compare with.
+    /// For each ended record, what we last stored. The cache has no details of a final record to compare
+    /// with.
     written: BTreeMap<Name, (RecordSpec, RecordStatus)>,
     /// Extra records of one recovery, which a change of leader can leave behind. They are deleted.
     duplicates: Vec<Target>,
@@ -32,7 +33,9 @@ impl Journal {
         match change {
             Change::Listed(records) => {
                 self.stored = Some(BTreeMap::new());
-                records.into_iter().for_each(|record| self.store(record));
+                for record in records {
+                    self.store(record);
+                }
             }
             Change::Applied(record) => self.store(record),
             Change::Deleted(record) => self.forget(&record.name),
@@ -50,7 +53,9 @@ impl Journal {
     }
 
     pub fn forget(&mut self, name: &Name) {
-        self.stored.iter_mut().for_each(|stored| drop(stored.remove(name)));
+        if let Some(stored) = &mut self.stored {
+            stored.remove(name);
+        }
         self.ended.retain(|entry| entry.name != *name);
     }
 
@@ -165,7 +170,8 @@ impl Journal {
     }
 }
 
-/// In a rack loss, a replacement can be bound to the next dead node. It is followed for the first one alone.
+/// In a rack loss, a replacement can be bound to the next dead node. That pod is followed only in the first
+/// node's record.
 fn leave_out_replacements<'a>(report: &mut NodeReport, others: impl Iterator<Item = &'a Entry>) {
     let never_started = |pod: &PodEntry| pod.wait().is_some_and(|wait| wait.reason == Wait::NEVER_STARTED);
     let Some(stranded) = report.stranded.take_if(|pods| pods.iter().any(never_started)) else { return };

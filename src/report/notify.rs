@@ -171,7 +171,7 @@ impl News {
         }
     }
 
-    /// Its entry in the record's `notified`.
+    /// How this news is listed in the record's `notified`.
     fn key(self) -> String {
         let event = self.event();
         match self {

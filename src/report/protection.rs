@@ -7,8 +7,8 @@ mod scan;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use self::scan::{Gaps, Scan};
 pub use self::scan::{Listed, Listing, Page};
+use self::scan::{Scan, Unprotected};
 use super::{ConditionDraft, some_of};
 use crate::{
     api::{Condition, Phase, PolicyStatus},
@@ -32,7 +32,7 @@ pub struct Protection {
     wanted: BTreeMap<Name, Basis>,
     /// The scan that is under way, and what was wanted when it began.
     scan: Option<(Scan, BTreeMap<Name, Basis>)>,
-    results: BTreeMap<Name, (Basis, Verdict)>,
+    results: BTreeMap<Name, (Basis, Shortfall)>,
     /// Why the last scan failed.
     failure: Option<String>,
     is_listing: bool,
@@ -50,7 +50,7 @@ struct Basis {
 }
 
 /// The reason and the message of the condition if it is False.
-type Verdict = Option<(&'static str, String)>;
+type Shortfall = Option<(&'static str, String)>;
 
 impl Protection {
     /// Decides when the next page is to be listed.
@@ -71,7 +71,7 @@ impl Protection {
         let mut phases = report.nodes.iter().map(|node| node.status.phase);
         let is_busy = phases.any(|phase| matches!(phase, Phase::Waiting | Phase::Fencing | Phase::Clearing));
 
-        // A new leader trusts what the last one has stored, for a while.
+        // A new leader trusts what the last leader has stored, for a while.
         let expires_at = *self.expires_at.get_or_insert(now + GOOD_FOR_AT_LEAST);
         self.due = if self.wanted.is_empty() || is_storm {
             self.scan = None;
@@ -87,7 +87,7 @@ impl Protection {
     }
 
     pub fn list_at(&self) -> Option<Moment> {
-        Some(self.due.filter(|_| !self.is_listing)?.max(self.rest_until))
+        if self.is_listing { None } else { Some(self.due?.max(self.rest_until)) }
     }
 
     pub fn next_listing(&mut self) -> Listing {
@@ -137,15 +137,15 @@ impl Protection {
     ) -> Option<ConditionDraft> {
         let finding = |status, reason, message| Some((Condition::PROTECTED, status, reason, message));
         let needs_scan = self.wanted.contains_key(&policy.name);
-        match (self.results.get(&policy.name), self.failure.as_ref().filter(|_| needs_scan)) {
+        match (self.results.get(&policy.name), &self.failure) {
             _ if policy.stalled.is_some() => None,
             (Some((_, Some((reason, message)))), _) => finding("False", *reason, message.clone()),
-            (_, Some(error)) => finding(
+            (_, Some(error)) if needs_scan => finding(
                 "Unknown",
                 "ListFails",
                 format!("The pods or their volumes cannot be listed: {error}"),
             ),
-            (result, None) if result.is_none() && needs_scan || counts.fencing.unchecked > 0 => {
+            (result, _) if result.is_none() && needs_scan || counts.fencing.unchecked > 0 => {
                 stored(policy, status)
                     .or_else(|| finding("Unknown", "Checking", "Checking the pods and their nodes.".into()))
             }
@@ -187,7 +187,7 @@ fn stored(policy: &Policy, status: &PolicyStatus) -> Option<ConditionDraft> {
     Some((Condition::PROTECTED, status, reason, condition.message.clone()))
 }
 
-fn verdict(gaps: &Gaps) -> Verdict {
+fn verdict(gaps: &Unprotected) -> Shortfall {
     let example = gaps.example.as_ref()?;
     let (pod, node) = (&example.pod, &example.node);
     let mut message = match gaps.nodes.len() {

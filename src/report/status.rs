@@ -116,7 +116,9 @@ fn storm(counts: &NodeCounts) -> ConditionDraft {
 }
 
 fn fencing(policy: &Policy, counts: &NodeCounts) -> Option<ConditionDraft> {
-    policy.spec.fencing.as_ref().filter(|_| policy.stalled.is_none())?;
+    if policy.spec.fencing.is_none() || policy.stalled.is_some() {
+        return None;
+    }
     let (health, nodes) = (&counts.fencing, counts.governed);
     let (status, reason, message) = match health.problems.first() {
         Some(FencingProblem { node, message, .. }) => {
@@ -138,7 +140,7 @@ fn fencing(policy: &Policy, counts: &NodeCounts) -> Option<ConditionDraft> {
     Some((Condition::FENCING_READY, status, reason, message))
 }
 
-/// A sentence for each of the gravest.
+/// A sentence for each of the gravest weaknesses.
 fn weaknesses(counts: &NodeCounts) -> Vec<String> {
     const MOST_NAMED: usize = 6;
     let all = &counts.fencing.weaknesses;
@@ -183,7 +185,7 @@ fn short_outages(
     all.extend(seen.filter(|new| !stored.iter().any(|old| is_same(old, new))));
     let newest = all.iter().map(|outage| outage.ended_at).max().unwrap_or_default();
     all.retain(|outage| newest.since(outage.ended_at) <= ttl);
-    // The longest matter most to whoever chooses a grace period.
+    // The longest outages matter most to whoever chooses a grace period.
     all.sort_by_key(|outage| Reverse((outage.lasted, outage.ended_at, outage.node.clone())));
     all.truncate(ShortOutage::MAX_KEPT);
     all

@@ -24,7 +24,7 @@ pub use self::{
 use super::{
     caller::{Caller, Heard},
     mechanism::watchdog::{Command, Event, ResetCause, WatchdogMechanism},
-    message::{Answer, Message, Plea, Question, Reply, Request},
+    message::{Message, Plea, Question, Reply, Request, WitnessAnswer},
     permit::Permit,
     rules::ROUND,
     witness::WitnessBook,
@@ -140,9 +140,10 @@ impl Agent {
             Input::Tick => self.tick(now, effects),
             Input::Object(Some(object)) => self.follow_object(*object, now),
             // Clear the spec to force a status write, whose answer confirms that the object is gone.
-            Input::Object(None) => {
-                self.object.iter_mut().for_each(|it| it.spec = NodeWatchdogSpec::default())
+            Input::Object(None) if let Some(object) = &mut self.object => {
+                object.spec = NodeWatchdogSpec::default()
             }
+            Input::Object(None) => {}
             Input::Listed(object) => {
                 self.writes.is_in_doubt |= self.is_behind(&object);
                 self.follow_object(*object, now);
@@ -211,9 +212,10 @@ impl Agent {
     }
 
     fn hear(&mut self, reply: Reply, now: Moment, effects: &mut Vec<Effect>) {
-        match self.caller.hear(reply, now).filter(|_| !self.is_ordered_to_reset()) {
+        match self.caller.hear(reply, now) {
+            _ if self.is_ordered_to_reset() => {}
             Some(Heard::AskAgain(request)) => effects.push(Effect::call(request)),
-            Some(Heard::Answer(Answer::Reset)) => self.let_reset(ResetCause::Ordered, now, effects),
+            Some(Heard::Answer(WitnessAnswer::Reset)) => self.let_reset(ResetCause::Ordered, now, effects),
             Some(Heard::Answer(_)) => {
                 self.awaits_witnesses = self.awaits_witnesses && !self.hears_witnesses_of_spec(now);
                 if let Some(asked_at) = self.vouched_at() {
@@ -255,7 +257,7 @@ impl Agent {
     }
 
     fn vouched_at(&self) -> Option<Moment> {
-        self.permit.vouched_at(&self.caller).filter(|_| self.wants_permits())
+        if self.wants_permits() { self.permit.vouched_at(&self.caller) } else { None }
     }
 
     fn take_permit(&mut self, asked_at: Moment, now: Moment) {

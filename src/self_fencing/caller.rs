@@ -1,8 +1,8 @@
-//! Calling witnesses about one node, as its agent and the operator both do. It keeps their tickets, and
-//! drops replies that are not new.
+//! Calling witnesses about one node, as its agent and the operator both do. The caller keeps the witnesses'
+//! tickets, and drops replies that are not new.
 
 use super::{
-    message::{Answer, Question, Reply, Request, Stamp},
+    message::{Question, Reply, Request, Stamp, WitnessAnswer},
     rules,
 };
 use crate::{
@@ -24,13 +24,13 @@ struct Line {
     answered: u64,
     /// The latest call, if it may be made again at once with a new ticket.
     repeatable: Option<(u64, Question)>,
-    /// When the latest call that it answered by vouching was made.
+    /// When the latest call that the witness answered by vouching was made.
     vouched_at: Option<Moment>,
     is_leaving: bool,
 }
 
 pub enum Heard {
-    Answer(Answer),
+    Answer(WitnessAnswer),
     /// This request is to be sent.
     AskAgain(Request),
 }
@@ -68,8 +68,8 @@ impl Caller {
             return None;
         }
         (line.answered, line.ticket, line.is_leaving) = (call.serial, Some(ticket), is_leaving);
-        if answer != Answer::AskAgain {
-            line.vouched_at = (answer == Answer::Vouched).then_some(call.at).or(line.vouched_at);
+        if answer != WitnessAnswer::AskAgain {
+            line.vouched_at = (answer == WitnessAnswer::Vouched).then_some(call.at).or(line.vouched_at);
             return Some(Heard::Answer(answer));
         }
         let (_, question) = line.repeatable.take_if(|(serial, _)| *serial == call.serial)?;
@@ -89,7 +89,7 @@ impl Caller {
         self.lines_to(witnesses).filter(|line| line.vouched_at > Some(after) && !line.is_leaving).count()
     }
 
-    /// Whether the witness said so in its latest reply.
+    /// Whether the witness said in its latest reply that it is leaving.
     pub fn is_leaving(&self, witness: &Witness) -> bool {
         self.lines.iter().any(|line| line.witness == *witness && line.is_leaving)
     }

@@ -11,7 +11,7 @@ use crate::model::digest;
 #[derive(Clone)]
 pub struct Key {
     key: hmac::Key,
-    /// The agent keeps them on its node for its next process.
+    /// The agent keeps these bytes on its node for its next process.
     pub bytes: Vec<u8>,
     /// Tells one key from another, and reveals nothing of it.
     pub id: Arc<str>,

@@ -35,7 +35,7 @@ pub struct Reply {
     pub witness: Witness,
     pub call: Stamp,
     pub ticket: Stamp,
-    pub answer: Answer,
+    pub answer: WitnessAnswer,
     /// The witness is about to exit, unless a node says that it needs its witnesses.
     pub is_leaving: bool,
 }
@@ -54,7 +54,7 @@ pub struct Stamp {
 pub enum Question {
     /// The node's agent asks for a permit.
     Vouch(Plea),
-    /// It asks for a permit under which its device may have the shutdown timeout.
+    /// The agent asks for a permit under which its device may have the shutdown timeout.
     VouchSlow(Plea),
     /// The operator asks when the witness last vouched, and passes on a reset order if there is one.
     Testify {
@@ -73,7 +73,7 @@ pub struct Plea {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Answer {
+pub enum WitnessAnswer {
     /// The ticket was not good. The reply has a new one.
     AskAgain,
     Vouched,
@@ -92,7 +92,7 @@ pub struct Testimony {
 /// How a witness's quiet began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum LastHeard {
-    /// It has no memory of the node, so it counts from as far back as its memory goes.
+    /// The witness has no memory of the node, so it counts from as far back as its memory goes.
     #[default]
     Nothing,
     Vouch,

@@ -1,4 +1,4 @@
-//! The permit, under which alone the agent feeds the device.
+//! The permit, without which the agent's mechanism stops the node.
 
 use std::time::Duration;
 
@@ -12,9 +12,9 @@ use crate::{
 
 #[derive(Default)]
 pub struct Permit {
-    /// When the latest one was asked for. An answer can be late by any time, so its arrival says nothing.
+    /// When the latest permit was asked for. An answer can be late by any time, so its arrival says nothing.
     asked_at: Option<Moment>,
-    /// Those of the stored status, and of each later write that may have been stored. The permit must
+    /// The terms of the stored status, and of each later write that may have been stored. The permit must
     /// satisfy them all. There are none while the agent cannot know what is stored.
     terms: Vec<Terms>,
 }
@@ -97,12 +97,12 @@ impl Permit {
         }
     }
 
-    /// Each write carries a resourceVersion, so no earlier one can be stored after this.
+    /// Each write carries a resourceVersion, so no earlier write can be stored after this one.
     pub fn note_stored(&mut self, status: &NodeWatchdogStatus) {
         self.terms = vec![Terms::of(status)];
     }
 
-    /// Those of the stored status come first.
+    /// The witnesses of the stored status come first.
     pub fn witness_lists(&self) -> impl Iterator<Item = &[Witness]> {
         self.terms.iter().map(|terms| &*terms.witnesses)
     }

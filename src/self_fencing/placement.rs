@@ -21,7 +21,7 @@ const MOST_WITNESSED: usize = 2 * MAX_WITNESSES;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Placement {
     pub witnesses: Vec<Witness>,
-    /// Those that were dropped because they do not answer the node. It goes on asking them.
+    /// The witnesses that were dropped because they do not answer the node. The node goes on asking them.
     pub unreachable: Vec<Witness>,
 }
 
@@ -32,7 +32,7 @@ enum Goal {
     OtherDomains,
 }
 
-/// A member that can take on another node. The least comes first.
+/// A member that can take on another node. The offer that sorts first is taken first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Offer {
     is_control_plane: bool,
@@ -45,7 +45,7 @@ struct Offer {
 struct Search<'a> {
     goal: Goal,
     count: usize,
-    /// By topology key, those of the node that needs the witnesses.
+    /// By topology key, the domains of the node that needs the witnesses.
     own_domains: Vec<(&'a str, Option<&'a str>)>,
 }
 
@@ -54,7 +54,7 @@ pub struct Placer<'a> {
     /// By member: how many nodes it is a witness of.
     loads: Vec<usize>,
     offers: BTreeSet<Offer>,
-    /// Each of these has read all offers in vain, so a large cluster does not repeat it.
+    /// The searches that have read all offers in vain. A large cluster does not repeat them.
     failed: BTreeSet<Search<'a>>,
 }
 
@@ -81,7 +81,8 @@ impl<'a> Placer<'a> {
         Placement { witnesses: self.witnesses(chosen), unreachable: self.witnesses(unreachable) }
     }
 
-    /// If none answers, or five were dropped already, the fault is the node's own and others would not help.
+    /// If no witness answers, or five were dropped already, the fault is the node's own and others would not
+    /// help.
     fn unreachable(&self, own: usize) -> Vec<usize> {
         let object = self.topology.members[own].object;
         let is_silent = |witness: &&Witness| object.status.silent_witnesses.contains(&witness.node);
@@ -101,7 +102,8 @@ impl<'a> Placer<'a> {
             // A sole witness is the last resort.
             let fewest = if divisions.is_empty() { 1 } else { 2 };
             // Among many domains, it makes little difference which is the node's own.
-            let own_domain = |it: &Division<'a>| it.domains[own].filter(|_| it.count <= 2 * MAX_WITNESSES);
+            let own_domain =
+                |it: &Division<'a>| if it.count <= 2 * MAX_WITNESSES { it.domains[own] } else { None };
             let own_domains = Vec::from_iter(divisions.iter().map(|it| (it.key, own_domain(it))));
             for goal in [Goal::AnyDomain, Goal::OtherDomains] {
                 for count in (fewest..=MAX_WITNESSES).rev() {
@@ -120,7 +122,7 @@ impl<'a> Placer<'a> {
         Vec::new()
     }
 
-    /// In the order of preference.
+    /// The members that could be witnesses, in the order of preference.
     fn candidates(&self, current: &[usize], only_current: bool) -> impl Iterator<Item = usize> {
         let members = &self.topology.members;
         let offers = move |is_control_plane| {
@@ -153,7 +155,7 @@ impl<'a> Placer<'a> {
         witnesses.into_iter().filter_map(|witness| self.topology.index_of(witness)).collect()
     }
 
-    /// In the order of their names.
+    /// The members come in the order of their names.
     fn witnesses(&self, mut members: Vec<usize>) -> Vec<Witness> {
         members.sort_unstable();
         let objects = members.into_iter().map(|member| self.topology.members[member].object);

@@ -35,9 +35,9 @@ pub struct Hearing {
     pub object: Watchdog,
     /// The ID of the operator's key.
     pub key_id: Arc<str>,
-    /// Of those that answered, as of the probe's end.
+    /// What the witnesses that answered said, as of the probe's end.
     pub testimonies: Vec<Testimony>,
-    /// The nodes of those that did not.
+    /// The nodes of the witnesses that did not answer.
     pub unheard: Vec<Arc<str>>,
 }
 
@@ -46,7 +46,7 @@ pub struct Hearing {
 pub struct Quiet {
     /// When the device has certainly reset the node, unless that gets a permit.
     pub resets_by: Moment,
-    /// How long that takes after a usual permit.
+    /// How long a reset takes after a usual permit.
     pub takes: Duration,
 }
 
@@ -99,8 +99,10 @@ impl Sighting {
         let (status, (reason, message)) = (&object.status, object.arming(boot_id));
         let not_armed = || Doubt::NotArmed(reason, message.to_owned());
         // The witnesses of a node that a person has disarmed are checked all the same.
-        let first = status.witnesses.first().filter(|_| object.is_armed_for(boot_id) || reason.is_chosen());
-        let port = first.ok_or_else(not_armed)?.address.port();
+        if !object.is_armed_for(boot_id) && !reason.is_chosen() {
+            return Err(not_armed());
+        }
+        let port = status.witnesses.first().ok_or_else(not_armed)?.address.port();
         if status.key_id.as_ref() != Some(key_id) {
             return Err(Doubt::OtherKey);
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     Key,
     caller::{Caller, Heard},
-    message::{Answer, LastHeard, Message, Plea, Question, Reply, Request, Stamp, Testimony},
+    message::{LastHeard, Message, Plea, Question, Reply, Request, Stamp, Testimony, WitnessAnswer},
     rules,
     witness::WitnessBook,
 };
@@ -38,7 +38,7 @@ fn exchange(
     let mut request = caller.call(&witness(), question, now);
     loop {
         let reply = book.reply(request.clone(), now);
-        if reply.answer != Answer::AskAgain {
+        if reply.answer != WitnessAnswer::AskAgain {
             return (request, reply);
         }
         let Some(Heard::AskAgain(again)) = caller.hear(reply, now) else { panic!("it does not ask again") };
@@ -46,12 +46,12 @@ fn exchange(
     }
 }
 
-fn ask(book: &mut WitnessBook, question: Question, second: i64) -> Answer {
+fn ask(book: &mut WitnessBook, question: Question, second: i64) -> WitnessAnswer {
     exchange(&mut Caller::new("n".into(), 9), book, question, second).1.answer
 }
 
-fn testimony(quiet_for: u64, last_heard: LastHeard) -> Answer {
-    Answer::Testimony(Testimony { quiet_for: Duration::from_secs(quiet_for), last_heard })
+fn testimony(quiet_for: u64, last_heard: LastHeard) -> WitnessAnswer {
+    WitnessAnswer::Testimony(Testimony { quiet_for: Duration::from_secs(quiet_for), last_heard })
 }
 
 #[test]
@@ -111,12 +111,12 @@ fn the_format_stays_as_it_was_released() {
 fn a_replayed_request_does_not_make_a_witness_vouch() {
     let (mut caller, mut book) = (Caller::new("n".into(), 1), WitnessBook::new(2, Moment(0)));
     let (request, reply) = exchange(&mut caller, &mut book, vouch(), 1);
-    assert_eq!(reply.answer, Answer::Vouched);
-    assert_eq!(book.reply(request.clone(), Moment(4000)).answer, Answer::AskAgain);
+    assert_eq!(reply.answer, WitnessAnswer::Vouched);
+    assert_eq!(book.reply(request.clone(), Moment(4000)).answer, WitnessAnswer::AskAgain);
     assert_eq!(ask(&mut book, order(None), 5), testimony(4, LastHeard::Vouch));
 
     let mut restarted = WitnessBook::new(3, Moment(0));
-    assert_eq!(restarted.reply(request, Moment(1000)).answer, Answer::AskAgain);
+    assert_eq!(restarted.reply(request, Moment(1000)).answer, WitnessAnswer::AskAgain);
     assert_eq!(ask(&mut restarted, order(None), 5), testimony(5, LastHeard::Nothing));
 }
 
@@ -124,15 +124,15 @@ fn a_replayed_request_does_not_make_a_witness_vouch() {
 fn an_order_holds_for_its_boot_until_it_is_taken_back_and_cannot_be_replayed() {
     let (mut operator, mut book) = (Caller::new("n".into(), 1), WitnessBook::new(2, Moment(0)));
     let (request, _) = exchange(&mut operator, &mut book, order(Some("b1")), 1);
-    assert_eq!(ask(&mut book, vouch(), 2), Answer::Reset);
+    assert_eq!(ask(&mut book, vouch(), 2), WitnessAnswer::Reset);
     assert_eq!(ask(&mut book, order(None), 3), testimony(3, LastHeard::Nothing));
     book.reply(request, Moment(3000));
-    assert_eq!(ask(&mut book, vouch(), 4), Answer::Vouched);
+    assert_eq!(ask(&mut book, vouch(), 4), WitnessAnswer::Vouched);
 
     ask(&mut book, order(Some("b0")), 5);
-    assert_eq!(ask(&mut book, vouch(), 6), Answer::Vouched);
+    assert_eq!(ask(&mut book, vouch(), 6), WitnessAnswer::Vouched);
     ask(&mut book, order(Some("b1")), 7);
-    assert_eq!(ask(&mut book, vouch(), 17), Answer::Vouched);
+    assert_eq!(ask(&mut book, vouch(), 17), WitnessAnswer::Vouched);
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn an_order_that_is_proof_neither_lapses_nor_is_taken_back() {
     ask(&mut book, Question::Testify { reset_boot_id: Some("b1".into()), proven_off: true }, 1);
     ask(&mut book, order(None), 2);
     book.forget_old_entries(Moment(9_000_000));
-    assert_eq!(ask(&mut book, vouch(), 9000), Answer::Reset);
+    assert_eq!(ask(&mut book, vouch(), 9000), WitnessAnswer::Reset);
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn an_order_that_was_held_back_is_not_obeyed() {
     let first = book.reply(operator.call(&witness(), order(Some("b1")), Moment(0)), Moment(0));
     let Some(Heard::AskAgain(held_back)) = operator.hear(first, Moment(0)) else { panic!("no ticket") };
     book.reply(held_back, Moment(60_000));
-    assert_eq!(ask(&mut book, vouch(), 61), Answer::Vouched);
+    assert_eq!(ask(&mut book, vouch(), 61), WitnessAnswer::Vouched);
 }
 
 #[test]

@@ -12,20 +12,20 @@ pub struct Member<'a> {
     pub labels: &'a Labels,
     pub is_control_plane: bool,
     pub presence: Presence,
-    /// Those of its watchdog method. It is `None` for a node that is only a witness.
+    /// The keys of the node's self-fence. `None` for a node that is only a witness.
     pub topology_keys: Option<&'a [String]>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Presence {
     Here,
-    /// It may be back soon, as from an upgrade, so it stays the witness of those that have it.
+    /// The agent may be back soon, as from an upgrade, so it stays a witness of the nodes that have it.
     Away,
     Gone,
 }
 
 pub struct Topology<'a> {
-    /// In the order of their names. Everything else refers to them by index.
+    /// The members are in the order of their names. Everything else refers to them by index.
     pub members: Vec<Member<'a>>,
     divisions: BTreeMap<&'a str, Division<'a>>,
 }
@@ -35,7 +35,7 @@ pub struct Division<'a> {
     pub key: &'a str,
     /// By member. A node without the label shares a domain with no other.
     pub domains: Vec<Option<&'a str>>,
-    /// How many there are among the members that have not gone.
+    /// How many domains there are among the members that have not gone.
     pub count: usize,
 }
 
@@ -48,7 +48,8 @@ impl<'a> Topology<'a> {
         Self { members, divisions }
     }
 
-    /// Those of the member's keys. A domain that has every node is left out, as nothing survives its loss.
+    /// The divisions by the member's topology keys. A domain that has every node is left out, as nothing
+    /// survives its loss.
     pub fn divisions_for(&self, member: usize) -> Vec<&Division<'a>> {
         let keys = self.members[member].topology_keys.unwrap_or_default();
         keys.iter().filter_map(|key| self.divisions.get(key.as_str())).filter(|it| it.count > 1).collect()

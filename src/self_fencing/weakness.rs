@@ -7,7 +7,7 @@ use super::{
     topology::{Presence, Topology},
 };
 
-/// The gravest comes first.
+/// The gravest weakness comes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Weakness {
     /// While this admission webhook is down, the node can get no permit from the API server.
@@ -18,17 +18,17 @@ pub enum Weakness {
     Unheard(Arc<str>),
     /// The node has too few witnesses for a permit as it is.
     ResetByApiServer,
-    ResetBy(Loss),
-    NoProofAfter(Loss),
+    ResetBy(LostPart),
+    NoProofAfter(LostPart),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Loss {
+pub enum LostPart {
     Domain { key: Arc<str>, value: Arc<str> },
     Node(Arc<str>),
 }
 
-/// Those of the witnesses that the member's status names.
+/// The weaknesses of the witnesses that the member's status names.
 pub fn of(topology: &Topology, own: usize) -> Vec<Weakness> {
     let object = topology.members[own].object;
     let listed = &object.status.witnesses;
@@ -36,7 +36,7 @@ pub fn of(topology: &Topology, own: usize) -> Vec<Weakness> {
     let mut working = Vec::from_iter(answering.filter_map(|it| topology.index_of(it)));
     working.retain(|member| topology.members[*member].presence == Presence::Here);
     let (for_permit, for_proof) = (needed_for_permit(listed.len()), needed_for_proof(listed.len()));
-    let loss_of = |member: usize| Loss::Node((*topology.members[member].object.node).into());
+    let loss_of = |member: usize| LostPart::Node((*topology.members[member].object.node).into());
 
     let unreachable = object.spec.unreachable_witnesses.iter();
     let mut found =
@@ -52,7 +52,7 @@ pub fn of(topology: &Topology, own: usize) -> Vec<Weakness> {
     for division in topology.divisions_for(own) {
         for domain in working.iter().filter_map(|member| division.domains[*member]) {
             let left = working.len() - division.count_in(domain, &working);
-            let loss = || Loss::Domain { key: division.key.into(), value: domain.into() };
+            let loss = || LostPart::Domain { key: division.key.into(), value: domain.into() };
             let is_own = division.domains[own] == Some(domain);
             if is_own && left < for_proof {
                 found.push(Weakness::NoProofAfter(loss()));
@@ -68,10 +68,10 @@ pub fn of(topology: &Topology, own: usize) -> Vec<Weakness> {
 
 impl Weakness {
     pub fn is_about_a_domain(&self) -> bool {
-        matches!(self, Self::ResetBy(Loss::Domain { .. }) | Self::NoProofAfter(Loss::Domain { .. }))
+        matches!(self, Self::ResetBy(LostPart::Domain { .. }) | Self::NoProofAfter(LostPart::Domain { .. }))
     }
 
-    /// `nodes` says which have this weakness.
+    /// `nodes` says which nodes have this weakness.
     pub fn sentence(&self, nodes: &str) -> String {
         match self {
             Self::Webhook(name) => format!(
@@ -93,7 +93,7 @@ impl Weakness {
     }
 }
 
-impl fmt::Display for Loss {
+impl fmt::Display for LostPart {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Domain { key, value } => write!(f, "the nodes with {key}={value}"),

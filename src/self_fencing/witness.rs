@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::message::{Answer, LastHeard, Plea, Question, Reply, Request, Stamp, Testimony};
+use super::message::{LastHeard, Plea, Question, Reply, Request, Stamp, Testimony, WitnessAnswer};
 use crate::model::{Moment, Name};
 
 /// Longer than any proof needs, and short enough that nodes which have left do not pile up.
@@ -15,7 +15,7 @@ const ORDER_LASTS: Duration = Duration::from_secs(10);
 const NEED_LASTS: Duration = Duration::from_secs(30);
 
 pub struct WitnessBook {
-    /// It may have vouched for any node just before this, in an earlier life.
+    /// When this process started. An earlier process may have vouched for any node just before.
     started: Moment,
     last_ticket: Stamp,
     pub is_leaving: bool,
@@ -52,7 +52,7 @@ impl WitnessBook {
             witness,
             call,
             ticket: self.last_ticket.next(now),
-            answer: answer.unwrap_or(Answer::AskAgain),
+            answer: answer.unwrap_or(WitnessAnswer::AskAgain),
             is_leaving: self.is_leaving,
         }
     }
@@ -85,7 +85,7 @@ impl Entry {
         is_new
     }
 
-    fn answer(&mut self, question: Question, remembers_from: Moment, now: Moment) -> Answer {
+    fn answer(&mut self, question: Question, remembers_from: Moment, now: Moment) -> WitnessAnswer {
         match question {
             Question::Vouch(plea) => self.vouch(plea, LastHeard::Vouch, now),
             Question::VouchSlow(plea) => self.vouch(plea, LastHeard::SlowVouch, now),
@@ -96,19 +96,19 @@ impl Entry {
                     self.order = reset_boot_id.map(|it| (it, now + ORDER_LASTS));
                 }
                 let (since, last_heard) = self.heard.unwrap_or((remembers_from, LastHeard::Nothing));
-                Answer::Testimony(Testimony { quiet_for: now.since(since), last_heard })
+                WitnessAnswer::Testimony(Testimony { quiet_for: now.since(since), last_heard })
             }
         }
     }
 
-    fn vouch(&mut self, plea: Plea, kind: LastHeard, now: Moment) -> Answer {
+    fn vouch(&mut self, plea: Plea, kind: LastHeard, now: Moment) -> WitnessAnswer {
         let is_ordered =
             self.order.as_ref().is_some_and(|(boot, until)| *boot == plea.boot_id && now < *until);
         if is_ordered || self.proven_off.as_ref() == Some(&plea.boot_id) {
-            return Answer::Reset;
+            return WitnessAnswer::Reset;
         }
         self.heard = Some((now, kind));
         self.needed_until = plea.needs_witnesses.then(|| now + NEED_LASTS);
-        Answer::Vouched
+        WitnessAnswer::Vouched
     }
 }

@@ -134,11 +134,13 @@ impl World {
                     .map(|spec| spec.to_string())
                     .any(|spec| spec.contains("https://node-1/") || spec.contains(r#""node-1":100"#)));
         let gives_proof = |method: Method| {
-            let reads_off = !method.is_passive() && method.reads_power() && !self.machines[index].powered;
+            let reads_off = !method.abilities().is_passive
+                && !method.abilities().only_switches
+                && !self.machines[index].powered;
             // A watchdog may not have been armed when its node failed.
             let is_in_doubt = may_be_shared && matches!(method, Method::Redfish(_) | Method::Proxmox(_))
                 || matches!(method, Method::Watchdog(_));
-            !is_in_doubt && (reads_off || method.powers_off() && may_power_off)
+            !is_in_doubt && (reads_off || method.abilities().powers_off && may_power_off)
         };
         // A BMC that said On before it was found to be shared is not asked again, so that answer stands.
         node.distrusted.is_none() && !(may_be_shared && said_on) && policy.methods_for(node).any(gives_proof)

@@ -7,12 +7,11 @@ use std::{
     fmt,
 };
 
-use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::Value;
 
 use super::{
     World,
-    diagram::{self, variants},
+    diagram::{self, schema, variants},
 };
 use crate::{
     api::{Evidence, Phase, PolicySpec, Reason},
@@ -112,11 +111,6 @@ impl fmt::Display for Coverage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|((kind, name), count)| writeln!(f, "{count:8} {kind} {name}"))
     }
-}
-
-pub(super) fn schema<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::openapi3().with(|it| it.inline_subschemas = true);
-    settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
 /// A selector counts as one field.

@@ -87,8 +87,8 @@ impl World {
         let (Step::Probe(call) | Step::PowerOff(call) | Step::PowerOn(call)) = &action.step else {
             return None;
         };
-        if !call.method.outlives_its_call() {
-            let timeout = call.method.connection()?.timeout;
+        if !call.method.abilities().outlives_its_call {
+            let timeout = call.method.abilities().connection?.timeout;
             return (*self.behaviour(call) == Bmc::Hangs)
                 .then(|| (failure(&format!("no answer in {timeout:?}")), timeout));
         }
@@ -116,7 +116,7 @@ impl World {
 
     /// Whether the step's call would still be waiting for its Job.
     pub(super) fn awaits_fence_job(&self, action: &Action) -> bool {
-        matches!(&action.step, Step::PowerOff(call) if call.method.outlives_its_call())
+        matches!(&action.step, Step::PowerOff(call) if call.method.abilities().outlives_its_call)
             && self.has_fence_job(names::index(&action.node.name))
     }
 
@@ -131,8 +131,8 @@ impl World {
             Step::Probe(call) | Step::PowerOff(call) if call.method.evidence() == Evidence::Watchdog => {
                 self.call_watchdog(&action.step, call)
             }
-            Step::Probe(call) if !call.method.reads_power() => Outcome::Answered(Power::Untold),
-            Step::PowerOff(call) if call.method.outlives_its_call() => {
+            Step::Probe(call) if call.method.abilities().only_switches => Outcome::Answered(Power::Untold),
+            Step::PowerOff(call) if call.method.abilities().outlives_its_call => {
                 match devices.job.take().and_then(|job| job.succeeded) {
                     Some(true) => Outcome::Answered(Power::Off),
                     Some(false) => failure("the fence Job failed"),
@@ -150,7 +150,9 @@ impl World {
         let target = self.machine_behind(call);
         match (step, *self.behaviour(call)) {
             (_, Bmc::Unreachable | Bmc::Hangs) => failure("no route to the BMC"),
-            _ if call.method.verifies_identity() && self.machines[target].system_uuid != call.system_uuid => {
+            _ if call.method.abilities().verifies_identity
+                && self.machines[target].system_uuid != call.system_uuid =>
+            {
                 failure("the BMC is another machine's")
             }
             (Step::Probe(_), Bmc::SaysOff) => Outcome::Answered(Power::Off),
@@ -159,7 +161,7 @@ impl World {
                 Outcome::Answered(Power::Off)
             }
             (Step::Probe(_), Bmc::CannotSwitch)
-                if self.machines[target].powered && call.method.powers_off() =>
+                if self.machines[target].powered && call.method.abilities().powers_off =>
             {
                 Outcome::StuckOn(LOCKED.to_owned())
             }

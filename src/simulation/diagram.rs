@@ -4,9 +4,9 @@
 
 use std::collections::BTreeSet;
 
+use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::Value;
 
-use super::coverage::schema;
 use crate::{
     api::{Phase, Reason},
     plan::Status,
@@ -80,4 +80,9 @@ pub(super) fn variants(schema: &Value) -> Vec<String> {
     let items = |key: &str| schema[key].as_array().cloned().unwrap_or_default();
     let plain = items("enum").into_iter().filter_map(|name| Some(name.as_str()?.to_owned()));
     plain.chain(items("oneOf").iter().flat_map(variants)).collect()
+}
+
+pub(super) fn schema<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::openapi3().with(|it| it.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>().to_value()
 }

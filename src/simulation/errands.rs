@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{World, names};
 use crate::{
     api::{Time, Wait},
-    model::{Answer, Candidate, Deletion, Demand, Now, PlacedPod, Pod, Query},
+    model::{Deletion, Demand, LookupResult, Now, Pod, PossibleReplacement, Query},
     operator::control_loop::{DoneErrand, Errand},
     plan::{Failure, Sample},
     report::{Listed, Listing, Lookup, Page, Post, PostFailure},
@@ -42,7 +42,7 @@ impl World {
         }
     }
 
-    fn look_up(&mut self, lookup: &Lookup) -> Result<Answer, Failure> {
+    fn look_up(&mut self, lookup: &Lookup) -> Result<LookupResult, Failure> {
         self.api.lookups.push(self.now);
         if self.trouble.reports_fail {
             return Err(Failure::Error { message: "etcd is full".into(), retry_after: None });
@@ -55,7 +55,7 @@ impl World {
         if let Query::Owner(owner) = &lookup.query {
             let is_its = |pod: &Pod| pod.owner.as_ref().is_some_and(|it| it.uid == owner.uid);
             let wanted = self.workloads.iter().filter(|it| it.is_wanted && is_its(&it.template)).count();
-            return Ok(Answer::Owner(Demand::Replicas(wanted)));
+            return Ok(LookupResult::Owner(Demand::Replicas(wanted)));
         }
         let bound = self
             .api
@@ -65,12 +65,12 @@ impl World {
             .map(|(node, pod)| self.candidate(*node, pod));
         let unbound =
             self.workloads.iter().filter(|it| it.is_wanted && !self.api.pods.contains_key(&it.template.name));
-        let unbound = unbound.filter(|it| is_asked(&it.template)).map(|it| Candidate {
+        let unbound = unbound.filter(|it| is_asked(&it.template)).map(|it| PossibleReplacement {
             name: it.template.name.clone(),
             wait: Some(Wait::new("Unschedulable", "0/4 nodes are available.")),
-            ..Candidate::default()
+            ..PossibleReplacement::default()
         });
-        Ok(Answer::Pods(bound.chain(unbound).collect()))
+        Ok(LookupResult::Pods(bound.chain(unbound).collect()))
     }
 
     /// Pages are tiny here, so that a small cluster has several.
@@ -86,7 +86,7 @@ impl World {
             return Err(Failure::Error { message: "pods is forbidden".into(), retry_after: None });
         }
         let (api, token, mut items) = (&self.api, &listing.token, Sample::default());
-        let placed = |(node, pod): &(usize, Pod)| PlacedPod { node: names::name(*node), pod: pod.clone() };
+        let placed = |(node, pod): &(usize, Pod)| Pod { node: names::name(*node), ..pod.clone() };
         let token = match listing.of {
             Listed::Attachments => page(api.attachments.values().cloned(), token, &mut items.attachments),
             Listed::Volumes => page(api.volumes.iter().cloned(), token, &mut items.volumes),
@@ -96,7 +96,7 @@ impl World {
         Ok(Page { items, token })
     }
 
-    fn candidate(&self, node: usize, pod: &Pod) -> Candidate {
+    fn candidate(&self, node: usize, pod: &Pod) -> PossibleReplacement {
         let wall = |moment| Time::in_seconds(Now { moment: self.now, wall: self.wall() }.wall_at(moment));
         let ready_since = self.ledger.ready_since.get(&pod.uid).copied().map(wall);
         // A dead kubelet leaves its pods' status as it was, until Kubernetes marks the node.
@@ -104,7 +104,7 @@ impl World {
             && self.api.nodes[node].as_ref().is_some_and(|it| it.is_ready())
             && self.ledger.born[&pod.uid] < self.machines[node].last_renewal
             && self.ledger.served_on.contains(&(pod.name.clone(), node));
-        Candidate {
+        PossibleReplacement {
             name: pod.name.clone(),
             uid: pod.uid.clone(),
             owner: pod.owner.clone(),

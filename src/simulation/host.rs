@@ -11,7 +11,7 @@ use crate::{
         agent::{Effect, Identity, Input, Memory, StatusWrite, Written},
         caller::{Caller, Heard},
         mechanism::watchdog::{Command, DEVICE_TIMEOUT, DeviceProblem, Event, OpenDevice, ResetCause},
-        message::{Answer, Message, Question, Testimony},
+        message::{Message, Question, Testimony, WitnessAnswer},
         proof::Hearing,
     },
 };
@@ -187,7 +187,7 @@ impl Host {
             };
             match caller.hear(reply, now)? {
                 Heard::AskAgain(again) => request = again,
-                Heard::Answer(Answer::Testimony(testimony)) => return Some(testimony),
+                Heard::Answer(WitnessAnswer::Testimony(testimony)) => return Some(testimony),
                 Heard::Answer(answer) => unreachable!("{answer:?}"),
             }
         }

@@ -225,7 +225,9 @@ impl World {
             if is_awaited {
                 self.schedule(self.now + seconds(1), Event::Replica(id, Delivery::Request(call, action)));
             }
-        } else if is_awaited || !matches!(&action.step, Step::PowerOff(it) if it.method.outlives_its_call()) {
+        } else if is_awaited
+            || !matches!(&action.step, Step::PowerOff(it) if it.method.abilities().outlives_its_call)
+        {
             let (outcome, at) = (self.serve_unreliably(&action), self.after_lag(1000));
             self.schedule(at, Event::Replica(id, Delivery::Reply(call, outcome)));
         }
@@ -244,7 +246,7 @@ impl World {
         match &action.step {
             _ if luck != 2 => outcome,
             // A probe of the `job` method only reads its template from the API server.
-            Step::Probe(probe) if !probe.method.reads_power() => {
+            Step::Probe(probe) if probe.method.abilities().only_switches => {
                 Outcome::Failed(Failure::NotAsked("no reply".into()))
             }
             _ => failure("the reply was lost"),

@@ -18,6 +18,7 @@ mod operations;
 mod operator;
 mod proven;
 mod reach;
+mod resets;
 mod tests;
 
 use std::{collections::BTreeMap, fmt::Write, time::Duration};
@@ -266,4 +267,12 @@ impl Site {
             self.seed
         );
     }
+}
+
+fn millis(most: u64, random: &mut fastrand::Rng) -> Duration {
+    Duration::from_millis(random.u64(..most))
+}
+
+fn witnesses_in(status: &crate::api::NodeWatchdogStatus) -> Vec<usize> {
+    status.witnesses.iter().map(|witness| super::host::index_at(witness.address)).collect()
 }

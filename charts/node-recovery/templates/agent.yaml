@@ -59,8 +59,8 @@ spec:
         - name: agent
           image: {{ include "node-recovery.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [/usr/local/bin/node-recovery-agent]
           args:
-            - agent
             - --node=$(NODE_NAME)
             - --address=$(NODE_IP)
             - --port={{ int .Values.agent.port }}

@@ -1,6 +1,6 @@
 //! One node's container runtime, for the agent's pod alone.
 //!
-//! It starts the agent with the pod's arguments and token, restarts one that has ended, and signals it when
+//! It starts the agent with the pod's command and token, restarts one that has ended, and signals it when
 //! the pod is deleted or the node shuts down. It hears of such changes only while the kubelet is connected.
 
 use std::fs;
@@ -42,6 +42,7 @@ pub struct Runtime {
 
 #[derive(Default)]
 struct State {
+    /// The image's entrypoint. A pod's `command` names a file in the same folder.
     binary: PathBuf,
     /// The pod as the kubelet last saw it.
     pod: Option<Arc<Pod>>,
@@ -225,8 +226,10 @@ impl Runtime {
         let Some(pod) = state.pod.clone().filter(|_| may_start && state.container.is_none()) else {
             return Ok(());
         };
-        let mut command = (self.command)(&state.binary);
         let spec = &pod.spec.as_ref().context("the pod has no spec")?.containers[0];
+        let program = spec.command.iter().flatten().next().and_then(|path| Path::new(path).file_name());
+        let mut command =
+            (self.command)(&program.map_or(state.binary.clone(), |it| state.binary.with_file_name(it)));
         for argument in spec.args.iter().flatten() {
             command.arg(match argument.split_once('=') {
                 Some(("--address", _)) => format!("--address={}", self.address.ip()),

@@ -6,7 +6,7 @@ use clap::Parser;
 #[derive(Parser)]
 struct Args {
     /// etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl, kubelet, helm, cargo-deny,
-    /// actionlint, or image for the archive of the operator's image
+    /// actionlint, image for the archive of the operator's image, or binaries for the one that cargo installs
     #[arg(required = true)]
     programs: Vec<String>,
 }
@@ -15,6 +15,7 @@ fn main() -> anyhow::Result<()> {
     for program in Args::parse().programs {
         let path = match program.as_str() {
             "image" => lab::real::products::build_images()?,
+            "binaries" => lab::real::products::build_binaries()?,
             name => lab::programs::find_one(name)?,
         };
         println!("{}", path.display());

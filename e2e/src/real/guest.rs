@@ -59,7 +59,9 @@ impl Guest {
 
         let mut command = sandbox.command(&script("guest.sh"));
         command.envs(env::var_os("PATH").map(|path| ("PATH", path))).stdin(Stdio::piped());
-        command.args([kernel()?, products::shipped_binary()?, files]).arg(TAP);
+        command
+            .args([kernel()?, products::shipped_binary()?.with_file_name("node-recovery-agent"), files])
+            .arg(TAP);
         let guest = Self { machine, qemu: sandbox.spawn("guest", &mut command)? };
         until("the guest has booted", || guest.qemu.log().contains("The guest has booted.")).await?;
         Ok(guest)
@@ -81,7 +83,7 @@ impl Guest {
     /// The shell's variable `agent` has its process ID.
     pub async fn start_agent(&mut self) -> Result<()> {
         let flags = format!("--node {} --namespace {NAMESPACE} --address 10.96.0.9", self.machine.name());
-        self.run(&format!("node-recovery agent --kubeconfig kubeconfig {flags} & agent=$!")).await
+        self.run(&format!("node-recovery-agent --kubeconfig kubeconfig {flags} & agent=$!")).await
     }
 
     pub async fn stop_agent(&mut self) -> Result<()> {

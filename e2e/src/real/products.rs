@@ -32,7 +32,14 @@ pub fn build_images() -> Result<PathBuf> {
     image("node-recovery")
 }
 
-/// The binary that is in the image.
+/// Installs the binaries before any scenario asks for them, and gives the one from git.
+pub fn build_binaries() -> Result<PathBuf> {
+    build("images")?;
+    build("binaries")?;
+    binary("git")
+}
+
+/// The operator's binary that is in the image. The agent's is beside it.
 pub fn shipped_binary() -> Result<PathBuf> {
     Ok(cache()?.join("products/node-recovery"))
 }

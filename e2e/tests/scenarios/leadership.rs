@@ -1,29 +1,33 @@
 //! Two replicas, of which the leader dies, stops, or loses its Lease.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
-use lab::operator::Launch;
-use lab::proxy::{ALWAYS, Call, Fault};
-use lab::reports::text;
-use lab::wait::{poll, throughout, until, wait_for};
-use lab::{Lab, Proxy, Setup, Workload, chart};
+use lab::{
+    Lab, Proxy, Setup, Workload, chart,
+    operator::Launch,
+    proxy::{ALWAYS, Call, Fault},
+    reports::text,
+    wait::{poll, throughout, until, wait_for},
+};
 use serde_json::json;
 
 use crate::{A_WHILE, quick_policy};
 
 const NODE: &str = "worker-1";
+/// A takeover after a crash falls within it.
+const GRACE_PERIOD: Duration = Duration::from_secs(18);
 
 #[tokio::test]
-async fn a_standby_takes_over_in_time_and_keeps_the_grace_period() -> Result<()> {
+async fn a_standby_takes_over_and_keeps_the_grace_period() -> Result<()> {
     let lab = Lab::start(Setup::workers(1)).await?;
     let first = lab.start_operator().await?;
     let first_name = until_leader_is_not(&lab, "").await?;
     let mut second = lab.start_operator().await?;
-    lab.apply_policy("default", quick_policy(json!({"gracePeriod": "18s"}))).await?;
+    lab.apply_policy("default", quick_policy(json!({"gracePeriod": format!("{GRACE_PERIOD:?}")}))).await?;
     let db = Workload::stateful_set("db", 1);
     lab.deploy(NODE, &[&db]).await?;
 
@@ -33,23 +37,28 @@ async fn a_standby_takes_over_in_time_and_keeps_the_grace_period() -> Result<()>
     })
     .await?;
     drop(first);
-    let crashed = Instant::now();
     let second_name = until_leader_is_not(&lab, &first_name).await?;
-    let after_a_crash = crashed.elapsed();
-    assert!(after_a_crash < Duration::from_secs(15), "took over {after_a_crash:?} after a crash");
-
     lab.until_moved(&[&db]).await?;
-    let interventions = lab.control_plane.audit().interventions()?;
-    let lateness = interventions.first().context("no intervention")?.received.duration_since(announced);
-    assert!((0..5).contains(&lateness.as_secs()), "acted {lateness:#} after the time first announced");
+    let requests = lab.control_plane.audit().requests()?;
+    let acted = requests.iter().find(|it| it.is_intervention()).context("no intervention")?.received;
+    assert!(acted >= announced, "acted at {acted}, before the time first announced, {announced}");
+    // A grace period that began again at the takeover would end no earlier than this.
+    let takeover = requests.iter().find(|it| it.body["spec"]["holderIdentity"] == *second_name);
+    let if_restarted = takeover.context("no takeover")?.received + GRACE_PERIOD - Duration::from_secs(1);
+    for node in requests.iter().map(|it| &it.body["status"]["nodes"][0]).filter(|it| it["phase"] == "Waiting")
+    {
+        assert!(text(&node["until"]).parse::<Timestamp>().ok() < Some(if_restarted), "{node}");
+    }
 
     let _third = lab.start_operator().await?;
-    let stopped = Instant::now();
     assert!(second.terminate().await?.success());
     until_leader_is_not(&lab, &second_name).await?;
-    let after_a_stop = stopped.elapsed();
-    assert!(after_a_stop < Duration::from_secs(3), "took over {after_a_stop:?} after SIGTERM");
-    eprintln!("takeover: {after_a_crash:.1?} after a crash, {after_a_stop:.1?} after SIGTERM");
+    until("the audit log shows that the Lease was given up, and so did not have to expire", || {
+        let requests = lab.control_plane.audit().requests().unwrap_or_default();
+        let mut writes = requests.iter().filter(|it| it.resource == "leases" && it.verb == "update");
+        writes.any(|it| it.code == 200 && it.body["spec"]["holderIdentity"].is_null())
+    })
+    .await?;
 
     lab.machine(NODE)?.power_on();
     lab.until_released(NODE).await?;

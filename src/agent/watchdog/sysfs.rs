@@ -16,7 +16,8 @@ impl Sysfs {
     /// The number of the device that `/dev/watchdog` stands for. `None` is that file itself, which may
     /// belong to the IPMI driver and then has no number.
     ///
-    /// Every q35 virtual machine has a TCO timer, whether or not it was given a watchdog. So another comes first.
+    /// Every q35 virtual machine has a TCO timer, whether or not it was given a watchdog. So any other device
+    /// comes first.
     pub fn default_device(&self) -> Result<Option<u8>, DeviceProblem> {
         if self.identity(0).as_deref() != Some(INTEL_TCO) || !self.is_virtual() {
             return Ok(None);
@@ -28,7 +29,8 @@ impl Sysfs {
         }
     }
 
-    /// For the default device. One that the user has named by its number is their word that it resets.
+    /// Checks the default device. If the user has named a device by its number, we take their word that it
+    /// resets.
     pub fn check_driver(&self, identity: &str) -> Result<(), DeviceProblem> {
         let machine_type = self.read("sys/class/dmi/id/product_version").unwrap_or_default();
         let major = machine_type.strip_prefix("pc-q35-").and_then(|it| it.split('.').next()?.parse().ok());

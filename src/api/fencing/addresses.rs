@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use schemars::{Schema, SchemaGenerator, json_schema};
 
-use super::{Risk, template::*};
+use super::template::*;
 use crate::api::Problem;
 
 pub const MAX_NODES: usize = 1000;
 pub const HAS_ADDRESS_RULE: &str = "has(self.url) || has(self.nodes) && size(self.nodes) > 0";
 pub const NO_ADDRESS: &str = "needs url, nodes or both";
+
+/// A warning for `validate`: whether it applies, the field that it is about, and its message.
+pub type Caution = (bool, &'static str, &'static str);
 
 pub struct Addresses<'a> {
     pub url: &'a Option<String>,
@@ -28,12 +31,13 @@ impl Addresses<'_> {
     pub fn check(&self) -> Result<(), Problem> {
         Problem::unless(self.url.is_some() || !self.nodes.is_empty(), "", NO_ADDRESS)?;
         Problem::if_longer(self.nodes.len(), MAX_NODES, "nodes")?;
-        self.url.iter().try_for_each(|url| check_url(url, "url"))?;
-        self.nodes.iter().try_for_each(|(node, url)| check_url(url, &format!("nodes.{node}")))
+        self.url.iter().try_for_each(|url| URL.check(url, "url"))?;
+        let (allows, mut nodes) = (URL.matcher(), self.nodes.iter());
+        nodes.try_for_each(|(node, url)| Problem::unless(allows(url), &format!("nodes.{node}"), URL.fix))
     }
 
     /// `target_names_node` says whether some other field tells apart the nodes that share an address.
-    pub fn risks(&self, target_names_node: bool) -> [Risk; 5] {
+    pub fn risks(&self, target_names_node: bool) -> [Caution; 5] {
         let is_shared = self.url.as_ref().is_some_and(|url| !url.contains(NODE)) && !target_names_node;
         [
             in_the_clear(self.url, "url"),
@@ -45,19 +49,19 @@ impl Addresses<'_> {
     }
 }
 
-pub fn in_the_clear<'a>(urls: impl IntoIterator<Item = &'a String>, field: &'static str) -> Risk {
+pub fn in_the_clear<'a>(urls: impl IntoIterator<Item = &'a String>, field: &'static str) -> Caution {
     let message = "is http://, so credentials travel in the clear and proof can be faked";
     (urls.into_iter().any(|url| url.starts_with("http://")), field, message)
 }
 
-pub fn password_in<'a>(urls: impl IntoIterator<Item = &'a String>, field: &'static str) -> Risk {
+pub fn password_in<'a>(urls: impl IntoIterator<Item = &'a String>, field: &'static str) -> Caution {
     let has_one = |url: &String| url.contains("password=") && !url.contains("password={");
     let message =
         "has a password in its query. Keep it in the Secret; a path of the http method can have {password}";
     (urls.into_iter().any(has_one), field, message)
 }
 
-pub fn any_certificate(is_accepted: bool) -> Risk {
+pub fn any_certificate(is_accepted: bool) -> Caution {
     let message = "whoever can intercept the connection gets the password; put ca.crt in the Secret";
     (is_accepted, "insecureSkipVerify", message)
 }
@@ -67,6 +71,6 @@ pub fn nodes_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",
         "maxProperties": MAX_NODES,
-        "additionalProperties": {"type": "string", "maxLength": MAX_URL, "pattern": URL_PATTERN},
+        "additionalProperties": {"type": "string", "maxLength": URL.max_length, "pattern": URL.pattern},
     })
 }

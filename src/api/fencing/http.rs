@@ -7,16 +7,18 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use serde_with::skip_serializing_none;
 
 pub use self::requests::{CREDENTIALS, HttpMethod, HttpRead, HttpSwitch};
 use super::{
-    Connection, Device, MethodSettings, Risk, addresses::*, is_default, power_on::PowerOnAfter, template::*,
-    timeout::Timeout, yes,
+    Abilities, Caution, Device, MethodSettings, addresses::*, is_default, power_on::PowerOnAfter,
+    template::*, timeout::Timeout, yes,
 };
 use crate::api::Problem;
 
 const NO_SWITCH_ON: &str = "needs switchOn, since it has read and powerOnAfter";
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
@@ -29,16 +31,14 @@ const NO_SWITCH_ON: &str = "needs switchOn, since it has read and powerOnAfter";
 #[non_exhaustive]
 pub struct HttpSpec {
     /// The device's address. Without read, a GET there must answer {"power":"On"} or {"power":"Off"}. {node} stands for the node's name.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "url_schema")]
+    #[schemars(transform = URL.on_field())]
     pub url: Option<String>,
     /// Addresses for individual nodes, by node name. They take precedence over url.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "nodes_schema")]
     pub nodes: BTreeMap<String, String>,
     /// A Secret in the operator's namespace with token, or with username and password, and optionally ca.crt. {node} stands for the node's name.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "name_schema")]
+    #[schemars(transform = OBJECT_NAME.on_field())]
     pub secret_name: Option<String>,
     /// How the Secret's username and password are sent: by Basic authentication, or by Digest authentication with SHA-256. The default is Basic, unless the Secret has a token, or has ca.crt while there is no read.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -47,13 +47,10 @@ pub struct HttpSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub insecure_skip_verify: bool,
     /// How to read the power state of a device that has an API of its own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub read: Option<HttpRead>,
     /// The request that switches the power off. Without read, the default is a POST of {"power":"Off"}. With read and no switchOff, the method only reads.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub switch_off: Option<HttpSwitch>,
     /// The request that switches the power on, for powerOnAfter. Without read, the default is a POST of {"power":"On"}.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub switch_on: Option<HttpSwitch>,
     /// Once the grace period has ended, switch the power off, and then poll until the answer is Off.
     #[serde(default = "yes")]
@@ -74,10 +71,6 @@ pub enum Authentication {
 }
 
 impl HttpSpec {
-    fn addresses(&self) -> Addresses<'_> {
-        Addresses { url: &self.url, nodes: &self.nodes }
-    }
-
     fn can_switch_on(&self) -> bool {
         self.read.is_none() || self.switch_on.is_some()
     }
@@ -87,7 +80,7 @@ impl HttpSpec {
         switches.into_iter().filter_map(|(field, switch)| Some((field, switch.as_ref()?)))
     }
 
-    /// Whether nodes that share an address are told apart by the requests. Each one must name the node,
+    /// Whether nodes that share an address are told apart by the requests. Each request must name the node,
     /// or it would read or switch the same outlet for all of them.
     fn requests_name_node(&self) -> bool {
         self.read.as_ref().is_some_and(HttpRead::names_node) && self.switches().all(|it| it.1.names_node())
@@ -95,41 +88,34 @@ impl HttpSpec {
 }
 
 impl MethodSettings for HttpSpec {
-    fn covers(&self, node: &str) -> bool {
-        self.addresses().covers(node)
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            powers_off: self.power_off && (self.read.is_none() || self.switch_off.is_some()),
+            powers_on: self.power_on_after.is_wanted() && self.can_switch_on(),
+            connection: Some(self.timeout.connection(self.insecure_skip_verify)),
+            ..Abilities::default()
+        }
     }
 
-    fn urls(&self, node: &str) -> Vec<String> {
-        Vec::from_iter(self.addresses().of(node))
-    }
-
-    fn connection(&self) -> Option<Connection> {
-        Some(self.timeout.connection(self.insecure_skip_verify))
+    fn addresses(&self) -> Option<Addresses<'_>> {
+        Some(Addresses { url: &self.url, nodes: &self.nodes })
     }
 
     fn device(&self, node: &str) -> Option<Device> {
-        let device = Device::at(&self.addresses().of(node)?);
+        let device = Device::at(&self.urls(node).pop()?);
         let Some(read) = &self.read else { return Some(device) };
         let target = fill_in(&format!("{}{}#{}", device.target, read.path, read.pointer), node);
         Some(Device { target: target.into(), ..device })
     }
 
     fn switched_devices(&self, node: &str) -> Vec<Device> {
-        let Some(device) = self.addresses().of(node).map(|url| Device::at(&url)) else { return Vec::new() };
+        let Some(device) = self.urls(node).pop().map(|url| Device::at(&url)) else { return Vec::new() };
         let requests = self.switches().map(|(_, it)| json!([device.target, it.path, it.body]).to_string());
         requests.map(|it| Device { target: fill_in(&it, node).into(), ..device.clone() }).collect()
     }
 
-    fn powers_off(&self) -> bool {
-        self.power_off && (self.read.is_none() || self.switch_off.is_some())
-    }
-
-    fn powers_on(&self) -> bool {
-        self.power_on_after.is_wanted() && self.can_switch_on()
-    }
-
     fn settings_for(&self, node: &str) -> Value {
-        let released = json!([self.addresses().of(node), self.secret_name, self.power_off]);
+        let released = json!([self.urls(node).pop(), self.secret_name, self.power_off]);
         let requests = (self.read.as_ref(), self.switch_off.as_ref(), self.switch_on.as_ref());
         let power_on_after = self.power_on_after.is_asked_for();
         let added = (requests, self.authentication, self.insecure_skip_verify, power_on_after, self.timeout);
@@ -137,19 +123,20 @@ impl MethodSettings for HttpSpec {
     }
 
     fn check(&self) -> Result<(), Problem> {
-        self.addresses().check()?;
-        self.secret_name.iter().try_for_each(|name| check_name(name, "secretName"))?;
+        self.addresses().iter().try_for_each(Addresses::check)?;
+        self.secret_name.iter().try_for_each(|name| OBJECT_NAME.check(name, "secretName"))?;
         self.read.iter().try_for_each(|read| read.check().map_err(|it| it.under("read")))?;
         self.switches().try_for_each(|(field, switch)| switch.check().map_err(|it| it.under(field)))?;
         Problem::unless(self.can_switch_on() || !self.power_on_after.is_asked_for(), "", NO_SWITCH_ON)?;
         self.timeout.check()
     }
 
-    fn risks(&self) -> Vec<Risk> {
-        let mut risks = Vec::from(self.addresses().risks(self.requests_name_node()));
+    fn risks(&self) -> Vec<Caution> {
+        let mut risks =
+            Vec::from_iter(self.addresses().iter().flat_map(|it| it.risks(self.requests_name_node())));
         risks.push(any_certificate(self.insecure_skip_verify));
         let only_reads = "is set without switchOff, so a node that still runs is never switched off";
-        risks.push((self.power_off && !self.powers_off(), "read", only_reads));
+        risks.push((self.power_off && !self.abilities().powers_off, "read", only_reads));
         risks.push(password_in(self.read.iter().map(|read| &read.path), "read"));
         for (field, HttpSwitch { path, body, .. }) in self.switches() {
             let is_unfilled = body.iter().any(|it| CREDENTIALS.iter().any(|(_, name)| it.contains(name)));

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{MethodSettings, template::*};
+use super::{Abilities, MethodSettings, template::*};
 use crate::api::{GoDuration, Problem};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -12,7 +12,7 @@ use crate::api::{GoDuration, Problem};
 #[non_exhaustive]
 pub struct JobSpec {
     /// A PodTemplate in the operator's namespace. {node} stands for the node's name.
-    #[schemars(schema_with = "name_schema")]
+    #[schemars(transform = OBJECT_NAME.on_field())]
     pub pod_template: String,
     /// The Job is deleted if it has not ended after this long.
     #[serde(default = "two_minutes")]
@@ -25,16 +25,8 @@ fn two_minutes() -> GoDuration {
 }
 
 impl MethodSettings for JobSpec {
-    fn reads_power(&self) -> bool {
-        false
-    }
-
-    fn powers_off(&self) -> bool {
-        true
-    }
-
-    fn outlives_its_call(&self) -> bool {
-        true
+    fn abilities(&self) -> Abilities {
+        Abilities { only_switches: true, powers_off: true, outlives_its_call: true, ..Abilities::default() }
     }
 
     fn settings_for(&self, node: &str) -> Value {
@@ -42,6 +34,6 @@ impl MethodSettings for JobSpec {
     }
 
     fn check(&self) -> Result<(), Problem> {
-        check_name(&self.pod_template, "podTemplate")
+        OBJECT_NAME.check(&self.pod_template, "podTemplate")
     }
 }

@@ -79,7 +79,7 @@ macro_rules! declare_types {
                     $(self.$key.clone().map(Method::$name),)*
                 ];
                 let mut given = given.into_iter().flatten();
-                given.next().filter(|_| given.next().is_none())
+                if let (only, None) = (given.next(), given.next()) { only } else { None }
             }
         }
 
@@ -87,7 +87,7 @@ macro_rules! declare_types {
             /// The evidence of the methods that the operator calls, as opposed to the passive ones.
             pub const ASKED: &[Evidence] = &[$(Evidence::$name),*];
 
-            /// Its key in a policy.
+            /// The method's key in a policy.
             pub fn key(&self) -> &'static str {
                 match self {
                     Self::CloudShutdownTaint => "cloudShutdownTaint",

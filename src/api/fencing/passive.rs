@@ -1,12 +1,12 @@
 //! The methods whose proof is a change that Kubernetes or the cloud controller makes to the Node.
 
-use super::{MethodSettings, provider_of};
+use super::{Abilities, MethodSettings, provider_of};
 
 pub struct CloudShutdownTaint;
 
 impl MethodSettings for CloudShutdownTaint {
-    fn is_passive(&self) -> bool {
-        true
+    fn abilities(&self) -> Abilities {
+        Abilities { is_passive: true, ..Abilities::default() }
     }
 
     fn doubt_about(&self, provider_id: &str) -> Option<&'static str> {
@@ -34,7 +34,7 @@ impl MethodSettings for CloudShutdownTaint {
 pub struct NodeDeleted;
 
 impl MethodSettings for NodeDeleted {
-    fn is_passive(&self) -> bool {
-        true
+    fn abilities(&self) -> Abilities {
+        Abilities { is_passive: true, ..Abilities::default() }
     }
 }

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// It has no default in the CRD, so that a field that was left out can be told from one that says true.
+/// The field has no default in the CRD, so that a field that was left out can be told from one that says
+/// true.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PowerOnAfter(pub Option<bool>);
 

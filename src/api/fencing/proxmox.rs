@@ -7,29 +7,33 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Connection, Device, MethodSettings, Risk, addresses::*, is_default, power_on::PowerOnAfter, template::*,
-    timeout::Timeout, yes,
+    Abilities, Caution, Device, MethodSettings, addresses::*, is_default, power_on::PowerOnAfter,
+    template::*, timeout::Timeout, yes,
 };
-use crate::api::{MAX_NAME, Problem, is_domain, text::text_schema};
+use crate::api::{Problem, text::TextRule};
 
 const MAX_URLS: usize = 8;
 const VM_IDS: RangeInclusive<u32> = 100..=999_999_999;
-const BAD_VM_NAME: &str =
-    "must be a VM's name, of letters, digits, - and ., in which only {node} is filled in";
+const VM_NAME: TextRule = TextRule {
+    pattern: "^([A-Za-z0-9]|[{]node[}])(-*([A-Za-z0-9]|[{]node[}]))*\
+              ([.]([A-Za-z0-9]|[{]node[}])(-*([A-Za-z0-9]|[{]node[}]))*)*$",
+    fix: "must be a VM's name, of letters, digits, - and ., in which only {node} is filled in",
+    ..OBJECT_NAME
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ProxmoxSpec {
     /// The API addresses of the hosts of one Proxmox VE cluster, such as https://pve1.example.com:8006. Give several, so that a dead host does not take the only one.
-    #[schemars(schema_with = "urls_schema")]
+    #[schemars(length(min = 1, max = MAX_URLS), transform = URL.on_field())]
     pub urls: Vec<String>,
     /// A Secret in the operator's namespace with token, as USER@REALM!ID=SECRET, and optionally ca.crt. The token needs VM.Audit and VM.PowerMgmt on the VMs.
-    #[schemars(schema_with = "name_schema")]
+    #[schemars(transform = OBJECT_NAME.on_field())]
     pub secret_name: String,
     /// The name of the node's VM, in which {node} stands for the node's name. The VM's SMBIOS UUID must be the Node's systemUUID.
     #[serde(default = "named_after_the_node")]
-    #[schemars(schema_with = "vm_name_schema")]
+    #[schemars(transform = VM_NAME.on_field())]
     pub vm_name: String,
     /// VM IDs for individual nodes, by node name. They take precedence over vmName.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -73,30 +77,24 @@ impl ProxmoxSpec {
 }
 
 impl MethodSettings for ProxmoxSpec {
-    fn urls(&self, node: &str) -> Vec<String> {
-        self.urls.iter().map(|url| fill_in(url, node)).collect()
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            powers_off: self.power_off,
+            powers_on: self.power_on_after.is_wanted(),
+            verifies_identity: true,
+            connection: Some(self.timeout.connection(self.insecure_skip_verify)),
+            ..Abilities::default()
+        }
     }
 
-    fn connection(&self) -> Option<Connection> {
-        Some(self.timeout.connection(self.insecure_skip_verify))
+    fn urls(&self, node: &str) -> Vec<String> {
+        self.urls.iter().map(|url| fill_in(url, node)).collect()
     }
 
     /// The hosts are one service, so the order of their addresses does not matter.
     fn device(&self, node: &str) -> Option<Device> {
         let address = self.urls(node).into_iter().min()?;
         Some(Device { target: self.vm_of(node).to_string().into(), ..Device::at(&address) })
-    }
-
-    fn powers_off(&self) -> bool {
-        self.power_off
-    }
-
-    fn powers_on(&self) -> bool {
-        self.power_on_after.is_wanted()
-    }
-
-    fn verifies_identity(&self) -> bool {
-        true
     }
 
     fn settings_for(&self, node: &str) -> Value {
@@ -106,14 +104,9 @@ impl MethodSettings for ProxmoxSpec {
 
     fn check(&self) -> Result<(), Problem> {
         Problem::unless(!self.urls.is_empty(), "urls", "must have at least 1 item")?;
-        Problem::if_longer(self.urls.len(), MAX_URLS, "urls")?;
-        self.urls
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, url)| check_url(url, &format!("urls[{index}]")))?;
-        check_name(&self.secret_name, "secretName")?;
-        let is_name = is_domain(&fill_in(&self.vm_name, "node").to_ascii_lowercase());
-        Problem::unless(is_name && self.vm_name.len() <= MAX_NAME, "vmName", BAD_VM_NAME)?;
+        URL.check_list(&self.urls, MAX_URLS, "urls")?;
+        OBJECT_NAME.check(&self.secret_name, "secretName")?;
+        VM_NAME.check(&self.vm_name, "vmName")?;
         Problem::if_longer(self.nodes.len(), MAX_NODES, "nodes")?;
         let bad_id = format!("must be a VM's ID, from {} to {}", VM_IDS.start(), VM_IDS.end());
         for (node, id) in &self.nodes {
@@ -122,7 +115,7 @@ impl MethodSettings for ProxmoxSpec {
         self.timeout.check()
     }
 
-    fn risks(&self) -> Vec<Risk> {
+    fn risks(&self) -> Vec<Caution> {
         vec![
             in_the_clear(&self.urls, "urls"),
             (self.urls.len() == 1, "urls", "has one address, so no VM can be fenced while that host is down"),
@@ -138,14 +131,6 @@ impl MethodSettings for ProxmoxSpec {
 
 fn named_after_the_node() -> String {
     NODE.to_owned()
-}
-
-fn urls_schema(generator: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "array", "minItems": 1, "maxItems": MAX_URLS, "items": url_schema(generator)})
-}
-
-fn vm_name_schema(_: &mut SchemaGenerator) -> Schema {
-    text_schema(MAX_NAME, &domain_pattern("A-Za-z0-9"), BAD_VM_NAME)
 }
 
 fn vm_ids_schema(_: &mut SchemaGenerator) -> Schema {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Connection, Device, MethodSettings, Risk, addresses::*, is_default, power_on::PowerOnAfter, provider_of,
-    template::*, timeout::Timeout, yes,
+    Abilities, Caution, Device, MethodSettings, addresses::*, is_default, power_on::PowerOnAfter,
+    provider_of, template::*, timeout::Timeout, yes,
 };
 use crate::api::Problem;
 
@@ -19,14 +19,14 @@ use crate::api::Problem;
 pub struct RedfishSpec {
     /// The BMC's address, such as https://{node}-bmc.example.com. The node's system is found there by its UUID. The address of the service root, of the list of systems or of the system itself works too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "url_schema")]
+    #[schemars(transform = URL.on_field())]
     pub url: Option<String>,
     /// Addresses for individual nodes, by node name. They take precedence over url.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "nodes_schema")]
     pub nodes: BTreeMap<String, String>,
     /// A Secret in the operator's namespace with username, password and optionally ca.crt. {node} stands for the node's name.
-    #[schemars(schema_with = "name_schema")]
+    #[schemars(transform = OBJECT_NAME.on_field())]
     pub secret_name: String,
     /// Accept any certificate. Whoever can intercept the connection then gets the password, and can fake proof.
     #[serde(default)]
@@ -46,10 +46,6 @@ pub struct RedfishSpec {
 }
 
 impl RedfishSpec {
-    fn addresses(&self) -> Addresses<'_> {
-        Addresses { url: &self.url, nodes: &self.nodes }
-    }
-
     /// Whether it is the Node's UUID that picks the system, as one BMC can control several.
     fn searches_by_uuid(&self, url: &str) -> bool {
         let path = Device::at(url).target;
@@ -58,38 +54,28 @@ impl RedfishSpec {
 }
 
 impl MethodSettings for RedfishSpec {
-    fn covers(&self, node: &str) -> bool {
-        self.addresses().covers(node)
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            powers_off: self.power_off,
+            powers_on: self.power_on_after.is_wanted(),
+            verifies_identity: self.verify_identity,
+            connection: Some(self.timeout.connection(self.insecure_skip_verify)),
+            ..Abilities::default()
+        }
     }
 
-    fn urls(&self, node: &str) -> Vec<String> {
-        Vec::from_iter(self.addresses().of(node))
-    }
-
-    fn connection(&self) -> Option<Connection> {
-        Some(self.timeout.connection(self.insecure_skip_verify))
+    fn addresses(&self) -> Option<Addresses<'_>> {
+        Some(Addresses { url: &self.url, nodes: &self.nodes })
     }
 
     fn device(&self, node: &str) -> Option<Device> {
-        let url = self.addresses().of(node)?;
+        let url = self.urls(node).pop()?;
         let device = Device::at(&url);
         Some(if self.searches_by_uuid(&url) {
             Device { target: format!("#{node}").into(), ..device }
         } else {
             device
         })
-    }
-
-    fn powers_off(&self) -> bool {
-        self.power_off
-    }
-
-    fn powers_on(&self) -> bool {
-        self.power_on_after.is_wanted()
-    }
-
-    fn verifies_identity(&self) -> bool {
-        self.verify_identity
     }
 
     /// KubeVirtBMC has no UUID to verify, and nothing else speaks Redfish for a KubeVirt VM.
@@ -107,19 +93,19 @@ impl MethodSettings for RedfishSpec {
             self.power_off,
             self.power_on_after.is_asked_for(),
         ];
-        let released = json!([self.addresses().of(node), self.secret_name, switches]);
+        let released = json!([self.urls(node).pop(), self.secret_name, switches]);
         if is_default(&self.timeout) { released } else { json!([released, self.timeout]) }
     }
 
     fn check(&self) -> Result<(), Problem> {
-        self.addresses().check()?;
+        self.addresses().iter().try_for_each(Addresses::check)?;
         self.timeout.check()?;
-        check_name(&self.secret_name, "secretName")
+        OBJECT_NAME.check(&self.secret_name, "secretName")
     }
 
-    fn risks(&self) -> Vec<Risk> {
+    fn risks(&self) -> Vec<Caution> {
         let searches = self.url.as_ref().is_some_and(|url| self.searches_by_uuid(url));
-        let mut risks = Vec::from(self.addresses().risks(searches));
+        let mut risks = Vec::from_iter(self.addresses().iter().flat_map(|it| it.risks(searches)));
         risks.push(any_certificate(self.insecure_skip_verify));
         let wrong_machine = "is false, so a wrong address can power off the wrong machine";
         risks.push((!self.verify_identity, "verifyIdentity", wrong_machine));

@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::addresses::{Addresses, Caution};
 use crate::api::{GoDuration, Problem};
-
-/// A warning for `validate`: whether it applies, the field that it is about, and its message.
-pub type Risk = (bool, &'static str, &'static str);
 
 /// What controls one machine's power. Two nodes may share an address if their targets differ.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,6 +14,27 @@ pub struct Device {
     pub address: Box<str>,
     /// The machine, among those that the service controls.
     pub target: Box<str>,
+}
+
+/// What a method can do with its present settings.
+#[derive(Clone, Copy, Default)]
+pub struct Abilities {
+    /// The proof appears in the cluster by itself, so there is nothing to call.
+    pub is_passive: bool,
+    /// The method can say Off only by switching the machine off.
+    pub only_switches: bool,
+    pub powers_off: bool,
+    pub powers_on: bool,
+    /// A machine that the method has switched off starts again by itself.
+    pub only_resets: bool,
+    /// Each call checks that the device has the Node's system UUID.
+    pub verifies_identity: bool,
+    /// A power-off keeps running after its call is dropped, and so has to be cancelled.
+    pub outlives_its_call: bool,
+    /// How much longer than a BMC the method may take to show that the machine is off.
+    pub extra_time_to_power_off: Duration,
+    /// `None` for a method that has no URLs.
+    pub connection: Option<Connection>,
 }
 
 /// How a method calls its device over HTTP.
@@ -43,15 +62,21 @@ impl Device {
 }
 
 pub trait MethodSettings {
-    /// Where the method is called for this node. They come from the policy alone, because a kubelet can
-    /// edit its own Node.
-    fn urls(&self, _node: &str) -> Vec<String> {
-        Vec::new()
+    fn abilities(&self) -> Abilities;
+
+    /// `None` for a method that has no fields `url` and `nodes`.
+    fn addresses(&self) -> Option<Addresses<'_>> {
+        None
     }
 
-    /// `None` for a method that has no URLs.
-    fn connection(&self) -> Option<Connection> {
-        None
+    fn covers(&self, node: &str) -> bool {
+        self.addresses().is_none_or(|addresses| addresses.covers(node))
+    }
+
+    /// Where the method is called for this node. The URLs come from the policy alone, because a kubelet can
+    /// edit its own Node.
+    fn urls(&self, node: &str) -> Vec<String> {
+        Vec::from_iter(self.addresses().and_then(|addresses| addresses.of(node)))
     }
 
     /// The device that controls this node's power.
@@ -59,18 +84,14 @@ pub trait MethodSettings {
         self.urls(node).first().map(|url| Device::at(url))
     }
 
-    /// What its requests switch, if a mistake in the policy can make that differ from what it reads.
+    /// What the method's requests switch, if a mistake in the policy can make that differ from what it reads.
     fn switched_devices(&self, _node: &str) -> Vec<Device> {
         Vec::new()
     }
 
-    /// All that it reads or switches for this node. No other node may have one of these.
+    /// All that the method reads or switches for this node. No other node may have one of these.
     fn devices(&self, node: &str) -> Vec<Device> {
         self.device(node).into_iter().chain(self.switched_devices(node)).collect()
-    }
-
-    fn powers_off(&self) -> bool {
-        false
     }
 
     /// The method's settings for one node, which are compared to notice an edit. Their digest is stored
@@ -85,56 +106,19 @@ pub trait MethodSettings {
         Ok(())
     }
 
-    /// Whether its proof appears in the cluster by itself, so that there is nothing to call.
-    fn is_passive(&self) -> bool {
-        false
-    }
-
-    fn covers(&self, _node: &str) -> bool {
-        true
-    }
-
-    /// Whether it can say Off without having switched the machine off.
-    fn reads_power(&self) -> bool {
-        true
-    }
-
-    /// Whether each call checks that the device has the Node's system UUID.
-    fn verifies_identity(&self) -> bool {
-        false
-    }
-
-    fn powers_on(&self) -> bool {
-        false
-    }
-
     /// `None` unless the node's own agent is what fences the node.
     fn self_fence(&self) -> Option<SelfFence<'_>> {
         None
     }
 
-    /// Whether a machine that it has switched off starts again by itself.
-    fn only_resets(&self) -> bool {
-        false
-    }
-
-    /// How much longer than a BMC it may take to show that the machine is off.
-    fn extra_time_to_power_off(&self) -> Duration {
-        Duration::ZERO
-    }
-
-    /// Whether a power-off keeps running after its call is dropped, and so has to be cancelled.
-    fn outlives_its_call(&self) -> bool {
-        false
-    }
-
-    /// Why it gives no proof for a Node with this provider ID: a running machine could give the same sign.
+    /// Why the method gives no proof for a Node with this provider ID: a running machine could give the same
+    /// sign.
     fn doubt_about(&self, _provider_id: &str) -> Option<&'static str> {
         None
     }
 
     /// The settings that `validate` warns about.
-    fn risks(&self) -> Vec<Risk> {
+    fn risks(&self) -> Vec<Caution> {
         Vec::new()
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::Connection;
 use crate::api::{GoDuration, Problem};
@@ -11,14 +12,12 @@ use crate::api::{GoDuration, Problem};
 const LONGEST: Duration = Duration::from_secs(300);
 const BAD_TIMEOUT: &str = "must be a duration with a unit, from 1s to 5m";
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Timeout(pub GoDuration);
-
-impl Default for Timeout {
-    fn default() -> Self {
-        Self(GoDuration::seconds(30))
-    }
-}
+#[derive(Clone, Copy, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Timeout(
+    #[default(GoDuration::seconds(30))]
+    #[schemars(schema_with = "schema")]
+    pub GoDuration,
+);
 
 impl Timeout {
     pub(crate) fn check(self) -> Result<(), Problem> {
@@ -30,12 +29,6 @@ impl Timeout {
     }
 }
 
-impl JsonSchema for Timeout {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Timeout".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        GoDuration::schema_between(["1s", "5m"], BAD_TIMEOUT)
-    }
+fn schema(_: &mut SchemaGenerator) -> Schema {
+    GoDuration::schema_between(["1s", "5m"], BAD_TIMEOUT)
 }

@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Evidence, MethodSettings, Risk, SelfFence, yes};
+use super::{Abilities, Caution, Evidence, MethodSettings, SelfFence, yes};
 use crate::api::{
     GoDuration, Problem, keys,
-    text::{KEY_PATTERN, MAX_KEY, is_label_key, text_schema},
+    text::{LABEL_KEY, TextRule},
 };
 
 const BAD_TIMEOUT: &str = "must be a duration with a unit, from 10s to 10m";
-const BAD_KEY: &str = "must be the key of a label, such as topology.kubernetes.io/zone";
+const TOPOLOGY_KEY: TextRule =
+    TextRule { fix: "must be the key of a label, such as topology.kubernetes.io/zone", ..LABEL_KEY };
 const MAX_KEYS: usize = 4;
 /// Switches take about this long to find a new path with the classic spanning tree protocol.
 const USUAL_TIMEOUT: GoDuration = GoDuration::seconds(30);
@@ -31,7 +32,7 @@ pub struct WatchdogSpec {
     pub power_off: bool,
     /// The node labels that name failure domains. Witnesses are placed so that the loss of any one domain resets no healthy node, and leaves no dead one without proof.
     #[serde(default = "by_zone")]
-    #[schemars(schema_with = "keys_schema")]
+    #[schemars(length(max = MAX_KEYS), transform = TOPOLOGY_KEY.on_field())]
     pub topology_keys: Vec<String>,
 }
 
@@ -48,10 +49,6 @@ fn by_zone() -> Vec<String> {
     vec![keys::ZONE.to_owned()]
 }
 
-fn keys_schema(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "array", "maxItems": MAX_KEYS, "items": text_schema(MAX_KEY, KEY_PATTERN, BAD_KEY)})
-}
-
 fn timeout_schema(_: &mut SchemaGenerator) -> Schema {
     GoDuration::schema_between(["10s", "10m"], BAD_TIMEOUT)
 }
@@ -64,20 +61,17 @@ impl Evidence {
 }
 
 impl MethodSettings for WatchdogSpec {
-    fn powers_off(&self) -> bool {
-        self.power_off
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            powers_off: self.power_off,
+            only_resets: true,
+            extra_time_to_power_off: self.isolation_timeout.0 * 3,
+            ..Abilities::default()
+        }
     }
 
     fn self_fence(&self) -> Option<SelfFence<'_>> {
         Some(SelfFence { isolation_timeout: self.isolation_timeout, topology_keys: &self.topology_keys })
-    }
-
-    fn only_resets(&self) -> bool {
-        true
-    }
-
-    fn extra_time_to_power_off(&self) -> Duration {
-        self.isolation_timeout.0 * 3
     }
 
     fn settings_for(&self, _: &str) -> Value {
@@ -88,14 +82,10 @@ impl MethodSettings for WatchdogSpec {
         let is_in_range =
             (Self::SHORTEST_TIMEOUT..=Self::LONGEST_TIMEOUT).contains(&self.isolation_timeout.0);
         Problem::unless(is_in_range, "isolationTimeout", BAD_TIMEOUT)?;
-        Problem::if_longer(self.topology_keys.len(), MAX_KEYS, "topologyKeys")?;
-        for (index, key) in self.topology_keys.iter().enumerate() {
-            Problem::unless(is_label_key(key), &format!("topologyKeys[{index}]"), BAD_KEY)?;
-        }
-        Ok(())
+        TOPOLOGY_KEY.check_list(&self.topology_keys, MAX_KEYS, "topologyKeys")
     }
 
-    fn risks(&self) -> Vec<Risk> {
+    fn risks(&self) -> Vec<Caution> {
         vec![(
             self.isolation_timeout < USUAL_TIMEOUT,
             "isolationTimeout",

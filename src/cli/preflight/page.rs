@@ -12,7 +12,7 @@ use crate::{
     api::{Evidence, GoDuration},
     cli::output::{BAD, BOLD, GOOD, PLAIN, Table, WARN, word, wrapped},
     forecast::{
-        Fate, Fencing, Forecast, Kind, NodeForecast, Outlook, PodForecast, Remark, is_by_choice, list,
+        Fate, Fencing, Forecast, NodeForecast, Outlook, PodForecast, Remark, RemarkKind, is_by_choice, list,
     },
 };
 
@@ -25,8 +25,8 @@ struct Entry {
     nodes: BTreeSet<String>,
 }
 
-/// By the heading and the text. Remarks come in the order of their kinds, which is that of their weight.
-type Entries = BTreeMap<(Option<Kind>, String, String), Entry>;
+/// The entries by heading and text. Remarks come in the order of their kinds, the gravest first.
+type Entries = BTreeMap<(Option<RemarkKind>, String, String), Entry>;
 
 pub fn write(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
     for note in &findings.notes {
@@ -69,8 +69,8 @@ fn add(entries: &mut Entries, heading: String, text: String) -> &mut Entry {
     entries.entry((None, heading, text)).or_default()
 }
 
-/// Each stateful workload has an entry of its own, unless it is its node that is held. The others share
-/// one for each cause, as some storage systems run a workload on every node.
+/// Each stateful workload has an entry of its own, unless it is its node that is held. Other workloads share
+/// an entry for each cause, as some storage systems run a workload on every node.
 fn add_pod(entries: &mut Entries, node: &NodeForecast, pod: &PodForecast) {
     let PodForecast { workload, fate, message, remedy, .. } = pod;
     let is_meant_to_stay = !pod.stateful && matches!(fate, Fate::Pinned | Fate::LandsOnDeadNode);
@@ -204,15 +204,19 @@ fn write_conclusion(out: &mut dyn Write, findings: &Findings) -> io::Result<()> 
         )?;
     }
     let warnings = || findings.failures.iter().flat_map(|failure| &failure.warnings);
-    let warns_of = |kinds: &[Kind]| warnings().any(|it| kinds.contains(&it.reason));
-    let could_stall =
-        warns_of(&[Kind::OnlyWebhook, Kind::OnlyClusterDns, Kind::OnlyOperator, Kind::Preempts]);
+    let warns_of = |kinds: &[RemarkKind]| warnings().any(|it| kinds.contains(&it.reason));
+    let could_stall = warns_of(&[
+        RemarkKind::OnlyWebhook,
+        RemarkKind::OnlyClusterDns,
+        RemarkKind::OnlyOperator,
+        RemarkKind::Preempts,
+    ]);
     let (style, text) = match nodes().flat_map(|node| &node.pods).filter(|pod| is_at_risk(pod)).count() {
         0 if findings.operator_down => (BAD, "None of this would happen until the operator runs again."),
         0 if could_stall => {
             (WARN, "Every stateful pod would come back, unless one of the warnings stops it.")
         }
-        0 if warns_of(&[Kind::HeldWithoutDevice]) => {
+        0 if warns_of(&[RemarkKind::HeldWithoutDevice]) => {
             (WARN, "Every stateful pod would come back, but only if the fence device answers.")
         }
         0 => (GOOD, "Every stateful pod would come back."),

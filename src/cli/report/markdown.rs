@@ -54,8 +54,7 @@ fn write_incident(out: &mut dyn Write, incident: &Incident) -> io::Result<()> {
     list(out, "What would have been done", observed.collect())?;
 
     let rows = stateful_pods(records).map(|(record, pod)| {
-        let now_on =
-            pod.replacement.as_ref().and_then(|it| it.node.as_deref()).filter(|_| pod.downtime.is_some());
+        let now_on = pod.downtime.and(pod.replacement.as_ref()).and_then(|it| it.node.as_deref());
         let cells =
             [&pod.name, pod.owner.as_deref().unwrap_or("-"), &record.spec.node_name, now_on.unwrap_or("-")];
         let downtime = pod.downtime.map_or(word_or_dash(pod.availability), |it| it.to_string());

@@ -38,7 +38,7 @@ fn happenings(Record { status, .. }: &Record) -> impl Iterator<Item = (Time, Str
     let milestones = [
         (status.silent_since, "Last heartbeat"),
         (status.tainted_at, "Tainted out-of-service"),
-        (last_ready.filter(|_| status.downtime.is_some()), "All its stateful pods serve again"),
+        (status.downtime.and(last_ready), "All its stateful pods serve again"),
     ];
     let milestones = milestones.into_iter().filter_map(|(time, what)| Some((time?, what.to_owned())));
     let steps =

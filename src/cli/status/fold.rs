@@ -9,7 +9,7 @@ const HEIGHT: usize = 23;
 pub struct Section {
     pub heading: Vec<Line>,
     pub items: Vec<Vec<Line>>,
-    /// How many items it keeps until every other section is down to that number too.
+    /// How many items the section keeps until every other section is down to that number too.
     pub share: usize,
 }
 
@@ -38,7 +38,7 @@ pub fn folded(sections: &[Section]) -> Vec<Line> {
 pub fn at_most(most: usize, mut lines: Vec<Line>) -> Vec<Line> {
     let was_longer = lines.len() > most;
     lines.truncate(most);
-    if let Some(last) = lines.last_mut().filter(|_| was_longer) {
+    if was_longer && let Some(last) = lines.last_mut() {
         last.text = format!("{}…", last.text.trim_end());
     }
     lines

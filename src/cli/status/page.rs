@@ -204,7 +204,7 @@ impl Page<'_> {
         section_of(&table, 0)
     }
 
-    /// One row for the nodes of a zone that are in the same state. Those that need a person come first.
+    /// One row for the nodes of a zone that are in the same state. Nodes that need a person come first.
     fn rows<'a>(&self, nodes: &'a [NodeLine]) -> Vec<Vec<&'a NodeLine>> {
         groups(nodes.iter(), |it| {
             let name = self.all.then_some(&it.name);
@@ -257,7 +257,8 @@ fn serving(nodes: &[&NodeLine]) -> String {
 }
 
 fn summary(PolicyLine { name, generation, status, .. }: &PolicyLine) -> String {
-    let ready = status.condition(Condition::READY).filter(|_| status.observed_generation == *generation);
+    let ready =
+        if status.observed_generation == *generation { status.condition(Condition::READY) } else { None };
     let state = ready.map_or("NotSeenYet", |it| &it.reason);
     let fencing = status.condition(Condition::FENCING_READY).map_or("none", |it| &it.reason);
     let [nodes, unhealthy, recovering] =

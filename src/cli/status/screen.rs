@@ -17,13 +17,13 @@ use crate::{
 
 const MAX_RECENT: usize = 5;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Screen {
     pub leader: Option<Leader>,
     /// Says that the operator is down, if it is.
     pub operator_down: Option<String>,
-    /// While it is down: the nodes that are not Ready, and that it has not reported.
+    /// While the operator is down: the nodes that are not Ready, and that it has not reported.
     pub unreported: Vec<Name>,
     pub policies: Vec<PolicyLine>,
     pub nodes: Vec<NodeLine>,
@@ -72,7 +72,7 @@ pub struct WorkloadLine {
     /// `None` for a pod that is no longer followed, and may serve by now.
     pub since: Option<Time>,
     pub message: String,
-    /// It does not just wait for its turn, or for its node's hold to end.
+    /// The pod does not just wait for its turn, or for its node's hold to end.
     #[serde(skip)]
     is_stuck: bool,
 }
@@ -125,9 +125,6 @@ impl Screen {
             policy,
         };
         Self {
-            leader: None,
-            operator_down: None,
-            unreported: Vec::new(),
             policies: policies.into_iter().map(line).collect(),
             nodes: nodes.into_values().collect(),
             warned: ended
@@ -137,7 +134,7 @@ impl Screen {
                 .collect(),
             recent: ended.into_iter().take(MAX_RECENT).collect(),
             workloads_down,
-            watchdogs: Vec::new(),
+            ..Self::default()
         }
     }
 

@@ -1,7 +1,6 @@
 //! Nodes, Pods and PersistentVolumes with the details that only `preflight` needs.
 //!
-//! Each spec is parsed twice: into the slim type that the operator watches, and into one with those
-//! details. k8s-openapi's whole specs would add half a megabyte of code, all of which the agent keeps in memory.
+//! A pod's spec is parsed twice: into the slim type that the operator watches, and into one with those details.
 
 mod containers;
 mod placement;
@@ -10,26 +9,14 @@ use serde::Deserialize;
 use serde_json::{Map, Result, Value, from_value};
 
 use self::containers::{Containers, resources};
-use super::{pod, resolver::DnsSettings};
+use super::{pod, resolver::DnsSettings, storage::VolumeSpec};
 use crate::{
     client::{FromApiObject, Metadata},
-    model::{Node, NodeAffinity, Pod, SchedulableNode, ScheduledPod, Volume, VolumeInfo},
+    model::{Node, Pod, SchedulableNode, ScheduledPod, Volume, VolumeInfo},
 };
 
 /// Part of an object, which is parsed once the object's name is known and an error can give it.
 type Unparsed = Map<String, Value>;
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PersistentVolumeSpec {
-    node_affinity: VolumeNodeAffinity,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct VolumeNodeAffinity {
-    required: NodeAffinity,
-}
 
 impl FromApiObject for SchedulableNode {
     const GROUP: &str = Node::GROUP;
@@ -55,8 +42,7 @@ impl FromApiObject for ScheduledPod {
 
     fn read(metadata: Metadata<Self::Annotations>, spec: Unparsed, status: Self::Status) -> Result<Self> {
         let (slim, containers) = (pod::Spec::deserialize(&spec)?, Containers::deserialize(&spec)?);
-        let (node, is_ready) = (slim.node_name.clone(), status.is_ready());
-        let is_nominated = status.nominated_node_name.is_some();
+        let (is_ready, is_nominated) = (status.is_ready(), status.nominated_node_name.is_some());
         let pod = Pod::read(metadata, slim, status)?;
         let constraints = placement::Constraints::deserialize(&spec)?;
         Ok(Self {
@@ -64,7 +50,6 @@ impl FromApiObject for ScheduledPod {
             is_nominated,
             placement: constraints.of(&pod, containers.requests()?),
             resolver: DnsSettings::deserialize(&spec)?.into(),
-            node,
             attacher: containers.attacher(|| Value::Object(spec).to_string()).map(Box::new),
             pod,
         })
@@ -75,16 +60,12 @@ impl FromApiObject for VolumeInfo {
     const GROUP: &str = Volume::GROUP;
     const PLURAL: &str = Volume::PLURAL;
     type Annotations = <Volume as FromApiObject>::Annotations;
-    type Spec = Unparsed;
+    type Spec = VolumeSpec;
     type Status = <Volume as FromApiObject>::Status;
 
-    fn read(metadata: Metadata<Self::Annotations>, spec: Unparsed, status: Self::Status) -> Result<Self> {
-        let PersistentVolumeSpec { node_affinity } = Deserialize::deserialize(&spec)?;
-        Ok(Self {
-            affinity: node_affinity.required,
-            labels: metadata.labels(),
-            volume: Volume::read(metadata, Deserialize::deserialize(&spec)?, status)?,
-        })
+    fn read(metadata: Metadata<Self::Annotations>, spec: VolumeSpec, status: Self::Status) -> Result<Self> {
+        let (affinity, labels) = (spec.node_affinity.required.clone(), metadata.labels());
+        Ok(Self { affinity, labels, volume: Volume::read(metadata, spec, status)? })
     }
 }
 

@@ -108,7 +108,7 @@ impl Volume {
         self.source.in_use_name()
     }
 
-    /// `None` unless it is storage outside the node, with no claim.
+    /// `None` unless the volume is storage outside the node, with no claim.
     pub fn inline(&self) -> Option<InlineVolume> {
         let unknown = || self.other.keys().map(String::as_str).find(|kind| !SHORT_LIVED.contains(kind));
         let driver = self.source.driver().map(|(driver, _)| driver).or_else(unknown)?;
@@ -116,7 +116,7 @@ impl Volume {
         Some(InlineVolume { name: self.name.as_str().into(), driver: driver.into(), is_attached })
     }
 
-    /// Whether it is a `hostPath` that is not plainly a socket, a device, a file or a system folder.
+    /// Whether the volume is a `hostPath` that is not plainly a socket, a device, a file or a system folder.
     pub fn may_be_data_on_host(&self) -> bool {
         let Some(HostPath { path, r#type }) = &self.host_path else { return false };
         let is_folder = matches!(r#type.as_str(), "" | "Directory" | "DirectoryOrCreate");

@@ -17,7 +17,7 @@ use crate::{
     model::{CheckpointState, Lease, Name, Node, Readiness, Taint, digest},
 };
 
-/// A longer one is not copied into records.
+/// A longer signature is not copied into records.
 const MAX_SIGNATURE: usize = 4096;
 
 #[derive(Default, Deserialize)]

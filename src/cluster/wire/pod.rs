@@ -2,19 +2,17 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use k8s_openapi::api::core::v1::NodeSelector;
 use serde::Deserialize;
 use serde_json::Result;
 
 use super::{
-    Condition, is_exclusion,
+    Condition, Rules, is_exclusion,
     mounts::{Container, Volume},
-    required_labels,
 };
 use crate::{
     api::keys,
     client::{FromApiObject, Ignored, Metadata, qualified},
-    model::{Deletion, Effect, Label, Name, Namespace, PlacedPod, Pod, Rank, Tolerance, Toleration},
+    model::{Deletion, Effect, Label, Name, Namespace, NodeAffinity, Pod, Rank, Tolerance, Toleration},
 };
 
 #[derive(Default, Deserialize)]
@@ -28,7 +26,7 @@ pub struct Annotations {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
-    pub(super) node_name: Name,
+    node_name: Name,
     priority: i32,
     termination_grace_period_seconds: i64,
     tolerations: Vec<Toleration>,
@@ -43,13 +41,7 @@ pub struct Spec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Affinity {
-    node_affinity: NodeAffinity,
-}
-
-#[derive(Default, Deserialize)]
-struct NodeAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: Option<NodeSelector>,
+    node_affinity: Rules<NodeAffinity>,
 }
 
 #[derive(Default, Deserialize)]
@@ -81,7 +73,7 @@ impl FromApiObject for Pod {
             ephemeral
                 .map(|volume| qualified(&metadata.namespace, &format!("{}-{}", metadata.name, volume.name))),
         );
-        let mut required = required_labels(spec.affinity.node_affinity.required.as_ref());
+        let mut required = spec.affinity.node_affinity.required.required_labels();
         let selected = spec.node_selector.iter().map(|(key, value)| Label::new(key, value));
         required.extend(selected.filter(|label| !label.is_zone_or_region()));
         let exclusions = [metadata.labels.get(keys::EXCLUDE), metadata.annotations.exclude.as_ref()];
@@ -125,23 +117,12 @@ impl FromApiObject for Pod {
             inline_volumes: spec.volumes.iter().filter_map(Volume::in_use_name).collect(),
             written_inline_volumes: written.iter().filter_map(|volume| volume.inline()).collect(),
             has_data_on_host: written.iter().any(|volume| volume.may_be_data_on_host()),
+            node: spec.node_name,
             tolerations: spec.tolerations,
             required_labels: required,
             uid: metadata.uid,
             finalizers: metadata.finalizers,
         })
-    }
-}
-
-impl FromApiObject for PlacedPod {
-    const GROUP: &str = Pod::GROUP;
-    const PLURAL: &str = Pod::PLURAL;
-    type Annotations = Annotations;
-    type Spec = Spec;
-    type Status = Status;
-
-    fn read(metadata: Metadata<Annotations>, spec: Spec, status: Status) -> Result<Self> {
-        Ok(Self { node: spec.node_name.clone(), pod: Pod::read(metadata, spec, status)? })
     }
 }
 

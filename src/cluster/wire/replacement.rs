@@ -7,7 +7,7 @@ use super::{Condition, mounts::ClaimSource};
 use crate::{
     api::{Time, Wait},
     client::{FromApiObject, Ignored, Metadata, qualified},
-    model::{Candidate, Demand, Name, Owner, Pod},
+    model::{Demand, Name, Owner, Pod, PossibleReplacement},
 };
 
 #[derive(Default, Deserialize)]
@@ -27,19 +27,9 @@ struct Volume {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     phase: String,
-    conditions: Vec<PodCondition>,
+    conditions: Vec<Condition>,
     init_container_statuses: Vec<ContainerStatus>,
     container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodCondition {
-    r#type: String,
-    status: String,
-    reason: String,
-    message: String,
-    last_transition_time: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -60,7 +50,7 @@ struct Waiting {
     reason: String,
 }
 
-impl FromApiObject for Candidate {
+impl FromApiObject for PossibleReplacement {
     const GROUP: &str = Pod::GROUP;
     const PLURAL: &str = Pod::PLURAL;
     type Annotations = Ignored;
@@ -88,7 +78,7 @@ impl FromApiObject for Candidate {
 }
 
 impl Status {
-    fn condition(&self, kind: &str, status: &str) -> Option<&PodCondition> {
+    fn condition(&self, kind: &str, status: &str) -> Option<&Condition> {
         self.conditions.iter().find(|it| it.r#type == kind && it.status == status)
     }
 

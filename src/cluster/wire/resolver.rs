@@ -18,26 +18,6 @@ struct HostAlias {
     hostnames: Vec<String>,
 }
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct PodTemplate {
-    pub metadata: TemplateName,
-    pub template: Template,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct TemplateName {
-    pub namespace: String,
-    pub name: String,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Template {
-    pub spec: DnsSettings,
-}
-
 impl From<DnsSettings> for Resolver {
     fn from(settings: DnsSettings) -> Self {
         let uses_cluster_dns = match &*settings.dns_policy {

@@ -1,14 +1,13 @@
 //! PersistentVolumes and VolumeAttachments.
 
-use k8s_openapi::api::core::v1::VolumeNodeAffinity;
 use serde::Deserialize;
 use serde_json::Result;
 
-use super::{required_labels, source::Source};
+use super::source::Source;
 use crate::{
     client::{FromApiObject, Ignored, Metadata, qualified},
     model::{
-        Access, Attachment, Name, Volume,
+        Access, Attachment, Name, NodeAffinity, Volume,
         drivers::{self, Detach},
     },
 };
@@ -22,7 +21,13 @@ pub struct VolumeSpec {
     source: Source,
     local: Option<Ignored>,
     host_path: Option<Ignored>,
-    node_affinity: VolumeNodeAffinity,
+    pub node_affinity: VolumeAffinity,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct VolumeAffinity {
+    pub required: NodeAffinity,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,7 +58,7 @@ impl FromApiObject for Volume {
             claim: qualified(&spec.claim_ref.namespace, &spec.claim_ref.name),
             bound: status.phase == "Bound",
             in_use_name: spec.source.in_use_name(),
-            required_labels: required_labels(spec.node_affinity.required.as_ref()),
+            required_labels: spec.node_affinity.required.required_labels(),
             is_local: spec.local.is_some() || spec.host_path.is_some() || has_cache,
             driver: source.as_ref().map_or("", |(driver, _)| driver).into(),
             access: access(&spec.access_modes),

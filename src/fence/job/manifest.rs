@@ -67,7 +67,7 @@ pub fn build(template: PodTemplate, spec: &JobSpec, call: &FenceCall) -> Result<
     })
 }
 
-/// Adds our environment variables. They come first, so that the template's own can refer to them.
+/// Adds our environment variables. Ours come first, so that the template's own can refer to them.
 fn add_node_env(pod: &mut PodSpec, call: &FenceCall) {
     let ours = [("NODE_NAME", &call.node), ("NODE_PROVIDER_ID", &call.provider_id)].map(|(name, value)| {
         // A kubelet chooses its provider ID, and `$(PASSWORD)` in it would expand.

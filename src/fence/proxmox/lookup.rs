@@ -35,7 +35,7 @@ pub struct Listing {
     pub host: String,
     #[serde(rename = "type")]
     kind: String,
-    /// It is missing once the host has sent no statistics for five minutes.
+    /// The name is missing once the host has sent no statistics for five minutes.
     name: Option<String>,
     #[serde(default)]
     template: Value,
@@ -82,7 +82,7 @@ impl<'a> Vm<'a> {
         let (listing, has_saved_memory) = ours.pop().ok_or(otherwise)?;
         let state =
             VmState::read(listing.read(&session, &["status", "current"], None).await?, has_saved_memory)?;
-        // It could be a copy, and the node's own VM one of those without a name.
+        // This VM could be a copy, and the node's own VM one of those without a name.
         if lacks_names && state.is_stopped() && !was_found(&listing) {
             return Err(NamesMissing(choice.clone()).into());
         }

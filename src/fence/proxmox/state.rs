@@ -29,7 +29,7 @@ enum Status {
 struct Ha {
     /// 0 or 1.
     managed: u8,
-    /// It is null until the HA manager has seen the VM.
+    /// The state is null until the HA manager has seen the VM.
     state: Option<String>,
 }
 
@@ -50,7 +50,7 @@ impl VmState {
     /// A stopped VM that is locked may come back with its memory, as after hibernation or a rollback. One
     /// that HA wants started is about to run again, perhaps on another host.
     ///
-    /// A stopped VM that HA has frozen is not off, as HA may start it afterwards. Nor is it on, which would
+    /// A stopped VM that HA has frozen is not off, as HA may start it afterwards. Nor is it On, which would
     /// overrule a watchdog although its processes are gone.
     pub fn power(&self) -> Power {
         match self.is_stopped() && self.lock.is_none() {
@@ -64,7 +64,7 @@ impl VmState {
         self.ha.as_ref().is_some_and(|ha| ha.managed != 0)
     }
 
-    /// Whether it has a lock that is part of normal operation, and goes away by itself.
+    /// Whether the VM has a lock that is part of normal operation, and goes away by itself.
     pub fn is_briefly_locked(&self) -> bool {
         matches!(self.lock, Some(Lock::Backup | Lock::Migrate))
     }
@@ -79,7 +79,7 @@ impl VmState {
         }
     }
 
-    /// HA accepts a stop for a frozen VM, and then discards it. It does keep a start.
+    /// HA accepts a stop for a frozen VM, and then discards it. HA does keep a start.
     pub fn check_can_stop(&self, id: u32) -> Result<(), ProxmoxError> {
         self.check_can_switch(id)?;
         if self.is_in_ha_state("freeze") { Err(ProxmoxError::HaFrozen(id)) } else { Ok(()) }

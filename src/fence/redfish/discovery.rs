@@ -16,7 +16,8 @@ use crate::{
 const MAX_SYSTEMS: usize = 64;
 
 impl Bmc<'_> {
-    /// Reads the node's system. It is looked for only once, since a BMC can take seconds for each request.
+    /// Reads the node's system. The system is looked for only once, since a BMC can take seconds for each
+    /// request.
     pub(super) async fn system(&self) -> Result<Value, FenceError> {
         let known = self.session.with_finds(|finds| self.session.follow(finds.first()?));
         let Some(url) = known else { return self.discover().await };

@@ -23,8 +23,11 @@ impl Peers {
         for (index, host) in hosts.iter().enumerate() {
             let selecting =
                 policies.iter().filter(|it| it.selects(host.node)).map(|it| Some(it.name.clone()));
-            let counted = selecting.chain([None]).filter(|_| !host.node.excluded).map(Trait::CountedBy);
-            for common in identities(host).into_iter().chain(counted) {
+            let mut traits = identities(host);
+            if !host.node.excluded {
+                traits.extend(selecting.chain([None]).map(Trait::CountedBy));
+            }
+            for common in traits {
                 if peers.get(&common).last() != Some(&index) {
                     peers.add(common, index);
                 }

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use super::{Failure, Fate, PodForecast};
+use super::{Fate, PodForecast, PowerCut};
 use crate::{
     forecast::storage::attachers_of,
     model::{Access, Name, ScheduledPod},
 };
 
-/// Its cause and its remedy.
+/// Why a pod waits, and the remedy.
 type Wait = (String, &'static str);
 
-/// Takes the pods that may stay down.
-type Rule = fn(&Failure, &ScheduledPod, &BTreeSet<Name>) -> Option<Wait>;
+/// The last argument has the pods that may stay down.
+type Rule = fn(&PowerCut, &ScheduledPod, &BTreeSet<Name>) -> Option<Wait>;
 
 /// `pods` is in the order of the failure's stranded pods.
-pub fn apply(failure: &Failure, pods: &mut [PodForecast]) {
+pub fn apply(failure: &PowerCut, pods: &mut [PodForecast]) {
     // Each rule can add to the pods that a later one waits for.
     for rule in [for_shared_claim as Rule, for_attacher, for_earlier_pod, for_owning_pod] {
         let down =
@@ -33,11 +33,11 @@ pub fn apply(failure: &Failure, pods: &mut [PodForecast]) {
 
 /// A volume that only one node may use follows whichever of its pods is placed first, if it moves at all.
 fn for_shared_claim(
-    &Failure { census, .. }: &Failure,
+    &PowerCut { census, .. }: &PowerCut,
     scheduled: &ScheduledPod,
     _: &BTreeSet<Name>,
 ) -> Option<Wait> {
-    let others = || census.pods_on(&scheduled.node).iter().filter(|it| it.pod.uid != scheduled.pod.uid);
+    let others = || census.pods_on(&scheduled.pod.node).iter().filter(|it| it.pod.uid != scheduled.pod.uid);
     let mut claims = census
         .attached_volumes(scheduled)
         .filter(|it| it.volume.access == Access::OneNode)
@@ -49,7 +49,7 @@ fn for_shared_claim(
 }
 
 fn for_attacher(
-    &Failure { census, .. }: &Failure,
+    &PowerCut { census, .. }: &PowerCut,
     scheduled: &ScheduledPod,
     down: &BTreeSet<Name>,
 ) -> Option<Wait> {
@@ -61,7 +61,7 @@ fn for_attacher(
 }
 
 /// Unless it is Parallel, a StatefulSet makes a pod only while all those before it are Ready.
-fn for_earlier_pod(failure: &Failure, scheduled: &ScheduledPod, down: &BTreeSet<Name>) -> Option<Wait> {
+fn for_earlier_pod(failure: &PowerCut, scheduled: &ScheduledPod, down: &BTreeSet<Name>) -> Option<Wait> {
     let parallel_sets = &failure.census.inventory.survey.parallel_sets;
     scheduled
         .pod
@@ -71,11 +71,11 @@ fn for_earlier_pod(failure: &Failure, scheduled: &ScheduledPod, down: &BTreeSet<
     let ordinal = |it: &ScheduledPod| it.pod.name.rsplit('-').next()?.parse::<u64>().ok();
     // A node under a policy that observes stays as it is, even if this pod's own policy acts.
     let is_left = |it: &ScheduledPod| {
-        let policy = |pod: &ScheduledPod| failure.census.policy_of(&pod.node).map(|policy| &policy.name);
-        policy(it) != policy(scheduled) && failure.with_devices.hold(&it.node).is_some()
+        let policy = |pod: &ScheduledPod| failure.census.policy_of(&pod.pod.node).map(|policy| &policy.name);
+        policy(it) != policy(scheduled) && failure.with_devices.hold(&it.pod.node).is_some()
     };
     let mut unready =
-        failure.census.siblings_of(scheduled).iter().filter(|it| match failure.dead.contains(&it.node) {
+        failure.census.siblings_of(scheduled).iter().filter(|it| match failure.dead.contains(&it.pod.node) {
             true => down.contains(&it.pod.name) || is_left(it),
             false => !it.is_ready,
         });
@@ -84,9 +84,10 @@ fn for_earlier_pod(failure: &Failure, scheduled: &ScheduledPod, down: &BTreeSet<
     Some((message, "Mend that pod, or set podManagementPolicy: Parallel."))
 }
 
-/// Such as the helper pod of a KubeVirt VM's hot-plugged disk, which is made again beside the VM's new pod.
+/// An example is the helper pod of a KubeVirt VM's hot-plugged disk, which is made again beside the VM's new
+/// pod.
 fn for_owning_pod(
-    _: &Failure,
+    _: &PowerCut,
     ScheduledPod { pod, .. }: &ScheduledPod,
     down: &BTreeSet<Name>,
 ) -> Option<Wait> {

@@ -33,7 +33,7 @@ impl Aftermath<'_> {
     /// Whether the pod is sure to be where it is for good.
     pub fn is_settled(&self, scheduled: &ScheduledPod) -> bool {
         scheduled.pod.deletion == Deletion::None
-            && self.census.host(&scheduled.node).is_some_and(|host| self.survives(host))
+            && self.census.host(&scheduled.pod.node).is_some_and(|host| self.survives(host))
     }
 }
 
@@ -46,7 +46,7 @@ impl Seeker<'_> {
 }
 
 impl Search<'_> {
-    /// All but the spread constraints, which depend on more than one node.
+    /// Applies every filter but the spread constraints, which depend on more than one node.
     pub fn filter(&self, host: &Host) -> Result<(), Obstacle> {
         self.aftermath.census.filter_empty(host.node, self.seeker.scheduled)?;
         if let Some(resource) = self.seeker.lacks(host, self.preempts_below) {
@@ -64,7 +64,7 @@ impl Search<'_> {
 
     /// The scheduler preempts only on the node that it picks.
     fn is_evicted(&self, other: &ScheduledPod, host: &Host) -> bool {
-        other.node == host.node.name && other.pod.rank.priority < self.preempts_below
+        other.pod.node == host.node.name && other.pod.rank.priority < self.preempts_below
     }
 
     /// Anti-affinity works both ways: the pod's own, and that of the pods which are there.

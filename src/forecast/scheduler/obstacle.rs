@@ -15,7 +15,7 @@ pub enum Obstacle {
     Rivals,
     Preemption,
     Devices,
-    /// The CSI driver of this name is missing from a node that suits it.
+    /// The CSI driver of this name is missing from a node that suits the pod.
     Driver(Name),
 }
 

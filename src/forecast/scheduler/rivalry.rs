@@ -20,7 +20,7 @@ impl Search<'_> {
         self.is_sure_within(&scope, &spreads)
     }
 
-    /// Among the nodes that have these labels.
+    /// Whether the pod is sure of a node among those that have the labels in `scope`.
     fn is_sure_within(&self, scope: &[Label], spreads: &[&Spread]) -> bool {
         match spreads {
             [] => self.keeps_a_node(scope),
@@ -43,7 +43,7 @@ impl Search<'_> {
             domains += 1;
             let mut pods = census.pods_selected(&spread.term, &domain);
             pods.retain(|it| {
-                self.remains(it) && census.host(&it.node).is_some_and(|it| self.is_counted(it, spread))
+                self.remains(it) && census.host(&it.pod.node).is_some_and(|it| self.is_counted(it, spread))
             });
             if self.is_sure_within(&[scope, &domain].concat(), inner) {
                 open.push(pods.len());

@@ -117,7 +117,7 @@ fn a_pod_that_a_pod_owns_shares_its_fate() {
     assert_eq!(forecast(&inventory, "a").stateful_pods_down(), 1);
 
     // One whose owner survives needs a node like any other.
-    inventory.pods[0].node = "b".into();
+    inventory.pods[0].pod.node = "b".into();
     inventory.pods[1].pod.required_labels.clear();
     assert_fate(&inventory, "hotplug-0", Fate::NoNodeFits, "nodeSelector");
 }

@@ -224,7 +224,7 @@ fn a_pod_that_must_preempt_is_warned_of_and_unsettles_those_below_it() {
     add_pod(&mut inventory, "small-0", "a", asking_for("100m"));
     assert_fate(&inventory, "db-0", Fate::Moved, "");
     assert_fate(&inventory, "small-0", Fate::MayNotFit, "may preempt");
-    assert_eq!(remarks(&inventory, "a"), [Kind::Preempts]);
+    assert_eq!(remarks(&inventory, "a"), [RemarkKind::Preempts]);
 
     inventory.pods[0].placement.never_preempts = true;
     assert_fate(&inventory, "db-0", Fate::NoNodeFits, "enough cpu");

@@ -14,7 +14,10 @@ fn the_only_replica_of_what_a_recovery_needs_is_named() {
     add_pod(&mut inventory, "csi-0", "a", json!({"containers": [{"name": "csi-attacher"}]}));
     add_operator(&mut inventory, "a");
     inventory.survey.webhooks = Some(vec![Webhook { name: "gate".into(), served_from: vec!["a".into()] }]);
-    assert_eq!(remarks(&inventory, "a"), [Kind::OnlyCsiController, Kind::OnlyWebhook, Kind::OnlyOperator]);
+    assert_eq!(
+        remarks(&inventory, "a"),
+        [RemarkKind::OnlyCsiController, RemarkKind::OnlyWebhook, RemarkKind::OnlyOperator]
+    );
     assert_eq!(remarks(&inventory, "b"), []);
 }
 
@@ -33,14 +36,14 @@ fn the_loss_of_most_replicas_is_named_for_any_owner_that_may_keep_a_quorum() {
             pod.owner = Some(Owner::of_kind(kind, group));
             pod.claims.retain(|_| has_claims);
         }
-        assert_eq!(remarks(&inventory, "a") == [Kind::MostReplicasLost], warns, "{kind}");
+        assert_eq!(remarks(&inventory, "a") == [RemarkKind::MostReplicasLost], warns, "{kind}");
         assert_eq!(remarks(&inventory, "b"), []);
     }
 }
 
 #[test]
 fn what_a_timer_risks_depends_on_the_driver_and_proof_risks_nothing() {
-    use Kind::*;
+    use RemarkKind::*;
     let csi = |driver: &str| json!({"csi": {"driver": driver}});
     let shared = json!({"csi": {"driver": DRIVER}, "accessModes": ["ReadWriteMany"]});
     for (source, is_attached, on_timer) in [
@@ -80,9 +83,18 @@ fn ceph_is_safe_on_a_timer_only_if_its_own_controller_blocklists() {
     let driver = "rook-ceph.rbd.csi.ceph.com";
     for (args, on_timer) in [
         (json!([format!("--drivername={driver}"), "--enable-fencing=true"]), None),
-        (json!([format!("--drivername={driver}"), "--enable-fencing=false"]), Some(Kind::TwoWritersOnTimer)),
-        (json!(["--drivername=cephfs.csi.ceph.com", "--enable-fencing=true"]), Some(Kind::TwoWritersOnTimer)),
-        (json!([format!("--drivername=my-{driver}"), "--enable-fencing"]), Some(Kind::TwoWritersOnTimer)),
+        (
+            json!([format!("--drivername={driver}"), "--enable-fencing=false"]),
+            Some(RemarkKind::TwoWritersOnTimer),
+        ),
+        (
+            json!(["--drivername=cephfs.csi.ceph.com", "--enable-fencing=true"]),
+            Some(RemarkKind::TwoWritersOnTimer),
+        ),
+        (
+            json!([format!("--drivername=my-{driver}"), "--enable-fencing"]),
+            Some(RemarkKind::TwoWritersOnTimer),
+        ),
         (json!([format!("--endpoint=/plugins/{driver}/csi.sock"), "--enable-fencing"]), None),
     ] {
         let mut inventory = cluster(json!({"withoutProof": "Always"}));
@@ -94,7 +106,7 @@ fn ceph_is_safe_on_a_timer_only_if_its_own_controller_blocklists() {
             "b",
             json!({"containers": [{"name": "csi-attacher"}, {"args": args}]}),
         );
-        let expected = Vec::from_iter(on_timer.into_iter().chain([Kind::CephWithoutReboot]));
+        let expected = Vec::from_iter(on_timer.into_iter().chain([RemarkKind::CephWithoutReboot]));
         assert_eq!(remarks(&inventory, "a"), expected, "{args}");
 
         set_policy(&mut inventory, json!({"volumes": {"fencedOnDetach": [driver]}}));
@@ -107,16 +119,16 @@ fn ceph_is_safe_on_a_timer_only_if_its_own_controller_blocklists() {
 fn a_proxmox_disk_is_said_to_need_its_host_even_with_proof() {
     let mut inventory = cluster(json!({"fencing": {"methods": [http()]}}));
     add_pod(&mut inventory, "db-0", "a", json!({}));
-    assert!(!remarks(&inventory, "a").contains(&Kind::DetachNeedsHost));
+    assert!(!remarks(&inventory, "a").contains(&RemarkKind::DetachNeedsHost));
     inventory.volumes[0] = volume("db-0", json!({"csi": {"driver": "csi.proxmox.sinextra.dev"}}));
-    assert!(remarks(&inventory, "a").contains(&Kind::DetachNeedsHost));
+    assert!(remarks(&inventory, "a").contains(&RemarkKind::DetachNeedsHost));
 }
 
 #[test]
 fn only_a_dns_pod_that_runs_on_a_ready_node_counts_and_openshifts_do_too() {
     let mut inventory = cluster(json!({"fencing": {"methods": [http()]}}));
     add_operator(&mut inventory, "d");
-    let warns = |inventory: &Inventory| remarks(inventory, "a").contains(&Kind::OnlyClusterDns);
+    let warns = |inventory: &Inventory| remarks(inventory, "a").contains(&RemarkKind::OnlyClusterDns);
     assert!(!warns(&inventory), "a DNS of an unknown kind is not known to be lost");
     for node in ["a", "b", "c"] {
         let pod = &mut add_pod(&mut inventory, &format!("dns-{node}"), node, json!({})).pod;
@@ -147,6 +159,6 @@ fn nodes_that_run_only_etcd_count_towards_the_quorum() {
     {
         add_label(&mut inventory, node, role, "");
     }
-    let is_lost = |dead| remarks(&inventory, dead).contains(&Kind::ControlPlaneLost);
+    let is_lost = |dead| remarks(&inventory, dead).contains(&RemarkKind::ControlPlaneLost);
     assert_eq!(["a", "b", "d"].map(is_lost), [true, false, false]);
 }

@@ -61,7 +61,7 @@ fn the_verdict_and_the_time_follow_the_policy_with_the_device_and_without() {
             "{spec}"
         );
         assert_eq!(forecast.stateful_pods_down(), usize::from(with_device.is_err()), "{spec}");
-        let warns = remarks(&inventory, dead).contains(&Kind::HeldWithoutDevice);
+        let warns = remarks(&inventory, dead).contains(&RemarkKind::HeldWithoutDevice);
         assert_eq!(warns, without_device.is_some_and(|it| it.is_err()), "{spec}");
     }
 }
@@ -84,7 +84,7 @@ fn a_method_that_the_operator_found_failing_gives_no_proof() {
     let problem =
         FencingProblem { node: "a".into(), method: Some(Evidence::Http), message: "refused".into() };
     inventory.policies[0].status.fencing_problems.push(problem);
-    assert_eq!(remarks(&inventory, "a"), [Kind::FencingFails]);
+    assert_eq!(remarks(&inventory, "a"), [RemarkKind::FencingFails]);
     let node = forecast(&inventory, "a").nodes.remove(0);
     assert_eq!(
         (node.outlook.held, node.fencing),
@@ -139,12 +139,12 @@ fn survivors_that_lose_their_witnesses_and_the_api_server_are_named() {
     let mut inventory = cluster(json!({"fencing": {"methods": [{"watchdog": {}}]}}));
     run_agents(&mut inventory, Arming::Armed);
     add_label(&mut inventory, 0, keys::API_SERVER_ROLES[0], "");
-    assert_eq!(remarks(&inventory, "a"), [Kind::ControlPlaneLost]);
+    assert_eq!(remarks(&inventory, "a"), [RemarkKind::ControlPlaneLost]);
     assert_eq!(remarks(&inventory, "b c"), []);
     let warning = forecast(&inventory, "a b").warnings.remove(1);
     assert_eq!(
         (warning.reason, Vec::from_iter(warning.subjects)),
-        (Kind::WatchdogsReset, vec!["c".into(), "d".into()])
+        (RemarkKind::WatchdogsReset, vec!["c".into(), "d".into()])
     );
 }
 

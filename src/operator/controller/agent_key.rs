@@ -2,20 +2,24 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use crate::{client::NamespacedClient, self_fencing::Key};
+use crate::{client::NamespacedClient, logging::LastMessage, self_fencing::Key};
 
 /// The chart's Secret is empty again after it has been deleted and restored.
 const CHECK_EVERY: Duration = Duration::from_secs(15);
 
-/// Any replica may do it, because only one write can succeed.
+/// Any replica may make the key, because only one write can succeed.
 pub async fn keep_agent_key(client: NamespacedClient) -> Infallible {
-    let mut last_error = None;
+    let mut last_error = LastMessage::default();
     loop {
-        let error = fill(&client).await.err().map(|error| error.to_string());
-        if let Some(error) = error.as_ref().filter(|_| error != last_error) {
-            tracing::warn!(error, "cannot make the agents' key in the Secret {}", Key::SECRET);
+        match fill(&client).await {
+            Err(error) if last_error.is_new(&error) => tracing::warn!(
+                error = error.to_string(),
+                "cannot make the agents' key in the Secret {}",
+                Key::SECRET
+            ),
+            Err(_) => {}
+            Ok(()) => last_error = LastMessage::default(),
         }
-        last_error = error;
         tokio::time::sleep(CHECK_EVERY).await;
     }
 }

@@ -40,7 +40,9 @@ impl Calls {
 
     /// Closing the connection makes the API server drop a request that a webhook is holding up.
     pub fn abandon(&mut self, id: CallId) {
-        self.handles.get(&id).inspect(|handle| handle.abort());
+        if let Some(handle) = self.handles.get(&id) {
+            handle.abort();
+        }
     }
 
     pub fn abandon_all(&mut self) {

@@ -74,9 +74,10 @@ impl Metrics {
     /// A standby tracks the nodes too, so that a takeover does not reset how long they have waited.
     pub(super) fn planned(&self, report: &Report, planner: &Planner) {
         let mut state = self.state();
-        let ended = state.gauges.update(report, planner.policies(), Instant::now());
-        if state.leading {
-            ended.into_iter().for_each(|(phase, lasted)| state.counters.phase_ended(phase, lasted));
+        for (phase, lasted) in state.gauges.update(report, planner.policies(), Instant::now()) {
+            if state.leading {
+                state.counters.phase_ended(phase, lasted);
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use crate::{
     client::Cluster,
     fence::{FenceError, Fencer, Reading},
+    model::{Attachment, Pod},
     operator::{
         control_loop::{DoneErrand, Errand},
         webhook::Webhooks,
@@ -30,21 +31,21 @@ pub async fn perform(Clients { cluster, fencer, .. }: Clients, Action { node, st
     match &step {
         Step::LiveRead => cluster.read_live(&node.name).await,
         Step::PrepareToPowerOff(patch) | Step::PrepareToClear(patch) | Step::UpdateCheckpoint(patch) => {
-            cluster.write_checkpoint(&node.name, patch).await
+            cluster.patch_node(&node.name, patch).await
         }
         Step::Annotate(key, value, version) => {
             cluster.annotate_node(&node.name, key, value.as_deref(), *version).await
         }
         Step::ForceDelete(pod, _, version) => cluster.force_delete_pod(pod, *version).await,
         Step::MarkDisrupted(pod, _) => cluster.mark_disrupted(pod).await,
-        Step::Delete(pod, _) => cluster.delete_pod(pod).await,
+        Step::Delete(pod, _) => cluster.delete_by_uid::<Pod>(pod).await,
         Step::KeepOnlyFinalizers { pod, version, finalizers } => {
             cluster.keep_only_finalizers(pod, *version, finalizers).await
         }
         Step::CancelEviction { pod, version, tolerations } => {
             cluster.cancel_eviction(pod, *version, tolerations).await
         }
-        Step::DeleteAttachment(attachment) => cluster.delete_attachment(attachment).await,
+        Step::DeleteAttachment(attachment) => cluster.delete_by_uid::<Attachment>(attachment).await,
         Step::Probe(call) => fenced(fencer.probe(call).await.map(|reading| match reading {
             Reading::Power(power) => Outcome::Answered(power),
             Reading::StuckOn(why) => Outcome::StuckOn(why.to_string()),

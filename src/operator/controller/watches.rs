@@ -15,7 +15,6 @@ use crate::{
     plan::{Watch, WatchEvent},
 };
 
-#[expect(clippy::large_enum_variant, reason = "only one exists at a time")]
 pub enum Input {
     Cluster(WatchEvent),
     Records(Change<Record>),
@@ -49,9 +48,13 @@ impl RunningWatches {
     }
 
     pub fn adjust(&mut self, open: Vec<Watch>, close: Vec<Watch>) {
-        open.into_iter().for_each(|watch| self.start(Source::Cluster(watch)));
+        for watch in open {
+            self.start(Source::Cluster(watch));
+        }
         for watch in close {
-            self.running.remove(&Source::Cluster(watch)).inspect(|(handle, _)| handle.abort());
+            if let Some((handle, _)) = self.running.remove(&Source::Cluster(watch)) {
+                handle.abort();
+            }
             self.update_health();
         }
     }

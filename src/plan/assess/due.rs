@@ -18,15 +18,15 @@ const OVERDUE_MARGIN: Duration = Duration::from_secs(60);
 /// Why a node in trouble is not due.
 #[derive(Clone, Copy)]
 pub enum NotDue {
-    /// Its Lease is silent, but Kubernetes still says that it is Ready.
+    /// The Lease is silent, but Kubernetes still says that the node is Ready.
     StillReady,
-    /// It cannot be due before this moment.
+    /// The node cannot be due before this moment.
     GracePeriod(Moment),
-    /// Gaps in our watches have kept it waiting far beyond its grace period.
+    /// Gaps in our watches have kept the node waiting far beyond its grace period.
     WatchesKeepBreaking,
-    /// It has been not Ready for the whole grace period, but its kubelet renews the Lease.
+    /// The node has been not Ready for the whole grace period, but its kubelet renews the Lease.
     KubeletAlive,
-    /// It has been not Ready for the whole grace period, but has no Lease that could be silent.
+    /// The node has been not Ready for the whole grace period, but has no Lease that could be silent.
     LeaseMissing,
 }
 
@@ -37,7 +37,8 @@ pub fn check(info: &NodeInfo, policy: &Policy, storm_eased: Option<Moment>) -> R
     }
     let wait_for = |due| if info.timer.has_reached(due) { Ok(()) } else { Err(NotDue::GracePeriod(due)) };
     if info.valid_checkpoint().is_some_and(Checkpoint::shows_node_was_due) {
-        // It was due for an earlier leader, so it waits only if something has restarted its grace period.
+        // The node was due for an earlier leader, so it waits only if something has restarted its grace
+        // period.
         let restarted = info.cached.grace_from.max(storm_eased);
         return restarted.map_or(Ok(()), |from| wait_for(from + policy.spec.grace_period.0));
     }
@@ -53,7 +54,7 @@ pub fn check(info: &NodeInfo, policy: &Policy, storm_eased: Option<Moment>) -> R
         .map_err(|wait| if is_delayed_by_gaps(info, policy) { NotDue::WatchesKeepBreaking } else { wait })
 }
 
-/// The moment at which the node is due. No write of ours moves it. It is `None` while a missing
+/// The moment at which the node is due. No write of ours moves that moment. It is `None` while a missing
 /// Lease does not count as silence.
 pub fn moment(info: &NodeInfo, policy: &Policy, storm_eased: Option<Moment>) -> Option<Moment> {
     let silent_since = info.cached.silent_since(info.heartbeats)?.max(info.cache.gaps.watched_since);

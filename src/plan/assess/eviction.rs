@@ -1,6 +1,6 @@
 //! Is Kubernetes' taint eviction about to delete a pod?
 //!
-//! It deletes by name. If we remove a pod while that delete is queued, the delete hits the pod's
+//! Eviction deletes by name. If we remove a pod while that delete is queued, the delete hits the pod's
 //! replacement on a healthy node.
 
 use std::time::Duration;

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     api::Method,
-    model::{Attachment, Change, Moment, Name, Namespace, Now, PlacedPod, Pod, Volume},
+    model::{Attachment, Change, Moment, Name, Namespace, Now, Pod, Volume},
     plan::{
         Cache, CachedNode, Timer,
         fences::FenceTable,
@@ -18,7 +18,7 @@ use crate::{
 /// Some pods from anywhere in the cluster, with the storage that they use.
 #[derive(Default)]
 pub struct Sample {
-    pub pods: Vec<PlacedPod>,
+    pub pods: Vec<Pod>,
     pub volumes: Vec<Volume>,
     pub attachments: Vec<Attachment>,
     pub namespaces: Vec<Namespace>,
@@ -30,7 +30,7 @@ pub struct Exposure {
     pub node: Name,
     pub pod: Name,
     pub need: Need,
-    /// Its volumes that could get two writers.
+    /// The pod's volumes that could get two writers.
     pub risks: Vec<Risk>,
 }
 
@@ -49,12 +49,14 @@ pub fn of(cache: &Cache, table: &FenceTable, sample: Sample) -> Vec<Exposure> {
     scratch.volumes.apply(Change::Listed(sample.volumes), |it| (it.claim.clone(), it));
     scratch.attachments.apply(Change::Listed(sample.attachments), |it| (it.key(), it));
     scratch.namespaces.apply(Change::Listed(sample.namespaces), |it| (it.name, it.labels));
-    for PlacedPod { node, pod } in sample.pods {
-        let Some(cached) = cache.nodes.get(&node).filter(|it| is_without_proof(it, table)) else { continue };
-        if scratch.nodes.get(&node).is_none() {
+    for pod in sample.pods {
+        let Some(cached) = cache.nodes.get(&pod.node).filter(|it| is_without_proof(it, table)) else {
+            continue;
+        };
+        if scratch.nodes.get(&pod.node).is_none() {
             scratch.nodes.store(cached.node.clone(), Moment::default(), false);
         }
-        scratch.pods.entry(node).or_default().insert(pod.uid.clone(), pod);
+        scratch.pods.entry(pod.node.clone()).or_default().insert(pod.uid.clone(), pod);
     }
 
     let (timer, mut exposures) = (Timer::new(Now::default()), Vec::new());

@@ -24,7 +24,7 @@ pub fn is_kept(info: &NodeInfo, pod: &Pod, treatment: Treatment) -> bool {
     } else if skip == Skip::LeftByPolicy {
         false
     } else if pod.is_interchangeable() {
-        // Its replacement starts on the eviction, with or without our taint. Only a volume would follow
+        // The pod's replacement starts on the eviction, with or without our taint. Only a volume would follow
         // because of us.
         !pod.inline_volumes.is_empty() || lasting_volumes(info, pod).any(|it| is_held_exclusively(info, it))
     } else {

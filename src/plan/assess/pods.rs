@@ -32,7 +32,8 @@ fn usual_treatment(info: &NodeInfo, pod: &Pod) -> Treatment {
         Some(Treatment::Skip(skip)) => Treatment::Skip(Skip::WithOwner(skip.fate())),
         Some(Treatment::Delete) if holds_attached_volume(info, pod) => Treatment::MarkAndForceDelete,
         Some(shared) => shared,
-        // Its owner has been deleted from this node, so it is only waiting for the garbage collector.
+        // The owning pod has been deleted from this node, so this one is only waiting for the garbage
+        // collector.
         None if info.node.checkpoint().is_some_and(|it| it.has_pod(&owner.uid)) => Treatment::ForceDelete,
         None => own_treatment(info, pod),
     }
@@ -71,7 +72,7 @@ pub fn has_fixed_identity(info: &NodeInfo, pod: &Pod) -> bool {
     pod.is_owned_by("StatefulSet") || is_forced && !pod.is_interchangeable()
 }
 
-/// Such as the pod that another operator runs on each node, much as a DaemonSet would.
+/// An example is the pod that another operator runs on each node, much as a DaemonSet would.
 fn is_meant_to_stay(pod: &Pod) -> bool {
     let is_owner_known = pod.is_interchangeable() || pod.is_owned_by("StatefulSet");
     !is_owner_known && pod.claims.is_empty() && pod.unreachable_toleration.is_none()
@@ -164,11 +165,12 @@ pub fn is_stateful(pod: &Pod, treatment: Treatment) -> bool {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Treatment {
-    /// Delete it with no grace period, so that its controller can reuse its name at once.
+    /// Delete the pod with no grace period, so that its controller can reuse its name at once.
     ForceDelete,
-    /// As `Delete`, but with no grace period. It holds an attached volume, and PodGC would force it later anyway.
+    /// As `Delete`, but with no grace period. The pod holds an attached volume, and PodGC would force it
+    /// later anyway.
     MarkAndForceDelete,
-    /// Delete it as an eviction would. It stays Terminating until PodGC removes it.
+    /// Delete the pod as an eviction would. It stays Terminating until PodGC removes it.
     Delete,
     /// As `MarkAndForceDelete`, for a pod that cannot move but holds the volume of one that can.
     DeleteToFreeVolume,
@@ -183,15 +185,15 @@ pub enum Skip {
     ToleratesByName,
     PinnedByAffinity,
     PinnedByVolume,
-    /// Its data is on this node, but nothing tells the scheduler so.
+    /// The pod's data is on this node, but nothing tells the scheduler so.
     PinnedByDataAlone,
     Excluded,
-    /// Its owner is a pod that stays, with this fate.
+    /// The pod's owner is another pod that stays, with this fate.
     WithOwner(PodFate),
     Finished,
     NotSelected,
     LeftByPolicy,
-    /// We do not know its owner, it holds no volume, and Kubernetes would never evict it.
+    /// The pod has an owner that we do not know and holds no volume, and Kubernetes would never evict it.
     MeantToStay,
 }
 
@@ -204,7 +206,7 @@ impl Treatment {
         matches!(self, Self::ForceDelete | Self::MarkAndForceDelete | Self::DeleteToFreeVolume)
     }
 
-    /// Whether we would delete it now, or could after an edit to the policy.
+    /// Whether we would delete the pod now, or could after an edit to the policy.
     pub fn may_be_deleted(self) -> bool {
         self.deletes() || matches!(self, Self::Skip(Skip::NotSelected | Skip::LeftByPolicy | Skip::Excluded))
     }

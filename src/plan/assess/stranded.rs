@@ -71,7 +71,7 @@ pub fn volume_wait(cache: &Cache, claims: &[Name], from: &Name, to: &Name) -> Op
     claims.iter().filter_map(|claim| cache.volumes.get(claim)).find_map(|volume| {
         let name = &volume.name;
         let on = |node| cache.attachments_on(node).find(|it| it.volume.as_ref() == Some(name));
-        let (reason, message) = match (on(from).filter(|_| from != to), on(to)) {
+        let (reason, message) = match (on(from), on(to)) {
             (_, Some(new)) if new.attached => return None,
             (_, Some(new)) => match &new.attach_error {
                 Some(error) => ("AttachFailing", format!("Volume {name} fails to attach to {to}: {error}")),

@@ -8,7 +8,7 @@ use crate::model::{Attachment, InUseName, Name, Pod};
 /// The volumes that some of a node's pods use.
 #[derive(Default)]
 pub struct Usage<'a> {
-    /// The names of their PersistentVolumes.
+    /// The names of the PersistentVolumes.
     names: BTreeSet<&'a Name>,
     in_use_names: Vec<&'a InUseName>,
     has_inline: bool,

@@ -25,7 +25,7 @@ pub struct Risk {
     /// `None` for a volume that is still attached although its pod has gone.
     pub pod: Option<Name>,
     pub volume: Name,
-    /// Empty if it is not known.
+    /// Empty if the driver is not known.
     pub driver: Name,
     pub cause: Cause,
 }
@@ -43,7 +43,7 @@ pub enum Cause {
 /// A volume that clearing the node would free for another node.
 enum Moving {
     Fenced(Detach, TimerRule),
-    /// It is not fenced, but its pod only reads it.
+    /// The volume is not fenced, but its pod only reads it.
     Unwritten,
     AtRisk(Risk),
 }
@@ -73,7 +73,7 @@ pub fn risks_of(info: &NodeInfo, pod: &Pod) -> Vec<Risk> {
     of_pod(info, pod).into_iter().filter_map(risk).collect()
 }
 
-/// The same, but none for a pod that stays on a node that has our taint.
+/// Like [`risks_of`], but a pod that stays on the tainted node has none.
 pub fn risks_of_clearing(info: &NodeInfo, pod: &Pod) -> Vec<Risk> {
     if leaves(info, pod, false) { risks_of(info, pod) } else { Vec::new() }
 }

@@ -19,7 +19,9 @@ pub fn apply(cache: &mut Cache, event: WatchEvent, now: Moment) -> (bool, Option
         WatchEvent::Leases(change) => cache.gaps.follow(watch, change, cache.heartbeats.is_current, now),
         _ => None,
     };
-    short_gap.inspect(|gap| cache.postpone_waits(*gap));
+    if let Some(gap) = short_gap {
+        cache.postpone_waits(gap);
+    }
 
     let mut is_change = true;
     cache.needs_assignment |= matches!(event, WatchEvent::Policies(_) | WatchEvent::Nodes(Change::Listed(_)));
@@ -93,14 +95,16 @@ fn apply_to_leases(cache: &mut Cache, change: Change<Lease>, is_recent: bool, no
             cache.heartbeats.is_current = true;
         }
         Change::Applied(lease) => {
-            update_lease(cache, &lease, now).into_iter().for_each(Heartbeats::note_watched)
+            if let Some(heartbeats) = update_lease(cache, &lease, now) {
+                heartbeats.note_watched();
+            }
         }
         Change::Deleted(lease) if cache.nodes.get(&lease.node).is_some() => {
             cache.heartbeats.entry(lease.node).and_modify(|it| it.lease_is_missing = true);
         }
         Change::Deleted(lease) => drop(cache.heartbeats.remove(&lease.node)),
         Change::Lost(Loss::Stopped) => cache.heartbeats = Table::default(),
-        // They are kept, so that the next list shows which of them have changed.
+        // The heartbeats are kept, so that the next list shows which of them have changed.
         Change::Lost(_) => cache.heartbeats.is_current = false,
     }
 }
@@ -126,7 +130,8 @@ fn apply_to_pods(cache: &mut Cache, node: Name, change: Change<Pod>) {
     }
 }
 
-/// Keeps bound volumes only. A released one still names its old claim, which another may serve by now.
+/// Keeps bound volumes only. A Released volume still names its old claim, which may have another volume by
+/// now.
 fn apply_to_volumes(cache: &mut Cache, change: Change<Volume>) {
     let change = match change {
         Change::Listed(volumes) => Change::Listed(volumes.into_iter().filter(|it| it.bound).collect()),

@@ -17,7 +17,7 @@ pub struct Heartbeats {
     first_version: Version,
     pub version: Version,
     pub lease_duration: Duration,
-    /// The Lease has been deleted. That is a change, but it is no heartbeat.
+    /// The Lease has been deleted. That is no heartbeat.
     pub lease_is_missing: bool,
     /// When we first saw the present `renewTime`.
     pub unchanged_since: Moment,
@@ -25,7 +25,7 @@ pub struct Heartbeats {
     pub silent_since: Moment,
     /// When the latest streak of heartbeats began, if we have seen one.
     streak_since: Option<Moment>,
-    /// The latest heartbeat that a watch reported as it happened. One that a list or a live read
+    /// The latest heartbeat that a watch reported as it happened. A heartbeat that a list or a live read
     /// turns up may be much older than it looks.
     last_watched: Option<Moment>,
     /// The streak is over although the Lease has not expired: the node was proven off, or the
@@ -41,7 +41,7 @@ pub struct Streak {
 }
 
 impl Heartbeats {
-    /// For a Lease that was there before we looked. It may have been silent for a year.
+    /// For a Lease that was there before we looked. Its node may have been silent for a year.
     pub fn listed(lease: &Lease, now: Moment) -> Self {
         Self {
             silence: Silence(lease.renew_time),
@@ -67,7 +67,7 @@ impl Heartbeats {
             return false;
         }
         let continues = !self.streak_is_broken && now < self.unchanged_since + self.lease_duration;
-        let streak_since = self.streak_since.filter(|_| continues).or(Some(now));
+        let streak_since = if continues { self.streak_since.or(Some(now)) } else { Some(now) };
         *self = Self { streak_since, last_watched: self.last_watched, ..Self::listed(lease, now) };
         true
     }
@@ -84,8 +84,8 @@ impl Heartbeats {
     /// The time of the latest heartbeat: by our own clock if we saw it happen, and else by the kubelet's.
     pub fn wall_time(&self, now: Now) -> Time {
         let seen = Time(now.wall_at(self.unchanged_since));
-        let stated = self.silence.0.filter(|_| self.last_watched != Some(self.unchanged_since));
-        stated.map_or(seen, |stated| stated.min(seen))
+        let was_watched = self.last_watched == Some(self.unchanged_since);
+        if was_watched { seen } else { self.silence.0.map_or(seen, |stated| stated.min(seen)) }
     }
 
     /// When we last saw a heartbeat.
@@ -99,9 +99,9 @@ impl Heartbeats {
     }
 
     pub fn streak(&self, timer: &Timer) -> Option<Streak> {
-        let since = self.streak_since.filter(|_| !self.streak_is_broken)?;
-        let streak = Streak { since, last_heartbeat: self.unchanged_since };
-        timer.is_before(streak.last_heartbeat + self.lease_duration).then_some(streak)
+        let streak = Streak { since: self.streak_since?, last_heartbeat: self.unchanged_since };
+        (!self.streak_is_broken && timer.is_before(streak.last_heartbeat + self.lease_duration))
+            .then_some(streak)
     }
 
     /// A kubelet renews four times in a Lease's duration, so by half of it a heartbeat was missed.

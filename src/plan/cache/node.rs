@@ -22,7 +22,8 @@ pub struct CachedNode {
     pub eviction_timer: Option<EvictionTimer>,
     /// The previous timer, and when its taint went. Evictions that it had queued are still sent.
     pub stopped_eviction_timer: Option<(EvictionTimer, Moment)>,
-    /// When an out-of-service taint with the effect NoExecute last came off. The same holds for its evictions.
+    /// When an out-of-service taint with the effect NoExecute last came off. Evictions that it had queued are
+    /// still sent too.
     pub no_execute_gone_at: Option<Moment>,
     pub taint_removals: TaintRemovals,
     pub signs: Signs,

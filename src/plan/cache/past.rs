@@ -40,15 +40,10 @@ impl Past {
         let is_back = old.node.ready == Readiness::Unknown
             && new.ready != Readiness::Unknown
             && old.node.uid == new.uid;
-        let after =
-            old.grace_from.filter(|_| is_back && new.checkpoint().is_none()).map(|from| now.since(from));
-        if let Some(after) = after.filter(|after| *after < policy.spec.grace_period.0) {
-            self.returns.push_front(Return {
-                policy: policy.name.clone(),
-                node: new.name.clone(),
-                at: now,
-                after,
-            });
+        let Some(after) = old.grace_from.map(|from| now.since(from)) else { return };
+        if is_back && new.checkpoint().is_none() && after < policy.spec.grace_period.0 {
+            let (policy, node) = (policy.name.clone(), new.name.clone());
+            self.returns.push_front(Return { policy, node, at: now, after });
             self.returns.truncate(ShortOutage::MAX_KEPT);
         }
     }

@@ -5,7 +5,8 @@ use crate::model::{Moment, Node};
 
 #[derive(Default)]
 pub struct Signs {
-    /// A person's `confirmed-off` annotation. It is `None` again once a heartbeat has voided it.
+    /// A person's `confirmed-off` annotation. This is `None` again once a heartbeat has voided the
+    /// confirmation.
     pub confirmed_since: Option<Moment>,
     /// The cloud provider's shutdown taint. A heartbeat voids it likewise.
     pub shut_down_since: Option<Moment>,

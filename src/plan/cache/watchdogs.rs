@@ -33,7 +33,8 @@ pub fn apply(cache: &mut Cache, change: Change<Box<Watchdog>>, now: Moment) -> b
                 note_change(cache, &object.node);
             }
         }
-        // They are kept, because a status that the next list finds unchanged was not written meanwhile.
+        // The sightings are kept, because a status that the next list finds unchanged was not written
+        // meanwhile.
         Change::Lost(_) => cache.watchdogs.is_current = false,
     }
     true

@@ -79,8 +79,10 @@ fn imminent_rank(Decision { info, state, is_stuck, .. }: &Decision) -> Option<Ra
         }
         _ => false,
     };
-    let pods = info.each_pod().take_while(|_| is_near && info.is_enforced());
-    let stateful = pods.filter(|pod| !pod.claims.is_empty() && treatment(info, pod).is_forced());
+    if !is_near || !info.is_enforced() {
+        return None;
+    }
+    let stateful = info.each_pod().filter(|pod| !pod.claims.is_empty() && treatment(info, pod).is_forced());
     stateful.map(|pod| pod.rank).max()
 }
 

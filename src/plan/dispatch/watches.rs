@@ -1,4 +1,4 @@
-//! Which watches must run. Memory and the API server's load follow from this, so it is as few as will do.
+//! Which watches must run. Memory and the API server's load follow from this, so they are as few as will do.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-/// Each one is a connection to the API server, so a large outage must not open one per node.
+/// Each watch is a connection to the API server, so a large outage must not open one per node.
 const MAX_POD_WATCHES: usize = 100;
 /// To list one node's pods, an API server that cannot use its cache reads every pod in etcd. A
 /// hundred such lists at once can bring it down.
@@ -19,9 +19,9 @@ const MAX_POD_LISTS: usize = 4;
 
 /// Why a node needs its pods watched. If there are not enough watches for all, the earlier need wins.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Need {
+enum WatchNeed {
     Acting,
-    /// It is expected to act at this moment.
+    /// We expect to act on the node at this moment.
     Preparing(Option<Moment>),
     Retrying,
     Reporting,
@@ -53,12 +53,12 @@ pub fn adjust(watches: &mut WatchSet, decisions: &[Decision], cache: &Cache, lim
     watches.pods_on = listed.into_iter().chain(unlisted.into_iter().take(MAX_POD_LISTS)).cloned().collect();
 }
 
-fn need(decision: &Decision, limits: &Limits) -> Option<Need> {
+fn need(decision: &Decision, limits: &Limits) -> Option<WatchNeed> {
     use NotDue::{GracePeriod, StillReady, WatchesKeepBreaking};
     use ReleaseStage::{AwaitingVolumes, Stabilizing, Untainting};
     let &Decision { ref info, ref state, is_active, is_stuck, .. } = decision;
     let in_storm = info.policy.is_some_and(|policy| limits.storms.is_ongoing(policy));
-    let preparing = Need::Preparing(state.until());
+    let preparing = WatchNeed::Preparing(state.until());
     Some(match state {
         State::Held(Hold::Storm) => return None,
         // The storm would hold this node when it is due, and its watch would pass to the next of thousands.
@@ -66,16 +66,16 @@ fn need(decision: &Decision, limits: &Limits) -> Option<Need> {
         State::Waiting(StillReady | GracePeriod(_) | WatchesKeepBreaking) => preparing,
         State::Held(Hold::ConcurrencyLimit) => preparing,
         State::Fencing(Fencing { stage: FencingStage::ReadingPower, .. }) => preparing,
-        State::OutOfService(_) if out_of_service::has_steps_left(info) && !is_stuck => Need::Acting,
-        // While it says Ready, a pod may yet be bound to it.
+        State::OutOfService(_) if out_of_service::has_steps_left(info) && !is_stuck => WatchNeed::Acting,
+        // While the node says Ready, a pod may yet be bound to it.
         State::OutOfService(_) if info.node.is_ready() => preparing,
-        State::OutOfService(_) => Need::Reporting,
+        State::OutOfService(_) => WatchNeed::Reporting,
         State::Releasing(it) if it.stage == Stabilizing => preparing,
         State::Releasing(it) if it.stage == Untainting || it.stage == AwaitingVolumes && !is_stuck => {
-            Need::Acting
+            WatchNeed::Acting
         }
-        _ if state.is_active() && !is_stuck => Need::Acting,
-        _ if is_active => Need::Retrying,
-        _ => Need::Reporting,
+        _ if state.is_active() && !is_stuck => WatchNeed::Acting,
+        _ if is_active => WatchNeed::Retrying,
+        _ => WatchNeed::Reporting,
     })
 }

@@ -45,7 +45,7 @@ pub enum Shared {
     Device(Name),
     #[error("node {0} has the same systemUUID, so a device cannot be shown to be this node's")]
     SystemUuid(Name),
-    /// Its UUID is missing, or is one that firmware gives to many machines.
+    /// The node's UUID is missing, or is one that firmware gives to many machines.
     #[error("its systemUUID is missing or a placeholder, so a device cannot be shown to be this node's")]
     PlaceholderUuid,
     /// The other Node was deleted at this moment, and its machine may well remain. That must not
@@ -63,7 +63,8 @@ pub struct Answer {
     pub was_asked: bool,
     /// When a watchdog will say Off, unless the node is heard from.
     pub off_at: Option<Moment>,
-    /// A watchdog has run out. It will say Off once a reset order is stored on this version of its object.
+    /// The watchdog has run out, and will say Off once a reset order is stored on this version of its
+    /// NodeWatchdog.
     pub awaits_order: Option<Version>,
     /// A witness that did not answer this check of a watchdog.
     pub unheard: Option<Arc<str>>,
@@ -239,25 +240,26 @@ impl Fence {
     }
 
     fn time_to_go_off(&self) -> Duration {
-        POWER_OFF_TIME + self.method.extra_time_to_power_off()
+        POWER_OFF_TIME + self.method.abilities().extra_time_to_power_off
     }
 
-    /// Whether it is a watchdog that will give proof by itself, unless the node is heard from.
+    /// Whether the method is a self-fence that will give proof by itself, unless the node is heard from.
     pub fn is_counting_down(&self, silence: Silence) -> bool {
         self.probe_in(silence).is_some_and(|answer| answer.off_at.is_some())
     }
 
     pub fn can_power_off(&self) -> bool {
-        self.method.powers_off() && self.last_probe.as_ref().is_none_or(|answer| answer.helpless.is_none())
+        self.method.abilities().powers_off
+            && self.last_probe.as_ref().is_none_or(|answer| answer.helpless.is_none())
     }
 
-    /// Whether it can power off, has been reached, and has not failed to power off in this silence.
+    /// Whether the method can power off, has been reached, and has not failed to power off in this silence.
     pub fn might_still_power_off(&self, silence: Silence) -> bool {
         let has_failed = self.power_off_in(silence).is_some_and(|it| it.was_asked && it.result.is_err());
         self.can_power_off() && self.reached_in == Some(silence) && !has_failed
     }
 
-    /// Whether its power-off has failed, and the machine has said On since.
+    /// Whether the method's power-off has failed, and the machine has said On since.
     pub fn is_on_after_power_off(&self, silence: Silence, timer: &Timer) -> bool {
         let answers = self.power_off_in(silence).zip(self.probe_in(silence));
         matches!(self.power_off_state(silence, timer), PowerOffState::Failed(_))

@@ -57,7 +57,8 @@ impl Fences {
         let methods = policy.and_then(|it| it.spec.fencing.as_ref()).map_or(&[][..], |it| &it.methods);
         let selected = methods.iter().enumerate().filter(|(_, it)| node.labels.satisfy(&it.node_selector));
         let chosen = selected.fold(0, |chosen, (index, _)| chosen | 1 << index);
-        let source = policy.filter(|_| chosen != 0).map(|it| (it.uid.clone(), it.generation, chosen));
+        let source =
+            if chosen == 0 { None } else { policy.map(|it| (it.uid.clone(), it.generation, chosen)) };
         if self.source == source {
             return false;
         }
@@ -88,7 +89,7 @@ impl Fences {
 
     /// The fences that can be called, and that we have no reason to doubt.
     pub fn usable(&self) -> impl Iterator<Item = &Fence> {
-        self.all.iter().filter(|fence| !fence.method.is_passive() && fence.is_trusted())
+        self.all.iter().filter(|fence| !fence.method.abilities().is_passive && fence.is_trusted())
     }
 
     pub fn record_probe(&mut self, method: &Method, answer: Answer, node: &Node) {
@@ -140,7 +141,8 @@ impl Fences {
             && checkpoint.lease != self.recalled_checkpoint
         {
             self.recalled_checkpoint = checkpoint.lease;
-            let is_source = |it: &Fence| it.method.evidence() == evidence && !it.method.is_passive();
+            let is_source =
+                |it: &Fence| it.method.evidence() == evidence && !it.method.abilities().is_passive;
             if !self.all.iter().any(|it| is_source(it) && it.trust.has_said_off()) {
                 self.all.iter_mut().filter(|it| is_source(it)).for_each(|it| it.trust.note_off(now, node));
             }

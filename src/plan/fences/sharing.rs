@@ -36,7 +36,7 @@ pub fn mark_shared(table: &mut BTreeMap<Name, Box<Fences>>, cache: &Cache, now: 
             let same_device =
                 fence.method.devices(node).iter().find_map(|device| other(by_device.get(device)));
             let same_uuid = match own_uuid {
-                _ if !fence.method.verifies_identity() => None,
+                _ if !fence.method.abilities().verifies_identity => None,
                 Some(uuid) => other(by_uuid.get(&uuid)).map(Shared::SystemUuid),
                 None => Some(Shared::PlaceholderUuid),
             };

@@ -22,19 +22,19 @@ const MAX_ENTRIES: usize = 16;
 pub struct Trust {
     /// How the annotation lists the method, if it does.
     listed: Option<Listing>,
-    /// When it first said Off of the node's present boot, and that boot's ID.
+    /// When the method first said Off of the node's present boot, and that boot's ID.
     said_off: Option<(Moment, Name)>,
     /// The kubelet has kept renewing its Lease since, and the annotation does not say so yet. If the boot ID
     /// changes first, the machine had been off after all.
     contradicted: bool,
-    /// How many times in a row it has answered On about a node that is alive.
+    /// How many times in a row the method has answered On about a node that is alive.
     right_answers: u8,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Listing {
     AsConfigured,
-    /// Its settings have been edited since, but its device is the same.
+    /// The method's settings have been edited since, but its device is the same.
     BeforeAnEdit,
 }
 
@@ -95,7 +95,7 @@ impl Trust {
     fn is_earned_back(&self, method: &Method) -> bool {
         let is_edited = self.listed == Some(Listing::BeforeAnEdit) && !self.contradicted;
         is_edited && self.right_answers > 0
-            || method.verifies_identity() && self.right_answers >= RIGHT_ANSWERS_IF_VERIFIED
+            || method.abilities().verifies_identity && self.right_answers >= RIGHT_ANSWERS_IF_VERIFIED
     }
 
     /// The value that the annotation should have, if this method calls for a change. `Some(None)`
@@ -119,7 +119,7 @@ impl Trust {
             Some(Listing::BeforeAnEdit) => {
                 "It has been edited, so an answer of On while the node runs restores it".to_owned()
             }
-            _ if method.verifies_identity() => {
+            _ if method.abilities().verifies_identity => {
                 "Three answers of On in a row, while the node runs, restore it".to_owned()
             }
             _ => format!(

@@ -8,12 +8,12 @@ use super::{proof, undo};
 use crate::{
     api::{Evidence, GoDuration},
     model::Moment,
-    plan::{Attempts, Kind, NodeInfo, fences::Fences},
+    plan::{Attempts, NodeInfo, StepKind, fences::Fences},
 };
 
 pub enum Fallback {
     Now,
-    /// It has the moment at which the timer runs out, if that timer applies and is still running.
+    /// Holds the time of the fallback, if one is pending.
     NotNow(Option<Moment>),
 }
 
@@ -26,9 +26,7 @@ pub fn check(
 ) -> Fallback {
     let fences = info.fences;
     let may_apply = !proof::has_said_on(info) && can_all_be_asked(fences);
-    let Some(after) = after.filter(|_| may_apply) else {
-        return Fallback::NotNow(None);
-    };
+    let (true, Some(after)) = (may_apply, after) else { return Fallback::NotNow(None) };
     let at = due.map(|due| due + after.0);
     // An earlier leader may have fallen back already.
     let has_begun = info.valid_checkpoint().is_some_and(|it| it.evidence == Some(Evidence::Assumed));
@@ -44,7 +42,7 @@ pub fn check(
 
 /// A method that is in doubt is not asked, so nobody knows whether it would say On.
 pub fn can_all_be_asked(fences: &Fences) -> bool {
-    fences.all.iter().all(|fence| fence.is_trusted() || fence.method.is_passive())
+    fences.all.iter().all(|fence| fence.is_trusted() || fence.method.abilities().is_passive)
 }
 
 /// Whether a power-off or a countdown is under way, or a method that might manage one has yet to fail.
@@ -52,7 +50,7 @@ fn may_yet_power_off(info: &NodeInfo, attempts: &Attempts) -> bool {
     let is_untried = |silence| {
         info.fences.usable().any(|it| it.might_still_power_off(silence) || it.is_counting_down(silence))
     };
-    attempts.is_under_way(Kind::PowerOff)
+    attempts.is_under_way(StepKind::PowerOff)
         || undo::job_may_be_running(info, attempts)
         || info.silence().is_some_and(is_untried)
 }

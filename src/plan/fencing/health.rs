@@ -22,12 +22,12 @@ const OVERRULED: &str =
 pub struct FencingHealth {
     /// How many nodes have a problem.
     pub failing: usize,
-    /// How many others have a fence that has yet to be probed.
+    /// How many other nodes have a fence that has yet to be probed.
     pub unchecked: usize,
-    /// How many have no method at all that works.
+    /// How many nodes have no method at all that works.
     pub without_method: usize,
     pub problems: Vec<FencingProblem>,
-    /// With each, the first node that has it and how many do.
+    /// For each weakness, the first node that has it and how many do.
     pub weaknesses: BTreeMap<Weakness, (Name, usize)>,
 }
 

@@ -69,14 +69,14 @@ impl Probes {
             let mut in_turn = awaited;
             // A distrusted method is still checked while its node is alive, so that it can earn its trust back.
             let is_worth_asking = |it: &&Fence| {
-                !it.method.is_passive()
+                !it.method.abilities().is_passive
                     && (it.is_trusted() || it.shared.is_none() && it.doubt.is_none() && info.outage.is_none())
             };
             for fence in info.fences.all.iter().filter(is_worth_asking) {
                 let awaits_off =
                     |it: &Silence| fence.power_off_state(*it, timer) == PowerOffState::AwaitingOff;
                 let silence = in_turn.or(awaited.filter(awaits_off));
-                // Its witnesses must keep hearing of the order, as they forget it when they restart.
+                // The node's witnesses must keep hearing of the order, as they forget it when they restart.
                 let relays_order = fence.is_self_fence() && info.proof().is_some_and(Evidence::is_self_fence);
                 let (occasion, at) = next_probe(fence, silence, relays_order, timer);
                 under_way.extend(fence.probing_since);

@@ -88,7 +88,7 @@ fn offers(
     let is_said_to_run = fences.saying_on(silence).is_some();
     let by_fences = fences.all.iter().enumerate().filter_map(move |(index, fence)| {
         let off_at = match fence.method {
-            _ if fence.method.is_passive() && (is_said_to_run || !fence.is_trusted()) => None,
+            _ if fence.method.abilities().is_passive && (is_said_to_run || !fence.is_trusted()) => None,
             Method::CloudShutdownTaint => signs.shut_down_since,
             Method::NodeDeleted => cached.deleted.and_then(|deleted| deleted.since),
             _ => answered_off_at(fences, index, silence),
@@ -96,7 +96,8 @@ fn offers(
         Some((fence.method.evidence(), off_at?))
     });
     // A method that has yet to be asked might say On.
-    let all_asked = fences.usable().all(|it| !it.method.reads_power() || it.asked_in == Some(silence));
+    let all_asked =
+        fences.usable().all(|it| it.method.abilities().only_switches || it.asked_in == Some(silence));
     let is_confirmed = node.confirmed_off.as_ref() == Some(&node.boot_id) && all_asked && !is_said_to_run;
     let confirmed = if is_confirmed { signs.confirmed_since } else { None };
     by_fences.chain(confirmed.map(|at| (Evidence::Confirmed, at)))
@@ -124,7 +125,7 @@ pub fn is_overruled_reset(fences: &Fences, fence: &Fence, silence: Silence) -> b
     let mut earlier = fences.all.iter().take_while(|it| it.method != fence.method);
     let says_on = |it: &Fence| said(it, Power::On) || it.stuck_on_in == Some(silence);
     let has_run_out = fence.off.as_ref().is_some_and(|off| off.silence == Some(silence));
-    fence.method.only_resets() && has_run_out && earlier.any(says_on)
+    fence.method.abilities().only_resets && has_run_out && earlier.any(says_on)
 }
 
 /// Whether a method has answered On during this silence, to us or to an earlier leader.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     api::Method,
     model::{Checkpoint, Moment, Node, PowerOff},
-    plan::{Attempts, Kind, NodeInfo, NodePatch, Step, Target, Timer, fences::Fence},
+    plan::{Attempts, NodeInfo, NodePatch, Step, StepKind, Target, Timer, fences::Fence},
 };
 
 /// A standby never sees the cancellation succeed, so it must forget the Job after some time.
@@ -13,9 +13,9 @@ const REMEMBER_JOB_FOR: Duration = Duration::from_secs(15 * 60);
 
 /// The next step towards powering on a node that is cleared and proven off, if its method asks for that.
 pub fn power_on(info: &NodeInfo, attempts: &Attempts) -> Option<Step> {
-    let checkpoint = info.node.checkpoint().filter(|_| !info.node.cordoned)?;
-    let intent = checkpoint.power_off.filter(|intent| intent.then_on)?;
-    if attempts.has_done(Kind::PowerOn) {
+    let checkpoint = info.node.checkpoint()?;
+    let intent = checkpoint.power_off.filter(|intent| intent.then_on && !info.node.cordoned)?;
+    if attempts.has_done(StepKind::PowerOn) {
         let done = Checkpoint {
             power_off: Some(PowerOff { then_on: false, powered_on: true, ..intent }),
             ..checkpoint.clone()
@@ -27,7 +27,7 @@ pub fn power_on(info: &NodeInfo, attempts: &Attempts) -> Option<Step> {
         info.silence().and_then(|it| fence.power_off_in(it)).is_some_and(|it| it.result.is_ok())
     };
     let gave_proof = |fence: &Fence| checkpoint.evidence == Some(fence.method.evidence());
-    let fences = info.fences.usable().filter(|fence| fence.method.powers_on());
+    let fences = info.fences.usable().filter(|fence| fence.method.abilities().powers_on);
     let fence = fences.min_by_key(|fence| (!gave_proof(fence), !has_switched(fence)))?;
     Some(Step::PowerOn(fence.call(info.node, info.silence())))
 }
@@ -48,7 +48,7 @@ pub fn is_left_off(info: &NodeInfo) -> bool {
 
 /// Whether a fence Job for the node's present silence may be running, ours or an earlier leader's.
 pub fn job_may_be_running(info: &NodeInfo, attempts: &Attempts) -> bool {
-    info.valid_checkpoint().is_some_and(has_job) && !attempts.has_done(Kind::CancelPowerOff)
+    info.valid_checkpoint().is_some_and(has_job) && !attempts.has_done(StepKind::CancelPowerOff)
 }
 
 fn has_job(checkpoint: &Checkpoint) -> bool {
@@ -69,13 +69,14 @@ impl FenceJob {
 
     /// The Job's node, unless the Job has been cancelled.
     pub fn node(&self, attempts: &Attempts, timer: &Timer) -> Option<&Target> {
-        let (node, seen) = self.0.as_ref().filter(|_| !attempts.has_done(Kind::CancelPowerOff))?;
-        timer.is_before(*seen + REMEMBER_JOB_FOR).then_some(node)
+        let (node, seen) = self.0.as_ref()?;
+        (!attempts.has_done(StepKind::CancelPowerOff) && timer.is_before(*seen + REMEMBER_JOB_FOR))
+            .then_some(node)
     }
 
     /// A Job that we no longer want must not get to run, even if an earlier leader created it.
     pub fn cancellation(&self, attempts: &Attempts, timer: &Timer) -> Option<Step> {
         self.node(attempts, timer)?;
-        (!attempts.is_under_way(Kind::PowerOff)).then_some(Step::CancelPowerOff)
+        (!attempts.is_under_way(StepKind::PowerOff)).then_some(Step::CancelPowerOff)
     }
 }

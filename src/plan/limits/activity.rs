@@ -11,11 +11,11 @@ const STUCK_AFTER: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub struct Activity {
     pub is_active: bool,
-    /// It has given its slot to a node with more important pods.
+    /// The recovery has given its slot to a node with more important pods.
     pub awaits_slot: bool,
     /// How many pods and attachments were left, and when that last changed.
     progress: Option<(usize, Moment)>,
-    /// When its deletes last had to wait for more important ones. That is not being stuck.
+    /// When the node's deletes last had to wait for more important ones. That is not being stuck.
     pub paced_at: Option<Moment>,
 }
 

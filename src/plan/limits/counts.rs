@@ -24,7 +24,7 @@ pub struct NodeCounts {
     pub overlaps_with: BTreeSet<Name>,
     pub storm: Option<Storm>,
     pub fencing: FencingHealth,
-    /// Of the governed nodes with a watchdog method. Those that a person has disarmed are in neither.
+    /// These two count the governed nodes with a self-fence. A node that a person has disarmed is in neither.
     pub armed: usize,
     pub unarmed: usize,
 }
@@ -37,7 +37,7 @@ pub struct Storm {
     pub allowed: usize,
 }
 
-/// The two sides of the comparison. Excluded nodes are on neither.
+/// How many nodes there are, and how many are down. Excluded nodes are not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct StormCount {
     all: usize,

@@ -13,7 +13,7 @@ use crate::{
 /// After one owner's pods have landed on the node this many times, its scheduler must be ignoring the taint.
 const MAX_LANDINGS: usize = 20;
 
-/// By the pod's UID. One that we deleted stays in here after it has gone, so that a loop shows.
+/// By the pod's UID. A pod that we deleted stays in here after it has gone, so that a loop shows.
 #[derive(Clone, Default)]
 pub struct Arrivals(BTreeMap<Uid, Arrival>);
 
@@ -22,14 +22,15 @@ struct Arrival {
     name: Name,
     owner: Uid,
     first_seen: Moment,
-    /// Its replacement would land here again.
+    /// The pod's replacement would land here again, so the pod is left.
     is_left: bool,
 }
 
 impl Arrivals {
     pub fn note(&mut self, info: &NodeInfo, pod: &Pod) {
-        if let Some(owner) =
-            pod.owner.as_ref().filter(|_| !self.0.contains_key(&pod.uid) && info.is_late(pod))
+        if let Some(owner) = &pod.owner
+            && !self.0.contains_key(&pod.uid)
+            && info.is_late(pod)
         {
             let earlier = self.0.values().filter(|it| it.owner == owner.uid).map(|it| it.first_seen);
             let is_left = pod.ignores_taints() || BTreeSet::from_iter(earlier).len() >= MAX_LANDINGS;
@@ -54,8 +55,10 @@ impl Arrivals {
 
     /// Why a late pod is left on the node, if it is.
     pub fn reason_to_leave(&self, info: &NodeInfo, pod: &Pod) -> Option<&'static str> {
-        let arrival = self.0.get(&pod.uid).filter(|_| info.is_late(pod))?;
-        if pod.bypassed_scheduler {
+        let arrival = self.0.get(&pod.uid)?;
+        if !info.is_late(pod) {
+            None
+        } else if pod.bypassed_scheduler {
             Some(
                 "It was created with nodeName set to the dead node, and its replacement would be too. \
                  Remove nodeName from its template.",

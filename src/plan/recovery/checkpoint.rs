@@ -27,7 +27,7 @@ pub fn for_fencing(info: &NodeInfo, policy: &Policy) -> Checkpoint {
     checkpoint
 }
 
-/// It lists those of our taints that the node has now. The caller adds any new ones.
+/// The checkpoint lists those of our taints that the node has now. The caller adds any new ones.
 pub fn for_clearing(info: &NodeInfo, Dead { policy, evidence, allowed_by }: Dead) -> Checkpoint {
     let begin = || Checkpoint { allowed_by, ..with_all_present(info, policy) };
     let mut checkpoint = info.clearing_checkpoint().cloned().unwrap_or_else(begin);
@@ -90,19 +90,15 @@ fn fresh(info: &NodeInfo, policy: &Policy) -> Checkpoint {
         lease: info.heartbeats.map(|it| it.version),
         renew_time: info.heartbeats.and_then(|it| it.silence.0),
         boot_id: info.node.boot_id.clone(),
-        evidence: None,
-        allowed_by: None,
-        proof_voided: false,
         said_on: info.valid_checkpoint().is_some_and(|it| it.said_on),
         power_off: of_this_boot.and_then(|it| it.power_off),
         taints: earlier.map(|it| it.taints.clone()).unwrap_or_default(),
         was_tainted: earlier.is_some_and(|it| it.was_tainted),
         no_execute_withdrawn: earlier.is_some_and(|it| it.no_execute_withdrawn),
         needs_reboot: of_this_boot.is_some_and(|it| it.needs_reboot),
-        pods: Vec::new(),
-        volumes: Vec::new(),
         termination_grace_seconds: earlier.map_or(0, |it| it.termination_grace_seconds),
         release: policy.spec.release,
+        ..Checkpoint::default()
     }
 }
 

@@ -25,7 +25,7 @@ use crate::{
     api::keys,
     model::{Policy, Power, PowerOff},
     plan::{
-        Attempts, Kind, Limits, NodeInfo, NodePatch, Step,
+        Attempts, Limits, NodeInfo, NodePatch, Step, StepKind,
         fences::{Fence, PowerOffState},
         fencing::{Blocker, power_off, proof, undo},
     },
@@ -38,14 +38,15 @@ pub fn state<'a>(
     recovery: &Recovery,
     limits: &Limits,
 ) -> Fencing<'a> {
-    let is_under_way = recovery.attempts.is_under_way(Kind::PowerOff);
+    let is_under_way = recovery.attempts.is_under_way(StepKind::PowerOff);
     let chosen = if is_under_way { PoweringOff(None) } else { choose_fence(info) };
     let (limit, has_begun) = (verdict.spec.max_powered_off, recovery.is_powering_off);
     let is_within_limit = limits.may_power_off(verdict.policy, &info.node.uid, limit, has_begun);
     let blocker = power_off::blocker(info, limits.nodes, work.memory.nothing_stranded, is_within_limit);
     // A new leader keeps the Job while it waits for its probes and its lists, and then adopts it.
     let keeps_job = !matches!(chosen, NoProof) && blocker.is_none_or(|it| it == Blocker::CacheIncomplete);
-    let stage = blocker.filter(|_| matches!(chosen, PoweringOff(_))).map_or(chosen, Blocked);
+    let stage =
+        if let (PoweringOff(_), Some(blocker)) = (chosen, blocker) { Blocked(blocker) } else { chosen };
     Fencing { stage, verdict, keeps_job }
 }
 
@@ -64,11 +65,11 @@ fn choose_fence<'a>(info: &NodeInfo<'a>) -> FencingStage<'a> {
         let can_power_off = fence.can_power_off() && is(PowerOffState::Untried, fence);
         match fence.probe_in(silence).map(|answer| &answer.result) {
             None => return ReadingPower,
-            // Its node hears no order, and needs none.
+            // The watchdog is already counting down, so no reset order is needed.
             Some(_) if fence.is_counting_down(silence) => {}
             Some(_) if proof::is_overruled_reset(fences, fence, silence) => {}
             Some(Ok(Power::On | Power::Untold)) if can_power_off => return PoweringOff(Some(fence)),
-            // Its Off was not taken as proof, so another method has said On. A person must decide.
+            // This method's Off was not taken as proof, so another method has said On. A person must decide.
             Some(Ok(Power::Off)) => break,
             Some(_) => {}
         }
@@ -83,7 +84,7 @@ pub fn step(info: &NodeInfo, fencing: &Fencing, attempts: &Attempts) -> Option<S
         ReadingPower | PoweringOff(None) => None,
     };
     // While a power-off can still be cancelled, a dead watch must not hide that the node is back.
-    let can_cancel = attempts.is_under_way(Kind::PowerOff)
+    let can_cancel = attempts.is_under_way(StepKind::PowerOff)
         || fencing.keeps_job && undo::job_may_be_running(info, attempts);
     let is_stale = || attempts.live_read_good_until.is_none_or(|until| info.timer.has_reached(until));
     step.or_else(|| (is_stale() && can_cancel).then_some(Step::LiveRead))
@@ -97,16 +98,16 @@ fn power_off(info: &NodeInfo, fence: &Fence, policy: &Policy) -> Step {
     // A machine that fails again soon after we powered it on is left off.
     let was_fenced_before = node.fenced_boot.as_ref().is_some_and(|boot| *boot != node.boot_id);
     wanted.power_off = Some(PowerOff {
-        needs_cancelling: earlier.needs_cancelling || fence.method.outlives_its_call(),
-        then_on: earlier.then_on || fence.method.powers_on() && !was_fenced_before,
+        needs_cancelling: earlier.needs_cancelling || fence.method.abilities().outlives_its_call,
+        then_on: earlier.then_on || fence.method.abilities().powers_on && !was_fenced_before,
         powered_on: false,
-        only_resets: fence.method.only_resets() && wanted.power_off.is_none_or(|it| it.only_resets),
+        only_resets: fence.method.abilities().only_resets && wanted.power_off.is_none_or(|it| it.only_resets),
     });
     if node.checkpoint() == Some(&wanted) {
         return Step::PowerOff(fence.call(info.node, info.silence()));
     }
     let mut patch = NodePatch::to(Some(wanted), node);
-    if fence.method.powers_on() {
+    if fence.method.abilities().powers_on {
         // The suffix keeps the annotation different from this boot's ID, so that a restarted
         // operator also finds that the node was fenced before.
         let suffix = if was_fenced_before { " again" } else { "" };
@@ -124,9 +125,11 @@ fn record_still_on(info: &NodeInfo, verdict: NeedsProof) -> Option<Step> {
         return None;
     }
     let mut wanted = checkpoint::for_fencing(info, verdict.policy);
-    let mut fences = info.fences.usable().filter(|fence| fence.method.powers_on());
+    let mut fences = info.fences.usable().filter(|fence| fence.method.abilities().powers_on);
     let has_failed = fences.any(|fence| fence.is_on_after_power_off(silence, info.timer));
-    wanted.power_off.iter_mut().for_each(|intent| intent.then_on &= !has_failed);
+    if has_failed && let Some(intent) = &mut wanted.power_off {
+        intent.then_on = false;
+    }
     (info.node.checkpoint() != Some(&wanted))
         .then(|| Step::UpdateCheckpoint(NodePatch::to(Some(wanted), info.node)))
 }

@@ -6,7 +6,7 @@ use crate::{
     api::{Evidence, TimerRule},
     model::{Deletion, Effect, Name, Pod, Policy, Uid},
     plan::{
-        Attempts, Kind, NodeInfo,
+        Attempts, NodeInfo, StepKind,
         assess::{
             pods::{could_leave_its_data, has_fixed_identity, needs_proof_by_policy},
             writers::{self, Risk},
@@ -20,7 +20,7 @@ const MAX_ERRORS: usize = 2;
 
 #[derive(Default)]
 pub struct Objections {
-    /// The UID and the generation of the policy under which they were found.
+    /// The UID and the generation of the policy under which the objections were found.
     basis: Option<(Uid, i64)>,
     /// A pod that `pods.requireProof` selects.
     pub pod: Option<Name>,
@@ -56,9 +56,8 @@ impl Objections {
     /// Proof does not help such a pod. Nor does a hold, once the taint is on or the Node is deleted.
     pub fn pod_with_data(&self, info: &NodeInfo) -> Option<&Name> {
         let can_be_saved = !info.is_deleted() && !info.node.has_our_taint(Effect::NoSchedule);
-        self.pod_with_data
-            .as_ref()
-            .filter(|_| can_be_saved && info.policy.is_some_and(Policy::checks_storage))
+        let is_guarded = info.policy.is_some_and(Policy::checks_storage);
+        if can_be_saved && is_guarded { self.pod_with_data.as_ref() } else { None }
     }
 
     /// The rule that lets the timer clear the node, given that nothing objects.
@@ -86,7 +85,7 @@ fn storage_decides(info: &NodeInfo) -> bool {
 }
 
 pub fn cannot_be_kept(pod: &Pod, attempts: &Attempts) -> bool {
-    attempts.errors_on(Kind::CancelEviction, &pod.uid) >= MAX_ERRORS
+    attempts.errors_on(StepKind::CancelEviction, &pod.uid) >= MAX_ERRORS
 }
 
 /// Whether our taint would have Kubernetes restart this pod elsewhere without its data, because it is too

@@ -18,7 +18,7 @@ pub fn step(
         // The NoExecute taint goes on if the policy asks for it. Then a machine that is proven off may be powered on.
         Verdict::Dead(dead) => {
             let may_power_on = clearing::taint_stands(info) && dead.evidence != Evidence::Assumed;
-            let power_on = || undo::power_on(info, &recovery.attempts).filter(|_| may_power_on);
+            let power_on = || if may_power_on { undo::power_on(info, &recovery.attempts) } else { None };
             clearing::patch_node(info, dead, true, work).or_else(power_on)
         }
         // The proof is gone. Nothing is stranded, so this never powers off: it only stores what the methods say.

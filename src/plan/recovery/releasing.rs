@@ -120,12 +120,11 @@ fn has_reported_boot(info: &NodeInfo) -> bool {
 /// Until the release our taint must stay on, so it is put back if someone has removed it.
 fn with_taint_restored(info: &NodeInfo) -> Option<Checkpoint> {
     let is_missing = info.node.checkpoint()?.was_tainted && !info.node.has_our_taint(Effect::NoSchedule);
-    let may_taint = || {
-        info.is_enforced()
-            && !info.node.has_foreign_taint()
-            && info.cached.taint_removals.may_restore(info.timer)
-    };
-    let mut restored = info.node.checkpoint().filter(|_| is_missing && may_taint())?.clone();
+    let may_taint = info.is_enforced() && !info.node.has_foreign_taint();
+    if !(is_missing && may_taint && info.cached.taint_removals.may_restore(info.timer)) {
+        return None;
+    }
+    let mut restored = info.node.checkpoint()?.clone();
     restored.forget_removed_taints(&info.node.taints);
     checkpoint::add_taint(&mut restored, Effect::NoSchedule, info.timer);
     Some(restored)

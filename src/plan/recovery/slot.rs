@@ -6,7 +6,8 @@ use crate::{
     plan::{NodeInfo, assess::pods::treatment, fencing::undo},
 };
 
-/// Whether the node has been given a slot, by us or by an earlier leader. It is then never held for one.
+/// Whether the node has been given a slot, by us or by an earlier leader. Such a node is never held for a
+/// slot.
 pub fn was_given(info: &NodeInfo, recovery: &Recovery) -> bool {
     recovery.activity.is_active
         || info.clearing_checkpoint().is_some()
@@ -25,8 +26,7 @@ pub fn rank(info: &NodeInfo) -> Option<Rank> {
     pods_to_delete(info).map(|pod| pod.rank).max()
 }
 
-/// Such deletes would wait behind more important volumes anyway. So the node can give way to one
-/// with more important pods, which would otherwise wait until all of these had moved.
+/// Whether every remaining delete frees a volume. Pacing delays those, so the node can give up its slot.
 fn has_only_volumes_to_free(info: &NodeInfo) -> bool {
     let frees_a_volume = |pod: &Pod| treatment(info, pod).is_forced() && !pod.claims.is_empty();
     info.node.has_our_taint(Effect::NoSchedule)

@@ -99,7 +99,7 @@ pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> V
     let (evidence, allowed_by) = match (info.proof(), &policy.spec.fencing) {
         (Some(proof), _) => (proof, None),
         (None, Some(spec)) if !goes_by_timer(info) => {
-            let after = spec.fallback_after.filter(|_| recovery.objections.pod.is_none());
+            let after = if recovery.objections.pod.is_some() { None } else { spec.fallback_after };
             let fallback =
                 fallback::check(info, after, due::moment(info, policy, storm_eased), &recovery.attempts);
             if let Fallback::NotNow(fallback_at) = fallback {

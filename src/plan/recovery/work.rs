@@ -124,7 +124,8 @@ impl Work {
         self.memory.bars_no_execute =
             pods.find_map(|pod| Some((pod.name.clone(), harm_of_eviction(info, pod)?)));
         // Until our deletes are done, the pod may be one that is about to go.
-        if let Some((pod, harm)) = self.memory.bars_no_execute.as_ref().filter(|_| self.remaining.is_empty())
+        if self.remaining.is_empty()
+            && let Some((pod, harm)) = &self.memory.bars_no_execute
         {
             let message = format!("The NoExecute taint is left off, because it would evict {pod}. {harm}");
             self.warnings.push(Warning { reason: WarningReason::NoExecuteWithheld, message });

@@ -15,8 +15,8 @@ use crate::{
     },
 };
 
-/// A witness that is away for longer is dropped even if there is no other, because the node could spare
-/// one witness fewer with it than without.
+/// A witness that is away for longer is dropped even if there is no other, because it still counts towards
+/// how many must vouch.
 const GONE_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Default)]

@@ -22,7 +22,7 @@ pub fn merge_pods(entries: &mut Vec<PodEntry>, reports: Vec<PodReport>, mode: Mo
             if (fate, mode) == (Pending, Mode::Observe) { "Enforce would delete it.".into() } else { note };
         entries.push(match (earlier, fate) {
             (Some(earlier), Gone) => gone(earlier),
-            // Its message says by now how the following ended.
+            // Keep the entry, because its message already says what became of the replacement.
             (Some(earlier), _) if earlier.fate == fate && earlier.availability > Some(Availability::Down) => {
                 earlier
             }

@@ -7,7 +7,7 @@ use crate::{
     api::{
         Availability, GoDuration, PodEntry, RecordStatus, Replacement, Time, Wait, Warning, WarningReason,
     },
-    model::{Answer, Candidate, Name, Node, Now, Query},
+    model::{LookupResult, Name, Node, Now, PossibleReplacement, Query},
     plan::Planner,
     report::{Notice, Topic, entry::Entry},
 };
@@ -19,7 +19,7 @@ const MAX_MISSES_WITHOUT_OWNER: usize = 5;
 pub fn take_answer(
     entry: &mut Entry,
     lookup: &Lookup,
-    answer: Answer,
+    answer: LookupResult,
     taken: &BTreeSet<String>,
     planner: &Planner,
     now: Now,
@@ -30,14 +30,14 @@ pub fn take_answer(
     (trail.last, trail.misses) = (Some(now.moment), trail.misses + 1);
 
     let mut notices = match answer {
-        Answer::Owner(demand) => {
+        LookupResult::Owner(demand) => {
             let pod = &mut entry.status.pods[index];
             if !demand.includes(&pod.name, trail.siblings) {
                 settle(pod, Availability::NotWanted, "Its owner no longer wants it.");
             }
             Vec::new()
         }
-        Answer::Pods(pods) => {
+        LookupResult::Pods(pods) => {
             let (status, pod) = (&entry.status, &entry.status.pods[index]);
             let live = pods.iter().filter(|it| !it.is_ending);
             trail.siblings = live.clone().filter(|it| *it.uid != *pod.uid && has_same_owner(it, pod)).count();
@@ -70,12 +70,17 @@ pub fn take_answer(
     notices
 }
 
-fn has_same_owner(candidate: &Candidate, pod: &PodEntry) -> bool {
+fn has_same_owner(candidate: &PossibleReplacement, pod: &PodEntry) -> bool {
     let owners = candidate.owner.as_ref().zip(owner_of(pod));
     owners.is_some_and(|(new, old)| (&new.kind, &new.name) == (&old.kind, &old.name))
 }
 
-fn replaces(candidate: &Candidate, pod: &PodEntry, status: &RecordStatus, taken: &BTreeSet<String>) -> bool {
+fn replaces(
+    candidate: &PossibleReplacement,
+    pod: &PodEntry,
+    status: &RecordStatus,
+    taken: &BTreeSet<String>,
+) -> bool {
     let Some(following) = &pod.following else { return false };
     // A rollout gives it a new owner. A backup Job may use the same claim, but replaces nothing.
     let is_of_same_kind =
@@ -100,7 +105,7 @@ fn take_miss(pod: &mut PodEntry, trail: &Trail) {
 fn take_replacement(
     entry: &mut Entry,
     index: usize,
-    found: &Candidate,
+    found: &PossibleReplacement,
     planner: &Planner,
     now: Now,
 ) -> Vec<Notice> {
@@ -111,7 +116,7 @@ fn take_replacement(
     let pod = &mut entry.status.pods[index];
     let trail = entry.trails.entry(pod.uid.clone()).or_default();
     // The kubelet's clock may be wrong, so its word counts only within what we have seen ourselves.
-    let stated = found.ready_since.filter(|_| !is_stale).unwrap_or(Time(now.wall));
+    let stated = if is_stale { Time(now.wall) } else { found.ready_since.unwrap_or(Time(now.wall)) };
     let ready_at = [trail.down_at, found.created]
         .into_iter()
         .flatten()
@@ -124,7 +129,9 @@ fn take_replacement(
         ready_at: is_ready.then_some(ready_at),
     });
     let Some(following) = &mut pod.following else { return Vec::new() };
-    if let Some(owner) = found.owner.as_ref().filter(|_| following.owner_uid.is_empty()) {
+    if following.owner_uid.is_empty()
+        && let Some(owner) = &found.owner
+    {
         (following.owner_api_version, following.owner_uid) =
             (owner.api_version.to_string(), owner.uid.to_string());
     }
@@ -151,7 +158,7 @@ fn take_replacement(
 }
 
 /// The attacher's reason comes first, because a pod that waits for a volume only says ContainerCreating.
-fn wait_of(replacement: &Candidate, dead_node: &Name, planner: &Planner) -> Wait {
+fn wait_of(replacement: &PossibleReplacement, dead_node: &Name, planner: &Planner) -> Wait {
     let Some(node) = &replacement.node else {
         return replacement
             .wait

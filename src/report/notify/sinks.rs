@@ -32,7 +32,7 @@ pub struct Post {
 
 #[derive(Clone, Debug)]
 pub struct PostFailure {
-    /// It never has the URL, or any text from the server.
+    /// The cause never has the URL, or any text from the server.
     pub cause: String,
     /// The server objects to this very message.
     pub is_refusal: bool,
@@ -45,7 +45,7 @@ pub struct Sinks(BTreeMap<(Name, String), Sink>);
 
 #[derive(Default)]
 struct Sink {
-    /// Each with when it was queued, oldest first.
+    /// Each message with when it was queued, oldest first.
     queue: VecDeque<(Moment, Arc<Message>)>,
     is_checked: bool,
     /// Messages have been dropped. Saying so, once the queue is empty, also shows when the webhook works again.
@@ -102,7 +102,7 @@ impl Sinks {
         let Some(sink) = self.0.get_mut(&(post.policy.clone(), post.secret_name.clone())) else { return };
         let is_done =
             result.as_ref().err().is_none_or(|it| it.is_refusal && sink.failures + 1 >= MAX_REFUSALS);
-        if let Some(message) = post.message.as_ref().filter(|_| is_done) {
+        if is_done && let Some(message) = &post.message {
             sink.queue.retain(|(_, queued)| !Arc::ptr_eq(queued, message));
             sink.has_lost_some |= result.is_err() && sink.takes_needs_action;
         }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    model::{Attachment, Name, Namespace, PlacedPod, Volume, drivers::Detach},
+    model::{Attachment, Name, Namespace, Pod, Volume, drivers::Detach},
     plan::{Exposure, Planner, Sample},
 };
 
@@ -40,7 +40,7 @@ pub struct Page {
 
 /// What one policy leaves unprotected.
 #[derive(Default)]
-pub struct Gaps {
+pub struct Unprotected {
     pub nodes: BTreeSet<Name>,
     pub drivers: BTreeSet<Name>,
     pub example: Option<Exposure>,
@@ -51,7 +51,7 @@ pub struct Scan {
     pub next: Listing,
     pub pages: u32,
     /// By policy name.
-    pub gaps: BTreeMap<Name, Gaps>,
+    pub gaps: BTreeMap<Name, Unprotected>,
     hasher: RandomState,
     /// The hashed names of the volumes that have a VolumeAttachment.
     attached: HashSet<u64>,
@@ -114,11 +114,11 @@ impl Scan {
 
     /// The pods with their storage, in which each volume is named after its claim. A pod that has yet
     /// to start, or whose volume is newer than our list, is left to the next scan.
-    fn sample(&self, pods: Vec<PlacedPod>) -> Sample {
+    fn sample(&self, pods: Vec<Pod>) -> Sample {
         let mut sample = Sample::default();
-        for placed in pods.into_iter().filter(|it| !it.pod.pending) {
+        for pod in pods.into_iter().filter(|it| !it.pending) {
             let kind_of = |claim| Some((claim, self.volumes.get(&self.hasher.hash_one(claim))?));
-            let Some(kinds) = placed.pod.claims.iter().map(kind_of).collect::<Option<Vec<_>>>() else {
+            let Some(kinds) = pod.claims.iter().map(kind_of).collect::<Option<Vec<_>>>() else {
                 continue;
             };
             for (claim, kind) in kinds {
@@ -128,12 +128,12 @@ impl Scan {
                     ..kind.nameless.clone()
                 });
                 if kind.is_attached {
-                    let (name, node, volume) = (claim.clone(), placed.node.clone(), Some(claim.clone()));
+                    let (name, node, volume) = (claim.clone(), pod.node.clone(), Some(claim.clone()));
                     sample.attachments.push(Attachment { name, node, volume, ..Attachment::default() });
                 }
             }
-            sample.namespaces.extend(self.namespaces.get(placed.pod.namespace()).cloned());
-            sample.pods.push(placed);
+            sample.namespaces.extend(self.namespaces.get(pod.namespace()).cloned());
+            sample.pods.push(pod);
         }
         sample
     }

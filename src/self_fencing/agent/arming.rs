@@ -58,7 +58,8 @@ impl Agent {
         })
     }
 
-    /// Those witnesses wait for this node to disarm. A node that is stopping itself must stay as it is.
+    /// Witnesses that are leaving wait for this node to disarm. A node that is stopping itself must stay as
+    /// it is.
     fn cannot_spare_leaving(&self, now: Moment) -> bool {
         let is_short = |list: &[Witness]| {
             let is_left = |it: &&Witness| !self.caller.is_leaving(it) && !self.is_silent(it, now);
@@ -71,7 +72,7 @@ impl Agent {
     fn is_silent(&self, witness: &Witness, now: Moment) -> bool {
         match self.caller.history_of(witness) {
             (Some(vouched_at), _) => vouched_at <= now - SILENT_AFTER,
-            // It was dropped for an earlier process.
+            // The witness was dropped because it did not answer an earlier process.
             (None, _) if self.unreachable_witnesses().contains(witness) => true,
             (None, first_called_at) => first_called_at.is_some_and(|at| at <= now - SILENT_AFTER),
         }
@@ -96,7 +97,7 @@ impl Agent {
         self.can_count_on(self.witnesses_of_spec(), now)
     }
 
-    /// Whether enough of them for a permit have just vouched, and are not leaving.
+    /// Whether enough of these witnesses for a permit have just vouched, and are not leaving.
     pub(super) fn can_count_on(&self, witnesses: &[Witness], now: Moment) -> bool {
         !witnesses.is_empty()
             && self.caller.staying(witnesses, now - FRESH_FOR) >= rules::needed_for_permit(witnesses.len())

@@ -1,15 +1,16 @@
 //! What the agent does between the signal to stop and its exit.
 //!
-//! A kill may follow at any moment, so it first gets a slow permit and gives the device the shutdown
-//! timeout. If its pod is being deleted, it withdraws and disarms. Otherwise the node is shutting down,
-//! and must stay armed to be recovered. Either way it stays on for the nodes that need it as a witness.
+//! A kill may follow at any moment, so the agent first gets a slow permit and gives the device the shutdown
+//! timeout. If its pod is being deleted, it withdraws and disarms. Otherwise the node is shutting down, and
+//! must stay armed to be recovered. Either way it stays on for the nodes that need it as a witness.
 
 use std::time::Duration;
 
 use super::{Agent, Effect};
 use crate::model::Moment;
 
-/// Some rounds, in which those who ask learn that it is leaving, and say whether they need it.
+/// A few rounds, in which the nodes that this agent vouches for learn that it is leaving, and say whether
+/// they need it.
 const LINGER: Duration = Duration::from_secs(3);
 /// Only a permit that is asked for after the signal is sure to be a slow one.
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(20);
@@ -17,9 +18,10 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_millis(20);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StopCause {
     PodDeleted,
-    /// Its pod is to stay. If only the container was stopped, the next process takes the device over.
+    /// The agent's pod is not being deleted. If only the container was stopped, the next process takes the
+    /// device over.
     Shutdown,
-    /// The API server has yet to say which.
+    /// The API server has yet to say whether the pod is being deleted.
     Unknown,
 }
 
@@ -28,7 +30,7 @@ pub struct Stopping {
     pub cause: StopCause,
     /// The device would reset the node before the shutdown timeout, so it must be disarmed in any case.
     has_hasty_device: bool,
-    /// Since when it has had nothing more to do for its own node.
+    /// Since when the agent has had nothing more to do for its own node.
     leaving_since: Option<Moment>,
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use smart_default::SmartDefault;
+
 use super::{Agent, Effect};
 use crate::{
     api::{Arming, NodeWatchdogStatus},
@@ -14,7 +16,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StatusWrite {
-    /// With the new status, and the UID and resourceVersion that the stored object must still have.
+    /// Has the new status, and the UID and resourceVersion that the stored object must still have.
     pub object: Watchdog,
     pub deadline: Duration,
 }
@@ -30,33 +32,22 @@ pub enum Written {
     Unknown,
 }
 
+#[derive(SmartDefault)]
 pub struct Writes {
-    /// Whether the stored status may say that this boot is armed.
+    /// Whether the stored status may say that this boot is armed. An earlier process may have written anything.
+    #[default(true)]
     pub may_say_armed: bool,
     /// A status that is not armed has been stored since the mechanism started.
     pub has_withdrawn: bool,
     /// A write of the reason `Stopped` has ended, in whatever way.
     pub has_said_stopped: bool,
-    /// Whether a write that we know nothing of may yet be stored. Only one that is stored ends that.
+    /// Whether a write that we know nothing of may yet be stored. Only a later write that is stored ends the
+    /// doubt.
+    #[default(true)]
     pub is_in_doubt: bool,
     under_way: Option<(NodeWatchdogStatus, Moment)>,
     failed_at: Option<Moment>,
     has_just_conflicted: bool,
-}
-
-impl Default for Writes {
-    /// An earlier process may have written anything.
-    fn default() -> Self {
-        Self {
-            may_say_armed: true,
-            has_withdrawn: false,
-            has_said_stopped: false,
-            is_in_doubt: true,
-            under_way: None,
-            failed_at: None,
-            has_just_conflicted: false,
-        }
-    }
 }
 
 impl Writes {
@@ -71,7 +62,7 @@ impl Writes {
 
 impl Agent {
     pub(super) fn write_if_needed(&mut self, now: Moment, effects: &mut Vec<Effect>) {
-        let Some(object) = self.object.as_ref().filter(|_| self.writes.under_way.is_none()) else { return };
+        let (Some(object), None) = (&self.object, &self.writes.under_way) else { return };
         let needs_permit = self.wants_permits() && self.permit.needs_a_write(now);
         let pause = if needs_permit { ROUND / 2 } else { RETRY_AFTER };
         if self.writes.failed_at.is_some_and(|at| now < at + pause) {

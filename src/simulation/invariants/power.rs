@@ -17,7 +17,7 @@ impl World {
 
     pub(super) fn check_power_off(&self, node: usize, call: &FenceCall, policy: &Policy) -> Verdict {
         self.check_intent(node)?;
-        ensure(call.method.powers_off(), "a method that may only read is used to power off")?;
+        ensure(call.method.abilities().powers_off, "a method that may only read is used to power off")?;
         ensure(!self.is_known_to_be_anothers(call), "another machine is switched off")?;
         let cordoned = self.ledger.nodes[node].cordoned.held_throughout(self.live_read_at());
         ensure(!cordoned, "a cordoned node is switched off")?;

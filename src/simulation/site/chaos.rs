@@ -10,7 +10,7 @@ use super::{
         Fault::{self, *},
         Trap, after,
     },
-    histories::{self, millis},
+    millis,
     network::{self, API, OPERATOR, PARTIES},
     node::Refused,
 };
@@ -45,6 +45,10 @@ pub fn run(site: &mut Site, timeout: Duration, random: &mut Rng) {
     site.run_for(timeout + seconds(pick([15, 15, 45], random)));
 }
 
+pub fn any_timeout(random: &mut Rng) -> Duration {
+    seconds(pick([10, 10, 10, 15, 30], random))
+}
+
 impl Target {
     fn fault(self, random: &mut Rng) -> Fault {
         let Self { node, nodes, .. } = self;
@@ -70,7 +74,7 @@ impl Target {
             (1, &|_| RestartOperator),
             (3, &|random| self.witnesses(random)),
             (2, &|random| SetArm(node, random.bool())),
-            (2, &|random| SetTimeout(node, histories::timeout(random))),
+            (2, &|random| SetTimeout(node, any_timeout(random))),
             (2, &|random| OrderReset(node, random.u8(..4) > 0)),
             (1, &|_| ReplaceObject(node)),
             (1, &|random| All(vec![Uninstall { keeps_crd: random.bool() }, DeletePod(node)])),

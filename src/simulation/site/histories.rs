@@ -1,7 +1,5 @@
 //! Random histories of the site.
 
-use std::time::Duration;
-
 use fastrand::Rng;
 
 use super::{MOST_NODES, Site, chaos, operations, operator::RACK};
@@ -9,7 +7,6 @@ use crate::{
     api::keys,
     simulation::{
         draw::{one_in, pick},
-        seconds,
         seeds::Seeds,
     },
 };
@@ -40,7 +37,7 @@ fn watchdog_histories_keep_the_rules() {
 
 fn run(seed: u64) -> Site {
     let random = &mut Rng::with_seed(!seed);
-    let timeout = timeout(random);
+    let timeout = chaos::any_timeout(random);
     let mut site = Site::new(seed, &labels(random), timeout);
     if random.bool() {
         chaos::run(&mut site, timeout, random);
@@ -48,14 +45,6 @@ fn run(seed: u64) -> Site {
         operations::run(&mut site, timeout, random);
     }
     site
-}
-
-pub fn timeout(random: &mut Rng) -> Duration {
-    seconds(pick([10, 10, 10, 15, 30], random))
-}
-
-pub fn millis(most: u64, random: &mut Rng) -> Duration {
-    Duration::from_millis(random.u64(..most))
 }
 
 /// Zones are even or not. A rack may span zones, and a node may lack either label.

@@ -2,11 +2,7 @@
 
 use std::time::Duration;
 
-use super::{
-    AgentEvent, Event, Site,
-    network::API,
-    reach::{Reach, witnesses_in},
-};
+use super::{AgentEvent, Event, Site, network::API, reach::Reach, witnesses_in};
 use crate::{
     model::{Labels, Moment, Watchdog},
     self_fencing::agent::{Input, StopCause},

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use super::{
     Site,
     faults::{Fault::*, after},
-    histories::millis,
+    millis,
     network::{API, Link::Cut, OPERATOR},
     node::{Pod, Refused},
     operator::RACK,
@@ -19,7 +19,7 @@ use crate::{
     api::keys,
     self_fencing::{
         mechanism::watchdog::{DEVICE_TIMEOUT, time_to_reset},
-        weakness::{Loss, Weakness},
+        weakness::{LostPart, Weakness},
     },
     simulation::{draw::one_in, host::SHUTDOWN_TIMEOUT, seconds},
 };
@@ -72,7 +72,7 @@ fn refusal(site: &mut Site, timeout: Duration, random: &mut Rng) {
     site.inflict(All(site.all().map(|node| Refuse(node, refused)).collect()));
     site.inflict(All(site.all().filter(|it| *it == victim || one_in(3, random)).map(ReplacePod).collect()));
     site.run_for(seconds(4) + millis(8000, random));
-    let loss = Loss::Node(site.nodes[victim].host.witness.node.clone());
+    let loss = LostPart::Node(site.nodes[victim].host.witness.node.clone());
     expect_survivors(site, &[victim], &loss);
     site.inflict(Partition(vec![victim]));
     site.run_for(longest_wait(timeout));
@@ -113,7 +113,7 @@ fn one_failure(site: &mut Site, timeout: Duration, random: &mut Rng) {
     let (lost, loss) = draw_loss(site, random);
     expect_survivors(site, &lost, &loss);
     let can_be_proven = |node: &usize| {
-        let own = Loss::Node(site.nodes[*node].host.witness.node.clone());
+        let own = LostPart::Node(site.nodes[*node].host.witness.node.clone());
         let named = [own, loss.clone()].map(Weakness::NoProofAfter);
         site.nodes[*node].is_armed() && !site.weaknesses(*node).iter().any(|it| named.contains(it))
     };
@@ -158,20 +158,20 @@ fn shut_down(site: &mut Site, node: usize, random: &mut Rng) {
 }
 
 /// One node, or all those of one zone or rack, unless that is every node.
-fn draw_loss(site: &Site, random: &mut Rng) -> (Vec<usize>, Loss) {
+fn draw_loss(site: &Site, random: &mut Rng) -> (Vec<usize>, LostPart) {
     let node = random.usize(site.all());
     let key = if one_in(4, random) { RACK } else { keys::ZONE };
     if let Some(value) = site.nodes[node].labels.get(key).filter(|_| !one_in(3, random)) {
         let lost = Vec::from_iter(site.all().filter(|it| site.nodes[*it].labels.get(key) == Some(value)));
         if lost.len() < site.nodes.len() {
-            return (lost, Loss::Domain { key: key.into(), value: value.into() });
+            return (lost, LostPart::Domain { key: key.into(), value: value.into() });
         }
     }
-    (vec![node], Loss::Node(site.nodes[node].host.witness.node.clone()))
+    (vec![node], LostPart::Node(site.nodes[node].host.witness.node.clone()))
 }
 
 /// A node that is named may take with it those that it is a witness of.
-fn expect_survivors(site: &mut Site, lost: &[usize], loss: &Loss) {
+fn expect_survivors(site: &mut Site, lost: &[usize], loss: &LostPart) {
     let named = [Weakness::ResetBy(loss.clone()), Weakness::ResetByApiServer];
     let survivors = Vec::from_iter(site.all().filter(|node| !lost.contains(node)));
     let is_named = |node: &usize| {

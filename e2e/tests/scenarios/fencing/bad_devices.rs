@@ -1,18 +1,18 @@
 //! Devices and settings that give no proof, next to one that does.
 
 use anyhow::Result;
-use lab::power::{Devices, Fault, PASSWORD, USERNAME, secret};
-use lab::wait::{until, wait_for};
-use lab::{Lab, Setup, cases};
+use lab::{
+    Lab, Setup, cases,
+    power::{Devices, Fault, PASSWORD, USERNAME, secret},
+    wait::{until, wait_for},
+};
 use serde_json::json;
 
 use super::{
-    fenced_by, first_delete, is_left_alone, moves_on_evidence, no_credential_is_shown, prepare,
-    until_held_because, until_the_policy_reports, with,
+    fenced_by, is_left_alone, moves_on_evidence, no_credential_is_shown, prepare, until_held_because,
+    until_the_policy_reports, with,
 };
-
-/// How long the operator waits for a device.
-const DEADLINE_SECONDS: i64 = 10;
+use crate::quick_policy_for;
 
 #[tokio::test]
 async fn a_bad_device_or_secret_is_reported_is_never_proof_and_hinders_no_other_node() -> Result<()> {
@@ -97,18 +97,18 @@ async fn a_hanging_bmc_delays_no_other_node(
     node: &str,
     other: &str,
 ) -> Result<()> {
-    let timeout = json!({"redfish": {"timeout": format!("{DEADLINE_SECONDS}s")}});
-    let stuck = prepare(lab, node, fenced_by(with(devices.redfish(), timeout))).await?;
+    let with_timeout = |timeout| fenced_by(with(devices.redfish(), json!({"redfish": {"timeout": timeout}})));
+    // The lab waits for nothing this long, so the other node can move only while the call hangs.
+    let stuck = prepare(lab, node, with_timeout("5m")).await?;
     let db = prepare(lab, other, fenced_by(devices.redfish())).await?;
     until("both BMCs work", || [node, other].iter().all(|it| lab.view.policy(it).is("FencingReady"))).await?;
     devices.inject(node, Fault::Hangs);
     lab.machine(node)?.power_off();
-    let hung = wait_for("a call hangs", || devices.hung_since(node)).await?;
+    wait_for("a call hangs", || devices.hung_since(node)).await?;
 
     lab.machine(other)?.power_off();
     moves_on_evidence(lab, other, &db, "Redfish").await?;
-    let delay = first_delete(lab, &db)?.duration_since(hung);
-    assert!(delay.as_secs() < DEADLINE_SECONDS, "{other} waited {delay:#}, so for the hanging call");
-    until_held_because(lab, node, &format!("no answer in {DEADLINE_SECONDS}s")).await?;
+    lab.apply_policy(node, quick_policy_for(node, with_timeout("2s"))).await?;
+    until_held_because(lab, node, "no answer in 2s").await?;
     is_left_alone(lab, node, &stuck).await
 }

@@ -1,12 +1,12 @@
 //! The requests with which the `http` method reads and switches a device.
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{
     Problem,
-    fencing::template::{MAX_URL, NODE, fill_in},
-    text::text_schema,
+    fencing::template::{NODE, URL},
+    text::TextRule,
 };
 
 const MAX_VALUE: usize = 128;
@@ -14,9 +14,16 @@ const MAX_BODY: usize = 1024;
 /// The keys of the Secret that a path can have filled in, each with its placeholder.
 pub const CREDENTIALS: [(&str, &str); 3] =
     [("username", "{username}"), ("password", "{password}"), ("token", "{token}")];
-const BAD_PATH: &str =
-    "must start with / or ?, have no space or #, and fill in only {node}, {username}, {password} and {token}";
-const BAD_POINTER: &str = "must be a JSON pointer, such as /POWER or /result/leds/power";
+const PATH: TextRule = TextRule {
+    pattern: "^([/?]([^{} #]|[{](node|username|password|token)[}])*)?$",
+    fix: "must start with / or ?, have no space or #, and fill in only {node}, {username}, {password} and {token}",
+    ..URL
+};
+const POINTER: TextRule = TextRule {
+    pattern: "^(/|$)",
+    fix: "must be a JSON pointer, such as /POWER or /result/leds/power",
+    ..URL
+};
 const SAME_VALUES: &str = "whenOn and whenOff must differ";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,10 +33,10 @@ const SAME_VALUES: &str = "whenOn and whenOff must differ";
 pub struct HttpRead {
     /// Appended to the node's address, for a GET. {node} stands for the node's name, and {username}, {password} and {token} for those keys of the Secret.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(schema_with = "path_schema")]
+    #[schemars(transform = PATH.on_field())]
     pub path: String,
     /// Where the JSON reply has the power state, as a JSON pointer such as /POWER. {node} stands for the node's name.
-    #[schemars(schema_with = "pointer_schema")]
+    #[schemars(transform = POINTER.on_field())]
     pub pointer: String,
     /// The value there while the power is on. Put it in quotes, even if the reply has true or a number.
     #[schemars(length(max = MAX_VALUE))]
@@ -48,7 +55,7 @@ pub struct HttpSwitch {
     pub method: HttpMethod,
     /// Appended to the node's address, and filled in like read.path.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(schema_with = "path_schema")]
+    #[schemars(transform = PATH.on_field())]
     pub path: String,
     /// The request's body, in which {node} stands for the node's name. It is sent as JSON if it is JSON, and otherwise as a form.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -73,9 +80,8 @@ impl HttpRead {
     }
 
     pub(super) fn check(&self) -> Result<(), Problem> {
-        check_path(&self.path)?;
-        let is_pointer = self.pointer.is_empty() || self.pointer.starts_with('/');
-        Problem::unless(is_pointer && self.pointer.len() <= MAX_URL, "pointer", BAD_POINTER)?;
+        PATH.check(&self.path, "path")?;
+        POINTER.check(&self.pointer, "pointer")?;
         check_length(&self.when_on, MAX_VALUE, "whenOn")?;
         check_length(&self.when_off, MAX_VALUE, "whenOff")?;
         Problem::unless(self.when_on != self.when_off, "", SAME_VALUES)
@@ -88,25 +94,11 @@ impl HttpSwitch {
     }
 
     pub(super) fn check(&self) -> Result<(), Problem> {
-        check_path(&self.path)?;
+        PATH.check(&self.path, "path")?;
         self.body.iter().try_for_each(|body| check_length(body, MAX_BODY, "body"))
     }
 }
 
-fn check_path(path: &str) -> Result<(), Problem> {
-    let filled = CREDENTIALS.iter().fold(fill_in(path, "node"), |path, (_, name)| path.replace(name, "x"));
-    let is_path = (path.is_empty() || path.starts_with(['/', '?'])) && !filled.contains(['{', '}', ' ', '#']);
-    Problem::unless(is_path && path.len() <= MAX_URL, "path", BAD_PATH)
-}
-
 fn check_length(text: &str, most: usize, field: &str) -> Result<(), Problem> {
     Problem::unless(text.chars().count() <= most, field, format!("must have at most {most} characters"))
-}
-
-fn path_schema(_: &mut SchemaGenerator) -> Schema {
-    text_schema(MAX_URL, "^([/?]([^{} #]|[{](node|username|password|token)[}])*)?$", BAD_PATH)
-}
-
-fn pointer_schema(_: &mut SchemaGenerator) -> Schema {
-    text_schema(MAX_URL, "^(/|$)", BAD_POINTER)
 }

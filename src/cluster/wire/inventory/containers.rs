@@ -104,7 +104,8 @@ impl Container {
         Ok(requests)
     }
 
-    /// The words of its command line. Go's flags begin with one dash or two, so those are taken off.
+    /// The words of the container's command line. Go's flags begin with one dash or two, so those are taken
+    /// off.
     fn flags(&self) -> impl Iterator<Item = &str> {
         let words = self.command.iter().chain(&self.args).flat_map(|it| it.split_whitespace());
         words.map(|word| word.strip_prefix("--").or(word.strip_prefix('-')).unwrap_or(word))

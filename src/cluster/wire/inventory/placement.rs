@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::{
     api::Selector,
+    cluster::wire::Rules,
     model::{Name, NodeAffinity, Placement, Pod, PodTerm, Resources, Spread},
 };
 
@@ -26,12 +27,6 @@ struct Affinity {
     node_affinity: Rules<NodeAffinity>,
     pod_affinity: Rules<Vec<PodTerm>>,
     pod_anti_affinity: Rules<Vec<PodTerm>>,
-}
-
-#[derive(Default, Deserialize)]
-struct Rules<T: Default> {
-    #[serde(default, rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: T,
 }
 
 #[derive(Default, Deserialize)]

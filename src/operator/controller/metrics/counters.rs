@@ -180,7 +180,9 @@ fn fence_labels(method: Evidence, action: FenceAction, result: FenceResult) -> F
 
 fn zeros(key: &'static str, variants: impl IntoIterator<Item: Debug>) -> By<Counter> {
     let family = By::default();
-    variants.into_iter().for_each(|variant| drop(family.get_or_create(&[label(key, variant)])));
+    for variant in variants {
+        drop(family.get_or_create(&[label(key, variant)]));
+    }
     family
 }
 

@@ -20,7 +20,7 @@ use super::{Label, label};
 use crate::{
     api::{Condition, Phase, PodFate, Reason, VolumeFate, WarningReason},
     model::{Name, Policy, Uid},
-    plan::{NodeReport, Report},
+    plan::{NodeCounts, NodeReport, Report},
 };
 
 pub const OPEN_PHASES: [Phase; 6] =
@@ -43,7 +43,7 @@ pub struct Gauges {
     /// How many nodes have each of the [`WARNINGS`].
     warned: [usize; WARNINGS.len()],
     left_off: usize,
-    policies: Vec<PolicyGauges>,
+    policies: Vec<(Name, [Option<usize>; POLICY_GAUGES.len()])>,
 }
 
 /// The phase that a node is in, and since when.
@@ -58,19 +58,29 @@ struct NodePhase {
     last_plan: u64,
 }
 
-struct PolicyGauges {
-    policy: Name,
-    governed: usize,
-    storm: bool,
-    paused: bool,
-    unprotected: bool,
-    /// `None` without webhooks.
-    notify_fails: Option<bool>,
-    /// `None` without fencing.
-    unfenceable: Option<usize>,
-    /// How many nodes are armed, and how many should be and are not. `None` without a watchdog method.
-    watchdogs: Option<(usize, usize)>,
-}
+/// A gauge for each policy: its name, its help, and its value if the policy has one.
+type PolicyGauge = (&'static str, &'static str, fn(&Policy, &NodeCounts) -> Option<usize>);
+
+const POLICY_GAUGES: [PolicyGauge; 8] = [
+    ("governed_nodes", "Nodes under the policy", |_, counts| Some(counts.governed)),
+    ("storm", "Whether more nodes are down than the policy allows", |_, it| Some(it.storm.is_some().into())),
+    ("paused", "Whether the policy is paused", |policy, _| Some(policy.paused.is_some().into())),
+    ("unprotected", "Whether a node would wait for a person", |policy, _| {
+        Some(policy.status.failing(Condition::PROTECTED).is_some().into())
+    }),
+    ("notify_failing", "Whether a webhook fails", |policy, _| {
+        Some((policy.status.condition(Condition::NOTIFY_READY)?.status == "False").into())
+    }),
+    ("fencing_failing_nodes", "Nodes whose fencing would fail", |policy, counts| {
+        policy.spec.fencing.is_some().then_some(counts.fencing.failing)
+    }),
+    ("armed_nodes", "Nodes whose watchdog is armed", |policy, it| {
+        policy.has_self_fence().then_some(it.armed)
+    }),
+    ("unarmed_nodes", "Nodes whose watchdog should be armed, and is not", |policy, counts| {
+        policy.has_self_fence().then_some(counts.unarmed)
+    }),
+];
 
 impl Gauges {
     /// Returns the phases that nodes have left, and how long each lasted.
@@ -82,16 +92,7 @@ impl Gauges {
     ) -> Vec<(Phase, Duration)> {
         let per_policy = policies.filter_map(|policy| {
             let counts = report.node_counts.get(&policy.name)?;
-            Some(PolicyGauges {
-                policy: policy.name.clone(),
-                governed: counts.governed,
-                storm: counts.storm.is_some(),
-                paused: policy.paused.is_some(),
-                unprotected: policy.status.failing(Condition::PROTECTED).is_some(),
-                notify_fails: policy.status.condition(Condition::NOTIFY_READY).map(|it| it.status == "False"),
-                unfenceable: policy.spec.fencing.as_ref().map(|_| counts.fencing.failing),
-                watchdogs: policy.has_self_fence().then_some((counts.armed, counts.unarmed)),
-            })
+            Some((policy.name.clone(), POLICY_GAUGES.map(|(.., value)| value(policy, counts))))
         });
         self.policies = per_policy.collect();
         let details = || report.nodes.iter().flat_map(|node| &node.details);
@@ -167,20 +168,13 @@ impl Gauges {
         });
         add_gauge(registry, "longest_wait_seconds", "The longest that a node has been in its phase", waits);
 
-        let mut per_policy = |name, help, value: fn(&PolicyGauges) -> Option<usize>| {
-            let series = |it: &PolicyGauges| Some(([("policy", it.policy.to_string())], value(it)?));
-            add_gauge(registry, name, help, self.policies.iter().filter_map(series));
-        };
-        per_policy("governed_nodes", "Nodes under the policy", |it| Some(it.governed));
-        per_policy("storm", "Whether more nodes are down than the policy allows", |it| Some(it.storm.into()));
-        per_policy("paused", "Whether the policy is paused", |it| Some(it.paused.into()));
-        per_policy("unprotected", "Whether a node would wait for a person", |it| Some(it.unprotected.into()));
-        per_policy("notify_failing", "Whether a webhook fails", |it| it.notify_fails.map(usize::from));
-        per_policy("fencing_failing_nodes", "Nodes whose fencing would fail", |it| it.unfenceable);
-        per_policy("armed_nodes", "Nodes whose watchdog is armed", |it| Some(it.watchdogs?.0));
-        per_policy("unarmed_nodes", "Nodes whose watchdog should be armed, and is not", |it| {
-            Some(it.watchdogs?.1)
-        });
+        for (index, (name, help, _)) in POLICY_GAUGES.into_iter().enumerate() {
+            let series = self
+                .policies
+                .iter()
+                .filter_map(|(policy, values)| Some(([("policy", policy.to_string())], values[index]?)));
+            add_gauge(registry, name, help, series);
+        }
     }
 }
 

@@ -30,9 +30,9 @@ struct Move {
     pod: Uid,
     rank: Rank,
     stage: Stage,
-    /// When it reached this stage, which is its place in the queue for the next.
+    /// When the volume reached this stage, which is its place in the queue for the next.
     since: Moment,
-    /// When it last advanced, or a volume ahead of it did.
+    /// When the volume last advanced, or a volume ahead of it did.
     last_progress: Moment,
 }
 
@@ -43,8 +43,8 @@ enum Stage {
     Detaching,
     Detached,
     Attaching,
-    /// The kubelet mounts it only once the Node's status lists it. To save memory the cache only
-    /// counts that list, so we wait until it has this `count`.
+    /// The kubelet mounts the volume only once the Node's status lists it. To save memory the cache only
+    /// counts that list, so we wait until the list has this `count`.
     Attached {
         node: Name,
         count: usize,

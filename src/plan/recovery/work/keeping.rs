@@ -10,7 +10,7 @@ use super::WorkMemory;
 use crate::{
     model::{Deletion, Pod, Policy},
     plan::{
-        Attempts, Kind, NodeInfo, Step, Target,
+        Attempts, NodeInfo, Step, StepKind, Target,
         assess::{
             eviction,
             kept::is_kept,
@@ -60,8 +60,8 @@ impl Keeping {
             }
             let (target, tolerations) = (Target::new(&pod.name, &pod.uid), pod.tolerations_without_limit());
             keeping.steps.push(Step::CancelEviction { pod: target, version: pod.version, tolerations });
-            let is_over = attempts.has_done_to(Kind::CancelEviction, &pod.uid)
-                || attempts.found_gone(Kind::CancelEviction, &pod.uid)
+            let is_over = attempts.has_done_to(StepKind::CancelEviction, &pod.uid)
+                || attempts.found_gone(StepKind::CancelEviction, &pod.uid)
                 || cannot_be_kept(pod, attempts);
             keeping.delays_taint |= !is_over;
             let (first_seen, stop_waiting_at) =
@@ -78,9 +78,11 @@ impl Keeping {
 }
 
 fn is_eviction_near(info: &NodeInfo, pod: &Pod) -> bool {
-    let Some(toleration) = pod.unreachable_toleration.filter(|_| !info.node.is_ready()) else { return false };
+    let Some(toleration) = pod.unreachable_toleration else { return false };
     let counted_from = info.cached.eviction_timer.map_or(info.cached.readiness_since, |it| it.earliest);
-    info.streak().is_none() && info.timer.has_reached(counted_from + toleration - AHEAD_OF_EVICTION)
+    !info.node.is_ready()
+        && info.streak().is_none()
+        && info.timer.has_reached(counted_from + toleration - AHEAD_OF_EVICTION)
 }
 
 fn moves_only_on_proof(info: &NodeInfo, pod: &Pod) -> bool {

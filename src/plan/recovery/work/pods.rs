@@ -7,7 +7,7 @@ use crate::{
     api::{Evidence, PodFate, keys},
     model::{Deletion, Effect, Pod, Uid},
     plan::{
-        Attempts, Kind, NodeInfo, PodReport, Skip, Step, Target, Treatment,
+        Attempts, NodeInfo, PodReport, Skip, Step, StepKind, Target, Treatment,
         assess::{eviction, kept, pods::treatment},
     },
 };
@@ -64,7 +64,7 @@ pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<PodR
 
 fn skip_note(info: &NodeInfo, pod: &Pod, skip: Skip, attempts: &Attempts) -> Cow<'static, str> {
     let is_kept = kept::is_kept(info, pod, Treatment::Skip(skip));
-    match attempts.error_on(Kind::CancelEviction, &pod.uid) {
+    match attempts.error_on(StepKind::CancelEviction, &pod.uid) {
         Some(error) => {
             format!("{} Its eviction could not be cancelled: {error}", kept::note(pod, skip, false)).into()
         }
@@ -97,8 +97,8 @@ fn add_force_delete(
         memory.left_to_pod_gc.insert(pod.uid.clone());
     }
     let is_left_to_pod_gc = memory.left_to_pod_gc.contains(&pod.uid);
-    let was_sent =
-        attempts.has_done_to(Kind::ForceDelete, &pod.uid) || attempts.found_gone(Kind::ForceDelete, &pod.uid);
+    let was_sent = attempts.has_done_to(StepKind::ForceDelete, &pod.uid)
+        || attempts.found_gone(StepKind::ForceDelete, &pod.uid);
     let (remaining, fate) = match pod.deletion {
         Deletion::Forced if !pod.finalizers.is_empty() => {
             add_finalizer_removal(work, info, pod, faces_eviction && is_left_to_pod_gc);
@@ -161,8 +161,9 @@ fn add_finalizer_removal(work: &mut Work, info: &NodeInfo, pod: &Pod, must_stay:
 }
 
 fn add_delete(work: &mut Work, pod: &Pod, attempts: &Attempts) -> Fate {
-    let is_gone = [Kind::MarkDisrupted, Kind::Delete].iter().any(|kind| attempts.found_gone(*kind, &pod.uid));
-    if is_gone || pod.deletion != Deletion::None || attempts.has_done_to(Kind::Delete, &pod.uid) {
+    let is_gone =
+        [StepKind::MarkDisrupted, StepKind::Delete].iter().any(|kind| attempts.found_gone(*kind, &pod.uid));
+    if is_gone || pod.deletion != Deletion::None || attempts.has_done_to(StepKind::Delete, &pod.uid) {
         return (PodFate::Deleted, unmarked_note(&pod.uid, &work.memory));
     }
     let delete = Step::Delete(Target::new(&pod.name, &pod.uid), pod.rank);
@@ -177,13 +178,13 @@ fn add_delete(work: &mut Work, pod: &Pod, attempts: &Attempts) -> Fate {
 /// condition, a Job can tell our delete from a failure of its own.
 fn marking(memory: &mut WorkMemory, pod: &Pod, attempts: &Attempts) -> Option<Step> {
     let mark = Step::MarkDisrupted(Target::new(&pod.name, &pod.uid), pod.rank);
-    if let Some(error) = attempts.error_on(Kind::MarkDisrupted, &pod.uid)
+    if let Some(error) = attempts.error_on(StepKind::MarkDisrupted, &pod.uid)
         && attempts.errors(&mark) >= MAX_MARK_ERRORS
         && !pod.disrupted
     {
         memory.unmarked.insert(pod.uid.clone(), error.to_owned());
     }
-    let is_marked = pod.disrupted || attempts.has_done_to(Kind::MarkDisrupted, &pod.uid);
+    let is_marked = pod.disrupted || attempts.has_done_to(StepKind::MarkDisrupted, &pod.uid);
     (!is_marked && !memory.unmarked.contains_key(&pod.uid)).then_some(mark)
 }
 
@@ -196,11 +197,11 @@ fn pending(error: Option<&str>, intent: &'static str) -> Fate {
     error.map_or((PodFate::Pending, intent.into()), |error| (PodFate::DeleteFailed, error.to_owned().into()))
 }
 
-/// It is `Gone` unless we deleted it ourselves.
+/// A pod's fate is `Gone` unless we deleted it ourselves.
 fn how_it_left(pod: &Uid, attempts: &Attempts) -> PodFate {
-    if attempts.has_done_to(Kind::ForceDelete, pod) {
+    if attempts.has_done_to(StepKind::ForceDelete, pod) {
         PodFate::ForceDeleted
-    } else if attempts.has_done_to(Kind::Delete, pod) {
+    } else if attempts.has_done_to(StepKind::Delete, pod) {
         PodFate::Deleted
     } else {
         PodFate::Gone

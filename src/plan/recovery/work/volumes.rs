@@ -8,7 +8,7 @@ use crate::{
     api::{VolumeFate, Warning, WarningReason},
     model::{Attachment, Moment, Pod},
     plan::{
-        Attempts, Cache, Kind, NodeInfo, Step, Target, VolumeReport,
+        Attempts, Cache, NodeInfo, Step, StepKind, Target, VolumeReport,
         assess::{pods::treatment, volumes::Usage},
     },
 };
@@ -43,14 +43,14 @@ pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<Volu
                 work.memory.unused_since.insert(attachment.uid.clone(), since);
                 work.after_taint.extend(delete_if_overdue(info, attachment, since));
             }
-            let error = attempts.error_on(Kind::DeleteAttachment, &attachment.uid);
+            let error = attempts.error_on(StepKind::DeleteAttachment, &attachment.uid);
             (VolumeFate::Detaching, error.unwrap_or_default().to_owned().into())
         };
         reports.push(VolumeReport { name: attachment.volume_name().clone(), fate, note });
     }
 
     for volume in recorded.iter().filter(|volume| !present.contains(&volume.attachment)) {
-        let by_us = attempts.has_done_to(Kind::DeleteAttachment, &volume.attachment);
+        let by_us = attempts.has_done_to(StepKind::DeleteAttachment, &volume.attachment);
         let fate = if by_us { VolumeFate::AttachmentDeleted } else { VolumeFate::Detached };
         reports.push(VolumeReport { name: volume.name.clone(), fate, note: "".into() });
     }
