@@ -11,26 +11,22 @@ mod requests;
 mod state_file;
 mod watchdog;
 
-use std::{
-    io,
-    net::{SocketAddr, UdpSocket},
-    thread,
-};
+use std::net::{SocketAddr, UdpSocket};
+use std::{io, thread};
 
 use anyhow::Context;
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::{mpsc, oneshot},
-};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, oneshot};
 use tracing_appender::non_blocking::NonBlockingBuilder;
 
+use self::feeder::Feeder;
+use self::link::Link;
 pub use self::options::{CommandLine, Options};
-use self::{feeder::Feeder, link::Link, state_file::StateFile, watchdog::WatchdogDevice};
-use crate::{
-    client::{Cluster, Connection, NamespacedClient},
-    model::Name,
-    self_fencing::agent::Identity,
-};
+use self::state_file::StateFile;
+use self::watchdog::WatchdogDevice;
+use crate::client::{Cluster, Connection, NamespacedClient};
+use crate::model::Name;
+use crate::self_fencing::agent::Identity;
 
 /// Returns once a signal has come and the node can do without the agent.
 pub async fn run(options: Options, connection: &Connection) -> anyhow::Result<()> {

@@ -23,7 +23,9 @@ mod validate;
 
 use clap::{Parser, Subcommand};
 
-use crate::{agent, api::GoDuration, client::Connection};
+use crate::agent;
+use crate::api::GoDuration;
+use crate::client::Connection;
 
 const EXIT_CODES: &str = "\
 Exit codes:

@@ -15,22 +15,20 @@ mod tests;
 mod watchdog;
 mod web;
 
-use std::sync::{Arc, atomic::Ordering};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::future::BoxFuture;
 
-pub use self::{
-    clients::{HttpClients, explain_failure},
-    error::FenceError,
-    secret::Secret,
-};
-use self::{job::Jobs, web::Web};
-use crate::{
-    api::{Method, with_called_methods},
-    client::{Cluster, NamespacedClient},
-    model::{FenceCall, Power, SystemUuid, Uid},
-    self_fencing::proof::Hearing,
-};
+pub use self::clients::{HttpClients, explain_failure};
+pub use self::error::FenceError;
+use self::job::Jobs;
+pub use self::secret::Secret;
+use self::web::Web;
+use crate::api::{Method, with_called_methods};
+use crate::client::{Cluster, NamespacedClient};
+use crate::model::{FenceCall, Power, SystemUuid, Uid};
+use crate::self_fencing::proof::Hearing;
 
 type Pending<'a, T> = BoxFuture<'a, Result<T, FenceError>>;
 

@@ -31,19 +31,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+pub use self::census::Census;
+pub use self::methods::{Devices, Fencing};
 use self::pace::Pace;
-pub use self::{
-    census::Census,
-    methods::{Devices, Fencing},
-    pace::SlowAttacher,
-    pods::{Fate, PodForecast},
-    rehearsal::{Rehearsal, is_by_choice, planner_with},
-    remark::{Remark, RemarkKind, list},
-};
-use crate::{
-    api::{Evidence, GoDuration, Reason},
-    model::{Name, Node, ScheduledPod},
-};
+pub use self::pace::SlowAttacher;
+pub use self::pods::{Fate, PodForecast};
+pub use self::rehearsal::{Rehearsal, is_by_choice, planner_with};
+pub use self::remark::{Remark, RemarkKind, list};
+use crate::api::{Evidence, GoDuration, Reason};
+use crate::model::{Name, Node, ScheduledPod};
 
 /// One failure: these nodes lose their power together.
 #[derive(Serialize)]

@@ -30,10 +30,8 @@ mod simulation;
 #[cfg(test)]
 mod test_server;
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::io::{self, Write};
+use std::process::ExitCode;
 
 use clap::Parser;
 

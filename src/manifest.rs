@@ -13,7 +13,8 @@ mod spelling;
 pub mod tests;
 mod yaml;
 
-use std::{io, path::PathBuf};
+use std::io;
+use std::path::PathBuf;
 
 pub use finding::{Finding, Place, Severity};
 

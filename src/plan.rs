@@ -60,34 +60,30 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub use action::{Action, Failure, Intervention, LiveRead, NodePatch, Outcome, SpecWrite, Step, Target};
-pub use assess::{
-    exposure::{Exposure, Need, Sample},
-    kept::note as note_on_skipped_pod,
-    pods::{Skip, Treatment, is_stateful},
-    writers::{Cause, Risk},
-};
+pub use assess::exposure::{Exposure, Need, Sample};
+pub use assess::kept::note as note_on_skipped_pod;
+pub use assess::pods::{Skip, Treatment, is_stateful};
+pub use assess::writers::{Cause, Risk};
 pub use dispatch::HANGS_AFTER;
 pub use fencing::health::MAX_FENCING_PROBLEMS;
 pub use limits::NodeCounts;
-pub use recovery::{Details, PodReport, VolumeReport, ended::History, releasing::Obstacle};
+pub use recovery::ended::History;
+pub use recovery::releasing::Obstacle;
+pub use recovery::{Details, PodReport, VolumeReport};
 pub use status::{NodeReport, Ruling, Status};
 pub use watch::{Watch, WatchEvent, WatchSet};
 
-use self::{
-    action::StepKind,
-    attempts::Attempts,
-    cache::{Cache, CachedNode, Heartbeats},
-    fences::FenceTable,
-    fencing::answers,
-    limits::{Limits, Storms},
-    node_info::NodeInfo,
-    recovery::{Recoveries, deleted},
-    timer::Timer,
-};
-use crate::{
-    api::{GoDuration, ShortOutage, Time, Wait},
-    model::{Change, Moment, Name, Node, Now, Pod, Policy, Uid},
-};
+use self::action::StepKind;
+use self::attempts::Attempts;
+use self::cache::{Cache, CachedNode, Heartbeats};
+use self::fences::FenceTable;
+use self::fencing::answers;
+use self::limits::{Limits, Storms};
+use self::node_info::NodeInfo;
+use self::recovery::{Recoveries, deleted};
+use self::timer::Timer;
+use crate::api::{GoDuration, ShortOutage, Time, Wait};
+use crate::model::{Change, Moment, Name, Node, Now, Pod, Policy, Uid};
 
 #[derive(Default)]
 pub struct Planner {

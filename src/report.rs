@@ -12,30 +12,22 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
-    fmt,
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fmt;
+use std::time::Duration;
 
+pub use self::entry::what_enforce_would_have_done;
+pub use self::follow::Lookup;
+use self::journal::Journal;
 #[cfg(test)]
 pub use self::notify::Message;
-pub use self::{
-    entry::what_enforce_would_have_done,
-    follow::Lookup,
-    notify::{Post, PostFailure},
-    protection::{Listed, Listing, Page},
-};
-use self::{
-    journal::Journal,
-    notify::{Batches, Sinks},
-    protection::Protection,
-};
-use crate::{
-    api::{Condition, GoDuration, Phase, PolicyStatus, RecordSpec, RecordStatus, WarningReason},
-    model::{Backoff, Change, LookupResult, Moment, Name, Now, Owner, Record, Uid},
-    plan::{Failure, Planner, Report, Target},
-};
+use self::notify::{Batches, Sinks};
+pub use self::notify::{Post, PostFailure};
+use self::protection::Protection;
+pub use self::protection::{Listed, Listing, Page};
+use crate::api::{Condition, GoDuration, Phase, PolicyStatus, RecordSpec, RecordStatus, WarningReason};
+use crate::model::{Backoff, Change, LookupResult, Moment, Name, Now, Owner, Record, Uid};
+use crate::plan::{Failure, Planner, Report, Target};
 
 /// The shortest time between two rounds of writes, so that changes in quick succession share one write.
 const ROUND: Duration = Duration::from_millis(250);

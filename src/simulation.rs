@@ -28,30 +28,26 @@ mod site;
 mod storage;
 mod writers;
 
-use std::{collections::BTreeMap, fmt::Write, time::Duration};
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use self::{
-    api_server::ApiServer,
-    coverage::Reached,
-    digest::Digest,
-    kubernetes::{Chore, Workload},
-    ledger::Ledger,
-    machine::Machine,
-    replica::{Delivery, Replica},
-};
-pub use self::{
-    devices::Bmc,
-    faults::Fault,
-    machine::{ARBITER, CONTROL_PLANE, DOUBTFUL_CLOUD, ETCD, LEASE_DURATION, POOL},
-    storage::{STOCK_ATTACHER, Storage},
-};
-use crate::{
-    model::{Moment, Name, Now},
-    operator::control_loop::Budget,
-    plan::{Action, Step, Watch},
-};
+use self::api_server::ApiServer;
+use self::coverage::Reached;
+pub use self::devices::Bmc;
+use self::digest::Digest;
+pub use self::faults::Fault;
+use self::kubernetes::{Chore, Workload};
+use self::ledger::Ledger;
+use self::machine::Machine;
+pub use self::machine::{ARBITER, CONTROL_PLANE, DOUBTFUL_CLOUD, ETCD, LEASE_DURATION, POOL};
+use self::replica::{Delivery, Replica};
+pub use self::storage::{STOCK_ATTACHER, Storage};
+use crate::model::{Moment, Name, Now};
+use crate::operator::control_loop::Budget;
+use crate::plan::{Action, Step, Watch};
 
 /// The most that a watch event or a reply is late, while its connection lives.
 const MAX_LAG: Duration = seconds(1);

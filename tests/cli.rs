@@ -1,14 +1,12 @@
 //! What the program does with no cluster to talk to.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    io::Read,
-    net::{SocketAddr, TcpListener},
-    os::unix::process::CommandExt,
-    path::Path,
-    process::{Command, Output, Stdio},
-};
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Read;
+use std::net::{SocketAddr, TcpListener};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
 
 fn program(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_node-recovery"));

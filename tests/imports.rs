@@ -1,12 +1,11 @@
 //! Imports run one way: in no folder of `src` do the modules import each other in a circle.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-    path::Path,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
 
-use syn::{ItemMod, ItemUse, UseTree, visit::Visit};
+use syn::visit::Visit;
+use syn::{ItemMod, ItemUse, UseTree};
 
 /// Such as `["plan", "cache"]`.
 type ItemPath = Vec<String>;

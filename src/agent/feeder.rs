@@ -1,22 +1,19 @@
 //! The thread that runs the step function, feeds the device and talks to witnesses.
 
-use std::{collections::VecDeque, io, net};
+use std::collections::VecDeque;
+use std::{io, net};
 
-use tokio::{
-    net::UdpSocket,
-    runtime,
-    sync::mpsc::{UnboundedReceiver, UnboundedSender},
-    time::sleep,
-};
+use tokio::net::UdpSocket;
+use tokio::runtime;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::time::sleep;
 
-use super::{link::News, state_file::StateFile, watchdog::WatchdogDevice};
-use crate::{
-    model::Moment,
-    self_fencing::{
-        Agent, Key,
-        agent::{Effect, Identity, Input, Memory, StatusWrite, Written},
-    },
-};
+use super::link::News;
+use super::state_file::StateFile;
+use super::watchdog::WatchdogDevice;
+use crate::model::Moment;
+use crate::self_fencing::agent::{Effect, Identity, Input, Memory, StatusWrite, Written};
+use crate::self_fencing::{Agent, Key};
 
 pub struct Feeder {
     device: WatchdogDevice,

@@ -1,24 +1,19 @@
 //! The agent's link to the API server, and to the signals that stop it.
 
-use std::{convert::Infallible, time::Duration};
+use std::convert::Infallible;
+use std::time::Duration;
 
 use futures::StreamExt;
-use tokio::{
-    signal::unix::Signal,
-    sync::mpsc::{UnboundedReceiver, UnboundedSender},
-    time::sleep,
-};
+use tokio::signal::unix::Signal;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::time::sleep;
 
 use super::options::Pod;
-use crate::{
-    client::NamespacedClient,
-    logging::LastMessage,
-    model::{Backoff, Change, Name},
-    self_fencing::{
-        Key,
-        agent::{Input, StatusWrite, StopCause, Written},
-    },
-};
+use crate::client::NamespacedClient;
+use crate::logging::LastMessage;
+use crate::model::{Backoff, Change, Name};
+use crate::self_fencing::Key;
+use crate::self_fencing::agent::{Input, StatusWrite, StopCause, Written};
 
 const READ_KEY_AGAIN_AFTER: Duration = Duration::from_secs(60);
 const WITHOUT_A_KEY: Backoff =

@@ -1,14 +1,13 @@
 //! The agent's flags, which are the same for `node-recovery-agent` and `node-recovery agent`.
 
-use std::{net::IpAddr, path::PathBuf};
+use std::net::IpAddr;
+use std::path::PathBuf;
 
 use anyhow::ensure;
 
-use crate::{
-    api::{GoDuration, is_domain},
-    client::Connection,
-    logging::Logging,
-};
+use crate::api::{GoDuration, is_domain};
+use crate::client::Connection;
+use crate::logging::Logging;
 
 #[derive(clap::Parser)]
 #[command(name = "node-recovery-agent", version)]

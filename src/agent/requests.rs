@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use kube::{Api, core::Request, runtime::watcher};
+use kube::Api;
+use kube::core::Request;
+use kube::runtime::watcher;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::{
-    api::GROUP,
-    client::{
-        ApiError, BuiltRequest, Cluster, Decoded, WatchStream, post_params, start_watch, watchdog_manifest,
-        watchdogs,
-    },
-    model::Watchdog,
-    self_fencing::agent::{StatusWrite, StopCause, Written},
+use crate::api::GROUP;
+use crate::client::{
+    ApiError, BuiltRequest, Cluster, Decoded, WatchStream, post_params, start_watch, watchdog_manifest,
+    watchdogs,
 };
+use crate::model::Watchdog;
+use crate::self_fencing::agent::{StatusWrite, StopCause, Written};
 
 const POD_DEADLINE: Duration = Duration::from_secs(2);
 

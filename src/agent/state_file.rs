@@ -1,18 +1,15 @@
 //! The file in which the agent keeps its memory and its key. The file belongs on a tmpfs, which no disk can
 //! stall.
 
-use std::{
-    fs,
-    io::{self, Write},
-    path::{Path, PathBuf},
-};
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    model::Name,
-    self_fencing::{Key, agent::Memory},
-};
+use crate::model::Name;
+use crate::self_fencing::Key;
+use crate::self_fencing::agent::Memory;
 
 pub struct StateFile {
     path: PathBuf,

@@ -6,15 +6,16 @@ mod kernel;
 #[cfg(target_os = "linux")]
 mod sysfs;
 
-use std::{fs, io, os::unix::fs::FileTypeExt, path::PathBuf, time::Duration};
+use std::os::unix::fs::FileTypeExt;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fs, io};
 
 use tracing::{info, warn};
 
-use crate::{
-    api::GoDuration,
-    model::Name,
-    self_fencing::mechanism::watchdog::{Command, DeviceProblem, Event, OpenDevice, ResetCause},
-};
+use crate::api::GoDuration;
+use crate::model::Name;
+use crate::self_fencing::mechanism::watchdog::{Command, DeviceProblem, Event, OpenDevice, ResetCause};
 
 #[derive(Debug, thiserror::Error)]
 pub enum DeviceError {

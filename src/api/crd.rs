@@ -61,7 +61,9 @@ fn to_yaml(crd: &Value) -> Result<String, Error> {
 
 #[cfg(test)]
 mod tests {
-    use std::{collections::BTreeMap, env, fs, path::Path};
+    use std::collections::BTreeMap;
+    use std::path::Path;
+    use std::{env, fs};
 
     use super::*;
 

@@ -1,6 +1,8 @@
 //! Go-style durations, without the forms that are mistakes in a policy: empty, signed or zero.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};

@@ -17,21 +17,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
+pub use self::addresses::Caution;
+pub use self::http::{Authentication, CREDENTIALS, HttpMethod, HttpRead, HttpSpec, HttpSwitch};
+pub use self::job::JobSpec;
 pub(crate) use self::method::with_called_methods;
+pub use self::method::{Evidence, Method, MethodSpec, NoSettings};
+pub use self::power_on::PowerOnAfter;
+pub use self::proxmox::{ProxmoxSpec, VmChoice};
+pub use self::redfish::RedfishSpec;
 use self::settings::{Abilities, MethodSettings};
-pub use self::{
-    addresses::Caution,
-    http::{Authentication, CREDENTIALS, HttpMethod, HttpRead, HttpSpec, HttpSwitch},
-    job::JobSpec,
-    method::{Evidence, Method, MethodSpec, NoSettings},
-    power_on::PowerOnAfter,
-    proxmox::{ProxmoxSpec, VmChoice},
-    redfish::RedfishSpec,
-    settings::{Connection, Device, SelfFence},
-    template::fill_in,
-    timeout::Timeout,
-    watchdog::WatchdogSpec,
-};
+pub use self::settings::{Connection, Device, SelfFence};
+pub use self::template::fill_in;
+pub use self::timeout::Timeout;
+pub use self::watchdog::WatchdogSpec;
 use super::{GoDuration, Problem};
 
 const MAX_METHODS: usize = 8;

@@ -3,10 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Problem,
-    text::{MAX_NAME, TextRule},
-};
+use super::Problem;
+use super::text::{MAX_NAME, TextRule};
 
 pub const MAX_SINKS: usize = 8;
 const SECRET_NAME: TextRule = TextRule {

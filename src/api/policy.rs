@@ -6,10 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smart_default::SmartDefault;
 
-use super::{
-    FencingSpec, GoDuration, MAX_SINKS, PolicyStatus, Problem, Selector, SinkSpec,
-    text::{LABEL_KEY, TextRule},
-};
+use super::text::{LABEL_KEY, TextRule};
+use super::{FencingSpec, GoDuration, MAX_SINKS, PolicyStatus, Problem, Selector, SinkSpec};
 
 const MAX_LIST: usize = 32;
 const OWNER: TextRule = TextRule {

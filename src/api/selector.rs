@@ -5,10 +5,8 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Problem,
-    text::{LABEL_KEY, LABEL_VALUE},
-};
+use super::Problem;
+use super::text::{LABEL_KEY, LABEL_VALUE};
 
 const MAX_TERMS: usize = 32;
 const MAX_VALUES: usize = 256;

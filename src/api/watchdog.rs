@@ -1,6 +1,7 @@
 //! NodeWatchdog: one node's watchdog. The operator writes the spec, and the node's agent the status.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::net::SocketAddr;
+use std::sync::Arc;
 
 use kube::CustomResource;
 use schemars::JsonSchema;

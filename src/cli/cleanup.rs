@@ -2,18 +2,14 @@
 
 use anyhow::ensure;
 
-use super::{
-    Exit,
-    conflict::retry_on_conflict,
-    output::{BAD, GOOD, PLAIN, WARN, say},
-    prompt::Prompt,
-};
-use crate::{
-    client::{Cluster, Connection},
-    forecast,
-    model::{Change, CheckpointState, Node, Now},
-    plan::{Obstacle, Planner, WatchEvent},
-};
+use super::Exit;
+use super::conflict::retry_on_conflict;
+use super::output::{BAD, GOOD, PLAIN, WARN, say};
+use super::prompt::Prompt;
+use crate::client::{Cluster, Connection};
+use crate::forecast;
+use crate::model::{Change, CheckpointState, Node, Now};
+use crate::plan::{Obstacle, Planner, WatchEvent};
 
 /// Remove the operator's taints, annotations and labels from nodes, after an uninstall
 #[derive(clap::Args)]

@@ -4,20 +4,16 @@ use std::collections::BTreeSet;
 
 use anyhow::{bail, ensure};
 
-use super::{
-    operator::Operator,
-    output::{BAD, GOOD, PLAIN, WARN, say, say_command},
-    overrides::{Targets, change_each, names},
-    prompt::Prompt,
-};
-use crate::{
-    api::{OverrideAction, keys},
-    client::{Cluster, Connection},
-    forecast::{Census, Devices, Rehearsal},
-    model::{Inventory, Node, Policy, Readiness},
-    plan::is_stateful,
-    report::some_of,
-};
+use super::operator::Operator;
+use super::output::{BAD, GOOD, PLAIN, WARN, say, say_command};
+use super::overrides::{Targets, change_each, names};
+use super::prompt::Prompt;
+use crate::api::{OverrideAction, keys};
+use crate::client::{Cluster, Connection};
+use crate::forecast::{Census, Devices, Rehearsal};
+use crate::model::{Inventory, Node, Policy, Readiness};
+use crate::plan::is_stateful;
+use crate::report::some_of;
 
 /// More pods than this would push the question off the screen.
 const MAX_NAMED: usize = 40;

@@ -2,10 +2,8 @@
 
 use anyhow::bail;
 
-use crate::{
-    client::{ApiError, Cluster},
-    model::Node,
-};
+use crate::client::{ApiError, Cluster};
+use crate::model::Node;
 
 const MAX_ATTEMPTS: usize = 10;
 

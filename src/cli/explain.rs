@@ -5,16 +5,14 @@ mod page;
 use anyhow::{Context, bail};
 use serde::Serialize;
 
-use super::{
-    operator::Operator,
-    output::{Line, Output},
-    watchdogs::WatchdogLine,
+use super::operator::Operator;
+use super::output::{Line, Output};
+use super::watchdogs::WatchdogLine;
+use crate::api::{
+    Advice, Availability, Detail, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, is_domain,
 };
-use crate::{
-    api::{Advice, Availability, Detail, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, is_domain},
-    client::{ApiError, Cluster, Connection},
-    model::{LookupResult, Name, Node, Policy, Query},
-};
+use crate::client::{ApiError, Cluster, Connection};
+use crate::model::{LookupResult, Name, Node, Policy, Query};
 
 /// Show what happened to one node or pod, what it is waiting for, and what to do next
 #[derive(clap::Args)]

@@ -1,12 +1,12 @@
 //! Whether the operator runs. If it does not, all that it has reported may be out of date.
 
-use std::{
-    io::{self, Write},
-    time::Duration,
-};
+use std::io::{self, Write};
+use std::time::Duration;
 
 use super::output::{BAD, say};
-use crate::{api::GoDuration, client::Cluster, cluster::Leader};
+use crate::api::GoDuration;
+use crate::client::Cluster;
+use crate::cluster::Leader;
 
 /// A standby takes over within half of this.
 const DOWN_AFTER: Duration = Duration::from_secs(30);

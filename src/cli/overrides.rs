@@ -6,11 +6,9 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::{
-    api::{Override, OverrideAction, Time},
-    client::Cluster,
-    model::Node,
-};
+use crate::api::{Override, OverrideAction, Time};
+use crate::client::Cluster;
+use crate::model::Node;
 
 #[derive(clap::Args)]
 pub struct Targets {

@@ -3,17 +3,13 @@
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 
-use super::{
-    duration_or_days,
-    operator::Operator,
-    output::{GOOD, PLAIN, WARN, say},
-    prompt::Prompt,
-};
-use crate::{
-    api::{self, GoDuration, Reason, Time, keys},
-    client::{Cluster, Connection},
-    model::Policy,
-};
+use super::duration_or_days;
+use super::operator::Operator;
+use super::output::{GOOD, PLAIN, WARN, say};
+use super::prompt::Prompt;
+use crate::api::{self, GoDuration, Reason, Time, keys};
+use crate::client::{Cluster, Connection};
+use crate::model::Policy;
 
 /// Stop taints, deletes and power-offs, in a way that GitOps does not revert
 #[derive(clap::Args)]

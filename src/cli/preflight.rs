@@ -2,18 +2,19 @@
 
 mod page;
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 use serde::Serialize;
 
-use super::{Exit, operator::Operator, output::Output};
-use crate::{
-    client::{Cluster, Connection},
-    forecast::{Census, Forecast, Remark, RemarkKind},
-    manifest,
-    model::{Inventory, Name, Policy, Unread},
-};
+use super::Exit;
+use super::operator::Operator;
+use super::output::Output;
+use crate::client::{Cluster, Connection};
+use crate::forecast::{Census, Forecast, Remark, RemarkKind};
+use crate::manifest;
+use crate::model::{Inventory, Name, Policy, Unread};
 
 /// Show what would happen if nodes died now. It changes nothing
 #[derive(clap::Args)]

@@ -4,18 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::{bail, ensure};
 
-use super::{
-    conflict::retry_on_conflict,
-    operator::Operator,
-    output::{BAD, GOOD, PLAIN, say},
-    overrides::{Targets, change_each, names},
-    prompt::Prompt,
-};
-use crate::{
-    api::{OverrideAction, Phase, WarningReason, keys},
-    client::{Cluster, Connection},
-    model::Node,
-};
+use super::conflict::retry_on_conflict;
+use super::operator::Operator;
+use super::output::{BAD, GOOD, PLAIN, say};
+use super::overrides::{Targets, change_each, names};
+use super::prompt::Prompt;
+use crate::api::{OverrideAction, Phase, WarningReason, keys};
+use crate::client::{Cluster, Connection};
+use crate::model::Node;
 
 /// Put returned nodes back into service now, skipping the checks that they are waiting for
 #[derive(clap::Args)]

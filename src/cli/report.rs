@@ -9,16 +9,12 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{
-    duration_or_days,
-    operator::Operator,
-    output::{self, Output},
-};
-use crate::{
-    api::{GoDuration, Mode, RecordSpec, RecordStatus, ShortOutage, Time},
-    client::Connection,
-    model::{Name, Policy},
-};
+use super::duration_or_days;
+use super::operator::Operator;
+use super::output::{self, Output};
+use crate::api::{GoDuration, Mode, RecordSpec, RecordStatus, ShortOutage, Time};
+use crate::client::Connection;
+use crate::model::{Name, Policy};
 
 /// Write a post-mortem: what failed, what was done and by whom, and how long each workload was down
 #[derive(clap::Args)]

@@ -1,28 +1,26 @@
 //! `run`: starts the operator, with its leader election, its logging and its HTTP endpoints.
 
-use std::{net::SocketAddr, num::NonZeroU32};
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
 
 use anyhow::Context;
-use axum::{Router, extract::State, routing::get};
-use http::{StatusCode, header::CONTENT_TYPE};
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::watch,
-};
+use axum::Router;
+use axum::extract::State;
+use axum::routing::get;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 
 use super::listener::listen;
-use crate::{
-    client::{Cluster, Connection, NamespacedClient},
-    cluster::{Election, Term},
-    fence::Fencer,
-    logging::Logging,
-    model::digest,
-    operator::{
-        control_loop::{Budget, ControlLoop},
-        controller::{Clients, Controller, Metrics, keep_agent_key},
-        webhook::Webhooks,
-    },
-};
+use crate::client::{Cluster, Connection, NamespacedClient};
+use crate::cluster::{Election, Term};
+use crate::fence::Fencer;
+use crate::logging::Logging;
+use crate::model::digest;
+use crate::operator::control_loop::{Budget, ControlLoop};
+use crate::operator::controller::{Clients, Controller, Metrics, keep_agent_key};
+use crate::operator::webhook::Webhooks;
 
 /// Run the operator
 #[derive(clap::Args)]

@@ -4,10 +4,8 @@ mod fold;
 mod page;
 mod screen;
 
-use std::{
-    io::{self, IsTerminal, Write},
-    time::Duration,
-};
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
 use self::screen::Screen;
 use super::output::{BAD, Output, say};

@@ -1,16 +1,12 @@
 //! `validate`: checks policy files without a cluster, and prints the findings.
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::io::{self, Write};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{
-    Exit,
-    output::{BAD, BOLD, GOOD, Output, PLAIN, WARN, wrapped},
-};
+use super::Exit;
+use super::output::{BAD, BOLD, GOOD, Output, PLAIN, WARN, wrapped};
 use crate::manifest::{self, Finding, Place, Review, Severity};
 
 const EXAMPLES: &str = "\

@@ -2,11 +2,9 @@
 
 use serde::Serialize;
 
-use crate::{
-    api::{Arming, GoDuration},
-    client::{ApiError, Cluster},
-    model::{Name, Node, Watchdog},
-};
+use crate::api::{Arming, GoDuration};
+use crate::client::{ApiError, Cluster};
+use crate::model::{Name, Node, Watchdog};
 
 #[derive(PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,16 +1,17 @@
 //! A client for a control plane that may be dying: every call has a deadline, and none is retried.
 
-use std::{error::Error, io, iter, time::Duration};
+use std::error::Error;
+use std::time::Duration;
+use std::{io, iter};
 
 use futures::FutureExt;
 use http::header::{DATE, RETRY_AFTER};
-use jiff::{Timestamp, fmt::rfc2822};
-use kube::{
-    Config,
-    api::{GetParams, PatchParams, PostParams},
-    client::RustlsTlsError,
-    core::{Request, Status},
-};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822;
+use kube::Config;
+use kube::api::{GetParams, PatchParams, PostParams};
+use kube::client::RustlsTlsError;
+use kube::core::{Request, Status};
 use serde::de::DeserializeOwned;
 
 use super::transport::ThroughProxy;

@@ -1,12 +1,13 @@
 //! Finding the cluster, from the flags, the kubeconfig or the pod's own account.
 
-use std::{env, error::Error, io::ErrorKind, path::PathBuf};
+use std::env;
+use std::error::Error;
+use std::io::ErrorKind;
+use std::path::PathBuf;
 
 use anyhow::anyhow;
-use kube::{
-    Config,
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
-};
+use kube::Config;
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::calls::{Cluster, causes};
 

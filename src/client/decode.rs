@@ -1,16 +1,14 @@
 //! Parses the API server's JSON directly into the model's types. Each type allocates only the fields
 //! that it names, which keeps memory small in a cluster of thousands of objects.
 
-use std::{borrow::Cow, collections::BTreeMap, time::Duration};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use kube::{
-    Resource,
-    core::{DynamicResourceScope, ObjectMeta, Request},
-};
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeOwned, Error as _, IgnoredAny},
-};
+use kube::Resource;
+use kube::core::{DynamicResourceScope, ObjectMeta, Request};
+use serde::de::{DeserializeOwned, Error as _, IgnoredAny};
+use serde::{Deserialize, Deserializer};
 use serde_json::Result;
 
 use crate::model::{Labels, Name, Owner, Uid, Version};

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Resource, core::Request};
+use kube::Resource;
+use kube::core::Request;
 use serde::de::DeserializeOwned;
 
 use super::calls::{ApiError, Cluster};

@@ -1,15 +1,13 @@
 //! Builds the HTTP client that connects to the API server.
 
 use hyper_timeout::TimeoutConnector;
-use hyper_util::{
-    client::legacy::{self, Builder, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
-use kube::{
-    Client, Config,
-    client::{ClientBuilder, ConfigExt},
-};
-use tower::{BoxError, ServiceBuilder, util::MapErrLayer};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::{self, Builder};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::{ClientBuilder, ConfigExt};
+use kube::{Client, Config};
+use tower::util::MapErrLayer;
+use tower::{BoxError, ServiceBuilder};
 
 /// A failure to connect, which may be the proxy's fault and not the API server's.
 #[derive(Debug, thiserror::Error)]

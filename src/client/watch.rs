@@ -2,20 +2,14 @@
 
 use std::time::Duration;
 
-use futures::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
-use kube::{
-    Api,
-    runtime::watcher::{self, Event},
-};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use kube::Api;
+use kube::runtime::watcher::{self, Event};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{
-    calls::{ApiError, Cluster, WATCH_SECONDS},
-    decode::{Decoded, FromApiObject},
-};
+use super::calls::{ApiError, Cluster, WATCH_SECONDS};
+use super::decode::{Decoded, FromApiObject};
 use crate::model::{Backoff, Change};
 
 const RETRIES: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(4) };

@@ -5,10 +5,8 @@ use serde::Deserialize;
 use serde_json::{Result, Value, json};
 
 use super::decode::{FromApiObject, Ignored, Metadata};
-use crate::{
-    api::{self, API_VERSION, WATCHDOG_KIND},
-    model::Watchdog,
-};
+use crate::api::{self, API_VERSION, WATCHDOG_KIND};
+use crate::model::Watchdog;
 
 impl FromApiObject for Box<Watchdog> {
     const GROUP: &str = api::GROUP;

@@ -1,7 +1,9 @@
 //! Checks at start-up for RBAC permissions whose absence would otherwise show only in an outage.
 
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
-use kube::{Resource, api::PostParams, core::Request};
+use kube::Resource;
+use kube::api::PostParams;
+use kube::core::Request;
 use serde_json::json;
 
 use super::watch::NODE_LEASES;

@@ -7,12 +7,10 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::watch::NODE_LEASES;
-use crate::{
-    api::{Time, keys},
-    client::{ApiError, BuiltRequest, Cluster, Decoded, FromApiObject, patch_params},
-    model::{Checkpoint, Lease, Node, Pod, Toleration, Version},
-    plan::{Failure, LiveRead, NodePatch, Outcome, Target},
-};
+use crate::api::{Time, keys};
+use crate::client::{ApiError, BuiltRequest, Cluster, Decoded, FromApiObject, patch_params};
+use crate::model::{Checkpoint, Lease, Node, Pod, Toleration, Version};
+use crate::plan::{Failure, LiveRead, NodePatch, Outcome, Target};
 
 /// The planner would not use a live read that took longer.
 const LIVE_READ_DEADLINE: Duration = Duration::from_secs(5);

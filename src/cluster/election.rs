@@ -3,18 +3,17 @@
 //! Every write carries the resourceVersion, and the Lease's timestamps are never read. A standby
 //! measures on its own monotonic clock how long the Lease has gone without a renewal.
 
-use std::{convert::Infallible, time::Duration};
+use std::convert::Infallible;
+use std::time::Duration;
 
-use k8s_openapi::{
-    api::coordination::v1::{Lease, LeaseSpec},
-    apimachinery::pkg::apis::meta::v1::MicroTime,
-};
-use kube::{Resource, api::PostParams, core::Request};
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Resource;
+use kube::api::PostParams;
+use kube::core::Request;
 use serde_json::json;
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep},
-};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
 
 use crate::client::{ApiError, Cluster};
 

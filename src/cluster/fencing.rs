@@ -1,17 +1,14 @@
 //! Requests for the Secrets, PodTemplates and Jobs that fence methods use.
 
-use k8s_openapi::{
-    ByteString,
-    api::{batch::v1::Job, core::v1::Secret},
-};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, Patch, Preconditions};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use crate::{
-    client::{ApiError, NamespacedClient, patch_params, post_params},
-    self_fencing::Key,
-};
+use crate::client::{ApiError, NamespacedClient, patch_params, post_params};
+use crate::self_fencing::Key;
 
 impl NamespacedClient {
     /// Stores these bytes as the key, if its Secret is there and has none. Returns whether it did.

@@ -2,16 +2,12 @@
 
 use std::time::Duration;
 
-use kube::{
-    api::ListParams,
-    core::{ObjectList, Request},
-};
+use kube::api::ListParams;
+use kube::core::{ObjectList, Request};
 
 use super::wire::Workload;
-use crate::{
-    client::{ApiError, Cluster, Decoded, FromApiObject},
-    model::{Demand, LookupResult, PossibleReplacement, Query},
-};
+use crate::client::{ApiError, Cluster, Decoded, FromApiObject};
+use crate::model::{Demand, LookupResult, PossibleReplacement, Query};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 

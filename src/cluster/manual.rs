@@ -1,28 +1,24 @@
 //! One-off reads and writes for the CLI's commands.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
-use k8s_openapi::api::{authentication::v1::SelfSubjectReview, coordination::v1 as coordination};
-use kube::{
-    Resource,
-    api::{ListParams, Patch, PostParams},
-    core::{ObjectList, Request},
-};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use k8s_openapi::api::coordination::v1 as coordination;
+use kube::Resource;
+use kube::api::{ListParams, Patch, PostParams};
+use kube::core::{ObjectList, Request};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{election, watch::NODE_LEASES};
-use crate::{
-    api::{RecordSpec, RecordStatus, Time},
-    client::{ApiError, Cluster, Decoded, FromApiObject, WatchStream, patch_params},
-    model::{Change, Inventory, Lease, Name, Node, Policy, Version, WholeRecord},
-    plan::NodePatch,
-};
+use super::election;
+use super::watch::NODE_LEASES;
+use crate::api::{RecordSpec, RecordStatus, Time};
+use crate::client::{ApiError, Cluster, Decoded, FromApiObject, WatchStream, patch_params};
+use crate::model::{Change, Inventory, Lease, Name, Node, Policy, Version, WholeRecord};
+use crate::plan::NodePatch;
 
 const LIST_DEADLINE: Duration = Duration::from_secs(5);
 

@@ -1,16 +1,12 @@
 //! Lists that are read a page at a time, so that a large cluster is never in memory at once.
 
-use kube::{
-    api::ListParams,
-    core::{ObjectList, Request},
-};
+use kube::api::ListParams;
+use kube::core::{ObjectList, Request};
 use serde_json::Value;
 
-use crate::{
-    client::{ApiError, Cluster, Decoded, FromApiObject},
-    plan::Sample,
-    report::{Listed, Listing, Page},
-};
+use crate::client::{ApiError, Cluster, Decoded, FromApiObject};
+use crate::plan::Sample;
+use crate::report::{Listed, Listing, Page};
 
 /// A page is in memory in several copies, and nothing waits for it. So pages are small.
 const PAGE_SIZE: u32 = 100;

@@ -1,24 +1,19 @@
 //! Writes policy status, NodeRecovery records and Events.
 
-use k8s_openapi::{
-    api::{core::v1::ObjectReference, events::v1::Event},
-    apimachinery::pkg::apis::meta::v1::MicroTime,
-};
-use kube::{
-    Resource,
-    api::{ObjectMeta, Patch, PatchParams, PostParams},
-    core::Request,
-};
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Resource;
+use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
+use kube::core::Request;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::act::delete;
-use crate::{
-    api::{API_VERSION, POLICY_KIND, RECORD_KIND, keys},
-    client::{ApiError, BuiltRequest, Cluster, Decoded, FIELD_MANAGER, FromApiObject},
-    model::{Policy, Record},
-    report::{Subject, Write},
-};
+use crate::api::{API_VERSION, POLICY_KIND, RECORD_KIND, keys};
+use crate::client::{ApiError, BuiltRequest, Cluster, Decoded, FIELD_MANAGER, FromApiObject};
+use crate::model::{Policy, Record};
+use crate::report::{Subject, Write};
 
 impl Cluster {
     /// Makes the write, and returns the stored record if it wrote one. `instance` names this replica

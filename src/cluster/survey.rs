@@ -5,18 +5,15 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use kube::api::{ListParams, Patch, PatchParams};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{
-    pages::{has_any, items, text},
-    wire::resolver::DnsSettings,
-};
-use crate::{
-    api::{Time, keys},
-    client::{ApiError, Cluster, FromApiObject, patch_params, qualified},
-    model::{Effect, Name, Node, Resource, Resources, Survey, Taint, Unread, Watchdog, Webhook},
-};
+use super::pages::{has_any, items, text};
+use super::wire::resolver::DnsSettings;
+use crate::api::{Time, keys};
+use crate::client::{ApiError, Cluster, FromApiObject, patch_params, qualified};
+use crate::model::{Effect, Name, Node, Resource, Resources, Survey, Taint, Unread, Watchdog, Webhook};
 
 const DRY_RUNS_AT_ONCE: usize = 8;
 

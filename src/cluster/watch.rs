@@ -1,13 +1,13 @@
 //! The watches that the planner asks for.
 
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
-use kube::{Api, runtime::watcher};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use kube::Api;
+use kube::runtime::watcher;
 
-use crate::{
-    client::{ApiError, Cluster, WatchStream, start_watch},
-    model::{Change, Lease},
-    plan::{Watch, WatchEvent},
-};
+use crate::client::{ApiError, Cluster, WatchStream, start_watch};
+use crate::model::{Change, Lease};
+use crate::plan::{Watch, WatchEvent};
 
 pub(super) const NODE_LEASES: &str = "kube-node-lease";
 

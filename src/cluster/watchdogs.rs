@@ -6,11 +6,9 @@ use kube::api::Patch;
 use serde_json::json;
 
 use super::act::failed;
-use crate::{
-    client::{ApiError, Cluster, Decoded, patch_params, post_params, watchdog_manifest, watchdogs},
-    model::Watchdog,
-    plan::{Outcome, SpecWrite, Target},
-};
+use crate::client::{ApiError, Cluster, Decoded, patch_params, post_params, watchdog_manifest, watchdogs};
+use crate::model::Watchdog;
+use crate::plan::{Outcome, SpecWrite, Target};
 
 const READ_DEADLINE: Duration = Duration::from_secs(5);
 

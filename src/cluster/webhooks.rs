@@ -7,11 +7,9 @@ use kube::api::ListParams;
 use serde_json::Value;
 
 use super::pages::{has_any, items, text};
-use crate::{
-    api::GROUP,
-    client::{ApiError, Cluster},
-    model::Name,
-};
+use crate::api::GROUP;
+use crate::client::{ApiError, Cluster};
+use crate::model::Name;
 
 const LIST_EVERY: Duration = Duration::from_secs(15);
 

@@ -1,11 +1,13 @@
 //! HTTP clients, and what to say when one of them cannot connect.
 
-use std::{io, sync::OnceLock};
+use std::io;
+use std::sync::OnceLock;
 
 use reqwest::{Certificate, Client, ClientBuilder, Url};
 use rustls::{AlertDescription, CertificateError};
 
-use super::{FenceError, secret::Secret};
+use super::FenceError;
+use super::secret::Secret;
 use crate::client::causes;
 
 pub const CA: &str = "ca.crt";

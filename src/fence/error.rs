@@ -5,11 +5,10 @@ mod redfish;
 
 use std::time::Duration;
 
-pub use self::{
-    proxmox::{Lock, ProxmoxError},
-    redfish::RedfishError,
-};
-use crate::{api::GoDuration, client::ApiError};
+pub use self::proxmox::{Lock, ProxmoxError};
+pub use self::redfish::RedfishError;
+use crate::api::GoDuration;
+use crate::client::ApiError;
 
 /// The message is copied into statuses and records. So it must be the same each time that a failure
 /// repeats, and must contain no credential and no text from a device, which could echo one.

@@ -4,18 +4,13 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
-use super::{
-    Driver, FenceError, Fencer, Pending, Reading,
-    clients::CA,
-    login::{Account, Login},
-    power_named,
-    secret::Secret,
-    web::{Purpose, Request, Session, Web},
-};
-use crate::{
-    api::{Authentication, CREDENTIALS, HttpMethod, HttpRead, HttpSpec, HttpSwitch, fill_in},
-    model::{FenceCall, Power},
-};
+use super::clients::CA;
+use super::login::{Account, Login};
+use super::secret::Secret;
+use super::web::{Purpose, Request, Session, Web};
+use super::{Driver, FenceError, Fencer, Pending, Reading, power_named};
+use crate::api::{Authentication, CREDENTIALS, HttpMethod, HttpRead, HttpSpec, HttpSwitch, fill_in};
+use crate::model::{FenceCall, Power};
 
 impl Driver for HttpSpec {
     fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Reading> {

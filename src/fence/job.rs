@@ -2,21 +2,18 @@
 
 mod manifest;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
-use tokio::{
-    sync::RwLock,
-    time::{Instant, sleep, timeout_at},
-};
+use tokio::sync::RwLock;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Driver, FenceError, Fencer, Pending, Reading};
-use crate::{
-    api::{JobSpec, fill_in},
-    client::{ApiError, NamespacedClient},
-    model::{FenceCall, Power, Uid},
-};
+use crate::api::{JobSpec, fill_in};
+use crate::client::{ApiError, NamespacedClient};
+use crate::model::{FenceCall, Power, Uid};
 
 const POLL: Duration = Duration::from_secs(1);
 

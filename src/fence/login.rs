@@ -1,10 +1,9 @@
 //! The ways in which credentials go into a request.
 
-use http_auth::{ChallengeParser, ChallengeRef, DigestClient, ParamValue, PasswordParams, digest::Qop};
-use reqwest::{
-    Method, RequestBuilder, Response, Url,
-    header::{AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE},
-};
+use http_auth::digest::Qop;
+use http_auth::{ChallengeParser, ChallengeRef, DigestClient, ParamValue, PasswordParams};
+use reqwest::header::{AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE};
+use reqwest::{Method, RequestBuilder, Response, Url};
 use url::Position;
 
 use super::{FenceError, Secret};

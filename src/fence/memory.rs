@@ -1,10 +1,8 @@
 //! What one call to a device leaves for the next. None of it is needed after a restart.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, PoisonError},
-    time::{Duration, Instant},
-};
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 /// Longer than the time between two checks, so that only what belongs to removed nodes and methods lapses.
 const KEPT_FOR: Duration = Duration::from_secs(2 * 3600);

@@ -5,23 +5,19 @@ mod state;
 
 use std::time::Duration;
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use self::lookup::{Vm, api_url};
-use super::{
-    Driver, FenceError, Fencer, Pending, Reading,
-    error::ProxmoxError,
-    login::Login,
-    secret::Secret,
-    uuid_of,
-    web::{Purpose, Request, Web},
-};
-use crate::{
-    api::ProxmoxSpec,
-    model::{FenceCall, Power},
-};
+use super::error::ProxmoxError;
+use super::login::Login;
+use super::secret::Secret;
+use super::web::{Purpose, Request, Web};
+use super::{Driver, FenceError, Fencer, Pending, Reading, uuid_of};
+use crate::api::ProxmoxSpec;
+use crate::model::{FenceCall, Power};
 
 /// Each address gets this long before the next is asked as well, so that a dead host costs little time.
 const HEAD_START: Duration = Duration::from_secs(1);

@@ -5,17 +5,12 @@ mod discovery;
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{
-    Driver, FenceError, Fencer, Pending, Reading,
-    error::RedfishError,
-    login::{Account, Login},
-    power_named, uuid_of,
-    web::{Purpose, Request, Session, Web},
-};
-use crate::{
-    api::RedfishSpec,
-    model::{FenceCall, Power, SystemUuid},
-};
+use super::error::RedfishError;
+use super::login::{Account, Login};
+use super::web::{Purpose, Request, Session, Web};
+use super::{Driver, FenceError, Fencer, Pending, Reading, power_named, uuid_of};
+use crate::api::RedfishSpec;
+use crate::model::{FenceCall, Power, SystemUuid};
 
 impl Driver for RedfishSpec {
     fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Reading> {

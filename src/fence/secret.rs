@@ -1,9 +1,7 @@
 //! Credentials. The Secret is read for each call, so that rotating them needs no restart.
 
-use std::{
-    collections::BTreeMap,
-    hash::{Hash, Hasher},
-};
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 
 use k8s_openapi::ByteString;
 

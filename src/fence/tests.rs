@@ -9,20 +9,16 @@ mod protocols;
 mod proxmox;
 mod recordings;
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{
-    api::Time,
-    model::Silence,
-    test_server::{Reply, Request, Server},
-};
+use crate::api::Time;
+use crate::model::Silence;
+use crate::test_server::{Reply, Request, Server};
 
 const UUID: &str = "00112233-4455-6677-8899-aabbccddeeff";
 const OTHER_UUID: &str = "00112233-4455-6677-8899-aabbccddee00";

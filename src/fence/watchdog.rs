@@ -1,29 +1,21 @@
 //! The `watchdog` method: reads a node's NodeWatchdog live, and asks the witnesses that it names.
 
-use std::{
-    io,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    time::Duration,
-};
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
 
-use futures::{StreamExt, TryFutureExt, stream::FuturesUnordered};
-use tokio::{
-    net::UdpSocket,
-    time::{Instant, timeout_at},
-};
+use futures::stream::FuturesUnordered;
+use futures::{StreamExt, TryFutureExt};
+use tokio::net::UdpSocket;
+use tokio::time::{Instant, timeout_at};
 
 use super::{Driver, FenceError, Fencer, Pending, Reading};
-use crate::{
-    api::{WATCHDOG_KIND, WatchdogSpec, Witness},
-    model::{FenceCall, Moment, Power, Watchdog},
-    self_fencing::{
-        Key,
-        caller::{Caller, Heard},
-        message::{self, Message, Question, Testimony},
-        proof::Hearing,
-        rules,
-    },
-};
+use crate::api::{WATCHDOG_KIND, WatchdogSpec, Witness};
+use crate::model::{FenceCall, Moment, Power, Watchdog};
+use crate::self_fencing::caller::{Caller, Heard};
+use crate::self_fencing::message::{self, Message, Question, Testimony};
+use crate::self_fencing::proof::Hearing;
+use crate::self_fencing::{Key, rules};
 
 const DEADLINE: Duration = Duration::from_secs(2);
 const RESEND_AFTER: Duration = Duration::from_millis(200);

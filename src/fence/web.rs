@@ -1,33 +1,26 @@
 //! JSON over HTTP, with a server that may be slow, broken or not the one that was meant.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    mem,
-    sync::atomic::{AtomicBool, Ordering},
-    time::Duration,
-};
+use std::hash::{BuildHasher, RandomState};
+use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use http_auth::DigestClient;
-use reqwest::{
-    Client, ClientBuilder, Method, Response, StatusCode, Url,
-    header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, LOCATION, REFERER},
-    redirect,
-};
+use reqwest::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, LOCATION, REFERER};
+use reqwest::{Client, ClientBuilder, Method, Response, StatusCode, Url, redirect};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, sleep, timeout_at},
-};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{
-    FenceError, HttpClients, explain_failure,
-    lockout::Lockout,
-    login::{Login, challenge_in},
-    memory::{Key, Recall},
-    secret::Secret,
-};
-use crate::{api::fill_in, client::NamespacedClient, model::FenceCall};
+use super::lockout::Lockout;
+use super::login::{Login, challenge_in};
+use super::memory::{Key, Recall};
+use super::secret::Secret;
+use super::{FenceError, HttpClients, explain_failure};
+use crate::api::fill_in;
+use crate::client::NamespacedClient;
+use crate::model::FenceCall;
 
 /// A device that has lost its power is given up on this soon, however patient the method is with a slow one.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

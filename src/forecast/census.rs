@@ -2,19 +2,15 @@
 
 pub mod peers;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    hash::Hash,
-};
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
 
 use smart_default::SmartDefault;
 
-use crate::{
-    api::{Operator, Selector},
-    model::{
-        Attachment, Inventory, Labels, Lease, Name, Namespace, Node, Pod, PodTerm, Policy, Resource,
-        Resources, SchedulableNode, ScheduledPod, VolumeInfo,
-    },
+use crate::api::{Operator, Selector};
+use crate::model::{
+    Attachment, Inventory, Labels, Lease, Name, Namespace, Node, Pod, PodTerm, Policy, Resource, Resources,
+    SchedulableNode, ScheduledPod, VolumeInfo,
 };
 
 /// The namespace and the label of the cluster's DNS pods: on most clusters, and on OpenShift.

@@ -1,14 +1,15 @@
 //! The warning that fencing needs the cluster's DNS, and that this would die with the nodes.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use http::Uri;
 
-use super::{PowerCut, Remark, RemarkKind, census::Census, methods::methods_of};
-use crate::{
-    api::{Method, fill_in},
-    model::Resolver,
-};
+use super::census::Census;
+use super::methods::methods_of;
+use super::{PowerCut, Remark, RemarkKind};
+use crate::api::{Method, fill_in};
+use crate::model::Resolver;
 
 const FOR_HOSTS: &str = "every cluster DNS pod is on the lost nodes, so the operator could not look these up, \
     and they would give no proof. Run DNS on another node too, or use IP addresses, or set the chart's \

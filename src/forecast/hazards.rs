@@ -2,14 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::census::Census;
 use super::{
-    Fate, Fencing, NodeForecast, PodForecast, PowerCut, Remark, RemarkKind, census::Census, dns, methods,
-    storage, survives,
+    Fate, Fencing, NodeForecast, PodForecast, PowerCut, Remark, RemarkKind, dns, methods, storage, survives,
 };
-use crate::{
-    model::{Name, ScheduledPod, control_plane_survives},
-    self_fencing::rules::needed_for_permit,
-};
+use crate::model::{Name, ScheduledPod, control_plane_survives};
+use crate::self_fencing::rules::needed_for_permit;
 
 const CONTROL_PLANE_LOST: &str = "etcd would lose its quorum, or no API server would be left, so nothing \
     would move. Run three control-plane nodes that do not share their power.";

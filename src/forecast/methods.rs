@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{census::Census, survives};
-use crate::{
-    api::{Arming, Condition, Method, Witness},
-    model::{Name, Node, Watchdog},
-    plan::MAX_FENCING_PROBLEMS,
-    self_fencing::rules::needed_for_proof,
-};
+use super::census::Census;
+use super::survives;
+use crate::api::{Arming, Condition, Method, Witness};
+use crate::model::{Name, Node, Watchdog};
+use crate::plan::MAX_FENCING_PROBLEMS;
+use crate::self_fencing::rules::needed_for_proof;
 
 /// The two cases of a power cut. A BMC, a plug or a hypervisor often loses its power with the node.
 #[derive(Clone, Copy, PartialEq)]

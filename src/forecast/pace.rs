@@ -1,15 +1,15 @@
 //! How long a recovery takes: the wait until the operator acts, and then Kubernetes' rate limits.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{census::Census, storage::attachers_of};
-use crate::{
-    api::{Evidence, GoDuration, Method},
-    model::{Name, Policy, RateLimit, ScheduledPod, Watchdog},
-    self_fencing::mechanism::watchdog::{DEVICE_TIMEOUT, slowest, time_to_reset},
-};
+use super::census::Census;
+use super::storage::attachers_of;
+use crate::api::{Evidence, GoDuration, Method};
+use crate::model::{Name, Policy, RateLimit, ScheduledPod, Watchdog};
+use crate::self_fencing::mechanism::watchdog::{DEVICE_TIMEOUT, slowest, time_to_reset};
 
 /// Kubernetes' default, from 1.32 on, for calling a silent node not Ready.
 const NOT_READY_AFTER: Duration = Duration::from_secs(50);

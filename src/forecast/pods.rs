@@ -4,15 +4,11 @@ mod waits;
 
 use serde::Serialize;
 
-use super::{
-    PowerCut, is_by_choice,
-    scheduler::{Fit, Scheduler},
-};
-use crate::{
-    api::{Evidence, PodFate, Reason, keys},
-    model::{Effect, Name, Pod, ScheduledPod, Tolerance},
-    plan::{Skip, Treatment, is_stateful, note_on_skipped_pod},
-};
+use super::scheduler::{Fit, Scheduler};
+use super::{PowerCut, is_by_choice};
+use crate::api::{Evidence, PodFate, Reason, keys};
+use crate::model::{Effect, Name, Pod, ScheduledPod, Tolerance};
+use crate::plan::{Skip, Treatment, is_stateful, note_on_skipped_pod};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

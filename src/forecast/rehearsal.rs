@@ -4,19 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{
-    census::{Census, Host},
-    methods::{self, Devices},
-    sample, survives,
+use super::census::{Census, Host};
+use super::methods::{self, Devices};
+use super::{sample, survives};
+use crate::api::{Evidence, Method, Mode, Reason, Time, keys};
+use crate::model::{
+    Change, Effect, Lease, Moment, Name, Node, Now, Policy, Power, Readiness, Restraint, ScheduledPod, Taint,
+    Version,
 };
-use crate::{
-    api::{Evidence, Method, Mode, Reason, Time, keys},
-    model::{
-        Change, Effect, Lease, Moment, Name, Node, Now, Policy, Power, Readiness, Restraint, ScheduledPod,
-        Taint, Version,
-    },
-    plan::{Failure, Outcome, Planner, Risk, Ruling, Skip, Step, Treatment, WatchEvent},
-};
+use crate::plan::{Failure, Outcome, Planner, Risk, Ruling, Skip, Step, Treatment, WatchEvent};
 
 /// A moment that is later than the longest grace period plus the longest `fallbackAfter`.
 const LONG_AFTER: Moment = Moment(25 * 365 * 86_400_000);

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Serialize, Serializer, ser::SerializeStruct};
+use serde::ser::SerializeStruct;
+use serde::{Serialize, Serializer};
 
 use crate::report::some_of;
 

@@ -6,11 +6,10 @@
 
 use std::collections::BTreeSet;
 
-use super::census::{
-    Census, Host,
-    peers::{Trait, identities},
-};
-use crate::{api::MaxUnhealthy, model::Name};
+use super::census::peers::{Trait, identities};
+use super::census::{Census, Host};
+use crate::api::MaxUnhealthy;
+use crate::model::Name;
 
 pub fn around<'a>(census: &'a Census, dead: &'a BTreeSet<Name>) -> Vec<&'a Host<'a>> {
     let first = |count, common| {

@@ -11,7 +11,8 @@ mod rivalry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::obstacle::Obstacle;
-use super::{PowerCut, census::Census};
+use super::PowerCut;
+use super::census::Census;
 use crate::model::{Name, Node, Resource, Resources, ScheduledPod, Uid};
 
 #[derive(Debug, PartialEq)]

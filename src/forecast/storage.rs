@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{PowerCut, Remark, RemarkKind, census::Census};
-use crate::{
-    model::{Attacher, Name, Policy, Volume, drivers},
-    plan::{Cause, Risk},
-};
+use super::census::Census;
+use super::{PowerCut, Remark, RemarkKind};
+use crate::model::{Attacher, Name, Policy, Volume, drivers};
+use crate::plan::{Cause, Risk};
 
 const ON_A_TIMER: &str = "The policy lets a timer say that the node is off, and it may just be cut off. Remove \
     withoutProof: Always and fallbackAfter, or select these pods with pods.requireProof.";

@@ -9,11 +9,9 @@ mod verdicts;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{
-    api::keys,
-    cluster::read,
-    model::{Attachment, Inventory, Labels, Lease, Policy, Version},
-};
+use crate::api::keys;
+use crate::cluster::read;
+use crate::model::{Attachment, Inventory, Labels, Lease, Policy, Version};
 
 const DRIVER: &str = "ebs.csi.aws.com";
 

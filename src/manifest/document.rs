@@ -5,14 +5,15 @@ use std::sync::LazyLock;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{finding::Notes, risks, shape, spelling, yaml::Node};
-use crate::{
-    api::{
-        API_VERSION, GROUP, LABEL_KEY, LABEL_VALUE, MAX_NAME, NodeRecoveryPolicy, POLICY_KIND, PolicySpec,
-        RECORD_KIND, is_domain, keys::PAUSED,
-    },
-    model::Policy,
+use super::finding::Notes;
+use super::yaml::Node;
+use super::{risks, shape, spelling};
+use crate::api::keys::PAUSED;
+use crate::api::{
+    API_VERSION, GROUP, LABEL_KEY, LABEL_VALUE, MAX_NAME, NodeRecoveryPolicy, POLICY_KIND, PolicySpec,
+    RECORD_KIND, is_domain,
 };
+use crate::model::Policy;
 
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 

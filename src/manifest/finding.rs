@@ -1,6 +1,7 @@
 //! Errors and warnings about a file, each with its line.
 
-use std::{collections::HashMap, fmt};
+use std::collections::HashMap;
+use std::fmt;
 
 use serde::Serialize;
 

@@ -1,12 +1,11 @@
 //! Warns about settings that are valid, but dangerous or unlikely to do what their author meant.
 
-use super::{finding::Notes, spelling};
-use crate::{
-    api::{
-        Caution, FencingSpec, GoDuration, MaxUnhealthy, Others, PodsSpec, PolicySpec, Selector, WithoutProof,
-    },
-    model::drivers,
+use super::finding::Notes;
+use super::spelling;
+use crate::api::{
+    Caution, FencingSpec, GoDuration, MaxUnhealthy, Others, PodsSpec, PolicySpec, Selector, WithoutProof,
 };
+use crate::model::drivers;
 
 const SHORTEST_SAFE_GRACE: GoDuration = GoDuration::seconds(60);
 const LEASE_RENEWAL: GoDuration = GoDuration::seconds(10);

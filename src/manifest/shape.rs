@@ -5,11 +5,9 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use super::{
-    finding::Notes,
-    spelling,
-    yaml::{Content, Node},
-};
+use super::finding::Notes;
+use super::spelling;
+use super::yaml::{Content, Node};
 
 /// Converts the node to JSON. A value that has an error becomes null.
 pub fn conform(node: &Node, schema: &Value, field: &str, notes: &mut Notes) -> Value {

@@ -1,14 +1,13 @@
 //! Finds policy files and decodes their text.
 
-use std::{
-    borrow::Cow,
-    collections::HashSet,
-    fs::{self, File},
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
-use super::{Error, finding::ParseError};
+use super::Error;
+use super::finding::ParseError;
 
 pub const MAX_BYTES: usize = 16 << 20;
 const STANDARD_INPUT: &str = "-";

@@ -3,13 +3,15 @@
 //! serde-saphyr parses the text, expands aliases, gives scalars their types and enforces the
 //! limits. This module adds only what kubectl reads differently.
 
-use std::{collections::HashSet, fmt};
+use std::collections::HashSet;
+use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
+use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{
     DefaultMessageFormatter, DuplicateKeyPolicy, Error, MergeKeyPolicy, MessageFormatter,
-    NonFiniteFloatPolicy, Options, Spanned, Tagged, budget::BudgetBreach,
+    NonFiniteFloatPolicy, Options, Spanned, Tagged,
 };
 
 use super::finding::ParseError;

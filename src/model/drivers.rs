@@ -8,7 +8,9 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use self::{Detach::*, Exception::*, Fencing::*};
+use self::Detach::*;
+use self::Exception::*;
+use self::Fencing::*;
 
 /// What detaching a volume does to the node that had it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

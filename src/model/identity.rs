@@ -1,6 +1,9 @@
 //! How objects are told apart.
 
-use std::{borrow::Borrow, fmt, ops::Deref, sync::Arc};
+use std::borrow::Borrow;
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 

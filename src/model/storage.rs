@@ -1,6 +1,7 @@
 //! The fields that the operator uses of a PersistentVolume and a VolumeAttachment.
 
-use super::{Label, Name, Uid, drivers::Detach};
+use super::drivers::Detach;
+use super::{Label, Name, Uid};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Volume {

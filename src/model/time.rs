@@ -1,9 +1,7 @@
 //! Time as a value that is passed in, so that the code that makes decisions never reads a clock.
 
-use std::{
-    ops::{Add, Sub},
-    time::Duration,
-};
+use std::ops::{Add, Sub};
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};

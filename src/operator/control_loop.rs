@@ -6,18 +6,18 @@
 mod budget;
 mod settling;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-pub use self::{budget::Budget, settling::Source};
-use self::{budget::Lane, settling::Settling};
-use crate::{
-    model::{Change, LookupResult, Loss, Moment, Now, Record, Uid},
-    plan::{Action, Failure, HANGS_AFTER, Outcome, Plan, Planner, Report, Step, Watch, WatchEvent, WatchSet},
-    report::{Listing, Lookup, Notice, Page, Post, PostFailure, Reporter, Write},
+pub use self::budget::Budget;
+use self::budget::Lane;
+use self::settling::Settling;
+pub use self::settling::Source;
+use crate::model::{Change, LookupResult, Loss, Moment, Now, Record, Uid};
+use crate::plan::{
+    Action, Failure, HANGS_AFTER, Outcome, Plan, Planner, Report, Step, Watch, WatchEvent, WatchSet,
 };
+use crate::report::{Listing, Lookup, Notice, Page, Post, PostFailure, Reporter, Write};
 
 /// Results that no recovery waits for are batched for this long, because each plan goes over every node.
 const ROUTINE_PLAN_DELAY: Duration = Duration::from_secs(1);

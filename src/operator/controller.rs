@@ -9,27 +9,24 @@ mod metrics;
 mod perform;
 mod watches;
 
-use std::{convert::Infallible, time::Duration};
+use std::convert::Infallible;
+use std::time::Duration;
 
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep_until},
-};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
 
-pub use self::{agent_key::keep_agent_key, metrics::Metrics, perform::Clients};
-use self::{
-    calls::{Calls, Finished},
-    clock::Clock,
-    watches::{Input, RunningWatches},
-};
-use crate::{
-    cluster::Term,
-    logging::LastMessage,
-    model::{Change, Policy},
-    operator::control_loop::{ControlLoop, DoneErrand, Errand},
-    plan::{Action, Failure, Outcome, Step, WatchEvent},
-    report::{Notice, Write},
-};
+pub use self::agent_key::keep_agent_key;
+use self::calls::{Calls, Finished};
+use self::clock::Clock;
+pub use self::metrics::Metrics;
+pub use self::perform::Clients;
+use self::watches::{Input, RunningWatches};
+use crate::cluster::Term;
+use crate::logging::LastMessage;
+use crate::model::{Change, Policy};
+use crate::operator::control_loop::{ControlLoop, DoneErrand, Errand};
+use crate::plan::{Action, Failure, Outcome, Step, WatchEvent};
+use crate::report::{Notice, Write};
 
 pub struct Controller {
     control: ControlLoop,

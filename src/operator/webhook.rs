@@ -1,19 +1,16 @@
 //! Posts notifications. A webhook's URL is its credential, so no error here quotes it, or the server.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use jiff::{Timestamp, fmt::rfc2822};
-use reqwest::{
-    Client, Response, StatusCode, Url,
-    header::{CONTENT_TYPE, DATE, HeaderMap, RETRY_AFTER},
-    redirect,
-};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822;
+use reqwest::header::{CONTENT_TYPE, DATE, HeaderMap, RETRY_AFTER};
+use reqwest::{Client, Response, StatusCode, Url, redirect};
 
-use crate::{
-    client::{Cluster, NamespacedClient},
-    fence::{FenceError, HttpClients, Secret, explain_failure},
-    report::{Post, PostFailure},
-};
+use crate::client::{Cluster, NamespacedClient};
+use crate::fence::{FenceError, HttpClients, Secret, explain_failure};
+use crate::report::{Post, PostFailure};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);

@@ -1,16 +1,15 @@
 //! The steps that the planner asks for, and their outcomes. Each write carries its precondition.
 
-use std::{cmp::Reverse, time::Duration};
+use std::cmp::Reverse;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::{
-    api::{NodeWatchdogSpec, keys},
-    model::{
-        Checkpoint, FenceCall, Lease, Name, Node, Power, Rank, Taint, Toleration, Uid, Version, Watchdog,
-    },
-    self_fencing::proof::Hearing,
+use crate::api::{NodeWatchdogSpec, keys};
+use crate::model::{
+    Checkpoint, FenceCall, Lease, Name, Node, Power, Rank, Taint, Toleration, Uid, Version, Watchdog,
 };
+use crate::self_fencing::proof::Hearing;
 
 /// One step on one node.
 #[derive(Clone, Debug, PartialEq)]

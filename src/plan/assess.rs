@@ -10,15 +10,14 @@ pub mod stranded;
 pub mod volumes;
 pub mod writers;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::{
-    Timer,
-    cache::{Assignment, Cache, CachedNode, Heartbeats, in_order},
-    fences::{FenceTable, Fences, NO_FENCES},
-    fencing::{annotations, proof},
-    node_info::{NodeInfo, Outage},
-};
+use super::Timer;
+use super::cache::{Assignment, Cache, CachedNode, Heartbeats, in_order};
+use super::fences::{FenceTable, Fences, NO_FENCES};
+use super::fencing::{annotations, proof};
+use super::node_info::{NodeInfo, Outage};
 use crate::model::{Moment, Name, Policy};
 
 /// How long a new node may take to become Ready before it counts as in trouble. If it dies

@@ -1,11 +1,12 @@
 //! What has been tried on one node, so that nothing is sent twice and failures back off.
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use crate::{
-    model::{Backoff, Moment, Uid},
-    plan::{Failure, Outcome, Step, StepKind, Timer, action::Urgency},
-};
+use crate::model::{Backoff, Moment, Uid};
+use crate::plan::action::Urgency;
+use crate::plan::{Failure, Outcome, Step, StepKind, Timer};
 
 /// For how long after the reply to a live read destructive steps may start. A watch alone is not enough,
 /// because it can be dead for far longer without a sign.

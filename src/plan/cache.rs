@@ -19,12 +19,13 @@ pub use heartbeats::{Heartbeats, Streak, has_renewed_since};
 pub use node::{Assignment, CachedNode, EvictionTimer};
 pub use table::in_order;
 
-use self::{gaps::Gaps, nodes::Nodes, past::Past, table::Table};
+use self::gaps::Gaps;
+use self::nodes::Nodes;
+use self::past::Past;
+use self::table::Table;
 use super::Target;
-use crate::{
-    model::{Attachment, Labels, Name, Pod, Policy, Uid, Volume},
-    self_fencing::proof::Sighting,
-};
+use crate::model::{Attachment, Labels, Name, Pod, Policy, Uid, Volume};
+use crate::self_fencing::proof::Sighting;
 
 #[derive(Default)]
 pub struct Cache {

@@ -1,13 +1,9 @@
 //! What a person needs to know of one node beyond its reason: which pod, volume or method, and the ways out.
 
-use super::{
-    NodeInfo, Risk,
-    recovery::{Hold, Objections, ReleaseStage, Releasing, State},
-};
-use crate::{
-    api::{Detail, Evidence},
-    model::Name,
-};
+use super::recovery::{Hold, Objections, ReleaseStage, Releasing, State};
+use super::{NodeInfo, Risk};
+use crate::api::{Detail, Evidence};
+use crate::model::Name;
 
 const NODE_IS_DELETED: &str = "Its Node is deleted, so Kubernetes will move its pods and volumes by itself within \
                                about six minutes. Make sure now that the machine is off.";

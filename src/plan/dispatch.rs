@@ -7,9 +7,12 @@
 pub mod pacing;
 pub mod watches;
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::{Action, Attempts, Recoveries, Step, StepKind, Target, Timer, action::Urgency};
+use super::action::Urgency;
+use super::{Action, Attempts, Recoveries, Step, StepKind, Target, Timer};
 
 /// A call that takes longer than this counts as hanging, and no longer keeps others waiting.
 pub const HANGS_AFTER: Duration = Duration::from_millis(250);

@@ -11,10 +11,8 @@ mod trust;
 
 use std::collections::BTreeMap;
 
-pub use self::{
-    fence::{Answer, Fence, POWER_OFF_TIME, PowerOffState},
-    node::{Fences, NO_FENCES},
-};
+pub use self::fence::{Answer, Fence, POWER_OFF_TIME, PowerOffState};
+pub use self::node::{Fences, NO_FENCES};
 use super::Cache;
 use crate::model::{Moment, Name};
 

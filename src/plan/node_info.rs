@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    api::Evidence,
-    model::{Checkpoint, CheckpointState, Effect, Label, Name, Node, Pod, Policy, Readiness, Silence, Uid},
-    plan::{
-        Timer,
-        cache::{Cache, CachedNode, Heartbeats, Streak, has_renewed_since, in_order},
-        fences::{FenceTable, Fences, NO_FENCES},
-    },
+use crate::api::Evidence;
+use crate::model::{
+    Checkpoint, CheckpointState, Effect, Label, Name, Node, Pod, Policy, Readiness, Silence, Uid,
 };
+use crate::plan::Timer;
+use crate::plan::cache::{Cache, CachedNode, Heartbeats, Streak, has_renewed_since, in_order};
+use crate::plan::fences::{FenceTable, Fences, NO_FENCES};
 
 /// A node has been silent for long enough to look for proof. Each plan finds this anew.
 pub struct Outage {

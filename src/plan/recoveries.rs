@@ -1,13 +1,13 @@
 //! All the recoveries that are under way, and the order in which they get to take their steps.
 
-use std::{cmp::Reverse, collections::BTreeSet, mem::take};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::mem::take;
 
-use super::{
-    Limits, NodeInfo, NodeReport, Target, Timer,
-    dispatch::{self, Candidate},
-    fencing::power_off::may_have_been_powered_off,
-    recovery::{self, Decision, Recoveries, Recovery, slot},
-};
+use super::dispatch::{self, Candidate};
+use super::fencing::power_off::may_have_been_powered_off;
+use super::recovery::{self, Decision, Recoveries, Recovery, slot};
+use super::{Limits, NodeInfo, NodeReport, Target, Timer};
 use crate::model::Uid;
 
 /// Advances the recovery of each of these nodes, adds its report, and forgets the other recoveries.

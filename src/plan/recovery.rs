@@ -29,7 +29,9 @@ pub use state::{
 pub use verdict::{Hold, Verdict};
 pub use work::{Details, PodReport, VolumeReport, Work};
 
-use super::{NodeInfo, Step, StepKind, fencing::annotations, limits::Limits};
+use super::fencing::annotations;
+use super::limits::Limits;
+use super::{NodeInfo, Step, StepKind};
 use crate::model::Moment;
 
 /// Where one recovery stands after a plan.

@@ -2,23 +2,17 @@
 
 use std::sync::Arc;
 
-use super::{
-    NodeInfo,
-    assess::due::NotDue,
-    detail,
-    fencing::{Blocker, health, undo},
-    recovery::{
-        ClearingStage, Details, Ending, FencingStage, Hold, Recovery, ReleaseStage, Remaining, State,
-        Verdict, Work, releasing,
-    },
+use super::assess::due::NotDue;
+use super::fencing::{Blocker, health, undo};
+use super::recovery::{
+    ClearingStage, Details, Ending, FencingStage, Hold, Recovery, ReleaseStage, Remaining, State, Verdict,
+    Work, releasing,
 };
-use crate::{
-    api::{
-        Detail, Evidence, Mode, Override, OverrideAction, Phase, PodEntry, Reason, Time, TimerRule, Warning,
-        keys,
-    },
-    model::{Effect, Moment, Name, Uid},
+use super::{NodeInfo, detail};
+use crate::api::{
+    Detail, Evidence, Mode, Override, OverrideAction, Phase, PodEntry, Reason, Time, TimerRule, Warning, keys,
 };
+use crate::model::{Effect, Moment, Name, Uid};
 
 const WATCHES_KEEP_BREAKING: &str = "the operator's watches keep breaking, which stops the grace period or starts \
                                      it over. Look for a proxy or load balancer that drops its connections to the API server.";

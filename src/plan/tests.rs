@@ -16,11 +16,12 @@ mod without_proof;
 
 use serde_json::{Value, json};
 
-use crate::{
-    api::{Phase::*, PodFate, Reason::*, keys},
-    model::{Label, Owner, Pod},
-    simulation::{Fault::*, Storage, World, seconds},
-};
+use crate::api::Phase::*;
+use crate::api::Reason::*;
+use crate::api::{PodFate, keys};
+use crate::model::{Label, Owner, Pod};
+use crate::simulation::Fault::*;
+use crate::simulation::{Storage, World, seconds};
 
 const NOTHING: [&str; 0] = [];
 

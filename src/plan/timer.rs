@@ -2,10 +2,8 @@
 
 use std::cell::Cell;
 
-use crate::{
-    api::Time,
-    model::{Moment, Now},
-};
+use crate::api::Time;
+use crate::model::{Moment, Now};
 
 /// Asking whether a moment has come also schedules a plan for that moment, so no wait can lack
 /// its wake-up. That is the only thing that a question in the planner ever changes.

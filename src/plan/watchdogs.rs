@@ -6,17 +6,13 @@
 
 mod choice;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::{Action, Cache, Failure, NodeInfo, Outcome, SpecWrite, Step, Target, Timer};
-use crate::{
-    api::{Arming, Evidence, NodeWatchdogSpec, Witness},
-    model::{Backoff, Moment, Name, Restraint, Watchdog, control_plane_survives},
-    self_fencing::weakness::Weakness,
-};
+use crate::api::{Arming, Evidence, NodeWatchdogSpec, Witness};
+use crate::model::{Backoff, Moment, Name, Restraint, Watchdog, control_plane_survives};
+use crate::self_fencing::weakness::Weakness;
 
 const MAX_UNDER_WAY: usize = 16;
 /// Choosing witnesses takes a pass over all nodes, so changes are collected for this long.

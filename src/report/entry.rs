@@ -7,14 +7,11 @@ use std::collections::BTreeMap;
 
 pub use self::ending::what_enforce_would_have_done;
 use super::{Notice, Topic};
-use crate::{
-    api::{
-        Availability, Override, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, TimelineEntry,
-        Warning,
-    },
-    model::{Moment, Name, Now, digest},
-    plan::{Details, NodeReport, Planner, Status, Target},
+use crate::api::{
+    Availability, Override, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, TimelineEntry, Warning,
 };
+use crate::model::{Moment, Name, Now, digest};
+use crate::plan::{Details, NodeReport, Planner, Status, Target};
 
 const MAX_TIMELINE: usize = 30;
 const MAX_WARNINGS: usize = 10;

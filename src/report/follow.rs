@@ -7,21 +7,16 @@
 
 mod judge;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 pub use self::judge::take_answer;
-use super::{
-    Notice, Topic,
-    entry::{Entry, Trail},
-    notify,
+use super::entry::{Entry, Trail};
+use super::{Notice, Topic, notify};
+use crate::api::{
+    Availability, Following, Phase, PodEntry, RecordStatus, Time, TimelineEntry, Wait, Warning, WarningReason,
 };
-use crate::{
-    api::{
-        Availability, Following, Phase, PodEntry, RecordStatus, Time, TimelineEntry, Wait, Warning,
-        WarningReason,
-    },
-    model::{Demand, Moment, Name, Now, Owner, Query},
-};
+use crate::model::{Demand, Moment, Name, Now, Owner, Query};
 
 pub const BETWEEN_LOOKUPS: Duration = Duration::from_millis(100);
 /// The pause between one pod's lookups is an eighth of the time for which it has been looked for, within these bounds.

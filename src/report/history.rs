@@ -1,12 +1,11 @@
 //! Which ended records to delete.
 
-use std::{cmp::Reverse, time::Duration};
+use std::cmp::Reverse;
+use std::time::Duration;
 
-use crate::{
-    api::HistorySpec,
-    model::{Moment, Now, Record},
-    plan::{Planner, Target},
-};
+use crate::api::HistorySpec;
+use crate::model::{Moment, Now, Record};
+use crate::plan::{Planner, Target};
 
 pub const MAX_ENDED: usize = 500;
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Notice, Write, entry::Entry, follow, history::MAX_ENDED};
-use crate::{
-    api::{Phase, PodEntry, RecordSpec, RecordStatus, Wait},
-    model::{Change, Name, Now, Record, Uid},
-    plan::{NodeReport, Planner, Target},
-};
+use super::entry::Entry;
+use super::history::MAX_ENDED;
+use super::{Notice, Write, follow};
+use crate::api::{Phase, PodEntry, RecordSpec, RecordStatus, Wait};
+use crate::model::{Change, Name, Now, Record, Uid};
+use crate::plan::{NodeReport, Planner, Target};
 
 /// The most records for held nodes. In a storm, thousands would all say the same, and the policy's
 /// status has the count.

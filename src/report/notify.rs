@@ -7,17 +7,14 @@
 mod message;
 mod sinks;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-pub use self::{
-    message::Message,
-    sinks::{Post, PostFailure, Sinks},
-};
+pub use self::message::Message;
+pub use self::sinks::{Post, PostFailure, Sinks};
 use super::entry::Entry;
-use crate::{
-    api::{NotifyEvent, Phase, Reason, RecordStatus, TimelineEntry, WarningReason},
-    model::{Moment, Name, Policy},
-};
+use crate::api::{NotifyEvent, Phase, Reason, RecordStatus, TimelineEntry, WarningReason};
+use crate::model::{Moment, Name, Policy};
 
 /// The nodes of one rack are noticed up to a Lease renewal apart.
 const QUIET: Duration = Duration::from_secs(12);

@@ -5,16 +5,15 @@
 
 mod scan;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 pub use self::scan::{Listed, Listing, Page};
 use self::scan::{Scan, Unprotected};
 use super::{ConditionDraft, some_of};
-use crate::{
-    api::{Condition, Phase, PolicyStatus},
-    model::{Moment, Name, Policy, Uid},
-    plan::{Failure, Need, NodeCounts, Planner, Report},
-};
+use crate::api::{Condition, Phase, PolicyStatus};
+use crate::model::{Moment, Name, Policy, Uid};
+use crate::plan::{Failure, Need, NodeCounts, Planner, Report};
 
 const BETWEEN_PAGES: Duration = Duration::from_millis(50);
 /// For each page of a scan: how long its result is good, and how long we rest at least before the next.

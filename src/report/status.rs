@@ -1,13 +1,14 @@
 //! Computes a policy's whole status from a plan's report.
 
-use std::{cmp::Reverse, time::Duration};
+use std::cmp::Reverse;
+use std::time::Duration;
 
-use super::{ConditionDraft, notify::Sinks, protection::Protection};
-use crate::{
-    api::{Condition, FencingProblem, Mode, NodeSummary, PolicyStatus, ShortOutage, Time},
-    model::{Name, Now, Policy},
-    plan::{NodeCounts, Planner, Report},
-};
+use super::ConditionDraft;
+use super::notify::Sinks;
+use super::protection::Protection;
+use crate::api::{Condition, FencingProblem, Mode, NodeSummary, PolicyStatus, ShortOutage, Time};
+use crate::model::{Name, Now, Policy};
+use crate::plan::{NodeCounts, Planner, Report};
 
 const MAX_LISTED_NODES: usize = 25;
 

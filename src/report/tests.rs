@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::{
-    api::{Phase::*, PodFate, Reason::*, Time},
-    plan::Watch,
-    simulation::{Fault::*, World, budget, seconds},
-};
+use crate::api::Phase::*;
+use crate::api::Reason::*;
+use crate::api::{PodFate, Time};
+use crate::plan::Watch;
+use crate::simulation::Fault::*;
+use crate::simulation::{World, budget, seconds};
 
 /// Four nodes, with the database `db` on the first.
 fn cluster(spec: Value) -> World {

@@ -13,26 +13,24 @@ mod memory;
 mod stopping;
 mod writes;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
-use self::{arming::Isolations, stopping::Stopping, writes::Writes};
-pub use self::{
-    memory::Memory,
-    stopping::StopCause,
-    writes::{StatusWrite, Written},
-};
-use super::{
-    caller::{Caller, Heard},
-    mechanism::watchdog::{Command, Event, ResetCause, WatchdogMechanism},
-    message::{Message, Plea, Question, Reply, Request, WitnessAnswer},
-    permit::Permit,
-    rules::ROUND,
-    witness::WitnessBook,
-};
-use crate::{
-    api::{NodeWatchdogSpec, Witness},
-    model::{Moment, Name, Watchdog},
-};
+use self::arming::Isolations;
+pub use self::memory::Memory;
+pub use self::stopping::StopCause;
+use self::stopping::Stopping;
+use self::writes::Writes;
+pub use self::writes::{StatusWrite, Written};
+use super::caller::{Caller, Heard};
+use super::mechanism::watchdog::{Command, Event, ResetCause, WatchdogMechanism};
+use super::message::{Message, Plea, Question, Reply, Request, WitnessAnswer};
+use super::permit::Permit;
+use super::rules::ROUND;
+use super::witness::WitnessBook;
+use crate::api::{NodeWatchdogSpec, Witness};
+use crate::model::{Moment, Name, Watchdog};
 
 pub struct Identity {
     pub node: Name,

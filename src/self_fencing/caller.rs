@@ -1,14 +1,10 @@
 //! Calling witnesses about one node, as its agent and the operator both do. The caller keeps the witnesses'
 //! tickets, and drops replies that are not new.
 
-use super::{
-    message::{Question, Reply, Request, Stamp, WitnessAnswer},
-    rules,
-};
-use crate::{
-    api::Witness,
-    model::{Moment, Name},
-};
+use super::message::{Question, Reply, Request, Stamp, WitnessAnswer};
+use super::rules;
+use crate::api::Witness;
+use crate::model::{Moment, Name};
 
 pub struct Caller {
     node: Name,

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use ring::{digest::SHA256_OUTPUT_LEN, hmac};
+use ring::digest::SHA256_OUTPUT_LEN;
+use ring::hmac;
 
 use super::message::Message;
 use crate::model::digest;

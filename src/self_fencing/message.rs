@@ -3,14 +3,13 @@
 //! A replayed reply names a call that has been answered. A replayed request has a ticket that has been
 //! used. Agents of two releases talk to each other during an upgrade, so this format only ever grows.
 
-use std::{ops::Not, time::Duration};
+use std::ops::Not;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    api::Witness,
-    model::{Moment, Name, Watchdog},
-};
+use crate::api::Witness;
+use crate::model::{Moment, Name, Watchdog};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{caller::Caller, rules};
-use crate::{
-    api::{NodeWatchdogStatus, Witness},
-    model::Moment,
-};
+use super::caller::Caller;
+use super::rules;
+use crate::api::{NodeWatchdogStatus, Witness};
+use crate::model::Moment;
 
 #[derive(Default)]
 pub struct Permit {

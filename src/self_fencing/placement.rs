@@ -9,10 +9,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    rules::{MAX_WITNESSES, needed_for_permit, needed_for_proof},
-    topology::{Division, Presence, Topology},
-};
+use super::rules::{MAX_WITNESSES, needed_for_permit, needed_for_proof};
+use super::topology::{Division, Presence, Topology};
 use crate::api::Witness;
 
 /// No agent is the witness of more nodes, so its load does not grow with the cluster.

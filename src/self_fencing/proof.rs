@@ -4,17 +4,14 @@
 //! its witnesses did not vouch. The node then had a permit from neither. The operator completes the proof
 //! by storing a reset order, for a machine that was only paused.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::{
-    mechanism::watchdog::Bound,
-    message::{LastHeard, Testimony},
-    rules,
-};
-use crate::{
-    api::{Arming, NodeWatchdogStatus},
-    model::{Moment, Watchdog},
-};
+use super::mechanism::watchdog::Bound;
+use super::message::{LastHeard, Testimony};
+use super::rules;
+use crate::api::{Arming, NodeWatchdogStatus};
+use crate::model::{Moment, Watchdog};
 
 /// A sign of life this recent shows that the node runs. It is shorter than the time from a power cut to
 /// the first probe, so that the last sign before the cut is not mistaken for one.

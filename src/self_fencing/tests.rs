@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use super::{
-    Key,
-    caller::{Caller, Heard},
-    message::{LastHeard, Message, Plea, Question, Reply, Request, Stamp, Testimony, WitnessAnswer},
-    rules,
-    witness::WitnessBook,
-};
-use crate::{api::Witness, model::Moment};
+use super::caller::{Caller, Heard};
+use super::message::{LastHeard, Message, Plea, Question, Reply, Request, Stamp, Testimony, WitnessAnswer};
+use super::witness::WitnessBook;
+use super::{Key, rules};
+use crate::api::Witness;
+use crate::model::Moment;
 
 fn key(byte: u8) -> Key {
     Key::new(&[byte; Key::LENGTH]).unwrap()

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    api::Witness,
-    model::{Labels, Watchdog},
-};
+use crate::api::Witness;
+use crate::model::{Labels, Watchdog};
 
 pub struct Member<'a> {
     pub object: &'a Watchdog,

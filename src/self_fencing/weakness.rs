@@ -1,11 +1,10 @@
 //! Which single failure would reset a healthy node, or leave a dead one without proof.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
+use std::sync::Arc;
 
-use super::{
-    rules::{needed_for_permit, needed_for_proof},
-    topology::{Presence, Topology},
-};
+use super::rules::{needed_for_permit, needed_for_proof};
+use super::topology::{Presence, Topology};
 
 /// The gravest weakness comes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,6 +1,7 @@
 //! An agent's work as a witness: it vouches for whichever node asks, and remembers when it last did.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::message::{LastHeard, Plea, Question, Reply, Request, Stamp, Testimony, WitnessAnswer};
 use crate::model::{Moment, Name};

@@ -3,20 +3,13 @@
 
 use std::time::Duration;
 
-use super::{
-    Event, Watch, World,
-    api_server::failure,
-    host::{self, Clock, Host, KEY_ID},
-    names, seconds,
-};
-use crate::{
-    model::{Change, FenceCall, Moment, Power, Version, Watchdog},
-    plan::{Failure, Outcome, SpecWrite, Step, Target, WatchEvent},
-    self_fencing::{
-        agent::{Effect, Input, Written},
-        rules::ROUND,
-    },
-};
+use super::api_server::failure;
+use super::host::{self, Clock, Host, KEY_ID};
+use super::{Event, Watch, World, names, seconds};
+use crate::model::{Change, FenceCall, Moment, Power, Version, Watchdog};
+use crate::plan::{Failure, Outcome, SpecWrite, Step, Target, WatchEvent};
+use crate::self_fencing::agent::{Effect, Input, Written};
+use crate::self_fencing::rules::ROUND;
 
 /// A node that has been connected for this long has a permit again.
 const TIME_TO_RECONNECT: Duration = seconds(3);

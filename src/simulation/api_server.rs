@@ -1,17 +1,17 @@
 //! The stored objects, with the API server's rules on versions, UIDs and deletion.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Chore, Storage, Watch, World};
-use crate::{
-    api::{Time, keys},
-    model::{
-        Attachment, Change, CheckpointState, Deletion, Lease, Moment, Name, Namespace, Node, Pod, Policy,
-        Record, Taint, Uid, Version, Volume, Watchdog,
-    },
-    plan::{Action, Failure, LiveRead, NodePatch, Outcome, Step, Target, WatchEvent},
-    report::{Message, Notice, Write},
+use crate::api::{Time, keys};
+use crate::model::{
+    Attachment, Change, CheckpointState, Deletion, Lease, Moment, Name, Namespace, Node, Pod, Policy, Record,
+    Taint, Uid, Version, Volume, Watchdog,
 };
+use crate::plan::{Action, Failure, LiveRead, NodePatch, Outcome, Step, Target, WatchEvent};
+use crate::report::{Message, Notice, Write};
 
 #[derive(Default)]
 pub struct ApiServer {

@@ -1,10 +1,8 @@
 //! The end of a history: the faults stop, and every recovery must then finish, at any request limit.
 
 use super::{Fault, Storage, Trouble, World, seconds};
-use crate::{
-    api::{Method, Mode, Phase, Reason},
-    model::{CheckpointState, Deletion, Name, Node, Policy, Taint},
-};
+use crate::api::{Method, Mode, Phase, Reason};
+use crate::model::{CheckpointState, Deletion, Name, Node, Policy, Taint};
 
 impl World {
     /// Undoes the faults, brings back all machines but up to two, and runs until the cluster has settled.

@@ -2,22 +2,16 @@
 //! diagram. The lists come from the
 //! types, so that whatever is added there must be reached too.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use serde_json::Value;
 
-use super::{
-    World,
-    diagram::{self, schema, variants},
-};
-use crate::{
-    api::{Evidence, Phase, PolicySpec, Reason},
-    model::Name,
-    plan::{Report, Status, Step},
-};
+use super::World;
+use super::diagram::{self, schema, variants};
+use crate::api::{Evidence, Phase, PolicySpec, Reason};
+use crate::model::Name;
+use crate::plan::{Report, Status, Step};
 
 const SLOT_GIVEN_UP: &str = "a node gives up its slot";
 const PROVEN_BY_WATCHDOG: &str = "a watchdog gives proof";

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Chore, World, api_server::failure, names, seconds};
-use crate::{
-    api::Evidence,
-    model::{FenceCall, Moment, Power},
-    plan::{Action, Outcome, Step},
-};
+use super::api_server::failure;
+use super::{Chore, World, names, seconds};
+use crate::api::Evidence;
+use crate::model::{FenceCall, Moment, Power};
+use crate::plan::{Action, Outcome, Step};
 
 const LOCKED: &str = "the machine is locked";
 const JOB_RUNS_FOR: Duration = seconds(10);

@@ -4,13 +4,12 @@
 
 use std::collections::BTreeSet;
 
-use schemars::{JsonSchema, generate::SchemaSettings};
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
-use crate::{
-    api::{Phase, Reason},
-    plan::Status,
-};
+use crate::api::{Phase, Reason};
+use crate::plan::Status;
 
 const ARCHITECTURE: &str = include_str!("../../docs/architecture.md");
 const REFERENCE: &str = include_str!("../../docs/policy.md");

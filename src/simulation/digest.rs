@@ -2,10 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::{
-    model::Moment,
-    plan::{Action, Report, Step},
-};
+use crate::model::Moment;
+use crate::plan::{Action, Report, Step};
 
 #[derive(Default)]
 pub struct Digest {

@@ -5,14 +5,13 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use super::machine::POOL;
 use super::{
     ARBITER, Bmc, CONTROL_PLANE, DOUBTFUL_CLOUD, ETCD, Fault, STOCK_ATTACHER, Storage, Watch, World, budget,
-    machine::POOL, names, seconds,
+    names, seconds,
 };
-use crate::{
-    api::{Mode, ReleaseMode, keys},
-    model::{Label, Labels, Owner, Pod, Tolerance},
-};
+use crate::api::{Mode, ReleaseMode, keys};
+use crate::model::{Label, Labels, Owner, Pod, Tolerance};
 
 const MAX_NODES: usize = 8;
 

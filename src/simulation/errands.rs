@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use super::{World, names};
-use crate::{
-    api::{Time, Wait},
-    model::{Deletion, Demand, LookupResult, Now, Pod, PossibleReplacement, Query},
-    operator::control_loop::{DoneErrand, Errand},
-    plan::{Failure, Sample},
-    report::{Listed, Listing, Lookup, Page, Post, PostFailure},
-};
+use crate::api::{Time, Wait};
+use crate::model::{Deletion, Demand, LookupResult, Now, Pod, PossibleReplacement, Query};
+use crate::operator::control_loop::{DoneErrand, Errand};
+use crate::plan::{Failure, Sample};
+use crate::report::{Listed, Listing, Lookup, Page, Post, PostFailure};
 
 impl World {
     pub(super) fn run_errand(&mut self, errand: Errand) -> DoneErrand {

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Bmc, Chore, Watch, World, machine::HONEST_CLOUD, seconds};
-use crate::{
-    api::{Mode, Pause, ReleaseMode, Time, keys},
-    model::{Change, Checkpoint, CheckpointState, Effect, Name, Policy, Taint, seal_of},
-    plan::WatchEvent,
-};
+use super::machine::HONEST_CLOUD;
+use super::{Bmc, Chore, Watch, World, seconds};
+use crate::api::{Mode, Pause, ReleaseMode, Time, keys};
+use crate::model::{Change, Checkpoint, CheckpointState, Effect, Name, Policy, Taint, seal_of};
+use crate::plan::WatchEvent;
 
 /// A `usize` is the index of a machine.
 #[derive(Clone, Debug)]

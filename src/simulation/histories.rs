@@ -2,13 +2,10 @@
 
 use std::time::Duration;
 
-use super::{
-    Bmc, Fault, World,
-    coverage::Coverage,
-    draw::{self, one_in, pick},
-    seconds,
-    seeds::Seeds,
-};
+use super::coverage::Coverage;
+use super::draw::{self, one_in, pick};
+use super::seeds::Seeds;
+use super::{Bmc, Fault, World, seconds};
 
 const HISTORIES_BY_DEFAULT: u64 = 3000;
 

@@ -1,20 +1,21 @@
 //! A machine's real agent and its watchdog device, which behaves as the kernel's does. Both simulations use it.
 
-use std::{collections::VecDeque, net::SocketAddr, sync::Arc, time::Duration};
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::names;
-use crate::{
-    api::Witness,
-    model::{Moment, Version, Watchdog},
-    self_fencing::{
-        Agent,
-        agent::{Effect, Identity, Input, Memory, StatusWrite, Written},
-        caller::{Caller, Heard},
-        mechanism::watchdog::{Command, DEVICE_TIMEOUT, DeviceProblem, Event, OpenDevice, ResetCause},
-        message::{Message, Question, Testimony, WitnessAnswer},
-        proof::Hearing,
-    },
+use crate::api::Witness;
+use crate::model::{Moment, Version, Watchdog};
+use crate::self_fencing::Agent;
+use crate::self_fencing::agent::{Effect, Identity, Input, Memory, StatusWrite, Written};
+use crate::self_fencing::caller::{Caller, Heard};
+use crate::self_fencing::mechanism::watchdog::{
+    Command, DEVICE_TIMEOUT, DeviceProblem, Event, OpenDevice, ResetCause,
 };
+use crate::self_fencing::message::{Message, Question, Testimony, WitnessAnswer};
+use crate::self_fencing::proof::Hearing;
 
 pub const KEY_ID: &str = "key-1";
 

@@ -7,12 +7,11 @@ mod release;
 
 use std::time::Duration;
 
-use super::{Fault, LEASE_DURATION, MAX_LAG, World, names, replica::DEAD_WATCH_NOTICED_AFTER, seconds};
-use crate::{
-    api::{Evidence, FencingSpec, Method, Mode, Phase},
-    model::{Checkpoint, CheckpointState, Effect, Moment, Node, Policy},
-    plan::{Action, NodePatch, Step, Watch},
-};
+use super::replica::DEAD_WATCH_NOTICED_AFTER;
+use super::{Fault, LEASE_DURATION, MAX_LAG, World, names, seconds};
+use crate::api::{Evidence, FencingSpec, Method, Mode, Phase};
+use crate::model::{Checkpoint, CheckpointState, Effect, Moment, Node, Policy};
+use crate::plan::{Action, NodePatch, Step, Watch};
 
 /// A live read is trusted for two seconds from its reply, which may itself be late.
 const LIVE_READ_SLACK: Duration = seconds(2).saturating_add(MAX_LAG);

@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use super::{Event, World, seconds};
-use crate::{
-    api::{Time, keys},
-    model::{Deletion, Effect, Label, Moment, Name, Node, Pod, Readiness, Taint, Uid},
-};
+use crate::api::{Time, keys};
+use crate::model::{Deletion, Effect, Label, Moment, Name, Node, Pod, Readiness, Taint, Uid};
 
 const MONITOR_GRACE: Duration = seconds(15);
 const MONITOR_EVERY: Duration = seconds(5);

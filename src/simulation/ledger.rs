@@ -1,17 +1,15 @@
 //! The true history of the cluster, which the invariants check against. The operator sees none of it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    rc::Rc,
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
 
 use super::{Fault, LEASE_DURATION, MAX_LAG, World, names, seconds};
-use crate::{
-    api::{Evidence, MaxUnhealthy, Method},
-    model::{Change, Effect, FenceCall, Moment, Name, Node, Pod, Policy, Power, Taint, Uid, Version, digest},
-    plan::{Action, Failure, Outcome, Step, WatchEvent},
+use crate::api::{Evidence, MaxUnhealthy, Method};
+use crate::model::{
+    Change, Effect, FenceCall, Moment, Name, Node, Pod, Policy, Power, Taint, Uid, Version, digest,
 };
+use crate::plan::{Action, Failure, Outcome, Step, WatchEvent};
 
 /// With no faults in between, the operator must have noticed a lie and stored it within this time.
 const LIE_IS_CAUGHT_AFTER: Duration = seconds(30);

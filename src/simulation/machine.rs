@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use super::{Event, World, agents::AgentPod, devices::Devices, names::name, seconds};
-use crate::{
-    api::{Time, keys},
-    model::{Deletion, Labels, Lease, Moment, Name, Node, Readiness, Version},
-};
+use super::agents::AgentPod;
+use super::devices::Devices;
+use super::names::name;
+use super::{Event, World, seconds};
+use crate::api::{Time, keys};
+use crate::model::{Deletion, Labels, Lease, Moment, Name, Node, Readiness, Version};
 
 pub const LEASE_DURATION: Duration = seconds(12);
 pub const RENEW_EVERY: Duration = seconds(3);

@@ -1,15 +1,16 @@
 //! An operator process: the real control loop, behind a network that cannot be trusted.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Event, MAX_LAG, World, api_server::failure, ledger::Received, names, seconds};
-use crate::{
-    model::{Change, Loss, Moment, Name, Now, Record},
-    operator::control_loop::{CallId, ControlLoop, Errand},
-    plan::{Action, Failure, Outcome, Status, Step, Watch, WatchEvent, WatchSet},
-};
+use super::api_server::failure;
+use super::ledger::Received;
+use super::{Event, MAX_LAG, World, names, seconds};
+use crate::model::{Change, Loss, Moment, Name, Now, Record};
+use crate::operator::control_loop::{CallId, ControlLoop, Errand};
+use crate::plan::{Action, Failure, Outcome, Status, Step, Watch, WatchEvent, WatchSet};
 
 const MAX_REQUEST_DELAY_MILLIS: u64 = 2000;
 const CALL_DEADLINE: Duration = seconds(15);

@@ -1,16 +1,17 @@
 //! What scripted tests use to set up a world and to inspect it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::{Chore, Storage, Trouble, Workload, World, budget, names, seconds};
-use crate::{
-    api::{Phase, PodFate, PolicyStatus, Reason, RecordStatus, keys},
-    model::{Change, InUseName, Label, Labels, Moment, Name, Namespace, Node, Owner, Pod, Policy, Volume},
-    operator::control_loop::Budget,
-    plan::{Step, Watch, WatchEvent, WatchSet},
+use crate::api::{Phase, PodFate, PolicyStatus, Reason, RecordStatus, keys};
+use crate::model::{
+    Change, InUseName, Label, Labels, Moment, Name, Namespace, Node, Owner, Pod, Policy, Volume,
 };
+use crate::operator::control_loop::Budget;
+use crate::plan::{Step, Watch, WatchEvent, WatchSet};
 
 impl World {
     /// Ready nodes, a leading operator, and a policy named `default`. Unless its spec says

@@ -1,16 +1,11 @@
 //! Runs seeded histories on all cores. `HISTORIES` sets how many, `FIRST_SEED` where they start, and
 //! `SEED` replays one.
 
-use std::{
-    collections::BTreeMap,
-    env,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::{
-        Mutex,
-        atomic::{AtomicU64, Ordering},
-    },
-    thread,
-};
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{env, thread};
 
 /// The run goes on after a failure, to show which rules are broken, and stops at this many.
 const MAX_FAILURES: usize = 200;

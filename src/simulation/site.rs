@@ -21,24 +21,20 @@ mod reach;
 mod resets;
 mod tests;
 
-use std::{collections::BTreeMap, fmt::Write, time::Duration};
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::time::Duration;
 
 use fastrand::Rng;
 
-use self::{
-    faults::{Fault, Trap},
-    network::{API, Network},
-    node::{Node, Refused},
-    operator::{Operator, Wish},
-};
+use self::faults::{Fault, Trap};
+use self::network::{API, Network};
+use self::node::{Node, Refused};
+use self::operator::{Operator, Wish};
 use super::host::{self, Clock, KEY_ID};
-use crate::{
-    model::{Moment, Version},
-    self_fencing::{
-        agent::{Effect, Input, StatusWrite, Written},
-        message::Message,
-    },
-};
+use crate::model::{Moment, Version};
+use crate::self_fencing::agent::{Effect, Input, StatusWrite, Written};
+use crate::self_fencing::message::Message;
 
 const MOST_NODES: usize = 9;
 

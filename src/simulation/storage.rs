@@ -1,10 +1,13 @@
 //! The attach/detach controller and a CSI attacher. Here a claim, its volume and its entry in
 //! `volumesInUse` all have the same name.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::{Chore, World, kubernetes::is_out_of_service, names};
-use crate::model::{Access, Attachment, Moment, Name, Node, Uid, Volume, drivers::Detach};
+use super::kubernetes::is_out_of_service;
+use super::{Chore, World, names};
+use crate::model::drivers::Detach;
+use crate::model::{Access, Attachment, Moment, Name, Node, Uid, Volume};
 
 /// What an attach or a detach takes: two requests, at the default limit of five a second.
 pub const STOCK_ATTACHER: Duration = Duration::from_millis(400);

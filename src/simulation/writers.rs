@@ -2,7 +2,8 @@
 //!
 //! A process outlives its pod for as long as its kubelet hears nothing of the deletion.
 
-use super::{World, storage::Storage};
+use super::World;
+use super::storage::Storage;
 use crate::model::{Deletion, Moment, Name, Pod, Uid};
 
 pub struct Writer {

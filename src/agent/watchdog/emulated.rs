@@ -5,18 +5,14 @@
 //! then as to the kernel's device, but that `T` and two bytes set the timeout.
 //! It emulates the whole machine, so the boot ID is in a file beside it.
 
-use std::{
-    io::{self, BufRead, BufReader, Write},
-    os::unix::net::UnixStream,
-    path::PathBuf,
-    time::Duration,
-};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use super::{Driver, Handle, OnFailure, problem};
-use crate::self_fencing::{
-    mechanism::watchdog::{DeviceProblem, OpenDevice},
-    rules::ROUND,
-};
+use crate::self_fencing::mechanism::watchdog::{DeviceProblem, OpenDevice};
+use crate::self_fencing::rules::ROUND;
 
 pub struct Socket(pub PathBuf);
 

@@ -1,14 +1,13 @@
 //! A watchdog behind the Linux kernel's interface.
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
 
 use watchdog_device::{OptionFlags, Watchdog};
 
-use super::{Driver, Handle, OnFailure, problem, sysfs::Sysfs};
+use super::sysfs::Sysfs;
+use super::{Driver, Handle, OnFailure, problem};
 use crate::self_fencing::mechanism::watchdog::{DEVICE_TIMEOUT, DeviceProblem, OpenDevice};
 
 /// No driver's shortest timeout is known to be longer.

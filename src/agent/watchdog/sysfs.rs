@@ -1,6 +1,7 @@
 //! What the kernel says of its watchdogs without any being opened, and which of them can be trusted.
 
-use std::{fs, path::PathBuf};
+use std::fs;
+use std::path::PathBuf;
 
 use crate::self_fencing::mechanism::watchdog::{DeviceProblem, INTEL_TCO};
 

@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
 pub use self::requests::{CREDENTIALS, HttpMethod, HttpRead, HttpSwitch};
-use super::{
-    Abilities, Caution, Device, MethodSettings, addresses::*, is_default, power_on::PowerOnAfter,
-    template::*, timeout::Timeout, yes,
-};
+use super::addresses::*;
+use super::power_on::PowerOnAfter;
+use super::template::*;
+use super::timeout::Timeout;
+use super::{Abilities, Caution, Device, MethodSettings, is_default, yes};
 use crate::api::Problem;
 
 const NO_SWITCH_ON: &str = "needs switchOn, since it has read and powerOnAfter";

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Abilities, MethodSettings, template::*};
+use super::template::*;
+use super::{Abilities, MethodSettings};
 use crate::api::{GoDuration, Problem};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

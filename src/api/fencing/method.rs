@@ -1,14 +1,13 @@
 //! The list of fence methods, and the types that are made from it.
 
-use std::{ops::Deref, sync::Arc};
+use std::ops::Deref;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    MethodSettings,
-    passive::{CloudShutdownTaint, NodeDeleted},
-};
+use super::MethodSettings;
+use super::passive::{CloudShutdownTaint, NodeDeleted};
 use crate::api::{Problem, Selector};
 
 /// The one list of the methods that the operator calls, which it hands to the macro `$expand`. An entry

@@ -1,16 +1,20 @@
 //! The settings of the `proxmox` method.
 
-use std::{collections::BTreeMap, fmt, ops::RangeInclusive};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::RangeInclusive;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{
-    Abilities, Caution, Device, MethodSettings, addresses::*, is_default, power_on::PowerOnAfter,
-    template::*, timeout::Timeout, yes,
-};
-use crate::api::{Problem, text::TextRule};
+use super::addresses::*;
+use super::power_on::PowerOnAfter;
+use super::template::*;
+use super::timeout::Timeout;
+use super::{Abilities, Caution, Device, MethodSettings, is_default, yes};
+use crate::api::Problem;
+use crate::api::text::TextRule;
 
 const MAX_URLS: usize = 8;
 const VM_IDS: RangeInclusive<u32> = 100..=999_999_999;

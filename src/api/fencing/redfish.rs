@@ -6,10 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{
-    Abilities, Caution, Device, MethodSettings, addresses::*, is_default, power_on::PowerOnAfter,
-    provider_of, template::*, timeout::Timeout, yes,
-};
+use super::addresses::*;
+use super::power_on::PowerOnAfter;
+use super::template::*;
+use super::timeout::Timeout;
+use super::{Abilities, Caution, Device, MethodSettings, is_default, provider_of, yes};
 use crate::api::Problem;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,10 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Abilities, Caution, Evidence, MethodSettings, SelfFence, yes};
-use crate::api::{
-    GoDuration, Problem, keys,
-    text::{LABEL_KEY, TextRule},
-};
+use crate::api::text::{LABEL_KEY, TextRule};
+use crate::api::{GoDuration, Problem, keys};
 
 const BAD_TIMEOUT: &str = "must be a duration with a unit, from 10s to 10m";
 const TOPOLOGY_KEY: TextRule =

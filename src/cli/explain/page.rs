@@ -3,10 +3,8 @@
 use std::io::{self, Write};
 
 use super::Explanation;
-use crate::{
-    api::{Availability, Mode, PodEntry, PodFate, RecordStatus, VolumeFate},
-    cli::output::{BAD, BOLD, Line, PLAIN, Table, relative, style_of, word, wrapped},
-};
+use crate::api::{Availability, Mode, PodEntry, PodFate, RecordStatus, VolumeFate};
+use crate::cli::output::{BAD, BOLD, Line, PLAIN, Table, relative, style_of, word, wrapped};
 
 const MAX_LISTED: usize = 15;
 /// The width of the labels, with the gap after them.

@@ -1,19 +1,15 @@
 //! The forecast for people: problems first, and whatever many nodes have in common only once.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io::{self, Write},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
 
 use anstyle::Style;
 
 use super::Findings;
-use crate::{
-    api::{Evidence, GoDuration},
-    cli::output::{BAD, BOLD, GOOD, PLAIN, Table, WARN, word, wrapped},
-    forecast::{
-        Fate, Fencing, Forecast, NodeForecast, Outlook, PodForecast, Remark, RemarkKind, is_by_choice, list,
-    },
+use crate::api::{Evidence, GoDuration};
+use crate::cli::output::{BAD, BOLD, GOOD, PLAIN, Table, WARN, word, wrapped};
+use crate::forecast::{
+    Fate, Fencing, Forecast, NodeForecast, Outlook, PodForecast, Remark, RemarkKind, is_by_choice, list,
 };
 
 /// One thing to be said, and all that it is said of.

@@ -1,16 +1,12 @@
 //! The post-mortem as Markdown. Its tables are padded, so that it also reads well in a terminal.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io::{self, Write},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
 
 use super::{Incident, PostMortem, Record, ShortOutages, timeline};
-use crate::{
-    api::{Availability, Mode, OverrideAction, PodEntry, RecordStatus, ShortOutage, Time},
-    cli::output::{PLAIN, word, word_or_dash, wrapped},
-    report::{some_of, what_enforce_would_have_done},
-};
+use crate::api::{Availability, Mode, OverrideAction, PodEntry, RecordStatus, ShortOutage, Time};
+use crate::cli::output::{PLAIN, word, word_or_dash, wrapped};
+use crate::report::{some_of, what_enforce_would_have_done};
 
 pub fn write(
     out: &mut dyn Write,

@@ -1,28 +1,19 @@
 //! The screen of `status`, laid out for people: what needs them first, and what is going well last.
 
-use std::{
-    collections::BTreeMap,
-    io::{self, Write},
-    time::Duration,
-};
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{
-    fold::{self, Section},
-    screen::{NodeLine, PolicyLine, Screen},
+use super::fold::{self, Section};
+use super::screen::{NodeLine, PolicyLine, Screen};
+use crate::api::{Condition, Reason, RecordStatus, Time, WarningReason};
+use crate::cli::explain::advice;
+use crate::cli::output::{
+    BAD, BOLD, GOOD, Line, PLAIN, Table, WARN, WIDTH, age, relative, style_of, word, word_or_dash, wrap,
 };
-use crate::{
-    api::{Condition, Reason, RecordStatus, Time, WarningReason},
-    cli::{
-        explain::advice,
-        output::{
-            BAD, BOLD, GOOD, Line, PLAIN, Table, WARN, WIDTH, age, relative, style_of, word, word_or_dash,
-            wrap,
-        },
-    },
-    report::some_of,
-};
+use crate::report::some_of;
 
 /// For how long a warning still leads the screen, after its recovery has ended.
 const WARNINGS_LEAD_FOR: Duration = Duration::from_secs(24 * 3600);

@@ -1,19 +1,19 @@
 //! What `status` shows, as data.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::{
-    api::{
-        Detail, Evidence, GoDuration, Mode, Phase, PodFate, PolicyStatus, Reason, RecordSpec, RecordStatus,
-        Time, Wait, Warning,
-    },
-    cli::{operator::Operator, watchdogs::WatchdogLine},
-    client::{ApiError, Cluster},
-    cluster::Leader,
-    model::{Name, Node, Policy},
+use crate::api::{
+    Detail, Evidence, GoDuration, Mode, Phase, PodFate, PolicyStatus, Reason, RecordSpec, RecordStatus, Time,
+    Wait, Warning,
 };
+use crate::cli::operator::Operator;
+use crate::cli::watchdogs::WatchdogLine;
+use crate::client::{ApiError, Cluster};
+use crate::cluster::Leader;
+use crate::model::{Name, Node, Policy};
 
 const MAX_RECENT: usize = 5;
 

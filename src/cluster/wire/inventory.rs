@@ -9,11 +9,11 @@ use serde::Deserialize;
 use serde_json::{Map, Result, Value, from_value};
 
 use self::containers::{Containers, resources};
-use super::{pod, resolver::DnsSettings, storage::VolumeSpec};
-use crate::{
-    client::{FromApiObject, Metadata},
-    model::{Node, Pod, SchedulableNode, ScheduledPod, Volume, VolumeInfo},
-};
+use super::pod;
+use super::resolver::DnsSettings;
+use super::storage::VolumeSpec;
+use crate::client::{FromApiObject, Metadata};
+use crate::model::{Node, Pod, SchedulableNode, ScheduledPod, Volume, VolumeInfo};
 
 /// Part of an object, which is parsed once the object's name is known and an error can give it.
 type Unparsed = Map<String, Value>;

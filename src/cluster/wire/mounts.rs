@@ -1,14 +1,13 @@
 //! The volumes in a pod's spec, and which of them the pod may write to.
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::Deserialize;
 
 use super::source::{Fields, Source};
-use crate::{
-    client::Ignored,
-    model::{InUseName, InlineVolume},
-};
+use crate::client::Ignored;
+use crate::model::{InUseName, InlineVolume};
 
 /// The volume types in which nothing outlives the pod.
 const SHORT_LIVED: [&str; 7] =

@@ -7,15 +7,10 @@ use serde::Deserialize;
 use serde_json::Result;
 
 use super::{Condition, is_exclusion};
-use crate::{
-    api::{
-        Override,
-        OverrideAction::{self, Confirm, Release},
-        Time, keys,
-    },
-    client::{FromApiObject, Ignored, Metadata},
-    model::{CheckpointState, Lease, Name, Node, Readiness, Taint, digest},
-};
+use crate::api::OverrideAction::{self, Confirm, Release};
+use crate::api::{Override, Time, keys};
+use crate::client::{FromApiObject, Ignored, Metadata};
+use crate::model::{CheckpointState, Lease, Name, Node, Readiness, Taint, digest};
 
 /// A longer signature is not copied into records.
 const MAX_SIGNATURE: usize = 4096;
@@ -167,7 +162,8 @@ fn renew_time(text: &str) -> Time {
 mod tests {
     use serde_json::json;
 
-    use super::{super::read, *};
+    use super::super::read;
+    use super::*;
 
     #[test]
     fn each_way_to_exclude_a_node_counts() {

@@ -3,11 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Result, Value, json};
 
-use crate::{
-    api::{self, PolicyStatus, RecordSpec, RecordStatus},
-    client::{FromApiObject, Ignored, Metadata},
-    model::{Policy, Record, WholeRecord},
-};
+use crate::api::{self, PolicyStatus, RecordSpec, RecordStatus};
+use crate::client::{FromApiObject, Ignored, Metadata};
+use crate::model::{Policy, Record, WholeRecord};
 
 #[derive(Default, Deserialize)]
 pub struct Annotations {

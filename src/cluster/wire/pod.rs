@@ -1,18 +1,17 @@
 //! Pods and Namespaces.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Result;
 
-use super::{
-    Condition, Rules, is_exclusion,
-    mounts::{Container, Volume},
-};
-use crate::{
-    api::keys,
-    client::{FromApiObject, Ignored, Metadata, qualified},
-    model::{Deletion, Effect, Label, Name, Namespace, NodeAffinity, Pod, Rank, Tolerance, Toleration},
+use super::mounts::{Container, Volume};
+use super::{Condition, Rules, is_exclusion};
+use crate::api::keys;
+use crate::client::{FromApiObject, Ignored, Metadata, qualified};
+use crate::model::{
+    Deletion, Effect, Label, Name, Namespace, NodeAffinity, Pod, Rank, Tolerance, Toleration,
 };
 
 #[derive(Default, Deserialize)]
@@ -191,7 +190,8 @@ impl FromApiObject for Namespace {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::{super::read, *};
+    use super::super::read;
+    use super::*;
 
     fn with_spec(spec: Value) -> Pod {
         read(json!({"metadata": {"namespace": "shop", "name": "db-0"}, "spec": spec}))

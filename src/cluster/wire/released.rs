@@ -5,10 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::read;
-use crate::{
-    api::{Evidence, NodeRecovery, PolicySpec, PolicyStatus, keys},
-    model::{Effect, Node, Policy, PowerOff, Record, Watchdog, digest},
-};
+use crate::api::{Evidence, NodeRecovery, PolicySpec, PolicyStatus, keys};
+use crate::model::{Effect, Node, Policy, PowerOff, Record, Watchdog, digest};
 
 fn parse<T: serde::de::DeserializeOwned>(fixture: &str) -> T {
     serde_json::from_str(fixture).unwrap()

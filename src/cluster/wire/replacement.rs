@@ -3,12 +3,11 @@
 use serde::Deserialize;
 use serde_json::Result;
 
-use super::{Condition, mounts::ClaimSource};
-use crate::{
-    api::{Time, Wait},
-    client::{FromApiObject, Ignored, Metadata, qualified},
-    model::{Demand, Name, Owner, Pod, PossibleReplacement},
-};
+use super::Condition;
+use super::mounts::ClaimSource;
+use crate::api::{Time, Wait};
+use crate::client::{FromApiObject, Ignored, Metadata, qualified};
+use crate::model::{Demand, Name, Owner, Pod, PossibleReplacement};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::model::{InUseName, Name, drivers::Settings};
+use crate::model::drivers::Settings;
+use crate::model::{InUseName, Name};
 
 /// CSI volumes and the in-tree volume types. The cloud providers' types keep their in-tree spec, but
 /// Kubernetes hands them to the CSI driver that they migrated to.

@@ -4,13 +4,9 @@ use serde::Deserialize;
 use serde_json::Result;
 
 use super::source::Source;
-use crate::{
-    client::{FromApiObject, Ignored, Metadata, qualified},
-    model::{
-        Access, Attachment, Name, NodeAffinity, Volume,
-        drivers::{self, Detach},
-    },
-};
+use crate::client::{FromApiObject, Ignored, Metadata, qualified};
+use crate::model::drivers::{self, Detach};
+use crate::model::{Access, Attachment, Name, NodeAffinity, Volume};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -133,7 +129,8 @@ impl FromApiObject for Attachment {
 mod tests {
     use serde_json::json;
 
-    use super::{super::read, *};
+    use super::super::read;
+    use super::*;
 
     #[test]
     fn a_volumes_driver_access_and_cache_are_read_from_csi_and_in_tree_sources() {

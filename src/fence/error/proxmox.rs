@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use crate::{api::VmChoice, model::SystemUuid};
+use crate::api::VmChoice;
+use crate::model::SystemUuid;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ProxmoxError {

@@ -1,16 +1,13 @@
 //! Makes one node's fence Job out of a PodTemplate.
 
-use k8s_openapi::api::{
-    batch::v1::{self, Job},
-    core::v1::{EnvVar, NodeSelectorRequirement, PodSpec, PodTemplate},
-};
-use kube::{ResourceExt, api::ObjectMeta};
+use k8s_openapi::api::batch::v1::{self, Job};
+use k8s_openapi::api::core::v1::{EnvVar, NodeSelectorRequirement, PodSpec, PodTemplate};
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
 use serde_json::json;
 
-use crate::{
-    api::JobSpec,
-    model::{FenceCall, Uid, digest},
-};
+use crate::api::JobSpec;
+use crate::model::{FenceCall, Uid, digest};
 
 /// Job annotation: a digest of the silence that the Job was made for, and of its pod.
 const ATTEMPT: &str = "noderecovery.dev/attempt";

@@ -4,18 +4,12 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    ProxmoxError::{self, NamesMissing, NoSuchVm},
-    state::VmState,
-};
-use crate::{
-    api::VmChoice,
-    fence::{
-        FenceError,
-        web::{Purpose, Request, Session},
-    },
-    model::SystemUuid,
-};
+use super::ProxmoxError::{self, NamesMissing, NoSuchVm};
+use super::state::VmState;
+use crate::api::VmChoice;
+use crate::fence::FenceError;
+use crate::fence::web::{Purpose, Request, Session};
+use crate::model::SystemUuid;
 
 /// Room for about 8,000 VMs.
 const LARGEST_LIST: usize = 4 << 20;

@@ -4,10 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::ProxmoxError;
-use crate::{
-    fence::{FenceError, error::Lock},
-    model::Power,
-};
+use crate::fence::FenceError;
+use crate::fence::error::Lock;
+use crate::model::Power;
 
 /// The reply of `status/current`.
 #[derive(Deserialize)]

@@ -4,13 +4,9 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::{Bmc, RedfishError};
-use crate::{
-    fence::{
-        FenceError,
-        web::{Purpose, Request},
-    },
-    model::SystemUuid,
-};
+use crate::fence::FenceError;
+use crate::fence::web::{Purpose, Request};
+use crate::model::SystemUuid;
 
 /// With more systems than this, the policy must give each one's own address.
 const MAX_SYSTEMS: usize = 64;

@@ -1,11 +1,10 @@
 //! Finding a system from a BMC's address, and coping with real firmware.
 
-use std::{
-    io::{Read, Write},
-    net::TcpListener,
-    sync::atomic::{AtomicUsize, Ordering::SeqCst},
-    thread,
-};
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
 
 use super::*;
 

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use tokio::{
-    task::JoinHandle,
-    time::{sleep, timeout},
-};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
 
 use super::*;
 

@@ -2,8 +2,9 @@
 //! manual says, and the rest of what `http` lets a policy spell out.
 
 use super::*;
+use crate::manifest::tests::yaml_blocks;
+use crate::model::digest;
 use crate::test_server::Authority;
-use crate::{manifest::tests::yaml_blocks, model::digest};
 
 /// It has characters that would end a query's value, or be filled in again, unless they are escaped.
 const ODD_PASSWORD: &str = "a&b c#{token}";

@@ -1,6 +1,7 @@
 //! Tries the `redfish` method on recorded BMCs. Recordings belong to their makers, so none is in this project.
 
-use std::{env, fs, path::Path};
+use std::path::Path;
+use std::{env, fs};
 
 use super::*;
 use crate::model::SystemUuid;

@@ -1,10 +1,8 @@
 //! Which nodes have something in common.
 
 use super::{Host, Index};
-use crate::{
-    api::Device,
-    model::{Name, Policy, SystemUuid},
-};
+use crate::api::Device;
+use crate::model::{Name, Policy, SystemUuid};
 
 /// As indices into the census.
 pub struct Peers(pub Index<Trait, usize>);

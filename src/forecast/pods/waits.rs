@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Fate, PodForecast, PowerCut};
-use crate::{
-    forecast::storage::attachers_of,
-    model::{Access, Name, ScheduledPod},
-};
+use crate::forecast::storage::attachers_of;
+use crate::model::{Access, Name, ScheduledPod};
 
 /// Why a pod waits, and the remedy.
 type Wait = (String, &'static str);

@@ -1,14 +1,10 @@
 //! Whether one node takes one pod as things stand, by the rules of the default scheduler's filters.
 
 use super::{Aftermath, Obstacle, Search, Seeker};
-use crate::{
-    api::keys,
-    forecast::{
-        census::{Census, Host},
-        survives,
-    },
-    model::{Deletion, Effect, Node, Resource, ScheduledPod},
-};
+use crate::api::keys;
+use crate::forecast::census::{Census, Host};
+use crate::forecast::survives;
+use crate::model::{Deletion, Effect, Node, Resource, ScheduledPod};
 
 impl Census<'_> {
     /// Whether the node would take the pod if it were empty.

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Search, Seeker};
-use crate::{
-    api::keys,
-    forecast::census::{Host, Label},
-    model::{PodTerm, ScheduledPod, Spread},
-};
+use crate::api::keys;
+use crate::forecast::census::{Host, Label};
+use crate::model::{PodTerm, ScheduledPod, Spread};
 
 impl Search<'_> {
     pub fn is_sure(&self) -> bool {

@@ -1,10 +1,8 @@
 //! Whether the operator would act, on what evidence, and how soon the pods would serve.
 
 use super::*;
-use crate::{
-    api::{Arming, FencingProblem, Witness},
-    model::{Readiness, Watchdog},
-};
+use crate::api::{Arming, FencingProblem, Witness};
+use crate::model::{Readiness, Watchdog};
 
 type Summary = Result<(Evidence, u64), Reason>;
 

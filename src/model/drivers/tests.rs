@@ -1,6 +1,7 @@
 //! The table's conditions, and the tables in the manual that are made from it.
 
-use std::{env, fs, path::Path};
+use std::path::Path;
+use std::{env, fs};
 
 use super::*;
 

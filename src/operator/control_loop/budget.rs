@@ -1,6 +1,7 @@
 //! The limit on requests per second. It never queues: what cannot start now is planned again.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::num::NonZeroU32;
+use std::time::Duration;
 
 use crate::model::Moment;
 

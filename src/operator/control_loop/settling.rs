@@ -1,9 +1,11 @@
 //! Delays reports briefly while a watch is listing. Otherwise records would show nodes as held only
 //! because the cache was incomplete for a moment.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use crate::{model::Moment, plan::Watch};
+use crate::model::Moment;
+use crate::plan::Watch;
 
 /// How long a watch may take to list before that is worth reporting.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);

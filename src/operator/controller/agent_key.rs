@@ -1,8 +1,11 @@
 //! Makes the key with which the watchdog's messages are authenticated.
 
-use std::{convert::Infallible, time::Duration};
+use std::convert::Infallible;
+use std::time::Duration;
 
-use crate::{client::NamespacedClient, logging::LastMessage, self_fencing::Key};
+use crate::client::NamespacedClient;
+use crate::logging::LastMessage;
+use crate::self_fencing::Key;
 
 /// The chart's Secret is empty again after it has been deleted and restored.
 const CHECK_EVERY: Duration = Duration::from_secs(15);

@@ -2,17 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use futures::{
-    FutureExt, StreamExt,
-    future::{AbortHandle, BoxFuture, abortable},
-    stream::FuturesUnordered,
-};
+use futures::future::{AbortHandle, BoxFuture, abortable};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 
 use super::perform::{Clients, perform, run_errand};
-use crate::{
-    operator::control_loop::{CallId, DoneErrand, Errand},
-    plan::{Action, Outcome},
-};
+use crate::operator::control_loop::{CallId, DoneErrand, Errand};
+use crate::plan::{Action, Outcome};
 
 pub enum Finished {
     Action(CallId, Action, Outcome),

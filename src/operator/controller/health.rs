@@ -1,6 +1,7 @@
 //! Whether the operator could do its job right now, and if not, why.
 
-use std::{convert::Infallible, time::Duration};
+use std::convert::Infallible;
+use std::time::Duration;
 
 use tokio::sync::watch;
 

@@ -5,26 +5,23 @@ mod counters;
 mod gauges;
 mod workloads;
 
-use std::{
-    fmt::{self, Debug},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Instant,
-};
+use std::fmt::{self, Debug};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
-use prometheus_client::{
-    encoding::text::encode,
-    metrics::{family::Family, gauge::ConstGauge},
-    registry::Registry,
-};
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
 
-use self::{counters::Counters, gauges::Gauges, workloads::Workloads};
+use self::counters::Counters;
+use self::gauges::Gauges;
+use self::workloads::Workloads;
 use super::health::Health;
-use crate::{
-    api::RecordStatus,
-    model::Now,
-    plan::{Action, Failure, Outcome, Planner, Report},
-    report::Notice,
-};
+use crate::api::RecordStatus;
+use crate::model::Now;
+use crate::plan::{Action, Failure, Outcome, Planner, Report};
+use crate::report::Notice;
 
 /// A metric with one label.
 type By<M> = Family<Label, M>;

@@ -1,15 +1,11 @@
 //! Carries out one step or errand, by calling the API server, a fence method or a webhook.
 
-use crate::{
-    client::Cluster,
-    fence::{FenceError, Fencer, Reading},
-    model::{Attachment, Pod},
-    operator::{
-        control_loop::{DoneErrand, Errand},
-        webhook::Webhooks,
-    },
-    plan::{Action, Failure, Outcome, Step},
-};
+use crate::client::Cluster;
+use crate::fence::{FenceError, Fencer, Reading};
+use crate::model::{Attachment, Pod};
+use crate::operator::control_loop::{DoneErrand, Errand};
+use crate::operator::webhook::Webhooks;
+use crate::plan::{Action, Failure, Outcome, Step};
 
 /// What calls are made with. Each call gets a clone.
 #[derive(Clone)]

@@ -2,18 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use futures::{
-    StreamExt,
-    stream::{self, AbortHandle, BoxStream, SelectAll},
-};
+use futures::StreamExt;
+use futures::stream::{self, AbortHandle, BoxStream, SelectAll};
 
 use super::Metrics;
-use crate::{
-    client::{ApiError, Cluster},
-    model::{Change, Loss, Record},
-    operator::control_loop::Source,
-    plan::{Watch, WatchEvent},
-};
+use crate::client::{ApiError, Cluster};
+use crate::model::{Change, Loss, Record};
+use crate::operator::control_loop::Source;
+use crate::plan::{Watch, WatchEvent};
 
 pub enum Input {
     Cluster(WatchEvent),

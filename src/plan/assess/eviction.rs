@@ -6,10 +6,8 @@
 use std::time::Duration;
 
 use super::NodeInfo;
-use crate::{
-    model::{Moment, Pod},
-    plan::cache::EvictionTimer,
-};
+use crate::model::{Moment, Pod};
+use crate::plan::cache::EvictionTimer;
 
 /// An eviction this near could be queued before Kubernetes hears of our delete.
 pub const HORIZON: Duration = Duration::from_secs(5);

@@ -1,19 +1,13 @@
 //! Which pods would wait for a person if their node died? This is only reported, as the condition `Protected`.
 
-use super::{
-    NodeInfo,
-    pods::{is_stateful, needs_proof_by_policy, treatment},
-    writers::{self, Risk},
-};
-use crate::{
-    api::Method,
-    model::{Attachment, Change, Moment, Name, Namespace, Now, Pod, Volume},
-    plan::{
-        Cache, CachedNode, Timer,
-        fences::FenceTable,
-        fencing::{fallback, health},
-    },
-};
+use super::NodeInfo;
+use super::pods::{is_stateful, needs_proof_by_policy, treatment};
+use super::writers::{self, Risk};
+use crate::api::Method;
+use crate::model::{Attachment, Change, Moment, Name, Namespace, Now, Pod, Volume};
+use crate::plan::fences::FenceTable;
+use crate::plan::fencing::{fallback, health};
+use crate::plan::{Cache, CachedNode, Timer};
 
 /// Some pods from anywhere in the cluster, with the storage that they use.
 #[derive(Default)]

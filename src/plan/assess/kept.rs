@@ -6,12 +6,10 @@
 
 use std::borrow::Cow;
 
-use super::{
-    NodeInfo,
-    pods::{
-        Skip, Treatment, could_leave_its_data, has_fixed_identity, has_local_data, is_held_exclusively,
-        lasting_volumes, treatment,
-    },
+use super::NodeInfo;
+use super::pods::{
+    Skip, Treatment, could_leave_its_data, has_fixed_identity, has_local_data, is_held_exclusively,
+    lasting_volumes, treatment,
 };
 use crate::model::{Deletion, Pod, Tolerance};
 

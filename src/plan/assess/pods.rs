@@ -12,10 +12,8 @@
 //! pods that reach the node after clearing began, and `recovery/work/pods.rs` times each delete.
 
 use super::NodeInfo;
-use crate::{
-    api::{Others, PodFate, PodsSpec, Selector},
-    model::{Access, Pod, Tolerance, Volume},
-};
+use crate::api::{Others, PodFate, PodsSpec, Selector};
+use crate::model::{Access, Pod, Tolerance, Volume};
 
 pub fn treatment(info: &NodeInfo, pod: &Pod) -> Treatment {
     match usual_treatment(info, pod) {

@@ -2,15 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{
-    NodeInfo,
-    pods::{could_leave_its_data, is_stateful, treatment},
-};
-use crate::{
-    api::{Following, PodEntry, Wait},
-    model::{Name, Pod},
-    plan::Cache,
-};
+use super::NodeInfo;
+use super::pods::{could_leave_its_data, is_stateful, treatment};
+use crate::api::{Following, PodEntry, Wait};
+use crate::model::{Name, Pod};
+use crate::plan::Cache;
 
 /// Each pod's first entry in the record. Returns `None` while the pods are not listed.
 pub fn pods(info: &NodeInfo) -> Option<Arc<[PodEntry]>> {

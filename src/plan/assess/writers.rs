@@ -6,18 +6,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    NodeInfo,
-    kept::is_kept,
-    pods::{has_attachment, is_held_exclusively, treatment},
-};
-use crate::{
-    api::TimerRule,
-    model::{
-        Access, Deletion, Name, Pod, Volume,
-        drivers::{self, Detach},
-    },
-};
+use super::NodeInfo;
+use super::kept::is_kept;
+use super::pods::{has_attachment, is_held_exclusively, treatment};
+use crate::api::TimerRule;
+use crate::model::drivers::{self, Detach};
+use crate::model::{Access, Deletion, Name, Pod, Volume};
 
 /// A volume that could get two writers.
 #[derive(Clone, Debug, PartialEq)]

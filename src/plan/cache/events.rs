@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Cache, Heartbeats, ShortGap, Table, watchdogs};
-use crate::{
-    model::{Change, Lease, Loss, Moment, Name, Node, Pod, Volume},
-    plan::{Target, WatchEvent},
-};
+use crate::model::{Change, Lease, Loss, Moment, Name, Node, Pod, Volume};
+use crate::plan::{Target, WatchEvent};
 
 /// Returns whether anything that we keep has changed, and the short gap that the event has ended.
 pub fn apply(cache: &mut Cache, event: WatchEvent, now: Moment) -> (bool, Option<ShortGap>) {

@@ -3,12 +3,11 @@
 //! A short gap pauses every grace period. A longer one starts them over, because the kubelets may
 //! have been just as unable to reach the API server as we were.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
-use crate::{
-    model::{Change, Loss, Moment},
-    plan::Watch,
-};
+use crate::model::{Change, Loss, Moment};
+use crate::plan::Watch;
 
 const LONGEST_SHORT_GAP: Duration = Duration::from_secs(5);
 

@@ -3,11 +3,9 @@
 
 use std::time::Duration;
 
-use crate::{
-    api::Time,
-    model::{Checkpoint, Lease, Moment, Now, Silence, Version},
-    plan::Timer,
-};
+use crate::api::Time;
+use crate::model::{Checkpoint, Lease, Moment, Now, Silence, Version};
+use crate::plan::Timer;
 
 #[derive(Default)]
 pub struct Heartbeats {

@@ -2,11 +2,11 @@
 
 use std::cell::OnceCell;
 
-use super::{Heartbeats, has_renewed_since, signs::Signs, taint_removals::TaintRemovals};
-use crate::{
-    api::Mode,
-    model::{Checkpoint, Effect, Label, Moment, Name, Node, Policy, Readiness, Uid},
-};
+use super::signs::Signs;
+use super::taint_removals::TaintRemovals;
+use super::{Heartbeats, has_renewed_since};
+use crate::api::Mode;
+use crate::model::{Checkpoint, Effect, Label, Moment, Name, Node, Policy, Readiness, Uid};
 
 #[derive(Default)]
 pub struct CachedNode {

@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use super::{Cache, events, watchdogs};
-use crate::{
-    model::{Moment, Node},
-    plan::{Action, Failure, LiveRead, Outcome, Target},
-};
+use crate::model::{Moment, Node};
+use crate::plan::{Action, Failure, LiveRead, Outcome, Target};
 
 pub fn apply(cache: &mut Cache, action: &Action, outcome: Outcome, now: Moment) {
     match outcome {

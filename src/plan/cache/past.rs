@@ -1,12 +1,11 @@
 //! What has lately happened to nodes that are no longer in trouble. Only reports use it.
 
-use std::{collections::VecDeque, time::Duration};
+use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::CachedNode;
-use crate::{
-    api::ShortOutage,
-    model::{Moment, Name, Node, Policy, Readiness, Uid},
-};
+use crate::api::ShortOutage;
+use crate::model::{Moment, Name, Node, Policy, Readiness, Uid};
 
 const MAX_RETIRED: usize = 100;
 

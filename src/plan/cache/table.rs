@@ -1,9 +1,7 @@
 //! The cached objects of one kind.
 
-use std::{
-    collections::BTreeMap,
-    ops::{Deref, DerefMut},
-};
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
 
 use crate::model::{Change, Name};
 

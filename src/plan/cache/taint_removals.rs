@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{
-    api::{Warning, WarningReason},
-    model::{Backoff, Effect, Moment, Node},
-    plan::Timer,
-};
+use crate::api::{Warning, WarningReason};
+use crate::model::{Backoff, Effect, Moment, Node};
+use crate::plan::Timer;
 
 const RESTORES: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(30) };
 /// A taint that has been removed before must stand this long before deletes rely on it.

@@ -1,10 +1,8 @@
 //! Applies what the watch, our writes and our probes show of NodeWatchdogs to the cache.
 
 use super::Cache;
-use crate::{
-    model::{Change, Moment, Name, Watchdog},
-    self_fencing::proof::Sighting,
-};
+use crate::model::{Change, Moment, Name, Watchdog};
+use crate::self_fencing::proof::Sighting;
 
 /// What has happened to the NodeWatchdog of the named node.
 pub enum News {

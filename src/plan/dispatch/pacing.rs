@@ -8,18 +8,19 @@
 
 mod moves;
 
-use std::{cmp::Reverse, time::Duration};
+use std::cmp::Reverse;
+use std::time::Duration;
 
 use self::moves::Moves;
 use super::Candidate;
-use crate::{
-    model::{Attachment, Effect, Moment, Pod, Rank},
-    plan::{
-        Action, Cache, Step, Timer,
-        assess::{due::NotDue, pods::treatment},
-        recovery::{ClearingStage::*, Decision, FencingStage::*, Hold, Remaining::Eviction, State},
-    },
-};
+use crate::model::{Attachment, Effect, Moment, Pod, Rank};
+use crate::plan::assess::due::NotDue;
+use crate::plan::assess::pods::treatment;
+use crate::plan::recovery::ClearingStage::*;
+use crate::plan::recovery::FencingStage::*;
+use crate::plan::recovery::Remaining::Eviction;
+use crate::plan::recovery::{Decision, Hold, State};
+use crate::plan::{Action, Cache, Step, Timer};
 
 /// An attacher works on this many volumes at once. With fewer, slow storage would leave it idle.
 const SHORTEST_QUEUE: usize = 10;

@@ -2,14 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::{
-    model::{Lease, Moment},
-    plan::{
-        Cache, Limits, WatchSet,
-        assess::due::NotDue,
-        recovery::{Decision, Fencing, FencingStage, Hold, ReleaseStage, State, out_of_service},
-    },
-};
+use crate::model::{Lease, Moment};
+use crate::plan::assess::due::NotDue;
+use crate::plan::recovery::{Decision, Fencing, FencingStage, Hold, ReleaseStage, State, out_of_service};
+use crate::plan::{Cache, Limits, WatchSet};
 
 /// Each watch is a connection to the API server, so a large outage must not open one per node.
 const MAX_POD_WATCHES: usize = 100;

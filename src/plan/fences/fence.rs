@@ -1,13 +1,12 @@
 //! One fence method applied to one node: what it has answered, and how far it can be believed.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::trust::Trust;
-use crate::{
-    api::Method,
-    model::{FenceCall, Moment, Name, Node, Power, Silence, Version},
-    plan::{Failure, Heartbeats, Outcome, Timer},
-};
+use crate::api::Method;
+use crate::model::{FenceCall, Moment, Name, Node, Power, Silence, Version};
+use crate::plan::{Failure, Heartbeats, Outcome, Timer};
 
 /// How long a machine gets to go off before the next method is tried.
 pub const POWER_OFF_TIME: Duration = Duration::from_secs(60);

@@ -3,11 +3,9 @@
 use std::sync::LazyLock;
 
 use super::fence::{Answer, Fence};
-use crate::{
-    api::{Evidence, Method, SelfFence},
-    model::{Moment, Name, Node, Policy, Power, Silence, Uid, Version},
-    plan::Heartbeats,
-};
+use crate::api::{Evidence, Method, SelfFence};
+use crate::model::{Moment, Name, Node, Policy, Power, Silence, Uid, Version};
+use crate::plan::Heartbeats;
 
 pub static NO_FENCES: LazyLock<Fences> = LazyLock::new(Fences::default);
 

@@ -3,11 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{fence::Shared, node::Fences};
-use crate::{
-    model::{Moment, Name, SystemUuid},
-    plan::Cache,
-};
+use super::fence::Shared;
+use super::node::Fences;
+use crate::model::{Moment, Name, SystemUuid};
+use crate::plan::Cache;
 
 pub fn mark_shared(table: &mut BTreeMap<Name, Box<Fences>>, cache: &Cache, now: Moment) {
     if table.is_empty() {

@@ -6,11 +6,9 @@
 
 use std::time::Duration;
 
-use crate::{
-    api::{Method, keys},
-    model::{Moment, Name, Node, digest},
-    plan::Heartbeats,
-};
+use crate::api::{Method, keys};
+use crate::model::{Moment, Name, Node, digest};
+use crate::plan::Heartbeats;
 
 /// A heartbeat from just before a power cut can reach us just after the BMC's answer.
 const LEASE_LAG: Duration = Duration::from_secs(2);

@@ -3,11 +3,9 @@
 
 use std::time::Duration;
 
-use crate::{
-    api::keys,
-    model::{Name, Restraint, Silence},
-    plan::{NodeInfo, Step},
-};
+use crate::api::keys;
+use crate::model::{Name, Restraint, Silence};
+use crate::plan::{NodeInfo, Step};
 
 /// A node that we powered on, and that is fenced again within this time, stays off.
 const FENCED_RECENTLY: Duration = Duration::from_secs(3600);

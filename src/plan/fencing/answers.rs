@@ -4,16 +4,12 @@
 use std::time::Duration;
 
 use super::proof;
-use crate::{
-    api::Evidence,
-    model::{FenceCall, Moment, Name, Now, Power},
-    plan::{
-        Action, Cache, Failure, Heartbeats, Outcome, Step, Timer,
-        cache::watchdogs::{self, News},
-        fences::{Answer, FenceTable},
-    },
-    self_fencing::proof::{Doubt, Hearing, Quiet, Sighting},
-};
+use crate::api::Evidence;
+use crate::model::{FenceCall, Moment, Name, Now, Power};
+use crate::plan::cache::watchdogs::{self, News};
+use crate::plan::fences::{Answer, FenceTable};
+use crate::plan::{Action, Cache, Failure, Heartbeats, Outcome, Step, Timer};
+use crate::self_fencing::proof::{Doubt, Hearing, Quiet, Sighting};
 
 /// When to probe again if the reset order fails to be stored. A stored order brings the probe about at once.
 const WITHOUT_ORDER_ASK_AFTER: Duration = Duration::from_secs(5);

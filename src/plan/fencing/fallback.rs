@@ -5,11 +5,10 @@
 //! left to try.
 
 use super::{proof, undo};
-use crate::{
-    api::{Evidence, GoDuration},
-    model::Moment,
-    plan::{Attempts, NodeInfo, StepKind, fences::Fences},
-};
+use crate::api::{Evidence, GoDuration};
+use crate::model::Moment;
+use crate::plan::fences::Fences;
+use crate::plan::{Attempts, NodeInfo, StepKind};
 
 pub enum Fallback {
     Now,

@@ -3,15 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::proof;
-use crate::{
-    api::{FencingProblem, FencingSpec, Method},
-    model::{Name, Node},
-    plan::{
-        NodeInfo,
-        fences::{Fences, PowerOffState},
-    },
-    self_fencing::weakness::Weakness,
-};
+use crate::api::{FencingProblem, FencingSpec, Method};
+use crate::model::{Name, Node};
+use crate::plan::NodeInfo;
+use crate::plan::fences::{Fences, PowerOffState};
+use crate::self_fencing::weakness::Weakness;
 
 pub const MAX_FENCING_PROBLEMS: usize = 25;
 const OVERRULED: &str =

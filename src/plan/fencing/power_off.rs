@@ -1,9 +1,8 @@
 //! What forbids us to power off a node that is due. `recovery/fencing.rs` asks before each power-off.
 
-use crate::{
-    model::control_plane_survives,
-    plan::{Heartbeats, NodeInfo, fences::POWER_OFF_TIME},
-};
+use crate::model::control_plane_survives;
+use crate::plan::fences::POWER_OFF_TIME;
+use crate::plan::{Heartbeats, NodeInfo};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Blocker {

@@ -3,14 +3,10 @@
 use std::time::Duration;
 
 use super::proof;
-use crate::{
-    api::Evidence,
-    model::{Moment, Power, Silence, Uid},
-    plan::{
-        Action, NodeInfo, Step, Target, Timer,
-        fences::{Answer, Fence, Fences, PowerOffState},
-    },
-};
+use crate::api::Evidence;
+use crate::model::{Moment, Power, Silence, Uid};
+use crate::plan::fences::{Answer, Fence, Fences, PowerOffState};
+use crate::plan::{Action, NodeInfo, Step, Target, Timer};
 
 const WHILE_POWERING_OFF: Duration = Duration::from_secs(1);
 const WHILE_SILENT: Duration = Duration::from_secs(5);

@@ -17,15 +17,11 @@
 //! running machine can give the same sign (`MethodSettings::doubt_about`).
 
 use super::annotations;
-use crate::{
-    api::{Evidence, FencingSpec, Method},
-    model::{Checkpoint, Moment, Node, Policy, Power, Silence},
-    plan::{
-        CachedNode, Heartbeats, NodeInfo, Timer,
-        fences::{Fence, Fences},
-        node_info::Outage,
-    },
-};
+use crate::api::{Evidence, FencingSpec, Method};
+use crate::model::{Checkpoint, Moment, Node, Policy, Power, Silence};
+use crate::plan::fences::{Fence, Fences};
+use crate::plan::node_info::Outage;
+use crate::plan::{CachedNode, Heartbeats, NodeInfo, Timer};
 
 /// Returns `None` until the node has been silent for long enough to look for proof.
 pub fn find(

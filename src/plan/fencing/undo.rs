@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use crate::{
-    api::Method,
-    model::{Checkpoint, Moment, Node, PowerOff},
-    plan::{Attempts, NodeInfo, NodePatch, Step, StepKind, Target, Timer, fences::Fence},
-};
+use crate::api::Method;
+use crate::model::{Checkpoint, Moment, Node, PowerOff};
+use crate::plan::fences::Fence;
+use crate::plan::{Attempts, NodeInfo, NodePatch, Step, StepKind, Target, Timer};
 
 /// A standby never sees the cancellation succeed, so it must forget the Job after some time.
 const REMEMBER_JOB_FOR: Duration = Duration::from_secs(15 * 60);

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::{model::Moment, plan::Timer};
+use crate::model::Moment;
+use crate::plan::Timer;
 
 /// After this long without progress a recovery goes on, but no longer counts towards
 /// `limits.maxConcurrent`, so that it keeps no others waiting.

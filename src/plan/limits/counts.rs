@@ -2,15 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{
-    api::MaxUnhealthy,
-    model::Name,
-    plan::{
-        Cache, NodeInfo,
-        fencing::health::FencingHealth,
-        watchdogs::{Watchdogs, chosen_reason},
-    },
-};
+use crate::api::MaxUnhealthy;
+use crate::model::Name;
+use crate::plan::fencing::health::FencingHealth;
+use crate::plan::watchdogs::{Watchdogs, chosen_reason};
+use crate::plan::{Cache, NodeInfo};
 
 /// One policy's nodes.
 #[derive(Clone, Debug, Default, PartialEq)]

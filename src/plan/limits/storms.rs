@@ -5,11 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{NodeCounts, counts::counts_as_down};
-use crate::{
-    model::{Moment, Name, Policy},
-    plan::{Cache, NodeInfo, cache::ShortGap},
-};
+use super::NodeCounts;
+use super::counts::counts_as_down;
+use crate::model::{Moment, Name, Policy};
+use crate::plan::cache::ShortGap;
+use crate::plan::{Cache, NodeInfo};
 
 /// By policy name.
 #[derive(Default)]

@@ -5,10 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{
-    model::{Moment, Name, Pod, Tolerance, Uid},
-    plan::NodeInfo,
-};
+use crate::model::{Moment, Name, Pod, Tolerance, Uid};
+use crate::plan::NodeInfo;
 
 /// After one owner's pods have landed on the node this many times, its scheduler must be ignoring the taint.
 const MAX_LANDINGS: usize = 20;

@@ -2,19 +2,14 @@
 
 use std::cmp::Reverse;
 
-use super::{Work, verdict::Dead};
-use crate::{
-    api::ReleaseSpec,
-    model::{Checkpoint, Effect, Pod, Policy, RecordedPod, RecordedVolume, Taint},
-    plan::{
-        NodeInfo, NodePatch, Step, Timer,
-        assess::{
-            pods::{Treatment, is_stateful, treatment},
-            writers,
-        },
-        fencing::proof,
-    },
-};
+use super::Work;
+use super::verdict::Dead;
+use crate::api::ReleaseSpec;
+use crate::model::{Checkpoint, Effect, Pod, Policy, RecordedPod, RecordedVolume, Taint};
+use crate::plan::assess::pods::{Treatment, is_stateful, treatment};
+use crate::plan::assess::writers;
+use crate::plan::fencing::proof;
+use crate::plan::{NodeInfo, NodePatch, Step, Timer};
 
 /// Keeps the checkpoint well inside the 256 KiB that all of a Node's annotations share.
 const MAX_RECORDED: usize = 512;

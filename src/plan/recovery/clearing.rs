@@ -13,15 +13,12 @@
 
 use std::time::Duration;
 
-use super::{
-    Remaining, Work, checkpoint,
-    state::{Clearing, ClearingStage::*},
-    verdict::Dead,
-};
-use crate::{
-    model::Effect,
-    plan::{NodeInfo, NodePatch, Step},
-};
+use super::state::Clearing;
+use super::state::ClearingStage::*;
+use super::verdict::Dead;
+use super::{Remaining, Work, checkpoint};
+use crate::model::Effect;
+use crate::plan::{NodeInfo, NodePatch, Step};
 
 /// The time that taint eviction gets to hear of our deletes, before a NoExecute taint sets it going.
 const NO_EXECUTE_DELAY: Duration = Duration::from_secs(5);

@@ -10,10 +10,9 @@
 use std::time::Duration;
 
 use super::{Clearing, ClearingStage, Ending, State, checkpoint};
-use crate::{
-    model::{Checkpoint, CheckpointState},
-    plan::{Cache, Heartbeats, NodeInfo, Target, Timer, fences::FenceTable},
-};
+use crate::model::{Checkpoint, CheckpointState};
+use crate::plan::fences::FenceTable;
+use crate::plan::{Cache, Heartbeats, NodeInfo, Target, Timer};
 
 /// By then Kubernetes has removed a deleted Node's pods, and forced its volumes off, by itself.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(600);

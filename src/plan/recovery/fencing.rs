@@ -13,23 +13,15 @@
 //! is stored in the checkpoint first, and the call is sent after that. Like every destructive step,
 //! it starts only just after a live read that shows no new heartbeat.
 
-use super::{
-    Recovery, Work, checkpoint,
-    state::{
-        Fencing,
-        FencingStage::{self, *},
-    },
-    verdict::NeedsProof,
-};
-use crate::{
-    api::keys,
-    model::{Policy, Power, PowerOff},
-    plan::{
-        Attempts, Limits, NodeInfo, NodePatch, Step, StepKind,
-        fences::{Fence, PowerOffState},
-        fencing::{Blocker, power_off, proof, undo},
-    },
-};
+use super::state::FencingStage::*;
+use super::state::{Fencing, FencingStage};
+use super::verdict::NeedsProof;
+use super::{Recovery, Work, checkpoint};
+use crate::api::keys;
+use crate::model::{Policy, Power, PowerOff};
+use crate::plan::fences::{Fence, PowerOffState};
+use crate::plan::fencing::{Blocker, power_off, proof, undo};
+use crate::plan::{Attempts, Limits, NodeInfo, NodePatch, Step, StepKind};
 
 pub fn state<'a>(
     info: &NodeInfo<'a>,

@@ -1,16 +1,16 @@
 //! What the planner remembers of one recovery between plans. Losing it costs time, never safety.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use super::{arrivals::Arrivals, objections::Objections};
-use crate::{
-    api::PodEntry,
-    model::{Moment, Name, Pod, Uid},
-    plan::{Attempts, Timer, assess::eviction, fencing::undo::FenceJob, limits::Activity},
-};
+use super::arrivals::Arrivals;
+use super::objections::Objections;
+use crate::api::PodEntry;
+use crate::model::{Moment, Name, Pod, Uid};
+use crate::plan::assess::eviction;
+use crate::plan::fencing::undo::FenceJob;
+use crate::plan::limits::Activity;
+use crate::plan::{Attempts, Timer};
 
 /// By the UID of the node. A storm makes thousands, so the recoveries are boxed to keep the tree's empty slots small.
 pub type Recoveries = BTreeMap<Uid, Box<Recovery>>;

@@ -2,17 +2,11 @@
 //!
 //! This is remembered from when the node's pods were last listed, so that a held node needs no watch.
 
-use crate::{
-    api::{Evidence, TimerRule},
-    model::{Deletion, Effect, Name, Pod, Policy, Uid},
-    plan::{
-        Attempts, NodeInfo, StepKind,
-        assess::{
-            pods::{could_leave_its_data, has_fixed_identity, needs_proof_by_policy},
-            writers::{self, Risk},
-        },
-    },
-};
+use crate::api::{Evidence, TimerRule};
+use crate::model::{Deletion, Effect, Name, Pod, Policy, Uid};
+use crate::plan::assess::pods::{could_leave_its_data, has_fixed_identity, needs_proof_by_policy};
+use crate::plan::assess::writers::{self, Risk};
+use crate::plan::{Attempts, NodeInfo, StepKind};
 
 /// After this many errors in cancelling a pod's eviction, the taint no longer waits. The pod then
 /// counts as one that Kubernetes will remove.

@@ -1,11 +1,10 @@
 //! The OutOfService state: the node is cleared, and stays tainted until it returns.
 
 use super::{Recovery, Verdict, Work, clearing, fencing};
-use crate::{
-    api::Evidence,
-    model::Effect,
-    plan::{Limits, NodeInfo, Step, fencing::undo},
-};
+use crate::api::Evidence;
+use crate::model::Effect;
+use crate::plan::fencing::undo;
+use crate::plan::{Limits, NodeInfo, Step};
 
 pub fn step(
     info: &NodeInfo,

@@ -14,22 +14,14 @@
 
 use std::time::Duration;
 
-use super::{
-    checkpoint,
-    state::{
-        ReleaseStage::{self, *},
-        Releasing,
-    },
-};
-use crate::{
-    api::{Evidence, ReleaseMode, ReleaseSpec, Warning, WarningReason},
-    model::{Checkpoint, Effect, Moment},
-    plan::{
-        NodeInfo, NodePatch, Step,
-        assess::volumes::has_moved_volumes,
-        cache::{Streak, has_renewed_since},
-    },
-};
+use super::checkpoint;
+use super::state::ReleaseStage::*;
+use super::state::{ReleaseStage, Releasing};
+use crate::api::{Evidence, ReleaseMode, ReleaseSpec, Warning, WarningReason};
+use crate::model::{Checkpoint, Effect, Moment};
+use crate::plan::assess::volumes::has_moved_volumes;
+use crate::plan::cache::{Streak, has_renewed_since};
+use crate::plan::{NodeInfo, NodePatch, Step};
 
 type Wait = (ReleaseStage, Option<Moment>);
 

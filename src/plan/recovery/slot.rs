@@ -1,10 +1,10 @@
 //! Which nodes keep one of the `limits.maxConcurrent` slots, and which compete for the rest.
 
 use super::Recovery;
-use crate::{
-    model::{Deletion, Effect, Pod, Rank},
-    plan::{NodeInfo, assess::pods::treatment, fencing::undo},
-};
+use crate::model::{Deletion, Effect, Pod, Rank};
+use crate::plan::NodeInfo;
+use crate::plan::assess::pods::treatment;
+use crate::plan::fencing::undo;
 
 /// Whether the node has been given a slot, by us or by an earlier leader. Such a node is never held for a
 /// slot.

@@ -1,10 +1,11 @@
 //! The states of a recovery, and the stages within them.
 
 use super::verdict::{Dead, Hold, NeedsProof, Verdict};
-use crate::{
-    model::Moment,
-    plan::{Intervention, assess::due::NotDue, fences::Fence, fencing::Blocker},
-};
+use crate::model::Moment;
+use crate::plan::Intervention;
+use crate::plan::assess::due::NotDue;
+use crate::plan::fences::Fence;
+use crate::plan::fencing::Blocker;
 
 pub enum State<'a> {
     /// The node is in trouble, but it is neither due nor proven off.

@@ -1,22 +1,13 @@
 //! May we act on a node that is down? This decides between waiting, holding, fencing and clearing.
 
-use super::{
-    Recovery,
-    objections::{goes_by_timer, may_be_running},
-    slot,
-};
-use crate::{
-    api::{Evidence, FencingSpec, TimerRule},
-    model::{CheckpointState, Moment, Policy, Restraint},
-    plan::{
-        Limits, NodeInfo,
-        assess::due::{self, NotDue},
-        fencing::{
-            fallback::{self, Fallback},
-            proof::has_said_on,
-        },
-    },
-};
+use super::objections::{goes_by_timer, may_be_running};
+use super::{Recovery, slot};
+use crate::api::{Evidence, FencingSpec, TimerRule};
+use crate::model::{CheckpointState, Moment, Policy, Restraint};
+use crate::plan::assess::due::{self, NotDue};
+use crate::plan::fencing::fallback::{self, Fallback};
+use crate::plan::fencing::proof::has_said_on;
+use crate::plan::{Limits, NodeInfo};
 
 #[derive(Clone, Copy)]
 pub enum Verdict<'a> {

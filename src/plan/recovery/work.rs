@@ -7,15 +7,13 @@ mod volumes;
 use std::borrow::Cow;
 
 use self::keeping::Keeping;
-use super::{Recovery, Remaining, Verdict, memory::WorkMemory};
-use crate::{
-    api::{PodFate, VolumeFate, Warning, WarningReason},
-    model::{Effect, Moment, Name, Pod, Uid},
-    plan::{
-        Attempts, NodeInfo, Step,
-        assess::{kept::harm_of_eviction, stranded},
-    },
-};
+use super::memory::WorkMemory;
+use super::{Recovery, Remaining, Verdict};
+use crate::api::{PodFate, VolumeFate, Warning, WarningReason};
+use crate::model::{Effect, Moment, Name, Pod, Uid};
+use crate::plan::assess::kept::harm_of_eviction;
+use crate::plan::assess::stranded;
+use crate::plan::{Attempts, NodeInfo, Step};
 
 #[derive(Default)]
 pub struct Work {

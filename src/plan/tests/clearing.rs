@@ -1,10 +1,8 @@
 //! Which pods and attachments of a dead node are deleted, and in what order.
 
 use super::*;
-use crate::{
-    api::{VolumeFate, WarningReason},
-    model::{Deletion, Effect, Labels, Tolerance, Uid},
-};
+use crate::api::{VolumeFate, WarningReason};
+use crate::model::{Deletion, Effect, Labels, Tolerance, Uid};
 
 #[test]
 fn the_taint_comes_first_and_then_the_pods_by_rank() {

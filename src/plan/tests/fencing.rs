@@ -12,12 +12,10 @@ mod watchdog;
 mod witnesses;
 
 use super::*;
-use crate::{
-    api::{Evidence, Mode, keys},
-    model::Labels,
-    plan::Watch,
-    simulation::Bmc,
-};
+use crate::api::{Evidence, Mode, keys};
+use crate::model::Labels;
+use crate::plan::Watch;
+use crate::simulation::Bmc;
 
 fn redfish() -> Value {
     json!({"redfish": {"url": "https://{node}-bmc/redfish/v1/Systems/1", "secretName": "bmc"}})

@@ -1,11 +1,9 @@
 //! The limits that span nodes: storms, slots, pod watches and the request rate.
 
 use super::*;
-use crate::{
-    model::{Change, Labels, Loss, Node, Now, Policy, Readiness},
-    plan::{Planner, Watch, WatchEvent},
-    simulation::budget,
-};
+use crate::model::{Change, Labels, Loss, Node, Now, Policy, Readiness};
+use crate::plan::{Planner, Watch, WatchEvent};
+use crate::simulation::budget;
 
 fn with_a_database_each(nodes: usize, spec: Value) -> World {
     let mut world = World::new(nodes, spec);

@@ -1,11 +1,9 @@
 //! Every pod that can move does, and none that cannot.
 
 use super::*;
-use crate::{
-    api::WarningReason,
-    model::{Effect, Labels},
-    simulation::POOL,
-};
+use crate::api::WarningReason;
+use crate::model::{Effect, Labels};
+use crate::simulation::POOL;
 
 fn with_a_bmc() -> Value {
     let redfish = json!({"redfish": {"url": "https://{node}/", "secretName": "bmc"}});

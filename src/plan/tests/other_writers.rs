@@ -1,10 +1,8 @@
 //! Controllers and people who edit what a recovery relies on.
 
 use super::*;
-use crate::{
-    api::WarningReason,
-    model::{CheckpointState, Effect},
-};
+use crate::api::WarningReason;
+use crate::model::{CheckpointState, Effect};
 
 fn taints_added(world: &World) -> usize {
     world.writes().iter().filter(|write| ["claim_and_taint", "amend_claim"].contains(&write.as_str())).count()

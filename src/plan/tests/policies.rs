@@ -1,10 +1,8 @@
 //! Which policy governs a node, and what its mode and state allow.
 
 use super::*;
-use crate::{
-    api::{Mode, PolicyStatus},
-    model::Labels,
-};
+use crate::api::{Mode, PolicyStatus};
+use crate::model::Labels;
 
 fn condition<'a>(status: &'a PolicyStatus, kind: &str) -> (&'a str, &'a str) {
     let condition = status.conditions.iter().find(|it| it.r#type == kind);

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::*;
-use crate::{api::WarningReason, model::InUseName};
+use crate::api::WarningReason;
+use crate::model::InUseName;
 
 /// How long the first node stays tainted after its first heartbeat.
 fn time_to_release(world: &mut World) -> Duration {

@@ -1,10 +1,8 @@
 //! With no proof, the storage decides whether a node's volumes may move.
 
 use super::*;
-use crate::{
-    api::{Evidence, TimerRule},
-    simulation::Storage::*,
-};
+use crate::api::{Evidence, TimerRule};
+use crate::simulation::Storage::*;
 
 fn on(storage: Storage, spec: Value, change: impl FnOnce(&mut Pod)) -> World {
     let mut world = World::new(4, spec);

@@ -1,19 +1,16 @@
 //! Chooses every node's witnesses from the cache, and finds the weaknesses of those in use.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::chosen_reason;
-use crate::{
-    api::Arming,
-    model::{Moment, Name},
-    plan::NodeInfo,
-    self_fencing::{
-        placement::{Placement, Placer},
-        proof::Sighting,
-        topology::{Member, Presence, Topology},
-        weakness::{self, Weakness},
-    },
-};
+use crate::api::Arming;
+use crate::model::{Moment, Name};
+use crate::plan::NodeInfo;
+use crate::self_fencing::placement::{Placement, Placer};
+use crate::self_fencing::proof::Sighting;
+use crate::self_fencing::topology::{Member, Presence, Topology};
+use crate::self_fencing::weakness::{self, Weakness};
 
 /// A witness that is away for longer is dropped even if there is no other, because it still counts towards
 /// how many must vouch.

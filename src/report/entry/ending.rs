@@ -1,11 +1,9 @@
 //! What a record says once its recovery has ended.
 
 use super::fates;
-use crate::{
-    api::{Mode, Phase, PodFate, Reason, RecordStatus, VolumeFate},
-    plan::History,
-    report::some_of,
-};
+use crate::api::{Mode, Phase, PodFate, Reason, RecordStatus, VolumeFate};
+use crate::plan::History;
+use crate::report::some_of;
 
 pub fn history(status: &RecordStatus) -> History {
     // The first release did not record the taint, but reached these only with it.

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    api::{Availability, Mode, PodEntry, PodFate, VolumeEntry, VolumeFate},
-    plan::{PodReport, VolumeReport},
-};
+use crate::api::{Availability, Mode, PodEntry, PodFate, VolumeEntry, VolumeFate};
+use crate::plan::{PodReport, VolumeReport};
 
 /// With these limits a record stays well below the 1.5 MiB that etcd allows.
 pub const MAX_FOLLOWED: usize = 1000;

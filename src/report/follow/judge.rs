@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::{Lookup, Trail, count, overdue_at, owner_of, settle, tell_owner, warn_of};
-use crate::{
-    api::{
-        Availability, GoDuration, PodEntry, RecordStatus, Replacement, Time, Wait, Warning, WarningReason,
-    },
-    model::{LookupResult, Name, Node, Now, PossibleReplacement, Query},
-    plan::Planner,
-    report::{Notice, Topic, entry::Entry},
+use crate::api::{
+    Availability, GoDuration, PodEntry, RecordStatus, Replacement, Time, Wait, Warning, WarningReason,
 };
+use crate::model::{LookupResult, Name, Node, Now, PossibleReplacement, Query};
+use crate::plan::Planner;
+use crate::report::entry::Entry;
+use crate::report::{Notice, Topic};
 
 /// A pod with no known owner is given up after this many lookups that find none of its name.
 const MAX_MISSES_WITHOUT_OWNER: usize = 5;

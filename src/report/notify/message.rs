@@ -8,14 +8,13 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::News;
-use crate::{
-    api::{
-        Availability, Condition, Evidence, NotifyEvent, Phase, PodEntry, Reason, RecordStatus, Wait,
-        WarningReason,
-    },
-    model::Policy,
-    report::{entry::Entry, some_of},
+use crate::api::{
+    Availability, Condition, Evidence, NotifyEvent, Phase, PodEntry, Reason, RecordStatus, Wait,
+    WarningReason,
 };
+use crate::model::Policy;
+use crate::report::entry::Entry;
+use crate::report::some_of;
 
 /// Mattermost splits a longer text, and may do so inside a code span.
 const MAX_TEXT: usize = 3500;

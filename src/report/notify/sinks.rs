@@ -1,16 +1,12 @@
 //! One queue for each webhook, so that a dead one delays no other.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::Message;
-use crate::{
-    api::NotifyEvent,
-    model::{Backoff, Moment, Name, Policy},
-};
+use crate::api::NotifyEvent;
+use crate::model::{Backoff, Moment, Name, Policy};
 
 const MAX_QUEUED: usize = 20;
 const RETRIES: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };

@@ -2,16 +2,13 @@
 //!
 //! No pod outlives its page. Of each volume, only a hash of its claim and a number are kept meanwhile.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    hash::{BuildHasher, RandomState},
-    rc::Rc,
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::rc::Rc;
 
-use crate::{
-    model::{Attachment, Name, Namespace, Pod, Volume, drivers::Detach},
-    plan::{Exposure, Planner, Sample},
-};
+use crate::model::drivers::Detach;
+use crate::model::{Attachment, Name, Namespace, Pod, Volume};
+use crate::plan::{Exposure, Planner, Sample};
 
 /// A request for one page of a list.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,10 +1,8 @@
 //! Each stateful pod is followed until it serves, and the record says only what is true of it.
 
 use super::*;
-use crate::{
-    api::{Availability, PodEntry, WarningReason, keys},
-    model::{Label, Owner},
-};
+use crate::api::{Availability, PodEntry, WarningReason, keys};
+use crate::model::{Label, Owner};
 
 fn pod(world: &mut World, name: &str) -> PodEntry {
     let mut pods = world.record(0).pods.into_iter();

@@ -1,13 +1,9 @@
 //! What the webhooks are told, and when.
 
 use super::*;
-use crate::{
-    api::{
-        Condition,
-        NotifyEvent::{self, NeedsAction, Recovered, Recovering},
-    },
-    simulation::STOCK_ATTACHER,
-};
+use crate::api::Condition;
+use crate::api::NotifyEvent::{self, NeedsAction, Recovered, Recovering};
+use crate::simulation::STOCK_ATTACHER;
 
 fn to_chat() -> Value {
     json!({"notify": [{"secretName": "chat"}]})

@@ -1,11 +1,9 @@
 //! The condition `Protected`, and how seldom it is worked out.
 
 use super::*;
-use crate::{
-    api::Condition,
-    model::{Labels, Owner},
-    simulation::{Bmc, Storage},
-};
+use crate::api::Condition;
+use crate::model::{Labels, Owner};
+use crate::simulation::{Bmc, Storage};
 
 fn protected(world: &mut World) -> Condition {
     world.policy_status("default").condition(Condition::PROTECTED).unwrap().clone()

@@ -1,13 +1,13 @@
 //! Whether the agent should be armed, and the status that says so.
 
-use std::{slice, sync::Arc, time::Duration};
+use std::slice;
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::Agent;
-use crate::{
-    api::{Arming, GoDuration, NodeWatchdogStatus, Witness},
-    model::Moment,
-    self_fencing::rules,
-};
+use crate::api::{Arming, GoDuration, NodeWatchdogStatus, Witness};
+use crate::model::Moment;
+use crate::self_fencing::rules;
 
 /// An answer this recent shows that a witness can be reached.
 const FRESH_FOR: Duration = Duration::from_secs(3);

@@ -1,11 +1,9 @@
 //! When the agent starts and stops its mechanism, and hands it the permit.
 
 use super::{Agent, Effect};
-use crate::{
-    api::Arming,
-    model::Moment,
-    self_fencing::mechanism::watchdog::{Command, Event, ResetCause},
-};
+use crate::api::Arming;
+use crate::model::Moment;
+use crate::self_fencing::mechanism::watchdog::{Command, Event, ResetCause};
 
 impl Agent {
     pub(super) fn use_permit(&mut self, now: Moment, effects: &mut Vec<Effect>) {

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Agent, Effect, Identity};
-use crate::{
-    model::{Moment, Watchdog},
-    self_fencing::permit::{Permit, Terms},
-};
+use crate::model::{Moment, Watchdog};
+use crate::self_fencing::permit::{Permit, Terms};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Memory {

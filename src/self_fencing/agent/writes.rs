@@ -5,11 +5,9 @@ use std::time::Duration;
 use smart_default::SmartDefault;
 
 use super::{Agent, Effect};
-use crate::{
-    api::{Arming, NodeWatchdogStatus},
-    model::{Moment, Watchdog},
-    self_fencing::rules::ROUND,
-};
+use crate::api::{Arming, NodeWatchdogStatus};
+use crate::model::{Moment, Watchdog};
+use crate::self_fencing::rules::ROUND;
 
 /// Thousands of agents must not swamp an API server that is coming back.
 const RETRY_AFTER: Duration = Duration::from_secs(5);

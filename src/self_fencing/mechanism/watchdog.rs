@@ -3,17 +3,14 @@
 mod bound;
 mod problem;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-pub use self::{
-    bound::{Bound, DEVICE_TIMEOUT, INTEL_TCO, slowest, time_to_reset},
-    problem::DeviceProblem,
-};
-use crate::{
-    api::{GoDuration, NodeWatchdogStatus},
-    model::Moment,
-    self_fencing::permit::Permit,
-};
+pub use self::bound::{Bound, DEVICE_TIMEOUT, INTEL_TCO, slowest, time_to_reset};
+pub use self::problem::DeviceProblem;
+use crate::api::{GoDuration, NodeWatchdogStatus};
+use crate::model::Moment;
+use crate::self_fencing::permit::Permit;
 
 /// The replies to one round would otherwise each bring a feed.
 const FED_FOR: Duration = Duration::from_millis(100);

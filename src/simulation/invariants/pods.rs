@@ -1,12 +1,10 @@
 //! Which pods and attachments may be deleted, and when.
 
 use super::{Verdict, ensure};
-use crate::{
-    api::{Availability, Others, PodFate, RecordStatus, keys},
-    model::{Deletion, Effect, Name, Pod, Policy, Tolerance, Uid},
-    plan::{Action, NodePatch, Step},
-    simulation::{World, names},
-};
+use crate::api::{Availability, Others, PodFate, RecordStatus, keys};
+use crate::model::{Deletion, Effect, Name, Pod, Policy, Tolerance, Uid};
+use crate::plan::{Action, NodePatch, Step};
+use crate::simulation::{World, names};
 
 impl World {
     /// Checks a record that is about to replace the stored one.

@@ -1,10 +1,9 @@
 //! Which machines may be switched off.
 
 use super::{Verdict, ensure};
-use crate::{
-    model::{FenceCall, Policy},
-    simulation::{ETCD, LEASE_DURATION, World, machine::ROLES},
-};
+use crate::model::{FenceCall, Policy};
+use crate::simulation::machine::ROLES;
+use crate::simulation::{ETCD, LEASE_DURATION, World};
 
 impl World {
     pub(super) fn check_intent(&self, node: usize) -> Verdict {

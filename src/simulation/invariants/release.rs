@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use super::{Verdict, ensure};
-use crate::{
-    api::ReleaseMode,
-    model::{Moment, Policy},
-    plan::NodePatch,
-    simulation::{Fault, LEASE_DURATION, World},
-};
+use crate::api::ReleaseMode;
+use crate::model::{Moment, Policy};
+use crate::plan::NodePatch;
+use crate::simulation::{Fault, LEASE_DURATION, World};
 
 impl World {
     pub(super) fn check_release(&self, index: usize, patch: &NodePatch, policy: Option<&Policy>) -> Verdict {

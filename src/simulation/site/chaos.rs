@@ -4,21 +4,14 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::{
-    Site,
-    faults::{
-        Fault::{self, *},
-        Trap, after,
-    },
-    millis,
-    network::{self, API, OPERATOR, PARTIES},
-    node::Refused,
-};
-use crate::simulation::{
-    draw::{one_in, pick, weighted},
-    host::SHUTDOWN_TIMEOUT,
-    seconds,
-};
+use super::faults::Fault::*;
+use super::faults::{Fault, Trap, after};
+use super::network::{self, API, OPERATOR, PARTIES};
+use super::node::Refused;
+use super::{Site, millis};
+use crate::simulation::draw::{one_in, pick, weighted};
+use crate::simulation::host::SHUTDOWN_TIMEOUT;
+use crate::simulation::seconds;
 
 type Draw<'a> = &'a dyn Fn(&mut Rng) -> Fault;
 

@@ -2,15 +2,12 @@
 
 use std::time::Duration;
 
-use super::{
-    Event, Site,
-    network::{API, Link, Network, PARTIES},
-    node::{Pod, Refused},
-};
-use crate::{
-    model::{Version, Watchdog},
-    self_fencing::{agent::Effect, mechanism::watchdog::Command},
-};
+use super::network::{API, Link, Network, PARTIES};
+use super::node::{Pod, Refused};
+use super::{Event, Site};
+use crate::model::{Version, Watchdog};
+use crate::self_fencing::agent::Effect;
+use crate::self_fencing::mechanism::watchdog::Command;
 
 /// The first number of each is a node, unless it says otherwise.
 #[derive(Clone, Debug)]

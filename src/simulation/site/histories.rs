@@ -2,14 +2,11 @@
 
 use fastrand::Rng;
 
-use super::{MOST_NODES, Site, chaos, operations, operator::RACK};
-use crate::{
-    api::keys,
-    simulation::{
-        draw::{one_in, pick},
-        seeds::Seeds,
-    },
-};
+use super::operator::RACK;
+use super::{MOST_NODES, Site, chaos, operations};
+use crate::api::keys;
+use crate::simulation::draw::{one_in, pick};
+use crate::simulation::seeds::Seeds;
 
 const HISTORIES_BY_DEFAULT: u64 = 5000;
 

@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
-use super::{AgentEvent, Event, Site, network::API, reach::Reach, witnesses_in};
-use crate::{
-    model::{Labels, Moment, Watchdog},
-    self_fencing::agent::{Input, StopCause},
-    simulation::{
-        host::{Clock, Host},
-        names, seconds,
-    },
-};
+use super::network::API;
+use super::reach::Reach;
+use super::{AgentEvent, Event, Site, witnesses_in};
+use crate::model::{Labels, Moment, Watchdog};
+use crate::self_fencing::agent::{Input, StopCause};
+use crate::simulation::host::{Clock, Host};
+use crate::simulation::{names, seconds};
 
 pub struct Node {
     pub host: Host,

@@ -7,22 +7,19 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::{
-    Site,
-    faults::{Fault::*, after},
-    millis,
-    network::{API, Link::Cut, OPERATOR},
-    node::{Pod, Refused},
-    operator::RACK,
-};
-use crate::{
-    api::keys,
-    self_fencing::{
-        mechanism::watchdog::{DEVICE_TIMEOUT, time_to_reset},
-        weakness::{LostPart, Weakness},
-    },
-    simulation::{draw::one_in, host::SHUTDOWN_TIMEOUT, seconds},
-};
+use super::faults::Fault::*;
+use super::faults::after;
+use super::network::Link::Cut;
+use super::network::{API, OPERATOR};
+use super::node::{Pod, Refused};
+use super::operator::RACK;
+use super::{Site, millis};
+use crate::api::keys;
+use crate::self_fencing::mechanism::watchdog::{DEVICE_TIMEOUT, time_to_reset};
+use crate::self_fencing::weakness::{LostPart, Weakness};
+use crate::simulation::draw::one_in;
+use crate::simulation::host::SHUTDOWN_TIMEOUT;
+use crate::simulation::seconds;
 
 pub fn run(site: &mut Site, timeout: Duration, random: &mut Rng) {
     site.nodes.iter_mut().for_each(|node| node.must_survive = true);

@@ -2,21 +2,15 @@
 
 use std::time::Duration;
 
-use super::{
-    Clock, Site, host,
-    network::{API, OPERATOR},
-};
-use crate::{
-    api::{Arming, GoDuration, NodeWatchdogSpec, keys},
-    model::{Moment, Version, Watchdog},
-    self_fencing::{
-        placement::{Placement, Placer},
-        proof::{Hearing, Sighting},
-        topology::{Member, Presence, Topology},
-        weakness::{self, Weakness},
-    },
-    simulation::seconds,
-};
+use super::network::{API, OPERATOR};
+use super::{Clock, Site, host};
+use crate::api::{Arming, GoDuration, NodeWatchdogSpec, keys};
+use crate::model::{Moment, Version, Watchdog};
+use crate::self_fencing::placement::{Placement, Placer};
+use crate::self_fencing::proof::{Hearing, Sighting};
+use crate::self_fencing::topology::{Member, Presence, Topology};
+use crate::self_fencing::weakness::{self, Weakness};
+use crate::simulation::seconds;
 
 pub const RACK: &str = "example.com/rack";
 

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use super::{
-    Site,
-    network::{API, OPERATOR},
-    node::Refused,
-};
-use crate::{model::Watchdog, simulation::seconds};
+use super::Site;
+use super::network::{API, OPERATOR};
+use super::node::Refused;
+use crate::model::Watchdog;
+use crate::simulation::seconds;
 
 /// Longer than a stalled agent can keep a device with the shutdown timeout from running out.
 const LONGEST_COUNTDOWN: Duration = seconds(90);

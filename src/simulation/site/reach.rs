@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::{MOST_NODES, host, witnesses_in};
-use crate::{api::NodeWatchdogStatus, model::Moment, self_fencing::agent::Written};
+use crate::api::NodeWatchdogStatus;
+use crate::model::Moment;
+use crate::self_fencing::agent::Written;
 
 pub struct Reach {
     /// The shortest and the longest that the node has had.

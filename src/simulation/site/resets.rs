@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use super::{
-    Site,
-    network::API,
-    node::{Pod, Refused},
-};
+use super::Site;
+use super::network::API;
+use super::node::{Pod, Refused};
 use crate::simulation::seconds;
 
 /// The witnesses are asked, and the device is fed, once a second. Clocks differ too.

@@ -4,28 +4,18 @@ mod stops;
 
 use std::time::Duration;
 
-use super::{
-    Site,
-    chaos::{restart, restart_loop, withdrawal_is_overtaken},
-    faults::{Fault::*, Trap, after},
-    network::{
-        API,
-        Link::{Cut, Good, Late},
-        OPERATOR,
-    },
-    node::Refused,
-};
-use crate::{
-    api::{Arming, GoDuration, NodeWatchdogStatus},
-    self_fencing::{
-        agent::{Input, StopCause},
-        mechanism::watchdog::{DEVICE_TIMEOUT, DeviceProblem, time_to_reset},
-    },
-    simulation::{
-        host::{Clock, SHUTDOWN_TIMEOUT},
-        seconds,
-    },
-};
+use super::Site;
+use super::chaos::{restart, restart_loop, withdrawal_is_overtaken};
+use super::faults::Fault::*;
+use super::faults::{Trap, after};
+use super::network::Link::{Cut, Good, Late};
+use super::network::{API, OPERATOR};
+use super::node::Refused;
+use crate::api::{Arming, GoDuration, NodeWatchdogStatus};
+use crate::self_fencing::agent::{Input, StopCause};
+use crate::self_fencing::mechanism::watchdog::{DEVICE_TIMEOUT, DeviceProblem, time_to_reset};
+use crate::simulation::host::{Clock, SHUTDOWN_TIMEOUT};
+use crate::simulation::seconds;
 
 const NODE: usize = 0;
 const TIMEOUT: Duration = seconds(30);

@@ -3,11 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{
-    Problem,
-    fencing::template::{NODE, URL},
-    text::TextRule,
-};
+use crate::api::Problem;
+use crate::api::fencing::template::{NODE, URL};
+use crate::api::text::TextRule;
 
 const MAX_VALUE: usize = 128;
 const MAX_BODY: usize = 1024;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, de::Error as _};
+use serde::Deserialize;
+use serde::de::Error as _;
 use serde_json::{Error, Result};
 
 use super::super::pod::is_csi_attacher;

@@ -5,11 +5,9 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{
-    api::Selector,
-    cluster::wire::Rules,
-    model::{Name, NodeAffinity, Placement, Pod, PodTerm, Resources, Spread},
-};
+use crate::api::Selector;
+use crate::cluster::wire::Rules;
+use crate::model::{Name, NodeAffinity, Placement, Pod, PodTerm, Resources, Spread};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -1,23 +1,19 @@
 //! The counters and histograms, which cover the time since the process started.
 
-use std::{fmt::Debug, time::Duration};
+use std::fmt::Debug;
+use std::time::Duration;
 
-use prometheus_client::{
-    metrics::{counter::Counter, family::Family, histogram::Histogram},
-    registry::Registry,
-};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
 
-use super::{
-    By,
-    gauges::{OPEN_PHASES, WARNINGS},
-    label,
-};
-use crate::{
-    api::{Evidence, Method, Phase, WarningReason},
-    model::{FenceCall, Power},
-    plan::{Failure, Outcome, Step},
-    report::{Notice, Topic},
-};
+use super::gauges::{OPEN_PHASES, WARNINGS};
+use super::{By, label};
+use crate::api::{Evidence, Method, Phase, WarningReason};
+use crate::model::{FenceCall, Power};
+use crate::plan::{Failure, Outcome, Step};
+use crate::report::{Notice, Topic};
 
 /// Clearing takes under a second, and a repair can take days.
 const SECONDS: [f64; 14] =

@@ -1,27 +1,19 @@
 //! The gauges, as of the last plan. Each plan only updates counts, and labels are built at scrape time.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    fmt::Debug,
-    hash::Hash,
-    time::{Duration, Instant},
-};
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Debug;
+use std::hash::Hash;
+use std::time::{Duration, Instant};
 
-use prometheus_client::{
-    encoding::EncodeLabelSet,
-    metrics::{
-        family::Family,
-        gauge::{ConstGauge, Gauge},
-    },
-    registry::Registry,
-};
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
 
 use super::{Label, label};
-use crate::{
-    api::{Condition, Phase, PodFate, Reason, VolumeFate, WarningReason},
-    model::{Name, Policy, Uid},
-    plan::{NodeCounts, NodeReport, Report},
-};
+use crate::api::{Condition, Phase, PodFate, Reason, VolumeFate, WarningReason};
+use crate::model::{Name, Policy, Uid};
+use crate::plan::{NodeCounts, NodeReport, Report};
 
 pub const OPEN_PHASES: [Phase; 6] =
     [Phase::Waiting, Phase::Held, Phase::Fencing, Phase::Clearing, Phase::OutOfService, Phase::Releasing];

@@ -2,13 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use prometheus_client::{metrics::gauge::ConstGauge, registry::Registry};
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
 
 use super::gauges::add_gauge;
-use crate::{
-    api::{PodEntry, RecordStatus, Time},
-    model::Now,
-};
+use crate::api::{PodEntry, RecordStatus, Time};
+use crate::model::Now;
 
 const MAX_NAMED: usize = 20;
 

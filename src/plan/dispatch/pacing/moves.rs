@@ -1,11 +1,10 @@
 //! Follows each volume that we have freed, until its new node is told that it is attached.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use crate::{
-    model::{Attachment, Moment, Name, Pod, Rank, Uid},
-    plan::{Cache, Timer},
-};
+use crate::model::{Attachment, Moment, Name, Pod, Rank, Uid};
+use crate::plan::{Cache, Timer};
 
 /// A pod that is still there after this long has not freed its volume.
 const LONGEST_DELETE: Duration = Duration::from_secs(1);

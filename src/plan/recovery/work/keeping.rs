@@ -7,19 +7,13 @@
 use std::time::Duration;
 
 use super::WorkMemory;
-use crate::{
-    model::{Deletion, Pod, Policy},
-    plan::{
-        Attempts, NodeInfo, Step, StepKind, Target,
-        assess::{
-            eviction,
-            kept::is_kept,
-            pods::{needs_proof_by_policy, treatment},
-            writers,
-        },
-        recovery::{Verdict, objections::cannot_be_kept},
-    },
-};
+use crate::model::{Deletion, Pod, Policy};
+use crate::plan::assess::kept::is_kept;
+use crate::plan::assess::pods::{needs_proof_by_policy, treatment};
+use crate::plan::assess::{eviction, writers};
+use crate::plan::recovery::Verdict;
+use crate::plan::recovery::objections::cannot_be_kept;
+use crate::plan::{Attempts, NodeInfo, Step, StepKind, Target};
 
 /// A grace period can be longer than a toleration, so a kept pod cannot always wait until its node is due.
 const AHEAD_OF_EVICTION: Duration = Duration::from_secs(60);

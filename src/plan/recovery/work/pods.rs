@@ -1,16 +1,14 @@
 //! How far each pod of a dead node has got, and its next step.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use super::{Remaining, Work, WorkMemory};
-use crate::{
-    api::{Evidence, PodFate, keys},
-    model::{Deletion, Effect, Pod, Uid},
-    plan::{
-        Attempts, NodeInfo, PodReport, Skip, Step, StepKind, Target, Treatment,
-        assess::{eviction, kept, pods::treatment},
-    },
-};
+use crate::api::{Evidence, PodFate, keys};
+use crate::model::{Deletion, Effect, Pod, Uid};
+use crate::plan::assess::pods::treatment;
+use crate::plan::assess::{eviction, kept};
+use crate::plan::{Attempts, NodeInfo, PodReport, Skip, Step, StepKind, Target, Treatment};
 
 /// A pod is deleted without its DisruptionTarget condition after this many errors.
 const MAX_MARK_ERRORS: usize = 2;

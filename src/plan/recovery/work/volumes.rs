@@ -1,17 +1,15 @@
 //! How far each attachment of a dead node has got. Kubernetes detaches a volume by itself once the
 //! node is tainted and the pod is gone, so we delete an attachment only if that does not happen.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use super::{Remaining, Work};
-use crate::{
-    api::{VolumeFate, Warning, WarningReason},
-    model::{Attachment, Moment, Pod},
-    plan::{
-        Attempts, Cache, NodeInfo, Step, StepKind, Target, VolumeReport,
-        assess::{pods::treatment, volumes::Usage},
-    },
-};
+use crate::api::{VolumeFate, Warning, WarningReason};
+use crate::model::{Attachment, Moment, Pod};
+use crate::plan::assess::pods::treatment;
+use crate::plan::assess::volumes::Usage;
+use crate::plan::{Attempts, Cache, NodeInfo, Step, StepKind, Target, VolumeReport};
 
 /// Adds each attachment's next step to the work, and returns the volumes' reports.
 pub fn add_to(work: &mut Work, info: &NodeInfo, attempts: &Attempts) -> Vec<VolumeReport> {

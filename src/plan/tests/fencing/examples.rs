@@ -1,6 +1,7 @@
 //! The policies that the examples and the docs show, in the failures that tempt a reader to copy them.
 
-use std::{fs, path::Path};
+use std::fs;
+use std::path::Path;
 
 use super::*;
 use crate::manifest::tests::yaml_blocks;

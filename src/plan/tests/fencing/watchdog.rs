@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::{
-    api::{Arming, NodeWatchdogStatus},
-    plan::Step,
-    self_fencing::mechanism::watchdog::DeviceProblem,
-};
+use crate::api::{Arming, NodeWatchdogStatus};
+use crate::plan::Step;
+use crate::self_fencing::mechanism::watchdog::DeviceProblem;
 
 fn armed(spec: Value) -> World {
     until_armed(cluster(spec))

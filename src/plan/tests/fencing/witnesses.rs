@@ -1,7 +1,8 @@
 //! Which agents are made a node's witnesses, and what `FencingReady` says of them.
 
 use super::*;
-use crate::{api::Arming, simulation::CONTROL_PLANE};
+use crate::api::Arming;
+use crate::simulation::CONTROL_PLANE;
 
 fn with_zones(zones: &[&str], control_plane: usize) -> World {
     let mut world = World::new(zones.len(), fencing(json!([watchdog()])));

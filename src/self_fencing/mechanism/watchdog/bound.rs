@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use crate::{
-    api::{GoDuration, NodeWatchdogStatus},
-    self_fencing::rules::SHORTEST_PERMIT,
-};
+use crate::api::{GoDuration, NodeWatchdogStatus};
+use crate::self_fencing::rules::SHORTEST_PERMIT;
 
 /// The timeout that the agent asks of the device.
 pub const DEVICE_TIMEOUT: Duration = Duration::from_secs(5);

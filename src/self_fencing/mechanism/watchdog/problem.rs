@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use crate::{
-    api::{Arming, GoDuration},
-    self_fencing::rules,
-};
+use crate::api::{Arming, GoDuration};
+use crate::self_fencing::rules;
 
 /// Each message says what to do, because it is shown in `FencingReady`.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
