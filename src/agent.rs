@@ -15,6 +15,7 @@ use std::net::{SocketAddr, UdpSocket};
 use std::{io, thread};
 
 use anyhow::Context;
+use kube::Config;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 use tracing_appender::non_blocking::NonBlockingBuilder;
@@ -24,12 +25,16 @@ use self::link::Link;
 pub use self::options::{CommandLine, Options};
 use self::state_file::StateFile;
 use self::watchdog::WatchdogDevice;
-use crate::client::{Cluster, Connection, NamespacedClient};
+use crate::client::{ApiError, Cluster, Connection, NamespacedClient};
 use crate::model::Name;
 use crate::self_fencing::agent::Identity;
 
 /// Returns once a signal has come and the node can do without the agent.
-pub async fn run(options: Options, connection: &Connection) -> anyhow::Result<()> {
+pub async fn run(
+    options: Options,
+    connection: &Connection,
+    open: fn(Config) -> Result<Cluster, ApiError>,
+) -> anyhow::Result<()> {
     options.check()?;
     // This comes before any thread starts, so that no stack is locked whole.
     let locked = lock_memory();
@@ -39,7 +44,7 @@ pub async fn run(options: Options, connection: &Connection) -> anyhow::Result<()
     let (node, address) = (Name::from(node), SocketAddr::new(address, port));
     let config = connection.config().await?;
     let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
-    let client = NamespacedClient::new(Cluster::new(config)?, &namespace);
+    let client = NamespacedClient::new(open(config)?, &namespace);
     let device = WatchdogDevice::at(device)?;
     let boot_id = device.boot_id()?;
     let socket = UdpSocket::bind(address).with_context(|| format!("cannot listen on {address} (UDP)"))?;

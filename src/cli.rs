@@ -25,7 +25,7 @@ use clap::{Parser, Subcommand};
 
 use crate::agent;
 use crate::api::GoDuration;
-use crate::client::Connection;
+use crate::client::{Cluster, Connection};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -84,7 +84,7 @@ impl Cli {
             Command::Pause(command) => command.execute(connection).await?,
             Command::Resume(command) => command.execute(connection).await?,
             Command::Run(command) => command.execute(connection).await?,
-            Command::Agent(options) => agent::run(options, connection).await?,
+            Command::Agent(options) => agent::run(options, connection, Cluster::new).await?,
             Command::Crd(command) => command.execute()?,
             Command::Completions(command) => command.execute()?,
         }

@@ -6,6 +6,7 @@ mod calls;
 mod connection;
 mod decode;
 mod namespaced;
+mod token;
 mod transport;
 mod watch;
 mod watchdog;

@@ -58,7 +58,9 @@ pub async fn run_cli() -> ExitCode {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run_agent() -> ExitCode {
     let agent::CommandLine { options, connection } = Parser::parse();
-    agent::run(options, &connection).await.map_or_else(fail, |()| ExitCode::SUCCESS)
+    agent::run(options, &connection, client::Cluster::with_token)
+        .await
+        .map_or_else(fail, |()| ExitCode::SUCCESS)
 }
 
 fn fail(error: anyhow::Error) -> ExitCode {

@@ -13,8 +13,9 @@ mod status;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fmt;
 use std::time::Duration;
+
+use derive_more::Display;
 
 pub use self::entry::what_enforce_would_have_done;
 pub use self::follow::Lookup;
@@ -74,27 +75,19 @@ pub struct Notice {
     pub owner: Option<(Name, Owner)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Display)]
 pub enum Topic {
+    #[display("{_0:?}")]
     Entered(Phase),
+    #[display("{_0:?}")]
     Warned(WarningReason),
     /// A stateful pod serves again, after this downtime.
+    #[display("ServingAgain")]
     Served(GoDuration),
     StillDown,
 }
 
 /// Formats the topic as the `reason` of an Event.
-impl fmt::Display for Topic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Entered(phase) => write!(f, "{phase:?}"),
-            Self::Warned(reason) => write!(f, "{reason:?}"),
-            Self::Served(_) => f.write_str("ServingAgain"),
-            Self::StillDown => f.write_str("StillDown"),
-        }
-    }
-}
-
 #[derive(Default)]
 pub struct Reporter {
     journal: Journal,

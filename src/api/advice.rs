@@ -1,19 +1,15 @@
 //! For each reason: the rule behind it, and the command that would move the recovery on.
 
-use std::fmt;
+use derive_more::Display;
 
 use super::{Detail, Reason, keys};
 
+#[derive(Display)]
+#[display("{lead}: {command}")]
 pub struct Advice {
     /// When the command is the right thing to do, or what it does.
     pub lead: &'static str,
     pub command: String,
-}
-
-impl fmt::Display for Advice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.lead, self.command)
-    }
 }
 
 impl Reason {

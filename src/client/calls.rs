@@ -8,13 +8,15 @@ use futures::FutureExt;
 use http::header::{DATE, RETRY_AFTER};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822;
-use kube::Config;
 use kube::api::{GetParams, PatchParams, PostParams};
 use kube::client::RustlsTlsError;
 use kube::core::{Request, Status};
+use kube::{Client, Config};
 use serde::de::DeserializeOwned;
+use tower::BoxError;
 
-use super::transport::ThroughProxy;
+use super::token;
+use super::transport::{self, ThroughProxy};
 
 /// This exceeds the 10 s that the API server waits for a dead webhook before it may ignore it.
 const CALL_DEADLINE: Duration = Duration::from_secs(15);
@@ -26,7 +28,7 @@ pub const FIELD_MANAGER: &str = "node-recovery";
 
 #[derive(Clone)]
 pub struct Cluster {
-    pub client: kube::Client,
+    pub client: Client,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -62,7 +64,16 @@ pub type BuiltRequest = Result<http::Request<Vec<u8>>, kube::core::request::Erro
 
 impl Cluster {
     /// Each `Cluster` has connections of its own.
-    pub fn new(mut config: Config) -> Result<Self, ApiError> {
+    pub fn new(config: Config) -> Result<Self, ApiError> {
+        Self::over(transport::client, config)
+    }
+
+    /// Like [`Self::new`], with the smaller client of [`token`].
+    pub fn with_token(config: Config) -> Result<Self, ApiError> {
+        Self::over(token::client, config)
+    }
+
+    fn over(client: fn(Config) -> Result<Client, BoxError>, mut config: Config) -> Result<Self, ApiError> {
         config.connect_timeout = Some(Duration::from_secs(5));
         config.read_timeout = Some(READ_TIMEOUT);
         // Otherwise a connection's idle time would count against its next request.
@@ -72,9 +83,7 @@ impl Cluster {
         config.default_retry = false;
         let agent = concat!("node-recovery/", env!("CARGO_PKG_VERSION"));
         config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(agent)));
-        let client =
-            super::transport::client(config).map_err(|error| ApiError::Unsendable(root_cause(&error)))?;
-        Ok(Self { client })
+        Ok(Self { client: client(config).map_err(|error| ApiError::Unsendable(root_cause(&*error)))? })
     }
 
     pub async fn call<T: DeserializeOwned>(&self, request: BuiltRequest) -> Result<T, ApiError> {

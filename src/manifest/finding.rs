@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use derive_more::Display;
 use serde::Serialize;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Display)]
+#[display("{file}:{line}")]
 pub struct Place {
     pub file: String,
     pub line: usize,
@@ -104,12 +106,6 @@ impl<'a> Notes<'a> {
 
 fn self_and_parents(field: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(field), |field| Some(field.rsplit_once(['.', '['])?.0))
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
 }
 
 impl fmt::Display for Finding {

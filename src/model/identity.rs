@@ -1,16 +1,17 @@
 //! How objects are told apart.
 
 use std::borrow::Borrow;
-use std::fmt;
-use std::ops::Deref;
 use std::sync::Arc;
 
+use derive_more::{Deref, Display};
 use serde::{Deserialize, Serialize};
 
 macro_rules! shared_text {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Deref, Display)]
+        #[deref(forward)]
         pub struct $name(Arc<str>);
 
         impl<T: Into<Arc<str>>> From<T> for $name {
@@ -19,23 +20,9 @@ macro_rules! shared_text {
             }
         }
 
-        impl Deref for $name {
-            type Target = str;
-
-            fn deref(&self) -> &str {
-                &self.0
-            }
-        }
-
         impl Borrow<str> for $name {
             fn borrow(&self) -> &str {
                 &self.0
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
             }
         }
     };

@@ -1,14 +1,13 @@
 //! A machine's SMBIOS UUID, as a Node, a BMC or a hypervisor reports it.
 
-use std::fmt;
-
+use derive_more::Display;
 use uuid::Uuid;
 
 /// The UUIDs that firmware reports when the machine was never given one. The last is AMI's default.
 const PLACEHOLDERS: [Uuid; 3] =
     [Uuid::nil(), Uuid::max(), uuid::uuid!("03000200-0400-0500-0006-000700080009")];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub struct SystemUuid(Uuid);
 
 impl SystemUuid {
@@ -27,11 +26,5 @@ impl SystemUuid {
     /// and not every reader swaps them.
     pub fn canonical(self) -> Self {
         self.min(Self(Uuid::from_bytes_le(self.0.into_bytes())))
-    }
-}
-
-impl fmt::Display for SystemUuid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }

@@ -1,7 +1,8 @@
 //! Which single failure would reset a healthy node, or leave a dead one without proof.
 
-use std::fmt;
 use std::sync::Arc;
+
+use derive_more::Display;
 
 use super::rules::{needed_for_permit, needed_for_proof};
 use super::topology::{Presence, Topology};
@@ -21,9 +22,13 @@ pub enum Weakness {
     NoProofAfter(LostPart),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub enum LostPart {
-    Domain { key: Arc<str>, value: Arc<str> },
+    #[display("the nodes with {key}={value}")]
+    Domain {
+        key: Arc<str>,
+        value: Arc<str>,
+    },
     Node(Arc<str>),
 }
 
@@ -88,15 +93,6 @@ impl Weakness {
             Self::ResetByApiServer => format!("Losing the API server would reset {nodes}."),
             Self::ResetBy(loss) => format!("Losing {loss} and the API server would reset {nodes}."),
             Self::NoProofAfter(loss) => format!("Losing {loss} would leave {nodes} without proof."),
-        }
-    }
-}
-
-impl fmt::Display for LostPart {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Domain { key, value } => write!(f, "the nodes with {key}={value}"),
-            Self::Node(name) => write!(f, "{name}"),
         }
     }
 }

@@ -86,7 +86,8 @@ fn the_install_page_leads_from_a_clone_to_a_running_operator() -> Result<()> {
 fn check_the_image() -> Result<()> {
     let size = fs::metadata(products::image("node-recovery")?)?.len();
     println!("The image has {size} bytes.");
-    assert!(size < 20_000_000);
+    let agent = fs::metadata(products::shipped_binary()?.with_file_name("node-recovery-agent"))?.len();
+    assert!(size - agent < 20_000_000 && agent < 6_000_000, "the agent has {agent} of them");
 
     let mut replicas: Vec<_> = fs::read_dir("/proc")?.flatten().map(|process| process.path()).collect();
     replicas.retain(|it| fs::read_to_string(it.join("comm")).is_ok_and(|name| name == "node-recovery\n"));

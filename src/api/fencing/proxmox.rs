@@ -1,9 +1,9 @@
 //! The settings of the `proxmox` method.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::RangeInclusive;
 
+use derive_more::Display;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -58,19 +58,12 @@ pub struct ProxmoxSpec {
 }
 
 /// How the policy names a node's VM.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Display)]
 pub enum VmChoice {
+    #[display("the ID {_0}")]
     Id(u32),
+    #[display("the name {_0}")]
     Name(String),
-}
-
-impl fmt::Display for VmChoice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Id(id) => write!(f, "the ID {id}"),
-            Self::Name(name) => write!(f, "the name {name}"),
-        }
-    }
 }
 
 impl ProxmoxSpec {

@@ -1,7 +1,6 @@
 //! What can go wrong with Proxmox VE in particular.
 
-use std::fmt;
-
+use derive_more::Display;
 use serde::Deserialize;
 
 use crate::api::VmChoice;
@@ -55,8 +54,9 @@ pub enum ProxmoxError {
 }
 
 /// The locks are listed here so that no text from the server gets into a message.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "lowercase")]
 pub enum Lock {
     Backup,
     Clone,
@@ -68,10 +68,4 @@ pub enum Lock {
     Suspending,
     #[serde(other)]
     Other,
-}
-
-impl fmt::Display for Lock {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
 }

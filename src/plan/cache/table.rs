@@ -1,12 +1,15 @@
 //! The cached objects of one kind.
 
 use std::collections::BTreeMap;
-use std::ops::{Deref, DerefMut};
+
+use derive_more::{Deref, DerefMut};
 
 use crate::model::{Change, Name};
 
-#[derive(Default)]
+#[derive(Default, Deref, DerefMut)]
 pub struct Table<K, V> {
+    #[deref]
+    #[deref_mut]
     items: BTreeMap<K, V>,
     /// Whether a watch has listed the objects, and still follows them.
     pub is_current: bool,
@@ -23,20 +26,6 @@ impl<K: Default + Ord, V: Default> Table<K, V> {
             Change::Deleted(item) => drop(self.remove(&entry(item).0)),
             Change::Lost(_) => *self = Self::default(),
         }
-    }
-}
-
-impl<K, V> Deref for Table<K, V> {
-    type Target = BTreeMap<K, V>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.items
-    }
-}
-
-impl<K, V> DerefMut for Table<K, V> {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.items
     }
 }
 

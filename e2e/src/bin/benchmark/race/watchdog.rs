@@ -83,7 +83,7 @@ async fn at_rest(track: &Track, agents: &Agents) -> Result<Rows> {
     let each = Vec::from_iter(each);
     operator.terminate().await?;
     Ok(Rows::of("An agent at rest, a witness of five")
-        .with("Peak memory", Unit::Mebibytes, Sample::of(&each, |it| it.peak_mib), Against::Limit(15.0))
+        .with("Peak memory", Unit::Mebibytes, Sample::of(&each, |it| it.peak_mib), Against::Limit(8.0))
         .with(
             "Share of a core",
             Unit::PercentOfACore,

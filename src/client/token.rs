@@ -1,0 +1,120 @@
+//! A client that can only do what a pod needs: trust a CA, and log in with a token.
+//!
+//! `node-recovery-agent` uses it, because kube's proxies and other ways to log in are 1.5 MiB of code that
+//! the agent would lock in memory.
+
+use std::fs;
+
+use http::header::AUTHORIZATION;
+use http::{HeaderValue, Request};
+use hyper_rustls::HttpsConnector;
+use hyper_timeout::TimeoutConnector;
+use kube::client::{Body, ConfigExt};
+use kube::{Client, Config};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use secrecy::ExposeSecret;
+use tower::{BoxError, ServiceBuilder, ServiceExt, service_fn};
+
+use super::transport::{sender, tcp};
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "node-recovery-agent needs a CA and a token, and no proxy or tls-server-name. `node-recovery agent` takes any kubeconfig"
+)]
+struct Unsupported;
+
+/// Kubernetes rotates the CA and the token, so their files are read for each connection and each request.
+pub fn client(config: Config) -> Result<Client, BoxError> {
+    let (token, token_file) = (config.auth_info.token.clone(), config.auth_info.token_file.clone());
+    let is_direct = config.proxy_url.is_none() && config.tls_server_name.is_none();
+    if !is_direct || config.root_cert.is_none() || token.is_none() && token_file.is_none() {
+        return Err(Unsupported.into());
+    }
+    let log_in = move |mut request: Request<Body>| {
+        let token = match &token {
+            Some(token) => token.expose_secret().to_owned(),
+            None => fs::read_to_string(token_file.clone().unwrap_or_default())?,
+        };
+        let bearer = HeaderValue::try_from(format!("Bearer {}", token.trim()))?;
+        request.headers_mut().insert(AUTHORIZATION, bearer);
+        Ok::<_, BoxError>(request)
+    };
+    let trust = config.clone();
+    let connector = service_fn(move |address| HttpsConnector::from((tcp(), tls(&trust))).oneshot(address));
+    let service = ServiceBuilder::new().layer(config.base_uri_layer()).layer(config.extra_headers_layer()?);
+    let service = service.filter(log_in).service(sender(TimeoutConnector::new(connector), &config));
+    Ok(Client::new(service, config.default_namespace))
+}
+
+/// If the CA's file cannot be read, the CA that was read at the start is trusted.
+#[expect(deprecated, reason = "kube and reqwest choose the provider in the same way")]
+fn tls(config: &Config) -> ClientConfig {
+    let mut roots = RootCertStore::empty();
+    let files = config.root_cert_file.iter().flat_map(CertificateDer::pem_file_iter);
+    roots.add_parsable_certificates(files.flat_map(|file| file.map_while(Result::ok)));
+    if roots.is_empty() {
+        roots.add_parsable_certificates(config.root_cert.iter().flatten().map(|der| der.as_slice().into()));
+    }
+    ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{env, process};
+
+    use kube::api::GetParams;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::client::{ApiError, Cluster};
+    use crate::test_server::{Authority, Reply, Server};
+
+    async fn ask(cluster: &Cluster) -> Result<Value, ApiError> {
+        cluster.call(kube::core::Request::new("/api/v1/nodes").get("n", &GetParams::default())).await
+    }
+
+    #[tokio::test]
+    async fn a_rotated_ca_and_token_are_used_with_no_restart_and_the_old_ca_is_no_longer_trusted() {
+        // This installs the provider that the test's server needs.
+        tls(&Config::new(http::Uri::default()));
+        let (own, other) = (Authority::new(), Authority::new());
+        let server =
+            Server::start(own.certify("127.0.0.1", 4000), |it| Reply::Json(200, json!(it.authorization)));
+        let file = |name| env::temp_dir().join(format!("node-recovery-{}-{name}", process::id()));
+        let mut config = Config::new(server.url.parse().unwrap());
+        config.root_cert = Some(vec![CertificateDer::from_pem_slice(own.pem().as_bytes()).unwrap().to_vec()]);
+        config.root_cert_file = Some(file("ca.crt"));
+        config.auth_info.token_file = Some(file("token").display().to_string());
+        let cluster = Cluster::with_token(config).unwrap();
+
+        fs::write(file("token"), "first\n").unwrap();
+        assert_eq!(ask(&cluster).await, Ok(json!("Bearer first")));
+        fs::write(file("ca.crt"), other.pem()).unwrap();
+        assert!(ask(&cluster).await.unwrap_err().to_string().contains("invalid peer certificate"));
+        fs::write(file("ca.crt"), other.pem() + &own.pem()).unwrap();
+        fs::write(file("token"), "second").unwrap();
+        let answer = ask(&cluster).await;
+        ["ca.crt", "token"].into_iter().try_for_each(|name| fs::remove_file(file(name))).unwrap();
+        assert_eq!(answer, Ok(json!("Bearer second")));
+    }
+
+    #[tokio::test]
+    async fn a_kubeconfig_that_needs_more_is_refused_with_the_command_that_takes_it() {
+        let mut usable = Config::new(http::Uri::default());
+        (usable.root_cert, usable.auth_info.token) = (Some(Vec::new()), Some("token".into()));
+        assert!(Cluster::with_token(usable.clone()).is_ok());
+        let changes: [fn(&mut Config); 4] = [
+            |it| it.root_cert = None,
+            |it| it.auth_info.token = None,
+            |it| it.proxy_url = Some(http::Uri::default()),
+            |it| it.tls_server_name = Some("api".into()),
+        ];
+        for change in changes {
+            let mut config = usable.clone();
+            change(&mut config);
+            assert!(Cluster::with_token(config).err().unwrap().to_string().contains("`node-recovery agent`"));
+        }
+    }
+}
