@@ -43,9 +43,9 @@ harm='a node is released whose old mount could come back to life'
 flaw "A node need not reboot" \
   recovery/releasing.rs '(settings.require_reboot || checkpoint.needs_reboot)' 'settings.require_reboot'
 
-folder=src/watchdog histories=watchdog_histories harm='there is proof while the machine runs'
+folder=src/self_fencing histories=watchdog_histories harm='there is proof while the machine runs'
 flaw "The bound counts the device's timeout twice" \
-  rules.rs '3 * device_timeout' '2 * device_timeout'
+  mechanism/watchdog/bound.rs '3 * device_timeout' '2 * device_timeout'
 flaw "One quiet witness is enough for proof" \
   proof.rs 'rules::needed_for_proof(status.witnesses.len())' '1'
 flaw "The witnesses are not asked" \
@@ -53,7 +53,7 @@ flaw "The witnesses are not asked" \
 flaw "Writes of the status are ignored" \
   proof.rs 'ends[majority - 1].max(unwritten_since + takes)' 'ends[majority - 1]'
 flaw "A slow permit counts as a usual one" \
-  proof.rs 'time_with(shutdown_timeout)' 'takes'
+  proof.rs 'it.quiet_for + slow' 'it.quiet_for + slow.min(takes)'
 flaw "A refused write counts as a withdrawal" \
   agent/writes.rs 'Written::Unknown => {}' 'Written::Unknown => self.writes.may_say_armed &= !is_last,'
 flaw "A permit lasts from when it is given" \
@@ -61,9 +61,9 @@ flaw "A permit lasts from when it is given" \
 flaw "A change of witnesses that is in doubt is ignored" \
   permit.rs 'status.armed && !self.terms.contains(&terms)' 'false'
 flaw "The agent disarms before its withdrawal is stored" \
-  agent/device.rs 'if self.writes.may_say_armed {' 'if self.writes.may_say_armed && !self.device.is_open() {'
+  agent/guarding.rs 'if self.writes.may_say_armed {' 'if self.writes.may_say_armed && !self.mechanism.is_open() {'
 flaw "A new agent takes the device over with no permit" \
-  agent/device.rs ' && self.device.problem.is_none() && self.permit.is_valid(now)' ' && self.device.problem.is_none()'
+  mechanism/watchdog.rs ' && self.problem.is_none() && permit.is_valid(now)' ' && self.problem.is_none()'
 harm='a machine that is proven off runs on'
 flaw "The order that is proof is ignored" \
   witness.rs ' || self.proven_off.as_ref() == Some(&plea.boot_id)' ''

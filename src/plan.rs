@@ -5,8 +5,8 @@
 //!
 //! # The flow
 //!
-//! [`Planner::observe`] and [`Planner::finished`] keep the [`cache`] up to date. Each call of
-//! [`Planner::plan`] then goes through four stages:
+//! [`Planner::observe`] and [`Planner::finished`] keep the [`cache`] and the [`fences`] up to date. Each
+//! call of [`Planner::plan`] then goes through four stages:
 //!
 //! 1. [`assess`] gives each node its policy, asks [`fencing`] for proof that it is off, and picks
 //!    out the nodes in trouble.
@@ -24,9 +24,11 @@
 //! | ------------------------------- | -------------------------------------------------- |
 //! | When is a node due?             | `assess/due.rs`                                    |
 //! | What holds a node that is due?  | `recovery/verdict.rs`                              |
+//! | What if its Node is deleted?    | `recovery/deleted.rs`                              |
 //! | When is it powered off?         | `recovery/fencing.rs`, with `fencing/power_off.rs` |
 //! | When is it proven off?          | `fencing/proof.rs`                                 |
-//! | Is that safe without proof?     | `assess/writers.rs`, with `model/drivers.rs`       |
+//! | Is a fence method believed?     | `fences/trust.rs`, with `fences/sharing.rs`        |
+//! | Is it safe without proof?       | `assess/writers.rs`, with `model/drivers.rs`       |
 //! | When do we give up on proof?    | `fencing/fallback.rs`                              |
 //! | Which watchdogs are armed?      | `watchdogs.rs`, with `watchdogs/choice.rs`         |
 //! | Which pods are deleted?         | `assess/pods.rs`, with `recovery/work/pods.rs`     |
