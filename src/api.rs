@@ -59,5 +59,4 @@ default_from_crd! {
     ProxmoxSpec {"urls": [], "secretName": ""}
     RedfishSpec {"secretName": ""}
     SinkSpec {"secretName": ""}
-    WatchdogSpec {}
 }

@@ -15,5 +15,6 @@ pub use calls::{ApiError, BuiltRequest, Cluster, FIELD_MANAGER, causes, patch_pa
 pub use connection::Connection;
 pub use decode::{Decoded, FromApiObject, Ignored, Metadata, qualified};
 pub use namespaced::NamespacedClient;
+pub use token::sensitive;
 pub use watch::{WatchStream, start_watch};
 pub use watchdog::{watchdog_manifest, watchdogs};

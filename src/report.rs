@@ -75,6 +75,7 @@ pub struct Notice {
     pub owner: Option<(Name, Owner)>,
 }
 
+/// A topic is displayed as the `reason` of an Event.
 #[derive(Clone, Copy, Debug, PartialEq, Display)]
 pub enum Topic {
     #[display("{_0:?}")]
@@ -87,7 +88,6 @@ pub enum Topic {
     StillDown,
 }
 
-/// Formats the topic as the `reason` of an Event.
 #[derive(Default)]
 pub struct Reporter {
     journal: Journal,

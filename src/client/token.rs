@@ -3,9 +3,9 @@
 //! `node-recovery-agent` uses it, because kube's proxies and other ways to log in are 1.5 MiB of code that
 //! the agent would lock in memory.
 
-use std::fs;
+use std::{fs, io};
 
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, InvalidHeaderValue};
 use http::{HeaderValue, Request};
 use hyper_rustls::HttpsConnector;
 use hyper_timeout::TimeoutConnector;
@@ -25,20 +25,27 @@ use super::transport::{sender, tcp};
 )]
 struct Unsupported;
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read the token in {0}: {1}")]
+struct NoToken(String, io::Error);
+
 /// Kubernetes rotates the CA and the token, so their files are read for each connection and each request.
+/// A read that fails leaves an earlier one in force.
 pub fn client(config: Config) -> Result<Client, BoxError> {
-    let (token, token_file) = (config.auth_info.token.clone(), config.auth_info.token_file.clone());
     let is_direct = config.proxy_url.is_none() && config.tls_server_name.is_none();
-    if !is_direct || config.root_cert.is_none() || token.is_none() && token_file.is_none() {
-        return Err(Unsupported.into());
-    }
+    let (mut token, file) = match (&config.auth_info.token, &config.auth_info.token_file) {
+        _ if !is_direct || config.root_cert.is_none() => return Err(Unsupported.into()),
+        (Some(token), _) => (token.expose_secret().to_owned(), None),
+        (None, Some(file)) => {
+            (fs::read_to_string(file).map_err(|it| NoToken(file.clone(), it))?, Some(file.clone()))
+        }
+        (None, None) => return Err(Unsupported.into()),
+    };
     let log_in = move |mut request: Request<Body>| {
-        let token = match &token {
-            Some(token) => token.expose_secret().to_owned(),
-            None => fs::read_to_string(token_file.clone().unwrap_or_default())?,
-        };
-        let bearer = HeaderValue::try_from(format!("Bearer {}", token.trim()))?;
-        request.headers_mut().insert(AUTHORIZATION, bearer);
+        if let Some(Ok(latest)) = file.as_ref().map(fs::read_to_string) {
+            token = latest;
+        }
+        request.headers_mut().insert(AUTHORIZATION, sensitive(&format!("Bearer {}", token.trim()))?);
         Ok::<_, BoxError>(request)
     };
     let trust = config.clone();
@@ -48,7 +55,13 @@ pub fn client(config: Config) -> Result<Client, BoxError> {
     Ok(Client::new(service, config.default_namespace))
 }
 
-/// If the CA's file cannot be read, the CA that was read at the start is trusted.
+/// A sensitive header is left out of the libraries' debug logs.
+pub fn sensitive(text: &str) -> Result<HeaderValue, InvalidHeaderValue> {
+    let mut value = HeaderValue::from_str(text)?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
 #[expect(deprecated, reason = "kube and reqwest choose the provider in the same way")]
 fn tls(config: &Config) -> ClientConfig {
     let mut roots = RootCertStore::empty();
@@ -87,9 +100,12 @@ mod tests {
         config.root_cert = Some(vec![CertificateDer::from_pem_slice(own.pem().as_bytes()).unwrap().to_vec()]);
         config.root_cert_file = Some(file("ca.crt"));
         config.auth_info.token_file = Some(file("token").display().to_string());
+        let refusal = Cluster::with_token(config.clone()).err().unwrap().to_string();
+        assert!(refusal.contains("cannot read the token in"), "{refusal}");
+        fs::write(file("token"), "first\n").unwrap();
         let cluster = Cluster::with_token(config).unwrap();
 
-        fs::write(file("token"), "first\n").unwrap();
+        fs::remove_file(file("token")).unwrap();
         assert_eq!(ask(&cluster).await, Ok(json!("Bearer first")));
         fs::write(file("ca.crt"), other.pem()).unwrap();
         assert!(ask(&cluster).await.unwrap_err().to_string().contains("invalid peer certificate"));

@@ -1,12 +1,14 @@
 //! The ways in which credentials go into a request.
 
-use http_auth::digest::Qop;
-use http_auth::{ChallengeParser, ChallengeRef, DigestClient, ParamValue, PasswordParams};
-use reqwest::header::{AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE};
-use reqwest::{Method, RequestBuilder, Response, Url};
+use http_auth::{ChallengeParser, ChallengeRef, DigestClient, ParamValue, PasswordParams, digest::Qop};
+use reqwest::{
+    Method, RequestBuilder, Response, Url,
+    header::{AUTHORIZATION, WWW_AUTHENTICATE},
+};
 use url::Position;
 
 use super::{FenceError, Secret};
+use crate::client::sensitive;
 
 /// Not `Debug`, so that it cannot reach a log.
 pub enum Login {
@@ -83,13 +85,13 @@ fn if_sha256(mut challenge: ChallengeRef) -> Option<DigestClient> {
         name.eq_ignore_ascii_case("algorithm") && value.as_escaped().eq_ignore_ascii_case("SHA-256")
     })?;
     *algorithm = ParamValue::try_from_escaped("SHA-256").ok()?;
+    // The user name is sent as it is, even to a device that offers to take its hash.
+    challenge.params.retain(|(name, _)| !name.eq_ignore_ascii_case("userhash"));
     DigestClient::try_from(&challenge).ok().filter(|it| !it.rfc2069_compat() && it.qop() & Qop::Auth)
 }
 
-/// A sensitive header is left out of the libraries' debug logs.
 fn authorized(request: RequestBuilder, value: &str) -> RequestBuilder {
-    let Ok(mut value) = HeaderValue::from_str(value) else { return request };
-    value.set_sensitive(true);
+    let Ok(value) = sensitive(value) else { return request };
     request.header(AUTHORIZATION, value)
 }
 

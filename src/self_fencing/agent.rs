@@ -181,7 +181,7 @@ impl Agent {
         if now >= self.next_round {
             self.begin_round(now, effects);
         }
-        let last_feed = WatchdogMechanism::last_chance_to_feed(&self.permit).filter(|at| *at > now);
+        let last_feed = self.mechanism.last_chance_to_feed(&self.permit).filter(|at| *at > now);
         self.next_tick = last_feed.map_or(self.next_round, |at| at.min(self.next_round));
     }
 

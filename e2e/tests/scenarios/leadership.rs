@@ -45,10 +45,10 @@ async fn a_standby_takes_over_and_keeps_the_grace_period() -> Result<()> {
     // A grace period that began again at the takeover would end no earlier than this.
     let takeover = requests.iter().find(|it| it.body["spec"]["holderIdentity"] == *second_name);
     let if_restarted = takeover.context("no takeover")?.received + GRACE_PERIOD - Duration::from_secs(1);
-    for node in requests.iter().map(|it| &it.body["status"]["nodes"][0]).filter(|it| it["phase"] == "Waiting")
-    {
-        assert!(text(&node["until"]).parse::<Timestamp>().ok() < Some(if_restarted), "{node}");
-    }
+    let nodes = requests.iter().map(|it| &it.body["status"]["nodes"][0]);
+    let ends = nodes.filter(|it| it["phase"] == "Waiting").filter_map(|it| it["until"].as_str());
+    let latest = ends.map(str::parse).collect::<Result<Vec<Timestamp>, _>>()?.into_iter().max();
+    assert!(latest.context("no end was announced")? < if_restarted, "the grace period began again");
 
     let _third = lab.start_operator().await?;
     assert!(second.terminate().await?.success());

@@ -5,8 +5,9 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use smart_default::SmartDefault;
 
-use super::{Abilities, Caution, Evidence, MethodSettings, SelfFence, yes};
+use super::{Abilities, Caution, Evidence, MethodSettings, SelfFence};
 use crate::api::text::{LABEL_KEY, TextRule};
 use crate::api::{GoDuration, Problem, keys};
 
@@ -17,19 +18,19 @@ const MAX_KEYS: usize = 4;
 /// Switches take about this long to find a new path with the classic spanning tree protocol.
 const USUAL_TIMEOUT: GoDuration = GoDuration::seconds(30);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct WatchdogSpec {
     /// A node resets itself once it has reached neither enough witnesses nor the API server for this long. From 10s to 10m.
-    #[serde(default = "usual_timeout")]
+    #[default(USUAL_TIMEOUT)]
     #[schemars(schema_with = "timeout_schema")]
     pub isolation_timeout: GoDuration,
     /// Once the grace period has ended, order the agent of a node that still runs to reset it.
-    #[serde(default = "yes")]
+    #[default(true)]
     pub power_off: bool,
     /// The node labels that name failure domains. Witnesses are placed so that the loss of any one domain resets no healthy node, and leaves no dead one without proof.
-    #[serde(default = "by_zone")]
+    #[default(vec![keys::ZONE.to_owned()])]
     #[schemars(length(max = MAX_KEYS), transform = TOPOLOGY_KEY.on_field())]
     pub topology_keys: Vec<String>,
 }
@@ -37,14 +38,6 @@ pub struct WatchdogSpec {
 impl WatchdogSpec {
     pub(crate) const SHORTEST_TIMEOUT: Duration = Duration::from_secs(10);
     pub(crate) const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
-}
-
-fn usual_timeout() -> GoDuration {
-    USUAL_TIMEOUT
-}
-
-fn by_zone() -> Vec<String> {
-    vec![keys::ZONE.to_owned()]
 }
 
 fn timeout_schema(_: &mut SchemaGenerator) -> Schema {

@@ -1,5 +1,6 @@
 //! The fields of a pod's spec that say how it looks up host names.
 
+use k8s_openapi::api::core::v1::HostAlias;
 use serde::Deserialize;
 
 use crate::model::Resolver;
@@ -12,12 +13,6 @@ pub struct DnsSettings {
     host_aliases: Vec<HostAlias>,
 }
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-struct HostAlias {
-    hostnames: Vec<String>,
-}
-
 impl From<DnsSettings> for Resolver {
     fn from(settings: DnsSettings) -> Self {
         let uses_cluster_dns = match &*settings.dns_policy {
@@ -26,7 +21,7 @@ impl From<DnsSettings> for Resolver {
             // On the host's network, the kubelet takes ClusterFirst for Default.
             _ => !settings.host_network,
         };
-        let aliases = settings.host_aliases.into_iter().flat_map(|alias| alias.hostnames).collect();
+        let aliases = settings.host_aliases.into_iter().flat_map(|alias| alias.hostnames).flatten().collect();
         Self { uses_cluster_dns, aliases }
     }
 }

@@ -1,10 +1,11 @@
 //! When is a node proven off?
 //!
-//! The node must have been silent for `probeAfter`, or have a checkpoint from this silence. Then one
-//! of these must hold:
+//! The node must not have renewed its Lease for `probeAfter`, or else have a checkpoint (the annotation that
+//! stores a recovery) that was written since it last did. Then one of these must hold:
 //!
-//! - A trusted fence method has answered Off, and no method before it in the policy disagrees. A
-//!   self-fence answers Off once its node has had no permit for long enough, and the reset order is stored.
+//! - A trusted fence method has answered Off, and no method before it in the policy disagrees. A self-fence
+//!   answers Off once its node has had no permit for long enough (`self_fencing/proof.rs`), and we have
+//!   stored an order that resets the node if it was only paused.
 //! - The policy lists `cloudShutdownTaint` or `nodeDeleted`, and the Node shows that sign.
 //! - A person has confirmed that this boot is over, and every method has been asked.
 //! - The checkpoint holds proof that an earlier leader got.

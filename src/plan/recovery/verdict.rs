@@ -35,16 +35,22 @@ pub struct Dead<'a> {
     pub allowed_by: Option<TimerRule>,
 }
 
-/// What forbids us to act on a node.
+/// What forbids us to act on a node. [`hold`] has the condition for each.
 #[derive(Clone, Copy)]
 pub enum Hold {
+    /// The node's taint may be ours, but its checkpoint was changed or removed.
     CheckpointUnreadable,
     CheckpointFromLaterRelease,
     NoPolicy,
+    /// The node has the label or the annotation `noderecovery.dev/exclude`.
     Excluded,
+    /// The policy's spec is invalid.
     PolicyStalled,
+    /// Someone else has put the out-of-service taint on the node.
     ForeignTaint,
+    /// The policy has `suspend`, or is paused.
     Suspended,
+    /// There is no proof, and more nodes are down than `limits.maxUnhealthy` allows.
     Storm,
     /// Only the timer or a deleted Node says that the node is off, and a fence method has said that it is on.
     SaidOn,
@@ -52,7 +58,9 @@ pub enum Hold {
     ProofRequired,
     /// Our taint would have Kubernetes restart a pod elsewhere, without the data that it has on the node.
     DataOnNode,
+    /// The policy's mode is Observe.
     ObserveMode,
+    /// As many nodes are being recovered as `limits.maxConcurrent` allows.
     ConcurrencyLimit,
     /// The node is dead, and will be cleared as soon as its pods have been listed.
     PodsNotListed,

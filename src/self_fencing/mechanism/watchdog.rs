@@ -115,7 +115,7 @@ impl WatchdogMechanism {
     }
 
     /// A feed just before the permit ends gives the node the whole of its isolation timeout.
-    pub fn last_chance_to_feed(permit: &Permit) -> Option<Moment> {
+    pub fn last_chance_to_feed(&self, permit: &Permit) -> Option<Moment> {
         Some(permit.ends_at()? - FED_FOR)
     }
 
