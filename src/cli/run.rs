@@ -28,7 +28,9 @@ pub struct Run {
     /// The operator's own namespace, which holds its leader Lease and what fencing needs [default: the context's]
     #[arg(long)]
     namespace: Option<String>,
-    /// Where to serve /healthz, /readyz and /metrics. [::] is every address, also on a host with only IPv4
+    #[arg(
+        help = "Where to serve /healthz, /readyz and /metrics. [::] is every address, also on a host with only IPv4"
+    )]
     #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
     /// Act only while holding the leader Lease. Turn it off only with a single replica
