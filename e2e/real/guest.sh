@@ -2,8 +2,9 @@
 # Boots a virtual machine with a watchdog, under software emulation. It runs each line of this script's
 # input as a shell command, and a reset ends it. Its kernel has no IPv6, as on some hardened hosts.
 #
-# Usage: guest.sh KERNEL BINARY FILES TAP. KERNEL is an unpacked package of Debian's, and the guest gets
-# the folder FILES as /lab. The machine type is the last whose chipset timer resets nothing.
+# Usage: guest.sh KERNEL BINARY FILES TAP. KERNEL is an unpacked package of Debian's. The guest gets
+# BINARY, the agent that is beside it, and the folder FILES as /lab.
+# The machine type is the last whose chipset timer resets nothing.
 set -euo pipefail
 kernel=$1 binary=$2 files=$3 tap=$4
 cache=$PWD scratch=$(mktemp -d -p "$PWD")
@@ -11,7 +12,7 @@ cache=$PWD scratch=$(mktemp -d -p "$PWD")
 . "$(dirname "$0")/images.sh"
 
 root=$(busybox_root)
-cp "$binary" "$root/usr/bin/"
+cp "$binary" "$binary-agent" "$root/usr/bin/"
 copy_libraries "$root" "$binary"
 cp --recursive "$files" "$root/lab"
 find "$kernel" -regextype egrep -regex '.*/(watchdog|i6300esb|softdog|e1000|lpc_ich|iTCO_wdt|iTCO_vendor_support|intel_pmc_bxt)\.ko(\.xz)?' -exec cp --target-directory "$root/lab" {} +

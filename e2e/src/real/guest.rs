@@ -59,9 +59,7 @@ impl Guest {
 
         let mut command = sandbox.command(&script("guest.sh"));
         command.envs(env::var_os("PATH").map(|path| ("PATH", path))).stdin(Stdio::piped());
-        command
-            .args([kernel()?, products::shipped_binary()?.with_file_name("node-recovery-agent"), files])
-            .arg(TAP);
+        command.args([kernel()?, products::shipped_binary()?, files]).arg(TAP);
         let guest = Self { machine, qemu: sandbox.spawn("guest", &mut command)? };
         until("the guest has booted", || guest.qemu.log().contains("The guest has booted.")).await?;
         Ok(guest)

@@ -121,6 +121,22 @@ fn a_fence_agent_whose_node_returns_with_the_same_boot_is_distrusted_even_by_a_n
 }
 
 #[test]
+fn a_new_leader_that_sees_the_policy_late_still_catches_the_lie_behind_a_checkpoint() {
+    let mut world = cluster(fencing(json!([job()])));
+    world.inflict(SetAgent(0, Bmc::SaysOff));
+    world.inflict(Partition(0));
+    world.run_to(0, OutOfService, Cleared);
+    world.inflict(DeletePolicy);
+    world.inflict(Restart);
+    world.run_for(seconds(10));
+    world.inflict(RecreatePolicy);
+    world.run_for(seconds(5));
+    world.inflict(Reconnect(0));
+    world.run_until(|world| !world.is_tainted(0));
+    assert!(fencing_ready(&mut world).1.contains("node-0: it said Off"));
+}
+
+#[test]
 fn two_methods_with_one_address_are_distrusted_together_by_one_write() {
     let mut world = cluster(fencing(json!([http(), with(http(), "http.secretName", json!("pdu"))])));
     world.inflict(SetPdu(0, Bmc::SaysOff));
