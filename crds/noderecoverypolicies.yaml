@@ -100,6 +100,71 @@ spec:
                             The cloud controller's taint node.cloudprovider.kubernetes.io/shutdown on a
                             silent node is proof, on the providers that set it only for a machine that is off.
                           type: object
+                        gate:
+                          description: >-
+                            Let the kernel of a node that is cut off stop its traffic, so that after a
+                            known time it cannot write. Needs the chart's agent.enabled, and Linux 6.6.
+                          properties:
+                            drivers:
+                              default: []
+                              description: >-
+                                More drivers whose storage is reached only through the node's IP stack, beside
+                                the built-in list.
+                              items:
+                                maxLength: 317
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a CSI driver's whole name, as kubectl get csidrivers shows it
+                                  rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                              maxItems: 32
+                              type: array
+                            isolationTimeout:
+                              default: 10s
+                              description: >-
+                                A node's gate closes once the node has reached neither enough witnesses nor the
+                                API server for this long. From 3s to 10m.
+                              maxLength: 32
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a duration with a unit, from 3s to 10m
+                                rule: >-
+                                  self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                                  duration('3s') && duration(self) <= duration('10m')
+                            keepOpen:
+                              default:
+                              - 22
+                              description: >-
+                                More ports on which the node's own processes get through a closed gate. The
+                                control plane's and the kubelet's always do.
+                              items:
+                                maximum: 65535.0
+                                minimum: 1.0
+                                type: integer
+                              maxItems: 32
+                              type: array
+                            powerOff:
+                              default: true
+                              description: >-
+                                Once the grace period has ended, order the agent of a node that still runs to
+                                close its gate and reboot.
+                              type: boolean
+                            topologyKeys:
+                              default:
+                              - topology.kubernetes.io/zone
+                              description: >-
+                                The node labels that name failure domains. Witnesses are placed so that the
+                                loss of any one domain closes no healthy node's gate, and leaves no dead one without
+                                proof.
+                              items:
+                                maxLength: 317
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be the key of a label, such as topology.kubernetes.io/zone
+                                  rule: >-
+                                    self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                              maxItems: 4
+                              type: array
+                          type: object
                         http:
                           description: Ask a smart plug, a PDU, a KVM or a service of your own.
                           properties:
@@ -554,8 +619,8 @@ spec:
                           type: object
                       type: object
                       x-kubernetes-validations:
-                      - message: "must have exactly one of these: cloudShutdownTaint, nodeDeleted, redfish, proxmox, http, job, watchdog"
-                        rule: "[has(self.cloudShutdownTaint), has(self.nodeDeleted), has(self.redfish), has(self.proxmox), has(self.http), has(self.job), has(self.watchdog)].exists_one(it, it)"
+                      - message: "must have exactly one of these: cloudShutdownTaint, nodeDeleted, redfish, proxmox, http, job, watchdog, gate"
+                        rule: "[has(self.cloudShutdownTaint), has(self.nodeDeleted), has(self.redfish), has(self.proxmox), has(self.http), has(self.job), has(self.watchdog), has(self.gate)].exists_one(it, it)"
                     maxItems: 8
                     type: array
                   probeAfter:

@@ -24,6 +24,7 @@ pub use self::clients::{HttpClients, explain_failure};
 pub use self::error::FenceError;
 use self::job::Jobs;
 pub use self::secret::Secret;
+pub use self::watchdog::bind_for;
 use self::web::Web;
 use crate::api::{Method, with_called_methods};
 use crate::client::{Cluster, NamespacedClient};

@@ -37,13 +37,14 @@ use clap::Parser;
 
 pub use self::api::{
     Arming, Authentication, Availability, BadDuration, Condition, Detail, Evidence, FencingProblem,
-    FencingSpec, Following, GoDuration, HistorySpec, HttpMethod, HttpRead, HttpSpec, HttpSwitch, JobSpec,
-    LimitsSpec, MaxUnhealthy, MethodSpec, Mode, NoSettings, NodeRecovery, NodeRecoveryPolicy, NodeSummary,
-    NodeWatchdog, NodeWatchdogSpec, NodeWatchdogStatus, NotifyEvent, Operator, Others, Override,
-    OverrideAction, Phase, PodEntry, PodFate, PodsSpec, PolicySpec, PolicyStatus, PowerOnAfter, Problem,
-    ProxmoxSpec, Reason, RecordSpec, RecordStatus, RedfishSpec, ReleaseMode, ReleaseSpec, Replacement,
-    Requirement, Selector, ShortOutage, SinkSpec, TaintSpec, Time, TimelineEntry, Timeout, TimerRule,
-    VolumeEntry, VolumeFate, VolumesSpec, Wait, Warning, WarningReason, WatchdogSpec, WithoutProof, Witness,
+    FencingSpec, Following, GateSettings, GateSpec, GateStatus, GoDuration, HistorySpec, HttpMethod,
+    HttpRead, HttpSpec, HttpSwitch, JobSpec, LimitsSpec, MaxUnhealthy, MethodSpec, Mode, NoSettings,
+    NodeRecovery, NodeRecoveryPolicy, NodeSummary, NodeWatchdog, NodeWatchdogSpec, NodeWatchdogStatus,
+    NotifyEvent, Operator, Others, Override, OverrideAction, Phase, PodEntry, PodFate, PodsSpec, PolicySpec,
+    PolicyStatus, PowerOnAfter, Problem, ProxmoxSpec, Reason, RecordSpec, RecordStatus, RedfishSpec,
+    ReleaseMode, ReleaseSpec, Replacement, Requirement, Selector, ShortOutage, SinkSpec, TaintSpec, Time,
+    TimelineEntry, Timeout, TimerRule, VolumeEntry, VolumeFate, VolumesSpec, Wait, Warning, WarningReason,
+    WatchdogSpec, WithoutProof, Witness,
 };
 
 /// The `main` of `node-recovery`. It is not part of the API.

@@ -27,6 +27,7 @@
 //! | What if its Node is deleted?    | `recovery/deleted.rs`                              |
 //! | When is it powered off?         | `recovery/fencing.rs`, with `fencing/power_off.rs` |
 //! | When is it proven off?          | `fencing/proof.rs`                                 |
+//! | When is a closed gate proof?    | `fencing/gate.rs`                                  |
 //! | Is a fence method believed?     | `fences/trust.rs`, with `fences/sharing.rs`        |
 //! | Is it safe without proof?       | `assess/writers.rs`, with `model/drivers.rs`       |
 //! | When do we give up on proof?    | `fencing/fallback.rs`                              |
@@ -84,8 +85,9 @@ use self::limits::{Limits, Storms};
 use self::node_info::NodeInfo;
 use self::recovery::{Recoveries, deleted};
 use self::timer::Timer;
-use crate::api::{GoDuration, ShortOutage, Time, Wait};
+use crate::api::{GoDuration, ShortOutage, Time, Wait, Witness};
 use crate::model::{Change, Moment, Name, Node, Now, Pod, Policy, Uid};
+use crate::self_fencing::message::Alarm;
 
 #[derive(Default)]
 pub struct Planner {
@@ -111,6 +113,8 @@ pub struct Plan {
     /// `None` while a watch that the planner depends on has not delivered its list.
     pub report: Option<Report>,
     pub wake_at: Option<Moment>,
+    /// The agents whose alarms are wanted from now on. `None` if they are as before.
+    pub agents: Option<Vec<Witness>>,
 }
 
 #[derive(Debug, Default)]
@@ -133,7 +137,12 @@ impl Planner {
             self.watches.pods_on.retain(|node| self.cache.pods.contains_key(node));
             Plan::default()
         });
-        Plan { watches: self.watches.clone(), wake_at: timer.next_wake_up(), ..plan }
+        Plan {
+            watches: self.watches.clone(),
+            wake_at: timer.next_wake_up(),
+            agents: self.watchdogs.take_agents(),
+            ..plan
+        }
     }
 
     /// Returns `None` while the policies, the Nodes or the Leases that matter are not in the cache.
@@ -191,6 +200,11 @@ impl Planner {
         is_change && !is_routine
     }
 
+    /// Takes in a witness's alarm, and returns whether the plan may have changed.
+    pub fn hear_alarm(&mut self, alarm: &Alarm) -> bool {
+        answers::note_alarm(&mut self.fences, &self.cache, alarm)
+    }
+
     /// Most heartbeats are those of healthy nodes, and a plan for each would be wasted.
     fn depends_on_heartbeat_of(&self, node: &Name) -> bool {
         self.cache.nodes.get(node).is_some_and(|it| {
@@ -223,7 +237,8 @@ impl Planner {
         answers::note_outcome(&mut self.fences, &mut self.cache, action, &outcome, now);
         cache::outcomes::apply(&mut self.cache, action, outcome, now);
         answers::note_news(&mut self.fences, &mut self.cache, now);
-        !matches!(action.step, Step::Probe(_)) || self.recoveries.contains_key(&action.node.uid)
+        let has_vigil = self.fences.of(&action.node.name).gate().is_some_and(|it| it.vigil.is_some());
+        !matches!(action.step, Step::Probe(_)) || has_vigil || self.recoveries.contains_key(&action.node.uid)
     }
 }
 
@@ -255,6 +270,11 @@ impl Planner {
     /// The volumes of this pod that could get two writers if the node were cleared while it runs.
     pub fn risks(&self, node: &Name, pod: &Pod) -> Vec<Risk> {
         self.ask(node, |info| assess::writers::risks_of_clearing(info, pod)).unwrap_or_default()
+    }
+
+    /// The volumes of this pod that would move, and that the node's gate does not cut off.
+    pub fn beyond_the_gate(&self, node: &Name, pod: &Pod) -> Vec<Risk> {
+        self.ask(node, |info| assess::writers::of_pod_beyond_the_gate(info, pod)).unwrap_or_default()
     }
 
     fn ask<T>(&self, node: &Name, question: impl FnOnce(&NodeInfo) -> T) -> Option<T> {

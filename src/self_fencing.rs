@@ -6,8 +6,8 @@
 //! same status. If the node has had a permit from neither for long enough, that is [`proof`].
 //! [`placement`] chooses the witnesses, and [`weakness`] says which failure they would not survive.
 //!
-//! All of that is the same for any kind of self-fence. What stops the node is its [`mechanism`].
-//! `docs/watchdog.md` has the argument, and `model/watchdog.pml` checks it.
+//! All of that is the same for any kind of self-fence. What stops the node is its [`mechanism`], and a gate's
+//! order waits for a [`vigil`]. `docs/watchdog.md` and `docs/gate.md` have the argument, and `model/` checks it.
 
 pub mod agent;
 pub mod caller;
@@ -21,6 +21,7 @@ pub mod rules;
 #[cfg(test)]
 mod tests;
 pub mod topology;
+pub mod vigil;
 pub mod weakness;
 mod witness;
 

@@ -2,7 +2,7 @@
 //!
 //! The planner's tests script it, and [`histories`] throws random faults at it. Either way, every
 //! action is checked by [`invariants`], which know the true state that the operator can only infer.
-//! [`site`] is a second, smaller model, in which the watchdog protocol alone meets far worse faults.
+//! [`site`] is a second, smaller model, in which the protocol of gates and watchdogs alone meets far worse faults.
 
 mod agents;
 mod api_server;
@@ -14,6 +14,7 @@ mod digest;
 mod draw;
 mod errands;
 mod faults;
+mod gates;
 mod histories;
 mod host;
 mod invariants;

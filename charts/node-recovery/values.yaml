@@ -52,23 +52,25 @@ admissionPolicy:
 flowSchemas:
   enabled: false
 
-# The watchdog agent, a privileged DaemonSet that can reset its node. It arms only under a policy with
-# the watchdog method. Read docs/watchdog.md first.
+# The agent, a DaemonSet that can cut its node off or reset it. It arms only under a policy with the gate
+# or the watchdog method. Read docs/gate.md or docs/watchdog.md first.
 agent:
   enabled: false
   # One that admits privileged pods, such as kube-system. Empty means the release's.
   namespace: ""
+  # The watchdog's device, which takes a privileged pod. With "", the agent can run only a gate, and gets
+  # only the capabilities for that.
   device: /dev/watchdog
   # A UDP port of each node, which the other nodes and the operator's pods must reach.
   port: 9473
-  # How long a node may take to shut down once its agent has stopped, from 10s to 10m. It is then reset.
+  # How long a node may take to shut down once its agent has stopped, from 10s to 10m. It is then fenced.
   shutdownTimeout: 2m
   # How many agents an upgrade replaces at once. Nodes that are down count among them.
   maxUnavailable: 51%
   nodeSelector:
     kubernetes.io/os: linux
   priorityClassName: system-node-critical
-  # Set no CPU limit, because an agent that is throttled for long enough resets its node.
+  # Set no CPU limit, because an agent that is throttled for long enough stops its node.
   resources:
     requests:
       cpu: 50m

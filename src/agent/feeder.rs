@@ -1,4 +1,4 @@
-//! The thread that runs the step function, feeds the device and talks to witnesses.
+//! The thread that runs the step function, feeds the device or moves the gate's deadline, and talks to witnesses.
 
 use std::collections::VecDeque;
 use std::{io, net};
@@ -8,15 +8,17 @@ use tokio::runtime;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::sleep;
 
+use super::clock::now;
+use super::gate::KeptGate;
 use super::link::News;
 use super::state_file::StateFile;
 use super::watchdog::WatchdogDevice;
-use crate::model::Moment;
 use crate::self_fencing::agent::{Effect, Identity, Input, Memory, StatusWrite, Written};
 use crate::self_fencing::{Agent, Key};
 
 pub struct Feeder {
     device: WatchdogDevice,
+    gate: KeptGate,
     key: Option<Key>,
     file: StateFile,
     saving: Saving,
@@ -33,13 +35,19 @@ enum Saving {
 }
 
 impl Feeder {
-    pub fn new(device: WatchdogDevice, file: StateFile, writes: UnboundedSender<Box<StatusWrite>>) -> Self {
-        Self { device, key: None, file, saving: Saving::Works, writes }
+    pub fn new(
+        device: WatchdogDevice,
+        gate: KeptGate,
+        file: StateFile,
+        writes: UnboundedSender<Box<StatusWrite>>,
+    ) -> Self {
+        Self { device, gate, key: None, file, saving: Saving::Works, writes }
     }
 
     pub fn run(
         mut self,
         identity: Identity,
+        first_input: Option<Input>,
         socket: net::UdpSocket,
         inbox: UnboundedReceiver<News>,
     ) -> io::Result<()> {
@@ -52,12 +60,15 @@ impl Feeder {
         };
         socket.set_nonblocking(true)?;
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async { self.serve(agent, UdpSocket::from_std(socket)?, inbox).await })
+        runtime
+            .block_on(async { self.serve(agent, first_input, UdpSocket::from_std(socket)?, inbox).await })?;
+        self.gate.finish()
     }
 
     async fn serve(
-        mut self,
+        &mut self,
         mut agent: Agent,
+        mut first_input: Option<Input>,
         socket: UdpSocket,
         mut inbox: UnboundedReceiver<News>,
     ) -> io::Result<()> {
@@ -68,6 +79,7 @@ impl Feeder {
             // In this order, so that a flood of packets delays no round.
             let input = tokio::select! {
                 biased;
+                () = async {}, if first_input.is_some() => first_input.take(),
                 () = async {}, if until_tick.is_zero() => Some(Input::Tick),
                 () = sleep(until_tick) => None,
                 Some(news) = inbox.recv() => Some(self.take(news)),
@@ -110,6 +122,7 @@ impl Feeder {
             Effect::Watchdog(command) => {
                 return self.device.carry_out(command).map(Input::Watchdog);
             }
+            Effect::Gate(command) => return self.gate.carry_out(command).map(Input::Gate),
             Effect::Exit => {}
         }
         None
@@ -125,15 +138,4 @@ impl Feeder {
         }
         self.saving = if self.file.remove() { Saving::Fails } else { Saving::LeftStale };
     }
-}
-
-/// The clock that goes on while the machine sleeps.
-fn now() -> Moment {
-    #[cfg(target_os = "linux")]
-    let clock = rustix::time::ClockId::Boottime;
-    // On macOS the monotonic clock counts sleep.
-    #[cfg(not(target_os = "linux"))]
-    let clock = rustix::time::ClockId::Monotonic;
-    let time = rustix::time::clock_gettime(clock);
-    Moment(time.tv_sec * 1000 + time.tv_nsec / 1_000_000)
 }

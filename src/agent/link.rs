@@ -6,18 +6,19 @@ use std::time::Duration;
 use futures::StreamExt;
 use tokio::signal::unix::Signal;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
+use super::gate::ApiServer;
 use super::options::Pod;
 use crate::client::NamespacedClient;
 use crate::logging::LastMessage;
-use crate::model::{Backoff, Change, Name};
+use crate::model::{Backoff, Change, Name, Watchdog};
 use crate::self_fencing::Key;
 use crate::self_fencing::agent::{Input, StatusWrite, StopCause, Written};
 
-const READ_KEY_AGAIN_AFTER: Duration = Duration::from_secs(60);
-const WITHOUT_A_KEY: Backoff =
-    Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(15) };
+const READ_AGAIN_AFTER: Duration = Duration::from_secs(60);
+const AFTER_A_MISS: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(15) };
 const READ_POD_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 /// What the link has for the feeder.
@@ -29,25 +30,41 @@ pub enum News {
 
 pub struct Link {
     pub client: NamespacedClient,
+    /// The API server's URL, unless a proxy is in between.
+    pub server: Option<http::Uri>,
     pub node: Name,
     pub pod: Option<Pod>,
     pub news: UnboundedSender<News>,
+    pub api_server: watch::Sender<Option<Result<ApiServer, String>>>,
 }
 
 impl Link {
     pub async fn run(self, writes: UnboundedReceiver<Box<StatusWrite>>, signals: [Signal; 2]) -> Infallible {
-        tokio::join!(self.follow_object(), self.follow_key(), self.write(writes), self.await_stop(signals));
+        let has_gate = Notify::new();
+        tokio::join!(
+            self.follow_object(&has_gate),
+            self.follow_key(),
+            self.follow_api_server(&has_gate),
+            self.write(writes),
+            self.await_stop(signals),
+        );
         std::future::pending().await
     }
 
-    async fn follow_object(&self) {
+    async fn follow_object(&self, has_gate: &Notify) {
         let (mut changes, mut log) = (self.client.cluster.watch_watchdog(&self.node), LastMessage::default());
+        let note = |object: Box<Watchdog>| {
+            if object.spec.gate.is_some() {
+                has_gate.notify_one();
+            }
+            object
+        };
         while let Some(change) = changes.next().await {
             match change {
                 Ok(Change::Listed(mut objects)) => {
-                    self.tell(objects.pop().map_or(Input::Object(None), Input::Listed))
+                    self.tell(objects.pop().map(note).map_or(Input::Object(None), Input::Listed))
                 }
-                Ok(Change::Applied(object)) => self.tell(Input::Object(Some(object))),
+                Ok(Change::Applied(object)) => self.tell(Input::Object(Some(note(object)))),
                 Ok(Change::Deleted(_)) => self.tell(Input::Object(None)),
                 Ok(Change::Lost(_)) => {}
                 Err(error) => warn_if_new(&mut log, format!("cannot watch the node's NodeWatchdog: {error}")),
@@ -67,7 +84,18 @@ impl Link {
                 let _ = self.news.send(News::Key(key.map(Box::new)));
             }
             let seed = jiff::Timestamp::now().as_microsecond();
-            sleep(if misses == 0 { READ_KEY_AGAIN_AFTER } else { WITHOUT_A_KEY.delay(misses, seed) }).await;
+            sleep(if misses == 0 { READ_AGAIN_AFTER } else { AFTER_A_MISS.delay(misses, seed) }).await;
+        }
+    }
+
+    /// A node that has never had a gate does not ask.
+    async fn follow_api_server(&self, has_gate: &Notify) {
+        has_gate.notified().await;
+        loop {
+            let found = self.client.cluster.find_api_server(self.server.as_ref()).await;
+            let pause = if found.is_ok() { READ_AGAIN_AFTER } else { AFTER_A_MISS.longest };
+            self.api_server.send_replace(Some(found.map_err(|error| format!("{error:#}"))));
+            sleep(pause).await;
         }
     }
 

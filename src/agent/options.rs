@@ -1,7 +1,8 @@
 //! The agent's flags, which are the same for `node-recovery-agent` and `node-recovery agent`.
 
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 
@@ -18,7 +19,7 @@ pub struct CommandLine {
     pub connection: Connection,
 }
 
-/// Run the watchdog agent, which resets its node if that is cut off
+/// Run the agent, which stops its node by a gate or a watchdog if that is cut off
 #[derive(clap::Args)]
 pub struct Options {
     /// The name of the Node that it runs on
@@ -30,12 +31,8 @@ pub struct Options {
     /// The UDP port on which it answers as a witness
     #[arg(long, default_value = "9473", value_parser = clap::value_parser!(u16).range(1..))]
     pub port: u16,
-    /// /dev/watchdog or /dev/watchdogN
-    #[arg(long, value_name = "FILE", default_value = "/dev/watchdog")]
-    pub device: PathBuf,
-    /// A folder of the node, on a tmpfs, in which it keeps what it needs to restart with no API server
-    #[arg(long, value_name = "FOLDER", default_value = "/run/node-recovery")]
-    pub state_dir: PathBuf,
+    #[command(flatten)]
+    pub places: Places,
     /// Its own pod, by which it tells a shutdown of the node from a deletion [default: every stop disarms]
     #[arg(long, value_name = "NAMESPACE/NAME", value_parser = parse_pod)]
     pub pod: Option<Pod>,
@@ -47,6 +44,27 @@ pub struct Options {
     pub namespace: Option<String>,
     #[command(flatten)]
     pub logging: Logging,
+}
+
+/// Where the agent finds and keeps things on its node.
+#[derive(clap::Args)]
+pub struct Places {
+    /// /dev/watchdog or /dev/watchdogN
+    #[arg(long, value_name = "FILE", default_value = "/dev/watchdog")]
+    pub device: PathBuf,
+    /// A folder of the node, on a tmpfs, in which it keeps what it needs to restart with no API server
+    #[arg(long, value_name = "FOLDER", default_value = "/run/node-recovery")]
+    pub state_dir: PathBuf,
+    /// The node's BPF file system, in which it keeps the gate
+    #[arg(long, value_name = "FOLDER", default_value = "/sys/fs/bpf")]
+    pub bpf_dir: PathBuf,
+}
+
+impl Places {
+    /// The folder of the program that emulates the machine, if the device is its socket.
+    pub fn emulator(&self) -> Option<&Path> {
+        self.device.parent().filter(|_| self.device.metadata().is_ok_and(|it| it.file_type().is_socket()))
+    }
 }
 
 /// The pod that the agent runs in.

@@ -1,13 +1,17 @@
 //! The agent's requests to the API server.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
+use anyhow::Context;
 use kube::Api;
-use kube::core::Request;
+use kube::api::ListParams;
+use kube::core::{ObjectList, Request};
 use kube::runtime::watcher;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use super::gate::ApiServer;
 use crate::api::GROUP;
 use crate::client::{
     ApiError, BuiltRequest, Cluster, Decoded, WatchStream, post_params, start_watch, watchdog_manifest,
@@ -16,7 +20,7 @@ use crate::client::{
 use crate::model::Watchdog;
 use crate::self_fencing::agent::{StatusWrite, StopCause, Written};
 
-const POD_DEADLINE: Duration = Duration::from_secs(2);
+const READ_DEADLINE: Duration = Duration::from_secs(2);
 
 impl Cluster {
     pub fn watch_watchdog(&self, node: &str) -> WatchStream<Box<Watchdog>> {
@@ -51,10 +55,41 @@ impl Cluster {
         }
     }
 
+    /// `server` is the URL that this client calls.
+    pub async fn find_api_server(&self, server: Option<&http::Uri>) -> anyhow::Result<ApiServer> {
+        let slices = Request::new("/apis/discovery.k8s.io/v1/namespaces/default/endpointslices");
+        // An API server that is told not to publish its address leaves no slice.
+        let slice = self
+            .get::<Value>(&slices, "kubernetes", READ_DEADLINE)
+            .await?
+            .map(|it| it.body)
+            .unwrap_or_default();
+        let port = slice["ports"][0]["port"].as_u64().and_then(|port| port.try_into().ok());
+        let endpoints = slice["endpoints"].as_array().into_iter().flatten();
+        let endpoints = endpoints
+            .filter_map(|it| Some(SocketAddr::new(it["addresses"][0].as_str()?.parse().ok()?, port?)));
+
+        let mut dialled = Vec::new();
+        if let Some(server) = server {
+            let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
+            let found = tokio::net::lookup_host((host, server.port_u16().unwrap_or(443))).await;
+            dialled.extend(found.with_context(|| format!("cannot resolve {host}"))?);
+            dialled.sort_unstable();
+        }
+        Ok(ApiServer { dialled, endpoints: endpoints.collect() })
+    }
+
+    /// The NodeWatchdog whose status is about this boot.
+    pub async fn watchdog_of_boot(&self, boot_id: &str) -> Result<Option<Box<Watchdog>>, ApiError> {
+        let all =
+            self.call::<ObjectList<Decoded<Box<Watchdog>>>>(watchdogs().list(&ListParams::default())).await?;
+        Ok(all.into_iter().map(|it| it.model).find(|it| it.status.boot_id.as_deref() == Some(boot_id)))
+    }
+
     /// A kubelet that shuts its node down stops the pods, and deletes none.
     pub async fn why_pod_stops(&self, namespace: &str, name: &str) -> Result<StopCause, ApiError> {
         let pods = Request::new(format!("/api/v1/namespaces/{namespace}/pods"));
-        let pod = self.get::<Value>(&pods, name, POD_DEADLINE).await?;
+        let pod = self.get::<Value>(&pods, name, READ_DEADLINE).await?;
         let is_to_stay = pod.is_some_and(|pod| pod.body["metadata"]["deletionTimestamp"].is_null());
         Ok(if is_to_stay { StopCause::Shutdown } else { StopCause::PodDeleted })
     }

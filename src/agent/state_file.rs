@@ -28,6 +28,14 @@ impl StateFile {
         Self { path: folder.join("agent.json"), boot_id }
     }
 
+    /// Keeps other agents and `remove-gate` away while the result lives. It is `None` if there is no folder to
+    /// lock.
+    pub fn lock(&self) -> Result<Option<fs::File>, fs::TryLockError> {
+        let folder =
+            self.path.parent().and_then(|it| fs::create_dir_all(it).and_then(|()| fs::File::open(it)).ok());
+        folder.map(|folder| folder.try_lock().map(|()| folder)).transpose()
+    }
+
     /// An agent that finds nothing of this boot starts afresh, which is safe but needs the API server.
     pub fn load(&self) -> Option<(Memory, Option<Key>)> {
         let content: Content = serde_json::from_slice(&fs::read(&self.path).ok()?).ok()?;

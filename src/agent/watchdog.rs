@@ -6,13 +6,13 @@ mod kernel;
 #[cfg(target_os = "linux")]
 mod sysfs;
 
-use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, io};
 
 use tracing::{info, warn};
 
+use super::options::Places;
 use crate::api::GoDuration;
 use crate::model::Name;
 use crate::self_fencing::mechanism::watchdog::{Command, DeviceProblem, Event, OpenDevice, ResetCause};
@@ -62,11 +62,10 @@ pub struct WatchdogDevice {
 }
 
 impl WatchdogDevice {
-    pub fn at(path: PathBuf) -> Result<Self, DeviceError> {
+    pub fn at(places: &Places) -> Result<Self, DeviceError> {
+        let path = places.device.clone();
         let driver: Box<dyn Driver> = match path {
-            _ if fs::metadata(&path).is_ok_and(|it| it.file_type().is_socket()) => {
-                Box::new(emulated::Socket(path))
-            }
+            _ if places.emulator().is_some() => Box::new(emulated::Socket(path)),
             #[cfg(target_os = "linux")]
             _ if let Some(device) = kernel::CharDevice::at(&path) => Box::new(device),
             _ => return Err(DeviceError::BadPath(path)),

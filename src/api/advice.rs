@@ -37,6 +37,10 @@ impl Reason {
             Excluded | ForeignTaint | KubeletAlive => {
                 ("To see why", format!("kubectl describe node {nodes}"))
             }
+            GateClosed => (
+                "If the agent cannot be started, run this on the node",
+                "node-recovery remove-gate".to_owned(),
+            ),
             DetachFailing => ("To see the attachments", "kubectl get volumeattachments".to_owned()),
             _ => return None,
         };
@@ -46,7 +50,7 @@ impl Reason {
     /// The field of the policy that causes this wait or hold.
     pub(crate) fn rule(self) -> Option<&'static str> {
         Some(match self {
-            Self::GracePeriod => "spec.gracePeriod",
+            Self::GracePeriod | Self::GateClosed => "spec.gracePeriod",
             Self::Storm => "spec.limits.maxUnhealthy",
             Self::ConcurrencyLimit => "spec.limits.maxConcurrent",
             Self::ObserveMode => "spec.mode",

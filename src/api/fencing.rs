@@ -1,6 +1,7 @@
 //! The `fencing` part of a policy. The comments on fields are what `kubectl explain` shows.
 
 mod addresses;
+mod gate;
 mod http;
 mod job;
 mod method;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 pub use self::addresses::Caution;
+pub use self::gate::GateSpec;
 pub use self::http::{Authentication, CREDENTIALS, HttpMethod, HttpRead, HttpSpec, HttpSwitch};
 pub use self::job::JobSpec;
 pub(crate) use self::method::with_called_methods;

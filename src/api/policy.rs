@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smart_default::SmartDefault;
 
-use super::text::{LABEL_KEY, TextRule};
+use super::text::{DRIVER, LABEL_KEY, TextRule};
 use super::{FencingSpec, GoDuration, MAX_SINKS, PolicyStatus, Problem, Selector, SinkSpec};
 
 const MAX_LIST: usize = 32;
@@ -17,11 +17,6 @@ const OWNER: TextRule = TextRule {
 };
 const FINALIZER: TextRule =
     TextRule { fix: "must be a finalizer's whole name, such as example.com/protect", ..LABEL_KEY };
-const DRIVER: TextRule = TextRule {
-    pattern: "^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$",
-    fix: "must be a CSI driver's whole name, as kubectl get csidrivers shows it",
-    ..LABEL_KEY
-};
 const BAD_MAX_UNHEALTHY: &str = "must be a count of at least 1, or a percentage from 1% to 100%";
 
 /// When a node counts as dead, and what is done about it.

@@ -11,6 +11,8 @@ pub enum Reason {
     // Waiting and Held
     #[default]
     LeaseSilent,
+    AgentSilent,
+    GateClosed,
     GracePeriod,
     KubeletAlive,
     LeaseMissing,
@@ -69,7 +71,8 @@ impl Reason {
         let is_forbidden = matches!(self, NoPolicy | PolicyStalled | Suspended | ObserveMode | DataOnNode);
         let is_in_doubt =
             matches!(self, KubeletAlive | LeaseMissing | ClaimUnreadable | UpgradeRequired | TaintNotOurs);
-        let is_stuck = matches!(self, FinalizerBlocks | DetachFailing | ManualRelease | RebootRequired);
+        let is_stuck =
+            matches!(self, GateClosed | FinalizerBlocks | DetachFailing | ManualRelease | RebootRequired);
         lacks_proof || is_forbidden || is_in_doubt || is_stuck
     }
 
@@ -94,6 +97,13 @@ impl Reason {
             Self::LeaseSilent => {
                 "The node says Ready, but has stopped renewing its Lease. Only proof that it is off would \
                  start a recovery now."
+            }
+            Self::AgentSilent => {
+                "The node's witnesses have stopped hearing its agent. Once its gate has closed, that is proof."
+            }
+            Self::GateClosed => {
+                "The node's kubelet answers, but its agent is silent, so its gate has cut its workloads off. Start \
+                 the agent again. Otherwise the node is recovered when the grace period ends, and must then reboot."
             }
             Self::GracePeriod => "The node must stay not Ready and silent for the whole grace period.",
             Self::KubeletAlive => {
@@ -149,7 +159,7 @@ impl Reason {
                 "No more machines may be switched off: fencing.maxPoweredOff others are not back yet."
             }
             Self::ReadingPower => {
-                "Asking whether the machine is off, or waiting for its watchdog to reset it."
+                "Asking whether the machine is off, or waiting for its watchdog or its gate."
             }
             Self::PoweringOff => "Switching the machine off, and waiting until it is known to be off.",
             Self::Tainting => "Putting the out-of-service taint on.",

@@ -70,7 +70,7 @@ pub struct RecordStatus {
     pub detail: Option<Detail>,
     /// Observe marks a record of what would have been done.
     pub mode: Mode,
-    /// The kind of proof that the node is off. Assumed means that there is none, and only a timer has run out.
+    /// The kind of proof that the node is off, or with Gate that it is off or cut off. Assumed means that there is none, and only a timer has run out.
     #[schemars(with = "Option<String>")]
     pub evidence: Option<Evidence>,
     /// The rule that allowed a recovery with no proof: NoVolumeAtRisk, BuiltInDriver, DeclaredDriver, Always or FallbackAfter.

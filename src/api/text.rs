@@ -29,6 +29,12 @@ pub const LABEL_VALUE: TextRule = TextRule {
     fix: "must be a label value: at most 63 letters, digits, '-', '_' or '.', with no punctuation at either end",
 };
 
+pub const DRIVER: TextRule = TextRule {
+    pattern: "^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$",
+    fix: "must be a CSI driver's whole name, as kubectl get csidrivers shows it",
+    ..LABEL_KEY
+};
+
 impl TextRule {
     /// Returns a test for text. Making one costs far more than using it.
     pub fn matcher(self) -> impl Fn(&str) -> bool {

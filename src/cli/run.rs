@@ -10,7 +10,7 @@ use axum::routing::get;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use super::listener::listen;
 use crate::client::{Cluster, Connection, NamespacedClient};
@@ -19,7 +19,7 @@ use crate::fence::Fencer;
 use crate::logging::Logging;
 use crate::model::digest;
 use crate::operator::control_loop::{Budget, ControlLoop};
-use crate::operator::controller::{Clients, Controller, Metrics, keep_agent_key};
+use crate::operator::controller::{Clients, Controller, Listener, Metrics, keep_agent_key};
 use crate::operator::webhook::Webhooks;
 
 /// Run the operator
@@ -42,7 +42,7 @@ pub struct Run {
     /// How many requests may be sent in a burst, above the steady rate
     #[arg(long, value_name = "N", default_value = "400")]
     kube_api_burst: NonZeroU32,
-    /// The watchdog agents are installed: make their key, and keep a NodeWatchdog for each node
+    /// The agents are installed: make their key, and keep a NodeWatchdog for each node
     #[arg(long)]
     agents: bool,
     #[command(flatten)]
@@ -72,15 +72,19 @@ impl Run {
         let fencer = Fencer::new(cluster.clone(), &namespace);
         let webhooks = Webhooks::new(cluster.clone(), &namespace);
         let clients = Clients { cluster: cluster.clone(), fencer, webhooks, instance: identity };
-        let controller = Controller::new(clients, control, term.subscribe(), metrics.clone());
+        let ((agents, gated), (raise, alarms)) = (watch::channel(Vec::new()), mpsc::channel(256));
+        let client = NamespacedClient::new(cluster.clone(), &namespace);
+        let alarm_listener = Listener::new(client.clone(), gated.clone(), raise);
+        let controller = Controller::new(clients, control, term.subscribe(), agents, alarms, metrics.clone());
 
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
             never = controller.run() => match never {},
-            never = election.campaign(&term), if self.leader_elect => match never {},
+            never = election.campaign(&term, || !gated.borrow().is_empty()), if self.leader_elect => match never {},
             never = metrics.health.check_access(&cluster) => match never {},
-            never = keep_agent_key(NamespacedClient::new(cluster.clone(), &namespace)), if self.agents => match never {},
+            never = keep_agent_key(client), if self.agents => match never {},
+            never = alarm_listener.run(), if self.agents => match never {},
             served = axum::serve(listener, endpoints(metrics.clone())) => served.context("cannot serve HTTP")?,
         }
         if let Err(error) = election.resign().await {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::api::{Arming, GoDuration};
+use crate::api::{Arming, GateStatus, GoDuration};
 use crate::client::{ApiError, Cluster};
 use crate::model::{Name, Node, Watchdog};
 
@@ -15,10 +15,12 @@ pub struct WatchdogLine {
     pub message: String,
     pub longest_isolation: Option<GoDuration>,
     pub would_have_reset: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate: Option<GateStatus>,
 }
 
 impl WatchdogLine {
-    /// A line for each node that has a watchdog method.
+    /// A line for each node that has a watchdog or a gate.
     pub async fn of_all(cluster: &Cluster) -> Result<Vec<Self>, ApiError> {
         let watchdogs = unless_absent(cluster.list::<Box<Watchdog>>().await)?;
         let mut nodes = if watchdogs.is_empty() { Vec::new() } else { cluster.list::<Node>().await? };
@@ -36,7 +38,9 @@ impl WatchdogLine {
             (watchdog.arming(&node.boot_id), watchdog.is_armed_for(&node.boot_id));
         let is_proven_off =
             node.checkpoint().is_some_and(|it| it.boot_id == node.boot_id && it.proof().is_some());
-        let message = if armed && is_proven_off {
+        let message = if watchdog.is_closed_for_good(&node.boot_id) {
+            "Its gate is closed until it reboots. It is cut off, and may still be on."
+        } else if armed && is_proven_off {
             "That is its last report, from before the node failed."
         } else {
             message
@@ -48,7 +52,22 @@ impl WatchdogLine {
             message: message.to_owned(),
             longest_isolation: watchdog.status.longest_isolation,
             would_have_reset: watchdog.status.would_have_reset,
+            gate: watchdog
+                .spec
+                .gate
+                .as_ref()
+                .map(|_| watchdog.status.gate.as_deref().cloned().unwrap_or_default()),
         })
+    }
+
+    /// What the node's gate has done or would have done, if it has ever closed.
+    pub fn closures(&self) -> Option<String> {
+        let gate = self.gate.as_ref()?;
+        let mut text = format!("Closures: {}, the longest for {}.", gate.closures, gate.longest_closure?);
+        if !gate.stopped.is_empty() {
+            text += &format!(" Traffic that did not pass: {}.", gate.stopped.join(", "));
+        }
+        Some(text)
     }
 
     pub fn sentence(&self) -> String {

@@ -2,6 +2,10 @@
 //!
 //! Every write carries the resourceVersion, and the Lease's timestamps are never read. A standby
 //! measures on its own monotonic clock how long the Lease has gone without a renewal.
+//!
+//! A gate gives proof within seconds, and the dead node may be the leader's. So while any node has a gate,
+//! the leader takes a [`SHORT`] Lease. A standby never takes over on the gate's proof itself, because a leader
+//! behind a closed gate still reaches the API server.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -18,14 +22,32 @@ use tokio::time::{Instant, sleep};
 use crate::client::{ApiError, Cluster};
 
 pub(super) const NAME: &str = "node-recovery";
-/// A standby takes over once the Lease has been unchanged for this long.
-const LEASE_SECONDS: u16 = 12;
-/// A leader may write for this long after it sent a renewal. This is shorter than the Lease's
-/// duration, so that its requests have time to end before a standby takes over.
-const TERM: Duration = Duration::from_secs(8);
-const RENEW_EVERY: Duration = Duration::from_secs(2);
-const CHECK_EVERY: Duration = Duration::from_millis(900);
+const USUAL: Pace = Pace {
+    lease_seconds: 12,
+    term: Duration::from_secs(8),
+    renew_every: Duration::from_secs(2),
+    check_every: Duration::from_millis(900),
+};
+const SHORT: Pace = Pace {
+    lease_seconds: 4,
+    term: Duration::from_secs(3),
+    renew_every: Duration::from_secs(1),
+    check_every: Duration::from_millis(400),
+};
+/// After a slower renewal, the leader could not keep a short term going.
+const PROMPT: Duration = Duration::from_millis(500);
 const DEADLINE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy)]
+struct Pace {
+    /// A standby takes over once the Lease has been unchanged for this long.
+    lease_seconds: u16,
+    /// A leader may write for this long after it sent a renewal. This is shorter than the Lease's
+    /// duration, so that its requests have time to end before a standby takes over.
+    term: Duration,
+    renew_every: Duration,
+    check_every: Duration,
+}
 
 /// Says until when this replica may write.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,29 +82,33 @@ impl Election {
         Self { cluster, leases: Request::new(Lease::url_path(&(), Some(namespace))), identity, seen: None }
     }
 
-    pub async fn campaign(&mut self, term: &watch::Sender<Term>) -> Infallible {
+    pub async fn campaign(&mut self, term: &watch::Sender<Term>, has_gates: impl Fn() -> bool) -> Infallible {
         let mut last_error = None;
-        let mut just_renewed = false;
+        let (mut just_renewed, mut is_prompt) = (false, true);
         loop {
-            let began = Instant::now();
-            let result = self.acquire_or_renew(just_renewed).await;
-            just_renewed = result == Ok(true);
+            let (began, pace) = (Instant::now(), if has_gates() && is_prompt { SHORT } else { USUAL });
+            // The renewal may be stored although no answer comes, so a longer term must be cut first.
+            if matches!(*term.borrow(), Term::Until(end) if end > began + pace.term) {
+                term.send_replace(Term::Until(began + pace.term));
+            }
+            let result = self.acquire_or_renew(just_renewed, pace).await;
+            (just_renewed, is_prompt) = (result == Ok(true), began.elapsed() < PROMPT);
             let pause = match result {
                 Ok(true) => {
-                    term.send_replace(Term::Until(began + TERM));
+                    term.send_replace(Term::Until(began + pace.term));
                     last_error = None;
-                    RENEW_EVERY
+                    pace.renew_every
                 }
                 Ok(false) => {
                     term.send_if_modified(|term| std::mem::replace(term, Term::None) != Term::None);
-                    CHECK_EVERY
+                    self.time_left().min(pace.check_every)
                 }
                 Err(error) => {
                     // The watches already report an unreachable server, and a conflict is only a lost race.
                     if error.code().is_some_and(|code| code != 409) && last_error.as_ref() != Some(&error) {
                         tracing::error!(%error, "cannot use the leader Lease");
                     }
-                    let pause = error.retry_after().unwrap_or(CHECK_EVERY);
+                    let pause = error.retry_after().unwrap_or(pace.check_every);
                     last_error = Some(error);
                     pause
                 }
@@ -105,16 +131,13 @@ impl Election {
     }
 
     /// Returns whether this replica has just acquired or renewed the Lease.
-    async fn acquire_or_renew(&mut self, just_renewed: bool) -> Result<bool, ApiError> {
+    async fn acquire_or_renew(&mut self, just_renewed: bool, pace: Pace) -> Result<bool, ApiError> {
         if !just_renewed {
             self.read().await?;
         }
-        let Some((lease, since)) = &self.seen else {
+        let Some((lease, _)) = self.seen.as_ref().filter(|_| self.time_left().is_zero()) else {
             return Ok(false);
         };
-        if !may_take(lease.as_ref(), since.elapsed(), &self.identity) {
-            return Ok(false);
-        }
         let mut lease = lease.clone().unwrap_or_default();
         lease.metadata.name = Some(NAME.to_owned());
         let now = Some(MicroTime(jiff::Timestamp::now()));
@@ -127,7 +150,7 @@ impl Election {
                 ..LeaseSpec::default()
             };
         }
-        spec.lease_duration_seconds = Some(LEASE_SECONDS.into());
+        spec.lease_duration_seconds = Some(pace.lease_seconds.into());
         spec.renew_time = now;
         self.write(lease).await?;
         Ok(true)
@@ -159,6 +182,12 @@ impl Election {
         Ok(())
     }
 
+    /// Until the Lease may be taken.
+    fn time_left(&self) -> Duration {
+        let Some((lease, since)) = &self.seen else { return Duration::MAX };
+        wait_for(lease.as_ref(), &self.identity).saturating_sub(since.elapsed())
+    }
+
     fn own_lease(&self) -> Option<&Lease> {
         let lease = self.seen.as_ref()?.0.as_ref();
         lease.filter(|lease| holder(lease) == Some(&self.identity))
@@ -169,10 +198,13 @@ pub(super) fn holder(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 
-fn may_take(lease: Option<&Lease>, unchanged_for: Duration, identity: &str) -> bool {
+/// For how long the Lease must be unchanged before it may be taken. No leader states less than a short Lease.
+fn wait_for(lease: Option<&Lease>, identity: &str) -> Duration {
+    if lease.and_then(holder).is_none_or(|holder| holder == identity) {
+        return Duration::ZERO;
+    }
     let stated = lease.and_then(|lease| lease.spec.as_ref()?.lease_duration_seconds?.try_into().ok());
-    let duration = Duration::from_secs(stated.unwrap_or(0).max(LEASE_SECONDS).into());
-    lease.and_then(holder).is_none_or(|holder| holder == identity || unchanged_for >= duration)
+    Duration::from_secs(stated.filter(|it| *it >= SHORT.lease_seconds).unwrap_or(USUAL.lease_seconds).into())
 }
 
 #[cfg(test)]
@@ -188,11 +220,14 @@ mod tests {
             (json!("other"), 12, 12, true),
             (json!("other"), 60, 59, false),
             (json!("other"), -1, 11, false),
+            (json!("other"), 4, 3, false),
+            (json!("other"), 4, 4, true),
+            (json!("other"), 1, 4, false),
         ] {
             // The renewal looks ancient, as it would from a machine with a wrong clock.
             let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": duration, "renewTime": "2001-01-01T00:00:00.000000Z"});
             let lease = serde_json::from_value(json!({"spec": spec})).unwrap();
-            assert_eq!(may_take(Some(&lease), Duration::from_secs(unchanged_for), "me"), taken, "{spec}");
+            assert_eq!(wait_for(Some(&lease), "me") <= Duration::from_secs(unchanged_for), taken, "{spec}");
         }
     }
 }

@@ -111,6 +111,8 @@ fn silence(after_second: i64) -> Silence {
 
 fn call_to(method: Value) -> FenceCall {
     FenceCall {
+        kubelet_port: None,
+        is_urgent: false,
         method: serde_json::from_value::<crate::api::MethodSpec>(method).unwrap().method().unwrap(),
         node: "n1".into(),
         node_uid: "u1".into(),

@@ -1,4 +1,4 @@
-//! The `watchdog` method: reads a node's NodeWatchdog live, and asks the witnesses that it names.
+//! The `watchdog` and `gate` methods: read a node's NodeWatchdog live, and ask the witnesses that it names.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryFutureExt};
-use tokio::net::UdpSocket;
-use tokio::time::{Instant, timeout_at};
+use tokio::net::{TcpStream, UdpSocket};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{Driver, FenceError, Fencer, Pending, Reading};
-use crate::api::{WATCHDOG_KIND, WatchdogSpec, Witness};
+use crate::api::{GateSpec, WATCHDOG_KIND, WatchdogSpec, Witness};
 use crate::model::{FenceCall, Moment, Power, Watchdog};
 use crate::self_fencing::caller::{Caller, Heard};
 use crate::self_fencing::message::{self, Message, Question, Testimony};
@@ -22,22 +22,29 @@ const RESEND_AFTER: Duration = Duration::from_millis(200);
 /// Once a majority has answered, a witness that is dead must not delay the proof by much.
 const WAIT_FOR_THE_REST: Duration = Duration::from_millis(100);
 
-impl Driver for WatchdogSpec {
+/// Both kinds of self-fence are called alike.
+trait SelfFence: Sync {}
+impl SelfFence for WatchdogSpec {}
+impl SelfFence for GateSpec {}
+
+impl<T: SelfFence> Driver for T {
     fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Reading> {
         Box::pin(async {
             let client = &fencer.client;
-            let key =
-                client.agent_key().await.map_err(|it| FenceError::api("read", "Secret", Key::SECRET, it))?;
+            let (key, object) = tokio::join!(client.agent_key(), client.cluster.watchdog(&call.node));
+            let key = key.map_err(|it| FenceError::api("read", "Secret", Key::SECRET, it))?;
             let key = key.ok_or(FenceError::NoAgents)?;
-            let object = client.cluster.watchdog(&call.node).await;
             let object = *object
                 .map_err(|it| FenceError::api("read", WATCHDOG_KIND, &call.node, it))?
                 .ok_or(FenceError::NoAgents)?;
             // A check has time to find out whether every witness answers.
-            let enough =
-                if call.silence.is_some() { rules::needed_for_proof } else { std::convert::identity };
+            let is_awaited = call.silence.is_some() || call.is_urgent;
+            let enough = if is_awaited { rules::needed_for_proof } else { std::convert::identity };
             let enough = enough(object.status.witnesses.len());
-            Ok(Reading::Hearing(Box::new(hear_witnesses(object, &key, enough).await)))
+            let kubelet =
+                object.status.address.zip(call.kubelet_port).filter(|_| is_awaited && object.has_gate());
+            let kubelet = kubelet.map(|(agent, port)| SocketAddr::new(agent.ip(), port.get()));
+            Ok(Reading::Hearing(Box::new(hear_witnesses(object, &key, enough, kubelet).await)))
         })
     }
 
@@ -51,7 +58,8 @@ impl Driver for WatchdogSpec {
     }
 }
 
-async fn hear_witnesses(object: Watchdog, key: &Key, enough: usize) -> Hearing {
+/// The kubelet gets as long to accept a connection as the last witnesses get to answer.
+async fn hear_witnesses(object: Watchdog, key: &Key, enough: usize, kubelet: Option<SocketAddr>) -> Hearing {
     let witnesses = &object.status.witnesses;
     let mut calls = FuturesUnordered::new();
     for witness in witnesses {
@@ -59,10 +67,17 @@ async fn hear_witnesses(object: Watchdog, key: &Key, enough: usize) -> Hearing {
     }
     let (mut heard, mut deadline) = (Vec::new(), Instant::now() + DEADLINE);
     let mut unheard = Vec::from_iter(witnesses.iter().map(|witness| witness.node.clone()));
-    while let Ok(Some(result)) = timeout_at(deadline, calls.next()).await {
-        if let Ok((witness, testimony)) = result {
-            unheard.retain(|node| *node != witness.node);
-            heard.push((testimony, Instant::now()));
+    let mut knocks = FuturesUnordered::from_iter(kubelet.map(TcpStream::connect));
+    let mut kubelet_answers = false;
+    while !calls.is_empty() || !knocks.is_empty() {
+        tokio::select! {
+            biased;
+            Some(knock) = knocks.next() => kubelet_answers = knock.is_ok(),
+            Some(result) = calls.next() => if let Ok((witness, testimony)) = result {
+                unheard.retain(|node| *node != witness.node);
+                heard.push((testimony, Instant::now()));
+            },
+            () = sleep_until(deadline) => break,
         }
         if heard.len() >= enough {
             deadline = deadline.min(Instant::now() + WAIT_FOR_THE_REST);
@@ -78,14 +93,19 @@ async fn hear_witnesses(object: Watchdog, key: &Key, enough: usize) -> Hearing {
         key_id: key.id.clone(),
         testimonies: heard.into_iter().map(as_of_now).collect(),
         unheard,
+        kubelet_answers,
     }
+}
+
+/// A socket of the peer's IP family.
+pub async fn bind_for(peer: SocketAddr) -> io::Result<UdpSocket> {
+    let any = if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    UdpSocket::bind(SocketAddr::new(any, 0)).await
 }
 
 /// Asks until the witness answers, or the network says that it cannot.
 async fn ask(witness: &Witness, object: &Watchdog, key: &Key) -> io::Result<Testimony> {
-    let any =
-        if witness.address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-    let socket = UdpSocket::bind(SocketAddr::new(any, 0)).await?;
+    let socket = bind_for(witness.address).await?;
     socket.connect(witness.address).await?;
     let mut caller = Caller::new(object.node.clone(), getrandom::u64()?);
     let question = Question::testify(object);

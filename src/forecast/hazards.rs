@@ -12,9 +12,9 @@ use crate::self_fencing::rules::needed_for_permit;
 const CONTROL_PLANE_LOST: &str = "etcd would lose its quorum, or no API server would be left, so nothing \
     would move. Run three control-plane nodes that do not share their power.";
 const WATCHDOGS_RESET: &str = "these would reach neither the API server nor enough witnesses, so their \
-    watchdogs would reset them too.";
+    watchdogs would reset them too, or their gates would close.";
 const HELD_WITHOUT_DEVICE: &str = "If the power cut takes the fence device too, the node is held until a \
-    person confirms that it is off. Add the watchdog method, or give the device power of its own.";
+    person confirms that it is off. Add the gate or the watchdog method, or give the device power of its own.";
 const PREEMPTS: &str = "these may find room only by preempting pods of a lower priority, which may then stay \
     down. Add room for them.";
 const ONLY_WEBHOOK: &str = "these webhooks run only on the lost nodes, and while they are down they refuse \

@@ -58,27 +58,27 @@ pub fn problem(census: &Census, dead: &BTreeSet<Name>, node: &str, method: &Meth
     let mut reported = host.policy?.status.fencing_problems.iter();
     match reported.find(|it| it.node == node && it.method == Some(method.evidence())) {
         Some(problem) => Some(problem.message.clone()),
-        None if method.self_fence().is_some() => watchdog_problem(census, dead, host.node),
+        None if method.self_fence().is_some() => self_fence_problem(census, dead, host.node, method.key()),
         None => None,
     }
 }
 
-fn watchdog_problem(census: &Census, dead: &BTreeSet<Name>, node: &Node) -> Option<String> {
+fn self_fence_problem(census: &Census, dead: &BTreeSet<Name>, node: &Node, method: &str) -> Option<String> {
     if node.cordoned {
-        return Some("the watchdog is not armed, because the node is cordoned".to_owned());
+        return Some(format!("the {method} is not armed, because the node is cordoned"));
     }
     let Some(watchdog) = census.inventory.survey.watchdogs.as_ref()?.get(&node.name) else {
-        return Some("the watchdog needs the agent. Install the chart with agent.enabled=true".to_owned());
+        return Some(format!("the {method} needs the agent. Install the chart with agent.enabled=true"));
     };
     let witnesses = match watchdog.arming(&node.boot_id) {
         _ if watchdog.is_armed_for(&node.boot_id) => &watchdog.status.witnesses,
         // The watchdog will be armed once the policy is applied and acts.
         (Arming::NoMethod | Arming::Observe | Arming::Suspended, _) => &watchdog.spec.witnesses,
-        (reason, message) => return Some(format!("the watchdog is not armed ({reason:?}). {message}")),
+        (reason, message) => return Some(format!("the {method} is not armed ({reason:?}). {message}")),
     };
     let (left, all) = (surviving(census, dead, watchdog, witnesses), witnesses.len());
     (all > 0 && left < needed_for_proof(all)).then(|| {
-        format!("only {left} of the watchdog's {all} witnesses would be left, and proof needs a majority")
+        format!("only {left} of the {method}'s {all} witnesses would be left, and proof needs a majority")
     })
 }
 

@@ -9,6 +9,7 @@ use super::census::Census;
 use super::storage::attachers_of;
 use crate::api::{Evidence, GoDuration, Method};
 use crate::model::{Name, Policy, RateLimit, ScheduledPod, Watchdog};
+use crate::self_fencing::mechanism::gate::time_to_close;
 use crate::self_fencing::mechanism::watchdog::{DEVICE_TIMEOUT, slowest, time_to_reset};
 
 /// Kubernetes' default, from 1.32 on, for calling a silent node not Ready.
@@ -99,6 +100,7 @@ fn time_to_act(policy: &Policy, evidence: Evidence, watchdog: Option<&Watchdog>)
             let slowest = slowest(status.and_then(|it| it.driver.as_deref()), timeout);
             GoDuration::measured(time_to_reset(permit, slowest).max(fencing.probe_after.0)).0
         }
+        (_, Some(Method::Gate(spec))) => GoDuration::measured(time_to_close(spec.isolation_timeout.0)).0,
         (Evidence::Assumed, _) => due + fencing.fallback_after.map_or(Duration::ZERO, |after| after.0),
         (Evidence::CloudShutdownTaint, _) => NOT_READY_AFTER,
         (Evidence::NodeDeleted, _) => NOT_READY_AFTER + policy.spec.volumes.delete_attachments_after.0,

@@ -224,6 +224,12 @@ fn explain_hold(failure: &PowerCut, node: &Name, reason: Reason) -> (String, &'s
             let message = format!("In a dry run, the API server refused the operator's taint: {refusal}");
             return (message, "Let the operator's service account change the taints of nodes.");
         }
+        Reason::NoProof if let Some(risk) = failure.with_devices.beyond_the_gate(node) => {
+            return (
+                format!("{reason:?}. {}", risk.explanation()),
+                "Give the node a method that shows the machine to be off.",
+            );
+        }
         Reason::NoProof => "Give the node a fence method that works, or set fencing.fallbackAfter.",
         Reason::ProofRequired => {
             let Some(risk) = failure.with_devices.risk_on(node) else {

@@ -107,6 +107,13 @@ impl<'a> Rehearsal<'a> {
         self.dead.contains(node)
             && !(self.devices == Devices::Dead && methods::is_device(method))
             && methods::problem(self.census, self.dead, node, method).is_none()
+            && (method.gate().is_none() || self.beyond_the_gate(node).is_none())
+    }
+
+    /// The first volume on the node for which its gate, if it has one, is no proof.
+    pub fn beyond_the_gate(&self, node: &Name) -> Option<Risk> {
+        methods::methods_of(self.census, node).iter().find_map(Method::gate)?;
+        self.census.pods_on(node).iter().flat_map(|it| self.planner.beyond_the_gate(node, &it.pod)).next()
     }
 
     pub fn treatment(&self, scheduled: &ScheduledPod) -> Treatment {

@@ -50,7 +50,7 @@ fn kind_of(risk: &Risk) -> RemarkKind {
         Cause::Shared => RemarkKind::SharedWriteOnTimer,
         Cause::Inline | Cause::NoAttachment | Cause::Unbound => RemarkKind::NoAttachment,
         Cause::Driver if drivers::is_known(&risk.driver) => RemarkKind::TwoWritersOnTimer,
-        Cause::Driver => RemarkKind::UnknownDriver,
+        Cause::Driver | Cause::BeyondTheGate => RemarkKind::UnknownDriver,
     }
 }
 

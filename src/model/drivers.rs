@@ -158,6 +158,30 @@ const DRIVERS: &[Driver] = &[
     driver(&["nfs", "iscsi", "fc", "rbd", "cephfs", "glusterfs", "flexVolume"], Never(KEEPS_ITS_MOUNT)),
 ];
 
+/// The drivers whose storage a node reaches only through its IP stack, so that a gate cuts it off. A driver
+/// that can also use Fibre Channel or a hypervisor's disks is not among them.
+const ON_THE_NETWORK: &[&str] = &[
+    "*rbd.csi.ceph.com",
+    "*cephfs.csi.ceph.com",
+    "*nfs.csi.ceph.com",
+    "driver.longhorn.io",
+    "linstor.csi.linbit.com",
+    "io.openebs.csi-mayastor",
+    "*democratic-csi*",
+    "csi.san.synology.com",
+    "iscsi.csi.k8s.io",
+    "nfs.csi.k8s.io",
+    "smb.csi.k8s.io",
+    "efs.csi.aws.com",
+    "file.csi.azure.com",
+    "filestore.csi.storage.gke.io",
+    "nfs",
+    "iscsi",
+    "rbd",
+    "cephfs",
+    "glusterfs",
+];
+
 /// The Proxmox CSI plugin, which also cannot detach a disk while its VM's host is down.
 pub const PROXMOX: &str = "csi.proxmox.sinextra.dev";
 
@@ -165,13 +189,20 @@ const fn driver(names: &'static [&'static str], fencing: Fencing) -> Driver {
     Driver { names, fencing }
 }
 
-fn fencing_of(driver: &str) -> Option<&'static Fencing> {
-    let is_named = |pattern: &&str| match (pattern.strip_prefix('*'), pattern.ends_with('*')) {
+fn is_among(driver: &str, names: &[&str]) -> bool {
+    names.iter().any(|pattern| match (pattern.strip_prefix('*'), pattern.ends_with('*')) {
         (None, _) => driver == *pattern,
         (Some(ending), false) => driver.ends_with(ending),
         (Some(_), true) => driver.contains(pattern.trim_matches('*')),
-    };
-    DRIVERS.iter().find(|known| known.names.iter().any(is_named)).map(|known| &known.fencing)
+    })
+}
+
+fn fencing_of(driver: &str) -> Option<&'static Fencing> {
+    DRIVERS.iter().find(|known| is_among(driver, known.names)).map(|known| &known.fencing)
+}
+
+pub fn is_on_the_network(driver: &str) -> bool {
+    is_among(driver, ON_THE_NETWORK)
 }
 
 /// What the built-in list says of one volume. Its access modes and its attachment are not considered.

@@ -1,5 +1,7 @@
 //! A call to a fence method, and the power state that it returns.
 
+use std::num::NonZeroU16;
+
 use super::{Name, Uid};
 use crate::api::{Method, Time};
 
@@ -12,8 +14,11 @@ pub struct FenceCall {
     pub boot_id: Name,
     pub system_uuid: Name,
     pub provider_id: Name,
+    pub kubelet_port: Option<NonZeroU16>,
     /// The silence that the call is about, or `None` if the node is alive. The answer holds for no other.
     pub silence: Option<Silence>,
+    /// A gate's witnesses have raised an alarm, so a recovery may wait for the answer although the Lease is not silent.
+    pub is_urgent: bool,
 }
 
 /// A period in which a node sends no heartbeat, identified by the `renewTime` of its last one.

@@ -1,5 +1,6 @@
 //! The fields that the operator uses of a Node and its Lease.
 
+use std::num::NonZeroU16;
 use std::time::Duration;
 
 use super::{Checkpoint, CheckpointState, Effect, Labels, Name, Taint, Uid, Version};
@@ -15,6 +16,7 @@ pub struct Node {
     pub boot_id: Name,
     pub system_uuid: Name,
     pub provider_id: Name,
+    pub kubelet_port: Option<NonZeroU16>,
     pub cordoned: bool,
     pub taints: Vec<Taint>,
     /// Kept only for nodes with a checkpoint, so that memory does not grow with the number of volumes.

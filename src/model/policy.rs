@@ -62,10 +62,16 @@ impl Policy {
         node.labels.satisfy(&self.spec.node_selector)
     }
 
+    /// A node has a watchdog or a gate, whichever is first.
     pub fn methods_for(&self, node: &Node) -> impl Iterator<Item = Method> {
         let methods = self.spec.fencing.iter().flat_map(|fencing| &fencing.methods);
         let selected = methods.filter(|it| node.labels.satisfy(&it.node_selector));
-        selected.filter_map(|it| it.method()).filter(|method| method.covers(&node.name))
+        let covering = selected.filter_map(|it| it.method()).filter(|method| method.covers(&node.name));
+        let mut first_self_fence = None;
+        covering.filter(move |method| {
+            let kind = method.evidence();
+            !kind.is_self_fence() || *first_self_fence.get_or_insert(kind) == kind
+        })
     }
 
     /// Whether pods move without proof only if that is safe for their volumes.

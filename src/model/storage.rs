@@ -23,6 +23,8 @@ pub struct Volume {
     pub access: Access,
     /// What the built-in list of drivers says of the volume.
     pub detach: Detach,
+    /// The volume is mounted over RDMA, which goes round the node's IP stack.
+    pub uses_rdma: bool,
     /// Kubernetes attaches the volume to one node at a time, but with no VolumeAttachment, as for `iscsi`.
     pub is_attached_in_tree: bool,
 }

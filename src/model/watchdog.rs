@@ -27,6 +27,16 @@ impl Watchdog {
         self.spec.proven_off && self.orders_reset_of(boot_id)
     }
 
+    /// Whether this boot's gate is closed, and can never open again. The machine may well run.
+    pub fn is_closed_for_good(&self, boot_id: &str) -> bool {
+        self.has_gate() && self.is_armed_for(boot_id) && self.proves_off(boot_id)
+    }
+
+    /// Whether the status is about a gate, and not a watchdog.
+    pub fn has_gate(&self) -> bool {
+        self.status.gate.is_some()
+    }
+
     /// The status's reason and message, unless they are about an earlier boot.
     pub fn arming(&self, boot_id: &str) -> (Arming, &str) {
         match self.status.boot_id.as_deref() == Some(boot_id) {

@@ -13,11 +13,13 @@ pub use self::budget::Budget;
 use self::budget::Lane;
 use self::settling::Settling;
 pub use self::settling::Source;
+use crate::api::Witness;
 use crate::model::{Change, LookupResult, Loss, Moment, Now, Record, Uid};
 use crate::plan::{
     Action, Failure, HANGS_AFTER, Outcome, Plan, Planner, Report, Step, Watch, WatchEvent, WatchSet,
 };
 use crate::report::{Listing, Lookup, Notice, Page, Post, PostFailure, Reporter, Write};
+use crate::self_fencing::message::Alarm;
 
 /// Results that no recovery waits for are batched for this long, because each plan goes over every node.
 const ROUTINE_PLAN_DELAY: Duration = Duration::from_secs(1);
@@ -51,6 +53,8 @@ pub struct Orders {
     pub start: Vec<(CallId, Action)>,
     /// To be passed to [`ControlLoop::note`]. `None` while the cache is too incomplete to report from.
     pub report: Option<Report>,
+    /// The agents whose alarms are to be passed to [`ControlLoop::hear_alarm`]. `None` if they are as before.
+    pub agents: Option<Vec<Witness>>,
 }
 
 /// A request that the reporter wants made. No recovery waits for one.
@@ -121,6 +125,12 @@ impl ControlLoop {
         }
     }
 
+    pub fn hear_alarm(&mut self, alarm: &Alarm, now: Moment) {
+        if self.planner.hear_alarm(alarm) {
+            self.plan_by(now);
+        }
+    }
+
     pub fn observe_records(&mut self, change: Change<Record>, now: Moment) {
         self.settling.follow(Source::Records, change.is_loss(), now);
         self.reporter.observe(change);
@@ -141,8 +151,8 @@ impl ControlLoop {
 
     /// A standby plans too, so that its watches and timers are already running when it takes over.
     pub fn plan(&mut self, now: Now) -> Orders {
-        let Plan { actions, probes, allowed, watches, report, wake_at } = self.planner.plan(now);
-        let (now, mut orders) = (now.moment, Orders::default());
+        let Plan { actions, probes, allowed, watches, report, wake_at, agents } = self.planner.plan(now);
+        let (now, mut orders) = (now.moment, Orders { agents, ..Orders::default() });
         self.plan_at = wake_at;
 
         self.adjust_watches(watches, now, &mut orders);

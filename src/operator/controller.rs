@@ -2,6 +2,7 @@
 //! event, a finished call, a change of leader or the next deadline.
 
 mod agent_key;
+mod alarms;
 mod calls;
 mod clock;
 mod health;
@@ -12,21 +13,24 @@ mod watches;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
 pub use self::agent_key::keep_agent_key;
+pub use self::alarms::Listener;
 use self::calls::{Calls, Finished};
 use self::clock::Clock;
 pub use self::metrics::Metrics;
 pub use self::perform::Clients;
 use self::watches::{Input, RunningWatches};
+use crate::api::Witness;
 use crate::cluster::Term;
 use crate::logging::LastMessage;
 use crate::model::{Change, Policy};
 use crate::operator::control_loop::{ControlLoop, DoneErrand, Errand};
 use crate::plan::{Action, Failure, Outcome, Step, WatchEvent};
 use crate::report::{Notice, Write};
+use crate::self_fencing::message::Alarm;
 
 pub struct Controller {
     control: ControlLoop,
@@ -36,6 +40,9 @@ pub struct Controller {
     clock: Clock,
     metrics: Metrics,
     term: watch::Receiver<Term>,
+    /// The agents whose alarms are wanted, and those alarms.
+    agents: watch::Sender<Vec<Witness>>,
+    alarms: mpsc::Receiver<Alarm>,
     /// The earliest that the next plan may be made.
     rest_until: Instant,
     last_errand_error: LastMessage,
@@ -46,6 +53,8 @@ impl Controller {
         clients: Clients,
         control: ControlLoop,
         term: watch::Receiver<Term>,
+        agents: watch::Sender<Vec<Witness>>,
+        alarms: mpsc::Receiver<Alarm>,
         metrics: Metrics,
     ) -> Self {
         Self {
@@ -56,6 +65,8 @@ impl Controller {
             clock: Clock::new(),
             metrics,
             term,
+            agents,
+            alarms,
             rest_until: Instant::now(),
             last_errand_error: LastMessage::default(),
         }
@@ -87,6 +98,7 @@ impl Controller {
                 Ok(()) = self.term.changed() => {}
                 () = sleep_until(wake_at) => {}
                 finished = self.calls.next() => self.handle_finished(finished),
+                Some(alarm) = self.alarms.recv() => self.control.hear_alarm(&alarm, self.clock.now().moment),
                 input = self.watches.next() => self.observe(input),
             }
         }
@@ -174,6 +186,9 @@ impl Controller {
         let now = self.clock.now();
         let orders = self.control.plan(now);
         self.watches.adjust(orders.open, orders.close);
+        if let Some(agents) = orders.agents {
+            self.agents.send_if_modified(|known| std::mem::replace(known, agents) != *known);
+        }
         for call in orders.abandon {
             self.calls.abandon(call);
         }

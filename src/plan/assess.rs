@@ -39,6 +39,7 @@ pub fn refresh(cache: &mut Cache, table: &mut FenceTable, timer: &Timer) -> BTre
     for nodes in cache.nodes.runs_mut() {
         let (mut heartbeats_of, mut fences_of) =
             (in_order(cache.heartbeats.iter_mut()), in_order(table.by_node.iter_mut()));
+        let mut sighting_of = in_order(cache.watchdogs.iter());
         for cached in nodes {
             let (heartbeats, mut fences) = (heartbeats_of(&cached.node.name), fences_of(&cached.node.name));
             let seen = heartbeats.as_deref();
@@ -58,7 +59,8 @@ pub fn refresh(cache: &mut Cache, table: &mut FenceTable, timer: &Timer) -> BTre
                 fences.follow_node(&cached.node, seen, timer.now());
             }
             let fences = fences.map_or(&*NO_FENCES, |it| it);
-            if let Some(outage) = proof::find(cached, fences, policy, seen, watched_since, timer) {
+            let watchdog = sighting_of(&cached.node.name).map(|it| &it.object);
+            if let Some(outage) = proof::find(cached, fences, policy, seen, watchdog, watched_since, timer) {
                 remember(&outage, cached, fences, heartbeats);
                 outages.insert(cached.node.name.clone(), outage);
             }

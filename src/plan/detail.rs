@@ -1,7 +1,7 @@
 //! What a person needs to know of one node beyond its reason: which pod, volume or method, and the ways out.
 
 use super::recovery::{Hold, Objections, ReleaseStage, Releasing, State};
-use super::{NodeInfo, Risk};
+use super::{Cause, NodeInfo, Risk};
 use crate::api::{Detail, Evidence};
 use crate::model::Name;
 
@@ -11,6 +11,11 @@ const SAID_ON: &str = "A fence method has said that the machine is on, and no he
                        timer does not apply.";
 const MOUNT_MAY_REVIVE: &str = "It has run on while its volumes were moved, and their old mounts could come back \
                                 to life and write stale data. Only a reboot ends them.";
+const CUT_OFF: &str = "Its gate has cut it off, and the machine may still be on.";
+const MUST_REBOOT: &str =
+    "It returns only after a reboot, which its agent does if it runs and hears of the order.";
+const REBOOT_IS_HELD: &str =
+    "Its agent does not reboot it while that would cost the control plane its quorum.";
 
 pub fn of(info: &NodeInfo, state: &State, objections: &Objections) -> Option<Detail> {
     let detail = |message: String, rule: Option<&str>| Detail {
@@ -21,6 +26,9 @@ pub fn of(info: &NodeInfo, state: &State, objections: &Objections) -> Option<Det
     let ways_out = |otherwise: String| if info.is_deleted() { NODE_IS_DELETED.to_owned() } else { otherwise };
     match state {
         State::Held(Hold::ProofRequired) => Some(match (objections.volume(info), &objections.pod) {
+            (Some(risk), _) if risk.cause == Cause::BeyondTheGate => {
+                detail(beyond_the_gate(risk), Some("spec.fencing"))
+            }
             (Some(risk), _) => {
                 let (subject, why, ways_out) =
                     (risk.subject(), risk.explanation(), ways_out(ways_out_of(risk)));
@@ -45,6 +53,14 @@ pub fn of(info: &NodeInfo, state: &State, objections: &Objections) -> Option<Det
             let is_by_default = info.node.checkpoint()?.needs_reboot;
             is_by_default.then(|| detail(MOUNT_MAY_REVIVE.to_owned(), Some("spec.withoutProof")))
         }
+        State::Waiting(_) | State::Held(_) if let Some(risk) = &objections.beyond_the_gate => {
+            Some(detail(beyond_the_gate(risk), Some("spec.fencing")))
+        }
+        State::Clearing(_) | State::OutOfService(_) if info.proof() == Some(Evidence::Gate) => {
+            let is_held =
+                info.cache.watchdogs.get(&info.node.name).is_some_and(|it| it.object.spec.hold_reboot);
+            Some(detail(format!("{CUT_OFF} {}", if is_held { REBOOT_IS_HELD } else { MUST_REBOOT }), None))
+        }
         State::Waiting(_) | State::Held(_) | State::Fencing(_) => {
             let running = info.fences.saying_on(info.silence()?)?;
             Some(Detail {
@@ -64,6 +80,10 @@ fn ways_out_of(risk: &Risk) -> String {
         ways += &format!(" If {} does fence as you run it, list it in volumes.fencedOnDetach.", risk.driver);
     }
     ways
+}
+
+fn beyond_the_gate(risk: &Risk) -> String {
+    format!("Its closed gate is no proof. {} {}", risk.subject(), risk.explanation())
 }
 
 fn selected(pod: &Name) -> String {

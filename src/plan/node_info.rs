@@ -7,8 +7,9 @@ use crate::model::{
     Checkpoint, CheckpointState, Effect, Label, Name, Node, Pod, Policy, Readiness, Silence, Uid,
 };
 use crate::plan::Timer;
-use crate::plan::cache::{Cache, CachedNode, Heartbeats, Streak, has_renewed_since, in_order};
+use crate::plan::cache::{Cache, CachedNode, Heartbeats, Streak, in_order};
 use crate::plan::fences::{FenceTable, Fences, NO_FENCES};
+use crate::self_fencing::vigil::Vigil;
 
 /// A node has been silent for long enough to look for proof. Each plan finds this anew.
 pub struct Outage {
@@ -76,6 +77,17 @@ impl<'a> NodeInfo<'a> {
         self.outage?.proof
     }
 
+    /// The vigil over a node whose witnesses have stopped hearing it, until there is proof.
+    pub fn silent_gate(&self) -> Option<&'a Vigil> {
+        let vigil = self.fences.gate()?.vigil.as_deref()?;
+        (self.proof().is_none() && self.timer.has_reached(vigil.silent_from)).then_some(vigil)
+    }
+
+    /// Whether the node's Lease or its witnesses show it to be silent.
+    fn is_silent(&self) -> bool {
+        self.outage.is_some() || self.silent_gate().is_some()
+    }
+
     pub fn each_pod(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
         self.pods.into_iter().flat_map(BTreeMap::values)
     }
@@ -100,7 +112,7 @@ impl<'a> NodeInfo<'a> {
             || self.node.has_orphaned_taint()
             || self.node.checkpoint == CheckpointState::FromLaterRelease
             || self.is_deleted()
-            || self.policy.is_some() && (is_down || self.outage.is_some())
+            || self.policy.is_some() && (is_down || self.is_silent())
     }
 
     /// Whether there is more reason to think the node dead than a kubelet that says it is not Ready.
@@ -111,7 +123,7 @@ impl<'a> NodeInfo<'a> {
             Readiness::Unknown => true,
         };
         self.is_in_trouble()
-            && (is_quiet || self.outage.is_some() || self.node.checkpoint().is_some() || self.is_deleted())
+            && (is_quiet || self.is_silent() || self.node.checkpoint().is_some() || self.is_deleted())
     }
 
     /// Whether the policy lets us change this node at all.
@@ -133,7 +145,7 @@ impl<'a> NodeInfo<'a> {
     /// again, all its pods are judged afresh.
     pub fn is_late(&self, pod: &Pod) -> bool {
         let checkpoint = self.node.checkpoint().filter(|it| it.evidence.is_some());
-        checkpoint.is_some_and(|it| !has_renewed_since(it, self.heartbeats) && !it.has_pod(&pod.uid))
+        checkpoint.is_some_and(|it| !self.cached.is_heard_since(it, self.heartbeats) && !it.has_pod(&pod.uid))
     }
 
     /// Whether one of these labels names the node, and is on no other.

@@ -142,6 +142,8 @@ impl Status {
         let waiting = if has_checkpoint { Phase::Held } else { Phase::Waiting };
         let (phase, reason) = match state {
             State::Waiting(NotDue::StillReady) => (waiting, Reason::LeaseSilent),
+            State::Waiting(NotDue::AgentSilent) => (waiting, Reason::AgentSilent),
+            State::Waiting(NotDue::GateClosed(_)) => (Phase::Held, Reason::GateClosed),
             State::Waiting(NotDue::GracePeriod(_)) => (waiting, Reason::GracePeriod),
             State::Waiting(NotDue::WatchesKeepBreaking) => (Phase::Held, Reason::GracePeriod),
             State::Waiting(NotDue::KubeletAlive) => (Phase::Held, Reason::KubeletAlive),

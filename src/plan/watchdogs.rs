@@ -9,6 +9,7 @@ mod choice;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::fencing::gate;
 use super::{Action, Cache, Failure, NodeInfo, Outcome, SpecWrite, Step, Target, Timer};
 use crate::api::{Arming, Evidence, NodeWatchdogSpec, Witness};
 use crate::model::{Backoff, Moment, Name, Restraint, Watchdog, control_plane_survives};
@@ -42,9 +43,9 @@ impl Watchdogs {
         for info in nodes {
             let stored = cache.watchdogs.get(&info.node.name).map(|it| &it.object);
             if stored.is_some_and(|it| it.spec.reset_boot_id.is_some() || completes_proof(info, it)) {
-                urgent.extend(self.write_for(info, stored));
+                urgent.extend(self.write_for(info, stored, nodes));
             } else if routine.len() < room {
-                routine.extend(self.write_for(info, stored));
+                routine.extend(self.write_for(info, stored, nodes));
             }
         }
         urgent.into_iter().chain(routine).collect()
@@ -68,19 +69,24 @@ impl Watchdogs {
         }
     }
 
+    /// The agents whose alarms are wanted, once after each choice of witnesses.
+    pub fn take_agents(&mut self) -> Option<Vec<Witness>> {
+        self.choice.agents.take()
+    }
+
     /// As of the latest choice of witnesses.
     pub fn weaknesses_of(&self, node: &Name) -> &[Weakness] {
         self.choice.weaknesses.get(node).map_or(&[], Vec::as_slice)
     }
 
-    fn write_for(&self, info: &NodeInfo, stored: Option<&Watchdog>) -> Option<Action> {
+    fn write_for(&self, info: &NodeInfo, stored: Option<&Watchdog>, nodes: &[NodeInfo]) -> Option<Action> {
         let name = &info.node.name;
         let (witnesses, unreachable) = match (self.choice.changes.get(name), stored) {
             (Some(placement), _) => (&*placement.witnesses, &*placement.unreachable),
             (None, Some(stored)) => (&*stored.spec.witnesses, &*stored.spec.unreachable_witnesses),
             (None, None) => (&[][..], &[][..]),
         };
-        let (reason, boot_id) = (reason_not_to_arm(info, witnesses), &info.node.boot_id);
+        let (reason, boot_id) = (reason_not_to_arm(info, witnesses, stored), &info.node.boot_id);
         let proven_off = stored.is_some_and(|it| it.proves_off(boot_id) || completes_proof(info, it));
         let is_ordered_off = stored.is_some_and(|it| it.orders_reset_of(boot_id))
             && reason.is_none()
@@ -93,6 +99,8 @@ impl Watchdogs {
             unreachable_witnesses: unreachable.to_vec(),
             reset_boot_id: (proven_off || is_ordered_off).then(|| (**boot_id).into()),
             proven_off,
+            gate: gate::settings(info),
+            hold_reboot: gate::must_hold_reboot(info, nodes),
         };
         let is_waiting = || {
             self.under_way.contains(name)
@@ -139,10 +147,14 @@ pub fn chosen_reason(info: &NodeInfo) -> Option<Arming> {
 }
 
 /// Too few witnesses are shown under Observe too, so that they are no surprise under Enforce.
-fn reason_not_to_arm(info: &NodeInfo, witnesses: &[Witness]) -> Option<Arming> {
+fn reason_not_to_arm(info: &NodeInfo, witnesses: &[Witness], stored: Option<&Watchdog>) -> Option<Arming> {
     match chosen_reason(info) {
         None | Some(Arming::Observe) if !survives_any_one_loss(info.cache, witnesses) => {
             Some(Arming::TooFewWitnesses)
+        }
+        // An agent of a release that knows no gate would arm its watchdog.
+        None if info.fences.gate().is_some() && !stored.is_some_and(Watchdog::has_gate) => {
+            Some(Arming::Starting)
         }
         reason => reason,
     }
@@ -163,6 +175,9 @@ fn survives_any_one_loss(cache: &Cache, witnesses: &[Witness]) -> bool {
 /// Whether the node's quiet has lasted long enough, and the object is still the one that stood through it.
 /// An object that was deleted and made anew gets its order back too.
 fn completes_proof(info: &NodeInfo, stored: &Watchdog) -> bool {
+    if gate::order_on(info) == Some(stored.version) {
+        return true;
+    }
     let Some(silence) = info.silence() else { return false };
     // The Node can show a new boot before its Lease has ended the proof of the last.
     let boot_id = &info.node.boot_id;

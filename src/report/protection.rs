@@ -161,7 +161,7 @@ impl Basis {
     /// `None` if no pod could make a node of this policy wait.
     fn of(policy: &Policy, counts: &NodeCounts) -> Option<Self> {
         let spec = &policy.spec;
-        let nodes_without_method = counts.fencing.without_method;
+        let nodes_without_method = counts.fencing.without_method + counts.fencing.with_gate_alone;
         let could_wait = match &spec.fencing {
             Some(_) => nodes_without_method > 0,
             None => counts.governed > 0 && (policy.checks_storage() || spec.pods.require_proof.is_some()),

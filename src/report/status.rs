@@ -148,7 +148,7 @@ fn weaknesses(counts: &NodeCounts) -> Vec<String> {
     let mut sentences = Vec::new();
     for (weakness, (first, count)) in all.iter().take(MOST_NAMED) {
         let nodes = if *count == 1 { first.to_string() } else { format!("{first} and {} more", count - 1) };
-        sentences.push(weakness.sentence(&nodes));
+        sentences.push(weakness.sentence(&nodes, if counts.has_watchdogs { "reset" } else { "cut off" }));
     }
     if all.len() > MOST_NAMED {
         sentences.push(format!("Weaknesses not shown: {}.", all.len() - MOST_NAMED));

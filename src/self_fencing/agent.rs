@@ -5,6 +5,7 @@
 //! - The agent starts its mechanism only under a permit, and says that it is armed only after that.
 //! - The mechanism lets the node run only under a permit.
 //! - The agent stops the mechanism only after its *withdrawal*, a status that says not armed, is stored.
+//! - Witnesses keep an open gate open. Only a write that finds no order opens a closed one.
 //! - The agent saves what its next process must know before it acts on that.
 
 mod arming;
@@ -24,10 +25,10 @@ use self::stopping::Stopping;
 use self::writes::Writes;
 pub use self::writes::{StatusWrite, Written};
 use super::caller::{Caller, Heard};
-use super::mechanism::watchdog::{Command, Event, ResetCause, WatchdogMechanism};
-use super::message::{Message, Plea, Question, Reply, Request, WitnessAnswer};
+use super::mechanism::{Mechanism, gate, watchdog};
+use super::message::{Alarm, Message, Plea, Question, Reply, Request, WitnessAnswer};
 use super::permit::Permit;
-use super::rules::ROUND;
+use super::rules::{self, ROUND};
 use super::witness::WitnessBook;
 use crate::api::{NodeWatchdogSpec, Witness};
 use crate::model::{Moment, Name, Watchdog};
@@ -54,7 +55,8 @@ pub enum Input {
     /// The ID of the key that seals messages from now on, or `None` if the key has been taken away.
     Key(Option<Arc<str>>),
     Written(Written),
-    Watchdog(Event),
+    Watchdog(watchdog::Event),
+    Gate(gate::Event),
     /// The agent is being stopped. This comes again if its cause was unknown at first.
     Stop(StopCause),
 }
@@ -66,7 +68,8 @@ pub enum Effect {
     Write(Box<StatusWrite>),
     /// Keep this on the node for the next process, or nothing.
     Save(Option<Box<Memory>>),
-    Watchdog(Command),
+    Watchdog(watchdog::Command),
+    Gate(gate::Command),
     Exit,
 }
 
@@ -86,7 +89,7 @@ pub struct Agent {
     witnesses_since: Moment,
     key_id: Option<Arc<str>>,
     permit: Permit,
-    mechanism: WatchdogMechanism,
+    mechanism: Mechanism,
     writes: Writes,
     isolations: Isolations,
     next_round: Moment,
@@ -108,7 +111,7 @@ impl Agent {
             witnesses_since: now,
             key_id: None,
             permit: Permit::default(),
-            mechanism: WatchdogMechanism::default(),
+            mechanism: Mechanism::new(false),
             writes: Writes::default(),
             isolations: Isolations::default(),
             next_round: now,
@@ -124,9 +127,7 @@ impl Agent {
     }
 
     pub fn step(&mut self, input: Input, now: Moment, effects: &mut Vec<Effect>) {
-        if self.mechanism.should_have_reset(&self.permit, now) {
-            self.let_reset(ResetCause::Slept, now, effects);
-        }
+        self.reset_if_in_doubt(now, effects);
         match input {
             Input::Message(Message::Request(request), from) => {
                 if *request.witness.node == *self.identity.node {
@@ -135,11 +136,16 @@ impl Agent {
                 return;
             }
             Input::Message(Message::Reply(reply), _) => return self.hear(reply, now, effects),
+            Input::Message(Message::Listen, from) => {
+                self.book.add_listener(from, now);
+                return effects.push(Effect::Send(Message::Listening(self.identity.node.clone()), from));
+            }
+            Input::Message(Message::Listening(_) | Message::Alarm(_), _) => return,
             Input::Tick => self.tick(now, effects),
             Input::Object(Some(object)) => self.follow_object(*object, now),
             // Clear the spec to force a status write, whose answer confirms that the object is gone.
             Input::Object(None) if let Some(object) = &mut self.object => {
-                object.spec = NodeWatchdogSpec::default()
+                object.spec = NodeWatchdogSpec { hold_reboot: object.spec.hold_reboot, ..Default::default() }
             }
             Input::Object(None) => {}
             Input::Listed(object) => {
@@ -152,15 +158,17 @@ impl Agent {
             }
             Input::Key(_) => {}
             Input::Written(written) => self.finish_write(written, now, effects),
-            Input::Watchdog(event) => self.follow_mechanism(event, now),
+            Input::Watchdog(event) => self.follow_watchdog(event, now),
+            Input::Gate(event) => self.follow_gate(event, now),
             Input::Stop(cause) => self.begin_to_stop(cause, now, effects),
         }
         self.act(now, effects);
     }
 
     fn act(&mut self, now: Moment, effects: &mut Vec<Effect>) {
+        self.reset_if_in_doubt(now, effects);
         if self.is_ordered_to_reset() {
-            self.let_reset(ResetCause::Ordered, now, effects);
+            self.obey_order(now, effects);
             if self.stopping.is_some() {
                 effects.push(Effect::Exit);
             }
@@ -169,10 +177,11 @@ impl Agent {
         if !self.wants_permits() {
             self.permit.give_up();
         }
-        self.use_permit(now, effects);
         self.disarm_if_needed(now, effects);
-        self.write_if_needed(now, effects);
+        self.change_mechanism_if_asked();
+        self.use_permit(now, effects);
         self.take_over(now, effects);
+        self.write_if_needed(now, effects);
         self.arm_or_inspect(now, effects);
         self.exit_if_free(now, effects);
     }
@@ -181,8 +190,17 @@ impl Agent {
         if now >= self.next_round {
             self.begin_round(now, effects);
         }
-        let last_feed = self.mechanism.last_chance_to_feed(&self.permit).filter(|at| *at > now);
-        self.next_tick = last_feed.map_or(self.next_round, |at| at.min(self.next_round));
+        for (node, listener) in self.book.take_alarms(now) {
+            let alarm = Alarm { node, witness: self.identity.node.clone() };
+            effects.push(Effect::Send(Message::Alarm(alarm), listener));
+        }
+        let for_mechanism = match &self.mechanism {
+            Mechanism::Watchdog(watchdog) => watchdog.last_chance_to_feed(&self.permit),
+            // The shortest permit leaves no time to wait for the next round.
+            Mechanism::Gate(_) => self.permit.write_at(),
+        };
+        let sooner = [for_mechanism, self.book.next_alarm()].into_iter().flatten().filter(|at| *at > now);
+        self.next_tick = sooner.fold(self.next_round, Moment::min);
     }
 
     /// Calls the witnesses in use, and all those of the spec, which must answer before they come into use.
@@ -201,10 +219,13 @@ impl Agent {
         }
         self.caller.keep_only(&witnesses);
 
-        let plea =
-            Plea { boot_id: self.identity.boot_id.clone(), needs_witnesses: self.needs_witnesses(now) };
-        // An earlier process may have left the device with the shutdown timeout.
-        let is_slow = self.stopping.is_some() || self.mechanism.is_unattended();
+        let has_gate = self.mechanism.gate().is_some_and(|gate| gate.may_run);
+        let plea = Plea {
+            boot_id: self.identity.boot_id.clone(),
+            needs_witnesses: self.needs_witnesses(now),
+            alarm_after: self.isolation_timeout().filter(|_| has_gate).map(rules::alarm_after),
+        };
+        let is_slow = self.stopping.is_some() || self.may_be_slow(now);
         let question = if is_slow { Question::VouchSlow(plea) } else { Question::Vouch(plea) };
         effects.extend(witnesses.iter().map(|it| Effect::call(self.caller.call(it, question.clone(), now))));
     }
@@ -213,10 +234,10 @@ impl Agent {
         match self.caller.hear(reply, now) {
             _ if self.is_ordered_to_reset() => {}
             Some(Heard::AskAgain(request)) => effects.push(Effect::call(request)),
-            Some(Heard::Answer(WitnessAnswer::Reset)) => self.let_reset(ResetCause::Ordered, now, effects),
+            Some(Heard::Answer(WitnessAnswer::Reset)) => self.obey_order(now, effects),
             Some(Heard::Answer(_)) => {
                 self.awaits_witnesses = self.awaits_witnesses && !self.hears_witnesses_of_spec(now);
-                if let Some(asked_at) = self.vouched_at() {
+                if let Some(asked_at) = self.vouched_at(now) {
                     self.take_permit(asked_at, now);
                     self.use_permit(now, effects);
                     self.take_over(now, effects);
@@ -238,11 +259,21 @@ impl Agent {
     }
 
     fn take_object(&mut self, object: Watchdog, now: Moment) {
+        if self.object.is_none()
+            && object.has_gate()
+            && !self.mechanism.may_run()
+            && self.mechanism.gate().is_none()
+        {
+            self.mechanism = Mechanism::new(true);
+        }
         if self.object.is_none() && object.is_armed_for(&self.identity.boot_id) {
-            self.mechanism.may_run = true;
+            self.mechanism.assume_running();
         }
         if self.object.as_ref().is_none_or(|known| known.uid != object.uid) {
             self.isolations = Isolations::of(&object.status);
+            if let Mechanism::Gate(gate) = &mut self.mechanism {
+                gate.record = object.status.gate.as_deref().cloned().unwrap_or_default();
+            }
         }
         if self.witnesses_of_spec() != object.spec.witnesses {
             self.witnesses_since = now;
@@ -254,19 +285,25 @@ impl Agent {
         self.object = Some(object);
     }
 
-    fn vouched_at(&self) -> Option<Moment> {
-        if self.wants_permits() { self.permit.vouched_at(&self.caller) } else { None }
+    /// An order may have been stored since a gate closed, and only the API server is sure to know.
+    fn vouched_at(&self, now: Moment) -> Option<Moment> {
+        if self.wants_permits() && !self.is_gate_closed(now) {
+            self.permit.vouched_at(&self.caller)
+        } else {
+            None
+        }
     }
 
     fn take_permit(&mut self, asked_at: Moment, now: Moment) {
         if let Some((gap, timeout)) = self.permit.grant(asked_at, now).zip(self.isolation_timeout()) {
-            self.isolations.note(gap, timeout, self.mechanism.is_open());
+            let is_unarmed_watchdog = self.mechanism.gate().is_none() && !self.mechanism.is_guarding();
+            self.isolations.note(gap, is_unarmed_watchdog && gap >= timeout);
         }
     }
 
     /// An agent that is not armed asks for permits too, to measure how long its node is ever cut off.
     fn wants_permits(&self) -> bool {
-        self.mechanism.may_run || !self.witnesses_of_spec().is_empty() && !self.awaits_witnesses
+        self.mechanism.may_run() || !self.witnesses_of_spec().is_empty() && !self.awaits_witnesses
     }
 
     fn is_ordered_to_reset(&self) -> bool {

@@ -15,6 +15,20 @@ use crate::model::{Moment, Name, Watchdog};
 pub enum Message {
     Request(Request),
     Reply(Reply),
+    /// A replica of the operator asks for this agent's alarms, for [`LISTEN_LASTS`](super::rules::LISTEN_LASTS).
+    Listen,
+    /// The agent of this node will send them.
+    Listening(Name),
+    Alarm(Alarm),
+}
+
+/// A witness has stopped hearing a node that has a gate. An alarm only makes the operator ask, so one that is
+/// replayed does no harm.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alarm {
+    pub node: Name,
+    /// The node of the witness. It is `node` itself if that node's agent does not answer the operator.
+    pub witness: Name,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +83,9 @@ pub struct Plea {
     /// The node's device runs, and it cannot spare the witnesses that are leaving.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub needs_witnesses: bool,
+    /// The witness is to raise an alarm if the node has not asked again by then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alarm_after: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

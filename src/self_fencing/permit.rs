@@ -54,6 +54,10 @@ impl Permit {
         Some(self.asked_at? + self.duration())
     }
 
+    pub fn asked_at(&self) -> Option<Moment> {
+        self.asked_at
+    }
+
     pub fn was_asked_after(&self, moment: Moment) -> bool {
         self.asked_at > Some(moment)
     }
@@ -65,15 +69,20 @@ impl Permit {
 
     /// Whether the witnesses have failed for so long that it is time to write instead.
     pub fn needs_a_write(&self, now: Moment) -> bool {
-        self.asked_at.is_none_or(|asked_at| now >= asked_at + self.patience())
+        self.write_at().is_none_or(|at| now >= at)
+    }
+
+    pub fn write_at(&self) -> Option<Moment> {
+        Some(self.asked_at? + self.patience())
     }
 
     /// How long to wait for the witnesses, and then for each write.
     pub fn patience(&self) -> Duration {
-        (self.duration() / 2).clamp(rules::SHORTEST_PERMIT / 2, rules::SHORTEST_PERMIT)
+        let duration = Some(self.duration()).filter(|it| !it.is_zero()).unwrap_or(rules::SHORTEST_PERMIT);
+        (duration / 2).min(rules::SHORTEST_PERMIT)
     }
 
-    fn duration(&self) -> Duration {
+    pub fn duration(&self) -> Duration {
         self.terms.iter().map(|terms| terms.duration).min().unwrap_or_default()
     }
 

@@ -2,12 +2,13 @@
 //!
 //! Proof is one stretch of the mechanism's [`Bound`] in which the status was not written and a majority of
 //! its witnesses did not vouch. The node then had a permit from neither. The operator completes the proof
-//! by storing a reset order, for a machine that was only paused.
+//! by storing a reset order, for a machine that was only paused or whose gate could open again.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::mechanism::watchdog::Bound;
+use super::mechanism::Bound;
 use super::message::{LastHeard, Testimony};
 use super::rules;
 use crate::api::{Arming, NodeWatchdogStatus};
@@ -36,21 +37,26 @@ pub struct Hearing {
     pub testimonies: Vec<Testimony>,
     /// The nodes of the witnesses that did not answer.
     pub unheard: Vec<Arc<str>>,
+    /// The node's kubelet has accepted a connection. That is tried only for a gate.
+    pub kubelet_answers: bool,
 }
 
 /// The node has had no permit for some time.
 #[derive(Debug, PartialEq)]
 pub struct Quiet {
-    /// When the device has certainly reset the node, unless that gets a permit.
+    /// When the device has certainly reset the node, or its gate has closed, unless it gets a permit.
     pub resets_by: Moment,
-    /// How long a reset takes after a usual permit.
+    /// How long that takes after a usual permit.
     pub takes: Duration,
+    /// Since when a majority of the witnesses have not vouched, and the status has not been written.
+    pub unvouched_since: Moment,
+    pub unwritten_since: Moment,
 }
 
-/// Why the watchdog can give no proof.
+/// Why the watchdog or the gate can give no proof.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Doubt {
-    #[error("the watchdog is not armed ({0:?}). {1}")]
+    #[error("the node is not armed ({0:?}). {1}")]
     NotArmed(Arming, String),
     #[error("its agent's status was written under another key. Check that the agent's pod runs on the node")]
     OtherKey,
@@ -121,6 +127,13 @@ impl Sighting {
         ends.sort_unstable();
         let is_as_seen = (&object.uid, status) == (&self.object.uid, &self.object.status);
         let unwritten_since = if is_as_seen { self.since } else { now };
-        Ok(Quiet { resets_by: ends[majority - 1].max(unwritten_since + takes), takes })
+        let mut quiet_for = Vec::from_iter(testimonies.iter().map(|it| it.quiet_for));
+        quiet_for.sort_unstable_by_key(|it| Reverse(*it));
+        Ok(Quiet {
+            resets_by: ends[majority - 1].max(unwritten_since + takes),
+            takes,
+            unvouched_since: now - quiet_for[majority - 1],
+            unwritten_since,
+        })
     }
 }

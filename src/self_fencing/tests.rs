@@ -18,7 +18,7 @@ fn witness() -> Witness {
 }
 
 fn vouch() -> Question {
-    Question::Vouch(Plea { boot_id: "b1".into(), needs_witnesses: false })
+    Question::Vouch(Plea { boot_id: "b1".into(), needs_witnesses: false, alarm_after: None })
 }
 
 fn order(boot_id: Option<&str>) -> Question {

@@ -75,12 +75,12 @@ impl Weakness {
         matches!(self, Self::ResetBy(LostPart::Domain { .. }) | Self::NoProofAfter(LostPart::Domain { .. }))
     }
 
-    /// `nodes` says which nodes have this weakness.
-    pub fn sentence(&self, nodes: &str) -> String {
+    /// `nodes` says which nodes have this weakness, and `stop` what their mechanism does to them.
+    pub fn sentence(&self, nodes: &str, stop: &str) -> String {
         match self {
             Self::Webhook(name) => format!(
                 "The admission webhook {name} fails closed on nodewatchdogs/status, so a failure that takes \
-                 it and some witnesses would reset {nodes}. Leave that resource out of its rules."
+                 it and some witnesses would {stop} {nodes}. Leave that resource out of its rules."
             ),
             Self::Unreachable(witness, port) => format!(
                 "The witness {witness} does not answer {nodes}, and was dropped. Check its agent, and allow \
@@ -90,8 +90,8 @@ impl Weakness {
                 "The witness {witness} does not answer the operator, so it could not help to prove {nodes} \
                  off. Check its agent, and allow its UDP port from the operator's pods."
             ),
-            Self::ResetByApiServer => format!("Losing the API server would reset {nodes}."),
-            Self::ResetBy(loss) => format!("Losing {loss} and the API server would reset {nodes}."),
+            Self::ResetByApiServer => format!("Losing the API server would {stop} {nodes}."),
+            Self::ResetBy(loss) => format!("Losing {loss} and the API server would {stop} {nodes}."),
             Self::NoProofAfter(loss) => format!("Losing {loss} would leave {nodes} without proof."),
         }
     }

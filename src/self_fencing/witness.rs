@@ -1,9 +1,11 @@
 //! An agent's work as a witness: it vouches for whichever node asks, and remembers when it last did.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::message::{LastHeard, Plea, Question, Reply, Request, Stamp, Testimony, WitnessAnswer};
+use super::rules::{LISTEN_LASTS, ROUND};
 use crate::model::{Moment, Name};
 
 /// Longer than any proof needs, and short enough that nodes which have left do not pile up.
@@ -14,6 +16,10 @@ const TICKET_LASTS: Duration = Duration::from_secs(10);
 const ORDER_LASTS: Duration = Duration::from_secs(10);
 /// A node that needed its witnesses, and has not asked for this long, is taken to be off.
 const NEED_LASTS: Duration = Duration::from_secs(30);
+/// An alarm is repeated for this long, as it may be lost. By then a dead node's Lease shows the silence too.
+const ALARM_LASTS: Duration = Duration::from_secs(60);
+/// More replicas than this do not listen at once, even in an upgrade.
+const MAX_LISTENERS: usize = 8;
 
 pub struct WitnessBook {
     /// When this process started. An earlier process may have vouched for any node just before.
@@ -21,6 +27,8 @@ pub struct WitnessBook {
     last_ticket: Stamp,
     pub is_leaving: bool,
     nodes: BTreeMap<Name, Entry>,
+    /// Who has asked for alarms and when, the latest last.
+    listeners: Vec<(SocketAddr, Moment)>,
 }
 
 #[derive(Default)]
@@ -28,6 +36,7 @@ struct Entry {
     /// When the node was last vouched for.
     heard: Option<(Moment, LastHeard)>,
     needed_until: Option<Moment>,
+    alarm_at: Option<Moment>,
     /// The boot that is ordered to reset, and until when.
     order: Option<(Name, Moment)>,
     proven_off: Option<Name>,
@@ -38,7 +47,34 @@ struct Entry {
 
 impl WitnessBook {
     pub fn new(process: u64, now: Moment) -> Self {
-        Self { started: now, last_ticket: Stamp::first(process), is_leaving: false, nodes: BTreeMap::new() }
+        let (nodes, listeners) = Default::default();
+        Self { started: now, last_ticket: Stamp::first(process), is_leaving: false, nodes, listeners }
+    }
+
+    pub fn add_listener(&mut self, address: SocketAddr, now: Moment) {
+        self.listeners.retain(|(known, _)| *known != address);
+        if self.listeners.len() == MAX_LISTENERS {
+            self.listeners.remove(0);
+        }
+        self.listeners.push((address, now));
+    }
+
+    pub fn next_alarm(&self) -> Option<Moment> {
+        self.nodes.values().filter_map(|entry| entry.alarm_at).min()
+    }
+
+    /// Each node that is overdue, with each listener that is to be told.
+    pub fn take_alarms(&mut self, now: Moment) -> Vec<(Name, SocketAddr)> {
+        self.listeners.retain(|(_, asked_at)| now < *asked_at + LISTEN_LASTS);
+        let mut alarms = Vec::new();
+        for (node, entry) in &mut self.nodes {
+            if entry.alarm_at.is_some_and(|at| at <= now) {
+                let is_recent = entry.heard.is_some_and(|(at, _)| now < at + ALARM_LASTS);
+                entry.alarm_at = is_recent.then_some(now + ROUND);
+                alarms.extend(self.listeners.iter().map(|(address, _)| (node.clone(), *address)));
+            }
+        }
+        alarms
     }
 
     pub fn reply(&mut self, request: Request, now: Moment) -> Reply {
@@ -109,6 +145,7 @@ impl Entry {
             return WitnessAnswer::Reset;
         }
         self.heard = Some((now, kind));
+        self.alarm_at = plea.alarm_after.map(|after| now + after);
         self.needed_until = plea.needs_witnesses.then(|| now + NEED_LASTS);
         WitnessAnswer::Vouched
     }

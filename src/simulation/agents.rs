@@ -1,4 +1,4 @@
-//! The agents of a cluster whose policy has a watchdog. Their messages take no time here, and are lost
+//! The agents of a cluster whose policy has a watchdog or a gate. Their messages take no time here, and are lost
 //! only in a partition. `site` has a network that is much worse.
 
 use std::time::Duration;
@@ -9,6 +9,9 @@ use super::{Event, Watch, World, names, seconds};
 use crate::model::{Change, FenceCall, Moment, Power, Version, Watchdog};
 use crate::plan::{Failure, Outcome, SpecWrite, Step, Target, WatchEvent};
 use crate::self_fencing::agent::{Effect, Input, Written};
+use crate::self_fencing::mechanism::gate::{self, Command};
+use crate::self_fencing::message::Message;
+use crate::self_fencing::proof::Hearing;
 use crate::self_fencing::rules::ROUND;
 
 /// A node that has been connected for this long has a permit again.
@@ -22,13 +25,22 @@ pub struct AgentPod {
     pub is_firewalled: bool,
     /// The agent hangs and nothing happens, as in a virtual machine whose watchdog has no action.
     pub is_frozen: bool,
+    /// The agent has crashed, and its container does not start again.
+    pub down_since: Option<Moment>,
     seen: Option<Version>,
 }
 
 impl AgentPod {
     pub fn of(machine: usize) -> Self {
         let host = Host::new(machine, Clock::TRUE);
-        Self { host, connected_since: Some(Moment(0)), is_firewalled: false, is_frozen: false, seen: None }
+        Self {
+            host,
+            connected_since: Some(Moment(0)),
+            is_firewalled: false,
+            is_frozen: false,
+            down_since: None,
+            seen: None,
+        }
     }
 
     pub(super) fn connect(&mut self, now: Moment) {
@@ -55,6 +67,7 @@ impl World {
                 self.run_agent(node);
             }
         }
+        self.listen_for_alarms();
         self.schedule(self.now + ROUND, Event::Agents);
     }
 
@@ -65,7 +78,7 @@ impl World {
             return self.reset(node);
         }
         // It takes a kubelet to start the pod.
-        if machine.agent.host.agent.is_none() && machine.is_heard() {
+        if machine.agent.host.agent.is_none() && machine.is_heard() && machine.agent.down_since.is_none() {
             machine.agent.host.start_agent(machine.boot, process, now);
             machine.agent.seen = None;
             self.tell_agent(node, Input::Key(Some(KEY_ID.into())));
@@ -89,12 +102,21 @@ impl World {
         self.power_on(node);
     }
 
-    fn tell_agent(&mut self, node: usize, input: Input) {
+    pub(super) fn tell_agent(&mut self, node: usize, input: Input) {
         self.machines[node].agent.host.decide(input, self.now);
         while let Some(effect) = self.machines[node].agent.host.undone.pop_front() {
             let pod = &mut self.machines[node].agent;
             let (is_connected, is_firewalled) = (pod.connected_since.is_some(), pod.is_firewalled);
             match pod.host.carry_out(effect, self.now) {
+                Some(Effect::Send(Message::Alarm(alarm), _)) if is_connected => self.raise(&alarm),
+                Some(Effect::Send(Message::Alarm(_) | Message::Listening(_), _)) => {}
+                Some(Effect::Gate(Command::Try(_))) => {
+                    pod.host.decide(Input::Gate(gate::Event::Tried(Ok(()))), self.now)
+                }
+                Some(Effect::Gate(_)) => {
+                    pod.host.has_heard_an_order = true;
+                    self.reset(node);
+                }
                 Some(Effect::Send(message, to)) => {
                     let to = host::index_at(to);
                     if is_connected && !is_firewalled && self.machines[to].agent.connected_since.is_some() {
@@ -113,6 +135,7 @@ impl World {
                 None => {}
             }
         }
+        self.check_gate(node);
     }
 
     fn announce_watchdog(&mut self, change: Change<Box<Watchdog>>) {
@@ -155,7 +178,8 @@ impl World {
         let machine = &self.machines[names::index(&node.name)];
         let boot_id = machine.boot.to_string();
         let runs = machine.powered && !machine.agent.is_frozen;
-        if runs && spec.proven_off && spec.reset_boot_id.as_deref() == Some(&boot_id) {
+        let is_proof = runs && spec.proven_off && spec.reset_boot_id.as_deref() == Some(&boot_id);
+        if is_proof && machine.agent.host.gate.is_none() {
             self.fail("a boot that runs is stored as proven off");
         }
         if known.proves_off(&boot_id) && !spec.proven_off {
@@ -165,10 +189,13 @@ impl World {
         {
             self.fail("a reset is ordered with none of the checks of a power-off");
         }
+        if is_proof && !known.proves_off(&boot_id) {
+            self.note_gate_ordered(names::index(&node.name), known.orders_reset_of(&boot_id));
+        }
         Outcome::Stored(self.put_watchdog(Watchdog { spec: spec.clone(), ..known }))
     }
 
-    /// The `watchdog` method's two calls.
+    /// The two calls of the `watchdog` and the `gate` method.
     pub(super) fn call_watchdog(&mut self, step: &Step, call: &FenceCall) -> Outcome {
         let Some(mut object) = self.api.watchdogs.get(&names::index(&call.node)).cloned() else {
             return failure("there is no NodeWatchdog");
@@ -182,6 +209,7 @@ impl World {
             let pod = &mut self.machines[witness].agent;
             pod.connected_since.and_then(|_| pod.host.testify(object, self.now))
         });
-        Outcome::Heard(Box::new(hearing))
+        let kubelet_answers = self.reaches_kubelet(names::index(&call.node));
+        Outcome::Heard(Box::new(Hearing { kubelet_answers, ..hearing }))
     }
 }

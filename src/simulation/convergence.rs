@@ -53,7 +53,7 @@ impl World {
             let machine = &mut self.machines[node];
             (machine.healthy, machine.unmounts, machine.loses_taints) = (true, true, false);
             machine.devices.repair(node);
-            machine.agent.is_firewalled = false;
+            (machine.agent.is_firewalled, machine.agent.down_since) = (false, None);
             let is_deleted = self.api.nodes[node].is_none();
             if is_deleted {
                 self.switch_off(node);
@@ -82,7 +82,11 @@ impl World {
         let (Some(node), Some(policy)) = (&self.api.nodes[index], self.ledger.nodes[index].governor()) else {
             return;
         };
+        let holds_reboot = self.is_gate_closed(index) && self.api.watchdogs[&index].spec.hold_reboot;
         let faults = match self.status(index) {
+            _ if holds_reboot && self.machines[index].is_heard() => {
+                vec![Fault::PowerCut(index), Fault::PowerOn(index)]
+            }
             Some((_, Reason::ManualRelease)) => vec![Fault::AllowRelease(index)],
             Some((_, Reason::RebootRequired)) => vec![Fault::PowerCut(index), Fault::PowerOn(index)],
             Some((_, Reason::DataOnNode)) => {
@@ -135,9 +139,9 @@ impl World {
             let reads_off = !method.abilities().is_passive
                 && !method.abilities().only_switches
                 && !self.machines[index].powered;
-            // A watchdog may not have been armed when its node failed.
+            // A watchdog or a gate may not have been armed when its node failed.
             let is_in_doubt = may_be_shared && matches!(method, Method::Redfish(_) | Method::Proxmox(_))
-                || matches!(method, Method::Watchdog(_));
+                || method.self_fence().is_some();
             !is_in_doubt && (reads_off || method.abilities().powers_off && may_power_off)
         };
         // A BMC that said On before it was found to be shared is not asked again, so that answer stands.

@@ -15,6 +15,7 @@ use crate::plan::{Report, Status, Step};
 
 const SLOT_GIVEN_UP: &str = "a node gives up its slot";
 const PROVEN_BY_WATCHDOG: &str = "a watchdog gives proof";
+const PROVEN_BY_GATE: &str = "a gate gives proof";
 const RESET_ORDERED: &str = "a reset is ordered";
 
 /// What one history has reached.
@@ -28,6 +29,7 @@ pub struct Reached {
     /// The policies under which a node became due.
     in_use: BTreeSet<Name>,
     has_watchdog_proof: bool,
+    has_gate_proof: bool,
 }
 
 /// By kind and name, such as `reason` and `Storm`.
@@ -46,6 +48,7 @@ impl Reached {
     pub fn note(&mut self, report: &Report) {
         for node in &report.nodes {
             self.has_watchdog_proof |= node.evidence == Some(Evidence::Watchdog);
+            self.has_gate_proof |= node.evidence == Some(Evidence::Gate);
             self.statuses.insert((node.status.phase, node.status.reason));
             self.in_use.extend((node.status.phase > Phase::Waiting).then(|| node.policy.clone()));
         }
@@ -60,7 +63,8 @@ impl Coverage {
         names.extend(fields(&schema::<PolicySpec>(), "spec").into_iter().map(|name| ("field", name)));
         names.extend(diagram::arrows().map(|(from, to)| ("arrow", format!("{from} --> {to}"))));
         names.extend(
-            [SLOT_GIVEN_UP, PROVEN_BY_WATCHDOG, RESET_ORDERED].map(|name| ("event", name.to_owned())),
+            [SLOT_GIVEN_UP, PROVEN_BY_WATCHDOG, PROVEN_BY_GATE, RESET_ORDERED]
+                .map(|name| ("event", name.to_owned())),
         );
         Self(names.into_iter().map(|name| (name, 0)).collect())
     }
@@ -82,6 +86,7 @@ impl Coverage {
         let events = [
             (SLOT_GIVEN_UP, gave_up_slot),
             (PROVEN_BY_WATCHDOG, reached.has_watchdog_proof),
+            (PROVEN_BY_GATE, reached.has_gate_proof),
             (RESET_ORDERED, world.actions.iter().any(|(_, action)| is_order(&action.step))),
         ];
         names.extend(events.into_iter().filter(|it| it.1).map(|(name, _)| ("event", name.to_owned())));

@@ -127,7 +127,7 @@ impl World {
                 devices.job.take_if(|job| job.call.node_uid == action.node.uid);
                 Outcome::Done
             }
-            Step::Probe(call) | Step::PowerOff(call) if call.method.evidence() == Evidence::Watchdog => {
+            Step::Probe(call) | Step::PowerOff(call) if call.method.evidence().is_self_fence() => {
                 self.call_watchdog(&action.step, call)
             }
             Step::Probe(call) if call.method.abilities().only_switches => Outcome::Answered(Power::Untold),

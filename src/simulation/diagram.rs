@@ -28,7 +28,10 @@ pub fn arrows() -> impl Iterator<Item = (&'static str, &'static str)> {
 pub fn state_behind(status: Status) -> &'static str {
     use Reason::*;
     match (status.phase, status.reason) {
-        (Phase::Waiting, _) | (_, LeaseSilent | GracePeriod | KubeletAlive | LeaseMissing) => "Waiting",
+        (Phase::Waiting, _)
+        | (_, LeaseSilent | AgentSilent | GateClosed | GracePeriod | KubeletAlive | LeaseMissing) => {
+            "Waiting"
+        }
         (_, NoProof | Cordoned | NothingStranded | ControlPlaneAtRisk | PowerOffLimit) => "Fencing",
         (_, ViewIncomplete) => "Held or Fencing",
         (Phase::Held, _) => "Held",

@@ -25,8 +25,8 @@ pub fn world(seed: u64) -> World {
     };
     let mut spec = policy(swaps_bmcs, random);
     // Agents take a step every second, which makes a history slow.
-    if one_in(12, random) {
-        add_watchdog(&mut spec, random);
+    if one_in(6, random) {
+        add_self_fence(&mut spec, random);
     }
     let mut world = World::seeded(seed, nodes, spec, one_in(8, random), budget);
     if one_in(4, random) {
@@ -217,20 +217,34 @@ fn http(random: &mut Rng) -> Value {
     json!({"http": http})
 }
 
-fn add_watchdog(spec: &mut Value, random: &mut Rng) {
+fn watchdog(random: &mut Rng) -> Value {
     let mut watchdog = json!({"watchdog": {}});
-    let timeout = json!(pick(["10s", "15s"], random));
-    sometimes_set(
-        &mut watchdog,
-        [
-            ("watchdog.isolationTimeout", 2, timeout),
-            ("watchdog.powerOff", 6, json!(false)),
-            ("watchdog.topologyKeys", 4, json!([])),
-        ],
-        random,
-    );
+    let rare = [
+        ("watchdog.isolationTimeout", 2, json!(pick(["10s", "15s"], random))),
+        ("watchdog.powerOff", 6, json!(false)),
+        ("watchdog.topologyKeys", 4, json!([])),
+    ];
+    sometimes_set(&mut watchdog, rare, random);
+    watchdog
+}
+
+fn gate(random: &mut Rng) -> Value {
+    let mut gate = json!({"gate": {}});
+    let rare = [
+        ("gate.isolationTimeout", 2, json!(pick(["3s", "5s"], random))),
+        ("gate.keepOpen", 4, json!([22, 9100])),
+        ("gate.drivers", 4, json!(["nas.example.com"])),
+        ("gate.powerOff", 6, json!(false)),
+        ("gate.topologyKeys", 4, json!([])),
+    ];
+    sometimes_set(&mut gate, rare, random);
+    gate
+}
+
+fn add_self_fence(spec: &mut Value, random: &mut Rng) {
     let mut methods = spec["fencing"]["methods"].as_array().cloned().unwrap_or_default();
-    methods.insert(random.usize(..=methods.len()), watchdog);
+    let method = pick([watchdog, gate], random)(random);
+    methods.insert(random.usize(..=methods.len()), method);
     (spec["fencing"]["methods"], spec["fencing"]["probeAfter"]) = (json!(methods), json!("5s"));
 }
 
@@ -242,8 +256,9 @@ fn sometimes_set<const N: usize>(object: &mut Value, entries: [(&str, u8, Value)
 }
 
 /// The faults with which one node fails at the start of a history.
-pub fn outage(node: usize, random: &mut Rng) -> Vec<Fault> {
-    match random.u8(..8) {
+pub fn outage(node: usize, has_gate: bool, random: &mut Rng) -> Vec<Fault> {
+    match random.u8(..if has_gate { 11 } else { 8 }) {
+        8.. => vec![Fault::AgentIsDown(node, true)],
         0..=2 => vec![Fault::PowerCut(node)],
         3 => {
             let dead = pick([Bmc::Unreachable, Bmc::Hangs], random);
@@ -289,6 +304,7 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         (6, Fault::Reconnect(node)),
         (1, Fault::KubeletDies(node)),
         (1, Fault::Firewall(node, yes)),
+        (2, Fault::AgentIsDown(node, yes)),
         (1, Fault::DeleteWatchdog(node)),
         (1, Fault::RefuseWatchdogSpecs(yes)),
         (1, Fault::WebhookOnAgents(yes)),

@@ -21,6 +21,8 @@ pub enum Fault {
     KubeletDies(usize),
     /// A firewall keeps its agent from its witnesses.
     Firewall(usize, bool),
+    /// Its agent crashes and stays down, or may start again.
+    AgentIsDown(usize, bool),
     DeleteWatchdog(usize),
     RefuseWatchdogSpecs(bool),
     /// Someone installs an admission webhook that fails closed on the agents' writes, or removes it.
@@ -112,6 +114,12 @@ impl World {
             Fault::Reconnect(node) => self.reconnect(node),
             Fault::KubeletDies(node) => self.machines[node].connected = false,
             Fault::Firewall(node, blocks) => self.machines[node].agent.is_firewalled = blocks,
+            // A watchdog would only reset the node, which `site` covers.
+            Fault::AgentIsDown(node, true) if self.machines[node].agent.host.gate.is_some() => {
+                self.machines[node].agent.host.kill_agent(self.now);
+                self.machines[node].agent.down_since.get_or_insert(self.now);
+            }
+            Fault::AgentIsDown(node, _) => self.machines[node].agent.down_since = None,
             Fault::DeleteWatchdog(node) => self.delete_watchdog(node),
             Fault::RefuseWatchdogSpecs(refuse) => self.trouble.watchdog_specs_refused = refuse,
             Fault::WebhookOnAgents(exists) => self.set_webhook_on_agents(exists),

@@ -59,7 +59,8 @@ fn run(seed: u64) -> World {
         [Fault::Partition(0), Fault::DeleteLease(0)].into_iter().for_each(|fault| world.inflict(fault));
     }
     for node in 0..pick([1, 1, 2, 3], &mut world.random) {
-        draw::outage(node, &mut world.random).into_iter().for_each(|fault| world.inflict(fault));
+        let has_gate = world.machines[node].agent.host.gate.is_some();
+        draw::outage(node, has_gate, &mut world.random).into_iter().for_each(|fault| world.inflict(fault));
     }
     for _ in 0..world.random.usize(2..14) {
         // Half of the faults come right after an action, because that is where the narrow races are.

@@ -1,4 +1,4 @@
-//! A machine's real agent and its watchdog device, which behaves as the kernel's does. Both simulations use it.
+//! A machine's real agent, with a watchdog device and a gate that behave as the kernel's do. Both simulations use it.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -11,6 +11,7 @@ use crate::model::{Moment, Version, Watchdog};
 use crate::self_fencing::Agent;
 use crate::self_fencing::agent::{Effect, Identity, Input, Memory, StatusWrite, Written};
 use crate::self_fencing::caller::{Caller, Heard};
+use crate::self_fencing::mechanism::gate;
 use crate::self_fencing::mechanism::watchdog::{
     Command, DEVICE_TIMEOUT, DeviceProblem, Event, OpenDevice, ResetCause,
 };
@@ -61,6 +62,7 @@ pub struct Host {
     pub resets_at: Option<Moment>,
     is_open: bool,
     pub has_heard_an_order: bool,
+    pub gate: Option<gate::Setting>,
     scratch: Vec<Effect>,
 }
 
@@ -89,6 +91,7 @@ impl Host {
             resets_at: None,
             is_open: false,
             has_heard_an_order: false,
+            gate: None,
             scratch: Vec::new(),
         }
     }
@@ -102,6 +105,19 @@ impl Host {
             Some((memory, has_key)) => (Some(Agent::resume(identity, *memory, now)), has_key),
             None => (Some(Agent::new(identity, now)), false),
         };
+        self.gate.take_if(|gate| !gate.stops_traffic);
+        if let Some(gate) = self.gate {
+            self.decide(Input::Gate(gate::Event::Found(gate.deadline)), self.clock.when(now));
+        }
+    }
+
+    /// When the gate closes or did close, in true time. `None` unless there is one that stops traffic.
+    pub fn closes_at(&self) -> Option<Moment> {
+        self.gate.filter(|gate| gate.stops_traffic).map(|gate| self.clock.when(gate.deadline))
+    }
+
+    pub fn is_closed(&self, now: Moment) -> bool {
+        self.closes_at().is_some_and(|at| at <= now)
     }
 
     /// Closing the device feeds it.
@@ -115,7 +131,7 @@ impl Host {
 
     pub fn lose_power(&mut self) {
         (self.agent, self.resets_at, self.is_open, self.has_heard_an_order) = (None, None, false, false);
-        self.saved = None;
+        (self.saved, self.gate) = (None, None);
         self.undone.clear();
     }
 
@@ -164,8 +180,15 @@ impl Host {
             Effect::Watchdog(Command::LetReset(cause)) => {
                 self.has_heard_an_order = cause == ResetCause::Ordered
             }
+            Effect::Gate(gate::Command::Tend(_)) => {
+                self.gate.get_or_insert(gate::Setting { deadline: Moment(0), stops_traffic: false });
+            }
+            Effect::Gate(gate::Command::Set(setting)) => {
+                *self.gate.as_mut().expect("it is attached") = setting
+            }
+            Effect::Gate(gate::Command::Remove) => self.gate = None,
             Effect::Exit => self.kill_agent(now),
-            Effect::Send(..) | Effect::Write(_) => return Some(effect),
+            Effect::Send(..) | Effect::Write(_) | Effect::Gate(_) => return Some(effect),
         }
         None
     }
@@ -216,5 +239,5 @@ pub fn hearing(object: Watchdog, mut ask: impl FnMut(usize, &Watchdog) -> Option
             None => unheard.push(witness.node.clone()),
         }
     }
-    Hearing { object, key_id: KEY_ID.into(), testimonies, unheard }
+    Hearing { object, key_id: KEY_ID.into(), testimonies, unheard, kubelet_answers: false }
 }

@@ -122,7 +122,10 @@ impl World {
             versions.any(|it| it.spec.fencing.is_some()) || was_confirmed(),
             "there is proof without a fence method or a confirmation",
         )?;
-        if [truth.off, truth.misled].iter().any(|period| period.held_at_all_since(self.live_read_at())) {
+        if [truth.off, truth.gated, truth.misled]
+            .iter()
+            .any(|period| period.held_at_all_since(self.live_read_at()))
+        {
             return Ok(());
         }
         ensure(!truth.has_caught_a_liar(), "a method that was caught lying is believed")?;

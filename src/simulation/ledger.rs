@@ -47,6 +47,8 @@ pub struct NodeTruth {
     pub alive_since: Moment,
     /// It has lost its power, and not renewed its Lease since: its old processes are gone.
     pub off: Period,
+    /// It runs, and the order that makes its closed gate proof has been stored.
+    pub gated: Period,
     /// A device has accepted our power-off, and the machine has not come back from it.
     pub ordered_off: bool,
     /// Since its last heartbeat, a source that the operator had no reason to doubt has said that it is
@@ -104,7 +106,7 @@ pub struct Period {
 }
 
 impl Period {
-    fn set(&mut self, holds: bool, now: Moment) {
+    pub fn set(&mut self, holds: bool, now: Moment) {
         match (self.since, holds) {
             (None, true) => self.since = Some(now),
             (Some(since), false) => *self = Self { since: None, past: Some((since, now)) },
@@ -321,6 +323,7 @@ impl World {
 
     pub(super) fn note_power_loss(&mut self, node: usize) {
         self.ledger.nodes[node].off.set(true, self.now);
+        self.ledger.nodes[node].gated.set(false, self.now);
         self.note_changes();
     }
 

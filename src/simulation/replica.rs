@@ -8,9 +8,11 @@ use jiff::{SignedDuration, Timestamp};
 use super::api_server::failure;
 use super::ledger::Received;
 use super::{Event, MAX_LAG, World, names, seconds};
+use crate::api::Witness;
 use crate::model::{Change, Loss, Moment, Name, Now, Record};
 use crate::operator::control_loop::{CallId, ControlLoop, Errand};
 use crate::plan::{Action, Failure, Outcome, Status, Step, Watch, WatchEvent, WatchSet};
+use crate::self_fencing::message::Alarm;
 
 const MAX_REQUEST_DELAY_MILLIS: u64 = 2000;
 const CALL_DEADLINE: Duration = seconds(15);
@@ -25,6 +27,9 @@ pub struct Replica {
     calls: BTreeMap<CallId, Action>,
     wake_at: Option<Moment>,
     pub received: Received,
+    /// The agents whose alarms it wants, and when it next asks for them.
+    pub agents: Vec<Witness>,
+    pub listens_at: Moment,
     /// From its latest report.
     pub statuses: Vec<(usize, Status)>,
 }
@@ -72,6 +77,10 @@ impl Replica {
         }
     }
 
+    pub fn hear(&mut self, alarm: &Alarm, now: Moment) {
+        self.control.hear_alarm(alarm, self.moment(now));
+    }
+
     fn moment(&self, now: Moment) -> Moment {
         Moment(now.0 - self.started.0)
     }
@@ -94,6 +103,8 @@ impl World {
             calls: BTreeMap::new(),
             wake_at: None,
             received: Received::default(),
+            agents: Vec::new(),
+            listens_at: self.now,
             statuses: Vec::new(),
         };
         self.replicas.push(replica);
@@ -286,6 +297,9 @@ impl World {
         let orders = replica.control.plan(now);
         orders.close.iter().for_each(|watch| _ = replica.connections.remove(watch));
         orders.abandon.iter().for_each(|call| drop(replica.calls.remove(call)));
+        if let Some(agents) = orders.agents.filter(|agents| *agents != replica.agents) {
+            (replica.agents, replica.listens_at) = (agents, self.now);
+        }
         if let Some(report) = orders.report {
             let statuses = Vec::from_iter(report.nodes.iter().map(|it| (names::index(&it.name), it.status)));
             self.reached.note_transitions(&replica.statuses, &statuses);

@@ -35,7 +35,7 @@ impl World {
             budget,
             writes_reports,
             actions: Vec::new(),
-            has_agents: spec.to_string().contains("watchdog"),
+            has_agents: ["watchdog", "gate"].iter().any(|method| spec.to_string().contains(method)),
             faults: Vec::new(),
             seed,
             random: fastrand::Rng::with_seed(seed),

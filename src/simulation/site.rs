@@ -2,15 +2,17 @@
 //! anything. The nodes run the real agent. The operator runs the real placement of witnesses, search for
 //! weaknesses and test for proof. These rules hold in every history:
 //!
+//! - A gate is closed when there is proof, and never opens after it. A paused machine's closes when it wakes.
 //! - There is never proof of a machine that runs on. One that slept or was paused is reset when it wakes.
 //!   [`proven`] checks that.
-//! - A node that reaches the API server or enough witnesses is never reset, unless that was ordered or its
+//! - A node that reaches the API server or enough witnesses is never reset or closed, unless that was ordered or its
 //!   agent was stalled or killed. [`reach`] keeps track of that.
 //!
 //! [`chaos`] draws any faults. [`operations`] draws ordinary work and then one failure, and asks for more.
 
 mod chaos;
 mod faults;
+mod gates;
 mod histories;
 mod network;
 mod node;
@@ -76,13 +78,13 @@ enum AgentEvent {
 
 impl Site {
     /// Each node has these labels, and is asked to arm.
-    fn new(seed: u64, labels: &[Vec<(&str, String)>], isolation_timeout: Duration) -> Self {
+    fn new(seed: u64, labels: &[Vec<(&str, String)>], isolation_timeout: Duration, has_gate: bool) -> Self {
         let mut random = Rng::with_seed(seed);
         let mut clock = || Clock { rate: random.choice([990, 1000, 1010]).unwrap(), ..Clock::TRUE };
         let nodes =
             labels.iter().enumerate().map(|(it, labels)| Node::new(it, labels, clock(), isolation_timeout));
         let nodes = Vec::from_iter(nodes);
-        let wish = Wish { arm: true, isolation_timeout: Some(isolation_timeout), witnesses: None };
+        let wish = Wish { arm: true, isolation_timeout: Some(isolation_timeout), has_gate, witnesses: None };
         let operator = Operator::new(clock(), vec![wish; nodes.len()]);
         let mut site = Self {
             seed,
@@ -110,9 +112,15 @@ impl Site {
         loop {
             let next = self.agenda.first_key_value().map_or(end, |((at, _), _)| end.min(*at));
             let due = self.all().filter_map(|node| Some((self.nodes[node].host.resets_at?, node))).min();
-            if let Some((at, node)) = due.filter(|(at, _)| *at <= next) {
+            let closure = self.next_closure().filter(|(at, _)| *at <= next);
+            if let Some((at, node)) = due.filter(|(at, _)| *at <= closure.map_or(next, |it| it.0)) {
                 self.now = at;
                 self.reset(node);
+                continue;
+            }
+            if let Some((at, node)) = closure {
+                self.now = self.now.max(at);
+                self.note_closure(node);
                 continue;
             }
             self.now = next;
@@ -193,9 +201,12 @@ impl Site {
             }
             let host = &mut self.nodes[node].host;
             let Some(effect) = host.undone.pop_front() else { return };
+            let is_about_the_gate = matches!(effect, Effect::Gate(_));
             match host.carry_out(effect, self.now) {
                 Some(Effect::Send(message, to)) => self.send_datagram(message, node, host::index_at(to)),
                 Some(Effect::Write(write)) => self.send_write(node, write),
+                Some(Effect::Gate(command)) => self.carry_out_on_gate(node, command),
+                _ if is_about_the_gate => self.follow_gate(node),
                 _ => {}
             }
         }

@@ -37,8 +37,10 @@ impl World {
         }
         for (pod, volume) in starting {
             let mut others = self.writers.iter().filter(|it| it.volume == volume && it.node != node);
-            if others
-                .any(|it| !it.is_cut_off && !it.is_abandoned_by_others && self.has_safe_settings(it.node))
+            let writes = |it: &Writer| !it.is_cut_off && !self.is_gated_from(it.node, &volume);
+            if !self.is_gated_from(node, &volume)
+                && others
+                    .any(|it| writes(it) && !it.is_abandoned_by_others && self.has_safe_settings(it.node))
             {
                 self.fail(&format!("under default settings, {volume} has two writers"));
             }

@@ -106,8 +106,8 @@ spec:
                 type: string
               evidence:
                 description: >-
-                  The kind of proof that the node is off. Assumed means that there is none, and
-                  only a timer has run out.
+                  The kind of proof that the node is off, or with Gate that it is off or cut off.
+                  Assumed means that there is none, and only a timer has run out.
                 type: string
               heldBy:
                 description: The pod whose need for proof holds the node, as namespace/name.

@@ -31,6 +31,12 @@ spec:
     - jsonPath: .status.wouldHaveReset
       name: Would-Have-Reset
       type: integer
+    - jsonPath: .status.gate.closures
+      name: Closures
+      type: integer
+    - jsonPath: .status.gate.longestClosure
+      name: Longest-Closure
+      type: string
     - jsonPath: .status.driver
       name: Driver
       priority: 1
@@ -43,18 +49,37 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          The watchdog of the node with the same name. The operator writes its spec, and
-          the node's agent its status.
+          The watchdog or the gate of the node with the same name. The operator writes
+          its spec, and the node's agent its status.
         properties:
           spec:
             description: What the operator asks of the node's agent.
             properties:
               arm:
                 default: false
-                description: Whether the agent should arm the watchdog.
+                description: Whether the agent should arm the watchdog or the gate.
+                type: boolean
+              gate:
+                description: Set if the node is to have a gate, and not a watchdog.
+                properties:
+                  keepOpen:
+                    default: []
+                    description: The policy's keepOpen, and the kubelet's port.
+                    items:
+                      format: int32
+                      type: integer
+                    type: array
+                type: object
+              holdReboot:
+                default: false
+                description: >-
+                  A reboot of this control-plane node would cost the quorum now, so it must wait
+                  behind its closed gate.
                 type: boolean
               isolationTimeout:
-                description: The policy's isolationTimeout. It is absent if the node has no watchdog method.
+                description: >-
+                  The policy's isolationTimeout. It is absent if the node has neither a watchdog
+                  nor a gate method.
                 type: string
               provenOff:
                 default: false
@@ -116,7 +141,7 @@ spec:
                 type: string
               armed:
                 default: false
-                description: Whether the node resets itself when it is cut off.
+                description: Whether the node resets itself, or its gate closes, when it is cut off.
                 type: boolean
               bootID:
                 description: The boot of the node that this status is about.
@@ -127,6 +152,24 @@ spec:
               driver:
                 description: The name that the watchdog's driver gives itself.
                 type: string
+              gate:
+                description: Set if this status is about a gate, and not a watchdog.
+                properties:
+                  closures:
+                    default: 0
+                    description: How often the gate has closed, and opened again.
+                    format: int64
+                    type: integer
+                  longestClosure:
+                    description: The longest that it has been closed.
+                    type: string
+                  stopped:
+                    default: []
+                    description: The traffic that it has stopped the most of, such as "TCP to 10.0.0.5:3260".
+                    items:
+                      type: string
+                    type: array
+                type: object
               keyID:
                 description: >-
                   A digest of the agent's key. A status that was written under another key is
@@ -143,8 +186,8 @@ spec:
                 type: string
               permitDuration:
                 description: >-
-                  For how long the agent feeds the device after it has asked for a permit, and
-                  got it.
+                  For how long the agent feeds the device, or the gate stays open, after the
+                  agent has asked for a permit and got it.
                 type: string
               reason:
                 default: NoAgent

@@ -115,8 +115,15 @@
   for: 10m
   labels: {severity: warning}
   annotations:
-    summary: The watchdog is not armed on {{ $value }} of the nodes of policy {{ $labels.policy }}.
+    summary: The gate or the watchdog is not armed on {{ $value }} of the nodes of policy {{ $labels.policy }}.
     description: "Run: kubectl get nwd -o wide"
+
+- alert: NodeRecoveryGateClosed
+  expr: max without (instance, pod, phase) (node_recovery_longest_wait_seconds{reason="GateClosed"})
+  labels: {severity: critical}
+  annotations:
+    summary: A node runs but its agent does not, so its gate has cut its workloads off.
+    description: "Start the agent again. Find the node with: node-recovery status"
 
 # The counter catches a warning that ends between scrapes; the gauge, one that outlasts a restart.
 - alert: NodeRecoveryReturnedWithoutReboot

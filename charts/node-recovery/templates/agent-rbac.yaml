@@ -19,6 +19,11 @@ rules:
   - apiGroups: [noderecovery.dev]
     resources: [nodewatchdogs/status]
     verbs: [update]
+  # The API server's addresses, which a closed gate lets through.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
   # To be sure that the CRD has gone.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

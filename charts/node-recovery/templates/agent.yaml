@@ -1,7 +1,8 @@
 {{- if (.Values.agent).enabled }}
 {{- /* Not the operator's selector labels, or its Service and disruption budget would count these pods. */}}
 {{- $labels := set (include "node-recovery.labels" . | fromYaml) "app.kubernetes.io/name" "node-recovery-agent" }}
-{{- $isEmulated := not (hasPrefix "/dev/" .Values.agent.device) }}
+{{- $device := .Values.agent.device }}
+{{- $isEmulated := and $device (not (hasPrefix "/dev/" $device)) }}
 # The operator puts the key in. It goes with the agents, so that no status that they leave is ever proof.
 apiVersion: v1
 kind: Secret
@@ -37,9 +38,9 @@ spec:
       # Witnesses must not depend on the network plugin or on cluster DNS.
       hostNetwork: true
       dnsPolicy: Default
-      # As process 1, the agent would never get a SIGTERM that came while it was starting.
-      shareProcessNamespace: true
-      # An agent disarms only once the API server has stored that, and one that is killed first resets its
+      # In a PID namespace of its own, a reboot would end only the agent.
+      hostPID: true
+      # An agent disarms only once the API server has stored that, and one that is killed first stops its
       # node. So it gets a year, and has no liveness probe.
       terminationGracePeriodSeconds: 31536000
       {{- with .Values.agent.priorityClassName }}
@@ -64,7 +65,10 @@ spec:
             - --node=$(NODE_NAME)
             - --address=$(NODE_IP)
             - --port={{ int .Values.agent.port }}
-            - {{ printf "--device=%s" .Values.agent.device | quote }}
+            {{- if $device }}
+            - {{ printf "--device=%s" $device | quote }}
+            {{- end }}
+            - --bpf-dir=/run/bpf
             - --pod={{ include "node-recovery.agentNamespace" . }}/$(POD_NAME)
             - --shutdown-timeout={{ .Values.agent.shutdownTimeout | default "2m" }}
             - --namespace={{ .Release.Namespace }}
@@ -97,13 +101,29 @@ spec:
             {{- toYaml . | nindent 12 }}
           {{- end }}
           securityContext:
+            {{- if $device }}
             # Kubernetes lets no other container open a device of the host, and the device belongs to root.
             privileged: true
+            {{- else }}
+            # To load the gate, attach it, lock the agent in memory, and reboot on an order.
+            capabilities:
+              drop: [ALL]
+              add: [BPF, NET_ADMIN, IPC_LOCK, SYS_BOOT]
+            allowPrivilegeEscalation: false
+            seccompProfile:
+              type: RuntimeDefault
+            # SELinux lets no ordinary container load a BPF program.
+            seLinuxOptions:
+              type: spc_t
+            {{- end }}
             runAsUser: 0
             readOnlyRootFilesystem: true
           volumeMounts:
             - name: state
               mountPath: /run/node-recovery
+            # AppArmor's default profile forbids writes under /sys/fs.
+            - name: bpf
+              mountPath: /run/bpf
             {{- if $isEmulated }}
             - name: emulator
               mountPath: {{ dir .Values.agent.device | quote }}
@@ -115,6 +135,9 @@ spec:
           hostPath:
             path: /run/node-recovery
             type: DirectoryOrCreate
+        - name: bpf
+          hostPath:
+            path: /sys/fs/bpf
         {{- if $isEmulated }}
         - name: emulator
           hostPath:

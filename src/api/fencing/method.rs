@@ -26,6 +26,9 @@ macro_rules! with_called_methods {
             /// Let a node that is cut off reset itself, so that after a known time it is not running. Needs the chart's agent.enabled.
             watchdog: Watchdog(WatchdogSpec) =
                 "The node was unreachable for so long that it was off, or its watchdog had reset it.",
+            /// Let the kernel of a node that is cut off stop its traffic, so that after a known time it cannot write. Needs the chart's agent.enabled, and Linux 6.6.
+            gate: Gate(GateSpec) =
+                "The node's gate had closed for good, so it was off or cut off from its storage and clients.",
         }
     };
 }
@@ -135,6 +138,12 @@ with_called_methods!(declare_types);
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct NoSettings {}
+
+impl Method {
+    pub fn gate(&self) -> Option<&super::GateSpec> {
+        if let Self::Gate(settings) = self { Some(settings) } else { None }
+    }
+}
 
 impl MethodSpec {
     pub(crate) fn is_self_fence(&self) -> bool {

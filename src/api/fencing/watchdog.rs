@@ -12,9 +12,9 @@ use crate::api::text::{LABEL_KEY, TextRule};
 use crate::api::{GoDuration, Problem, keys};
 
 const BAD_TIMEOUT: &str = "must be a duration with a unit, from 10s to 10m";
-const TOPOLOGY_KEY: TextRule =
+pub(super) const TOPOLOGY_KEY: TextRule =
     TextRule { fix: "must be the key of a label, such as topology.kubernetes.io/zone", ..LABEL_KEY };
-const MAX_KEYS: usize = 4;
+pub(super) const MAX_KEYS: usize = 4;
 /// Switches take about this long to find a new path with the classic spanning tree protocol.
 const USUAL_TIMEOUT: GoDuration = GoDuration::seconds(30);
 
@@ -47,7 +47,7 @@ fn timeout_schema(_: &mut SchemaGenerator) -> Schema {
 impl Evidence {
     /// Whether the proof comes from the node's own agent, and so needs a stored reset order.
     pub(crate) fn is_self_fence(self) -> bool {
-        self == Self::Watchdog
+        matches!(self, Self::Watchdog | Self::Gate)
     }
 }
 

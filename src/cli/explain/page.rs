@@ -27,7 +27,10 @@ pub fn write(out: &mut dyn Write, explanation: &Explanation, subject: &str) -> i
     row(BOLD, "Node:", node)?;
     row(PLAIN, "Policy:", policy.as_deref().unwrap_or("none"))?;
     if let Some(watchdog) = &explanation.watchdog {
-        row(PLAIN, "Watchdog:", &watchdog.sentence())?;
+        row(PLAIN, if watchdog.gate.is_some() { "Gate:" } else { "Watchdog:" }, &watchdog.sentence())?;
+        if let Some(closures) = watchdog.closures() {
+            row(PLAIN, "", &closures)?;
+        }
     }
     if let Some((phase, reason)) = phase.zip(*reason) {
         row(style_of(phase), "Phase:", &format!("{phase:?} ({reason:?})"))?;

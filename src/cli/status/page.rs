@@ -160,7 +160,15 @@ impl Page<'_> {
         let armed = all.iter().filter(|it| it.armed).count();
         let isolated = all.iter().filter_map(|it| Some((it.longest_isolation?, &it.node))).max();
         let isolation = isolated.map(|(longest, node)| format!(" Longest isolation: {longest}, on {node}."));
-        let heading = format!("Watchdogs armed: {armed} of {}.{}", all.len(), isolation.unwrap_or_default());
+        let closed = all.iter().filter_map(|it| Some((it.gate.as_ref()?.longest_closure?, &it.node))).max();
+        let closure = closed.map(|(longest, node)| format!(" Longest closure: {longest}, on {node}."));
+        let kinds = match all.iter().filter(|it| it.gate.is_some()).count() {
+            0 => "Watchdogs",
+            gates if gates == all.len() => "Gates",
+            _ => "Gates and watchdogs",
+        };
+        let heading =
+            format!("{kinds} armed: {armed} of {}.{}", all.len(), closure.or(isolation).unwrap_or_default());
         let items = groups(all.iter(), |it| (it.armed, it.reason.is_chosen(), &it.message)).into_iter().map(
             |group| {
                 let (names, first) = (Vec::from_iter(group.iter().map(|it| &*it.node)), group[0]);

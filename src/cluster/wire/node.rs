@@ -1,5 +1,6 @@
 //! Nodes and their Leases.
 
+use std::num::NonZeroU16;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -51,8 +52,21 @@ pub struct Spec {
 pub struct Status {
     conditions: Vec<Condition>,
     node_info: Info,
+    daemon_endpoints: DaemonEndpoints,
     volumes_in_use: Vec<Name>,
     volumes_attached: Vec<Ignored>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct DaemonEndpoints {
+    kubelet_endpoint: DaemonEndpoint,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct DaemonEndpoint {
+    port: i64,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,6 +107,9 @@ impl FromApiObject for Node {
             boot_id: status.node_info.boot_id,
             system_uuid: status.node_info.system_uuid,
             provider_id: spec.provider_id,
+            kubelet_port: u16::try_from(status.daemon_endpoints.kubelet_endpoint.port)
+                .ok()
+                .and_then(NonZeroU16::new),
             cordoned: spec.unschedulable,
             taints: spec.taints,
             volumes_in_use: if checkpoint == CheckpointState::None {

@@ -13,6 +13,7 @@ use crate::model::{Access, Attachment, Name, NodeAffinity, Volume};
 pub struct VolumeSpec {
     claim_ref: ClaimRef,
     access_modes: Vec<String>,
+    mount_options: Vec<String>,
     #[serde(flatten)]
     source: Source,
     local: Option<Ignored>,
@@ -59,6 +60,7 @@ impl FromApiObject for Volume {
             driver: source.as_ref().map_or("", |(driver, _)| driver).into(),
             access: access(&spec.access_modes),
             detach: source.map_or(Detach::Unfenced, |(driver, settings)| drivers::detach(driver, &settings)),
+            uses_rdma: spec.mount_options.iter().any(|option| option.contains("rdma")),
             is_attached_in_tree: spec.source.is_attached_in_tree(),
         })
     }

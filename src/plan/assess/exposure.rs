@@ -44,7 +44,7 @@ pub fn of(cache: &Cache, table: &FenceTable, sample: Sample) -> Vec<Exposure> {
     scratch.attachments.apply(Change::Listed(sample.attachments), |it| (it.key(), it));
     scratch.namespaces.apply(Change::Listed(sample.namespaces), |it| (it.name, it.labels));
     for pod in sample.pods {
-        let Some(cached) = cache.nodes.get(&pod.node).filter(|it| is_without_proof(it, table)) else {
+        let Some(cached) = cache.nodes.get(&pod.node).filter(|it| may_lack_proof(it, table)) else {
             continue;
         };
         if scratch.nodes.get(&pod.node).is_none() {
@@ -57,27 +57,36 @@ pub fn of(cache: &Cache, table: &FenceTable, sample: Sample) -> Vec<Exposure> {
     for copy in scratch.nodes.existing() {
         let policy = cache.nodes.get(&copy.node.name).and_then(|it| cache.policy_of(it));
         let info = NodeInfo { policy, ..NodeInfo::new(&scratch, copy, &timer) };
-        let can_fall_back = fallback::can_all_be_asked(table.of(&copy.node.name));
-        exposures.extend(info.each_pod().filter_map(|pod| exposure(&info, pod, can_fall_back)));
+        let fences = table.of(&copy.node.name);
+        let (can_fall_back, has_gate) =
+            (fallback::can_all_be_asked(fences), health::has_gate_alone(fences, &copy.node));
+        exposures.extend(info.each_pod().filter_map(|pod| exposure(&info, pod, can_fall_back, has_gate)));
     }
     exposures
 }
 
 /// An excluded node is left alone by the user's own choice.
-fn is_without_proof(cached: &CachedNode, table: &FenceTable) -> bool {
+fn may_lack_proof(cached: &CachedNode, table: &FenceTable) -> bool {
+    let (node, fences) = (&cached.node, table.of(&cached.node.name));
     cached.deleted.is_none()
-        && !cached.node.excluded
-        && !health::has_working_method(table.of(&cached.node.name), &cached.node)
+        && !node.excluded
+        && (!health::has_working_method(fences, node) || health::has_gate_alone(fences, node))
 }
 
-fn exposure(info: &NodeInfo, pod: &Pod, can_fall_back: bool) -> Option<Exposure> {
+fn exposure(info: &NodeInfo, pod: &Pod, can_fall_back: bool, has_gate: bool) -> Option<Exposure> {
     let policy = info.policy?;
-    let risks = writers::risks_of_clearing(info, pod);
+    let risks = if has_gate {
+        writers::of_pod_beyond_the_gate(info, pod)
+    } else {
+        writers::risks_of_clearing(info, pod)
+    };
     let (treatment, fencing) = (treatment(info, pod), policy.spec.fencing.as_ref());
     let falls_back = can_fall_back && fencing.is_some_and(|it| it.fallback_after.is_some());
     let awaits_deletion = policy.methods_for(info.node).any(|method| method == Method::NodeDeleted);
 
-    let need = if fencing.is_some() && !falls_back && !awaits_deletion {
+    let need = if has_gate {
+        (!risks.is_empty() && !falls_back).then_some(Need::ProofForItsVolumes)?
+    } else if fencing.is_some() && !falls_back && !awaits_deletion {
         let is_stranded = treatment.deletes() && is_stateful(pod, treatment) && !pod.finished;
         is_stranded.then_some(Need::WorkingMethod)?
     } else if needs_proof_by_policy(info, pod) && !awaits_deletion {

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use super::NodeInfo;
 use super::kept::is_kept;
 use super::pods::{has_attachment, is_held_exclusively, treatment};
-use crate::api::TimerRule;
+use crate::api::{Method, TimerRule};
 use crate::model::drivers::{self, Detach};
 use crate::model::{Access, Deletion, Name, Pod, Volume};
 
@@ -22,6 +22,7 @@ pub struct Risk {
     /// Empty if the driver is not known.
     pub driver: Name,
     pub cause: Cause,
+    uses_rdma: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,6 +33,8 @@ pub enum Cause {
     /// The claim has no PersistentVolume that we could read.
     Unbound,
     Driver,
+    /// The node's gate is not known to cut the volume off.
+    BeyondTheGate,
 }
 
 /// A volume that clearing the node would free for another node.
@@ -56,6 +59,23 @@ pub fn check(info: &NodeInfo, cannot_be_kept: impl Fn(&Pod) -> bool) -> Result<T
     Ok(rule)
 }
 
+/// A volume that would move, and that neither a detach nor the node's gate cuts off.
+pub fn beyond_the_gate(info: &NodeInfo, cannot_be_kept: impl Fn(&Pod) -> bool) -> Option<Risk> {
+    on_node(info, cannot_be_kept).filter_map(Moving::risk).find_map(|risk| unless_cut_off(info, risk))
+}
+
+pub fn of_pod_beyond_the_gate(info: &NodeInfo, pod: &Pod) -> Vec<Risk> {
+    risks_of_clearing(info, pod).into_iter().filter_map(|risk| unless_cut_off(info, risk)).collect()
+}
+
+fn unless_cut_off(info: &NodeInfo, risk: Risk) -> Option<Risk> {
+    let lists_it =
+        |method: Method| method.gate().is_some_and(|it| it.drivers.iter().any(|it| **it == *risk.driver));
+    let is_on_the_network = drivers::is_on_the_network(&risk.driver)
+        || info.policy.is_some_and(|policy| policy.methods_for(info.node).any(lists_it));
+    (!is_on_the_network || risk.uses_rdma).then_some(Risk { cause: Cause::BeyondTheGate, ..risk })
+}
+
 /// Whether clearing the node moves a volume whose old mount could work again later.
 pub fn leaves_a_mount_that_may_revive(info: &NodeInfo) -> bool {
     on_node(info, |_| false).any(|moving| !matches!(moving, Moving::Fenced(Detach::Final, _)))
@@ -63,8 +83,7 @@ pub fn leaves_a_mount_that_may_revive(info: &NodeInfo) -> bool {
 
 /// The volumes of this pod that could get two writers if the pod left the node.
 pub fn risks_of(info: &NodeInfo, pod: &Pod) -> Vec<Risk> {
-    let risk = |moving| if let Moving::AtRisk(risk) = moving { Some(risk) } else { None };
-    of_pod(info, pod).into_iter().filter_map(risk).collect()
+    of_pod(info, pod).into_iter().filter_map(Moving::risk).collect()
 }
 
 /// Like [`risks_of`], but a pod that stays on the tainted node has none.
@@ -104,6 +123,7 @@ fn of_pod(info: &NodeInfo, pod: &Pod) -> Vec<Moving> {
             volume: volume.clone(),
             driver: driver.clone(),
             cause,
+            uses_rdma: false,
         })
     };
     let inline = pod.written_inline_volumes.iter().filter(|it| is_replaced_through_us || it.is_attached);
@@ -127,7 +147,7 @@ fn of_pod(info: &NodeInfo, pod: &Pod) -> Vec<Moving> {
             // A volume that needs an attachment cannot have been mounted without one.
             Err(Cause::NoAttachment) if pod.pending && needs_attachment(info, volume) => {}
             Err(_) if !is_written => moving.push(Moving::Unwritten),
-            Err(cause) => moving.push(at_risk(&volume.name, &volume.driver, cause)),
+            Err(cause) => moving.push(Moving::at_risk(Some(&pod.name), volume, cause)),
         }
     }
     moving
@@ -158,16 +178,7 @@ fn without_a_pod(info: &NodeInfo) -> Vec<Moving> {
         return Vec::new();
     }
     let volumes = info.cache.volumes.values().filter(|it| unclaimed.contains(&it.name));
-    let judge = |volume: &Volume| {
-        fencing(info, volume).unwrap_or_else(|cause| {
-            Moving::AtRisk(Risk {
-                pod: None,
-                volume: volume.name.clone(),
-                driver: volume.driver.clone(),
-                cause,
-            })
-        })
-    };
+    let judge = |volume| fencing(info, volume).unwrap_or_else(|cause| Moving::at_risk(None, volume, cause));
     volumes.filter(|volume| volume.access == Access::OneNode).map(judge).collect()
 }
 
@@ -187,6 +198,23 @@ fn fencing(info: &NodeInfo, volume: &Volume) -> Result<Moving, Cause> {
         return Err(Cause::NoAttachment);
     };
     if has_attachment(info, volume) { Ok(fenced) } else { Err(Cause::NoAttachment) }
+}
+
+impl Moving {
+    fn at_risk(pod: Option<&Name>, volume: &Volume, cause: Cause) -> Self {
+        let Volume { name, driver, uses_rdma, .. } = volume;
+        Self::AtRisk(Risk {
+            pod: pod.cloned(),
+            volume: name.clone(),
+            driver: driver.clone(),
+            cause,
+            uses_rdma: *uses_rdma,
+        })
+    }
+
+    fn risk(self) -> Option<Risk> {
+        if let Self::AtRisk(risk) = self { Some(risk) } else { None }
+    }
 }
 
 impl Risk {
@@ -210,6 +238,13 @@ impl Risk {
                     "It is a volume of {driver} with no VolumeAttachment, so nothing takes it from the old node."
                 )
             }
+            Cause::BeyondTheGate if self.uses_rdma => {
+                "It is mounted over RDMA, which goes round the gate.".to_owned()
+            }
+            Cause::BeyondTheGate => format!(
+                "The gate does not cut off a volume of {driver}, unless the node reaches it only through its IP \
+                 stack. If that is so, list the driver in the gate's drivers."
+            ),
             Cause::Unbound => "Its claim has no PersistentVolume, so its storage is not known.".to_owned(),
         }
     }

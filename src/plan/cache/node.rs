@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use super::signs::Signs;
 use super::taint_removals::TaintRemovals;
 use super::{Heartbeats, has_renewed_since};
-use crate::api::Mode;
+use crate::api::{Evidence, Mode};
 use crate::model::{Checkpoint, Effect, Label, Moment, Name, Node, Policy, Readiness, Uid};
 
 #[derive(Default)]
@@ -120,8 +120,17 @@ impl CachedNode {
         policy: Option<&Policy>,
         heartbeats: Option<&Heartbeats>,
     ) -> Option<&Checkpoint> {
-        let checkpoint = self.node.checkpoint().filter(|it| !has_renewed_since(it, heartbeats))?;
+        let checkpoint = self.node.checkpoint().filter(|it| !self.is_heard_since(it, heartbeats))?;
         policy.is_some_and(|policy| policy.uid == checkpoint.policy_uid).then_some(checkpoint)
+    }
+
+    /// Whether the node has shown, since the checkpoint was made, that it may be writing again.
+    pub fn is_heard_since(&self, checkpoint: &Checkpoint, heartbeats: Option<&Heartbeats>) -> bool {
+        match checkpoint.evidence {
+            // A kubelet's traffic passes a closed gate, and a gate lasts as long as its boot.
+            Some(Evidence::Gate) => checkpoint.boot_id != self.node.boot_id,
+            _ => has_renewed_since(checkpoint, heartbeats),
+        }
     }
 
     /// When the node fell silent. A missing Lease counts as silence only while Ready is Unknown,

@@ -56,6 +56,12 @@ fn need(decision: &Decision, limits: &Limits) -> Option<WatchNeed> {
     let in_storm = info.policy.is_some_and(|policy| limits.storms.is_ongoing(policy));
     let preparing = WatchNeed::Preparing(state.until());
     Some(match state {
+        // A gate's order waits for the pods, and is given in a storm too.
+        State::Waiting(_) | State::Held(Hold::Storm) | State::Fencing(_)
+            if !state.is_active() && info.silent_gate().is_some() =>
+        {
+            preparing
+        }
         State::Held(Hold::Storm) => return None,
         // The storm would hold this node when it is due, and its watch would pass to the next of thousands.
         State::Waiting(StillReady | GracePeriod(_) | WatchesKeepBreaking) if in_storm => return None,

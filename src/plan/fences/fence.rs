@@ -7,6 +7,7 @@ use super::trust::Trust;
 use crate::api::Method;
 use crate::model::{FenceCall, Moment, Name, Node, Power, Silence, Version};
 use crate::plan::{Failure, Heartbeats, Outcome, Timer};
+use crate::self_fencing::vigil::Vigil;
 
 /// How long a machine gets to go off before the next method is tried.
 pub const POWER_OFF_TIME: Duration = Duration::from_secs(60);
@@ -35,6 +36,10 @@ pub struct Fence {
     pub stuck_on_in: Option<Silence>,
     /// Why the reset order that would complete a watchdog's proof was not stored.
     pub order_error: Option<Box<str>>,
+    /// For a gate whose witnesses have stopped hearing the node.
+    pub vigil: Option<Box<Vigil>>,
+    /// A witness has raised an alarm since the last probe began.
+    pub is_alarmed: bool,
 }
 
 /// What a fence's node shares, and with which other node.
@@ -136,6 +141,8 @@ impl Fence {
             reached_in: None,
             stuck_on_in: None,
             order_error: None,
+            vigil: None,
+            is_alarmed: false,
         }
     }
 
@@ -147,7 +154,9 @@ impl Fence {
             boot_id: node.boot_id.clone(),
             system_uuid: node.system_uuid.clone(),
             provider_id: node.provider_id.clone(),
+            kubelet_port: node.kubelet_port,
             silence,
+            is_urgent: self.is_alarmed || self.vigil.is_some(),
         })
     }
 

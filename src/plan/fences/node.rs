@@ -35,7 +35,7 @@ impl Fences {
         if self.boot_id != node.boot_id {
             self.boot_id = node.boot_id.clone();
             // The node may be on another machine now, such as a restored copy of its VM.
-            self.all.iter_mut().for_each(|fence| fence.needs_check = true);
+            self.all.iter_mut().for_each(|fence| (fence.needs_check, fence.vigil) = (true, None));
         }
         let changed = self.follow_policy(policy, node);
         for fence in &mut self.all {
@@ -79,6 +79,10 @@ impl Fences {
     /// The settings of the first method by which the node fences itself.
     pub fn self_fence(&self) -> Option<SelfFence<'_>> {
         self.all.iter().find_map(|fence| fence.method.self_fence())
+    }
+
+    pub fn gate(&self) -> Option<&Fence> {
+        self.all.iter().find(|fence| fence.method.gate().is_some())
     }
 
     pub fn self_fences_mut(&mut self) -> impl Iterator<Item = &mut Fence> {
@@ -135,7 +139,7 @@ impl Fences {
     /// checkpoint, so that a person can overrule it.
     fn recall_off_from_checkpoint(&mut self, node: &Node, now: Moment) {
         if let Some(checkpoint) = node.checkpoint().filter(|it| it.boot_id == node.boot_id)
-            && let Some(evidence) = checkpoint.proof()
+            && let Some(evidence) = checkpoint.proof().filter(|it| *it != Evidence::Gate)
             && checkpoint.lease != self.recalled_checkpoint
         {
             self.recalled_checkpoint = checkpoint.lease;

@@ -22,6 +22,8 @@ pub struct FencingHealth {
     pub unchecked: usize,
     /// How many nodes have no method at all that works.
     pub without_method: usize,
+    /// How many have only their gate, which is no proof for some storage.
+    pub with_gate_alone: usize,
     pub problems: Vec<FencingProblem>,
     /// For each weakness, the first node that has it and how many do.
     pub weaknesses: BTreeMap<Weakness, (Name, usize)>,
@@ -30,6 +32,7 @@ pub struct FencingHealth {
 impl FencingHealth {
     pub fn add(&mut self, &NodeInfo { node, fences, .. }: &NodeInfo, spec: &FencingSpec) {
         self.without_method += usize::from(!has_working_method(fences, node));
+        self.with_gate_alone += usize::from(has_gate_alone(fences, node));
         let is_uncovered = fences.all.is_empty() && !spec.methods.is_empty();
         let uncovered = is_uncovered.then(|| (None, "no method covers this node".to_owned()));
         let failing =
@@ -56,9 +59,20 @@ impl FencingHealth {
     }
 }
 
-/// Whether some method could prove the node off, whatever its storage. `nodeDeleted` cannot.
+/// Whether some method could give proof. `nodeDeleted` does not count, as it frees no volume that the timer would not.
 pub fn has_working_method(fences: &Fences, node: &Node) -> bool {
-    fences.all.iter().any(|fence| fence.method != Method::NodeDeleted && fence.problem(node).is_none())
+    working_methods(fences, node).next().is_some()
+}
+
+pub fn has_gate_alone(fences: &Fences, node: &Node) -> bool {
+    fences.gate().is_some()
+        && has_working_method(fences, node)
+        && working_methods(fences, node).all(|method| method.gate().is_some())
+}
+
+fn working_methods<'a>(fences: &'a Fences, node: &'a Node) -> impl Iterator<Item = &'a Method> {
+    let working = fences.all.iter().filter(|fence| fence.problem(node).is_none());
+    working.map(|fence| &fence.method).filter(|method| **method != Method::NodeDeleted)
 }
 
 /// What is wrong with the node's fences in this outage, for its record.

@@ -9,6 +9,8 @@ use crate::plan::fences::{Answer, Fence, Fences, PowerOffState};
 use crate::plan::{Action, NodeInfo, Step, Target, Timer};
 
 const WHILE_POWERING_OFF: Duration = Duration::from_secs(1);
+const WHILE_GATE_CLOSES: Duration = Duration::from_secs(2);
+const BETWEEN_ALARMS: Duration = Duration::from_millis(250);
 const WHILE_SILENT: Duration = Duration::from_secs(5);
 const WHILE_FAILING: Duration = Duration::from_secs(15);
 const WHILE_HEALTHY: Duration = Duration::from_secs(30 * 60);
@@ -59,8 +61,7 @@ impl Probes {
     ) -> Vec<Action> {
         let (mut under_way, mut due, mut watchdogs_under_way) = (Vec::new(), Vec::new(), 0);
         for info in nodes {
-            let awaited =
-                if info.outage.is_some() && needs_proof(&info.node.uid) { info.silence() } else { None };
+            let awaited = silence_to_ask_about(info).filter(|_| needs_proof(&info.node.uid));
             // Methods are asked in order. This is `None` once an earlier one may still bring proof.
             let mut in_turn = awaited;
             // A distrusted method is still checked while its node is alive, so that it can earn its trust back.
@@ -74,7 +75,8 @@ impl Probes {
                 let silence = in_turn.or(awaited.filter(awaits_off));
                 // The node's witnesses must keep hearing of the order, as they forget it when they restart.
                 let relays_order = fence.is_self_fence() && info.proof().is_some_and(Evidence::is_self_fence);
-                let (occasion, at) = next_probe(fence, silence, relays_order, timer);
+                let (occasion, at) = next_probe_of_gate(fence, timer)
+                    .unwrap_or_else(|| next_probe(fence, silence, relays_order, timer));
                 under_way.extend(fence.probing_since);
                 watchdogs_under_way += usize::from(fence.is_self_fence() && fence.probing_since.is_some());
                 if fence.probing_since.is_none() && timer.has_reached(at) {
@@ -104,7 +106,10 @@ impl Probes {
             if has_room && (occasion == Occasion::Awaited || allowance.take_one(timer)) {
                 watchdogs_under_way += usize::from(fence.is_self_fence());
                 let node = Target::new(&info.node.name, &info.node.uid);
-                probes.push(Action { node, step: Step::Probe(fence.call(info.node, info.silence())) });
+                probes.push(Action {
+                    node,
+                    step: Step::Probe(fence.call(info.node, silence_to_ask_about(info))),
+                });
             }
         }
         probes
@@ -124,6 +129,24 @@ impl Allowance {
         self.taken += 1;
         true
     }
+}
+
+/// Behind a gate that is closed for good, it no longer matters whether the machine is on.
+fn silence_to_ask_about(info: &NodeInfo) -> Option<Silence> {
+    info.silence().filter(|_| info.proof() != Some(Evidence::Gate))
+}
+
+/// A gate whose witnesses miss the node is probed whatever its place among the methods.
+fn next_probe_of_gate(fence: &Fence, timer: &Timer) -> Option<(Occasion, Moment)> {
+    let last = fence.last_probe.as_ref().map_or(Moment(i64::MIN), |answer| answer.at);
+    let at = match &fence.vigil {
+        Some(_) if fence.needs_check => timer.now(),
+        Some(vigil) if vigil.order_on.is_none() => vigil.ends_at().min(last + WHILE_GATE_CLOSES),
+        Some(_) => last + WHILE_GATE_CLOSES,
+        None if fence.is_alarmed => last + BETWEEN_ALARMS,
+        None => return None,
+    };
+    Some((Occasion::Awaited, at))
 }
 
 fn is_failing(fence: &Fence) -> bool {

@@ -10,6 +10,9 @@
 //! - A person has confirmed that this boot is over, and every method has been asked.
 //! - The checkpoint holds proof that an earlier leader got.
 //!
+//! A gate is the exception. Its stored order is proof by itself, whatever the Lease or another method says,
+//! because the machine is cut off and need not be off. `gate.rs` says when that order is stored.
+//!
 //! An error, or no answer, is never proof. A later heartbeat or answer of On voids it. Neither a sign on
 //! the Node nor a confirmation counts while a method's latest answer is On.
 //!
@@ -19,7 +22,7 @@
 
 use super::annotations;
 use crate::api::{Evidence, FencingSpec, Method};
-use crate::model::{Checkpoint, Moment, Node, Policy, Power, Silence};
+use crate::model::{Checkpoint, Moment, Node, Policy, Power, Silence, Watchdog};
 use crate::plan::fences::{Fence, Fences};
 use crate::plan::node_info::Outage;
 use crate::plan::{CachedNode, Heartbeats, NodeInfo, Timer};
@@ -30,19 +33,25 @@ pub fn find(
     fences: &Fences,
     policy: Option<&Policy>,
     heartbeats: Option<&Heartbeats>,
+    watchdog: Option<&Watchdog>,
     watched_since: Moment,
     timer: &Timer,
 ) -> Option<Outage> {
     let has_fencing = policy.is_some_and(|policy| policy.spec.fencing.is_some());
     let silence_matters = has_fencing || cached.signs.confirmed_since.is_some() || cached.deleted.is_some();
     let checkpoint = cached.valid_checkpoint(policy, heartbeats);
+    let silence = heartbeats.map_or(Silence::default(), |it| it.silence);
+    if watchdog.is_some_and(|it| it.is_closed_for_good(&cached.node.boot_id))
+        || checkpoint.is_some_and(|it| it.evidence == Some(Evidence::Gate))
+    {
+        return Some(Outage { silence, proof: Some(Evidence::Gate) });
+    }
     if checkpoint.is_none()
         && !(silence_matters && has_been_silent(cached, policy, heartbeats, watched_since, timer))
     {
         return None;
     }
 
-    let silence = heartbeats.map_or(Silence::default(), |it| it.silence);
     let last_on = fences.last_on(silence);
     let stored = checkpoint
         .and_then(Checkpoint::proof)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::api::MaxUnhealthy;
+use crate::api::{Evidence, MaxUnhealthy};
 use crate::model::Name;
 use crate::plan::fencing::health::FencingHealth;
 use crate::plan::watchdogs::{Watchdogs, chosen_reason};
@@ -23,6 +23,9 @@ pub struct NodeCounts {
     /// These two count the governed nodes with a self-fence. A node that a person has disarmed is in neither.
     pub armed: usize,
     pub unarmed: usize,
+    /// The nodes whose gate is closed for good.
+    pub gated: usize,
+    pub has_watchdogs: bool,
 }
 
 /// More nodes are down than `limits.maxUnhealthy` allows, which looks like a broken network.
@@ -100,6 +103,8 @@ impl NodeCounts {
             self.fencing.add_weaknesses(info, watchdogs.weaknesses_of(&node.name));
             let is_armed =
                 info.cache.watchdogs.get(&node.name).is_some_and(|it| it.object.is_armed_for(&node.boot_id));
+            self.gated += usize::from(info.proof() == Some(Evidence::Gate));
+            self.has_watchdogs |= info.fences.gate().is_none();
             self.armed += usize::from(is_armed);
             self.unarmed += usize::from(!is_armed && chosen_reason(info).is_none());
         }

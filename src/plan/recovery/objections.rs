@@ -22,6 +22,8 @@ pub struct Objections {
     pod_with_data: Option<Name>,
     /// `None` if the storage has not been checked.
     storage: Option<Result<TimerRule, Box<Risk>>>,
+    /// A volume for which the node's closed gate is no proof.
+    pub beyond_the_gate: Option<Box<Risk>>,
 }
 
 impl Objections {
@@ -34,6 +36,10 @@ impl Objections {
         self.pod = info.each_pod().find(|pod| needs_proof_by_policy(info, pod)).map(|pod| pod.name.clone());
         let loses_data = |pod: &&Pod| would_lose_its_data(info, pod, cannot_be_kept(pod, attempts));
         self.pod_with_data = info.each_pod().find(loses_data).map(|pod| pod.name.clone());
+        if info.proof() == Some(Evidence::Gate) || info.silent_gate().is_some() {
+            self.beyond_the_gate =
+                writers::beyond_the_gate(info, |pod| cannot_be_kept(pod, attempts)).map(Box::new);
+        }
         if info.pods.is_some() && storage_decides(info) {
             self.storage = Some(writers::check(info, |pod| cannot_be_kept(pod, attempts)).map_err(Box::new));
         }
@@ -43,7 +49,7 @@ impl Objections {
     pub fn volume(&self, info: &NodeInfo) -> Option<&Risk> {
         match &self.storage {
             Some(Err(risk)) if storage_decides(info) => Some(risk),
-            _ => None,
+            _ => self.beyond_the_gate.as_deref().filter(|_| info.proof() == Some(Evidence::Gate)),
         }
     }
 

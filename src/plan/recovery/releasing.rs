@@ -20,7 +20,7 @@ use super::state::{ReleaseStage, Releasing};
 use crate::api::{Evidence, ReleaseMode, ReleaseSpec, Warning, WarningReason};
 use crate::model::{Checkpoint, Effect, Moment};
 use crate::plan::assess::volumes::has_moved_volumes;
-use crate::plan::cache::{Streak, has_renewed_since};
+use crate::plan::cache::Streak;
 use crate::plan::{NodeInfo, NodePatch, Step};
 
 type Wait = (ReleaseStage, Option<Moment>);
@@ -98,7 +98,7 @@ pub fn step(info: &NodeInfo, releasing: &Releasing) -> Option<Step> {
 /// Heartbeats show that the node is back. So does Ready, unless it is left over from before the
 /// node was proven off.
 fn is_back(info: &NodeInfo, checkpoint: &Checkpoint) -> bool {
-    let has_renewed = has_renewed_since(checkpoint, info.heartbeats);
+    let has_renewed = info.cached.is_heard_since(checkpoint, info.heartbeats);
     let was_not_ready = checkpoint.evidence.is_none_or(|evidence| evidence == Evidence::Assumed);
     let is_ready_again = info.node.is_ready() && (has_renewed || was_not_ready);
     (is_ready_again || has_renewed && info.streak().is_some()) && info.proof().is_none()

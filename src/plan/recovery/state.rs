@@ -132,7 +132,7 @@ impl State<'_> {
     /// When the present wait ends, if nothing else happens.
     pub fn until(&self) -> Option<Moment> {
         match self {
-            Self::Waiting(NotDue::GracePeriod(due)) => Some(*due),
+            Self::Waiting(NotDue::GracePeriod(due) | NotDue::GateClosed(due)) => Some(*due),
             Self::Fencing(fencing) => fencing.verdict.fallback_at,
             Self::Releasing(releasing) => releasing.until,
             _ => None,

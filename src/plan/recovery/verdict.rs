@@ -6,6 +6,7 @@ use crate::api::{Evidence, FencingSpec, TimerRule};
 use crate::model::{CheckpointState, Moment, Policy, Restraint};
 use crate::plan::assess::due::{self, NotDue};
 use crate::plan::fencing::fallback::{self, Fallback};
+use crate::plan::fencing::gate;
 use crate::plan::fencing::proof::has_said_on;
 use crate::plan::{Limits, NodeInfo};
 
@@ -54,7 +55,8 @@ pub enum Hold {
     Storm,
     /// Only the timer or a deleted Node says that the node is off, and a fence method has said that it is on.
     SaidOn,
-    /// Only the timer says that the node is off, and one of its pods or volumes objects to that.
+    /// Only the timer says that the node is off, and one of its pods or volumes objects to that. Or the node's
+    /// gate is the proof, and does not cut one of its volumes off.
     ProofRequired,
     /// Our taint would have Kubernetes restart a pod elsewhere, without the data that it has on the node.
     DataOnNode,
@@ -89,7 +91,11 @@ pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> V
         && !is_deleted_and_silent
         && let Err(why) = due::check(info, policy, storm_eased)
     {
-        return Verdict::NotDue(why);
+        return Verdict::NotDue(match gate::spared_until(info) {
+            Some(until) => NotDue::GateClosed(until),
+            None if info.silent_gate().is_some() && info.node.is_ready() => NotDue::AgentSilent,
+            None => why,
+        });
     }
     if let Some(hold) = hold(info, policy, recovery, limits) {
         return Verdict::Held(hold);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::chosen_reason;
-use crate::api::Arming;
+use crate::api::{Arming, Witness};
 use crate::model::{Moment, Name};
 use crate::plan::NodeInfo;
 use crate::self_fencing::placement::{Placement, Placer};
@@ -21,6 +21,8 @@ pub struct Choice {
     /// The nodes whose spec has other witnesses than these.
     pub changes: BTreeMap<Name, Placement>,
     pub weaknesses: BTreeMap<Name, Vec<Weakness>>,
+    /// The agents that may raise an alarm. There are none unless some node has a gate.
+    pub agents: Option<Vec<Witness>>,
     /// When a witness will have been away for too long.
     pub good_until: Option<Moment>,
 }
@@ -38,6 +40,12 @@ pub fn choose(all: &[NodeInfo]) -> Choice {
             topology_keys: info.fences.self_fence().map(|method| method.topology_keys),
         });
     }
+
+    let has_gates = all.iter().any(|info| info.fences.gate().is_some());
+    let present = members.iter().filter(|it| has_gates && it.presence != Presence::Gone).map(|it| it.object);
+    let agents =
+        present.filter_map(|it| Some(Witness { node: (*it.node).into(), address: it.status.address? }));
+    choice.agents = Some(agents.collect());
 
     let topology = Topology::new(members);
     let mut placer = Placer::new(&topology);

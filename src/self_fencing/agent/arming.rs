@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::Agent;
 use crate::api::{Arming, GoDuration, NodeWatchdogStatus, Witness};
 use crate::model::Moment;
+use crate::self_fencing::mechanism::Mechanism;
 use crate::self_fencing::rules;
 
 /// An answer this recent shows that a witness can be reached.
@@ -30,16 +31,16 @@ impl Isolations {
     }
 
     /// `gap` runs from asking for one permit to getting the next.
-    pub fn note(&mut self, gap: Duration, timeout: Duration, is_armed: bool) {
+    pub fn note(&mut self, gap: Duration, would_have_reset: bool) {
         self.longest = self.longest.max((gap >= SHORTEST_ISOLATION).then(|| GoDuration::measured(gap)));
-        if gap >= timeout && !is_armed {
+        if would_have_reset {
             self.would_have_reset = self.would_have_reset.saturating_add(1);
         }
     }
 }
 
 impl Agent {
-    /// What keeps the agent from arming, apart from its device.
+    /// What keeps the agent from arming, apart from its mechanism.
     pub(super) fn obstacle(&self, now: Moment) -> Option<Arming> {
         let spec =
             self.object.as_ref().map(|object| &object.spec).filter(|it| it.isolation_timeout.is_some());
@@ -47,6 +48,7 @@ impl Agent {
         Some(match spec {
             _ if self.withdraws_to_stop() => Arming::Stopped,
             None => Arming::NoMethod,
+            _ if self.has_other_mechanism_than_asked() => Arming::Starting,
             _ if self.key_id.is_none() => Arming::NoKey,
             Some(spec) if spec.witnesses.is_empty() => Arming::TooFewWitnesses,
             _ if last_heard <= Some(now - SILENT_AFTER) => Arming::WitnessesSilent,
@@ -85,10 +87,10 @@ impl Agent {
 
     /// A problem with the device is shown under Observe too, so that it is mended before it matters.
     pub(super) fn arming(&self, now: Moment) -> Arming {
-        match (self.obstacle(now), &self.mechanism.problem) {
+        match (self.obstacle(now), self.mechanism.problem()) {
             (Some(reason @ (Arming::Stopped | Arming::NoMethod)), _) | (Some(reason), None) => reason,
-            (_, Some(problem)) => problem.reason(),
-            (None, None) if self.mechanism.is_open() => Arming::Armed,
+            (_, Some((reason, _))) => reason,
+            (None, None) if self.mechanism.is_guarding() => Arming::Armed,
             (None, None) => Arming::Starting,
         }
     }
@@ -117,6 +119,12 @@ impl Agent {
         let (shutdown_timeout, is_stopping) = (self.identity.shutdown_timeout, self.stopping.is_some());
         let in_use =
             self.permit.witness_lists().next().filter(|in_use| armed && !self.can_replace(in_use, now));
+        let promise = match &self.mechanism {
+            Mechanism::Watchdog(it) => {
+                it.promise(armed, self.isolation_timeout(), shutdown_timeout, is_stopping)
+            }
+            Mechanism::Gate(it) => it.promise(self.isolation_timeout(), shutdown_timeout, is_stopping),
+        };
         NodeWatchdogStatus {
             armed,
             reason,
@@ -129,18 +137,21 @@ impl Agent {
             longest_isolation: self.isolations.longest,
             would_have_reset: self.isolations.would_have_reset,
             writes: self.object.as_ref().map_or(0, |object| object.status.writes),
-            ..self.mechanism.promise(armed, self.isolation_timeout(), shutdown_timeout, is_stopping)
+            ..promise
         }
     }
 
     fn message(&self, reason: Arming) -> String {
-        match (&self.mechanism.problem, self.witnesses_of_spec()) {
-            (Some(problem), _) if problem.reason() == reason => problem.to_string(),
+        match (self.mechanism.problem(), self.witnesses_of_spec()) {
+            (Some((its_reason, problem)), _) if its_reason == reason => problem.to_string(),
             (_, [Witness { address, .. }, ..]) if reason == Arming::WitnessesSilent => {
                 format!("{} Allow UDP port {} between the nodes.", reason.meaning(), address.port())
             }
             _ if reason == Arming::Armed && self.stopping.is_some() => {
-                "The node is shutting down. It is reset if that outlasts the shutdown timeout.".to_owned()
+                "The node is shutting down. It is fenced if that outlasts the shutdown timeout.".to_owned()
+            }
+            _ if reason == Arming::Armed && self.mechanism.gate().is_some() => {
+                "The node's gate stops its traffic if it is cut off.".to_owned()
             }
             _ => reason.meaning().to_owned(),
         }

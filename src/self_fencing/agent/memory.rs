@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Agent, Effect, Identity};
 use crate::model::{Moment, Watchdog};
+use crate::self_fencing::mechanism::Mechanism;
 use crate::self_fencing::permit::{Permit, Terms};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,18 +17,23 @@ pub struct Memory {
     may_say_armed: bool,
     device_may_run: bool,
     is_resetting: bool,
+    #[serde(default)]
+    has_gate: bool,
 }
 
 impl Agent {
     /// Goes on where an earlier process of this boot ended.
     pub fn resume(identity: Identity, memory: Memory, now: Moment) -> Self {
         let mut agent = Self::new(identity, now);
+        agent.mechanism = Mechanism::new(memory.has_gate);
         if let Some(object) = memory.object {
             agent.take_object(object, now);
         }
         agent.key_id = memory.key_id;
         agent.permit = Permit::under(memory.terms);
-        agent.mechanism.may_run = memory.device_may_run;
+        if memory.device_may_run {
+            agent.mechanism.assume_running();
+        }
         agent.is_resetting = memory.is_resetting;
         agent.writes.may_say_armed = memory.may_say_armed;
         // A write before the device is open would withdraw, so the witnesses get a moment to answer first.
@@ -41,7 +47,8 @@ impl Agent {
             key_id: self.key_id.clone(),
             terms: self.permit.terms().to_vec(),
             may_say_armed: self.writes.may_say_armed,
-            device_may_run: self.mechanism.may_run,
+            device_may_run: self.mechanism.may_run(),
+            has_gate: self.mechanism.gate().is_some(),
             is_resetting: self.is_resetting,
         }))));
     }

@@ -1,6 +1,6 @@
 //! What the agent does between the signal to stop and its exit.
 //!
-//! A kill may follow at any moment, so the agent first gets a slow permit and gives the device the shutdown
+//! A kill may follow at any moment, so the agent first gets a slow permit and gives the node the shutdown
 //! timeout. If its pod is being deleted, it withdraws and disarms. Otherwise the node is shutting down, and
 //! must stay armed to be recovered. Either way it stays on for the nodes that need it as a witness.
 
@@ -60,13 +60,14 @@ impl Agent {
 
     pub(super) fn withdraws_to_stop(&self) -> bool {
         let must_disarm = |it: &Stopping| it.cause == StopCause::PodDeleted || it.has_hasty_device;
-        self.stopping.as_ref().is_some_and(|it| must_disarm(it) || !self.mechanism.is_open())
+        self.stopping.as_ref().is_some_and(|it| must_disarm(it) || !self.mechanism.is_guarding())
     }
 
     pub(super) fn exit_if_free(&mut self, now: Moment, effects: &mut Vec<Effect>) {
         let Some(stopping) = &mut self.stopping else { return };
         let has_nothing_to_say = self.object.is_none() || self.writes.has_said_stopped;
-        let is_disarmed = !self.mechanism.may_run && has_nothing_to_say;
+        let has_gate = self.mechanism.gate().is_some_and(|gate| gate.is_attached());
+        let is_disarmed = !self.mechanism.may_run() && !has_gate && has_nothing_to_say;
         let can_shut_down = stopping.cause == StopCause::Shutdown
             && self.mechanism.allows_shutdown()
             && !stopping.has_hasty_device;
@@ -86,6 +87,6 @@ impl Agent {
     pub(super) fn needs_witnesses(&self, now: Moment) -> bool {
         let is_short =
             self.permit.witness_lists().any(|list| !list.is_empty() && !self.can_count_on(list, now));
-        is_short && self.mechanism.may_run && !self.book.is_leaving
+        is_short && self.mechanism.may_run() && !self.book.is_leaving
     }
 }

@@ -7,6 +7,7 @@ use smart_default::SmartDefault;
 use super::{Agent, Effect};
 use crate::api::{Arming, NodeWatchdogStatus};
 use crate::model::{Moment, Watchdog};
+use crate::self_fencing::mechanism::gate::RebootCause;
 use crate::self_fencing::rules::ROUND;
 
 /// Thousands of agents must not swamp an API server that is coming back.
@@ -73,6 +74,10 @@ impl Agent {
             self.writes.may_say_armed |= status.armed;
             (self.writes.is_in_doubt, self.writes.under_way) = (true, Some((status.clone(), now)));
             let object = Watchdog { status, ..object.clone() };
+            // A gate's deadline must keep the new terms before they can be stored.
+            if self.mechanism.gate().is_some() {
+                self.use_permit(now, effects);
+            }
             self.save(effects);
             effects.push(Effect::Write(Box::new(StatusWrite { object, deadline: self.permit.patience() })));
         }
@@ -94,13 +99,20 @@ impl Agent {
                 self.follow_object(*object, now);
                 (self.writes.may_say_armed, self.writes.is_in_doubt) = (status.armed, false);
                 self.writes.has_withdrawn = !status.armed;
+                // Its witnesses may be back too, and have had no time to answer.
+                if self.is_gate_closed(now) {
+                    self.witnesses_since = now;
+                }
                 // Witnesses who vouched while the write was under way may count only now.
-                self.take_permit(self.vouched_at().map_or(sent_at, |at| at.max(sent_at)), now);
+                self.take_permit(self.vouched_at(now).map_or(sent_at, |at| at.max(sent_at)), now);
                 self.awaits_witnesses =
                     matches!(self.obstacle(now), Some(Arming::WitnessesSilent | Arming::NoKey));
                 self.save(effects);
             }
             Written::Conflict(object) => self.take_object(*object, now),
+            Written::Gone if self.is_gate_closed(now) && self.mechanism.may_run() => {
+                self.reboot_closed(RebootCause::OrderUnknown, effects);
+            }
             Written::Gone => (self.object, self.writes.may_say_armed) = (None, false),
             Written::Unknown => {}
         }

@@ -6,7 +6,7 @@ mod problem;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::bound::{Bound, DEVICE_TIMEOUT, INTEL_TCO, slowest, time_to_reset};
+pub use self::bound::{DEVICE_TIMEOUT, INTEL_TCO, slowest, time_to_reset};
 pub use self::problem::DeviceProblem;
 use crate::api::{GoDuration, NodeWatchdogStatus};
 use crate::model::Moment;
@@ -180,7 +180,7 @@ impl WatchdogMechanism {
         self.tried_at = None;
     }
 
-    /// The fields of the status from which the operator works out the [`Bound`].
+    /// The fields of the status from which the operator works out its bound.
     pub fn promise(
         &self,
         armed: bool,

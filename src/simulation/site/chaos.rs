@@ -21,16 +21,18 @@ struct Target {
     node: usize,
     nodes: usize,
     timeout: Duration,
+    has_gate: bool,
 }
 
 pub fn run(site: &mut Site, timeout: Duration, random: &mut Rng) {
     let (nodes, usual_victim) = (site.nodes.len(), random.usize(site.all()));
+    let has_gate = site.operator.wishes[usual_victim].has_gate;
     site.nodes[usual_victim].host.device_timeout = seconds(pick([5, 5, 5, 8], random));
     site.nodes[usual_victim].host.longest_timeout = seconds(pick([8, 60, 60, 60], random));
     site.run_for(millis(6000, random));
     for _ in 0..random.usize(1..7) {
         let node = if one_in(4, random) { random.usize(site.all()) } else { usual_victim };
-        site.inflict(Target { node, nodes, timeout }.fault(random));
+        site.inflict(Target { node, nodes, timeout, has_gate }.fault(random));
         let longest = pick([1000, 5000, 20_000], random);
         site.run_for(millis(longest, random));
     }
@@ -38,8 +40,8 @@ pub fn run(site: &mut Site, timeout: Duration, random: &mut Rng) {
     site.run_for(timeout + seconds(pick([15, 15, 45], random)));
 }
 
-pub fn any_timeout(random: &mut Rng) -> Duration {
-    seconds(pick([10, 10, 10, 15, 30], random))
+pub fn any_timeout(has_gate: bool, random: &mut Rng) -> Duration {
+    seconds(pick(if has_gate { [3, 3, 5, 10, 15] } else { [10, 10, 10, 15, 30] }, random))
 }
 
 impl Target {
@@ -47,6 +49,7 @@ impl Target {
         let Self { node, nodes, .. } = self;
         let (other, cut_off) = (random.usize(..nodes), || Partition(vec![node]));
         let traps = [Trap::BeforeFeed, Trap::BeforeOpen, Trap::WriteIsStored];
+        let for_gates = |weight| if self.has_gate { weight } else { 0 };
         let draws: [(usize, Draw); _] = [
             (6, &|_| cut_off()),
             (8, &|random| self.partition(random)),
@@ -67,7 +70,7 @@ impl Target {
             (1, &|_| RestartOperator),
             (3, &|random| self.witnesses(random)),
             (2, &|random| SetArm(node, random.bool())),
-            (2, &|random| SetTimeout(node, any_timeout(random))),
+            (2, &|random| SetTimeout(node, any_timeout(self.has_gate, random))),
             (2, &|random| OrderReset(node, random.u8(..4) > 0)),
             (1, &|_| ReplaceObject(node)),
             (1, &|random| All(vec![Uninstall { keeps_crd: random.bool() }, DeletePod(node)])),
@@ -84,6 +87,9 @@ impl Target {
             (3, &|random| self.stall_twice_and_die(random)),
             (2, &|random| self.late_answers_then_silence(random)),
             (4, &|random| self.shutdown_that_stalls(random)),
+            (for_gates(2), &|random| SetGate(node, random.bool())),
+            (for_gates(2), &|_| ReplaceObjectWithoutOrder(node)),
+            (for_gates(10), &|random| self.returns_around_its_order(random)),
         ];
         weighted(draws, random)(random)
     }
@@ -140,7 +146,32 @@ impl Target {
     fn stall_twice_and_die(self, random: &mut Rng) -> Fault {
         let [early, first, second] =
             [5100..7000, 2000..4000, 3000..5000].map(|it| Duration::from_millis(random.u64(it)));
-        All(vec![Partition(vec![self.node]), after(self.timeout - early, self.stall_and_die(first, second))])
+        All(vec![
+            Partition(vec![self.node]),
+            after(self.timeout.saturating_sub(early), self.stall_and_die(first, second)),
+        ])
+    }
+
+    /// The node is cut off. At about the time of its order, it gets back its witnesses, the API server or both.
+    fn returns_around_its_order(self, random: &mut Rng) -> Fault {
+        let Self { node, nodes, .. } = self;
+        let parties = match random.u8(..3) {
+            0 => vec![API],
+            1 => Vec::from_iter(0..nodes),
+            _ => Vec::from_iter((0..nodes).chain([API])),
+        };
+        let good = network::Link::Good;
+        let mut back =
+            Vec::from_iter(parties.into_iter().flat_map(|it| [Link(node, it, good), Link(it, node, good)]));
+        match random.u8(..6) {
+            0 => back.push(restart(node)),
+            1 => back.push(ReplaceObjectWithoutOrder(node)),
+            2 => back.push(ReplacePod(node)),
+            _ => {}
+        }
+        let at = self.timeout - seconds(2) + millis(5000, random);
+        let order_takes = Link(OPERATOR, API, pick([good, network::Link::Late(2000)], random));
+        All(vec![Partition(vec![node]), order_takes, after(at, All(back))])
     }
 
     fn stall_and_die(self, first: Duration, second: Duration) -> Fault {

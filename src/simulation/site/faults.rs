@@ -7,6 +7,7 @@ use super::node::{Pod, Refused};
 use super::{Event, Site};
 use crate::model::{Version, Watchdog};
 use crate::self_fencing::agent::Effect;
+use crate::self_fencing::mechanism::gate;
 use crate::self_fencing::mechanism::watchdog::Command;
 
 /// The first number of each is a node, unless it says otherwise.
@@ -37,9 +38,13 @@ pub enum Fault {
     SetWitnesses(usize, Vec<usize>),
     SetArm(usize, bool),
     SetTimeout(usize, Duration),
+    /// The policy gives the node a gate, or else a watchdog.
+    SetGate(usize, bool),
     OrderReset(usize, bool),
     /// The object is deleted, and the operator makes it anew.
     ReplaceObject(usize),
+    /// The same, when an order is lost with it, as it is until the operator has restored that.
+    ReplaceObjectWithoutOrder(usize),
     Refuse(usize, Refused),
     /// The operator and the key go, and perhaps the CRD. An operator that had both would still find no proof.
     Uninstall {
@@ -53,7 +58,7 @@ pub enum Fault {
 /// The moments at which a fault does the most harm.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Trap {
-    /// The agent has checked its permit, and is about to feed.
+    /// The agent has checked its permit, and is about to feed, or to move the gate's deadline.
     BeforeFeed,
     BeforeOpen,
     /// The agent does not know that yet.
@@ -82,7 +87,13 @@ impl Site {
     fn apply(&mut self, fault: Fault) {
         let now = self.now;
         match fault {
-            Fault::Link(from, to, link) => self.network.set(from, to, link),
+            Fault::Link(from, to, link) => {
+                self.network.set(from, to, link);
+                // A watch that comes back lists again.
+                if (from, link) == (API, Link::Good) && to < self.nodes.len() {
+                    self.announce(to);
+                }
+            }
             Fault::Partition(side) => {
                 for (inside, outside) in side.iter().flat_map(|it| (0..PARTIES).map(|other| (*it, other))) {
                     let link = if side.contains(&outside) { Link::Good } else { Link::Cut };
@@ -129,6 +140,13 @@ impl Site {
                 self.nodes[node].reach.note_timeout(timeout);
                 self.change_wish(node, |wish| wish.isolation_timeout = Some(timeout));
             }
+            Fault::SetGate(node, has_gate) => self.change_wish(node, |wish| wish.has_gate = has_gate),
+            Fault::ReplaceObjectWithoutOrder(node) => {
+                if let Some(stored) = self.nodes[node].stored.as_mut().filter(|it| it.has_gate()) {
+                    (stored.spec.reset_boot_id, stored.spec.proven_off) = (None, false);
+                    self.apply(Fault::ReplaceObject(node));
+                }
+            }
             Fault::OrderReset(node, stands) => {
                 let boot_id = stands.then(|| self.nodes[node].boot.to_string().into());
                 if !self.nodes[node].is_proven_off() {
@@ -167,7 +185,10 @@ impl Site {
             Some(Effect::Watchdog(Command::Feed | Command::SetTimeout(_))) => {
                 self.spring(node, Trap::BeforeFeed)
             }
-            Some(Effect::Watchdog(Command::Open | Command::TakeOver)) => self.spring(node, Trap::BeforeOpen),
+            Some(Effect::Gate(gate::Command::Set(_))) => self.spring(node, Trap::BeforeFeed),
+            Some(
+                Effect::Watchdog(Command::Open | Command::TakeOver) | Effect::Gate(gate::Command::Tend(_)),
+            ) => self.spring(node, Trap::BeforeOpen),
             _ => {}
         }
         self.is_stalled(node)

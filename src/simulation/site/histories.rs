@@ -12,17 +12,25 @@ const HISTORIES_BY_DEFAULT: u64 = 5000;
 
 #[test]
 fn watchdog_histories_keep_the_rules() {
+    run_all("watchdog_histories", false);
+}
+
+#[test]
+fn gate_histories_keep_the_rules() {
+    run_all("gate_histories", true);
+}
+
+fn run_all(test: &str, has_gate: bool) {
     let seeds = Seeds::from_environment(HISTORIES_BY_DEFAULT);
-    let counts =
-        seeds.run_all("watchdog_histories", <[u64; 3]>::default, |[reset, proven, survived], seed| {
-            let site = run(seed);
-            *reset += u64::from(site.nodes.iter().any(|node| node.resets > 0));
-            *proven += u64::from(site.operator.proven_at.iter().any(Option::is_some));
-            *survived += u64::from(site.nodes.iter().all(|node| node.resets == 0 && node.is_ticking()));
-        });
+    let counts = seeds.run_all(test, <[u64; 3]>::default, |[reset, proven, survived], seed| {
+        let site = run(seed, has_gate);
+        *reset += u64::from(site.nodes.iter().any(|node| node.resets > 0));
+        *proven += u64::from(site.operator.proven_at.iter().any(Option::is_some));
+        *survived += u64::from(site.nodes.iter().all(|node| node.resets == 0 && node.is_ticking()));
+    });
     let [reset, proven, survived] = [0, 1, 2].map(|it| counts.iter().map(|counts| counts[it]).sum::<u64>());
     println!(
-        "{} histories, no violation: {reset} with a reset, {proven} with proof, {survived} armed to the end",
+        "{} histories, no violation: {reset} with a reset or a reboot, {proven} with proof, {survived} armed to the end",
         seeds.count
     );
     let is_common = |count| count >= seeds.count / 20;
@@ -32,10 +40,16 @@ fn watchdog_histories_keep_the_rules() {
     );
 }
 
-fn run(seed: u64) -> Site {
+fn run(seed: u64, has_gate: bool) -> Site {
     let random = &mut Rng::with_seed(!seed);
-    let timeout = chaos::any_timeout(random);
-    let mut site = Site::new(seed, &labels(random), timeout);
+    let timeout = chaos::any_timeout(has_gate, random);
+    let mut site = Site::new(seed, &labels(random), timeout, has_gate);
+    if has_gate && one_in(8, random) {
+        for node in site.all() {
+            site.nodes[node].holds_reboot = true;
+            site.edit_spec(node, |spec| spec.hold_reboot = true);
+        }
+    }
     if random.bool() {
         chaos::run(&mut site, timeout, random);
     } else {

@@ -7,6 +7,7 @@ use super::reach::Reach;
 use super::{AgentEvent, Event, Site, witnesses_in};
 use crate::model::{Labels, Moment, Watchdog};
 use crate::self_fencing::agent::{Input, StopCause};
+use crate::self_fencing::mechanism::gate::RebootCause;
 use crate::simulation::host::{Clock, Host};
 use crate::simulation::{names, seconds};
 
@@ -33,6 +34,16 @@ pub struct Node {
     /// Nothing has happened that may reset it.
     pub must_survive: bool,
     pub resets: usize,
+    /// Its gate may close, and must then only wait.
+    pub must_not_reboot: bool,
+    /// Its spec has said holdReboot since before it was armed.
+    pub holds_reboot: bool,
+    pub is_known_closed: bool,
+    pub closures: usize,
+    pub rebooted_for: Option<RebootCause>,
+    /// The boot for which its gate was taken as proof, and the one in which its clock has stood still.
+    pub gated_boot: Option<u64>,
+    pub paused_boot: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,11 +84,19 @@ impl Node {
             reach: Reach::new(isolation_timeout),
             must_survive: false,
             resets: 0,
+            must_not_reboot: false,
+            holds_reboot: false,
+            is_known_closed: false,
+            closures: 0,
+            rebooted_for: None,
+            gated_boot: None,
+            paused_boot: None,
         }
     }
 
+    /// Whether its watchdog runs, or it has a gate that stops traffic.
     pub fn is_ticking(&self) -> bool {
-        self.host.resets_at.is_some()
+        self.host.resets_at.is_some() || self.host.closes_at().is_some()
     }
 
     pub fn is_armed(&self) -> bool {
@@ -101,6 +120,7 @@ impl Site {
         node.host.start_agent(node.boot, process, self.now);
         (node.process, node.pod, node.tick_at, node.awaited_write) = (process, Pod::Runs, None, None);
         node.stalled_until = node.halted_until;
+        self.carry_out(index);
         self.schedule_tick(index);
         self.announce(index);
     }
@@ -150,7 +170,10 @@ impl Site {
         node.stalled_until = node.stalled_until.max(self.now) + length;
         node.host.resets_at = node.host.resets_at.map(|at| at + length);
         if clock_stops {
+            // A gate that has closed stays so.
+            node.host.gate.iter_mut().filter(|_| node.is_known_closed).for_each(|it| it.deadline = Moment(1));
             node.host.clock.lag += length;
+            node.paused_boot = Some(node.boot);
         }
         node.reach.excuse(node.stalled_until);
     }
@@ -167,7 +190,7 @@ impl Site {
     pub(super) fn lose_power(&mut self, index: usize) {
         let node = &mut self.nodes[index];
         node.host.lose_power();
-        (node.is_running, node.pod) = (false, Pod::Runs);
+        (node.is_running, node.pod, node.is_known_closed) = (false, Pod::Runs, false);
         self.all().for_each(|other| self.note_reach(other));
     }
 }

@@ -9,7 +9,7 @@ use fastrand::Rng;
 
 use super::faults::Fault::*;
 use super::faults::after;
-use super::network::Link::Cut;
+use super::network::Link::{Cut, Good};
 use super::network::{API, OPERATOR};
 use super::node::{Pod, Refused};
 use super::operator::RACK;
@@ -23,12 +23,13 @@ use crate::simulation::seconds;
 
 pub fn run(site: &mut Site, timeout: Duration, random: &mut Rng) {
     site.nodes.iter_mut().for_each(|node| node.must_survive = true);
-    site.run_for(seconds(6));
-    let node = random.usize(site.all());
-    match random.u8(..8) {
+    let (node, has_gate) = (random.usize(site.all()), site.operator.wishes[0].has_gate);
+    site.run_for(seconds(if has_gate { 10 } else { 6 }));
+    match random.u8(..if has_gate { 10 } else { 8 }) {
+        8 | 9 => return whole_network_away(site, timeout, random),
         0 => return uninstall(site, timeout, random),
         1 => return refusal(site, timeout, random),
-        2 => restarts_without_api_server(site, random),
+        2 => restarts_without_api_server(site, timeout, random),
         3 => rollout(site, timeout, random),
         4 => {
             site.inflict(All(site.all().map(|other| Link(other, node, Cut)).collect()));
@@ -55,10 +56,35 @@ fn uninstall(site: &mut Site, timeout: Duration, random: &mut Rng) {
     ]));
     let over = api_server_goes_away(site, 9000, timeout, random);
     site.run_for(over + seconds(20));
-    if let Some(node) =
-        site.nodes.iter().position(|it| it.is_ticking() || it.host.agent.is_some() || it.is_armed())
+    if let Some(node) = site
+        .nodes
+        .iter()
+        .position(|it| it.is_ticking() || it.host.gate.is_some() || it.host.agent.is_some() || it.is_armed())
     {
         site.fail(node, "an uninstall leaves a node armed, or its agent running");
+    }
+}
+
+/// Every gate may close, and must open again with nothing moved. After a long outage the parties come back one
+/// by one, as the ports of a switch do.
+fn whole_network_away(site: &mut Site, timeout: Duration, random: &mut Rng) {
+    let armed = Vec::from_iter(site.all().filter(|node| site.nodes[*node].is_armed()));
+    site.nodes.iter_mut().for_each(|node| (node.must_survive, node.must_not_reboot) = (false, true));
+    let parties = Vec::from_iter(site.all().chain([API, OPERATOR]));
+    let length = millis(if random.bool() { 70_000 } else { 2 * timeout.as_millis() as u64 }, random);
+    let spread = if length > seconds(15) { 7000 } else { 1 };
+    let back = Vec::from_iter(parties.iter().map(|_| length + millis(spread, random)));
+    for (a, b) in (0..parties.len()).flat_map(|a| (0..parties.len()).map(move |b| (a, b))) {
+        let (from, to) = (parties[a], parties[b]);
+        site.inflict(All(vec![Link(from, to, Cut), after(back[a].max(back[b]), Link(from, to, Good))]));
+    }
+    site.run_for(length + seconds(25));
+    for node in armed {
+        if site.operator.proven_at[node].is_some() {
+            site.fail(node, "a network that was wholly away moves a node");
+        } else if site.nodes[node].host.is_closed(site.now) || !site.nodes[node].is_armed() {
+            site.fail(node, "a node is not open and armed after the network is back");
+        }
     }
 }
 
@@ -75,11 +101,12 @@ fn refusal(site: &mut Site, timeout: Duration, random: &mut Rng) {
     site.run_for(longest_wait(timeout));
 }
 
-fn restarts_without_api_server(site: &mut Site, random: &mut Rng) {
+fn restarts_without_api_server(site: &mut Site, timeout: Duration, random: &mut Rng) {
     site.inflict(Partition(vec![API]));
     for _ in 0..3 {
         let node = random.usize(site.all());
-        site.inflict(All(vec![Kill(node), after(millis(3500, random), RestartContainer(node))]));
+        let away = millis(3500.min(timeout.as_millis() as u64 - 2500), random);
+        site.inflict(All(vec![Kill(node), after(away, RestartContainer(node))]));
         site.run_for(seconds(5) + millis(6000, random));
     }
     site.inflict(Heal);
@@ -186,5 +213,5 @@ fn expect_survivors(site: &mut Site, lost: &[usize], loss: &LostPart) {
 }
 
 fn longest_wait(timeout: Duration) -> Duration {
-    time_to_reset(timeout - DEVICE_TIMEOUT, SHUTDOWN_TIMEOUT) + seconds(5)
+    time_to_reset(timeout.saturating_sub(DEVICE_TIMEOUT), SHUTDOWN_TIMEOUT) + seconds(5)
 }

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use super::network::{API, OPERATOR};
 use super::{Clock, Site, host};
-use crate::api::{Arming, GoDuration, NodeWatchdogSpec, keys};
+use crate::api::{Arming, GateSettings, GoDuration, NodeWatchdogSpec, keys};
 use crate::model::{Moment, Version, Watchdog};
 use crate::self_fencing::placement::{Placement, Placer};
 use crate::self_fencing::proof::{Hearing, Sighting};
+use crate::self_fencing::rules::alarm_after;
 use crate::self_fencing::topology::{Member, Presence, Topology};
+use crate::self_fencing::vigil::Vigil;
 use crate::self_fencing::weakness::{self, Weakness};
 use crate::simulation::seconds;
 
@@ -18,8 +20,9 @@ pub struct Operator {
     clock: Clock,
     pub is_installed: bool,
     topology_keys: [String; 2],
-    /// These three are by node.
+    /// These four are by node.
     sightings: Vec<Option<Sighting>>,
+    vigils: Vec<Option<Vigil>>,
     pub wishes: Vec<Wish>,
     /// When it first stored proof.
     pub proven_at: Vec<Option<Moment>>,
@@ -32,6 +35,7 @@ pub struct Wish {
     pub arm: bool,
     /// `None` for a node that is only a witness.
     pub isolation_timeout: Option<Duration>,
+    pub has_gate: bool,
     /// In place of those that the operator would choose.
     pub witnesses: Option<Vec<usize>>,
 }
@@ -55,6 +59,7 @@ impl Operator {
             is_installed: true,
             topology_keys: [keys::ZONE, RACK].map(str::to_owned),
             sightings: wishes.iter().map(|_| None).collect(),
+            vigils: vec![None; wishes.len()],
             proven_at: vec![None; wishes.len()],
             wishes,
             has_news: true,
@@ -63,6 +68,7 @@ impl Operator {
 
     pub fn forget(&mut self) {
         self.sightings.fill_with(|| None);
+        self.vigils.fill(None);
     }
 
     fn see(&mut self, node: usize, object: Watchdog, now: Moment) -> &Sighting {
@@ -138,7 +144,7 @@ impl Site {
         let mut placer = Placer::new(&topology);
         let placements = Vec::from_iter(self.all().map(|node| placer.place(node)));
         for (node, placement) in placements.into_iter().enumerate() {
-            let Wish { arm, isolation_timeout, witnesses } = self.operator.wishes[node].clone();
+            let Wish { arm, isolation_timeout, has_gate, witnesses } = self.operator.wishes[node].clone();
             let Placement { witnesses, unreachable } = witnesses.map_or(placement, |list| {
                 let listed = self.all().filter(|it| list.contains(it) && *it != node);
                 Placement {
@@ -151,6 +157,7 @@ impl Site {
                     (spec.arm, spec.reason) = (arm, (!arm).then_some(Arming::Observe));
                     (spec.witnesses, spec.unreachable_witnesses) = (witnesses, unreachable);
                     spec.isolation_timeout = isolation_timeout.map(GoDuration);
+                    spec.gate = isolation_timeout.filter(|_| has_gate).map(|_| GateSettings::default());
                 });
             }
         }
@@ -174,7 +181,10 @@ impl Site {
                     Event::WitnessesAreAsked(node, self.operator.clock.read(self.now), Box::new(object));
                 self.schedule(self.now + delay, super::Event::Operator(event));
             }
-            None => self.probe_again(node, None),
+            None => {
+                self.operator.vigils[node] = None;
+                self.probe_again(node, None);
+            }
         }
     }
 
@@ -195,7 +205,26 @@ impl Site {
         let now = self.operator.clock.read(self.now);
         let finding =
             self.operator.see(node, hearing.object.clone(), self.now).judge(&hearing, &boot_id, now);
+        let earlier = self.operator.vigils[node].take();
         match finding {
+            Ok(quiet) if hearing.object.has_gate() => {
+                let vigil = Vigil::after(earlier, &hearing, &quiet, began, now);
+                self.operator.vigils[node] = vigil;
+                // Before a vigil, that is when the witnesses would raise their alarm.
+                let alarm_at = quiet.unvouched_since + alarm_after(quiet.takes);
+                match vigil {
+                    Some(Vigil { order_on: Some(_), .. }) if hearing.object.proves_off(&boot_id) => {}
+                    Some(Vigil { order_on: Some(version), .. }) => {
+                        let order =
+                            Event::OrderArrives(node, Box::new(Watchdog { version, ..hearing.object }));
+                        self.send(OPERATOR, API, super::Event::Operator(order));
+                    }
+                    _ => {
+                        let at = vigil.map_or(alarm_at, |vigil| vigil.ends_at());
+                        return self.probe_again(node, Some(self.operator.clock.when(at)));
+                    }
+                }
+            }
             Ok(quiet) if began < quiet.resets_by => {
                 return self.probe_again(node, Some(self.operator.clock.when(quiet.resets_by)));
             }
@@ -210,6 +239,9 @@ impl Site {
 
     fn store_order(&mut self, node: usize, heard: Watchdog) {
         if self.nodes[node].stored.as_ref().is_some_and(|stored| stored.version == heard.version) {
+            if heard.has_gate() {
+                self.nodes[node].gated_boot = heard.status.boot_id.as_ref().and_then(|it| it.parse().ok());
+            }
             self.edit_spec(node, |spec| (spec.reset_boot_id, spec.proven_off) = (heard.status.boot_id, true));
             self.operator.proven_at[node].get_or_insert(self.now);
             self.check_proof(node);

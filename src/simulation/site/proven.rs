@@ -17,6 +17,9 @@ impl Site {
     /// Only a sleep or a pause can keep the device from having reset it.
     pub(super) fn check_proof(&self, index: usize) {
         let node = &self.nodes[index];
+        if node.gated_boot == Some(node.boot) {
+            return self.check_gate(index);
+        }
         let was_halted = node.halted_until.0 > 0 && self.now < node.halted_until + LONGEST_COUNTDOWN;
         if node.is_running && node.is_proven_off() && !(was_halted && node.is_ticking()) {
             self.fail(index, "there is proof while the machine runs");
@@ -35,7 +38,11 @@ impl Site {
                     && network.is_good_between(witness, OPERATOR)
                     && network.is_good_between(OPERATOR, API)
             };
+            // A gate needs its agent to reboot the node. Until then it is closed, or soon will be.
+            let can_obey = node.gated_boot != Some(node.boot)
+                || self.is_serving(index) && node.is_ticking() && !node.holds_reboot;
             !was_replaced(stored)
+                && can_obey
                 && (network.is_good_between(index, API) && node.refused != Refused::Everything
                     || node.witnesses().into_iter().any(passes_it_on))
         };

@@ -1,4 +1,4 @@
-//! The rule that a node is not reset while it reaches the API server or enough witnesses.
+//! The rule that a node is not reset or closed while it reaches the API server or enough witnesses.
 
 use std::time::Duration;
 
@@ -20,6 +20,7 @@ impl Site {
             *since = is_reached.then(|| since.unwrap_or(now));
         }
         let has_api = self.network.is_good_between(node, API) && self.nodes[node].refused == Refused::Nothing;
+        let has_gate = self.nodes[node].host.gate.is_some();
         let reach = &mut self.nodes[node].reach;
         let reaches =
             |host: &&usize| reach.witness_since[**host].is_some_and(|since| since + ROUNDING <= now);
@@ -30,7 +31,8 @@ impl Site {
         reach.api_since = has_api.then(|| reach.api_since.unwrap_or(now));
 
         // A write is tried only once the witnesses have failed, and may first wait for one that hangs.
-        let patience = seconds(5).min((reach.timeouts.1 - seconds(5)) / 2);
+        let patience =
+            seconds(5).min(reach.timeouts.1.saturating_sub(seconds(if has_gate { 0 } else { 5 })) / 2);
         let has_api = reach.api_since.is_some_and(|since| since + patience + ROUNDING <= now);
         for (has_permits, wait) in [(has_witnesses, Duration::ZERO), (has_api, patience)] {
             if has_permits {

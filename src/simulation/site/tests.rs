@@ -22,7 +22,7 @@ const TIMEOUT: Duration = seconds(30);
 
 /// Only the first of eight nodes has a watchdog method, with the next so many as its witnesses.
 fn around_one_node(seed: u64, witnesses: usize, timeout: Duration) -> Site {
-    let mut site = Site::new(seed, &vec![Vec::new(); 8], timeout);
+    let mut site = Site::new(seed, &vec![Vec::new(); 8], timeout, false);
     site.operator.wishes[1..].iter_mut().for_each(|wish| wish.isolation_timeout = None);
     site.operator.wishes[NODE].witnesses = Some(Vec::from_iter(1..=witnesses));
     site

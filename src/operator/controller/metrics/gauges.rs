@@ -53,7 +53,7 @@ struct NodePhase {
 /// A gauge for each policy: its name, its help, and its value if the policy has one.
 type PolicyGauge = (&'static str, &'static str, fn(&Policy, &NodeCounts) -> Option<usize>);
 
-const POLICY_GAUGES: [PolicyGauge; 8] = [
+const POLICY_GAUGES: [PolicyGauge; 9] = [
     ("governed_nodes", "Nodes under the policy", |_, counts| Some(counts.governed)),
     ("storm", "Whether more nodes are down than the policy allows", |_, it| Some(it.storm.is_some().into())),
     ("paused", "Whether the policy is paused", |policy, _| Some(policy.paused.is_some().into())),
@@ -66,11 +66,14 @@ const POLICY_GAUGES: [PolicyGauge; 8] = [
     ("fencing_failing_nodes", "Nodes whose fencing would fail", |policy, counts| {
         policy.spec.fencing.is_some().then_some(counts.fencing.failing)
     }),
-    ("armed_nodes", "Nodes whose watchdog is armed", |policy, it| {
+    ("armed_nodes", "Nodes whose gate or watchdog is armed", |policy, it| {
         policy.has_self_fence().then_some(it.armed)
     }),
-    ("unarmed_nodes", "Nodes whose watchdog should be armed, and is not", |policy, counts| {
+    ("unarmed_nodes", "Nodes whose gate or watchdog should be armed, and is not", |policy, counts| {
         policy.has_self_fence().then_some(counts.unarmed)
+    }),
+    ("gated_nodes", "Nodes that are cut off by their closed gate, and may still be on", |policy, counts| {
+        policy.has_self_fence().then_some(counts.gated)
     }),
 ];
 

@@ -270,9 +270,7 @@ fn fencing_ready_says_why_a_node_is_not_armed() {
     world.machines[2].agent.host.device_problem = Some(DeviceProblem::Busy);
     world.run_for(seconds(30));
     assert!(
-        fencing_ready(&mut world)
-            .1
-            .contains("node-2: the watchdog is not armed (DeviceBusy). Another program")
+        fencing_ready(&mut world).1.contains("node-2: the node is not armed (DeviceBusy). Another program")
     );
 }
 

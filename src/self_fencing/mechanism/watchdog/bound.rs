@@ -2,27 +2,10 @@
 
 use std::time::Duration;
 
-use crate::api::{GoDuration, NodeWatchdogStatus};
 use crate::self_fencing::rules::SHORTEST_PERMIT;
 
 /// The timeout that the agent asks of the device.
 pub const DEVICE_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// How long after it last asked for a permit a node has certainly been reset.
-pub struct Bound {
-    pub usual: Duration,
-    /// After a slow permit, under which the device may have the shutdown timeout.
-    pub slow: Duration,
-}
-
-impl Bound {
-    /// Returns `None` if the status does not promise a reset.
-    pub fn of(status: &NodeWatchdogStatus) -> Option<Self> {
-        let permit = status.permit_duration?.0;
-        let with = |timeout: GoDuration| time_to_reset(permit, slowest(status.driver.as_deref(), timeout.0));
-        Some(Self { usual: with(status.device_timeout?), slow: with(status.shutdown_timeout?) })
-    }
-}
 
 /// `None` if the device's timeout leaves too little of the isolation timeout.
 pub fn permit_duration(isolation_timeout: Duration, device_timeout: Duration) -> Option<Duration> {
