@@ -59,6 +59,7 @@
         - http: {url: "http://power.example.com/nodes/{node}", secretName: power, powerOff: false}
         - job: {podTemplate: "fence-{node}", timeout: 90s}
         - watchdog: {isolationTimeout: 10s, powerOff: false, topologyKeys: [example.com/rack]}
+        - gate: {isolationTimeout: 3s, keepOpen: [22, 9100], drivers: [nas.example.com], powerOff: false}
 
 - name: empty-duration
   spec: {gracePeriod: ""}
@@ -225,6 +226,12 @@
 - name: bad-topology-key
   spec: {fencing: {methods: [{watchdog: {topologyKeys: [rack=a]}}]}}
   refused: {field: "spec.fencing.methods[0].watchdog.topologyKeys[0]", message: "must be the key of a label"}
+- name: short-gate-timeout
+  spec: {fencing: {methods: [{gate: {isolationTimeout: 2s}}]}}
+  refused: {field: "spec.fencing.methods[0].gate.isolationTimeout", message: "from 3s to 10m"}
+- name: port-zero
+  spec: {fencing: {methods: [{gate: {keepOpen: [0]}}]}}
+  refused: {field: "spec.fencing.methods[0].gate.keepOpen", message: " 1"}
 - name: unitless-job-timeout
   spec: {fencing: {methods: [{job: {podTemplate: agent, timeout: "120"}}]}}
   refused: {field: "spec.fencing.methods[0].job.timeout", message: "with a unit"}

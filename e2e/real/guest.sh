@@ -3,7 +3,7 @@
 # input as a shell command, and a reset ends it. Its kernel has no IPv6, as on some hardened hosts.
 #
 # Usage: guest.sh KERNEL BINARY FILES TAP. KERNEL is an unpacked package of Debian's. The guest gets
-# BINARY, the agent that is beside it, and the folder FILES as /lab.
+# BINARY, the agent that is beside it, nbd-client, and the folder FILES as /lab.
 # The machine type is the last whose chipset timer resets nothing.
 set -euo pipefail
 kernel=$1 binary=$2 files=$3 tap=$4
@@ -13,9 +13,11 @@ cache=$PWD scratch=$(mktemp -d -p "$PWD")
 
 root=$(busybox_root)
 cp "$binary" "$binary-agent" "$root/usr/bin/"
-copy_libraries "$root" "$binary"
+nbd_client=$(command -v nbd-client)
+cp "$nbd_client" "$root/usr/bin/"
+copy_libraries "$root" "$binary" "$nbd_client"
 cp --recursive "$files" "$root/lab"
-find "$kernel" -regextype egrep -regex '.*/(watchdog|i6300esb|softdog|e1000|lpc_ich|iTCO_wdt|iTCO_vendor_support|intel_pmc_bxt)\.ko(\.xz)?' -exec cp --target-directory "$root/lab" {} +
+find "$kernel" -regextype egrep -regex '.*/(watchdog|i6300esb|softdog|e1000|lpc_ich|iTCO_wdt|iTCO_vendor_support|intel_pmc_bxt|nbd|bonding|tls)\.ko(\.xz)?' -exec cp --target-directory "$root/lab" {} +
 find "$root/lab" -name '*.xz' -exec unxz {} +
 cat >"$root/init" <<'END'
 #!/bin/sh
@@ -24,6 +26,7 @@ set -e
 mkdir -p /proc /sys /dev /run/node-recovery
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
+mount -t bpf bpf /sys/fs/bpf
 mount -t devtmpfs devtmpfs /dev
 cd /lab
 mount --bind boot_id /proc/sys/kernel/random/boot_id
@@ -39,7 +42,7 @@ END
 chmod +x "$root/init"
 (cd "$root" && find . | busybox cpio -o -H newc) >"$scratch/initrd"
 
-exec qemu-system-x86_64 -machine pc-q35-7.2 -accel tcg -cpu max -m 256 \
+exec qemu-system-x86_64 -machine pc-q35-7.2 -accel tcg -cpu max -m 384 \
   -nodefaults -display none -serial stdio -no-reboot \
   -kernel "$kernel"/boot/vmlinuz-* -initrd "$scratch/initrd" -append 'console=ttyS0 quiet ipv6.disable=1' \
   -netdev "tap,id=lab,ifname=$tap,script=no,downscript=no" -device e1000,netdev=lab,romfile= \

@@ -17,6 +17,7 @@ shadow() {
 }
 
 mount_disk() {
+  mount --bind "/run/bpf/$NODE" /sys/fs/bpf
   mkdir -p "$NODE"/{log,kubelet,disks} disks
   mount --bind "$NODE" /var/lib
   mount --bind disks /var/lib/disks
@@ -51,6 +52,13 @@ protect_the_kernel() {
   shadow /proc/sys/kernel/keys/root_maxbytes 25000000
 }
 
+# A container mounts a /proc of its own, which would show the boot ID of the machine that runs the lab.
+write_container_spec() {
+  local file=proc/sys/kernel/random/boot_id
+  local hook="{\"path\": \"/usr/bin/mount\", \"args\": [\"mount\", \"--bind\", \"/$file\", \"$file\"]}"
+  ctr oci spec | sed "1a \"hooks\": {\"createContainer\": [$hook]}," >/run/container-spec.json
+}
+
 start_services() {
   local archives archive
   containerd --config "$here/containerd.toml" >>/var/log/containerd.log 2>&1 &
@@ -82,6 +90,7 @@ case ${1-} in
   mount_disk
   protect_the_kernel
   take_identity
+  write_container_spec
   start_services
   wait -n
   ;;

@@ -1,5 +1,6 @@
-//! The real watchdog agents on stand-in nodes. Each pod of the chart's DaemonSet is a process on loopback.
+//! The real agents on stand-in nodes. Each pod of the chart's DaemonSet is a process on loopback.
 
+mod gate;
 mod network;
 mod runtime;
 
@@ -9,11 +10,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
+pub use self::gate::Gate;
 pub use self::runtime::Runtime;
 use crate::chart::{self, AGENT};
 use crate::operator::Launch;
@@ -104,6 +107,13 @@ impl Lab {
             Ok(Some(watchdog).filter(|it| it.reason() == reason && it.status["bootID"] == *boot_id))
         })
         .await
+    }
+
+    pub async fn until_heartbeat(&self, node: &str) -> Result<()> {
+        let leases = Api::<Lease>::namespaced(self.cluster.client(), "kube-node-lease");
+        let version = async || anyhow::Ok(leases.get(node).await?.metadata.resource_version);
+        let last = version().await?;
+        poll("the kubelet renews its Lease", async || Ok((version().await? != last).then_some(()))).await
     }
 
     /// Waits until every node is armed as its spec asks, and has all the witnesses that it can have.

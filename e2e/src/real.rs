@@ -16,17 +16,19 @@ mod node;
 mod postgres;
 pub mod products;
 mod registry;
+mod tap;
 
 pub use bmc::{IpmiBmc, ProxmoxHost, RedfishBmc};
 pub use ceph::Ceph;
 pub use commits::Commits;
 pub use enclosure::Enclosure;
-pub use guest::Guest;
+pub use guest::{Guest, Kernel};
 pub use lab::{RealLab, SHORT_TIMINGS, SPARE};
 pub use ledger::{Ledger, writer, writes_on};
-pub use network::HUB;
+pub use network::{HUB, shell};
 pub use postgres::{Damage, Postgres};
 pub use registry::Registry;
+pub use tap::Tap;
 
 use std::path::{Path, PathBuf};
 
@@ -44,6 +46,6 @@ fn more_of_usr() -> Result<PathBuf> {
     Ok(debian::unpack_missing("ceph-and-postgresql", &packages)?.join("usr"))
 }
 
-pub(crate) fn script(name: &str) -> PathBuf {
+pub fn script(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("real").join(name)
 }

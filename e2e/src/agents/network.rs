@@ -1,4 +1,4 @@
-//! Cuts an agent's network on loopback, without root.
+//! Cuts an agent's network on loopback, without root, and stands in for its kubelet's port.
 
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 
@@ -9,6 +9,8 @@ use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+
+use crate::Machine;
 
 /// Passes connections on to the API server. While `is_cut` holds, it closes each one.
 pub async fn relay(listener: TcpListener, server: SocketAddr, is_cut: watch::Receiver<bool>) {
@@ -28,6 +30,23 @@ pub async fn relay(listener: TcpListener, server: SocketAddr, is_cut: watch::Rec
             }
         });
         while connections.try_join_next().is_some() {}
+    }
+}
+
+/// Accepts connections while the kubelet can be reached. Otherwise they get no answer, as from a dead machine:
+/// the kernel drops a SYN while the listener's queue is full.
+pub async fn serve_as_kubelet(listener: TcpListener, machine: Machine) -> Result<()> {
+    let mut switches = machine.subscribe();
+    loop {
+        rustix::net::listen(&listener, 16)?;
+        tokio::select! {
+            biased;
+            _ = switches.wait_for(|it| !it.powered || !it.connected) => {}
+            _ = listener.accept() => continue,
+        }
+        let _fills_the_queue = TcpStream::connect(listener.local_addr()?).await?;
+        rustix::net::listen(&listener, 0)?;
+        switches.wait_for(|it| it.powered && it.connected).await?;
     }
 }
 

@@ -10,15 +10,17 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
+use kube::api::{Patch, PatchParams};
 use rustix::process::Signal;
 use serde_json::json;
+use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Duration, sleep};
 
-use super::network;
+use super::{Gate, network};
 use crate::chart::{self, AGENT};
 use crate::objects::PodExt;
 use crate::sandbox::Process;
@@ -26,6 +28,7 @@ use crate::stand_ins::{Health, Watchdog};
 use crate::{Cluster, Lab, Machine, Port, Usage, View, operator};
 
 pub struct Runtime {
+    pub gate: Gate,
     machine: Machine,
     device: Watchdog,
     cluster: Cluster,
@@ -47,6 +50,8 @@ struct State {
     /// The pod as the kubelet last saw it.
     pod: Option<Arc<Pod>>,
     container: Option<Container>,
+    /// The boot in which a container last started.
+    last_boot: String,
     holds_starts: bool,
     drops_udp: bool,
 }
@@ -69,9 +74,11 @@ impl Runtime {
     ) -> Result<Arc<Self>> {
         let (plane, port, listener) = (&lab.control_plane, Port::reserve()?, network::listen().await?);
         let server = format!("https://{}", listener.local_addr()?);
+        let device = lab.watchdog(machine.name())?.clone();
         let runtime = Arc::new(Self {
+            gate: Gate(device.socket().with_file_name("")),
             machine: machine.clone(),
-            device: lab.watchdog(machine.name())?.clone(),
+            device,
             cluster: lab.cluster.clone(),
             view: lab.view.clone(),
             command: Box::new(plane.sandbox.commands()),
@@ -83,6 +90,15 @@ impl Runtime {
             state: Mutex::new(State { binary: operator::binary().await?.to_owned(), ..State::default() }),
         });
         tasks.spawn(network::relay(listener, plane.address(), runtime.api_is_cut.subscribe()));
+        // The kubelet has the TCP port with the number of the agent's UDP port.
+        let kubelet = network::serve_as_kubelet(TcpListener::bind(runtime.address).await?, machine.clone());
+        tasks.spawn(async {
+            kubelet.await.unwrap_or_else(|error| eprintln!("a kubelet's port has failed: {error:#}"))
+        });
+        let status =
+            json!({"status": {"daemonEndpoints": {"kubeletEndpoint": {"Port": runtime.address.port()}}}});
+        let nodes = kube::Api::<Node>::all(lab.cluster.client());
+        nodes.patch_status(machine.name(), &PatchParams::default(), &Patch::Merge(status)).await?;
         tasks.spawn(runtime.clone().run());
         Ok(runtime)
     }
@@ -114,6 +130,11 @@ impl Runtime {
     /// No container starts meanwhile, as during a slow pull.
     pub fn hold_starts(&self, holds: bool) {
         self.state().holds_starts = holds;
+    }
+
+    /// The flags with which `remove-gate` runs on this node.
+    pub fn places(&self) -> String {
+        format!("--device {} --state-dir {}", self.device.socket().display(), self.file("state").display())
     }
 
     pub fn kill(&self) {
@@ -194,6 +215,7 @@ impl Runtime {
     }
 
     fn tend_container(&self, state: &mut State) -> Result<()> {
+        self.gate.reboot_if_asked(&self.machine);
         let is_stopping = self.is_stopping(state);
         state.container.take_if(|it| {
             !self.machine.is_powered()
@@ -201,6 +223,9 @@ impl Runtime {
                 || it.process.ensure_running().is_err()
         });
         let Some(container) = &mut state.container else {
+            if !self.machine.is_powered() || state.last_boot != self.machine.boot_id() {
+                self.gate.end();
+            }
             self.machine.running_pod.send_replace(None);
             return Ok(());
         };
@@ -230,17 +255,21 @@ impl Runtime {
         let program = spec.command.iter().flatten().next().and_then(|path| Path::new(path).file_name());
         let mut command =
             (self.command)(&program.map_or(state.binary.clone(), |it| state.binary.with_file_name(it)));
-        for argument in spec.args.iter().flatten() {
+        // The stand-in device comes with the stand-in gate, so no agent is left to try this machine's kernel.
+        command.arg(format!("--device={}", self.device.socket().display()));
+        for argument in spec.args.iter().flatten().filter(|it| !it.starts_with("--device")) {
             command.arg(match argument.split_once('=') {
                 Some(("--address", _)) => format!("--address={}", self.address.ip()),
                 Some(("--port", _)) => format!("--port={}", self.address.port()),
-                Some(("--device", _)) => format!("--device={}", self.device.socket().display()),
                 _ => argument.replace("$(NODE_NAME)", node).replace("$(POD_NAME)", &pod.name_any()),
             });
         }
         if spec.volume_mounts.iter().flatten().any(|mount| mount.mount_path == "/run/node-recovery") {
             fs::create_dir_all(self.file("state"))?;
             command.arg("--state-dir").arg(self.file("state"));
+        }
+        if std::mem::replace(&mut state.last_boot, boot_id.clone()) != boot_id {
+            self.gate.end();
         }
         self.device.show_boot_id(&boot_id)?;
         let process =

@@ -64,6 +64,10 @@ impl Commits {
         Ok(self.count(node) >= wanted)
     }
 
+    pub fn has_lost_a_connection(&self) -> bool {
+        !self.log().lost.is_empty()
+    }
+
     /// The longest time in which no commit was acknowledged.
     pub fn downtime(&self) -> Duration {
         self.log().acknowledged.windows(2).map(|pair| pair[1].at - pair[0].at).max().unwrap_or_default()
@@ -75,7 +79,7 @@ impl Commits {
         self.log().acknowledged.iter().map(|commit| commit.id).collect()
     }
 
-    fn count(&self, node: &str) -> usize {
+    pub fn count(&self, node: &str) -> usize {
         self.log().acknowledged.iter().filter(|commit| commit.node == node).count()
     }
 

@@ -8,7 +8,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{guest, host, more_of_usr, products, registry, script};
+use super::{Kernel, guest, host, more_of_usr, products, registry, script};
 use crate::sandbox::random_hex;
 use crate::{Programs, programs};
 
@@ -20,7 +20,7 @@ const PASSED: &str = "The enclosed scenario has passed.";
 pub struct Enclosure {
     settings: Vec<(&'static str, OsString)>,
     needs_binaries: bool,
-    needs_kernel: bool,
+    kernel: Option<Kernel>,
 }
 
 impl Enclosure {
@@ -36,13 +36,18 @@ impl Enclosure {
     }
 
     /// Also fetches the kernel of a [`Guest`](super::Guest), and makes the shipped binary the lab's.
-    pub fn for_a_guest(self) -> Result<Self> {
-        Ok(Self { needs_kernel: true, ..self }.with("NODE_RECOVERY_BIN", products::shipped_binary()?))
+    pub fn for_a_guest(self, kernel: Kernel) -> Result<Self> {
+        Ok(Self { kernel: Some(kernel), ..self }.with("NODE_RECOVERY_BIN", products::shipped_binary()?))
+    }
+
+    /// Whether this process is the one that runs the scenario.
+    pub fn is_inside() -> bool {
+        name().is_ok()
     }
 
     /// Runs the scenario of the calling test, and checks that it leaves nothing on the machine.
     pub fn run(self, scenario: impl AsyncFnOnce() -> Result<()>) -> Result<()> {
-        if name().is_ok() {
+        if Self::is_inside() {
             tokio::runtime::Runtime::new()?.block_on(scenario())?;
             println!("{PASSED}");
             return Ok(());
@@ -68,8 +73,9 @@ impl Enclosure {
             let own = self.settings.iter().find(|setting| setting.0 == name).map(|it| it.1.clone());
             own.or_else(|| env::var_os(name))?.into_string().ok().filter(|value| !value.is_empty())
         })?;
-        if self.needs_kernel {
-            guest::kernel()?;
+        if let Some(kernel) = self.kernel {
+            kernel.fetch()?;
+            programs::debian::find(guest::NBD_SERVER)?;
         }
         products::build("images")?;
         if self.needs_binaries { products::build("binaries") } else { Ok(()) }

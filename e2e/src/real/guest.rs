@@ -1,9 +1,9 @@
-//! A QEMU guest with a real kernel, whose driver has an emulated i6300esb watchdog.
+//! A QEMU guest with a real kernel, an emulated network card and an emulated i6300esb watchdog.
 //!
 //! It stands for one of a lab's stand-in nodes: it has that machine's boot ID, and runs its agent.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{env, fs};
 
@@ -21,31 +21,47 @@ use crate::sandbox::{Process, random_hex};
 use crate::wait::{until, wait_for};
 use crate::{Lab, Machine};
 
-const TAP: &str = "guest";
+pub(super) const NBD_SERVER: &str = "nbd-server";
 
 pub struct Guest {
     machine: Machine,
     qemu: Process,
 }
 
-/// Debian's kernel for amd64. This needs the network the first time.
-pub(super) fn kernel() -> Result<PathBuf> {
-    debian::unpack_dependency("linux-image-amd64")
+/// Debian 12's kernels for amd64.
+#[derive(Clone, Copy)]
+pub enum Kernel {
+    /// Its default, which has no tcx.
+    Linux6_1,
+    Linux6_12,
+}
+
+impl Kernel {
+    /// This needs the network the first time.
+    pub(super) fn fetch(self) -> Result<PathBuf> {
+        debian::unpack_dependency(match self {
+            Self::Linux6_1 => "linux-image-amd64",
+            Self::Linux6_12 => "linux-image-6.12-amd64",
+        })
+    }
 }
 
 impl Guest {
+    /// The far end of the guest's cable.
+    pub const CABLE: &str = "guest";
+
     /// Makes the bridge, with a port for the guest, and offers the API server on it while the tasks run.
     pub async fn lay_network(lab: &Lab) -> Result<JoinSet<()>> {
         enclosure::name()?;
         network::create_bridge(Family::Ipv4).await?;
-        ip(&format!("tuntap add {TAP} mode tap; link set {TAP} up master hub")).await?;
+        ip(&format!("tuntap add {0} mode tap; link set {0} up master hub", Self::CABLE)).await?;
         let mut tasks = JoinSet::new();
         let server = lab.control_plane.address();
         network::expose((HUB, network::API_PORT), server, async |plain| Ok(plain), &mut tasks).await?;
         Ok(tasks)
     }
 
-    pub async fn boot(lab: &Lab, node: &str) -> Result<Self> {
+    pub async fn boot(lab: &Lab, node: &str, kernel: Kernel) -> Result<Self> {
         let (machine, sandbox) = (lab.machine(node)?.clone(), &lab.control_plane.sandbox);
         let files = sandbox.folder().join("guest");
         fs::create_dir_all(&files)?;
@@ -59,7 +75,7 @@ impl Guest {
 
         let mut command = sandbox.command(&script("guest.sh"));
         command.envs(env::var_os("PATH").map(|path| ("PATH", path))).stdin(Stdio::piped());
-        command.args([kernel()?, products::shipped_binary()?, files]).arg(TAP);
+        command.args([kernel.fetch()?, products::shipped_binary()?, files]).arg(Self::CABLE);
         let guest = Self { machine, qemu: sandbox.spawn("guest", &mut command)? };
         until("the guest has booted", || guest.qemu.log().contains("The guest has booted.")).await?;
         Ok(guest)
@@ -91,7 +107,24 @@ impl Guest {
     /// Cuts off the guest, and with it the machine's kubelet.
     pub async fn disconnect(&self) -> Result<()> {
         self.machine.disconnect();
-        ip(&format!("link set {TAP} nomaster")).await
+        ip(&format!("link set {} nomaster", Self::CABLE)).await
+    }
+
+    /// Leaves the machine's kubelet cut off.
+    pub async fn reconnect(&self) -> Result<()> {
+        ip(&format!("link set {} master hub", Self::CABLE)).await
+    }
+
+    /// Serves this file over NBD on the bridge, until the process is dropped.
+    pub fn serve_disk(lab: &Lab, file: &Path) -> Result<Process> {
+        let sandbox = &lab.control_plane.sandbox;
+        let configuration =
+            format!("[generic]\nlistenaddr = {HUB}\n[disk]\nexportname = {}\n", file.display());
+        let mut command = sandbox.command(&debian::find(NBD_SERVER)?);
+        sandbox.spawn(
+            "nbd",
+            command.args(["--dont-fork", "--config-file"]).arg(sandbox.write("nbd.conf", configuration)?),
+        )
     }
 
     pub fn has_reset(&mut self) -> bool {

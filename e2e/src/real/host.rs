@@ -16,6 +16,8 @@ const NEEDS: &[(&str, &str)] = &[
     ("e2fsck", "e2fsprogs"),
     ("git", "git"),
     ("ip", "iproute2"),
+    ("nbd-client", "nbd-client"),
+    ("nft", "nftables"),
     ("qemu-system-x86_64", "qemu-system-x86"),
     ("runc", "runc"),
     ("/usr/bin/ipmitool", "ipmitool"),

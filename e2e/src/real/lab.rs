@@ -1,8 +1,9 @@
 //! A lab whose nodes are real, and whose operator runs on them.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::ops::{Deref, DerefMut};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use super::{HUB, Ledger, enclosure, network, products};
 use crate::chart::{self, NAMESPACE, RELEASE};
 use crate::objects::PodExt;
 use crate::wait::poll;
-use crate::{ControlPlane, Lab, Setup, Timings};
+use crate::{ControlPlane, Lab, Setup, Timings, Usage};
 
 /// Where pods move to. The other nodes are `worker-1` and `worker-2`.
 pub const SPARE: &str = "spare-1";
@@ -36,7 +37,7 @@ pub const SHORT_TIMINGS: Timings = Timings {
 pub struct RealLab {
     // Fields drop in order, and the logs must be read before the lab's folder goes.
     logs: Logs,
-    _tasks: JoinSet<()>,
+    tasks: JoinSet<()>,
     lab: Lab,
 }
 
@@ -81,7 +82,7 @@ impl RealLab {
         }
         let folder = lab.control_plane.sandbox.folder();
         let logs = Logs(lab.machines().iter().map(|it| folder.join(it.name()).join("log")).collect());
-        let lab = Self { logs, _tasks: tasks, lab };
+        let lab = Self { logs, tasks, lab };
         lab.until_nodes_are_ready().await?;
         Ok(lab)
     }
@@ -144,7 +145,59 @@ impl RealLab {
 
     /// The node's containers run on. Only a reboot undoes it.
     pub async fn freeze_kubelet(&self, node: &str) -> Result<()> {
-        node::freeze_kubelet(node).await
+        node::signal(node::find_process("--node-ip", &format!("NODE={node}"))?, "STOP").await
+    }
+
+    pub async fn signal_agent(&self, node: &str, signal: &str) -> Result<()> {
+        node::signal(agent_on(node)?, signal).await
+    }
+
+    pub fn agent_usage(&self, node: &str) -> Result<Usage> {
+        Usage::of(agent_on(node)?)
+    }
+
+    /// The line of this name in the agent's `/proc/PID/status`.
+    pub fn agent_status(&self, node: &str, name: &str) -> Result<String> {
+        let status = fs::read_to_string(format!("/proc/{}/status", agent_on(node)?))?;
+        let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        Ok(line.with_context(|| format!("there is no {name}"))?.trim().to_owned())
+    }
+
+    /// Whether the node's kernel has a gate, even one that only counts.
+    pub fn has_gate(&self, node: &str) -> bool {
+        Path::new("/run/bpf").join(node).join("node-recovery").exists()
+    }
+
+    /// While this is on, the node reaches only its storage and its clients.
+    pub async fn block_all_but_workloads(&self, node: &str, is_blocked: bool) -> Result<()> {
+        for selector in ["ipproto udp sport 9473", "ipproto tcp sport 10250"] {
+            network::block(node, selector, is_blocked).await?;
+        }
+        self.block_api_server(node, is_blocked).await
+    }
+
+    /// Gives the API server an address of its own. This node then gets there by NAT, as under kube-proxy.
+    pub async fn put_api_server_behind_nat(&mut self, node: &str) -> Result<()> {
+        let endpoint = SocketAddr::from(([10, 96, 0, 7], 8443));
+        let (address, port) = (endpoint.ip(), endpoint.port());
+        network::ip(&format!("address add {address}/24 dev hub")).await?;
+        let server = self.control_plane.address();
+        network::expose(endpoint, server, async |plain| Ok(plain), &mut self.tasks).await?;
+        self.cluster
+            .apply(json!({
+                "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
+                "metadata": {"name": "kubernetes", "namespace": "default"},
+                "endpoints": [{"addresses": [address]}], "ports": [{"name": "https", "port": port}],
+            }))
+            .await?;
+        network::shell(&format!(
+            "ip netns exec {node} nft 'table ip proxy {{
+               chain out {{ type nat hook output priority -100; ip daddr {HUB} tcp dport 443 dnat to {endpoint}; }}
+               chain post {{ type nat hook postrouting priority 100; ip daddr {address} masquerade fully-random; }}
+             }}'"
+        ))
+        .await
+        .map(drop)
     }
 
     pub fn ledger(&self, pod: &str) -> Ledger {
@@ -173,6 +226,10 @@ impl RealLab {
         self.logs.0.clear();
         self.lab.close();
     }
+}
+
+fn agent_on(node: &str) -> Result<u32> {
+    node::find_process("/usr/local/bin/node-recovery-agent", &format!("NODE_NAME={node}"))
 }
 
 impl Deref for RealLab {

@@ -39,9 +39,11 @@ impl Cable {
         self.family.pod_range(self.number)
     }
 
-    /// Makes the node's network namespace.
+    /// Makes the node's network namespace, and the BPF file system that lasts as long. If that ended with the
+    /// node's processes, a gate would go while their sockets still had data to send.
     pub async fn lay(&self) -> Result<()> {
         let (node, number, address) = (&self.node, self.number, self.address());
+        shell(&format!("mkdir -p /run/bpf/{node} && mount -t bpf bpf /run/bpf/{node}")).await?;
         let (own, hub) = (self.family.on_the_bridge(number), self.family.hub());
         ip(&format!(
             "netns add {node}; \
@@ -66,7 +68,8 @@ impl Cable {
     }
 
     pub async fn remove(&self) -> Result<()> {
-        ip(&format!("link delete {0}; netns delete {0}", self.node)).await
+        ip(&format!("link delete {0}; netns delete {0}", self.node)).await?;
+        shell(&format!("umount --lazy /run/bpf/{}", self.node)).await.map(drop)
     }
 }
 
@@ -101,6 +104,14 @@ where
         }
     });
     Ok(())
+}
+
+/// Runs a script in the enclosure, and returns its output.
+pub async fn shell(script: &str) -> Result<String> {
+    super::enclosure::name()?;
+    let mut command = Command::new("sh");
+    command.args(["-ec", script]);
+    output_of(command).await
 }
 
 pub(super) async fn ip(commands: &str) -> Result<()> {

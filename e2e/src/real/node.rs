@@ -1,20 +1,25 @@
 //! A real kubelet and containerd, wired to a machine's switches.
 
 use std::net::SocketAddr;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use futures::future::OptionFuture;
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
 use super::family::Family;
-use super::network::{API_PORT, Cable};
+use super::network::{API_PORT, Cable, shell};
 use super::{Registry, script};
-use crate::sandbox::{last_lines, output_of};
+use crate::sandbox::last_lines;
 use crate::stand_ins::UNLISTED_DRIVER;
 use crate::{ControlPlane, Machine, Timings, programs};
+
+/// What a PID namespace's first process ends with when a process in it calls `reboot(2)`.
+const SIGHUP: i32 = 1;
 
 pub(super) struct Node {
     machine: Machine,
@@ -83,7 +88,8 @@ impl Node {
                 // Unplug the network first, because a machine that loses power does not close its
                 // connections.
                 self.cable.connect(false).await?;
-                init.kill().await?;
+                // A node that has rebooted itself has ended already.
+                _ = init.kill().await;
                 self.cable.remove().await?;
             }
             if state.powered {
@@ -93,7 +99,16 @@ impl Node {
                 }
                 self.cable.connect(state.connected).await?;
             }
-            switches.changed().await?;
+            let ended = OptionFuture::from(running.as_mut().map(|(_, init)| init.wait()));
+            let has_rebooted =
+                async { ended.await.is_some_and(|it| it.is_ok_and(|it| it.signal() == Some(SIGHUP))) };
+            tokio::select! {
+                changed = switches.changed() => changed?,
+                true = has_rebooted => {
+                    self.machine.power_off();
+                    self.machine.power_on();
+                }
+            }
         }
     }
 
@@ -125,19 +140,25 @@ impl Node {
 }
 
 /// The enclosure has a PID namespace of its own, so every process here is one that the lab started.
-pub(super) async fn freeze_kubelet(node: &str) -> Result<()> {
+pub(super) async fn signal(process: u32, signal: &str) -> Result<()> {
+    shell(&format!("kill -s {signal} {process}")).await.map(drop)
+}
+
+/// The process that has this argument, and this entry in its environment.
+pub(super) fn find_process(argument: &str, entry: &str) -> Result<u32> {
     let is_it = |process: &Path| {
         let has = |file, text: &str| {
             fs::read(process.join(file))
                 .is_ok_and(|it| it.split(|byte| *byte == 0).any(|it| it == text.as_bytes()))
         };
-        has("cmdline", "--node-ip") && has("environ", &format!("NODE={node}"))
+        has("cmdline", argument) && has("environ", entry)
     };
-    let kubelet =
-        fs::read_dir("/proc")?.flatten().find(|it| is_it(&it.path())).context("the node has no kubelet")?;
-    let mut kill = std::process::Command::new("sh");
-    kill.args(["-c", r#"kill -s STOP "$0""#]).arg(kubelet.file_name());
-    output_of(kill).await.map(drop)
+    let process = fs::read_dir("/proc")?.flatten().find(|it| is_it(&it.path()));
+    Ok(process
+        .with_context(|| format!("no process has {argument} and {entry}"))?
+        .file_name()
+        .to_string_lossy()
+        .parse()?)
 }
 
 /// Prints the end of every log under a node's `/var/log`, those of its containers included.

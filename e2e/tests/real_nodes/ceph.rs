@@ -147,7 +147,7 @@ async fn start(timings: Timings) -> Result<(RealLab, Ceph, String)> {
     start_with(timings, &[]).await
 }
 
-async fn start_with(timings: Timings, helm_flags: &[&str]) -> Result<(RealLab, Ceph, String)> {
+pub async fn start_with(timings: Timings, helm_flags: &[&str]) -> Result<(RealLab, Ceph, String)> {
     let lab = RealLab::with(&["node-recovery", "postgres"], timings).await?;
     let (ceph, ()) = tokio::try_join!(Ceph::start(&lab), lab.install_with(helm_flags))?;
     let node = lab.other_worker().await?;
@@ -165,7 +165,12 @@ async fn partition_and_return(lab: &RealLab, postgres: &Postgres<'_>, node: &str
     postgres.commits.goes_on_serving(node).await
 }
 
-async fn until_failed_over(lab: &RealLab, postgres: &Postgres<'_>, node: &str, evidence: &str) -> Result<()> {
+pub async fn until_failed_over(
+    lab: &RealLab,
+    postgres: &Postgres<'_>,
+    node: &str,
+    evidence: &str,
+) -> Result<()> {
     postgres.commits.until_acknowledged_by(SPARE).await?;
     println!("The client could not commit for {:.1?}.", postgres.commits.downtime());
     let record = lab.until_phase(node, "OutOfService").await?;
@@ -173,7 +178,7 @@ async fn until_failed_over(lab: &RealLab, postgres: &Postgres<'_>, node: &str, e
     Ok(())
 }
 
-async fn ensure_intact(postgres: Postgres<'_>) -> Result<()> {
+pub async fn ensure_intact(postgres: Postgres<'_>) -> Result<()> {
     let damage = postgres.find_damage().await?;
     ensure!(damage.is_empty(), "the database is damaged: {damage:#?}");
     Ok(())

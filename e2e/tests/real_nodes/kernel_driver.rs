@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use lab::real::{Enclosure, Guest, HUB};
+use lab::real::{Enclosure, Guest, HUB, Kernel};
 use lab::reports::text;
 use lab::wait::{throughout, until};
 use lab::{Agents, Lab, Setup};
@@ -20,14 +20,14 @@ const LOAD_CHIPSET_TIMER: &str =
 
 #[test]
 fn a_real_watchdog_driver_resets_within_the_bound_and_not_after_a_withdrawal() -> Result<()> {
-    Enclosure::default().for_a_guest()?.run(async || {
+    Enclosure::default().for_a_guest(Kernel::Linux6_1)?.run(async || {
         let lab = Lab::start(Setup::workers(1)).await?;
         let _network = Guest::lay_network(&lab).await?;
         let _witnesses = Agents::start_on(&lab, &lab.machines()[1..], HUB.into()).await?;
         let _operator = lab.start_operator_with_agents().await?;
         lab.apply_policy("default", with_watchdog(json!({}))).await?;
 
-        let mut guest = Guest::boot(&lab, NODE).await?;
+        let mut guest = Guest::boot(&lab, NODE, Kernel::Linux6_1).await?;
         assert_eq!(lab.cluster.watchdog(NODE).await?.reason(), "NoAgent");
         the_charts_listen_address_works_without_ipv6(&mut guest).await?;
         devices_that_cannot_be_used_are_named(&lab, &mut guest).await?;
@@ -49,7 +49,7 @@ fn a_real_watchdog_driver_resets_within_the_bound_and_not_after_a_withdrawal() -
 
         lab.machine(NODE)?.power_off();
         lab.machine(NODE)?.power_on();
-        let mut guest = Guest::boot(&lab, NODE).await?;
+        let mut guest = Guest::boot(&lab, NODE, Kernel::Linux6_1).await?;
         // The chipset's timer comes first, and so is /dev/watchdog.
         guest.run(&format!("{LOAD_CHIPSET_TIMER} && insmod i6300esb.ko")).await?;
         guest.start_agent().await?;

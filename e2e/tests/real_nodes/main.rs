@@ -3,6 +3,7 @@
 mod armed_nodes;
 mod binaries;
 mod ceph;
+mod gate;
 mod ipv6;
 mod kernel_driver;
 mod partitions;

@@ -14,6 +14,7 @@ mod evictions;
 mod failed_writes;
 mod fencing;
 mod forgery;
+mod gate;
 mod gitops;
 mod installation;
 mod kept_pods;

@@ -3,6 +3,7 @@
 mod checks;
 mod examples;
 mod fallback;
+mod gate;
 mod power;
 mod proof;
 mod quorum;

@@ -1,5 +1,6 @@
 //! Scripted histories of the site. Its rules are checked in these too.
 
+mod gates;
 mod stops;
 
 use std::time::Duration;
@@ -22,7 +23,10 @@ const TIMEOUT: Duration = seconds(30);
 
 /// Only the first of eight nodes has a watchdog method, with the next so many as its witnesses.
 fn around_one_node(seed: u64, witnesses: usize, timeout: Duration) -> Site {
-    let mut site = Site::new(seed, &vec![Vec::new(); 8], timeout, false);
+    with_one_method(Site::new(seed, &vec![Vec::new(); 8], timeout, false), witnesses)
+}
+
+fn with_one_method(mut site: Site, witnesses: usize) -> Site {
     site.operator.wishes[1..].iter_mut().for_each(|wish| wish.isolation_timeout = None);
     site.operator.wishes[NODE].witnesses = Some(Vec::from_iter(1..=witnesses));
     site

@@ -49,10 +49,14 @@ enum Part {
     Proof,
     /// The same with a watchdog, and what its agent costs
     Watchdog,
+    /// The same with a gate, also when the dead node ran the leader
+    Gate,
     /// Up to 5,000 nodes: growth, rest and a storm
     Fleet,
     /// Up to 5,000 nodes with a watchdog each
     Witnesses,
+    /// The same with a gate each
+    Gates,
     /// An upgrade of the chart with 500 real agents
     Rollout,
     /// A preflight of each of 2,000 nodes
@@ -86,8 +90,10 @@ impl Part {
             Self::Rack => race::rack(rounds).await,
             Self::Proof => race::with_proof(rounds).await,
             Self::Watchdog => race::watchdog::measure(rounds).await,
+            Self::Gate => race::gate::measure(rounds).await,
             Self::Fleet => fleet::measure(rounds).await,
-            Self::Witnesses => fleet::witnesses::measure().await,
+            Self::Witnesses => fleet::witnesses::measure(false).await,
+            Self::Gates => fleet::witnesses::measure(true).await,
             Self::Rollout => rollout::measure().await,
             Self::Preflight => fleet::preflight::measure(rounds).await,
         }

@@ -1,6 +1,7 @@
 //! How long databases are down: the operator against Kubernetes' own speed.
 
 mod baselines;
+pub mod gate;
 mod lap;
 mod track;
 pub mod watchdog;

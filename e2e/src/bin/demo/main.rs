@@ -13,6 +13,8 @@ use serde_json::json;
 use narrator::Narrator;
 
 const NODE: &str = "worker-1";
+const STAND_IN_GATE: &str = "a stand-in gate: a file that holds the deadline and stops no packet.\n\
+                             The real gate is a program in the node's kernel, which takes root.";
 
 /// Cuts a node's power in a real Kubernetes control plane on loopback, and shows the recovery.
 #[derive(Parser)]
@@ -30,13 +32,17 @@ struct Args {
     /// Give each node a watchdog and its agent, which prove the power cut with no BMC to ask.
     #[arg(long, conflicts_with = "fencing")]
     watchdog: bool,
+    /// Give each node an agent with a stand-in for the gate, which proves the power cut within seconds.
+    #[arg(long, conflicts_with_all = ["fencing", "watchdog"])]
+    gate: bool,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let args = Args::parse();
     let short = Timings { rate_limits: RateLimits::Stock, ..Timings::FAST };
-    let timings = if args.stock_timings || args.fencing || args.watchdog { Timings::STOCK } else { short };
+    let has_agents = args.watchdog || args.gate;
+    let timings = if args.stock_timings || args.fencing || has_agents { Timings::STOCK } else { short };
 
     println!("Starting etcd and a Kubernetes control plane, and installing the chart with Helm.");
     let lab = Lab::start(Setup { timings, ..Setup::workers(1) }).await?;
@@ -45,9 +51,9 @@ async fn main() -> Result<()> {
         lab.control_plane.sandbox.folder().display()
     );
 
-    let agents = if args.watchdog { Some(Agents::start(&lab, LOOPBACK).await?) } else { None };
+    let agents = if has_agents { Some(Agents::start(&lab, LOOPBACK).await?) } else { None };
     let operator =
-        if args.watchdog { lab.start_operator_with_agents().await? } else { lab.start_operator().await? };
+        if has_agents { lab.start_operator_with_agents().await? } else { lab.start_operator().await? };
     let devices = if args.fencing { Some(Devices::start(&lab).await?) } else { None };
     let release = json!({"stableFor": "5s"});
     let (policy, pods) = match &devices {
@@ -56,15 +62,17 @@ async fn main() -> Result<()> {
             json!({"fencing": {"methods": [{"watchdog": {"isolationTimeout": "10s"}}]}, "release": release}),
             10,
         ),
+        None if args.gate => {
+            (json!({"fencing": {"methods": [{"gate": {"isolationTimeout": "3s"}}]}, "release": release}), 1)
+        }
         None => (json!({"gracePeriod": "10s", "release": release}), 3),
     };
     lab.apply_policy("default", policy.clone()).await?;
     println!("The operator is running, with the policy {policy}");
-    if args.watchdog {
+    if has_agents {
         lab.until_all_are_armed().await?;
-        println!(
-            "Each node runs the real agent, on an emulated watchdog device.\n\n$ kubectl get nodewatchdogs"
-        );
+        let stand_in = if args.gate { STAND_IN_GATE } else { "an emulated watchdog device." };
+        println!("Each node runs the real agent, on {stand_in}\n\n$ kubectl get nodewatchdogs");
         println!("{}", lab.control_plane.kubectl(&["get", "nodewatchdogs"]).await?);
     }
     tell_the_story(&lab, pods).await?;
@@ -79,7 +87,8 @@ async fn main() -> Result<()> {
 async fn tell_the_story(lab: &Lab, pods: usize) -> Result<()> {
     let db = Workload::stateful_set("db", pods);
     lab.deploy(NODE, &[&db]).await?;
-    println!("The StatefulSet db has {pods} pods on {NODE}, each with a ReadWriteOnce disk.\n");
+    let count = if pods == 1 { "one pod".to_owned() } else { format!("{pods} pods") };
+    println!("The StatefulSet db has {count} on {NODE}, with a ReadWriteOnce disk for each.\n");
 
     let machine = lab.machine(NODE)?;
     let narrator = Narrator::new(lab, NODE, &db);

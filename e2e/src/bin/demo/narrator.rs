@@ -76,8 +76,11 @@ impl<'a> Narrator<'a> {
 
     fn operator_fact(&self) -> Option<String> {
         let Some(record) = self.lab.view.record(self.node) else {
-            let is_waiting = self.lab.view.policy("default").node(self.node)["phase"] == "Waiting";
-            return is_waiting.then(|| "operator  Waiting: the grace period has begun.".to_owned());
+            let summary = self.lab.view.policy("default").node(self.node).clone();
+            let is_agent_silent = summary["reason"] == "AgentSilent";
+            let why =
+                if is_agent_silent { "its witnesses miss the node" } else { "the grace period has begun" };
+            return (summary["phase"] == "Waiting").then(|| format!("operator  Waiting: {why}."));
         };
         Some(format!("operator  {}: {}", record.phase(), text(&record.status["message"])))
     }

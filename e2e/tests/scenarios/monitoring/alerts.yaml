@@ -90,6 +90,14 @@
   quiet: [5m, 15m, 25m]
   fires: [27m]
 
+- name: an agent is down for two minutes
+  alert: NodeRecoveryGateClosed
+  series:
+    longest_wait_seconds{phase="Held",reason="GateClosed"}: _x5 1 61 stale
+    longest_wait_seconds{phase="Held",reason="Storm"}: 1x20
+  quiet: [4m, 9m]
+  fires: [5m]
+
 - name: the warning comes and goes between two scrapes
   alert: NodeRecoveryReturnedWithoutReboot
   series:

@@ -24,7 +24,7 @@ use crate::sample::Sample;
 const KEY_ID: &str = "0123456789abcdef";
 const ZONES: usize = 3;
 
-pub async fn measure() -> Result<Vec<Row>> {
+pub async fn measure(has_gates: bool) -> Result<Vec<Row>> {
     let mut fleet = Fleet::start().await?;
     chart::enable_agents(&fleet.plane, json!({})).await?;
     fleet.flags = &["--agents"];
@@ -32,23 +32,24 @@ pub async fn measure() -> Result<Vec<Row>> {
     let address = SocketAddr::new(LOOPBACK, unused.address().port());
 
     fleet.grow_to(500, 0).await?;
-    let (_, small_load) = arm_all(&fleet, address).await?;
+    let (_, small_load) = arm_all(&fleet, address, has_gates).await?;
     fleet.grow_to(5_000, 0).await?;
-    let (peak_mib, load) = arm_all(&fleet, address).await?;
-    let rows = Rows::of("5,000 nodes with a watchdog each")
-        .with("Peak memory", Unit::Mebibytes, Sample::of(&[peak_mib], |it| *it), Against::Limit(60.0))
-        .with(
-            "Nodes that the busiest witness has",
-            Unit::Count,
-            Sample::count(load),
-            Against::beside("500 nodes", Sample::count(small_load)),
-        )
-        .with("The same", Unit::Count, Sample::count(load), Against::Limit(10.0));
+    let (peak_mib, load) = arm_all(&fleet, address, has_gates).await?;
+    let rows =
+        Rows::of(if has_gates { "5,000 nodes with a gate each" } else { "5,000 nodes with a watchdog each" })
+            .with("Peak memory", Unit::Mebibytes, Sample::of(&[peak_mib], |it| *it), Against::Limit(60.0))
+            .with(
+                "Nodes that the busiest witness has",
+                Unit::Count,
+                Sample::count(load),
+                Against::beside("500 nodes", Sample::count(small_load)),
+            )
+            .with("The same", Unit::Count, Sample::count(load), Against::Limit(10.0));
     Ok(Vec::from_iter(rows))
 }
 
 /// Returns the operator's peak of memory, and the load of the busiest witness.
-async fn arm_all(fleet: &Fleet, address: SocketAddr) -> Result<(f64, usize)> {
+async fn arm_all(fleet: &Fleet, address: SocketAddr, has_gates: bool) -> Result<(f64, usize)> {
     each(0..fleet.machines.len(), async |index| {
         let zone = json!({"metadata": {"labels": {"topology.kubernetes.io/zone": format!("zone-{}", index % ZONES)}}});
         fleet.cluster.patch_node(fleet.machines[index].name(), zone).await
@@ -56,8 +57,9 @@ async fn arm_all(fleet: &Fleet, address: SocketAddr) -> Result<(f64, usize)> {
     .await?;
     let heartbeat = Heartbeat::of(fleet, &fleet.machines);
     let armed = heartbeat.during(async {
+        let method = if has_gates { "gate" } else { "watchdog" };
         let mut operator =
-            fleet.start_operator(json!({"fencing": {"methods": [{"watchdog": {}}]}}), None).await?;
+            fleet.start_operator(json!({"fencing": {"methods": [{method: {}}]}}), None).await?;
         let made = until_all(fleet, "every node has a NodeWatchdog", |_| true).await?;
         write_statuses(fleet, &made, |_| json!({"reason": "Starting", "address": address, "keyID": KEY_ID}))
             .await?;
@@ -80,7 +82,10 @@ async fn arm_all(fleet: &Fleet, address: SocketAddr) -> Result<(f64, usize)> {
 }
 
 fn armed_status(spec: &Value, address: SocketAddr) -> Value {
+    let stopped =
+        ["TCP from port 5432", "TCP to 10.0.0.5:3300", "TCP to 10.0.0.6:6800", "UDP to 10.0.0.7:4789"];
     json!({
+        "gate": spec["gate"].is_object().then(|| json!({"closures": 2, "longestClosure": "4s", "stopped": stopped})),
         "armed": true, "reason": "Armed", "message": "The node resets itself if it is cut off.",
         "address": address, "keyID": KEY_ID, "driver": "iTCO_wdt",
         "deviceTimeout": "5s", "shutdownTimeout": "2m",

@@ -6,7 +6,6 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{Api, ListParams};
 use lab::audit::Request;
 use lab::chart::RELEASE;
@@ -75,22 +74,23 @@ impl Track {
         self.time_proof(operator).await
     }
 
-    /// The agents must be running.
-    pub async fn lap_with_watchdog(&mut self, isolation_timeout: &str) -> Result<ProofLap> {
-        let operator = self.arm(isolation_timeout).await?;
-        // Kubernetes counts from the last heartbeat and the watchdog from the cut, so a cut halfway between two
+    /// The agents must be running. With `takes_the_leader`, the leading replica dies with the node.
+    pub async fn lap_with_self_fence(&mut self, method: &Value, takes_the_leader: bool) -> Result<ProofLap> {
+        let mut operator = self.arm(method.clone()).await?;
+        let mut leader = None;
+        if takes_the_leader {
+            leader = Some(std::mem::replace(&mut operator, self.lab.start_operator_with_agents().await?));
+        }
+        // Kubernetes counts from the last heartbeat and the agent from the cut, so a cut halfway between two
         // heartbeats is the average case.
-        let lease = Api::<Lease>::namespaced(self.lab.cluster.client(), "kube-node-lease");
-        let version = async || anyhow::Ok(lease.get(self.home[0].name()).await?.metadata.resource_version);
-        let last = version().await?;
-        poll("the kubelet renews its Lease", async || Ok((version().await? != last).then_some(()))).await?;
+        self.lab.until_heartbeat(self.home[0].name()).await?;
         sleep(Timings::STOCK.lease_renewal / 2).await;
+        drop(leader);
         self.time_proof(operator).await
     }
 
-    pub async fn arm(&self, isolation_timeout: &str) -> Result<Operator> {
+    pub async fn arm(&self, method: Value) -> Result<Operator> {
         let operator = self.lab.start_operator_with_agents().await?;
-        let method = json!({"watchdog": {"isolationTimeout": isolation_timeout}});
         self.lab.apply_policy(POLICY, self.policy_with(method)).await?;
         self.lab.until_all_are_armed().await?;
         until("FencingReady is True", || self.lab.view.policy(POLICY).is("FencingReady")).await?;

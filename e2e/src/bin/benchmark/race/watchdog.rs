@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use lab::agents::LOOPBACK;
 use lab::{Agents, RateLimits, Timings};
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::lap::ProofLap;
@@ -14,7 +15,7 @@ use crate::row::{Against, Row, Rows, Unit};
 use crate::sample::Sample;
 
 /// With six nodes, each agent has five witnesses and is a witness of five.
-const SIX_NODES: Layout = Layout { bystanders: 4, ..Layout::one_node(10) };
+pub(super) const SIX_NODES: Layout = Layout { bystanders: 4, ..Layout::one_node(10) };
 /// Long enough to include three renewals of the agent's watch, and a read of its key.
 const REST: Duration = Duration::from_secs(60);
 
@@ -54,14 +55,18 @@ pub async fn measure(rounds: usize) -> Result<Vec<Row>> {
 async fn laps(track: &mut Track, isolation_timeout: &str, rounds: usize) -> Result<Vec<ProofLap>> {
     let mut laps = Vec::new();
     for _ in 0..rounds.min(SLOW_ROUNDS) {
-        laps.push(track.lap_with_watchdog(isolation_timeout).await?);
+        laps.push(track.lap_with_self_fence(&watchdog(isolation_timeout), false).await?);
     }
     Ok(laps)
 }
 
+fn watchdog(isolation_timeout: &str) -> Value {
+    json!({"watchdog": {"isolationTimeout": isolation_timeout}})
+}
+
 /// Each agent is one round.
 async fn at_rest(track: &Track, agents: &Agents) -> Result<Rows> {
-    let mut operator = track.arm("30s").await?;
+    let mut operator = track.arm(watchdog("30s")).await?;
     let read_all = async || {
         let mut all = Vec::new();
         for node in track.lab.machines().iter().map(|machine| machine.name()) {
