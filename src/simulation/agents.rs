@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::api_server::failure;
 use super::host::{self, Clock, Host, KEY_ID};
-use super::{Event, Watch, World, names, seconds};
+use super::{Event, Fault, Watch, World, names, seconds};
 use crate::model::{Change, FenceCall, Moment, Power, Version, Watchdog};
-use crate::plan::{Failure, Outcome, SpecWrite, Step, Target, WatchEvent};
+use crate::plan::{Action, Failure, Outcome, SpecWrite, Step, Target, WatchEvent};
 use crate::self_fencing::agent::{Effect, Input, Written};
 use crate::self_fencing::mechanism::gate::{self, Command};
 use crate::self_fencing::message::Message;
@@ -27,6 +27,8 @@ pub struct AgentPod {
     pub is_frozen: bool,
     /// The agent has crashed, and its container does not start again.
     pub down_since: Option<Moment>,
+    /// Its partition ends while the order that would be proof is on its way to the API server.
+    pub overtakes_the_order: bool,
     seen: Option<Version>,
 }
 
@@ -39,6 +41,7 @@ impl AgentPod {
             is_firewalled: false,
             is_frozen: false,
             down_since: None,
+            overtakes_the_order: false,
             seen: None,
         }
     }
@@ -159,6 +162,17 @@ impl World {
         self.api.webhooks = Vec::from_iter(exists.then(|| "policy.example.com".into()));
         let listed = self.api.webhooks.clone();
         self.announce(Watch::Webhooks, || WatchEvent::Webhooks(Change::Listed(listed.clone())));
+    }
+
+    /// Reconnects the node if this is the order that it is to overtake. The caller then delays the request.
+    pub(super) fn is_overtaken(&mut self, action: &Action) -> bool {
+        let Step::WriteWatchdog(write) = &action.step else { return false };
+        let node = names::index(&action.node.name);
+        let is_so = write.spec.proven_off && std::mem::take(&mut self.machines[node].agent.overtakes_the_order);
+        if is_so {
+            self.inflict(Fault::Reconnect(node));
+        }
+        is_so
     }
 
     pub(super) fn write_watchdog(

@@ -257,7 +257,8 @@ fn sometimes_set<const N: usize>(object: &mut Value, entries: [(&str, u8, Value)
 
 /// The faults with which one node fails at the start of a history.
 pub fn outage(node: usize, has_gate: bool, random: &mut Rng) -> Vec<Fault> {
-    match random.u8(..if has_gate { 11 } else { 8 }) {
+    match random.u8(..if has_gate { 12 } else { 8 }) {
+        11 => vec![Fault::PartitionUntilTheOrder(node)],
         8.. => vec![Fault::AgentIsDown(node, true)],
         0..=2 => vec![Fault::PowerCut(node)],
         3 => {

@@ -23,6 +23,8 @@ pub enum Fault {
     Firewall(usize, bool),
     /// Its agent crashes and stays down, or may start again.
     AgentIsDown(usize, bool),
+    /// A partition that heals just before the order that is proof is stored.
+    PartitionUntilTheOrder(usize),
     DeleteWatchdog(usize),
     RefuseWatchdogSpecs(bool),
     /// Someone installs an admission webhook that fails closed on the agents' writes, or removes it.
@@ -120,6 +122,10 @@ impl World {
                 self.machines[node].agent.down_since.get_or_insert(self.now);
             }
             Fault::AgentIsDown(node, _) => self.machines[node].agent.down_since = None,
+            Fault::PartitionUntilTheOrder(node) => {
+                self.machines[node].agent.overtakes_the_order = true;
+                self.inflict(Fault::Partition(node));
+            }
             Fault::DeleteWatchdog(node) => self.delete_watchdog(node),
             Fault::RefuseWatchdogSpecs(refuse) => self.trouble.watchdog_specs_refused = refuse,
             Fault::WebhookOnAgents(exists) => self.set_webhook_on_agents(exists),

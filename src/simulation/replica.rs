@@ -233,7 +233,7 @@ impl World {
 
     fn take_request(&mut self, id: u64, call: CallId, action: Box<Action>) {
         let is_awaited = self.replicas.iter().any(|it| it.id == id && it.calls.contains_key(&call));
-        if self.awaits_fence_job(&action) {
+        if self.awaits_fence_job(&action) || self.is_overtaken(&action) {
             if is_awaited {
                 self.schedule(self.now + seconds(1), Event::Replica(id, Delivery::Request(call, action)));
             }

@@ -46,6 +46,16 @@ fn nothing_is_cleared_until_the_order_is_stored_and_the_gate_opens_if_it_never_i
 }
 
 #[test]
+fn a_node_that_writes_just_before_the_order_arrives_is_not_ordered() {
+    let mut world = armed(4, only_gate());
+    world.inflict(PartitionUntilTheOrder(0));
+    world.run_until(|world| world.is_gate_closed(0));
+    world.run_for(seconds(60));
+    assert!(!world.is_gate_closed(0) && !is_ordered(&world, 0) && world.resets(0) == 0);
+    assert_eq!(force_deletes(&world), NOTHING);
+}
+
+#[test]
 fn after_the_whole_network_was_away_no_node_is_ordered_though_some_return_later() {
     let mut world = armed(4, only_gate());
     (0..4).for_each(|node| world.inflict(Partition(node)));
