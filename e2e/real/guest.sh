@@ -3,7 +3,8 @@
 # input as a shell command, and a reset ends it. Its kernel has no IPv6, as on some hardened hosts.
 #
 # Usage: guest.sh KERNEL BINARY FILES TAP. KERNEL is an unpacked package of Debian's. The guest gets
-# BINARY, the agent that is beside it, nbd-client, and the folder FILES as /lab.
+# BINARY, the agent that is beside it, nbd-client, and the folder FILES as /lab. It may mount this
+# machine's /usr, to read.
 # The machine type is the last whose chipset timer resets nothing.
 set -euo pipefail
 kernel=$1 binary=$2 files=$3 tap=$4
@@ -17,7 +18,10 @@ nbd_client=$(command -v nbd-client)
 cp "$nbd_client" "$root/usr/bin/"
 copy_libraries "$root" "$binary" "$nbd_client"
 cp --recursive "$files" "$root/lab"
-find "$kernel" -regextype egrep -regex '.*/(watchdog|i6300esb|softdog|e1000|lpc_ich|iTCO_wdt|iTCO_vendor_support|intel_pmc_bxt|nbd|bonding|tls)\.ko(\.xz)?' -exec cp --target-directory "$root/lab" {} +
+modules='watchdog|i6300esb|softdog|lpc_ich|iTCO_wdt|iTCO_vendor_support|intel_pmc_bxt|e1000|nbd|bonding|tls'
+modules+='|9p|9pnet|9pnet_virtio|netfs|veth|vxlan|udp_tunnel|ip6_udp_tunnel|sch_ingress|cls_u32|act_mirred'
+modules+='|nfnetlink|nf_tables|nf_conntrack|nf_defrag_ipv[46]|nf_nat|nft_(nat|masq|chain_nat)|libcrc32c|crc32c_generic'
+find "$kernel" -regextype egrep -regex ".*/($modules)\\.ko(\\.xz)?" -exec cp --target-directory "$root/lab" {} +
 find "$root/lab" -name '*.xz' -exec unxz {} +
 cat >"$root/init" <<'END'
 #!/bin/sh
@@ -46,4 +50,5 @@ exec qemu-system-x86_64 -machine pc-q35-7.2 -accel tcg -cpu max -m 384 \
   -nodefaults -display none -serial stdio -no-reboot \
   -kernel "$kernel"/boot/vmlinuz-* -initrd "$scratch/initrd" -append 'console=ttyS0 quiet ipv6.disable=1' \
   -netdev "tap,id=lab,ifname=$tap,script=no,downscript=no" -device e1000,netdev=lab,romfile= \
+  -virtfs local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap \
   -device i6300esb -action watchdog=reset

@@ -168,7 +168,8 @@ impl World {
     pub(super) fn is_overtaken(&mut self, action: &Action) -> bool {
         let Step::WriteWatchdog(write) = &action.step else { return false };
         let node = names::index(&action.node.name);
-        let is_so = write.spec.proven_off && std::mem::take(&mut self.machines[node].agent.overtakes_the_order);
+        let is_so =
+            write.spec.proven_off && std::mem::take(&mut self.machines[node].agent.overtakes_the_order);
         if is_so {
             self.inflict(Fault::Reconnect(node));
         }

@@ -3,6 +3,7 @@
 //! It stands for one of a lab's stand-in nodes: it has that machine's boot ID, and runs its agent.
 
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{env, fs};
@@ -72,6 +73,7 @@ impl Guest {
         *authority = json!("ca.crt");
         fs::write(files.join("kubeconfig"), kubeconfig.to_string())?;
         fs::write(files.join("boot_id"), machine.boot_id())?;
+        fs::copy(script("cni_program.py"), files.join("cni_program.py"))?;
 
         let mut command = sandbox.command(&script("guest.sh"));
         command.envs(env::var_os("PATH").map(|path| ("PATH", path))).stdin(Stdio::piped());
@@ -92,6 +94,47 @@ impl Guest {
         let status = wait_for(&format!("{command:?} ends"), || status(self.qemu.log())).await?;
         ensure!(status == 0, "{command:?} failed in the guest");
         Ok(())
+    }
+
+    /// Lets the kernel load modules by itself, and makes [`Self::run_with_tools`] work.
+    pub async fn mount_tools(&mut self) -> Result<()> {
+        let modules = "/lib/modules/$(uname -r)";
+        self.run(&format!("mkdir -p {modules} && mount --bind /lab {modules} && depmod")).await?;
+        self.run("echo /usr/bin/modprobe >/proc/sys/kernel/modprobe && modprobe -a 9pnet_virtio 9p").await?;
+        self.run("mkdir -p /tools/usr && ln -s usr/bin usr/lib usr/lib64 /tools").await?;
+        self.run("mount -t 9p -o trans=virtio,cache=loose,ro usr /tools/usr").await?;
+        self.run("mkdir /tools/lab && mount --bind /lab /tools/lab").await
+    }
+
+    /// Runs lines of bash with this machine's programs, such as `tc` and `nft`. They must have no `'`.
+    pub async fn run_with_tools(&mut self, lines: &str) -> Result<()> {
+        let commands = Vec::from_iter(lines.lines().map(str::trim)).join("; ");
+        self.run(&format!("PATH=/usr/sbin:/usr/bin chroot /tools /usr/bin/bash -ec '{commands}'")).await
+    }
+
+    /// Gives the API server an address of its own, while the tasks run. The guest gets there by NAT, as under
+    /// kube-proxy.
+    pub async fn put_api_server_behind_nat(&mut self, lab: &Lab) -> Result<JoinSet<()>> {
+        let endpoint = SocketAddr::from(([10, 96, 0, 7], 8443));
+        let (address, port, mut tasks) = (endpoint.ip(), endpoint.port(), JoinSet::new());
+        ip(&format!("address add {address}/24 dev hub")).await?;
+        network::expose(endpoint, lab.control_plane.address(), async |plain| Ok(plain), &mut tasks).await?;
+        lab.cluster
+            .apply(json!({
+                "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
+                "metadata": {"name": "kubernetes", "namespace": "default"},
+                "endpoints": [{"addresses": [address]}], "ports": [{"name": "https", "port": port}],
+            }))
+            .await?;
+        self.run_with_tools(&format!(
+            r#"nft add table proxy
+               nft "add chain proxy out {{ type nat hook output priority -100; }}"
+               nft "add chain proxy post {{ type nat hook postrouting priority 100; }}"
+               nft add rule proxy out ip daddr {HUB} tcp dport 443 dnat to {endpoint}
+               nft add rule proxy post ip daddr {address} masquerade fully-random"#
+        ))
+        .await?;
+        Ok(tasks)
     }
 
     /// The shell's variable `agent` has its process ID.

@@ -1,7 +1,6 @@
 //! A lab whose nodes are real, and whose operator runs on them.
 
 use std::fs;
-use std::net::SocketAddr;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -37,7 +36,7 @@ pub const SHORT_TIMINGS: Timings = Timings {
 pub struct RealLab {
     // Fields drop in order, and the logs must be read before the lab's folder goes.
     logs: Logs,
-    tasks: JoinSet<()>,
+    _tasks: JoinSet<()>,
     lab: Lab,
 }
 
@@ -82,7 +81,7 @@ impl RealLab {
         }
         let folder = lab.control_plane.sandbox.folder();
         let logs = Logs(lab.machines().iter().map(|it| folder.join(it.name()).join("log")).collect());
-        let lab = Self { logs, tasks, lab };
+        let lab = Self { logs, _tasks: tasks, lab };
         lab.until_nodes_are_ready().await?;
         Ok(lab)
     }
@@ -174,30 +173,6 @@ impl RealLab {
             network::block(node, selector, is_blocked).await?;
         }
         self.block_api_server(node, is_blocked).await
-    }
-
-    /// Gives the API server an address of its own. This node then gets there by NAT, as under kube-proxy.
-    pub async fn put_api_server_behind_nat(&mut self, node: &str) -> Result<()> {
-        let endpoint = SocketAddr::from(([10, 96, 0, 7], 8443));
-        let (address, port) = (endpoint.ip(), endpoint.port());
-        network::ip(&format!("address add {address}/24 dev hub")).await?;
-        let server = self.control_plane.address();
-        network::expose(endpoint, server, async |plain| Ok(plain), &mut self.tasks).await?;
-        self.cluster
-            .apply(json!({
-                "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
-                "metadata": {"name": "kubernetes", "namespace": "default"},
-                "endpoints": [{"addresses": [address]}], "ports": [{"name": "https", "port": port}],
-            }))
-            .await?;
-        network::shell(&format!(
-            "ip netns exec {node} nft 'table ip proxy {{
-               chain out {{ type nat hook output priority -100; ip daddr {HUB} tcp dport 443 dnat to {endpoint}; }}
-               chain post {{ type nat hook postrouting priority 100; ip daddr {address} masquerade fully-random; }}
-             }}'"
-        ))
-        .await
-        .map(drop)
     }
 
     pub fn ledger(&self, pod: &str) -> Ledger {

@@ -1,5 +1,6 @@
 //! The real gate, in the kernel. The agents' pods have no device, and only the gate's capabilities.
 
+mod agents;
 mod databases;
 mod guests;
 mod traffic;
@@ -35,6 +36,17 @@ async fn until_ordered(lab: &Lab, node: &str) -> Result<()> {
 async fn until_rebooted(lab: &Lab, node: &str, boot: &str) -> Result<()> {
     let machine = lab.machine(node)?;
     until(&format!("{node} has rebooted"), || machine.boot_id() != boot).await
+}
+
+/// Whether a datagram to iSCSI's port leaves the node on which `run` runs bash. Port 123 always passes, so once
+/// that has arrived, a datagram that was sent before it would have too.
+async fn gets_out(tap: Tap, address: &str, mut run: impl AsyncFnMut(&str) -> Result<()>) -> Result<bool> {
+    poll("NTP gets through", async || {
+        run(&format!("echo >/dev/udp/{address}/3260; echo >/dev/udp/{address}/123")).await?;
+        Ok(tap.has_seen_port(123).then_some(()))
+    })
+    .await?;
+    Ok(tap.has_seen_port(3260))
 }
 
 fn ensure_nothing_left(tap: &Tap) -> Result<()> {

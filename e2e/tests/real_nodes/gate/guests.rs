@@ -7,24 +7,30 @@ use lab::{Agents, Setup};
 
 use super::*;
 
-const NODE: &str = "worker-1";
+pub const NODE: &str = "worker-1";
 const NBD_PORT: u16 = 10809;
 
-async fn with_a_guest(kernel: Kernel, scenario: impl AsyncFnOnce(&Lab, Guest) -> Result<()>) -> Result<()> {
-    let lab = Lab::start(Setup::workers(1)).await?;
-    let _network = Guest::lay_network(&lab).await?;
-    let _witnesses = Agents::start_on(&lab, &lab.machines()[1..], HUB.into()).await?;
-    let _operator = lab.start_operator_with_agents().await?;
-    lab.apply_policy("default", policy("Enforce")).await?;
-    let mut guest = Guest::boot(&lab, NODE, kernel).await?;
-    guest.start_agent().await?;
-    scenario(&lab, guest).await?;
-    lab.finish()
+pub fn with_a_guest(
+    kernel: Kernel,
+    mode: &str,
+    scenario: impl AsyncFnOnce(&Lab, Guest) -> Result<()>,
+) -> Result<()> {
+    Enclosure::default().for_a_guest(kernel)?.run(async || {
+        let lab = Lab::start(Setup::workers(1)).await?;
+        let _network = Guest::lay_network(&lab).await?;
+        let _witnesses = Agents::start_on(&lab, &lab.machines()[1..], HUB.into()).await?;
+        let _operator = lab.start_operator_with_agents().await?;
+        lab.apply_policy("default", policy(mode)).await?;
+        let mut guest = Guest::boot(&lab, NODE, kernel).await?;
+        guest.start_agent().await?;
+        scenario(&lab, guest).await?;
+        lab.finish()
+    })
 }
 
 #[test]
 fn no_write_of_the_kernels_nbd_client_arrives_after_the_proof_and_the_guest_reboots_closed() -> Result<()> {
-    let scenario = async |lab: &Lab, mut guest: Guest| {
+    with_a_guest(Kernel::Linux6_12, "Enforce", async |lab, mut guest| {
         lab.until_all_are_armed().await?;
         a_person_can_remove_the_gate_of_a_dead_agent(lab, &mut guest).await?;
         let disk = lab.control_plane.sandbox.write("disk.img", [0; 1 << 16])?;
@@ -53,10 +59,7 @@ fn no_write_of_the_kernels_nbd_client_arrives_after_the_proof_and_the_guest_rebo
         until("the guest has rebooted", || guest.has_reset()).await?;
         ensure!(is_unchanged(), "a write has arrived during the reboot");
         ensure_nothing_left(&tap)
-    };
-    Enclosure::default()
-        .for_a_guest(Kernel::Linux6_12)?
-        .run(async || with_a_guest(Kernel::Linux6_12, scenario).await)
+    })
 }
 
 /// Renames the card, and makes it part of a bond that has its address.
@@ -82,15 +85,12 @@ async fn a_person_can_remove_the_gate_of_a_dead_agent(lab: &Lab, guest: &mut Gue
 
 #[test]
 fn on_linux_6_1_the_agent_says_why_it_cannot_arm() -> Result<()> {
-    let scenario = async |lab: &Lab, _guest: Guest| {
+    with_a_guest(Kernel::Linux6_1, "Enforce", async |lab, _guest| {
         assert_eq!(lab.until_arming(NODE, "GateUnfit").await?.status["armed"], false);
         until("FencingReady names the kernel", || {
             let problems = lab.view.policy("default").status["fencingProblems"].to_string();
             problems.contains("needs Linux 6.6 or later, for tcx, and the node runs 6.1.")
         })
         .await
-    };
-    Enclosure::default()
-        .for_a_guest(Kernel::Linux6_1)?
-        .run(async || with_a_guest(Kernel::Linux6_1, scenario).await)
+    })
 }
