@@ -22,8 +22,8 @@ spec:
   fencing:
     maxPoweredOff: 1
     methods:
-      # A BMC loses power with its server. This also proves most failures long before the grace period ends.
-      - watchdog: {}
+      # A BMC loses power with its server. The gate needs none, and gives proof within seconds.
+      - gate: {}
       - nodeSelector:
           matchLabels: {example.com/bmc: redfish}
         redfish:

@@ -10,9 +10,10 @@ spec:
   gracePeriod: 5m
   fencing:
     methods:
-      - watchdog:
-          # A node that is cut off for this long resets itself.
-          isolationTimeout: 30s
+      - gate:
+          # A node that is cut off for this long stops its own traffic, and its pods move.
+          # Longhorn goes on with the local replica alone after 8 s, so this is shorter.
+          isolationTimeout: 5s
   release:
     # Power and links at a small site often fail again just after they return.
     stableFor: 2m
