@@ -1,8 +1,9 @@
 """Prints each TCP or UDP packet over IPv4 that arrives on a device, as its protocol and its two ports.
 
-Usage: tap.py DEVICE. The first line says that it listens.
+Usage: tap.py DEVICE. The first line says that it listens. It ends when the device is removed.
 """
 
+import errno
 import socket
 import struct
 import sys
@@ -17,7 +18,12 @@ def main(device: str) -> None:
     tap.bind((device, ETH_P_ALL))
     print("listening", flush=True)
     while True:
-        packet, (_, ether_type, direction, *_) = tap.recvfrom(128)
+        try:
+            packet, (_, ether_type, direction, *_) = tap.recvfrom(128)
+        except OSError as error:
+            if error.errno == errno.ENETDOWN:
+                return
+            raise
         if ether_type == ETH_P_IP and direction != socket.PACKET_OUTGOING and packet[9] in NAMES:
             ports = struct.unpack_from("!HH", packet, 4 * (packet[0] & 0xF))
             print(NAMES[packet[9]], *ports, flush=True)

@@ -169,6 +169,7 @@ impl KeptGate {
             RebootCause::Ordered => "the operator has ordered it",
             RebootCause::OrderUnknown => "the NodeWatchdog was deleted while the gate was closed",
             RebootCause::LockedOut => "the API server has been out of reach for five minutes",
+            RebootCause::Broken => "it can no longer be kept on every way out",
         };
         warn!("rebooting with the gate closed, because {why}");
         // The log is written by another thread, and a reboot waits for nothing.

@@ -48,6 +48,7 @@ pub struct InlineVolume {
     pub driver: Name,
     /// Kubernetes attaches the volume to one node at a time.
     pub is_attached: bool,
+    pub uses_rdma: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -14,8 +14,7 @@ const MOUNT_MAY_REVIVE: &str = "It has run on while its volumes were moved, and 
 const CUT_OFF: &str = "Its gate has cut it off, and the machine may still be on.";
 const MUST_REBOOT: &str =
     "It returns only after a reboot, which its agent does if it runs and hears of the order.";
-const REBOOT_IS_HELD: &str =
-    "Its agent does not reboot it while that would cost the control plane its quorum.";
+const REBOOT_IS_HELD: &str = "Its agent does not reboot it while that would cost the control plane its quorum. If no other member is to come, reboot it when you can spare the control plane.";
 
 pub fn of(info: &NodeInfo, state: &State, objections: &Objections) -> Option<Detail> {
     let detail = |message: String, rule: Option<&str>| Detail {

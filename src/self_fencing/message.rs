@@ -74,6 +74,8 @@ pub enum Question {
         reset_boot_id: Option<Name>,
         #[serde(default, skip_serializing_if = "Not::not")]
         proven_off: bool,
+        #[serde(default, skip_serializing_if = "Not::not")]
+        hold_reboot: bool,
     },
 }
 
@@ -95,6 +97,8 @@ pub enum WitnessAnswer {
     Vouched,
     /// The operator has ordered this boot to be reset.
     Reset,
+    /// The same, but the node has a gate, and must wait behind it until its reboot no longer costs the quorum.
+    Wait,
     Testimony(Testimony),
 }
 
@@ -119,7 +123,11 @@ impl Question {
     /// What the operator asks about the node of this object.
     pub fn testify(object: &Watchdog) -> Self {
         let reset_boot_id = object.spec.reset_boot_id.clone().map(Name::from);
-        Self::Testify { reset_boot_id, proven_off: object.spec.proven_off }
+        Self::Testify {
+            reset_boot_id,
+            proven_off: object.spec.proven_off,
+            hold_reboot: object.spec.hold_reboot && object.has_gate(),
+        }
     }
 }
 

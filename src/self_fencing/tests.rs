@@ -22,7 +22,7 @@ fn vouch() -> Question {
 }
 
 fn order(boot_id: Option<&str>) -> Question {
-    Question::Testify { reset_boot_id: boot_id.map(Into::into), proven_off: false }
+    Question::Testify { reset_boot_id: boot_id.map(Into::into), proven_off: false, hold_reboot: false }
 }
 
 /// Returns the request that the witness accepted, and its reply, which the caller has not heard yet.
@@ -81,7 +81,8 @@ fn the_longest_message_fits_a_datagram() {
         address: "[2001:db8:1111:2222:3333:4444:5555:6666]:65535".parse().unwrap(),
     };
     let stamp = Stamp { process: u64::MAX, serial: u64::MAX, at: Moment(i64::MAX) };
-    let question = Question::Testify { reset_boot_id: Some("b".repeat(36).into()), proven_off: true };
+    let question =
+        Question::Testify { reset_boot_id: Some("b".repeat(36).into()), proven_off: true, hold_reboot: true };
     let request =
         Request { witness, call: stamp, ticket: Some(stamp), node: "n".repeat(253).into(), question };
     assert!(key(1).seal(&Message::Request(request)).len() <= 1232, "IPv6 may not carry it in one packet");
@@ -136,7 +137,11 @@ fn an_order_holds_for_its_boot_until_it_is_taken_back_and_cannot_be_replayed() {
 #[test]
 fn an_order_that_is_proof_neither_lapses_nor_is_taken_back() {
     let mut book = WitnessBook::new(2, Moment(0));
-    ask(&mut book, Question::Testify { reset_boot_id: Some("b1".into()), proven_off: true }, 1);
+    ask(
+        &mut book,
+        Question::Testify { reset_boot_id: Some("b1".into()), proven_off: true, hold_reboot: false },
+        1,
+    );
     ask(&mut book, order(None), 2);
     book.forget_old_entries(Moment(9_000_000));
     assert_eq!(ask(&mut book, vouch(), 9000), WitnessAnswer::Reset);

@@ -40,6 +40,7 @@ struct Entry {
     /// The boot that is ordered to reset, and until when.
     order: Option<(Name, Moment)>,
     proven_off: Option<Name>,
+    hold_reboot: bool,
     /// The latest tickets that the node's agent and the operator have used.
     agents_ticket: Stamp,
     operators_ticket: Stamp,
@@ -126,7 +127,8 @@ impl Entry {
         match question {
             Question::Vouch(plea) => self.vouch(plea, LastHeard::Vouch, now),
             Question::VouchSlow(plea) => self.vouch(plea, LastHeard::SlowVouch, now),
-            Question::Testify { reset_boot_id, proven_off } => {
+            Question::Testify { reset_boot_id, proven_off, hold_reboot } => {
+                self.hold_reboot = hold_reboot;
                 if proven_off {
                     self.proven_off = reset_boot_id;
                 } else {
@@ -142,7 +144,7 @@ impl Entry {
         let is_ordered =
             self.order.as_ref().is_some_and(|(boot, until)| *boot == plea.boot_id && now < *until);
         if is_ordered || self.proven_off.as_ref() == Some(&plea.boot_id) {
-            return WitnessAnswer::Reset;
+            return if self.hold_reboot { WitnessAnswer::Wait } else { WitnessAnswer::Reset };
         }
         self.heard = Some((now, kind));
         self.alarm_at = plea.alarm_after.map(|after| now + after);

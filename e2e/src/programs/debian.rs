@@ -37,10 +37,7 @@ pub fn unpack_missing(name: &str, packages: &[&str]) -> Result<PathBuf> {
         cache::get_or_install(&cache::root()?, &format!("{name}-debian-{digest:016x}"), |prefix| {
             fs::create_dir_all(prefix.join("usr"))?;
             missing.iter().try_for_each(|package| unpack(package, prefix))?;
-            // Debian 12's packages still name /lib and /sbin, which are links into /usr.
-            let merge = "for it in bin sbin lib; do [ ! -d $it ] || cp -a $it usr/; done";
-            ensure!(Command::new("sh").args(["-ec", merge]).current_dir(prefix).status()?.success());
-            Ok(())
+            merge_into_usr(prefix)
         })
     };
     find().with_context(|| format!("could not unpack Debian's {name}. Run `apt-get update` and try again"))
@@ -74,7 +71,15 @@ fn install(program: &str, prefix: &Path) -> Result<()> {
     fs::create_dir(prefix)?;
     // Before Debian 13, promtool has no package of its own.
     unpack(program, prefix)
-        .or_else(|error| if program == "promtool" { unpack("prometheus", prefix) } else { Err(error) })
+        .or_else(|error| if program == "promtool" { unpack("prometheus", prefix) } else { Err(error) })?;
+    merge_into_usr(prefix)
+}
+
+/// Debian 12's packages still name /bin, /sbin and /lib, which are links into /usr.
+fn merge_into_usr(prefix: &Path) -> Result<()> {
+    let merge = "for it in bin sbin lib; do [ ! -d $it ] || cp -a $it usr/; done";
+    ensure!(Command::new("sh").args(["-ec", merge]).current_dir(prefix).status()?.success());
+    Ok(())
 }
 
 pub fn unpack(package: &str, prefix: &Path) -> Result<()> {

@@ -172,6 +172,13 @@ impl RealLab {
         for selector in ["ipproto udp sport 9473", "ipproto tcp sport 10250"] {
             network::block(node, selector, is_blocked).await?;
         }
+        let (_, number) = self
+            .machines()
+            .iter()
+            .zip(network::NUMBERS)
+            .find(|(machine, _)| machine.name() == node)
+            .with_context(|| format!("there is no {node}"))?;
+        network::block_from_api_server(&Family::Ipv4.host(number).to_string(), is_blocked).await?;
         self.block_api_server(node, is_blocked).await
     }
 

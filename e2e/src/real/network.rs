@@ -79,6 +79,12 @@ pub(super) async fn block(node: &str, selector: &str, is_blocked: bool) -> Resul
     ip(&format!("-n {node} rule {verb} {selector} blackhole")).await
 }
 
+/// Drops what the API server sends to this address, such as the news of a watch.
+pub(super) async fn block_from_api_server(address: &str, is_blocked: bool) -> Result<()> {
+    let verb = if is_blocked { "add" } else { "delete" };
+    ip(&format!("rule {verb} to {address} ipproto tcp sport {API_PORT} blackhole")).await
+}
+
 /// Offers a server on loopback to the nodes. `accept` may put TLS in front of it.
 pub(super) async fn expose<S, F>(
     at: impl Into<SocketAddr>,

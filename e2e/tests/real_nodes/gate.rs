@@ -50,6 +50,7 @@ async fn gets_out(tap: Tap, address: &str, mut run: impl AsyncFnMut(&str) -> Res
 }
 
 fn ensure_nothing_left(tap: &Tap) -> Result<()> {
+    ensure!(!tap.flows().is_empty(), "the tap has not even seen the agent");
     let flows = tap.flows_of_workloads();
     ensure!(flows.is_empty(), "these have passed a closed gate: {flows:?}");
     Ok(())

@@ -17,9 +17,9 @@ use tokio::net::UdpSocket;
 const LINKS_AND_ADDRESSES: u32 = 0x1 | 0x10 | 0x100;
 const ETHERNET: &str = "1";
 
-/// The names of the devices, by their indexes. `classes` is `/sys/class`.
-pub fn leading_off(classes: &Path, node_address: IpAddr) -> io::Result<BTreeMap<u32, String>> {
-    let all = members(classes, "net");
+/// The names of the devices, by their indexes. `sys` is `/sys`.
+pub fn leading_off(sys: &Path, node_address: IpAddr) -> io::Result<BTreeMap<u32, String>> {
+    let all = members(&sys.join("class"), "net");
     let mut chosen = Vec::from_iter(all.iter().filter(|device| device.join("device").exists()));
     // A node that is a container has no hardware. Its own end of a pod's cable has no subnet.
     if chosen.is_empty() {
@@ -42,7 +42,9 @@ fn has_subnet(interface: &Interface) -> bool {
 }
 
 /// Hardware that sends without the node's network devices, and that a volume of a listed driver could use.
-pub fn way_round(classes: &Path) -> Option<String> {
+/// `sys` is `/sys`.
+pub fn way_round(sys: &Path) -> Option<String> {
+    let classes = &sys.join("class");
     let has_functions =
         |it: &PathBuf| read(it, "device/sriov_numvfs").parse().is_ok_and(|count: u32| count > 0);
     let functions = members(classes, "net").into_iter().find(has_functions);
@@ -52,10 +54,12 @@ pub fn way_round(classes: &Path) -> Option<String> {
     };
     let adapter = members(classes, "iscsi_host").into_iter().find(is_offloaded);
     let controller = members(classes, "nvme").into_iter().find(|it| read(it, "transport") == "rdma");
+    let module = Some(sys.join("module/drbd_transport_rdma")).filter(|it| it.exists());
     let found = [
         ("the SR-IOV functions of", functions),
         ("the iSCSI adapter", adapter),
         ("the NVMe/RDMA controller", controller),
+        ("the kernel module", module),
     ];
     found.into_iter().find_map(|(what, device)| Some(format!("{what} {}", name_of(&device?))))
 }
@@ -95,18 +99,19 @@ impl DeviceChanges {
 mod tests {
     use super::*;
 
-    fn classes_with(name: &str, files: &[(&str, &str)]) -> PathBuf {
+    fn sys_with(name: &str, files: &[(&str, &str)]) -> PathBuf {
         let root = std::env::temp_dir().join(format!("node-recovery-{name}-{}", std::process::id()));
         for (path, content) in files {
-            fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
-            fs::write(root.join(path), format!("{content}\n")).unwrap();
+            let path = root.join(if path.starts_with("module") { "" } else { "class" }).join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, format!("{content}\n")).unwrap();
         }
         root
     }
 
     #[test]
     fn the_gate_goes_on_hardware_and_not_on_what_is_built_on_it() {
-        let classes = classes_with(
+        let sys = sys_with(
             "devices",
             &[
                 ("net/eno1/device/class", ""),
@@ -118,9 +123,9 @@ mod tests {
                 ("net/lo/ifindex", "1"),
             ],
         );
-        let devices = leading_off(&classes, [10, 0, 0, 1].into()).unwrap();
+        let devices = leading_off(&sys, [10, 0, 0, 1].into()).unwrap();
         assert_eq!(devices, [(2, "eno1".to_owned()), (7, "wlan0".to_owned())].into());
-        fs::remove_dir_all(classes).unwrap();
+        fs::remove_dir_all(sys).unwrap();
     }
 
     #[test]
@@ -132,10 +137,11 @@ mod tests {
             (&[host, ("scsi_host/host3/proc_name", "qedi")], Some("the iSCSI adapter host3")),
             (&[("net/eno1/device/sriov_numvfs", "4")], Some("the SR-IOV functions of eno1")),
             (&[("nvme/nvme1/transport", "rdma")], Some("the NVMe/RDMA controller nvme1")),
+            (&[("module/drbd_transport_rdma/refcnt", "1")], Some("the kernel module drbd_transport_rdma")),
         ] {
-            let classes = classes_with("ways", files);
-            assert_eq!(way_round(&classes).as_deref(), named);
-            fs::remove_dir_all(classes).unwrap();
+            let sys = sys_with("ways", files);
+            assert_eq!(way_round(&sys).as_deref(), named);
+            fs::remove_dir_all(sys).unwrap();
         }
     }
 }

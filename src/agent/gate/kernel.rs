@@ -24,7 +24,7 @@ use crate::client::causes;
 use crate::model::Moment;
 use crate::self_fencing::mechanism::gate::{GateProblem, Setting};
 
-const CLASSES: &str = "/sys/class";
+const SYS: &str = "/sys";
 const BPF_FS_MAGIC: u32 = 0xcafe_4a11;
 const NANOS_PER_MILLI: u64 = 1_000_000;
 const CAPABILITIES: [(CapabilitySet, &str); 3] = [
@@ -152,7 +152,7 @@ impl Driver for Pinned {
 
     fn install(&self, openings: &Openings) -> Result<(), GateProblem> {
         let Loaded { object, devices } = &mut *self.loaded();
-        *devices = devices::leading_off(CLASSES.as_ref(), openings.agent.address.ip())?;
+        *devices = devices::leading_off(SYS.as_ref(), openings.agent.address.ip())?;
         let object = match object {
             Some(object) => object,
             None => object.insert(self.load()?),
@@ -166,11 +166,11 @@ impl Driver for Pinned {
         program.load().map_err(old_kernel_or_fails)?;
         let attached = Vec::from_iter(devices.iter().map(|(index, name)| self.attach(program, *index, name)));
         attached.into_iter().collect::<Result<(), _>>()?;
-        devices::way_round(CLASSES.as_ref()).map_or(Ok(()), |way| Err(GateProblem::WayRound(way)))
+        devices::way_round(SYS.as_ref()).map_or(Ok(()), |way| Err(GateProblem::WayRound(way)))
     }
 
     fn misses_a_device(&self, openings: &Openings) -> bool {
-        let present = devices::leading_off(CLASSES.as_ref(), openings.agent.address.ip()).unwrap_or_default();
+        let present = devices::leading_off(SYS.as_ref(), openings.agent.address.ip()).unwrap_or_default();
         present.keys().any(|index| !self.loaded().devices.contains_key(index))
     }
 

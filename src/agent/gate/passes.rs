@@ -11,8 +11,8 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use super::Openings;
 use super::layout::{DESTINATION, End, FROM_ANYWHERE, FROM_THE_NODE, SOURCE, TCP, UDP};
 
-/// DNS, BGP, etcd's two, the API server and the kubelet.
-const TCP_PORTS: [u16; 6] = [53, 179, 2379, 2380, 6443, 10250];
+/// DNS, BGP, etcd's two, the API server, the kubelet and MicroK8s' datastore.
+const TCP_PORTS: [u16; 7] = [53, 179, 2379, 2380, 6443, 10250, 19001];
 /// DNS, DHCP, NTP, DHCPv6 and BFD.
 const UDP_PORTS: [u16; 5] = [53, 67, 123, 547, 3784];
 /// ICMP, IGMP, ICMPv6 with its neighbour discovery, OSPF and VRRP.

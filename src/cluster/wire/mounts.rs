@@ -112,7 +112,12 @@ impl Volume {
         let unknown = || self.other.keys().map(String::as_str).find(|kind| !SHORT_LIVED.contains(kind));
         let driver = self.source.driver().map(|(driver, _)| driver).or_else(unknown)?;
         let is_attached = self.in_use_name().is_some();
-        Some(InlineVolume { name: self.name.as_str().into(), driver: driver.into(), is_attached })
+        Some(InlineVolume {
+            name: self.name.as_str().into(),
+            driver: driver.into(),
+            is_attached,
+            uses_rdma: self.source.uses_rdma(),
+        })
     }
 
     /// Whether the volume is a `hostPath` that is not plainly a socket, a device, a file or a system folder.

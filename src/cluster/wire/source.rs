@@ -82,6 +82,14 @@ impl Source {
         kinds.into_iter().find_map(|(driver, fields)| Some((driver, fields.as_ref()?)))
     }
 
+    /// Whether a CSI driver is told to use RDMA. Each driver has its own key for that.
+    pub fn uses_rdma(&self) -> bool {
+        let has = |text: &str, word: &str| text.to_ascii_lowercase().contains(word);
+        let is_about_mounting = |key: &str| ["option", "transport", "proto"].iter().any(|it| has(key, it));
+        let mut attributes = self.csi.iter().flat_map(|it| &it.volume_attributes);
+        attributes.any(|(key, value)| is_about_mounting(key) && has(value, "rdma"))
+    }
+
     /// Whether Kubernetes attaches the volume by itself, with no CSI driver and no VolumeAttachment.
     pub fn is_attached_in_tree(&self) -> bool {
         self.iscsi.is_some() || self.fc.is_some() || self.rbd.is_some()

@@ -60,7 +60,8 @@ impl FromApiObject for Volume {
             driver: source.as_ref().map_or("", |(driver, _)| driver).into(),
             access: access(&spec.access_modes),
             detach: source.map_or(Detach::Unfenced, |(driver, settings)| drivers::detach(driver, &settings)),
-            uses_rdma: spec.mount_options.iter().any(|option| option.contains("rdma")),
+            uses_rdma: spec.source.uses_rdma()
+                || spec.mount_options.iter().any(|option| option.contains("rdma")),
             is_attached_in_tree: spec.source.is_attached_in_tree(),
         })
     }
@@ -155,6 +156,19 @@ mod tests {
             spec["accessModes"] = modes.clone();
             let volume: Volume = read(json!({"metadata": {}, "spec": spec}));
             assert_eq!((&*volume.driver, volume.access, volume.detach, volume.is_local), expected, "{spec}");
+        }
+    }
+
+    #[test]
+    fn rdma_is_found_in_mount_options_and_in_a_drivers_attributes_but_not_in_a_name() {
+        let with = |attributes| json!({"csi": {"driver": "d.io", "volumeAttributes": attributes}});
+        for (spec, expected) in [
+            (json!({"nfs": {}, "mountOptions": ["proto=rdma"]}), true),
+            (with(json!({"mountOptions": "vers=4,rdma"})), true),
+            (with(json!({"transports": "RDMA://10.0.0.5:4420"})), true),
+            (with(json!({"transport": "tcp", "pool": "rdma-tests"})), false),
+        ] {
+            assert_eq!(read::<Volume>(json!({"metadata": {}, "spec": spec})).uses_rdma, expected, "{spec}");
         }
     }
 }

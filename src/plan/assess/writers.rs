@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use super::NodeInfo;
 use super::kept::is_kept;
-use super::pods::{has_attachment, is_held_exclusively, treatment};
+use super::pods::{has_attachment, is_held_exclusively, needs_proof_by_policy, treatment};
 use crate::api::{Method, TimerRule};
 use crate::model::drivers::{self, Detach};
 use crate::model::{Access, Deletion, Name, Pod, Volume};
@@ -116,24 +116,26 @@ fn on_node(info: &NodeInfo, cannot_be_kept: impl Fn(&Pod) -> bool) -> impl Itera
 fn of_pod(info: &NodeInfo, pod: &Pod) -> Vec<Moving> {
     // Kubernetes starts a second pod of a Deployment or a Job by itself, and none for a pod with no
     // controller. All that we add for these is that an attached volume is taken from the node.
-    let is_replaced_through_us = pod.owner.is_some() && !pod.is_interchangeable();
-    let at_risk = |volume: &Name, driver: &Name, cause| {
+    let may_run_twice = pod.is_interchangeable() && !needs_proof_by_policy(info, pod);
+    let is_replaced_through_us = pod.owner.is_some() && !may_run_twice;
+    let at_risk = |volume: &Name, driver: &Name, cause, uses_rdma| {
         Moving::AtRisk(Risk {
             pod: Some(pod.name.clone()),
             volume: volume.clone(),
             driver: driver.clone(),
             cause,
-            uses_rdma: false,
+            uses_rdma,
         })
     };
     let inline = pod.written_inline_volumes.iter().filter(|it| is_replaced_through_us || it.is_attached);
-    let mut moving = Vec::from_iter(inline.map(|it| at_risk(&it.name, &it.driver, Cause::Inline)));
+    let mut moving =
+        Vec::from_iter(inline.map(|it| at_risk(&it.name, &it.driver, Cause::Inline, it.uses_rdma)));
 
     for claim in pod.lasting_claims() {
         let is_written = !pod.read_only_claims.contains(claim);
         let Some(volume) = info.cache.volumes.get(claim) else {
             if is_replaced_through_us && is_written && !pod.pending {
-                moving.push(at_risk(claim, &Name::default(), Cause::Unbound));
+                moving.push(at_risk(claim, &Name::default(), Cause::Unbound, false));
             }
             continue;
         };

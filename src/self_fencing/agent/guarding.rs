@@ -84,6 +84,8 @@ impl Agent {
             Mechanism::Gate(gate) => {
                 if gate.is_closed(now) && is_replaced {
                     self.reboot_closed(RebootCause::OrderUnknown, effects);
+                } else if gate.is_closed(now) && gate.problem.is_some() {
+                    self.reboot_closed(RebootCause::Broken, effects);
                 } else if gate.is_locked_out(hears_witnesses, now) && may_reboot {
                     self.reboot_closed(RebootCause::LockedOut, effects);
                 }
@@ -120,12 +122,19 @@ impl Agent {
         if !std::mem::replace(&mut self.is_resetting, true) {
             self.save(effects);
         }
-        let may_reboot = !self.must_hold_reboot();
+        self.close_gate(effects);
+        if self.must_hold_reboot() {
+            // The wait may be long, and a new device needs a gate too.
+            self.take_over_gate(effects);
+        } else if let Mechanism::Gate(gate) = &mut self.mechanism {
+            effects.extend(gate.reboot(cause).map(Effect::Gate));
+        }
+    }
+
+    pub(super) fn close_gate(&mut self, effects: &mut Vec<Effect>) {
         if let Mechanism::Gate(gate) = &mut self.mechanism {
             effects.extend(gate.close().map(Effect::Gate));
-            if may_reboot {
-                effects.extend(gate.reboot(cause).map(Effect::Gate));
-            }
+            self.permit.give_up();
         }
     }
 
@@ -134,13 +143,17 @@ impl Agent {
     }
 
     pub(super) fn take_over(&mut self, now: Moment, effects: &mut Vec<Effect>) {
+        match &mut self.mechanism {
+            Mechanism::Watchdog(it) => effects.extend(it.take_over(&self.permit, now).map(Effect::Watchdog)),
+            Mechanism::Gate(_) => self.take_over_gate(effects),
+        }
+    }
+
+    fn take_over_gate(&mut self, effects: &mut Vec<Effect>) {
         let settings = self.object.as_ref().and_then(|it| it.spec.gate.as_ref());
-        effects.extend(match &mut self.mechanism {
-            Mechanism::Watchdog(watchdog) => watchdog.take_over(&self.permit, now).map(Effect::Watchdog),
-            Mechanism::Gate(gate) => {
-                settings.and_then(|it| gate.take_over(&it.keep_open, &self.permit)).map(Effect::Gate)
-            }
-        });
+        if let (Mechanism::Gate(gate), Some(settings)) = (&mut self.mechanism, settings) {
+            effects.extend(gate.take_over(&settings.keep_open, &self.permit).map(Effect::Gate));
+        }
     }
 
     pub(super) fn disarm_if_needed(&mut self, now: Moment, effects: &mut Vec<Effect>) {

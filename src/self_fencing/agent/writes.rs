@@ -108,6 +108,10 @@ impl Agent {
                 self.awaits_witnesses =
                     matches!(self.obstacle(now), Some(Arming::WitnessesSilent | Arming::NoKey));
                 self.save(effects);
+                // A withdrawal takes the gate away next, and its closure would then not be counted.
+                if self.is_gate_closed(now) && !self.is_ordered_to_reset() {
+                    self.use_permit(now, effects);
+                }
             }
             Written::Conflict(object) => self.take_object(*object, now),
             Written::Gone if self.is_gate_closed(now) && self.mechanism.may_run() => {

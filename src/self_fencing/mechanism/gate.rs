@@ -55,6 +55,8 @@ pub enum RebootCause {
     /// The NodeWatchdog has been deleted while the gate was closed, and an order may have gone with it.
     OrderUnknown,
     LockedOut,
+    /// The gate is closed, and may have a hole that the operator cannot be told of.
+    Broken,
 }
 
 #[derive(Default)]

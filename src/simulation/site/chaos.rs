@@ -89,6 +89,7 @@ impl Target {
             (4, &|random| self.shutdown_that_stalls(random)),
             (for_gates(2), &|random| SetGate(node, random.bool())),
             (for_gates(2), &|_| ReplaceObjectWithoutOrder(node)),
+            (for_gates(2), &|_| GateFails(node)),
             (for_gates(10), &|random| self.returns_around_its_order(random)),
         ];
         weighted(draws, random)(random)

@@ -6,7 +6,7 @@ use super::network::{API, Link, Network, PARTIES};
 use super::node::{Pod, Refused};
 use super::{Event, Site};
 use crate::model::{Version, Watchdog};
-use crate::self_fencing::agent::Effect;
+use crate::self_fencing::agent::{Effect, Input};
 use crate::self_fencing::mechanism::gate;
 use crate::self_fencing::mechanism::watchdog::Command;
 
@@ -40,6 +40,8 @@ pub enum Fault {
     SetTimeout(usize, Duration),
     /// The policy gives the node a gate, or else a watchdog.
     SetGate(usize, bool),
+    /// The agent cannot put the gate on a new device.
+    GateFails(usize),
     OrderReset(usize, bool),
     /// The object is deleted, and the operator makes it anew.
     ReplaceObject(usize),
@@ -141,6 +143,10 @@ impl Site {
                 self.change_wish(node, |wish| wish.isolation_timeout = Some(timeout));
             }
             Fault::SetGate(node, has_gate) => self.change_wish(node, |wish| wish.has_gate = has_gate),
+            Fault::GateFails(node) => {
+                let problem = gate::GateProblem::Fails("a new device".to_owned());
+                self.tell(node, Input::Gate(gate::Event::Failed(problem)));
+            }
             Fault::ReplaceObjectWithoutOrder(node) => {
                 if let Some(stored) = self.nodes[node].stored.as_mut().filter(|it| it.has_gate()) {
                     (stored.spec.reset_boot_id, stored.spec.proven_off) = (None, false);

@@ -6,6 +6,14 @@ use crate::model::Moment;
 use crate::self_fencing::agent::Input;
 use crate::self_fencing::mechanism::gate::{Command, Event, GateProblem, RebootCause};
 
+/// Since when a node's spec says holdReboot.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hold {
+    FromTheStart,
+    /// A node that is cut off by then can learn of it only from its witnesses.
+    FromTheOrder,
+}
+
 impl Site {
     pub(super) fn next_closure(&self) -> Option<(Moment, usize)> {
         let open = self.nodes.iter().enumerate().filter(|(_, node)| !node.is_known_closed);
@@ -64,7 +72,12 @@ impl Site {
         if node.must_survive || node.must_not_reboot {
             self.fail(index, "a node reboots that had only to wait");
         }
-        if self.nodes[index].holds_reboot {
+        let is_held = match self.nodes[index].holds_reboot {
+            Some(Hold::FromTheStart) => true,
+            Some(Hold::FromTheOrder) => cause == RebootCause::Ordered,
+            None => false,
+        };
+        if is_held {
             self.fail(index, "a node reboots although that costs the quorum");
         }
         self.lose_power(index);

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use super::gates::Hold;
 use super::operator::RACK;
 use super::{MOST_NODES, Site, chaos, operations};
 use crate::api::keys;
@@ -44,10 +45,11 @@ fn run(seed: u64, has_gate: bool) -> Site {
     let random = &mut Rng::with_seed(!seed);
     let timeout = chaos::any_timeout(has_gate, random);
     let mut site = Site::new(seed, &labels(random), timeout, has_gate);
-    if has_gate && one_in(8, random) {
+    if has_gate && one_in(6, random) {
+        let hold = pick([Hold::FromTheStart, Hold::FromTheOrder], random);
         for node in site.all() {
-            site.nodes[node].holds_reboot = true;
-            site.edit_spec(node, |spec| spec.hold_reboot = true);
+            site.nodes[node].holds_reboot = Some(hold);
+            site.edit_spec(node, |spec| spec.hold_reboot = hold == Hold::FromTheStart);
         }
     }
     if random.bool() {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::gates::Hold;
 use super::network::API;
 use super::reach::Reach;
 use super::{AgentEvent, Event, Site, witnesses_in};
@@ -36,8 +37,7 @@ pub struct Node {
     pub resets: usize,
     /// Its gate may close, and must then only wait.
     pub must_not_reboot: bool,
-    /// Its spec has said holdReboot since before it was armed.
-    pub holds_reboot: bool,
+    pub holds_reboot: Option<Hold>,
     pub is_known_closed: bool,
     pub closures: usize,
     pub rebooted_for: Option<RebootCause>,
@@ -85,7 +85,7 @@ impl Node {
             must_survive: false,
             resets: 0,
             must_not_reboot: false,
-            holds_reboot: false,
+            holds_reboot: None,
             is_known_closed: false,
             closures: 0,
             rebooted_for: None,

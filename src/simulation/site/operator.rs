@@ -165,9 +165,11 @@ impl Site {
 
     pub(super) fn edit_spec(&mut self, node: usize, edit: impl FnOnce(&mut NodeWatchdogSpec)) {
         let version = Version(self.next_serial());
+        let holds_reboot = self.nodes[node].holds_reboot;
         let Some(stored) = &mut self.nodes[node].stored else { return };
         let earlier = stored.spec.clone();
         edit(&mut stored.spec);
+        stored.spec.hold_reboot |= holds_reboot.is_some() && stored.spec.reset_boot_id.is_some();
         if stored.spec != earlier {
             stored.version = version;
             self.announce(node);

@@ -40,7 +40,7 @@ impl Site {
             };
             // A gate needs its agent to reboot the node. Until then it is closed, or soon will be.
             let can_obey = node.gated_boot != Some(node.boot)
-                || self.is_serving(index) && node.is_ticking() && !node.holds_reboot;
+                || self.is_serving(index) && node.is_ticking() && node.holds_reboot.is_none();
             !was_replaced(stored)
                 && can_obey
                 && (network.is_good_between(index, API) && node.refused != Refused::Everything

@@ -77,7 +77,7 @@ async fn a_gate_that_observes_names_what_it_would_stop(lab: &Lab, guest: &mut Gu
 async fn an_api_server_behind_a_tunnel_is_named(lab: &Lab, guest: &mut Guest) -> Result<()> {
     let tunnel = "ip link add tunnel up type vxlan id 7 dstport 4789 remote";
     shell(&format!("{tunnel} 10.96.0.9; ip address add 10.70.0.1/24 dev tunnel")).await?;
-    let rule = "ipproto tcp dport 443 table 7";
+    let rule = "ipproto 6 dport 443 table 7";
     let through_the_tunnel = format!(
         "{tunnel} {HUB}; ip address add 10.70.0.2/24 dev tunnel
          ip route add default via 10.70.0.1 table 7; ip rule add {rule}"

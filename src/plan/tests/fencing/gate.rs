@@ -96,6 +96,18 @@ fn a_volume_that_is_neither_cut_off_nor_fenced_holds_the_node() {
 }
 
 #[test]
+fn a_deployments_shared_volume_must_be_cut_off_only_if_its_pod_requires_proof() {
+    for requires_proof in [false, true] {
+        let selector = if requires_proof { json!({}) } else { Value::Null };
+        let mut world = armed(4, with(only_gate(), "pods.requireProof", selector));
+        world.add_pod_on(Storage::MultiAttach, "other", 0, owned_by("ReplicaSet", "apps"));
+        world.inflict(Partition(0));
+        world.run_for(seconds(100));
+        assert_eq!(is_ordered(&world, 0), !requires_proof);
+    }
+}
+
+#[test]
 fn a_node_has_a_gate_or_a_watchdog_whichever_is_first() {
     for (methods, evidence) in
         [(json!([gate(), watchdog()]), Evidence::Gate), (json!([watchdog(), gate()]), Evidence::Watchdog)]
