@@ -126,7 +126,7 @@ impl Question {
         Self::Testify {
             reset_boot_id,
             proven_off: object.spec.proven_off,
-            hold_reboot: object.spec.hold_reboot && object.has_gate(),
+            hold_reboot: object.spec.hold_reboot && object.spec.gate.is_some(),
         }
     }
 }

@@ -128,7 +128,9 @@ impl Entry {
             Question::Vouch(plea) => self.vouch(plea, LastHeard::Vouch, now),
             Question::VouchSlow(plea) => self.vouch(plea, LastHeard::SlowVouch, now),
             Question::Testify { reset_boot_id, proven_off, hold_reboot } => {
-                self.hold_reboot = hold_reboot;
+                if reset_boot_id.is_some() {
+                    self.hold_reboot = hold_reboot;
+                }
                 if proven_off {
                     self.proven_off = reset_boot_id;
                 } else {
