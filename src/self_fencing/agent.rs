@@ -234,8 +234,10 @@ impl Agent {
         match self.caller.hear(reply, now) {
             _ if self.is_ordered_to_reset() => {}
             Some(Heard::AskAgain(request)) => effects.push(Effect::call(request)),
-            Some(Heard::Answer(WitnessAnswer::Reset)) => self.obey_order(now, effects),
-            Some(Heard::Answer(WitnessAnswer::Wait)) => self.close_gate(effects),
+            Some(Heard::Answer(WitnessAnswer::Wait)) if self.mechanism.gate().is_some() => {
+                self.close_gate(effects)
+            }
+            Some(Heard::Answer(WitnessAnswer::Reset | WitnessAnswer::Wait)) => self.obey_order(now, effects),
             Some(Heard::Answer(_)) => {
                 self.awaits_witnesses = self.awaits_witnesses && !self.hears_witnesses_of_spec(now);
                 if let Some(asked_at) = self.vouched_at(now) {

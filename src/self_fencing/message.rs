@@ -97,7 +97,7 @@ pub enum WitnessAnswer {
     Vouched,
     /// The operator has ordered this boot to be reset.
     Reset,
-    /// The same, but the node has a gate, and must wait behind it until its reboot no longer costs the quorum.
+    /// The same, but a node with a gate must wait behind it until its reboot no longer costs the quorum.
     Wait,
     Testimony(Testimony),
 }
@@ -126,7 +126,7 @@ impl Question {
         Self::Testify {
             reset_boot_id,
             proven_off: object.spec.proven_off,
-            hold_reboot: object.spec.hold_reboot && object.spec.gate.is_some(),
+            hold_reboot: object.spec.hold_reboot,
         }
     }
 }

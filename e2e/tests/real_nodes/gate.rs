@@ -42,7 +42,7 @@ async fn until_rebooted(lab: &Lab, node: &str, boot: &str) -> Result<()> {
 /// that has arrived, a datagram that was sent before it would have too.
 async fn gets_out(tap: Tap, address: &str, mut run: impl AsyncFnMut(&str) -> Result<()>) -> Result<bool> {
     poll("NTP gets through", async || {
-        run(&format!("echo >/dev/udp/{address}/3260; echo >/dev/udp/{address}/123")).await?;
+        run(&format!("echo >/dev/udp/{address}/3260; echo >/dev/udp/{HUB}/123")).await?;
         Ok(tap.has_seen_port(123).then_some(()))
     })
     .await?;

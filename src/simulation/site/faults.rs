@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::gates::Hold;
 use super::network::{API, Link, Network, PARTIES};
 use super::node::{Pod, Refused};
 use super::{Event, Site};
@@ -145,8 +144,7 @@ impl Site {
             }
             Fault::SetGate(node, has_gate) => self.change_wish(node, |wish| wish.has_gate = has_gate),
             Fault::GateFails(node) => {
-                // The node then has a cause of its own to reboot, before it can learn of a hold.
-                self.nodes[node].holds_reboot.take_if(|it| *it == Hold::FromTheOrder);
+                self.nodes[node].has_had_a_broken_gate = true;
                 let problem = gate::GateProblem::Fails("a new device".to_owned());
                 self.tell(node, Input::Gate(gate::Event::Failed(problem)));
             }

@@ -74,7 +74,9 @@ impl Site {
         }
         let is_held = match self.nodes[index].holds_reboot {
             Some(Hold::FromTheStart) => true,
-            Some(Hold::FromTheOrder) => cause == RebootCause::Ordered,
+            Some(Hold::FromTheOrder) => {
+                cause == RebootCause::Ordered && !self.nodes[index].has_had_a_broken_gate
+            }
             None => false,
         };
         if is_held {

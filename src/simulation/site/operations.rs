@@ -176,10 +176,10 @@ fn one_failure(site: &mut Site, timeout: Duration, random: &mut Rng) {
 fn shut_down(site: &mut Site, node: usize, random: &mut Rng) {
     let has_witnesses = !site.weaknesses(node).contains(&Weakness::ResetByApiServer);
     site.nodes[node].must_survive = has_witnesses;
-    // A gate counts from the agent's last permit, which may be a round old.
-    let slack = if site.operator.wishes[node].has_gate { 1500 } else { 500 };
-    let (grace, rest) =
-        (seconds(1) + millis(2000, random), millis(SHUTDOWN_TIMEOUT.as_millis() as u64 - slack, random));
+    let grace = seconds(1) + millis(2000, random);
+    // A gate counts from the agent's last permit, which may be the one that it asked for at the signal.
+    let left = if site.operator.wishes[node].has_gate { SHUTDOWN_TIMEOUT - grace } else { SHUTDOWN_TIMEOUT };
+    let rest = millis(left.as_millis() as u64 - 500, random);
     site.inflict(All(vec![ShutDown(node), after(grace, Kill(node)), after(grace + rest, PowerCut(node))]));
 }
 

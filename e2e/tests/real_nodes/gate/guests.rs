@@ -48,7 +48,7 @@ fn no_write_of_the_kernels_nbd_client_arrives_after_the_proof_and_the_guest_rebo
         guest.run("kill -STOP $agent").await?;
         guest.run(BOND).await?;
         guest.reconnect().await?;
-        guest.run(&format!("ping -c 1 -w 30 {HUB}")).await?;
+        guest.run(&format!("until ping -c 1 -W 1 {HUB}; do sleep 1; done")).await?;
         // By then TCP has tried again, as it waits no longer than it has waited so far.
         let is_unchanged = || fs::read(&disk).is_ok_and(|it| it == content) && !tap.has_seen_port(NBD_PORT);
         throughout(Duration::from_secs(25), "no write has arrived", is_unchanged).await?;
