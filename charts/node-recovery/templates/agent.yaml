@@ -88,6 +88,9 @@ spec:
                   fieldPath: metadata.name
             - name: RUST_LOG
               value: {{ quote .Values.log.level }}
+            # Otherwise glibc keeps the megabytes that it takes to load the gate.
+            - name: MALLOC_TRIM_THRESHOLD_
+              value: "131072"
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
