@@ -18,11 +18,13 @@ static PASSES: Map<End, u8> = Map::hash(512);
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "maps")]
 static COUNTS: Map<[End; 2], u64> = Map::least_recently_used(256);
+/// A key on the stack would cost each packet one of the kernel's barriers against speculation.
+static KEYS: [u32; 5] = [0, 1, 2, 3, 4];
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "classifier")]
 extern "C" fn gate(packet: &Packet) -> i32 {
-    let setting = |it: Setting| SETTINGS.get(&(it as u32)).unwrap_or(0);
+    let setting = |it: Setting| SETTINGS.get(&KEYS[it as usize]).unwrap_or(0);
     let trial_socket = setting(Setting::TrialSocket);
     let is_trial = trial_socket != 0 && packet.socket() == trial_socket;
     if !is_trial && kernel::boot_time() < setting(Setting::Deadline) {

@@ -99,6 +99,8 @@ pub struct Agent {
     stopping: Option<Stopping>,
     /// The agent will take no more permits in this boot. Nothing takes that back.
     is_resetting: bool,
+    /// Why a gate's node is to reboot.
+    reboot_cause: Option<gate::RebootCause>,
 }
 
 impl Agent {
@@ -119,6 +121,7 @@ impl Agent {
             awaits_witnesses: false,
             stopping: None,
             is_resetting: false,
+            reboot_cause: None,
         }
     }
 

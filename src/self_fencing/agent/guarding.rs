@@ -119,6 +119,7 @@ impl Agent {
         if !self.mechanism.may_run() {
             return;
         }
+        let cause = *self.reboot_cause.get_or_insert(cause);
         if !std::mem::replace(&mut self.is_resetting, true) {
             self.save(effects);
         }

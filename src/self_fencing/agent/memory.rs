@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Agent, Effect, Identity};
 use crate::model::{Moment, Watchdog};
 use crate::self_fencing::mechanism::Mechanism;
+use crate::self_fencing::mechanism::gate::RebootCause;
 use crate::self_fencing::permit::{Permit, Terms};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,6 +20,7 @@ pub struct Memory {
     is_resetting: bool,
     #[serde(default)]
     has_gate: bool,
+    reboot_cause: Option<RebootCause>,
 }
 
 impl Agent {
@@ -34,7 +36,7 @@ impl Agent {
         if memory.device_may_run {
             agent.mechanism.assume_running();
         }
-        agent.is_resetting = memory.is_resetting;
+        (agent.is_resetting, agent.reboot_cause) = (memory.is_resetting, memory.reboot_cause);
         agent.writes.may_say_armed = memory.may_say_armed;
         // A write before the device is open would withdraw, so the witnesses get a moment to answer first.
         agent.writes.pause(now);
@@ -50,6 +52,7 @@ impl Agent {
             device_may_run: self.mechanism.may_run(),
             has_gate: self.mechanism.gate().is_some(),
             is_resetting: self.is_resetting,
+            reboot_cause: self.reboot_cause,
         }))));
     }
 }

@@ -7,6 +7,8 @@ mod problem;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 pub use self::problem::GateProblem;
 use crate::api::{GateStatus, GoDuration, NodeWatchdogStatus};
 use crate::model::Moment;
@@ -49,7 +51,7 @@ pub struct Setting {
     pub stops_traffic: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RebootCause {
     Ordered,
     /// The NodeWatchdog has been deleted while the gate was closed, and an order may have gone with it.

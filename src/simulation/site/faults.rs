@@ -144,7 +144,6 @@ impl Site {
             }
             Fault::SetGate(node, has_gate) => self.change_wish(node, |wish| wish.has_gate = has_gate),
             Fault::GateFails(node) => {
-                self.nodes[node].has_had_a_broken_gate = true;
                 let problem = gate::GateProblem::Fails("a new device".to_owned());
                 self.tell(node, Input::Gate(gate::Event::Failed(problem)));
             }

@@ -74,9 +74,7 @@ impl Site {
         }
         let is_held = match self.nodes[index].holds_reboot {
             Some(Hold::FromTheStart) => true,
-            Some(Hold::FromTheOrder) => {
-                cause == RebootCause::Ordered && !self.nodes[index].has_had_a_broken_gate
-            }
+            Some(Hold::FromTheOrder) => cause == RebootCause::Ordered,
             None => false,
         };
         if is_held {

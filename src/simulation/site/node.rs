@@ -38,8 +38,6 @@ pub struct Node {
     /// Its gate may close, and must then only wait.
     pub must_not_reboot: bool,
     pub holds_reboot: Option<Hold>,
-    /// That is a cause to reboot before the node can learn of a hold.
-    pub has_had_a_broken_gate: bool,
     pub is_known_closed: bool,
     pub closures: usize,
     pub rebooted_for: Option<RebootCause>,
@@ -88,7 +86,6 @@ impl Node {
             resets: 0,
             must_not_reboot: false,
             holds_reboot: None,
-            has_had_a_broken_gate: false,
             is_known_closed: false,
             closures: 0,
             rebooted_for: None,
@@ -135,6 +132,10 @@ impl Site {
     }
 
     pub(super) fn stop_pod(&mut self, index: usize, pod: Pod) {
+        // Deleting the pod does not take back a shutdown.
+        if self.nodes[index].pod == Pod::ShutsDown {
+            return;
+        }
         if std::mem::replace(&mut self.nodes[index].pod, pod) == Pod::Runs {
             self.schedule(self.now, Event::Kubelet(index));
         }
