@@ -89,8 +89,8 @@ spec:
             - name: RUST_LOG
               value: {{ quote .Values.log.level }}
             # Otherwise glibc keeps the megabytes that it takes to load the gate.
-            - name: MALLOC_TRIM_THRESHOLD_
-              value: "131072"
+            - name: GLIBC_TUNABLES
+              value: glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0:glibc.malloc.trim_threshold=131072
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

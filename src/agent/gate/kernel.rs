@@ -96,6 +96,8 @@ impl Pinned {
         let is_new = self.read()?.is_none();
         fs::create_dir_all(&self.folder)?;
         let mut loader = EbpfLoader::new();
+        // The program needs none of the kernel's types. Freed before the load, they leave no hole in the heap.
+        loader.btf(None);
         for name in ["SETTINGS", "PASSES", "COUNTS"] {
             loader.map_pin_path(name, self.folder.join(name));
         }
