@@ -100,8 +100,9 @@ flaw "Gate: a new agent starts with a new deadline" \
 flaw "Gate: a write that finds an order opens the gate" \
   agent.rs 'self.is_resetting || self.object' 'self.is_resetting || self.mechanism.gate().is_none() && self.object'
 folder=src/plan histories=random_histories_keep
+# This is what the API server does with a write that has no resourceVersion.
 flaw "Gate: the order is stored whatever has been written since the quiet" \
-  watchdogs.rs 'gate::order_on(info) == Some(stored.version)' 'gate::order_on(info).is_some()'
+  ../simulation/agents.rs 'if Some(stored.version) == *version' 'if Some(stored.version) == *version || spec.proven_off'
 harm='a node that is running is cleared'
 flaw "Gate: a node is cleared before its order is stored" \
   fencing/proof.rs 'if watchdog.is_some_and(' \
