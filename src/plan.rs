@@ -27,7 +27,7 @@
 //! | What if its Node is deleted?    | `recovery/deleted.rs`                              |
 //! | When is it powered off?         | `recovery/fencing.rs`, with `fencing/power_off.rs` |
 //! | When is it proven off?          | `fencing/proof.rs`                                 |
-//! | When is a closed gate proof?    | `fencing/gate.rs`                                  |
+//! | When is a closed gate proof?    | `gate.rs`                                          |
 //! | Is a fence method believed?     | `fences/trust.rs`, with `fences/sharing.rs`        |
 //! | Is it safe without proof?       | `assess/writers.rs`, with `model/drivers.rs`       |
 //! | When do we give up on proof?    | `fencing/fallback.rs`                              |
@@ -41,6 +41,7 @@
 //! `docs/architecture.md` has a diagram of the states, and a glossary.
 
 mod action;
+mod answers;
 mod assess;
 mod attempts;
 mod cache;
@@ -48,6 +49,7 @@ mod detail;
 mod dispatch;
 mod fences;
 mod fencing;
+mod gate;
 mod limits;
 mod node_info;
 mod recoveries;
@@ -80,7 +82,6 @@ use self::action::StepKind;
 use self::attempts::Attempts;
 use self::cache::{Cache, CachedNode, Heartbeats};
 use self::fences::FenceTable;
-use self::fencing::answers;
 use self::limits::{Limits, Storms};
 use self::node_info::NodeInfo;
 use self::recovery::{Recoveries, deleted};

@@ -13,6 +13,8 @@ mod layout;
 #[cfg(target_os = "linux")]
 mod passes;
 #[cfg(target_os = "linux")]
+mod slots;
+#[cfg(target_os = "linux")]
 mod trial;
 
 use std::net::SocketAddr;
@@ -28,16 +30,8 @@ use tracing::{error, warn};
 use self::keeper::{Job, Keeper};
 use super::link::News;
 use super::options::Places;
+use super::requests::ApiServer;
 use crate::self_fencing::mechanism::gate::{Command, Event, GateProblem, RebootCause, Setting};
-
-/// Where the API server is.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ApiServer {
-    /// Where the agent connects to, which is usually the Service `kubernetes`.
-    pub dialled: Vec<SocketAddr>,
-    /// That Service's endpoints, which is where the packets go.
-    pub endpoints: Vec<SocketAddr>,
-}
 
 /// The latest answer. It is `None` until there has been one.
 pub type ApiServerNews = watch::Receiver<Option<Result<ApiServer, String>>>;

@@ -9,8 +9,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
-use super::gate::ApiServer;
 use super::options::Pod;
+use super::requests::ApiServer;
 use crate::client::NamespacedClient;
 use crate::logging::LastMessage;
 use crate::model::{Backoff, Change, Name, Watchdog};

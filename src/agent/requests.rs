@@ -11,7 +11,6 @@ use kube::runtime::watcher;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::gate::ApiServer;
 use crate::api::GROUP;
 use crate::client::{
     ApiError, BuiltRequest, Cluster, Decoded, WatchStream, post_params, start_watch, watchdog_manifest,
@@ -21,6 +20,15 @@ use crate::model::Watchdog;
 use crate::self_fencing::agent::{StatusWrite, StopCause, Written};
 
 const READ_DEADLINE: Duration = Duration::from_secs(2);
+
+/// Where the API server is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ApiServer {
+    /// Where the agent connects to, which is usually the Service `kubernetes`.
+    pub dialled: Vec<SocketAddr>,
+    /// That Service's endpoints, which is where the packets go.
+    pub endpoints: Vec<SocketAddr>,
+}
 
 impl Cluster {
     pub fn watch_watchdog(&self, node: &str) -> WatchStream<Box<Watchdog>> {

@@ -1,17 +1,15 @@
 //! Making sure that a machine is off.
 //!
-//! - [`probes`] reads the machine's power, and [`answers`] notes what each call has said.
+//! - [`probes`] reads the machine's power, and [`answers`](super::answers) notes what each call has said.
 //! - The Fencing state has a fence switch the machine off, unless [`power_off`] forbids that.
 //! - [`proof`] says when the machine is proven off.
-//! - [`gate`] says when a node whose gate has closed is ordered, which counts as proof too.
+//! - [`gate`](super::gate) says when a node whose gate has closed is ordered, which counts as proof too.
 //! - [`undo`] powers the machine on again, or cancels a fence Job that is no longer wanted.
 //!
 //! [`fallback`] says when to give up on proof, and [`health`] which fences would fail if needed.
 
 pub mod annotations;
-pub mod answers;
 pub mod fallback;
-pub mod gate;
 pub mod health;
 pub mod power_off;
 pub mod probes;

@@ -9,7 +9,7 @@ mod choice;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::fencing::gate;
+use super::gate;
 use super::{Action, Cache, Failure, NodeInfo, Outcome, SpecWrite, Step, Target, Timer};
 use crate::api::{Arming, Evidence, NodeWatchdogSpec, Witness};
 use crate::model::{Backoff, Moment, Name, Restraint, Watchdog, control_plane_survives};

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::api_server::failure;
 use super::host::{self, Clock, Host, KEY_ID};
-use super::{Event, Fault, Watch, World, names, seconds};
+use super::{Event, Watch, World, names, seconds};
 use crate::model::{Change, FenceCall, Moment, Power, Version, Watchdog};
-use crate::plan::{Action, Failure, Outcome, SpecWrite, Step, Target, WatchEvent};
+use crate::plan::{Failure, Outcome, SpecWrite, Step, Target, WatchEvent};
 use crate::self_fencing::agent::{Effect, Input, Written};
 use crate::self_fencing::mechanism::gate::{self, Command};
 use crate::self_fencing::message::Message;
@@ -162,18 +162,6 @@ impl World {
         self.api.webhooks = Vec::from_iter(exists.then(|| "policy.example.com".into()));
         let listed = self.api.webhooks.clone();
         self.announce(Watch::Webhooks, || WatchEvent::Webhooks(Change::Listed(listed.clone())));
-    }
-
-    /// Reconnects the node if this is the order that it is to overtake. The caller then delays the request.
-    pub(super) fn is_overtaken(&mut self, action: &Action) -> bool {
-        let Step::WriteWatchdog(write) = &action.step else { return false };
-        let node = names::index(&action.node.name);
-        let is_so =
-            write.spec.proven_off && std::mem::take(&mut self.machines[node].agent.overtakes_the_order);
-        if is_so {
-            self.inflict(Fault::Reconnect(node));
-        }
-        is_so
     }
 
     pub(super) fn write_watchdog(

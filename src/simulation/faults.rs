@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::machine::HONEST_CLOUD;
-use super::{Bmc, Chore, Watch, World, seconds};
+use super::{Bmc, Chore, Watch, World, names, seconds};
 use crate::api::{Mode, Pause, ReleaseMode, Time, keys};
 use crate::model::{Change, Checkpoint, CheckpointState, Effect, Name, Policy, Taint, seal_of};
-use crate::plan::WatchEvent;
+use crate::plan::{Action, Step, WatchEvent};
 
 /// A `usize` is the index of a machine.
 #[derive(Clone, Debug)]
@@ -105,6 +105,18 @@ pub enum Fault {
 }
 
 impl World {
+    /// Reconnects the node if this is the order that it is to overtake. The caller then delays the request.
+    pub(super) fn is_overtaken(&mut self, action: &Action) -> bool {
+        let Step::WriteWatchdog(write) = &action.step else { return false };
+        let node = names::index(&action.node.name);
+        let is_so =
+            write.spec.proven_off && std::mem::take(&mut self.machines[node].agent.overtakes_the_order);
+        if is_so {
+            self.inflict(Fault::Reconnect(node));
+        }
+        is_so
+    }
+
     pub fn inflict(&mut self, fault: Fault) {
         self.faults.push((self.now, fault.clone()));
         match fault {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fs, io};
 
-use aya::maps::{Array, HashMap, Map, MapData, MapError};
+use aya::maps::{HashMap, Map, MapData, MapError};
 use aya::programs::links::FdLink;
 use aya::programs::tc::TcAttachOptions;
 use aya::programs::{LinkOrder, SchedClassifier, TcAttachType};
@@ -19,8 +19,8 @@ use rustix::system::RebootCommand;
 use rustix::thread::CapabilitySet;
 
 use super::layout::{End, Setting as Slot};
+use super::slots::{Slots, fails};
 use super::{ApiServer, Driver, Openings, devices, passes, trial};
-use crate::client::causes;
 use crate::model::Moment;
 use crate::self_fencing::mechanism::gate::{GateProblem, Setting};
 
@@ -44,19 +44,6 @@ struct Loaded {
     object: Option<Ebpf>,
     /// The devices at the latest install, whether or not that worked.
     devices: BTreeMap<u32, String>,
-}
-
-/// The map `SETTINGS`.
-pub struct Slots(Array<MapData, u64>);
-
-impl Slots {
-    pub fn get(&self, slot: Slot) -> Result<u64, GateProblem> {
-        self.0.get(&(slot as u32), 0).map_err(fails)
-    }
-
-    pub fn set(&mut self, slot: Slot, value: u64) -> Result<(), GateProblem> {
-        self.0.set(slot as u32, value, 0).map_err(fails)
-    }
 }
 
 impl Pinned {
@@ -205,8 +192,4 @@ fn old_kernel_or_fails(error: impl Error + 'static) -> GateProblem {
         }
         _ => fails(error),
     }
-}
-
-fn fails(error: impl Error + 'static) -> GateProblem {
-    GateProblem::Fails(Vec::from_iter(causes(&error).map(ToString::to_string)).join(": "))
 }

@@ -9,8 +9,8 @@ use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType};
 
 use super::ApiServer;
-use super::kernel::Slots;
 use super::layout::{PASSED, STOPPED, Setting as Slot};
+use super::slots::Slots;
 use crate::self_fencing::mechanism::gate::GateProblem;
 
 /// Long enough for a lost SYN to be sent again.

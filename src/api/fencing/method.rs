@@ -167,3 +167,10 @@ fn one_key_rule() -> String {
 fn one_key_message() -> String {
     format!("must have exactly one of these: {}", KEYS.join(", "))
 }
+
+impl Evidence {
+    /// Whether the proof comes from the node's own agent, and so needs a stored reset order.
+    pub(crate) fn is_self_fence(self) -> bool {
+        matches!(self, Self::Watchdog | Self::Gate)
+    }
+}

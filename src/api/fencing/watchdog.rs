@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use smart_default::SmartDefault;
 
-use super::{Abilities, Caution, Evidence, MethodSettings, SelfFence};
+use super::{Abilities, Caution, MethodSettings, SelfFence};
 use crate::api::text::{LABEL_KEY, TextRule};
 use crate::api::{GoDuration, Problem, keys};
 
@@ -42,13 +42,6 @@ impl WatchdogSpec {
 
 fn timeout_schema(_: &mut SchemaGenerator) -> Schema {
     GoDuration::schema_between(["10s", "10m"], BAD_TIMEOUT)
-}
-
-impl Evidence {
-    /// Whether the proof comes from the node's own agent, and so needs a stored reset order.
-    pub(crate) fn is_self_fence(self) -> bool {
-        matches!(self, Self::Watchdog | Self::Gate)
-    }
 }
 
 impl MethodSettings for WatchdogSpec {

@@ -6,8 +6,8 @@ use crate::api::{Evidence, FencingSpec, TimerRule};
 use crate::model::{CheckpointState, Moment, Policy, Restraint};
 use crate::plan::assess::due::{self, NotDue};
 use crate::plan::fencing::fallback::{self, Fallback};
-use crate::plan::fencing::gate;
 use crate::plan::fencing::proof::has_said_on;
+use crate::plan::gate;
 use crate::plan::{Limits, NodeInfo};
 
 #[derive(Clone, Copy)]

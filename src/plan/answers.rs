@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::proof;
+use super::fencing::proof;
 use crate::api::{Arming, Evidence};
 use crate::model::{FenceCall, Moment, Name, Now, Power};
 use crate::plan::assess::writers;
