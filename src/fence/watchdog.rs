@@ -31,10 +31,13 @@ impl<T: SelfFence> Driver for T {
     fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Reading> {
         Box::pin(async {
             let client = &fencer.client;
-            let (key, object) = tokio::join!(client.agent_key(), client.cluster.watchdog(&call.node));
-            let key = key.map_err(|it| FenceError::api("read", "Secret", Key::SECRET, it))?;
+            let key =
+                client.agent_key().await.map_err(|it| FenceError::api("read", "Secret", Key::SECRET, it))?;
             let key = key.ok_or(FenceError::NoAgents)?;
-            let object = *object
+            let object = *client
+                .cluster
+                .watchdog(&call.node)
+                .await
                 .map_err(|it| FenceError::api("read", WATCHDOG_KIND, &call.node, it))?
                 .ok_or(FenceError::NoAgents)?;
             // A check has time to find out whether every witness answers.

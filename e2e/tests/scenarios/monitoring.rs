@@ -3,7 +3,7 @@
 mod alerts;
 
 use anyhow::{Context, Result, ensure};
-use lab::operator::Launch;
+use lab::operator::{Launch, Operator};
 use lab::power::Devices;
 use lab::prometheus::Prometheus;
 use lab::proxy::Fault;
@@ -21,6 +21,9 @@ const CUT_OFF: &str = "worker-2";
 const BYSTANDER: &str = "worker-3";
 
 const LEFT_OFF: &str = "worker-4";
+
+/// This alert needs agents, so one of the gate's scenarios checks it.
+const GATE_CLOSED: &str = "NodeRecoveryGateClosed";
 
 const RELEASES: &str = r#"sum(node_recovery_recoveries_total{outcome="Released"})"#;
 const OUT_OF_SERVICE_PHASES: &str =
@@ -103,11 +106,21 @@ async fn every_dashboard_and_alert_query_finds_what_prometheus_scraped_from_a_re
         println!("The dashboard and alert queries are not checked: they need the series of every case.");
         return lab.finish();
     }
-    let of_alerts = alerts.iter().map(|alert| text(&alert["expr"]).to_owned());
+    let of_alerts = alerts
+        .iter()
+        .filter(|alert| alert["alert"] != GATE_CLOSED)
+        .map(|alert| text(&alert["expr"]).to_owned());
     for query in of_alerts.chain(dashboard_queries(sandbox)?) {
         poll(&format!("{query} has had a result"), async || Ok(prometheus.ever(&query).await?.pop())).await?;
     }
     lab.finish()
+}
+
+pub async fn until_the_gates_alert_finds_a_node(lab: &Lab, operator: &Operator) -> Result<()> {
+    let sandbox = &lab.control_plane.sandbox;
+    let alerts = alerts(sandbox, "heldSeconds=1")?;
+    let alert = alerts.iter().find(|it| it["alert"] == GATE_CLOSED).context("the chart has no such alert")?;
+    Prometheus::start(sandbox, &[operator.address()]).await?.until(text(&alert["expr"])).await.map(drop)
 }
 
 async fn a_database_is_unprotected(lab: &Lab, prometheus: &Prometheus) -> Result<Counts> {

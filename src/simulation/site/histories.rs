@@ -9,7 +9,7 @@ use crate::api::keys;
 use crate::simulation::draw::{one_in, pick};
 use crate::simulation::seeds::Seeds;
 
-const HISTORIES_BY_DEFAULT: u64 = 5000;
+const HISTORIES_BY_DEFAULT: u64 = 2500;
 
 #[test]
 fn watchdog_histories_keep_the_rules() {

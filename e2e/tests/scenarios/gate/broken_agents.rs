@@ -15,7 +15,7 @@ async fn remove_gate(lab: &Lab, agents: &Agents, node: &str) -> Result<lab::cli:
 #[tokio::test]
 async fn one_agent_that_is_down_is_reported_at_once_and_ordered_after_the_grace_period() -> Result<()> {
     let lab = Lab::start(Setup::workers(1)).await?;
-    let (agents, _operator) = armed(&lab, policy("Enforce", gate())).await?;
+    let (agents, operator) = armed(&lab, policy("Enforce", gate())).await?;
     let db = Workload::stateful_set("db", 1).with_driver(LONGHORN);
     lab.deploy(NODE, &[&db]).await?;
     let (agent, boot) = (agents.on(NODE)?, lab.machine(NODE)?.boot_id());
@@ -23,6 +23,7 @@ async fn one_agent_that_is_down_is_reported_at_once_and_ordered_after_the_grace_
     take_down(&agents, NODE)?;
     let record = lab.until_reason(NODE, "Held", "GateClosed").await?;
     assert_mentions(&record.status["message"], "node-recovery remove-gate");
+    crate::monitoring::until_the_gates_alert_finds_a_node(&lab, &operator).await?;
     throughout(A_WHILE, "the node is closed, and not tainted", || {
         agent.gate.is_closed() && lab.is_unmarked(NODE)
     })
