@@ -88,9 +88,10 @@ spec:
                   fieldPath: metadata.name
             - name: RUST_LOG
               value: {{ quote .Values.log.level }}
-            # Otherwise glibc keeps the megabytes that it takes to load the gate.
+            # Otherwise glibc keeps the megabytes that it takes to load the gate. Of locked memory,
+            # it can give back only that of its main arena.
             - name: GLIBC_TUNABLES
-              value: glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0:glibc.malloc.trim_threshold=131072
+              value: glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0:glibc.malloc.trim_threshold=131072
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
