@@ -118,8 +118,10 @@ impl World {
         };
         // Proof that was stored outlasts the method that gave it.
         let mut versions = truth.policies_since(Moment(0)).flatten().filter(|it| it.uid == policy.uid);
+        // The order of a gate outlasts the policy too.
+        let is_ordered = self.api.watchdogs.get(&node).is_some_and(|it| it.has_gate() && it.spec.proven_off);
         ensure(
-            versions.any(|it| it.spec.fencing.is_some()) || was_confirmed(),
+            versions.any(|it| it.spec.fencing.is_some()) || is_ordered || was_confirmed(),
             "there is proof without a fence method or a confirmation",
         )?;
         if [truth.off, truth.gated, truth.misled]

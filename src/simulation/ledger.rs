@@ -362,7 +362,8 @@ impl World {
             || node.checkpoint().is_some_and(|it| it.evidence == Some(Evidence::Confirmed));
         let has_fencing = truth.policies_since(Moment(0)).flatten().any(|it| it.spec.fencing.is_some());
         let may_lie = self.machines[index].devices.has_a_liar() || truth.misled.held_at_all_since(lately);
-        was_confirmed || has_fencing && (may_lie || truth.off.held_at_all_since(lately))
+        let is_stopped = truth.off.held_at_all_since(lately) || truth.gated.held_at_all_since(lately);
+        was_confirmed || has_fencing && (may_lie || is_stopped)
     }
 
     pub(super) fn is_storm(&self, policy: &Policy, is_down: impl Fn(usize, &Node) -> bool) -> bool {
