@@ -31,6 +31,7 @@ impl<T: SelfFence> Driver for T {
     fn probe<'a>(&'a self, fencer: &'a Fencer, call: &'a FenceCall) -> Pending<'a, Reading> {
         Box::pin(async {
             let client = &fencer.client;
+            // The key comes first: with no agents installed, the operator may not read a NodeWatchdog.
             let key =
                 client.agent_key().await.map_err(|it| FenceError::api("read", "Secret", Key::SECRET, it))?;
             let key = key.ok_or(FenceError::NoAgents)?;

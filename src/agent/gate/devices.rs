@@ -41,7 +41,7 @@ fn has_subnet(interface: &Interface) -> bool {
     }
 }
 
-/// Hardware that sends without the node's network devices, and that a volume of a listed driver could use.
+/// Hardware or a module that sends without the node's network devices, and that a volume of a listed driver could use.
 /// `sys` is `/sys`.
 pub fn way_round(sys: &Path) -> Option<String> {
     let classes = &sys.join("class");

@@ -96,6 +96,17 @@ fn a_volume_that_is_neither_cut_off_nor_fenced_holds_the_node() {
 }
 
 #[test]
+fn a_volume_on_the_network_holds_the_node_if_it_is_mounted_over_rdma() {
+    let mut world = armed(4, only_gate());
+    world.add_pod_on(Storage::Nfs, "other", 0, |_| {});
+    world.api.volumes.last_mut().unwrap().uses_rdma = true;
+    world.inflict(Partition(0));
+    world.run_for(seconds(100));
+    assert!(!is_ordered(&world, 0) && !world.is_tainted(0));
+    assert!(world.record(0).message.contains("mounted over RDMA"), "{}", world.record(0).message);
+}
+
+#[test]
 fn a_deployments_shared_volume_must_be_cut_off_only_if_its_pod_requires_proof() {
     for requires_proof in [false, true] {
         let selector = if requires_proof { json!({}) } else { Value::Null };
