@@ -1,18 +1,24 @@
 //! The command line. Each command has a file, and the first group of modules is shared.
 
 mod conflict;
+mod fence_methods;
 mod listener;
+mod node_names;
 mod operator;
 mod output;
 mod overrides;
 mod prompt;
 mod watchdogs;
 
+mod ack;
 mod cleanup;
 mod completions;
 mod confirm;
 mod crd;
+mod drill;
 mod explain;
+mod fence;
+mod init;
 mod pause;
 mod preflight;
 mod release;
@@ -23,6 +29,7 @@ mod validate;
 
 use clap::{Parser, Subcommand};
 
+pub use self::completions::complete_if_asked;
 use crate::agent;
 use crate::api::GoDuration;
 use crate::client::{Cluster, Connection};
@@ -32,7 +39,8 @@ Exit codes:
   0  done, and nothing to report
   1  an error, or a question that was answered with no
   2  a mistake on the command line
-  3  findings: a pod would stay down, the operator is down, a policy is invalid, or a node is tainted";
+  3  findings: a pod would stay down, the operator is down, a policy is invalid, a drill has failed,
+     or a node is tainted";
 
 /// Brings StatefulSet pods and their volumes back after a Kubernetes node dies
 #[derive(Parser)]
@@ -50,10 +58,14 @@ enum Command {
     Status(status::Status),
     Explain(explain::Explain),
     Report(report::Report),
+    Init(init::Init),
     Preflight(preflight::Preflight),
     Validate(validate::Validate),
+    Drill(drill::Drill),
+    Fence(fence::Fence),
     Confirm(confirm::Confirm),
     Release(release::Release),
+    Ack(ack::Ack),
     Pause(pause::Pause),
     Resume(pause::Resume),
     Cleanup(cleanup::Cleanup),
@@ -77,6 +89,10 @@ impl Cli {
             Command::Preflight(command) => return command.execute(connection).await,
             Command::Validate(command) => return command.execute(),
             Command::Cleanup(command) => return command.execute(connection).await,
+            Command::Drill(command) => return command.execute(connection).await,
+            Command::Init(command) => command.execute(connection).await?,
+            Command::Fence(command) => command.execute(connection).await?,
+            Command::Ack(command) => command.execute(connection).await?,
             Command::Status(command) => command.execute(connection).await?,
             Command::Explain(command) => command.execute(connection).await?,
             Command::Report(command) => command.execute(connection).await?,

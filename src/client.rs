@@ -14,7 +14,7 @@ mod watchdog;
 pub use calls::{ApiError, BuiltRequest, Cluster, FIELD_MANAGER, causes, patch_params, post_params};
 pub use connection::Connection;
 pub use decode::{Decoded, FromApiObject, Ignored, Metadata, qualified};
-pub use namespaced::NamespacedClient;
+pub use namespaced::{NamespacedClient, agent_key_in};
 pub use token::sensitive;
 pub use watch::{WatchStream, start_watch};
 pub use watchdog::{watchdog_manifest, watchdogs};

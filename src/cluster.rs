@@ -6,16 +6,19 @@
 mod access;
 mod act;
 mod election;
+mod facts;
 mod fencing;
 mod lookup;
 mod manual;
 mod pages;
 mod publish;
+mod requests;
 mod survey;
 mod watch;
 mod watchdogs;
 mod webhooks;
 mod wire;
+mod workloads;
 
 pub use election::{Election, Term};
 pub use manual::Leader;

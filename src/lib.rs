@@ -25,6 +25,7 @@ mod operator;
 mod plan;
 mod report;
 mod self_fencing;
+mod setup;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
@@ -42,15 +43,16 @@ pub use self::api::{
     NodeRecovery, NodeRecoveryPolicy, NodeSummary, NodeWatchdog, NodeWatchdogSpec, NodeWatchdogStatus,
     NotifyEvent, Operator, Others, Override, OverrideAction, Phase, PodEntry, PodFate, PodsSpec, PolicySpec,
     PolicyStatus, PowerOnAfter, Problem, ProxmoxSpec, Reason, RecordSpec, RecordStatus, RedfishSpec,
-    ReleaseMode, ReleaseSpec, Replacement, Requirement, Selector, ShortOutage, SinkSpec, TaintSpec, Time,
-    TimelineEntry, Timeout, TimerRule, VolumeEntry, VolumeFate, VolumesSpec, Wait, Warning, WarningReason,
-    WatchdogSpec, WithoutProof, Witness,
+    ReleaseMode, ReleaseSpec, Replacement, Requirement, Selector, ShortOutage, SinkFormat, SinkSpec,
+    TaintSpec, Time, TimelineEntry, Timeout, TimerRule, UnprovenMethod, VolumeEntry, VolumeFate, VolumesSpec,
+    Wait, Warning, WarningReason, WatchdogSpec, WithoutProof, Witness,
 };
 
 /// The `main` of `node-recovery`. It is not part of the API.
 #[doc(hidden)]
 #[tokio::main(flavor = "current_thread")]
 pub async fn run_cli() -> ExitCode {
+    cli::complete_if_asked();
     cli::Cli::parse().execute().await.map_or_else(fail, |exit| ExitCode::from(exit as u8))
 }
 

@@ -4,12 +4,16 @@
 pub mod drivers;
 
 mod backoff;
+mod budget;
 mod change;
 mod checkpoint;
+mod facts;
 mod fence_call;
+mod fence_request;
 mod identity;
 mod inventory;
 mod labels;
+mod method_id;
 mod node;
 mod placement;
 mod pod;
@@ -25,17 +29,21 @@ mod uuid;
 mod watchdog;
 
 pub use backoff::Backoff;
+pub use budget::Budget;
 pub use change::{Change, Loss};
 #[cfg(test)]
 pub use checkpoint::seal_of;
-pub use checkpoint::{Checkpoint, CheckpointState, PowerOff, RecordedPod, RecordedVolume};
+pub use checkpoint::{Checkpoint, CheckpointState, Drill, PowerOff, RecordedPod, RecordedVolume};
+pub use facts::{Facts, Machine};
 pub use fence_call::{FenceCall, Power, Silence};
+pub use fence_request::{FenceRequest, Purpose, RequestEnd};
 pub use identity::{Name, Uid, Version, digest};
 pub use inventory::{
     Attacher, Inventory, RateLimit, Resolver, SchedulableNode, ScheduledPod, Survey, Unread, VolumeInfo,
     Webhook,
 };
 pub use labels::{Label, Labels};
+pub use method_id::MethodId;
 pub use node::{Lease, Node, Readiness};
 pub use placement::{NodeAffinity, Placement, PodTerm, Spread};
 pub use pod::{Deletion, Namespace, Owner, Pod, Rank, Tolerance, Toleration};

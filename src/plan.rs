@@ -26,6 +26,7 @@
 //! | What holds a node that is due?  | `recovery/verdict.rs`                              |
 //! | What if its Node is deleted?    | `recovery/deleted.rs`                              |
 //! | When is it powered off?         | `recovery/fencing.rs`, with `fencing/power_off.rs` |
+//! | And before it is due?           | `fencing/trigger.rs`, with `fencing/drill.rs`      |
 //! | When is it proven off?          | `fencing/proof.rs`                                 |
 //! | When is a closed gate proof?    | `gate.rs`                                          |
 //! | Is a fence method believed?     | `fences/trust.rs`, with `fences/sharing.rs`        |
@@ -97,6 +98,7 @@ pub struct Planner {
     storms: Storms,
     recoveries: Recoveries,
     pacing: dispatch::pacing::Pacing,
+    roll_call: dispatch::roll_call::RollCall,
     probes: fencing::probes::Probes,
     watchdogs: watchdogs::Watchdogs,
     watches: WatchSet,
@@ -158,7 +160,9 @@ impl Planner {
         let mut troubled = Vec::from_iter(nodes.iter().copied().filter(assess::needs_attention));
         troubled.extend(NodeInfo::of_each(cache.nodes.deleted(), cache, fences, &outages, timer));
         troubled.sort_unstable_by_key(|info| &info.node.name);
-        watches.leases = !troubled.is_empty() || dispatch::watches::needs_leases_early(cache);
+        watches.leases = !troubled.is_empty()
+            || dispatch::watches::needs_leases_early(cache)
+            || self.roll_call.is_under_way(&nodes, timer);
         if !troubled.is_empty() && !cache.heartbeats.is_current {
             return None;
         }

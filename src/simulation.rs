@@ -23,6 +23,7 @@ mod ledger;
 mod machine;
 mod names;
 mod replica;
+mod requests;
 mod script;
 mod seeds;
 mod site;
@@ -113,6 +114,8 @@ pub struct Trouble {
     pub attacher_takes: Duration,
     /// Kubernetes has lost track of the attachments, and clears none.
     pub attachments_forgotten: bool,
+    /// The controller manager marks no silent node.
+    pub nodes_unmonitored: bool,
     pub reports_fail: bool,
     pub lists_fail: bool,
     /// The name of the Secret whose webhook never answers.

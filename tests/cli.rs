@@ -50,7 +50,13 @@ fn every_command_flag_and_default_of_each_release_is_still_offered() {
 #[test]
 fn completions_know_the_commands_and_their_flags() {
     let script = text(&program("completions bash").output().unwrap());
-    assert!(script.contains("preflight") && script.contains("--kubeconfig"));
+    assert!(script.contains("NODE_RECOVERY_COMPLETE"), "{script}");
+    for (typed, offered) in [("pre", "preflight"), ("status --kubec", "--kubeconfig")] {
+        let mut command = program(&format!("-- node-recovery {typed}"));
+        command.env("NODE_RECOVERY_COMPLETE", "bash");
+        command.env("_CLAP_COMPLETE_INDEX", typed.split(' ').count().to_string());
+        assert_eq!(text(&command.output().unwrap()), offered);
+    }
 }
 
 #[test]

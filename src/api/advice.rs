@@ -17,6 +17,15 @@ impl Reason {
     pub(crate) fn advice(self, detail: Option<&Detail>, nodes: &str, policy: &str) -> Option<Advice> {
         use Reason::*;
         let (lead, command) = match self {
+            LeaseSilent | GracePeriod | Storm | KubeletAlive | NoProof | Cordoned
+                if detail.is_some_and(|it| it.can_be_fenced) =>
+            {
+                ("To stop the machine and move its pods", format!("node-recovery fence {nodes}"))
+            }
+            ControllerStalled => (
+                "To see whether it still renews its own Lease",
+                "kubectl get lease -n kube-system kube-controller-manager -o yaml".to_owned(),
+            ),
             LeaseSilent | GracePeriod | Storm | ProofRequired | NoProof | Cordoned | ControlPlaneAtRisk
             | PowerOffLimit => {
                 if detail.is_some_and(|it| it.cannot_be_confirmed) {

@@ -15,6 +15,9 @@ pub struct Detail {
     /// A confirmation would be no proof, because the machine is known to run or its Node is deleted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cannot_be_confirmed: bool,
+    /// The machine is known to run, and a fence method could switch it off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub can_be_fenced: bool,
 }
 
 /// The rule that lets a node be recovered with no proof. Of several, the one that asks for the most

@@ -50,6 +50,9 @@ pub struct FencingSpec {
     /// Recover the node without proof this long after its grace period ends, because a power cut also takes down the BMC. This never applies while a fence method is untried or still running, after a method has answered On, to a node with a requireProof pod, or while limits.maxUnhealthy is exceeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback_after: Option<GoDuration>,
+    /// Fence a node that is known to run once it has been not Ready for this long: its kubelet is alive, or is silent while its agent answers for the same boot. Unlike gracePeriod, this need not outlast a reboot. The default is never.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hung_after: Option<GoDuration>,
     /// The ways to prove that a machine is off, tried in order. With none, only a person's confirmation is proof.
     #[schemars(length(max = MAX_METHODS))]
     pub methods: Vec<MethodSpec>,

@@ -14,10 +14,16 @@ pub const CONFIRMED_OFF: &str = "noderecovery.dev/confirmed-off";
 /// Node annotation: the boot ID of a machine that we powered off within the last hour, under
 /// `powerOnAfter`. If it is fenced again in that time, it stays off.
 pub const FENCED: &str = "noderecovery.dev/fenced";
-/// Node annotation: the fence methods that said Off while this node's kubelet was alive.
+/// Node annotation: the fence methods that said Off while this node's kubelet was alive, or failed a drill.
 pub const DISTRUSTED: &str = "noderecovery.dev/distrusted";
 /// Node annotation: a fence method has said On since the heartbeat with this `renewTime`.
 pub const SEEN_ON: &str = "noderecovery.dev/seen-on";
+/// Node annotation: a person's request to fence one boot of the node, as JSON.
+pub const FENCE: &str = "noderecovery.dev/fence";
+/// Node label: a digest of that request. Like [`SEAL`], it is out of a kubelet's reach.
+pub const FENCE_SEAL: &str = "noderecovery.node-restriction.kubernetes.io/fence";
+/// Node annotation: when each fence method last passed a drill on this node.
+pub const PROVEN: &str = "noderecovery.dev/proven";
 /// Node annotation: a person's permission to release the node.
 pub const RELEASE: &str = "noderecovery.dev/release";
 /// Node annotations: who set [`CONFIRMED_OFF`] or [`RELEASE`], when and why. Each goes when its partner does.
@@ -25,6 +31,9 @@ pub const CONFIRMED_BY: &str = "noderecovery.dev/confirmed-by";
 pub const RELEASED_BY: &str = "noderecovery.dev/released-by";
 /// Record label: the node's name, so that records can be selected by it.
 pub const NODE: &str = "noderecovery.dev/node";
+/// Record annotation: the warnings that a person has read, with commas between them.
+pub const ACKNOWLEDGED: &str = "noderecovery.dev/acknowledged";
+
 /// Policy annotation: has the effect of `suspend`, but is not in the spec, so GitOps does not revert it.
 pub const PAUSED: &str = "noderecovery.dev/paused";
 
@@ -34,6 +43,8 @@ pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 pub const JOB_FINALIZER: &str = "batch.kubernetes.io/job-tracking";
+/// The label in which a StatefulSet puts each pod's name.
+pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const CLOUD_SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";

@@ -24,6 +24,20 @@ pub struct SinkSpec {
     #[serde(default = "all_events")]
     #[schemars(length(max = NotifyEvent::ALL.len()))]
     pub events: Vec<NotifyEvent>,
+    /// The service whose form of message to send. The default is Slack, which also suits Mattermost, Rocket.Chat and a receiver of your own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<SinkFormat>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum SinkFormat {
+    #[default]
+    Slack,
+    Discord,
+    Teams,
+    #[serde(rename = "ntfy")]
+    Ntfy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -54,6 +54,9 @@ pub struct Following {
     /// The claims that the replacement will use, as namespace/name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub claims: Vec<String>,
+    /// The pod had ended and left its volume attached, so its replacement is whichever pod uses the claim. Until that is found, the entry has the claim's name.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub by_claim: bool,
     /// The pod's data is on the dead node.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_local_data: bool,
@@ -99,7 +102,7 @@ impl Wait {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Override {
-    /// Confirm, Release, or Pause for a pause of the policy that held the node.
+    /// Confirm, Release, Fence, Drill, or Pause for a pause of the policy that held the node.
     #[schemars(with = "String")]
     pub action: OverrideAction,
     /// Who ran the command, as the API server names them. Absent for a pause, or if the annotation was set in another way.
@@ -120,4 +123,6 @@ pub enum OverrideAction {
     Confirm,
     Release,
     Pause,
+    Fence,
+    Drill,
 }

@@ -29,10 +29,14 @@ pub struct PolicyStatus {
     pub unhealthy_nodes: Option<i64>,
     /// Nodes that are being recovered, are out of service, or await release.
     pub recovering_nodes: Option<i64>,
+    /// Nodes in trouble, apart from those in maintenance.
+    pub troubled_nodes: Option<i64>,
     /// The first 25 nodes in trouble, those being worked on first.
     pub nodes: Vec<NodeSummary>,
     /// The first 25 reasons why fencing would fail if it were needed now.
     pub fencing_problems: Vec<FencingProblem>,
+    /// The methods that can switch a machine off, and have never passed a drill on some node.
+    pub never_proven: Vec<UnprovenMethod>,
     /// The times that a node was unreachable, and came back inside its grace period: the longest 100 within history.ttl.
     pub short_outages: Vec<ShortOutage>,
 }
@@ -76,6 +80,19 @@ pub struct FencingProblem {
     pub method: Option<Evidence>,
     /// The cause.
     pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct UnprovenMethod {
+    /// The method's key, such as redfish.
+    pub method: String,
+    /// On how many nodes it has never passed a drill with its present settings.
+    #[schemars(with = "i64")]
+    pub nodes: usize,
+    /// The first of them.
+    pub first_node: String,
 }
 
 fn not_seen_yet() -> i64 {
@@ -129,4 +146,10 @@ pub struct NodeSummary {
     pub until: Option<Time>,
     /// What is particular to this node, beyond its reason.
     pub detail: Option<Detail>,
+    /// The node is cordoned and has no stateful pod.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub maintenance: bool,
+    /// Its stateful pods as namespace/name, once they have been listed: the first ten.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<String>,
 }

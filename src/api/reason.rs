@@ -11,6 +11,7 @@ pub enum Reason {
     // Waiting and Held
     #[default]
     LeaseSilent,
+    ControllerStalled,
     AgentSilent,
     GateClosed,
     GracePeriod,
@@ -71,8 +72,10 @@ impl Reason {
         let is_forbidden = matches!(self, NoPolicy | PolicyStalled | Suspended | ObserveMode | DataOnNode);
         let is_in_doubt =
             matches!(self, KubeletAlive | LeaseMissing | ClaimUnreadable | UpgradeRequired | TaintNotOurs);
-        let is_stuck =
-            matches!(self, GateClosed | FinalizerBlocks | DetachFailing | ManualRelease | RebootRequired);
+        let is_stuck = matches!(
+            self,
+            ControllerStalled | GateClosed | FinalizerBlocks | DetachFailing | ManualRelease | RebootRequired
+        );
         lacks_proof || is_forbidden || is_in_doubt || is_stuck
     }
 
@@ -98,6 +101,10 @@ impl Reason {
                 "The node says Ready, but has stopped renewing its Lease. Only proof that it is off would \
                  start a recovery now."
             }
+            Self::ControllerStalled => {
+                "The node has long stopped renewing its Lease, and Kubernetes still says that it is Ready. The \
+                 kube-controller-manager is probably stuck, so no pod is replaced and no volume moves."
+            }
             Self::AgentSilent => {
                 "The node's witnesses have stopped hearing its agent. Once its gate has closed, that is proof."
             }
@@ -107,7 +114,7 @@ impl Reason {
             }
             Self::GracePeriod => "The node must stay not Ready and silent for the whole grace period.",
             Self::KubeletAlive => {
-                "The node is not Ready, but its kubelet is alive and renews its Lease, so its processes would outlive a force delete. Repair or drain the node, or switch it off."
+                "The node is not Ready, but its kubelet is alive and renews its Lease, so its processes would outlive a force delete."
             }
             Self::LeaseMissing => {
                 "The node has no Lease. It counts as silent only once its Ready condition is Unknown."

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{
-    Availability, Detail, Evidence, Following, GoDuration, Mode, Override, Reason, Replacement, TimerRule,
-    Wait,
+    Availability, Detail, Evidence, Following, GoDuration, Mode, Override, OverrideAction, Reason,
+    Replacement, TimerRule, Wait,
 };
 
 /// The node and the policy that this record is about.
@@ -83,6 +83,9 @@ pub struct RecordStatus {
     /// The operator has ordered the machine off, and will not switch it on.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub left_off: bool,
+    /// The node was cordoned and had no stateful pod, so its outage is maintenance and nobody is told of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub maintenance: bool,
     /// The node's last heartbeat.
     pub silent_since: Option<Time>,
     /// When the out-of-service taint was first seen on the node.
@@ -112,7 +115,7 @@ pub struct RecordStatus {
     pub warnings: Vec<Warning>,
     /// Under Observe: the first 150 pods that Enforce would have deleted when the node became due.
     pub would_delete: Vec<String>,
-    /// Who confirmed that the node is off or released it, and why.
+    /// Who confirmed, fenced, drilled or released the node, and why.
     pub overrides: Vec<Override>,
     /// What has been queued for the policy's webhooks, so that a new leader does not repeat it.
     pub notified: Vec<String>,
@@ -177,6 +180,10 @@ impl RecordStatus {
     pub(crate) fn is_node_back(&self) -> bool {
         matches!(self.phase, Phase::Releasing | Phase::Released)
             || matches!(self.reason, Reason::KubeletAlive | Reason::NodeReturned | Reason::TaintNotOurs)
+    }
+
+    pub(crate) fn is_drill(&self) -> bool {
+        self.overrides.iter().any(|it| it.action == OverrideAction::Drill)
     }
 
     pub(crate) fn warns(&self, reason: WarningReason) -> bool {
@@ -253,6 +260,10 @@ pub struct PodEntry {
 }
 
 impl PodEntry {
+    pub(crate) fn is_in(&self, namespace: &str) -> bool {
+        self.name.split('/').next() == Some(namespace)
+    }
+
     /// What the pod's replacement was last seen to wait for.
     pub(crate) fn wait(&self) -> Option<&Wait> {
         self.following.as_ref()?.wait.as_ref()

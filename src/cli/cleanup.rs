@@ -78,13 +78,16 @@ impl Cleanup {
 /// Returns the nodes that have a taint, annotation or label of ours, and a planner that has been given
 /// the heartbeats of those that are back.
 async fn find_marked_nodes(cluster: &Cluster) -> anyhow::Result<(Vec<Node>, Planner)> {
-    let inventory = cluster.inventory().await?;
+    let inventory = cluster.inventory(cluster.policies().await?).await?;
     let nodes: Vec<_> = inventory.nodes.iter().map(|it| it.node.clone()).collect();
     let is_marked = |it: &&Node| {
         it.checkpoint != CheckpointState::None
             || it.has_orphaned_taint()
             || it.release_allowed
-            || [&it.confirmed_off, &it.fenced_boot, &it.distrusted, &it.seen_on].iter().any(|it| it.is_some())
+            || it.request.is_some()
+            || [&it.confirmed_off, &it.fenced_boot, &it.distrusted, &it.proven, &it.seen_on]
+                .iter()
+                .any(|it| it.is_some())
     };
     let marked: Vec<_> = nodes.iter().filter(is_marked).cloned().collect();
     let back = marked.iter().filter(|it| it.checkpoint().is_some() && it.is_ready());

@@ -1,10 +1,15 @@
-//! `completions`: prints a shell's completion script.
+//! `completions`: prints a shell's completion script, which asks this program for each completion.
 
-use std::io::Write;
-
+use anyhow::Context;
 use clap::CommandFactory;
+use clap_complete::CompleteEnv;
+use clap_complete::env::Shells;
 
-/// Print a shell's completion script
+const PROGRAM: &str = "node-recovery";
+/// The script sets this variable when it asks.
+const VARIABLE: &str = "NODE_RECOVERY_COMPLETE";
+
+/// Print a shell's completion script, which also completes the names of nodes
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  source <(node-recovery completions bash)")]
 pub struct Completions {
@@ -13,9 +18,13 @@ pub struct Completions {
 
 impl Completions {
     pub fn execute(self) -> anyhow::Result<()> {
-        // Generate into memory first, because the generator panics on a closed pipe.
-        let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut super::Cli::command(), "node-recovery", &mut script);
-        Ok(std::io::stdout().write_all(&script)?)
+        let shells = Shells::builtins();
+        let shell = shells.completer(&self.shell.to_string()).context("this shell is not supported")?;
+        Ok(shell.write_registration(VARIABLE, PROGRAM, PROGRAM, PROGRAM, &mut std::io::stdout())?)
     }
+}
+
+/// Exits once it has answered, if it is the script that has run this program.
+pub fn complete_if_asked() {
+    CompleteEnv::with_factory(super::Cli::command).var(VARIABLE).complete();
 }

@@ -48,7 +48,7 @@ impl Confirm {
                 ensure_not_known_to_run(&cluster, &policies, &nodes).await?;
             }
         }
-        match cluster.inventory().await {
+        match async { cluster.inventory(cluster.policies().await?).await }.await {
             Ok(inventory) => show_outlook(inventory, &nodes)?,
             Err(error) => say(WARN, &format!("Cannot show which pods would be deleted: {error}"))?,
         }
@@ -111,7 +111,12 @@ async fn ensure_not_known_to_run(
             records.iter().filter(|(spec, status)| *spec.node_uid == *node.uid && status.ended_at.is_none());
         let mut details = listed.flat_map(|it| &it.detail).chain(recorded.flat_map(|(_, it)| &it.detail));
         if let Some(detail) = details.find(|detail| detail.cannot_be_confirmed) {
-            bail!("nothing was changed, because {} is not off. {}", node.name, detail.message);
+            let advice = if detail.can_be_fenced {
+                format!(" To stop it: node-recovery fence {}", node.name)
+            } else {
+                String::new()
+            };
+            bail!("nothing was changed, because {} is not off. {}{advice}", node.name, detail.message);
         }
     }
     Ok(())

@@ -1,10 +1,14 @@
-//! `explain`: shows the state of one node or pod, its latest record, and the command to run next.
+//! `explain`: shows the state of one node, pod or workload, its latest record, and the command to run next.
 
 mod page;
+mod subject;
+mod workload;
 
 use anyhow::{Context, bail};
 use serde::Serialize;
 
+use self::subject::Subject;
+use super::node_names;
 use super::operator::Operator;
 use super::output::{Line, Output};
 use super::watchdogs::WatchdogLine;
@@ -12,18 +16,25 @@ use crate::api::{
     Advice, Availability, Detail, Phase, PodEntry, Reason, RecordSpec, RecordStatus, Time, is_domain,
 };
 use crate::client::{ApiError, Cluster, Connection};
-use crate::model::{LookupResult, Name, Node, Policy, Query};
+use crate::model::{LookupResult, MethodId, Name, Node, Policy, Query};
 
-/// Show what happened to one node or pod, what it is waiting for, and what to do next
+/// Show what happened to one node, pod or workload, what it is waiting for, and what to do next
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   node-recovery explain worker-3
   node-recovery explain shop/db-0
+  node-recovery explain sts/db -n shop
   node-recovery explain worker-3 -o yaml")]
 pub struct Explain {
-    #[arg(value_name = "NODE|NAMESPACE/POD")]
+    /// NODE, NAMESPACE/POD, or as for kubectl: node/NAME, pod/NAME, sts/NAME or deploy/NAME
+    #[arg(add = node_names::completer())]
     subject: String,
+    /// The name, if the subject is only a kind
+    name: Option<String>,
+    /// The namespace of the pod or workload [default: the context's]
+    #[arg(short, long)]
+    namespace: Option<String>,
     #[command(flatten)]
     output: Output,
 }
@@ -38,6 +49,9 @@ struct Explanation {
     policy: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     watchdog: Option<WatchdogLine>,
+    /// When each fence method that can stop the machine last passed a drill on it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    proven: Vec<Proven>,
     /// The phase and the four fields after it are `None` while the node is not in trouble.
     phase: Option<Phase>,
     reason: Option<Reason>,
@@ -51,40 +65,102 @@ struct Explanation {
     record: Option<RecordStatus>,
 }
 
+#[derive(Serialize)]
+struct Proven {
+    method: &'static str,
+    at: Option<Time>,
+}
+
+/// What the operator has reported.
+struct Reports {
+    policies: Vec<Policy>,
+    /// The latest last.
+    records: Vec<(RecordSpec, RecordStatus)>,
+}
+
 type Records = [(RecordSpec, RecordStatus)];
 
 impl Explain {
     pub async fn execute(self, connection: &Connection) -> anyhow::Result<()> {
-        let cluster = connection.open().await?;
-        Operator::warn_if_down(&cluster, self.output.is_for_people()).await?;
-        let (policies, mut records) = tokio::try_join!(cluster.policies(), cluster.records())?;
-        records.sort_by_key(|(_, status)| (status.ended_at.is_none(), status.started_at));
-        let (name, pod, record) = match self.subject.split_once('/') {
-            Some((namespace, pod)) => {
-                let node = node_of(&cluster, namespace, pod).await;
-                let troubled = node.as_ref().ok().filter(|node| is_in_trouble(node, &policies, &records));
-                // An outage that is over for this pod must not hide that its present node is in trouble.
-                let found = find_pod(&records, &self.subject).filter(|(spec, _, pod)| {
-                    pod.availability == Some(Availability::Down)
-                        || troubled.is_none_or(|node| *node == spec.node_name)
-                });
-                match found {
-                    Some((spec, status, pod)) => (spec.node_name.clone(), Some(pod.clone()), Some(status)),
-                    None => (node?, None, None),
-                }
+        let config = connection.config().await?;
+        let subject = Subject::parse(
+            &self.subject,
+            self.name.as_deref(),
+            self.namespace.as_deref(),
+            &config.default_namespace,
+        )?;
+        let cluster = Cluster::new(config)?;
+        let (warned, policies, records) = tokio::join!(
+            Operator::warn_if_down(&cluster, self.output.is_for_people()),
+            cluster.policies(),
+            cluster.records()
+        );
+        let (_, mut reports) = (warned?, Reports { policies: policies?, records: records? });
+        reports.records.sort_by_key(|(_, status)| (status.ended_at.is_none(), status.started_at));
+
+        let explained = self.explain(&cluster, &reports, &subject).await;
+        // A namespace may have the name of a kind.
+        if explained.is_err()
+            && self.namespace.is_none()
+            && self.subject.contains('/')
+            && let Ok(explanation) = reports.of_pod(&cluster, &self.subject).await
+        {
+            return self.output.print(&explanation, |out| page::write(out, &explanation, &self.subject));
+        }
+        explained
+    }
+
+    async fn explain(&self, cluster: &Cluster, reports: &Reports, subject: &Subject) -> anyhow::Result<()> {
+        let (explanation, name) = match subject {
+            Subject::Node(name) => (reports.of_node(cluster, name.clone(), None).await?, name),
+            Subject::Pod(name) => (reports.of_pod(cluster, name).await?, name),
+            Subject::Workload(workload) => {
+                let summary = workload::summarise(cluster, reports, workload).await?;
+                return self.output.print(&summary, |out| workload::write(out, &summary));
             }
-            None => (self.subject.clone(), None, None),
         };
-        let record =
-            record.or(records.iter().rfind(|(spec, _)| spec.node_name == name).map(|(_, status)| status));
+        self.output.print(&explanation, |out| page::write(out, &explanation, name))
+    }
+}
+
+impl Reports {
+    /// `name` is `namespace/name`.
+    async fn of_pod(&self, cluster: &Cluster, name: &str) -> anyhow::Result<Explanation> {
+        let (namespace, pod) = name.split_once('/').unwrap_or_default();
+        let node = node_of(cluster, namespace, pod).await;
+        let troubled = node.as_ref().ok().filter(|node| is_in_trouble(node, &self.policies, &self.records));
+        // An outage that is over for this pod must not hide that its present node is in trouble.
+        let found = find_pod(&self.records, name).filter(|(spec, _, pod)| {
+            pod.availability == Some(Availability::Down)
+                || troubled.is_none_or(|node| *node == spec.node_name)
+        });
+        match found {
+            Some((spec, status, pod)) => {
+                let of_node = self.of_node(cluster, spec.node_name.clone(), Some(status)).await?;
+                Ok(Explanation { pod: Some(pod.clone()), ..of_node })
+            }
+            None => self.of_node(cluster, node?, None).await,
+        }
+    }
+
+    /// With no record given, the node's latest is shown.
+    async fn of_node(
+        &self,
+        cluster: &Cluster,
+        name: String,
+        record: Option<&RecordStatus>,
+    ) -> anyhow::Result<Explanation> {
+        let record = record.or(self
+            .records
+            .iter()
+            .rfind(|(spec, _)| spec.node_name == name)
+            .map(|(_, status)| status));
         let node = match cluster.node(&name).await {
             Err(ApiError::NoNode(_)) if record.is_some() => None,
             node => Some(node?),
         };
-        let watchdog = if let Some(node) = &node { WatchdogLine::of(&cluster, node).await? } else { None };
-        let explanation =
-            Explanation { pod, watchdog, ..Explanation::of_node(name, node.as_ref(), &policies, record) };
-        self.output.print(&explanation, |out| page::write(out, &explanation, &self.subject))
+        let watchdog = if let Some(node) = &node { WatchdogLine::of(cluster, node).await? } else { None };
+        Ok(Explanation { watchdog, ..Explanation::of_node(name, node.as_ref(), &self.policies, record) })
     }
 }
 
@@ -149,6 +225,7 @@ impl Explanation {
         Self {
             pod: None,
             watchdog: None,
+            proven: node.zip(policy).map(|(node, policy)| proven(node, policy)).unwrap_or_default(),
             phase: state.map(|(phase, ..)| phase),
             reason,
             rule: detail
@@ -164,6 +241,11 @@ impl Explanation {
             node: name,
         }
     }
+}
+
+fn proven(node: &Node, policy: &Policy) -> Vec<Proven> {
+    let methods = policy.methods_for(node).filter(|method| method.abilities().powers_off);
+    methods.map(|it| Proven { method: it.key(), at: MethodId::of(&it, node).proven_at(node) }).collect()
 }
 
 /// `resume` does not help a policy that is suspended in its spec, which needs an edit as Observe does.

@@ -58,7 +58,11 @@ impl Output {
     }
 }
 
-/// Columns as kubectl lays them out. The last one wraps.
+/// The last column of a table gets at least this much room before it wraps.
+const NARROWEST_TEXT: usize = 30;
+
+/// Columns as kubectl lays them out. The last one wraps. If long names leave too little room, each row goes on
+/// in a second line after its widest column.
 #[derive(Default)]
 pub struct Table {
     rows: Vec<(Style, Vec<String>)>,
@@ -78,13 +82,23 @@ impl Table {
         let column = |index: usize| self.rows.iter().filter_map(move |(_, row)| row.get(index));
         let width = |index| column(index).map(|cell| cell.chars().count()).max();
         let widths: Vec<_> = (0..).map_while(width).collect();
+        let Some((last_width, leading)) = widths.split_last() else { return Vec::new() };
+        let fits =
+            leading.iter().map(|width| width + 2).sum::<usize>() + last_width.min(&NARROWEST_TEXT) <= WIDTH;
+        let widest = (0..leading.len()).max_by_key(|index| leading[*index]).filter(|_| !fits);
         let rows = self.rows.iter().filter_map(|(style, row)| {
             let (last, cells) = row.split_last()?;
-            let lead: String =
-                cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-            Some(wrap(*style, &lead, last))
+            let mut padded = cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
+            let first =
+                widest.map(|index| Line { style: *style, text: padded.by_ref().take(index + 1).collect() });
+            let lead = String::from_iter(first.iter().map(|_| "  ".to_owned()).chain(padded));
+            Some(first.into_iter().chain(wrap(*style, &lead, last)).collect())
         });
         rows.collect()
+    }
+
+    pub fn say(&self) -> io::Result<()> {
+        self.write(&mut anstream::stdout().lock()).or_else(ignore_closed_pipe)
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -139,7 +153,11 @@ pub fn say_command(command: &str) -> io::Result<()> {
 
 /// Prints one paragraph.
 pub fn say(style: Style, text: &str) -> io::Result<()> {
-    wrapped(&mut anstream::stdout().lock(), style, "", text).or_else(ignore_closed_pipe)
+    say_after(style, "", text)
+}
+
+pub fn say_after(style: Style, lead: &str, text: &str) -> io::Result<()> {
+    wrapped(&mut anstream::stdout().lock(), style, lead, text).or_else(ignore_closed_pipe)
 }
 
 fn ignore_closed_pipe(error: io::Error) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! What `confirm` and `release` share: which nodes they are about, and the record of who ran them.
+//! What `confirm`, `fence` and `release` share: which nodes they are about, and the record of who ran them.
 
 use std::collections::BTreeMap;
 
@@ -6,20 +6,21 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::node_names;
 use crate::api::{Override, OverrideAction, Time};
 use crate::client::Cluster;
 use crate::model::Node;
 
 #[derive(clap::Args)]
 pub struct Targets {
-    #[arg(value_name = "NODE", required_unless_present = "selector")]
+    #[arg(value_name = "NODE", required_unless_present = "selector", value_parser = node_names::parse, add = node_names::completer())]
     pub nodes: Vec<String>,
     /// Nodes by label, such as a rack
     #[arg(short = 'l', long)]
     selector: Option<String>,
     /// Why, for the record and the post-mortem
     #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
+    pub reason: Option<String>,
 }
 
 impl Targets {

@@ -8,18 +8,23 @@ use std::path::PathBuf;
 use anyhow::{bail, ensure};
 use serde::Serialize;
 
-use super::Exit;
 use super::operator::Operator;
 use super::output::Output;
-use crate::client::{Cluster, Connection};
+use super::{Exit, node_names};
+use crate::client::{ApiError, Cluster, Connection};
 use crate::forecast::{Census, Forecast, Remark, RemarkKind};
 use crate::manifest;
 use crate::model::{Inventory, Name, Policy, Unread};
 
+const WITH_THE_DEFAULTS: &str = "The operator is not installed, so nothing is recovered now. This forecast is for a policy \
+    with every default. For one that fits this cluster, run: node-recovery init | node-recovery preflight -f -";
+const WITH_ITS_AGENTS: &str =
+    "The operator is not installed. This forecast assumes that it is, with any agents that the policy needs.";
+
 /// Show what would happen if nodes died now. It changes nothing
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exits with 3 if a stateful pod would or might stay down, or if the operator is down and no file is tried.
+Exits with 3 if a stateful pod would or might stay down, or if the operator does not run and no file is tried.
 
 Examples:
   node-recovery preflight                       # each node in turn
@@ -28,7 +33,7 @@ Examples:
   node-recovery preflight -f policies/          # with policies that are not applied yet")]
 pub struct Preflight {
     /// Nodes that die together [default: each node in turn]
-    #[arg(value_name = "NODE")]
+    #[arg(value_name = "NODE", value_parser = node_names::parse, add = node_names::completer())]
     nodes: Vec<String>,
     /// Nodes that die together, by label
     #[arg(short = 'l', long)]
@@ -60,14 +65,31 @@ impl Preflight {
         let config = connection.config().await?;
         let cluster = Cluster::new(config.clone())?;
         let operator_down = Operator::warn_if_down(&cluster, self.output.is_for_people()).await?;
-        let mut inventory = cluster.inventory().await?;
+        let (policies, is_installed) = match cluster.policies().await {
+            Err(ApiError::NoCrd) if tried.is_empty() => {
+                (vec![Policy { name: "default".into(), ..Policy::default() }], false)
+            }
+            Err(ApiError::NoCrd) => (Vec::new(), false),
+            policies => (policies?, true),
+        };
+        let mut inventory = cluster.inventory(policies).await?;
         inventory.survey = cluster.survey().await;
+        if !is_installed {
+            inventory.survey.watchdogs = None;
+        }
         tried.iter().for_each(|policy| try_policy(&mut inventory, policy.clone()));
         let failures = self.failures(&cluster, &inventory).await?;
-        let unchecked = try_taints(&cluster, config, &mut inventory, &failures).await.err().map(|why| {
-            let text = format!("It is not known whether admission lets the operator taint nodes: {why}.");
-            Remark::new(RemarkKind::TaintUnchecked, &text)
-        });
+        let unchecked = if is_installed {
+            try_taints(&cluster, config, &mut inventory, &failures).await.err().map(|why| {
+                let text = format!("It is not known whether admission lets the operator taint nodes: {why}.");
+                Remark::new(RemarkKind::TaintUnchecked, &text)
+            })
+        } else {
+            Some(Remark::new(
+                RemarkKind::NotInstalled,
+                if tried.is_empty() { WITH_THE_DEFAULTS } else { WITH_ITS_AGENTS },
+            ))
+        };
 
         let census = Census::of(&inventory);
         let unread = inventory.survey.unread.iter().map(|Unread { kind, assumption, error }| {
@@ -83,7 +105,7 @@ impl Preflight {
         self.output.print(&findings, |out| page::write(out, &findings))?;
         let has_warnings = findings.failures.iter().any(|failure| !failure.warnings.is_empty());
         let fails = stateful_pods_down > 0
-            || operator_down && self.filename.is_empty()
+            || (operator_down || !is_installed) && self.filename.is_empty()
             || self.strict && has_warnings;
         Ok(if fails { Exit::Findings } else { Exit::Success })
     }

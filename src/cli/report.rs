@@ -1,5 +1,6 @@
 //! `report`: a post-mortem of the outages that the records hold.
 
+mod bars;
 mod markdown;
 mod timeline;
 
@@ -9,9 +10,9 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::duration_or_days;
 use super::operator::Operator;
 use super::output::{self, Output};
+use super::{duration_or_days, node_names};
 use crate::api::{GoDuration, Mode, RecordSpec, RecordStatus, ShortOutage, Time};
 use crate::client::Connection;
 use crate::model::{Name, Policy};
@@ -27,8 +28,11 @@ Examples:
   node-recovery report worker-3 --since 24h")]
 pub struct Report {
     /// Only the incidents of these nodes
-    #[arg(value_name = "NODE")]
+    #[arg(value_name = "NODE", value_parser = node_names::parse, add = node_names::completer())]
     nodes: Vec<String>,
+    /// Only the incidents that stranded a pod of this namespace
+    #[arg(short, long)]
+    namespace: Option<String>,
     /// Leave out the incidents that ended longer ago
     #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = duration_or_days)]
     since: GoDuration,
@@ -96,8 +100,12 @@ impl Report {
             },
         };
         let cluster = connection.open().await?;
-        Operator::warn_if_down(&cluster, output.is_for_people()).await?;
-        let (policies, records) = tokio::try_join!(cluster.policies(), cluster.records())?;
+        let (warned, policies, records) = tokio::join!(
+            Operator::warn_if_down(&cluster, output.is_for_people()),
+            cluster.policies(),
+            cluster.records()
+        );
+        let (_, policies, mut records) = (warned?, policies?, records?);
         for name in &self.nodes {
             let has_record = records.iter().any(|(spec, _)| spec.node_name == *name);
             ensure!(
@@ -108,10 +116,15 @@ impl Report {
         let until = Time::in_seconds(Timestamp::now());
         let since = Time(until.0.checked_sub(self.since.0)?);
         let is_asked = |node: &String| self.nodes.is_empty() || self.nodes.contains(node);
+        records.retain(|(spec, status)| !status.maintenance || self.nodes.contains(&spec.node_name));
+        let has_namespace = |record: &Record| {
+            self.namespace.as_ref().is_none_or(|it| record.status.pods.iter().any(|pod| pod.is_in(it)))
+        };
         let mut incidents = Incident::all_of(records);
         incidents.retain(|it| {
             it.ended_at.is_none_or(|at| at >= since)
                 && it.records.iter().any(|it| is_asked(&it.spec.node_name))
+                && it.records.iter().any(has_namespace)
         });
         let short_outages = policies
             .into_iter()

@@ -1,6 +1,7 @@
-//! `status`: shows what needs a person, which workloads are down, the nodes in trouble and the policies.
+//! `status`: shows the outage, what needs a person, which workloads are down, the nodes in trouble and the policies.
 
 mod fold;
+mod headline;
 mod page;
 mod screen;
 
@@ -13,7 +14,7 @@ use crate::client::Connection;
 
 const REFRESH: Duration = Duration::from_secs(2);
 
-/// Show what needs a person, which workloads are down, and the nodes in trouble, on one screen
+/// Show what has failed, which workloads are down, what happens next and what needs a person
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  node-recovery status --watch\n  node-recovery status -o json | jq '.nodes[] | select(.phase == \"Held\")'"
@@ -25,6 +26,9 @@ pub struct Status {
     /// Fold nothing: list every node and workload, however long that gets
     #[arg(long)]
     all: bool,
+    /// Show only the workloads of this namespace
+    #[arg(short, long)]
+    namespace: Option<String>,
     #[command(flatten)]
     output: Output,
 }
@@ -32,7 +36,8 @@ pub struct Status {
 impl Status {
     pub async fn execute(self, connection: &Connection) -> anyhow::Result<()> {
         let cluster = connection.open().await?;
-        let mut shown = Screen::read(&cluster).await?;
+        let read = || Screen::read(&cluster, self.namespace.as_deref());
+        let mut shown = read().await?;
         let redraws = self.watch && self.output.is_for_people() && io::stdout().is_terminal();
         loop {
             if redraws {
@@ -44,7 +49,7 @@ impl Status {
             }
             shown = loop {
                 tokio::time::sleep(REFRESH).await;
-                match Screen::read(&cluster).await {
+                match read().await {
                     Ok(screen) if redraws || screen.differs_from(&shown) => break screen,
                     Ok(_) => {}
                     // Keep watching: the API server is most likely to be unreliable during an outage.

@@ -1,10 +1,12 @@
 //! Which nodes are armed, and why the others are not, for `status` and `explain`.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-use crate::api::{Arming, GateStatus, GoDuration};
+use crate::api::{Arming, Evidence, FencingProblem, GateStatus, GoDuration, keys};
 use crate::client::{ApiError, Cluster};
-use crate::model::{Name, Node, Watchdog};
+use crate::model::{Name, Node, Policy, Watchdog};
 
 #[derive(PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,13 +22,39 @@ pub struct WatchdogLine {
 }
 
 impl WatchdogLine {
-    /// A line for each node that has a watchdog or a gate.
-    pub async fn of_all(cluster: &Cluster) -> Result<Vec<Self>, ApiError> {
-        let watchdogs = unless_absent(cluster.list::<Box<Watchdog>>().await)?;
-        let mut nodes = if watchdogs.is_empty() { Vec::new() } else { cluster.list::<Node>().await? };
-        nodes.sort_by(|a, b| a.name.cmp(&b.name));
-        let node_of = |name: &Name| nodes.get(nodes.binary_search_by(|node| node.name.cmp(name)).ok()?);
-        Ok(watchdogs.iter().filter_map(|watchdog| Self::new(watchdog, node_of(&watchdog.node)?)).collect())
+    pub async fn list(cluster: &Cluster) -> Result<Vec<Watchdog>, ApiError> {
+        Ok(unless_absent(cluster.list::<Box<Watchdog>>().await)?.into_iter().map(|it| *it).collect())
+    }
+
+    /// The Nodes that may have rebooted or failed since their agents last wrote. Listing all of them would take
+    /// longer than the rest of `status` together, so this relies on what the operator has reported.
+    pub async fn nodes_in_doubt(
+        cluster: &Cluster,
+        watchdogs: &[Watchdog],
+        policies: &[Policy],
+    ) -> Result<Vec<Node>, ApiError> {
+        if watchdogs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let problems = policies.iter().flat_map(|policy| &policy.status.fencing_problems);
+        let is_about_an_agent = |it: &&FencingProblem| it.method.is_some_and(Evidence::is_self_fence);
+        if problems.filter(is_about_an_agent).any(|it| it.message.contains(Arming::NoAgent.meaning())) {
+            return cluster.list().await;
+        }
+        cluster.nodes_labelled(keys::SEAL).await
+    }
+
+    /// A line for each node that has a watchdog or a gate. An agent whose Node is not among these is believed.
+    pub fn of_all(watchdogs: &[Watchdog], nodes: &[Node]) -> Vec<Self> {
+        let nodes = BTreeMap::from_iter(nodes.iter().map(|node| (&node.name, node)));
+        let line = |watchdog: &Watchdog| match nodes.get(&watchdog.node) {
+            Some(node) => Self::new(watchdog, node),
+            None => {
+                let boot_id = watchdog.status.boot_id.as_deref().unwrap_or_default().into();
+                Self::new(watchdog, &Node { name: watchdog.node.clone(), boot_id, ..Node::default() })
+            }
+        };
+        watchdogs.iter().filter_map(line).collect()
     }
 
     pub async fn of(cluster: &Cluster, node: &Node) -> Result<Option<Self>, ApiError> {

@@ -158,6 +158,11 @@ impl ApiError {
         if let Self::Refused { code, .. } = self { Some(*code) } else { None }
     }
 
+    /// For a list: whether the API server does not know its kind.
+    pub fn is_not_served(&self) -> bool {
+        matches!(self, Self::Refused { code: 404, .. } | Self::NotAboutObject { code: 404, .. })
+    }
+
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
     }

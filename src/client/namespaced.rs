@@ -33,7 +33,7 @@ impl NamespacedClient {
 
     /// The key of the watchdog's messages. `None` until the chart has made its Secret and the operator has filled it.
     pub async fn agent_key(&self) -> Result<Option<Key>, ApiError> {
-        Ok(self.secret(Key::SECRET).await?.and_then(|secret| Key::new(&secret.data?.get(Key::ENTRY)?.0)))
+        Ok(self.secret(Key::SECRET).await?.and_then(agent_key_in))
     }
 
     pub async fn get<T>(&self, name: &str) -> Result<Option<T>, ApiError>
@@ -46,4 +46,8 @@ impl NamespacedClient {
     pub fn request<T: Resource<DynamicType = ()>>(&self) -> Request {
         Request::new(T::url_path(&(), Some(&self.namespace)))
     }
+}
+
+pub fn agent_key_in(secret: Secret) -> Option<Key> {
+    Key::new(&secret.data?.get(Key::ENTRY)?.0)
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::watch::NODE_LEASES;
 use crate::api::{Time, keys};
 use crate::client::{ApiError, BuiltRequest, Cluster, Decoded, FromApiObject, patch_params};
-use crate::model::{Checkpoint, Lease, Node, Pod, Toleration, Version};
+use crate::model::{Checkpoint, Lease, Node, Pod, RequestEnd, Toleration, Version};
 use crate::plan::{Failure, LiveRead, NodePatch, Outcome, Target};
 
 /// The planner would not use a live read that took longer.
@@ -35,6 +35,14 @@ impl Cluster {
         let annotations = annotations([(key, value)]);
         let metadata = json!({"resourceVersion": at.0.to_string(), "annotations": annotations});
         self.patch_node(node, json!({"metadata": metadata})).await
+    }
+
+    pub async fn end_request(&self, node: &str, end: RequestEnd, at: Version) -> Outcome {
+        self.patch_node(
+            node,
+            without_request(end, json!({"metadata": {"resourceVersion": at.0.to_string()}})),
+        )
+        .await
     }
 
     pub async fn force_delete_pod(&self, pod: &Target, at: Version) -> Outcome {
@@ -102,11 +110,25 @@ impl From<&NodePatch> for Value {
         let others = patch.annotations.iter().map(|(key, value)| (*key, value.as_deref()));
         let annotations = annotations(others.chain([(keys::RECOVERY, annotation.as_deref())]));
         let version = patch.version.0.to_string();
-        json!({
+        let body = json!({
             "metadata": {"resourceVersion": version, "annotations": annotations, "labels": {keys::SEAL: seal}},
             "spec": {"taints": patch.taints},
-        })
+        });
+        match patch.ends_request {
+            Some(end) => without_request(end, body),
+            None => body,
+        }
     }
+}
+
+/// Makes a merge patch of a Node take its request off too.
+pub(super) fn without_request(end: RequestEnd, mut patch: Value) -> Value {
+    patch["metadata"]["annotations"][keys::FENCE] = Value::Null;
+    patch["metadata"]["labels"][keys::FENCE_SEAL] = Value::Null;
+    if end.uncordons {
+        patch["spec"]["unschedulable"] = Value::Null;
+    }
+    patch
 }
 
 /// The annotations of a merge patch. An override that is removed takes its signature with it.

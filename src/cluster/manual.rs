@@ -9,13 +9,14 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::coordination::v1 as coordination;
 use kube::Resource;
 use kube::api::{ListParams, Patch, PostParams};
-use kube::core::{ObjectList, Request};
+use kube::core::{DynamicObject, ObjectList, PartialObjectMeta, Request};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::election;
+use super::publish::label_value;
 use super::watch::NODE_LEASES;
-use crate::api::{RecordSpec, RecordStatus, Time};
+use crate::api::{RecordSpec, RecordStatus, Time, is_domain, keys};
 use crate::client::{ApiError, Cluster, Decoded, FromApiObject, WatchStream, patch_params};
 use crate::model::{Change, Inventory, Lease, Name, Node, Policy, Version, WholeRecord};
 use crate::plan::NodePatch;
@@ -32,36 +33,63 @@ pub struct Leader {
 
 impl Cluster {
     pub async fn list<T: FromApiObject>(&self) -> Result<Vec<T>, ApiError> {
-        first_list(&mut self.watch_all()).await
+        self.list_where(None, ListParams::default()).await
+    }
+
+    pub async fn list_where<T: FromApiObject>(
+        &self,
+        namespace: Option<&str>,
+        which: ListParams,
+    ) -> Result<Vec<T>, ApiError> {
+        let mut all = Vec::new();
+        self.each(namespace, which, |item| all.push(item)).await?;
+        Ok(all)
     }
 
     pub async fn policies(&self) -> Result<Vec<Policy>, ApiError> {
         let policies = self.list::<Box<Policy>>().await;
         let policies =
-            policies.map_err(|error| if error.code() == Some(404) { ApiError::NoCrd } else { error })?;
+            policies.map_err(|error| if error.is_not_served() { ApiError::NoCrd } else { error })?;
         let mut policies = Vec::from_iter(policies.into_iter().map(|policy| *policy));
         policies.iter_mut().for_each(|policy| policy.forget_ended_pause(Timestamp::now()));
         Ok(policies)
     }
 
     pub async fn node(&self, name: &str) -> Result<Node, ApiError> {
-        let nodes = self.nodes(&ListParams::default().fields(&format!("metadata.name={name}"))).await?;
+        let nodes: Vec<Node> =
+            self.list_where(None, ListParams::default().fields(&format!("metadata.name={name}"))).await?;
         nodes.into_iter().find(|node| *node.name == *name).ok_or_else(|| ApiError::NoNode(name.to_owned()))
     }
 
     /// The API server parses the selector, so it may be anything that `kubectl -l` accepts.
     pub async fn nodes_labelled(&self, selector: &str) -> Result<Vec<Node>, ApiError> {
-        self.nodes(&ListParams::default().labels(selector)).await
-    }
-
-    async fn nodes(&self, which: &ListParams) -> Result<Vec<Node>, ApiError> {
-        let list: ObjectList<Decoded<Node>> = self.call(Node::request(None).list(which)).await?;
-        Ok(list.items.into_iter().map(|node| node.model).collect())
+        self.list_where(None, ListParams::default().labels(selector)).await
     }
 
     /// Every record that this release can read, with all its details.
     pub async fn records(&self) -> Result<Vec<(RecordSpec, RecordStatus)>, ApiError> {
-        Ok(self.list::<WholeRecord>().await?.into_iter().filter_map(|record| record.0).collect())
+        Ok(self.list::<WholeRecord>().await?.into_iter().filter_map(|record| record.content).collect())
+    }
+
+    /// The records of one node, the latest last.
+    pub async fn records_of(&self, node: &str) -> Result<Vec<WholeRecord>, ApiError> {
+        if !is_domain(node) {
+            return Ok(Vec::new());
+        }
+        let which = ListParams::default().labels(&format!("{}={}", keys::NODE, label_value(node)));
+        let mut records: Vec<WholeRecord> = self.list_where(None, which).await?;
+        records.retain(|record| record.content.as_ref().is_some_and(|(spec, _)| spec.node_name == node));
+        records.sort_by_key(|it| {
+            it.content.as_ref().map(|(_, status)| (status.ended_at.is_none(), status.started_at))
+        });
+        Ok(records)
+    }
+
+    /// Only the names, which takes the API server far less than whole Nodes.
+    pub async fn node_names(&self) -> Result<Vec<String>, ApiError> {
+        let list: ObjectList<PartialObjectMeta<DynamicObject>> =
+            self.call(Node::request(None).list_metadata(&ListParams::default().match_any())).await?;
+        Ok(list.items.into_iter().filter_map(|node| node.metadata.name).collect())
     }
 
     /// Finds the operator's leader Lease in any namespace. Returns its holder, and for how long it
@@ -108,18 +136,13 @@ impl Cluster {
 
     /// Removes our taints, annotations and label. It fails if the Node has changed since it was read.
     pub async fn wipe(&self, node: &Node) -> Result<(), ApiError> {
-        let patch = Patch::Merge(serde_json::Value::from(&NodePatch::wiping(node)));
-        self.call::<IgnoredAny>(Node::request(None).patch(&node.name, &patch_params(), &patch))
-            .await
-            .map(drop)
+        self.patch_unchanged(node, serde_json::Value::from(&NodePatch::wiping(node))).await
     }
 
-    pub async fn inventory(&self) -> Result<Inventory, ApiError> {
-        let mut leases = self.watch_leases();
-        let (policies, nodes, leases, pods, volumes, attachments, namespaces) = tokio::try_join!(
-            self.policies(),
+    pub async fn inventory(&self, policies: Vec<Policy>) -> Result<Inventory, ApiError> {
+        let (nodes, leases, pods, volumes, attachments, namespaces) = tokio::try_join!(
             self.list(),
-            first_list(&mut leases),
+            self.list_where(Some(NODE_LEASES), ListParams::default()),
             self.list(),
             self.list(),
             self.list(),

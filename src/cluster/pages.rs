@@ -11,7 +11,28 @@ use crate::report::{Listed, Listing, Page};
 /// A page is in memory in several copies, and nothing waits for it. So pages are small.
 const PAGE_SIZE: u32 = 100;
 
+/// A person waits for a command's lists, and each page is a round trip.
+const PAGE_SIZE_FOR_A_COMMAND: u32 = 500;
+
 impl Cluster {
+    /// Passes each object of a list to `take`.
+    pub(super) async fn each<T: FromApiObject>(
+        &self,
+        namespace: Option<&str>,
+        which: ListParams,
+        mut take: impl FnMut(T),
+    ) -> Result<(), ApiError> {
+        let mut which = which.limit(PAGE_SIZE_FOR_A_COMMAND);
+        loop {
+            let page: ObjectList<Decoded<T>> = self.call(T::request(namespace).list(&which)).await?;
+            page.items.into_iter().for_each(|item| take(item.model));
+            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => which = which.continue_token(&token),
+                None => return Ok(()),
+            }
+        }
+    }
+
     /// One page of the objects that the condition `Protected` is worked out from.
     pub async fn list_page(&self, listing: &Listing) -> Result<Page, ApiError> {
         let mut items = Sample::default();
@@ -40,7 +61,7 @@ impl Cluster {
         which: ListParams,
         pick: impl Fn(&Value) -> I,
     ) -> Result<Vec<T>, ApiError> {
-        let (mut which, mut picked) = (which.limit(500), Vec::new());
+        let (mut which, mut picked) = (which.limit(PAGE_SIZE_FOR_A_COMMAND), Vec::new());
         loop {
             let page: Value = self.call(Request::new(path).list(&which)).await?;
             picked.extend(items(&page["items"]).flat_map(&pick));

@@ -60,7 +60,7 @@ impl Cluster {
 }
 
 /// A node's name can be longer than a label's value.
-fn label_value(node: &str) -> &str {
+pub(super) fn label_value(node: &str) -> &str {
     node[..node.floor_char_boundary(63)].trim_end_matches(['.', '-'])
 }
 

@@ -22,9 +22,7 @@ impl Cluster {
     pub async fn survey(&self) -> Survey {
         let watchdogs = match self.list::<Box<Watchdog>>().await {
             // The CRD is installed only with the agents.
-            Err(ApiError::Refused { code: 404, .. } | ApiError::NotAboutObject { code: 404, .. }) => {
-                Some(Vec::new())
-            }
+            Err(error) if error.is_not_served() => Some(Vec::new()),
             listed => listed.ok(),
         };
         let mut survey = Survey {

@@ -1,12 +1,19 @@
 //! Spaces out the logins that a device refuses, as a BMC locks the account after a few.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use tokio::sync::Mutex;
 
 use super::FenceError;
 
 /// Some BMCs now and then refuse a login that is right, so one that has worked gets these retries. Only the
 /// leader makes them, so that two replicas together stay below five refusals, at which many BMCs lock.
 const RETRIES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)];
+/// For how long a login that has worked is taken to work still.
+const WORKS_FOR: Duration = Duration::from_secs(60);
+/// A request that hangs keeps the other nodes waiting for at most this long: if the login has worked, and if not.
+const LONGEST_TURNS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
 const PAUSE: Duration = Duration::from_secs(15 * 60);
 
 /// What a device has made of one set of credentials.
@@ -14,6 +21,15 @@ const PAUSE: Duration = Duration::from_secs(15 * 60);
 pub struct Lockout {
     has_worked: bool,
     refusal: Option<Box<Refusal>>,
+}
+
+/// One set of credentials at one address, which many nodes may share. While the device is not known to accept
+/// them, their requests take turns, so that one refusal holds back the rest.
+#[derive(Default)]
+pub struct Account {
+    pub lockout: Lockout,
+    worked_at: Option<Instant>,
+    turn: Arc<Mutex<()>>,
 }
 
 struct Refusal {
@@ -39,6 +55,30 @@ impl Lockout {
     pub fn note_refusal(&mut self, error: FenceError, now: Instant) {
         let earlier = self.refusal.as_ref().map_or(0, |last| last.earlier + 1);
         self.refusal = Some(Box::new(Refusal { error, at: now, earlier }));
+    }
+}
+
+impl Account {
+    /// The lock to hold during a request, and how long to wait for it. `None` if the login has just worked.
+    pub fn turn(&self, now: Instant) -> Option<(Arc<Mutex<()>>, Duration)> {
+        if self.lockout.refusal.is_none() && self.worked_at.is_some_and(|at| now < at + WORKS_FOR) {
+            return None;
+        }
+        Some((self.turn.clone(), LONGEST_TURNS[usize::from(!self.lockout.has_worked)]))
+    }
+
+    /// The first refusal may be due to one node's URL, so the leader lets a second node try.
+    pub fn wait(&self, is_leading: bool, now: Instant) -> Result<Duration, FenceError> {
+        let is_first = self.lockout.refusal.as_ref().is_some_and(|it| it.earlier == 0);
+        if is_first && is_leading && !self.lockout.has_worked {
+            return Ok(Duration::ZERO);
+        }
+        self.lockout.wait(is_leading, now)
+    }
+
+    pub fn note_success(&mut self, now: Instant) {
+        self.lockout.note_success();
+        self.worked_at = Some(now);
     }
 }
 

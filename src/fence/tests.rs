@@ -8,6 +8,7 @@ mod plugs;
 mod protocols;
 mod proxmox;
 mod recordings;
+mod sharing;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -53,6 +54,7 @@ impl Bench {
 
     fn put(&self, path: &str, object: Value) {
         self.objects.lock().unwrap().insert(path.to_owned(), object);
+        self.fencer.web.secrets.forget(path.trim_start_matches("secrets/"));
     }
 
     fn put_secret(&self, entries: &[(&str, &str)]) {

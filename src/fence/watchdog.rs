@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{Driver, FenceError, Fencer, Pending, Reading};
 use crate::api::{GateSpec, WATCHDOG_KIND, WatchdogSpec, Witness};
+use crate::client::agent_key_in;
 use crate::model::{FenceCall, Moment, Power, Watchdog};
 use crate::self_fencing::caller::{Caller, Heard};
 use crate::self_fencing::message::{self, Message, Question, Testimony};
@@ -32,9 +33,9 @@ impl<T: SelfFence> Driver for T {
         Box::pin(async {
             let client = &fencer.client;
             // The key comes first: with no agents installed, the operator may not read a NodeWatchdog.
-            let key =
-                client.agent_key().await.map_err(|it| FenceError::api("read", "Secret", Key::SECRET, it))?;
-            let key = key.ok_or(FenceError::NoAgents)?;
+            let secret = fencer.web.secrets.find(Key::SECRET).await;
+            let secret = secret.map_err(|it| FenceError::api("read", "Secret", Key::SECRET, it))?;
+            let key = secret.and_then(agent_key_in).ok_or(FenceError::NoAgents)?;
             let object = *client
                 .cluster
                 .watchdog(&call.node)

@@ -10,13 +10,13 @@ use reqwest::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, LOCATION, REFERER};
 use reqwest::{Client, ClientBuilder, Method, Response, StatusCode, Url, redirect};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::sync::{OwnedMutexGuard, Semaphore};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::lockout::Lockout;
+use super::lockout::{Account, Lockout};
 use super::login::{Login, challenge_in};
 use super::memory::{Key, Recall};
-use super::secret::Secret;
+use super::secret::{Secret, Secrets};
 use super::{FenceError, HttpClients, explain_failure};
 use crate::api::fill_in;
 use crate::client::NamespacedClient;
@@ -37,10 +37,11 @@ const JSON: &str = "application/json";
 
 /// The state that calls share. It keeps no connections.
 pub struct Web {
-    client: NamespacedClient,
+    pub secrets: Secrets,
     clients: HttpClients,
     hasher: RandomState,
     lockouts: Recall<Lockout>,
+    accounts: Recall<Account>,
     challenges: Recall<Option<Box<DigestClient>>>,
     finds: Recall<Vec<Box<str>>>,
     large_replies: Semaphore,
@@ -74,9 +75,12 @@ pub struct Session<'a> {
     client: Client,
     address: Url,
     login: Login,
+    has_credentials: bool,
     timeout: Duration,
     /// A hash of the node, the address, the method's settings and the credentials.
     login_key: Key,
+    /// A hash of the server, the kind of login and the credentials.
+    account_key: Key,
     /// A hash of the node's machine and its device.
     device_key: Key,
     /// Tasmota answers only a request that seems to come from one of its own pages.
@@ -86,10 +90,11 @@ pub struct Session<'a> {
 impl Web {
     pub fn new(client: NamespacedClient) -> Self {
         Self {
-            client,
+            secrets: Secrets::new(client),
             clients: HttpClients::new(strict_client),
             hasher: RandomState::new(),
             lockouts: Recall::default(),
+            accounts: Recall::default(),
             challenges: Recall::default(),
             finds: Recall::default(),
             large_replies: Semaphore::new(MAX_LARGE_REPLIES),
@@ -98,7 +103,7 @@ impl Web {
     }
 
     pub async fn secret(&self, name: &str, call: &FenceCall) -> Result<Secret, FenceError> {
-        Secret::read(&self.client, fill_in(name, &call.node)).await
+        self.secrets.read(fill_in(name, &call.node)).await
     }
 
     /// For a method that has one address for each node.
@@ -128,7 +133,9 @@ impl Web {
         Ok(Session {
             web: self,
             client,
+            account_key: self.hasher.hash_one((address.origin(), mem::discriminant(&login), secret)),
             login,
+            has_credentials: !secret.is_empty(),
             timeout: connection.timeout,
             login_key: self.hasher.hash_one((&call.node, &address, settings, secret)),
             device_key: self.hasher.hash_one((&call.system_uuid, call.method.device(&call.node))),
@@ -185,6 +192,29 @@ impl Session<'_> {
     /// the credentials are right: a Redfish service root is open to anyone.
     pub fn note_login_works(&self) {
         self.with_lockout(|lockout, _| lockout.note_success());
+        self.with_account(Account::note_success);
+    }
+
+    fn with_account<R>(&self, use_account: impl FnOnce(&mut Account, std::time::Instant) -> R) -> R {
+        let now = Instant::now().into_std();
+        self.web.accounts.with(self.account_key, now, |account| use_account(account, now))
+    }
+
+    /// Waits until a login may be sent. The guard, if any, must be held until its answer has been noted.
+    async fn await_turn(&self) -> Result<Option<OwnedMutexGuard<()>>, FenceError> {
+        let turn = match self.with_account(|account, now| account.turn(now)) {
+            Some((turn, patience)) if self.has_credentials => timeout(patience, turn.lock_owned()).await.ok(),
+            _ => None,
+        };
+        let is_leading = self.web.is_leading.load(Ordering::Relaxed);
+        let mut wait = self.with_lockout(|lockout, now| lockout.wait(is_leading, now))?;
+        if self.has_credentials {
+            wait = wait.max(self.with_account(|account, now| account.wait(is_leading, now))?);
+        }
+        if !wait.is_zero() {
+            sleep(wait).await;
+        }
+        Ok(if self.with_account(|account, now| account.turn(now)).is_some() { turn } else { None })
     }
 
     fn with_lockout<R>(&self, use_lockout: impl FnOnce(&mut Lockout, std::time::Instant) -> R) -> R {
@@ -228,11 +258,7 @@ impl Session<'_> {
     async fn send(&self, mut request: Request) -> Result<(Response, Instant), FenceError> {
         let (mut redirects, mut pauses, mut was_refused) = (0, 0, false);
         loop {
-            let is_leading = self.web.is_leading.load(Ordering::Relaxed);
-            let wait = self.with_lockout(|lockout, now| lockout.wait(is_leading, now))?;
-            if !wait.is_zero() {
-                sleep(wait).await;
-            }
+            let _turn = self.await_turn().await?;
             let (response, deadline) = self.exchange(&request).await?;
             match (response.status().as_u16(), request.purpose) {
                 (200..=299, _) => return Ok((response, deadline)),
@@ -248,6 +274,10 @@ impl Session<'_> {
                 (401, Purpose::Read | Purpose::Search | Purpose::Switch) | (403, Purpose::Read) => {
                     let refusal = self.login.refusal(&response);
                     self.with_lockout(|lockout, now| lockout.note_refusal(refusal.clone(), now));
+                    // A 403 may be about this node's machine alone.
+                    if response.status() == StatusCode::UNAUTHORIZED {
+                        self.with_account(|account, now| account.lockout.note_refusal(refusal.clone(), now));
+                    }
                     if mem::replace(&mut was_refused, true) {
                         return Err(refusal);
                     }

@@ -37,6 +37,7 @@ pub enum RemarkKind {
     Preempts,
     WebhooksUnchecked,
     // Notes
+    NotInstalled,
     PolicyUnused,
     TaintUnchecked,
     ListUnread,
@@ -56,7 +57,8 @@ impl Remark {
     pub fn is_warning(&self) -> bool {
         !matches!(
             self.reason,
-            RemarkKind::PolicyUnused
+            RemarkKind::NotInstalled
+                | RemarkKind::PolicyUnused
                 | RemarkKind::TaintUnchecked
                 | RemarkKind::ListUnread
                 | RemarkKind::UnknownDriver

@@ -144,8 +144,9 @@ impl Search<'_> {
         };
         let mut drivers = census.volumes_of(scheduled).map(|info| &info.volume.driver);
         let missing = drivers.find(|driver| census.nodes_without(driver).iter().any(is_candidate));
+        let new_volume = (!scheduled.pod.ephemeral_claims.is_empty()).then_some(Obstacle::NewVolume);
         let devices = scheduled.placement.claims_devices.then_some(Obstacle::Devices);
-        missing.cloned().map(Obstacle::Driver).or(devices)
+        missing.cloned().map(Obstacle::Driver).or(devices).or(new_volume)
     }
 
     /// What keeps the pod off the node that comes closest.

@@ -7,7 +7,7 @@ use crate::api::{GoDuration, Mode};
 
 const HEAD: &str = "apiVersion: noderecovery.dev/v1alpha1\nkind: NodeRecoveryPolicy\nmetadata: {name: a}";
 
-fn review_of(bytes: impl AsRef<[u8]>) -> Review {
+pub fn review_of(bytes: impl AsRef<[u8]>) -> Review {
     let mut review = Review::default();
     let (source, bytes) = (Source { path: "file".into(), is_from_folder: false }, bytes.as_ref());
     // In a debug build, the deepest file needs the main thread's stack, and a test gets only 2 MiB.

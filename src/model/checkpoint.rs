@@ -34,6 +34,14 @@ pub struct Checkpoint {
     pub said_on: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub power_off: Option<PowerOff>,
+    /// The power-off was ordered before the node was due: on request, or under `fencing.hungAfter`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_early: bool,
+    /// The power-off was ordered before the node fell silent, so this checkpoint says nothing of its Lease.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub kubelet_was_alive: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drill: Option<Drill>,
     pub taints: Vec<Taint>,
     /// Stays true if someone else removes the taint.
     pub was_tainted: bool,
@@ -65,6 +73,16 @@ pub struct PowerOff {
     /// No method has been used that would leave the machine off.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only_resets: bool,
+}
+
+/// The method that a drill is testing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Drill {
+    /// Its [`MethodId`](super::MethodId).
+    pub method: Name,
+    /// The method has shown the machine to be off.
+    pub said_off: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -120,7 +138,15 @@ impl Checkpoint {
 
     /// Whether the node's grace period had ended. A checkpoint that was based on proof did not wait for it.
     pub fn shows_node_was_due(&self) -> bool {
+        if self.is_early {
+            return self.evidence == Some(Evidence::Assumed);
+        }
         self.power_off.is_some() || self.proof().is_none() && !self.proof_voided
+    }
+
+    /// Whether we have ordered this boot off while its kubelet ran, and have done nothing to the node since.
+    pub fn stops_live_boot(&self, boot_id: &Name) -> bool {
+        self.kubelet_was_alive && self.boot_id == *boot_id
     }
 
     pub fn forget_removed_taints(&mut self, on_node: &[Taint]) {

@@ -3,7 +3,7 @@
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use super::{Checkpoint, CheckpointState, Effect, Labels, Name, Taint, Uid, Version};
+use super::{Checkpoint, CheckpointState, Effect, FenceRequest, Labels, Name, Taint, Uid, Version};
 use crate::api::{Override, Time, keys};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,10 +29,12 @@ pub struct Node {
     /// The boot IDs in the annotations `confirmed-off` and `fenced`.
     pub confirmed_off: Option<Name>,
     pub fenced_boot: Option<Name>,
-    /// Who set the annotations `confirmed-off` and `release`, for those that are there.
+    pub request: Option<Box<FenceRequest>>,
+    /// Who set the annotations `confirmed-off`, `release` and `fence`, for those that are there.
     pub overrides: Box<[Override]>,
-    /// The annotations `distrusted` and `seen-on`.
+    /// The annotations `distrusted`, `proven` and `seen-on`.
     pub distrusted: Option<Name>,
+    pub proven: Option<Name>,
     pub seen_on: Option<Name>,
 }
 
@@ -64,6 +66,11 @@ impl Node {
         self.ready == Readiness::True
     }
 
+    /// Whether a person may be working on the machine. One who asks for a fence has said otherwise.
+    pub fn may_be_in_maintenance(&self) -> bool {
+        self.cordoned && self.request.is_none()
+    }
+
     /// Whether the node runs an API server, a member of etcd, or both.
     pub fn is_control_plane(&self) -> bool {
         self.has_any_role(&keys::API_SERVER_ROLES)
@@ -80,6 +87,7 @@ impl Node {
             keys::CONFIRMED_OFF => self.confirmed_off.as_ref(),
             keys::FENCED => self.fenced_boot.as_ref(),
             keys::DISTRUSTED => self.distrusted.as_ref(),
+            keys::PROVEN => self.proven.as_ref(),
             keys::SEEN_ON => self.seen_on.as_ref(),
             _ => None,
         }

@@ -16,7 +16,28 @@ pub struct Record {
 
 /// A record with the details that the operator's cache drops once it has ended.
 #[derive(Clone, Debug)]
-pub struct WholeRecord(pub Option<(RecordSpec, RecordStatus)>);
+pub struct WholeRecord {
+    pub name: Name,
+    pub content: Option<(RecordSpec, RecordStatus)>,
+    /// The value of the annotation that `ack` sets.
+    pub acknowledged: String,
+}
+
+impl WholeRecord {
+    /// The names of what a person should read in an ended record: its warnings, and a reason that needs one.
+    pub fn concerns(&self) -> Vec<String> {
+        let Some((_, status)) = self.content.as_ref().filter(|(_, it)| it.ended_at.is_some()) else {
+            return Vec::new();
+        };
+        let reason = status.reason.needs_a_person().then(|| format!("{:?}", status.reason));
+        status.warnings.iter().map(|it| format!("{:?}", it.reason)).chain(reason).collect()
+    }
+
+    /// A warning that comes after an `ack` has not been read.
+    pub fn has_unread_concerns(&self) -> bool {
+        self.concerns().iter().any(|concern| !self.acknowledged.split(',').any(|read| read == concern))
+    }
+}
 
 impl Record {
     /// Whether the record will not change again: its recovery has ended, and no pod is still followed.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Name, Owner, Uid};
-use crate::api::{Time, Wait, is_domain};
+use crate::api::{Time, Wait, is_domain, keys};
 
 /// One request, within the pod's namespace.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,12 +42,21 @@ pub struct PossibleReplacement {
 /// The pods that an owner wants.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Demand {
-    Ordinals(Range<i64>),
+    /// A StatefulSet's. If they are made in order, a pod is made only once those before it are Ready.
+    Ordinals {
+        wanted: Range<i64>,
+        in_order: bool,
+    },
     Replicas(usize),
 }
 
 impl Query {
     pub const MAX_PODS: u32 = 100;
+
+    /// The label selector of the StatefulSet pods with these names.
+    pub fn selector_of(pods: &[&str]) -> String {
+        format!("{} in ({})", keys::POD_NAME, pods.join(","))
+    }
 }
 
 impl Demand {
@@ -63,10 +72,22 @@ impl Demand {
         is_known && is_domain(&owner.name)
     }
 
+    /// The names of the pods that must be Ready before this one is made, lowest first, as far as one list holds.
+    pub fn pods_before(&self, pod: &str) -> Vec<String> {
+        let name = pod.rsplit('/').next().and_then(|name| name.rsplit_once('-'));
+        match (self, name.and_then(|(set, ordinal)| Some((set, ordinal.parse().ok()?)))) {
+            (Self::Ordinals { wanted, in_order: true }, Some((set, own))) => (wanted.start..own)
+                .take(Query::MAX_PODS as usize - 1)
+                .map(|it| format!("{set}-{it}"))
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// Whether the owner wants this pod replaced, given how many other pods it has.
     pub fn includes(&self, pod: &str, others: usize) -> bool {
         match self {
-            Self::Ordinals(wanted) => {
+            Self::Ordinals { wanted, .. } => {
                 let ordinal = pod.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok());
                 ordinal.is_none_or(|ordinal| wanted.contains(&ordinal))
             }

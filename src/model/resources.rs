@@ -35,6 +35,10 @@ impl Resources {
         other.iter().for_each(|(resource, amount)| self.add(resource, *amount));
     }
 
+    pub fn remove(&mut self, resource: &Resource) {
+        self.0.retain(|(own, _)| own != resource);
+    }
+
     /// Keeps the larger amount of each resource.
     pub fn raise_to(&mut self, other: &Self) {
         other.iter().for_each(|(resource, amount)| self.combine(resource, *amount, f64::max));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::fmt::rfc2822;
-use reqwest::header::{CONTENT_TYPE, DATE, HeaderMap, RETRY_AFTER};
+use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode, Url, redirect};
 
 use crate::client::{Cluster, NamespacedClient};
@@ -59,16 +59,21 @@ impl Webhooks {
         let secret = Secret::read(&self.secrets, post.secret_name.clone()).await?;
         let url =
             Url::parse(&secret.line("url")?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url =
+        let mut url =
             url.ok_or_else(|| secret.unusable("has a url that is not an http:// or https:// address"))?;
         let token = secret.bytes("token").map(|_| secret.line("token")).transpose()?;
         let client = self.clients.trusting(&url, &secret)?;
         let Some(message) = &post.message else { return Ok(None) };
 
-        let request = client
-            .post(url)
-            .header(CONTENT_TYPE, "application/json")
-            .body(serde_json::json!(message).to_string());
+        let payload = message.payload(post.format);
+        if let Some((key, value)) = payload.query
+            && url.query_pairs().all(|(known, _)| known != key)
+        {
+            url.query_pairs_mut().append_pair(key, value);
+        }
+        let request = client.post(url).body(payload.body);
+        let request =
+            payload.headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
         let sent = token.into_iter().fold(request, |request, token| request.bearer_auth(token)).send().await;
         sent.map(Some)
             .map_err(|it| if it.is_timeout() { FenceError::TimedOut(DEADLINE) } else { explain_failure(&it) })

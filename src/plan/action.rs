@@ -7,7 +7,8 @@ use jiff::Timestamp;
 
 use crate::api::{NodeWatchdogSpec, keys};
 use crate::model::{
-    Checkpoint, FenceCall, Lease, Name, Node, Power, Rank, Taint, Toleration, Uid, Version, Watchdog,
+    Checkpoint, FenceCall, Lease, Name, Node, Power, Rank, RequestEnd, Taint, Toleration, Uid, Version,
+    Watchdog,
 };
 use crate::self_fencing::proof::Hearing;
 
@@ -53,6 +54,8 @@ pub enum Step {
     DeleteAttachment(Target),
     /// Set one annotation of the Node, or with `None` remove it.
     Annotate(&'static str, Option<Name>, Version),
+    /// Take a person's request to fence off the Node.
+    EndRequest(RequestEnd, Version),
     /// Read the machine's power.
     Probe(Box<FenceCall>),
     PowerOff(Box<FenceCall>),
@@ -79,6 +82,7 @@ pub struct NodePatch {
     pub checkpoint: Option<Box<Checkpoint>>,
     /// Other annotations to set, or with `None` to remove.
     pub annotations: Vec<(&'static str, Option<Name>)>,
+    pub ends_request: Option<RequestEnd>,
 }
 
 #[derive(Clone, Debug)]
@@ -174,6 +178,7 @@ impl Step {
             Self::DeleteAttachment(_) => "delete_attachment",
             Self::Annotate(_, Some(_), _) => "annotate",
             Self::Annotate(_, None, _) => "withdraw_annotation",
+            Self::EndRequest(..) => "end_request",
             Self::Probe(_) => "probe",
             Self::PowerOff(_) => "power_off",
             Self::PowerOn(_) => "power_on",
@@ -198,6 +203,7 @@ impl Step {
             | Self::UpdateCheckpoint(_)
             | Self::CancelEviction { .. }
             | Self::Annotate(..)
+            | Self::EndRequest(..)
             | Self::CancelPowerOff
             | Self::WriteWatchdog(_) => None,
         }
@@ -226,9 +232,11 @@ impl Step {
             Self::PrepareToPowerOff(patch) | Self::PrepareToClear(patch) | Self::UpdateCheckpoint(patch) => {
                 let mut ours = patch.taints.iter().filter(|taint| node.is_ours(taint));
                 node.checkpoint() == patch.checkpoint.as_deref()
+                    && (patch.ends_request.is_none() || node.request.is_none())
                     && ours.all(|taint| node.taints.contains(taint))
             }
             Self::Annotate(key, value, _) => node.annotation(key) == value.as_ref(),
+            Self::EndRequest(..) => node.request.is_none(),
             _ => true,
         }
     }
@@ -239,7 +247,7 @@ impl Step {
             Self::PrepareToPowerOff(_) | Self::PrepareToClear(_) | Self::UpdateCheckpoint(_) => {
                 StepKind::Patch
             }
-            Self::Annotate(..) => StepKind::Patch,
+            Self::Annotate(..) | Self::EndRequest(..) => StepKind::Patch,
             Self::ForceDelete(..) => StepKind::ForceDelete,
             Self::MarkDisrupted(..) => StepKind::MarkDisrupted,
             Self::Delete(..) => StepKind::Delete,
@@ -280,8 +288,10 @@ impl NodePatch {
 
     /// Leaves nothing of ours on the node.
     pub fn wiping(node: &Node) -> Self {
-        let annotations = [keys::RELEASE, keys::CONFIRMED_OFF, keys::FENCED, keys::DISTRUSTED, keys::SEEN_ON];
-        Self { annotations: annotations.map(|key| (key, None)).into(), ..Self::release(node) }
+        let annotations =
+            [keys::RELEASE, keys::CONFIRMED_OFF, keys::FENCED, keys::DISTRUSTED, keys::PROVEN, keys::SEEN_ON];
+        let ends_request = node.request.as_ref().map(|request| request.end());
+        Self { annotations: annotations.map(|key| (key, None)).into(), ends_request, ..Self::release(node) }
     }
 
     /// Makes the node carry this checkpoint and its taints, in place of our present ones.
@@ -296,6 +306,7 @@ impl NodePatch {
             taints: theirs.chain(ours).cloned().collect(),
             checkpoint: checkpoint.map(Box::new),
             annotations: Vec::from_iter(is_stale.then_some((keys::RELEASE, None))),
+            ends_request: None,
         }
     }
 }

@@ -1,9 +1,11 @@
 //! What a person needs to know of one node beyond its reason: which pod, volume or method, and the ways out.
 
+use super::fences::{Fence, PowerOffState};
+use super::fencing::{Trigger, trigger};
 use super::recovery::{Hold, Objections, ReleaseStage, Releasing, State};
 use super::{Cause, NodeInfo, Risk};
 use crate::api::{Detail, Evidence};
-use crate::model::Name;
+use crate::model::{Name, Power};
 
 const NODE_IS_DELETED: &str = "Its Node is deleted, so Kubernetes will move its pods and volumes by itself within \
                                about six minutes. Make sure now that the machine is off.";
@@ -11,6 +13,7 @@ const SAID_ON: &str = "A fence method has said that the machine is on, and no he
                        timer does not apply.";
 const MOUNT_MAY_REVIVE: &str = "It has run on while its volumes were moved, and their old mounts could come back \
                                 to life and write stale data. Only a reboot ends them.";
+const HUNG: &str = "The machine runs, and the node has been not Ready for fencing.hungAfter.";
 const CUT_OFF: &str = "Its gate has cut it off, and the machine may still be on.";
 const MUST_REBOOT: &str =
     "It returns only after a reboot, which its agent does if it runs and hears of the order.";
@@ -21,6 +24,7 @@ pub fn of(info: &NodeInfo, state: &State, objections: &Objections) -> Option<Det
         message,
         rule: rule.map(str::to_owned),
         cannot_be_confirmed: info.is_deleted(),
+        can_be_fenced: false,
     };
     let ways_out = |otherwise: String| if info.is_deleted() { NODE_IS_DELETED.to_owned() } else { otherwise };
     match state {
@@ -60,13 +64,13 @@ pub fn of(info: &NodeInfo, state: &State, objections: &Objections) -> Option<Det
                 info.cache.watchdogs.get(&info.node.name).is_some_and(|it| it.object.spec.hold_reboot);
             Some(detail(format!("{CUT_OFF} {}", if is_held { REBOOT_IS_HELD } else { MUST_REBOOT }), None))
         }
-        State::Waiting(_) | State::Held(_) | State::Fencing(_) => {
-            let running = info.fences.saying_on(info.silence()?)?;
+        State::Fencing(it) if it.verdict.trigger == Some(Trigger::Hung) && state.is_powering_off() => {
             Some(Detail {
                 cannot_be_confirmed: true,
-                ..detail(runs(running.method.evidence(), running.method.key()), None)
+                ..detail(HUNG.to_owned(), Some("spec.fencing.hungAfter"))
             })
         }
+        State::Waiting(_) | State::Held(_) | State::Fencing(_) => running(info, state),
         _ => None,
     }
 }
@@ -89,12 +93,32 @@ fn selected(pod: &Name) -> String {
     format!("It runs the pod {pod}, which pods.requireProof selects.")
 }
 
-fn runs(evidence: Evidence, method: &str) -> String {
-    if evidence.is_self_fence() {
-        "Its agent shows that the machine is running. Switch it off, or repair its kubelet.".to_owned()
+/// What shows that the machine runs, and what can be done about that.
+fn running(info: &NodeInfo, state: &State) -> Option<Detail> {
+    let is_on = |fence: &&Fence| fence.probe_in(info.silence()).is_some_and(|it| it.result == Ok(Power::On));
+    let saying_on = || info.fences.usable().filter(is_on);
+    let mut message = if info.outage.is_none() {
+        info.streak().filter(|_| !info.node.is_ready())?;
+        "Its kubelet shows that the machine is running.".to_owned()
+    } else if saying_on().any(Fence::is_self_fence) {
+        "Its kubelet is silent, but its agent shows that the machine is running.".to_owned()
     } else {
-        format!(
-            "The {method} method says that the machine is on. If that is false, mend the method or remove it."
-        )
+        format!("The {} method says that the machine is on.", saying_on().next()?.method.key())
+    };
+    let has_failed =
+        |fence: &Fence| matches!(fence.power_off_state(info.silence(), info.timer), PowerOffState::Failed(_));
+    let can_be_fenced = info.fences.usable().any(|fence| fence.can_power_off() && !has_failed(fence));
+    let is_hung_soon = matches!(state, State::Waiting(_)) && trigger::hung_at(info, None).is_some();
+    if !can_be_fenced {
+        message += " No fence method can stop it, so repair the node or switch it off yourself.";
+    } else if is_hung_soon {
+        message += " It is fenced when fencing.hungAfter ends, if not before.";
     }
+    let is_being_fenced = info.request().is_some() || state.is_powering_off();
+    Some(Detail {
+        message,
+        rule: None,
+        cannot_be_confirmed: true,
+        can_be_fenced: can_be_fenced && !is_being_fenced,
+    })
 }

@@ -5,6 +5,7 @@
 //! urgent of the rest.
 
 pub mod pacing;
+pub mod roll_call;
 pub mod watches;
 
 use std::cmp::Reverse;

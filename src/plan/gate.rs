@@ -4,22 +4,24 @@
 //! [`Vigil`](crate::self_fencing::vigil). None of this waits for the node's Lease. The order is stored once:
 //!
 //! 1. The vigil has found the gate closed, and the network settled.
-//! 2. The kubelet is silent too, or the grace period has passed.
+//! 2. The kubelet is silent too, the grace period has passed, or a person has asked for the fence.
 //! 3. The node's pods are listed, and the gate cuts off every volume that would move.
 //!
 //! The stored order is the proof, for as long as that boot lasts. The machine may run on, and so may its
 //! kubelet.
 
 use crate::api::GateSettings;
-use crate::model::{Moment, Version, control_plane_survives};
+use crate::model::{Moment, Purpose, Version, control_plane_survives};
 use crate::plan::assess::writers;
+use crate::plan::fencing::drill;
 use crate::plan::{Heartbeats, NodeInfo};
 use crate::self_fencing::vigil::Vigil;
 
 /// The version of the node's NodeWatchdog on which the order may be stored now.
 pub fn order_on(info: &NodeInfo) -> Option<Version> {
     let version = info.silent_gate()?.order_on?;
-    let is_spared = spared_until(info).is_some_and(|until| info.timer.is_before(until));
+    let is_spared = spared_until(info).is_some_and(|until| info.timer.is_before(until))
+        || drill::awaits_another_method(info);
     let cuts_all_off = || info.pods.is_some() && writers::beyond_the_gate(info, |_| false).is_none();
     (info.is_enforced() && !is_spared && cuts_all_off()).then_some(version)
 }
@@ -33,7 +35,9 @@ pub fn spared_until(info: &NodeInfo) -> Option<Moment> {
         .watchdogs
         .get(&info.node.name)
         .is_some_and(|it| it.object.orders_reset_of(&info.node.boot_id));
-    (!is_ordered && kubelet_runs(info, vigil)).then_some(vigil.since + info.policy?.spec.grace_period.0)
+    let is_requested = info.request().is_some_and(|it| it.purpose == Purpose::Fence);
+    (!is_ordered && !is_requested && kubelet_runs(info, vigil))
+        .then_some(vigil.since + info.policy?.spec.grace_period.0)
 }
 
 /// The operator may be unable to reach the kubelet's port, so a heartbeat counts too.

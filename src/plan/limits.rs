@@ -45,6 +45,10 @@ impl<'a> Limits<'a> {
         limit > 0 && (has_begun || counted.filter(|other| *other != node).count() < limit)
     }
 
+    pub fn is_counted_as_powered_off(&self, node: &Uid) -> bool {
+        self.powered_off.values().any(|nodes| nodes.contains(node))
+    }
+
     pub fn count_powered_off(&mut self, policy: &Policy, node: &Uid) {
         self.powered_off.entry(policy.name.clone()).or_default().insert(node.clone());
     }

@@ -1,15 +1,24 @@
 //! All that is known of one node, gathered for one plan. It is read-only.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::api::Evidence;
 use crate::model::{
-    Checkpoint, CheckpointState, Effect, Label, Name, Node, Pod, Policy, Readiness, Silence, Uid,
+    Checkpoint, CheckpointState, Effect, FenceRequest, Label, Name, Node, Pod, Policy, Purpose, Readiness,
+    Silence, Uid,
 };
 use crate::plan::Timer;
 use crate::plan::cache::{Cache, CachedNode, Heartbeats, Streak, in_order};
 use crate::plan::fences::{FenceTable, Fences, NO_FENCES};
 use crate::self_fencing::vigil::Vigil;
+
+/// A request that could not be carried out must not strike long after whoever made it has gone.
+const REQUEST_LASTS: Duration = Duration::from_secs(600);
+/// `drill` renews its request while it drains the node, so one that has been killed leaves no cordon.
+const DRAIN_REQUEST_LASTS: Duration = Duration::from_secs(60);
+/// Kubernetes marks a silent node as not Ready after little more than one Lease duration.
+const OVERLOOKED_MARGIN: Duration = Duration::from_secs(20);
 
 /// A node has been silent for long enough to look for proof. Each plan finds this anew.
 pub struct Outage {
@@ -106,19 +115,42 @@ impl<'a> NodeInfo<'a> {
         self.cached.deleted.is_some()
     }
 
+    /// The Node's request, unless it has lapsed, is about another boot, or has no fencing to act on it.
+    pub fn standing_request(&self) -> Option<&'a FenceRequest> {
+        let request = self.node.request.as_deref()?;
+        self.policy?.spec.fencing.as_ref()?;
+        let lasts = if request.purpose == Purpose::Drain { DRAIN_REQUEST_LASTS } else { REQUEST_LASTS };
+        let is_current = self.timer.is_before(self.cached.signs.requested_since? + lasts);
+        (request.boot_id == self.node.boot_id && is_current && !self.is_deleted()).then_some(request)
+    }
+
+    /// A standing request that asks for the fence now.
+    pub fn request(&self) -> Option<&'a FenceRequest> {
+        self.standing_request().filter(|request| request.purpose != Purpose::Drain)
+    }
+
+    /// Whether Kubernetes should long since have marked the node as not Ready.
+    pub fn is_overlooked(&self) -> bool {
+        let Some(heartbeats) = self.heartbeats.filter(|it| !it.lease_is_missing) else { return false };
+        let silent_since = heartbeats.silent_since.max(self.cache.gaps.watched_since);
+        self.node.is_ready()
+            && self.timer.has_reached(silent_since + 2 * heartbeats.lease_duration + OVERLOOKED_MARGIN)
+    }
+
     pub fn is_in_trouble(&self) -> bool {
         let is_down = !self.node.is_ready() && self.cached.joining_since.is_none();
         self.node.checkpoint().is_some()
             || self.node.has_orphaned_taint()
             || self.node.checkpoint == CheckpointState::FromLaterRelease
             || self.is_deleted()
-            || self.policy.is_some() && (is_down || self.is_silent())
+            || self.policy.is_some()
+                && (is_down || self.is_silent() || self.request().is_some() || self.is_overlooked())
     }
 
     /// Whether there is more reason to think the node dead than a kubelet that says it is not Ready.
     pub fn may_be_dead(&self) -> bool {
         let is_quiet = match self.node.ready {
-            Readiness::True => false,
+            Readiness::True => self.is_overlooked(),
             Readiness::False => self.heartbeats.is_some_and(|it| it.has_missed_one(self.timer)),
             Readiness::Unknown => true,
         };

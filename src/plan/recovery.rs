@@ -30,6 +30,7 @@ pub use verdict::{Hold, Verdict};
 pub use work::{Details, PodReport, VolumeReport, Work};
 
 use super::fencing::annotations;
+use super::fencing::trigger::is_by_a_person;
 use super::limits::Limits;
 use super::{NodeInfo, Step, StepKind};
 use crate::model::Moment;
@@ -73,7 +74,9 @@ fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) 
         if !deleted::should_be_cleared(info) {
             return (State::Ended(Ending::of_deleted_node(recovery.work.is_cleared)), None);
         }
-    } else if let Some(releasing) = releasing::state(info) {
+    } else if verdict::trigger(info, limits).is_none()
+        && let Some(releasing) = releasing::state(info, recovery)
+    {
         return (State::Releasing(releasing), Some(Work::on_returned_node(info, recovery)));
     } else if let Some(hold) = verdict::unreadable_checkpoint(info) {
         return (State::Held(hold), None);
@@ -82,6 +85,9 @@ fn current_state<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) 
     let verdict = verdict::reach(info, recovery, limits);
     let work = Work::on_failed_node(info, recovery, &verdict);
     let state = match verdict {
+        Verdict::NeedsProof(it) if is_by_a_person(it.trigger) => {
+            State::Fencing(fencing::state(info, it, &work, recovery, limits))
+        }
         _ if work.memory.is_cleared => State::OutOfService(verdict),
         Verdict::NotDue(why) => State::Waiting(why),
         Verdict::Held(hold) => State::Held(hold),
@@ -143,6 +149,9 @@ impl Recovery {
         // The patch that stores our intent to power off may still be on its way.
         let is_intent_on_its_way = self.is_powering_off && self.attempts.is_under_way(StepKind::Patch);
         self.is_powering_off = state.is_powering_off() || is_intent_on_its_way;
+        if self.is_powering_off {
+            self.last_powering_off = Some(now);
+        }
         self.activity.awaits_slot =
             matches!(state, State::Clearing(Clearing { stage: ClearingStage::AwaitingSlot(_), .. }));
         let Some(work) = work else { return };

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::assess::due::NotDue;
-use super::fencing::{Blocker, health, undo};
+use super::assess::pods::{is_stateful, treatment};
+use super::fencing::{Blocker, health, proof, trigger, undo};
 use super::recovery::{
     ClearingStage, Details, Ending, FencingStage, Hold, Recovery, ReleaseStage, Remaining, State, Verdict,
     Work, releasing,
@@ -14,6 +15,7 @@ use crate::api::{
 };
 use crate::model::{Effect, Moment, Name, Uid};
 
+const MAX_PODS_AT_RISK: usize = 10;
 const WATCHES_KEEP_BREAKING: &str = "the operator's watches keep breaking, which stops the grace period or starts \
                                      it over. Look for a proxy or load balancer that drops its connections to the API server.";
 
@@ -59,6 +61,10 @@ pub struct NodeReport {
     pub held_by: Option<Name>,
     /// We have ordered the machine off, and will not power it on.
     pub left_off: bool,
+    /// The node is cordoned and has no stateful pod, so nobody need hear of it.
+    pub is_maintenance: bool,
+    /// The first few of its stateful pods, until it is due and `stranded` has them all.
+    pub pods_at_risk: Box<[Name]>,
     pub overrides: Box<[Override]>,
     /// The stateful pods that were on the node when it became due.
     pub stranded: Option<Arc<[PodEntry]>>,
@@ -90,6 +96,29 @@ impl NodeReport {
             Some(risk) => risk.pod.clone(),
             None => objections.pod.clone(),
         };
+        let mut status = Status::of(state, checkpoint.is_some());
+        let sooner = match state {
+            State::Waiting(_) => [trigger::hung_at(info, None), proof::expected_at(info)],
+            State::Fencing(_) => [None, proof::expected_at(info)],
+            _ => [None, None],
+        };
+        status.until = sooner.into_iter().chain([status.until]).flatten().min();
+        let stateful = || info.each_pod().filter(|pod| is_stateful(pod, treatment(info, pod)));
+        let has_stateful_pods = match (&work.memory.stranded, checkpoint.filter(|it| it.was_tainted)) {
+            (Some(stranded), _) => !stranded.is_empty(),
+            (None, Some(checkpoint)) => {
+                checkpoint.pods.iter().any(|pod| pod.stateful) || stateful().next().is_some()
+            }
+            (None, None) if info.pods.is_some() => stateful().next().is_some(),
+            (None, None) => info.node.volumes_attached > 0,
+        };
+        // A node that is back, or whose volumes cannot be freed, may still wait for a person.
+        let is_stuck = status.phase > Phase::Held && status.reason.needs_a_person() || !warnings.is_empty();
+        let is_maintenance = info.node.may_be_in_maintenance() && !has_stateful_pods && !is_stuck;
+        let pods_at_risk = match work.memory.stranded {
+            Some(_) => Box::default(),
+            None => stateful().take(MAX_PODS_AT_RISK).map(|pod| pod.name.clone()).collect(),
+        };
         let policy = info.policy.map(|it| &it.name).or(checkpoint.map(|it| &it.policy));
         Self {
             name: info.node.name.clone(),
@@ -101,12 +130,18 @@ impl NodeReport {
             } else {
                 info.policy.map_or(Mode::Enforce, |it| it.spec.mode)
             },
-            status: Status::of(state, checkpoint.is_some()),
+            status,
+            is_maintenance,
+            pods_at_risk,
             ruling: Ruling::of(state, evidence),
             has_checkpoint: checkpoint.is_some(),
             is_tainted: info.node.has_our_taint(Effect::NoSchedule),
             zone: info.node.labels.get(keys::ZONE).map(Name::from),
-            silent_since: if info.streak().is_some() { None } else { last_heartbeat },
+            silent_since: if info.streak().is_some() && !state.is_powering_off() {
+                None
+            } else {
+                last_heartbeat
+            },
             held_by: if lacks_proof { objecting_pod() } else { None },
             detail: detail::of(info, state, objections).map(Box::new),
             allowed_by: checkpoint.and_then(|it| it.allowed_by),
@@ -142,6 +177,7 @@ impl Status {
         let waiting = if has_checkpoint { Phase::Held } else { Phase::Waiting };
         let (phase, reason) = match state {
             State::Waiting(NotDue::StillReady) => (waiting, Reason::LeaseSilent),
+            State::Waiting(NotDue::Overlooked) => (Phase::Held, Reason::ControllerStalled),
             State::Waiting(NotDue::AgentSilent) => (waiting, Reason::AgentSilent),
             State::Waiting(NotDue::GateClosed(_)) => (Phase::Held, Reason::GateClosed),
             State::Waiting(NotDue::GracePeriod(_)) => (waiting, Reason::GracePeriod),

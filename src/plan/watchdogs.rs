@@ -140,7 +140,7 @@ pub fn chosen_reason(info: &NodeInfo) -> Option<Arming> {
     match policy.restraints(info.node).next() {
         Some(Restraint::Excluded) => Some(Arming::Excluded),
         Some(Restraint::Suspended) => Some(Arming::Suspended),
-        _ if info.node.cordoned => Some(Arming::Cordoned),
+        _ if info.node.may_be_in_maintenance() => Some(Arming::Cordoned),
         Some(Restraint::Stalled | Restraint::Observe) => Some(Arming::Observe),
         None => None,
     }
@@ -192,7 +192,10 @@ fn completes_proof(info: &NodeInfo, stored: &Watchdog) -> bool {
         && answers.any(|answer| answer.awaits_order == Some(stored.version))
 }
 
-/// A heartbeat makes the checkpoint invalid, and so takes back an order that is not proof.
+/// A heartbeat makes the checkpoint invalid, and so takes back an order that is not proof. An order that was
+/// given under a live kubelet lasts as long as its cause.
 fn is_being_powered_off(info: &NodeInfo) -> bool {
+    let stops_live_boot = info.node.checkpoint().is_some_and(|it| it.stops_live_boot(&info.node.boot_id));
     info.valid_checkpoint().is_some_and(|it| it.power_off.is_some())
+        || stops_live_boot && (info.request().is_some() || !info.node.is_ready())
 }

@@ -40,6 +40,9 @@ pub struct Trail {
     pub misses: usize,
     /// How many other pods of the pod's owner the latest list had.
     pub siblings: usize,
+    /// The pods of its StatefulSet that must be Ready before it is made again, and the first that was not.
+    pub pods_before: Vec<String>,
+    pub waits_for: Option<String>,
     /// When the replacement was last seen not to be Ready.
     pub down_at: Option<Time>,
 }
@@ -89,6 +92,10 @@ impl Entry {
         self.note_stranded(report);
         let status = &mut self.status;
         (status.mode, status.left_off) = (report.mode, report.left_off);
+        // A node is often uncordoned as soon as it is back, which does not make an incident of its maintenance.
+        let is_back = report.status.phase == Phase::Releasing && !report.status.reason.needs_a_person();
+        status.maintenance =
+            report.is_maintenance || status.maintenance && is_back && report.warnings.is_empty();
         status.evidence = report.evidence.or(status.evidence);
         status.allowed_by = report.allowed_by.or(status.allowed_by);
         status.detail = report.detail.as_deref().cloned();
@@ -183,7 +190,7 @@ impl Entry {
         }
         let time = Time(now.wall);
         status.timeline.push(TimelineEntry { time, phase, reason, message: status.message.clone() });
-        let needs_a_person = phase == Phase::Held || reason.needs_a_person();
+        let needs_a_person = !status.maintenance && (phase == Phase::Held || reason.needs_a_person());
         let message = format!("{reason:?}: {}", status.message);
         (needs_a_person || before.0 != phase)
             .then(|| self.notice(needs_a_person, Topic::Entered(phase), &message))

@@ -107,6 +107,10 @@ impl Trail {
             owner_of(pod).filter(|owner| Demand::can_be_read_from(owner) && following.since.is_some());
         let query = match (self.misses % 3, owner, &following.selector) {
             (1, Some(owner), _) => Query::Owner(owner),
+            (2, _, None) if !self.pods_before.is_empty() => {
+                let pods = Vec::from_iter(self.pods_before.iter().map(String::as_str).chain([name]));
+                Query::PodsLabelled(Query::selector_of(&pods))
+            }
             (_, _, None) => Query::PodNamed(name.to_owned()),
             (2, _, Some(_)) => Query::PodsLabelled(String::new()),
             (_, _, Some(selector)) => Query::PodsLabelled(selector.clone()),

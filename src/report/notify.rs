@@ -4,6 +4,7 @@
 //! repeats nothing, and loses only what was in the old one's queues. A hold that lasts only a moment is never mentioned. News waits
 //! a little for that of other nodes, so that a rack is one message.
 
+mod format;
 mod message;
 mod sinks;
 
@@ -133,7 +134,7 @@ fn untold(status: &RecordStatus) -> impl Iterator<Item = News> {
         |it: &WarningReason| *it != WarningReason::NotServing || status.pods_overdue().next().is_some();
     let warnings = status.warnings.iter().map(|it| it.reason).filter(still_holds).map(News::Warning);
     let all = states.into_iter().filter_map(|(news, holds)| holds.then_some(news)).chain(warnings);
-    all.filter(|news| !status.notified.contains(&news.key()))
+    all.filter(|news| !status.maintenance && !status.notified.contains(&news.key()))
 }
 
 /// A node that only waits for a slot counts, so that it shares the message of the others.
@@ -147,7 +148,7 @@ fn has_acted(status: &RecordStatus) -> bool {
 
 /// Whether a record that has no such news yet is about to.
 fn is_coming(event: NotifyEvent, status: &RecordStatus) -> bool {
-    let is_unhindered = status.ended_at.is_none() && !status.reason.needs_a_person();
+    let is_unhindered = !status.maintenance && status.ended_at.is_none() && !status.reason.needs_a_person();
     match event {
         NotifyEvent::Recovered => {
             let is_unfinished = status.pods_down().next().is_some() || status.phase < Phase::OutOfService;

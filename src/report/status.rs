@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::ConditionDraft;
 use super::notify::Sinks;
 use super::protection::Protection;
-use crate::api::{Condition, FencingProblem, Mode, NodeSummary, PolicyStatus, ShortOutage, Time};
+use crate::api::{
+    Condition, FencingProblem, Mode, NodeSummary, PolicyStatus, ShortOutage, Time, UnprovenMethod,
+};
 use crate::model::{Name, Now, Policy};
 use crate::plan::{NodeCounts, Planner, Report};
 
@@ -24,7 +26,7 @@ pub fn of(
 ) -> Option<PolicyStatus> {
     let counts = report.node_counts.get(&policy.name)?;
     let mut nodes: Vec<_> = report.nodes.iter().filter(|node| node.policy == policy.name).collect();
-    nodes.sort_by_key(|node| (Reverse(node.status.phase.is_recovering()), &node.name));
+    nodes.sort_by_key(|node| (node.is_maintenance, Reverse(node.status.phase.is_recovering()), &node.name));
     let recovering = nodes.iter().filter(|node| node.status.phase.is_recovering()).count();
 
     let stalled =
@@ -51,6 +53,11 @@ pub fn of(
         reason: node.status.reason,
         until: node.status.until.map(|until| Time::in_seconds(now.wall_at(until))),
         detail: node.detail.as_deref().cloned(),
+        maintenance: node.is_maintenance,
+        pods: node.pods_at_risk.iter().map(Name::to_string).collect(),
+    });
+    let never_proven = counts.fencing.unproven_methods.iter().map(|(method, (first, nodes))| {
+        UnprovenMethod { method: (*method).to_owned(), nodes: *nodes, first_node: first.to_string() }
     });
     Some(PolicyStatus {
         observed_generation: policy.generation,
@@ -60,8 +67,10 @@ pub fn of(
         governed_nodes: counts.governed.try_into().ok(),
         unhealthy_nodes: counts.unhealthy.try_into().ok(),
         recovering_nodes: recovering.try_into().ok(),
+        troubled_nodes: nodes.iter().filter(|node| !node.is_maintenance).count().try_into().ok(),
         nodes: listed.collect(),
         fencing_problems: counts.fencing.problems.clone(),
+        never_proven: never_proven.collect(),
         short_outages: short_outages(
             &stored.short_outages,
             planner.short_outages(&policy.name, now),

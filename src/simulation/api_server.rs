@@ -8,7 +8,7 @@ use super::{Chore, Storage, Watch, World};
 use crate::api::{Time, keys};
 use crate::model::{
     Attachment, Change, CheckpointState, Deletion, Lease, Moment, Name, Namespace, Node, Pod, Policy, Record,
-    Taint, Uid, Version, Volume, Watchdog,
+    RequestEnd, Taint, Uid, Version, Volume, Watchdog,
 };
 use crate::plan::{Action, Failure, LiveRead, NodePatch, Outcome, Step, Target, WatchEvent};
 use crate::report::{Message, Notice, Write};
@@ -102,12 +102,14 @@ impl World {
             let at = self.soon(100);
             self.plan_chore(at, Chore::RemoveTaints(index));
         }
+        self.note_standing_request(index);
         node.version = self.next_version();
         self.api.nodes[index] = Some(node.clone());
         self.announce(Watch::Nodes, || WatchEvent::Nodes(Change::Applied(node.clone())));
     }
 
     pub(super) fn delete_node(&mut self, index: usize) {
+        self.note_standing_request(index);
         if let Some(node) = self.api.nodes[index].take() {
             self.announce(Watch::Nodes, || WatchEvent::Nodes(Change::Deleted(node.clone())));
         }
@@ -188,6 +190,11 @@ impl World {
             (Step::Annotate(key, value, version), _) => {
                 return self.patch_node(index, *version, |world| world.annotate(index, key, value.clone()));
             }
+            (Step::EndRequest(end, version), _) => {
+                return self.patch_node(index, *version, |world| {
+                    world.edit_node(index, |node| end_request(node, *end))
+                });
+            }
             (Step::WriteWatchdog(write), _) => return self.write_watchdog(&action.node, write),
             (Step::DeleteAttachment(target), _) => match self.api.attachments.get(&target.uid) {
                 Some(attachment) => self.put_attachment(Attachment { detaching: true, ..attachment.clone() }),
@@ -257,6 +264,9 @@ impl World {
                 .clone()
                 .map_or(CheckpointState::None, |checkpoint| CheckpointState::Ours(Arc::from(checkpoint)));
             patch.annotations.iter().for_each(|(key, value)| set_annotation(node, key, value.clone()));
+            if let Some(end) = patch.ends_request {
+                end_request(node, end);
+            }
         });
     }
 
@@ -306,12 +316,18 @@ pub fn failure(message: &str) -> Outcome {
     Outcome::Failed(Failure::Error { message: message.into(), retry_after: None })
 }
 
+pub(super) fn end_request(node: &mut Node, end: RequestEnd) {
+    (node.request, node.overrides) = Default::default();
+    node.cordoned &= !end.uncordons;
+}
+
 fn set_annotation(node: &mut Node, key: &str, value: Option<Name>) {
     match key {
         keys::RELEASE => node.release_allowed = value.is_some(),
         keys::CONFIRMED_OFF => node.confirmed_off = value,
         keys::FENCED => node.fenced_boot = value,
         keys::DISTRUSTED => node.distrusted = value,
+        keys::PROVEN => node.proven = value,
         keys::SEEN_ON => node.seen_on = value,
         _ => panic!("the simulation does not know the annotation {key}"),
     }

@@ -13,7 +13,7 @@ impl World {
 
         let activity = |world: &Self| (world.writes().len(), world.api.reports_written);
         let mut before = None;
-        for round in 0..30 {
+        for round in 0..60 {
             self.run_for(seconds(25));
             // A power-off that was under way may have switched any of them off since.
             for node in 0..self.machines.len() {
@@ -62,7 +62,11 @@ impl World {
                 self.reconnect(node);
                 self.power_on(node);
             }
-            self.edit_node(node, |node| (node.excluded, node.cordoned) = (false, false));
+            // The operator must take a drill's cordon off.
+            self.edit_node(node, |node| {
+                node.excluded = false;
+                node.cordoned &= node.request.as_ref().is_some_and(|it| it.uncordon);
+            });
             self.remove_taints_of_others(node);
         }
     }
@@ -154,6 +158,9 @@ impl World {
                 return false;
             };
             let open_records = self.records(index).iter().filter(|record| record.ended_at.is_none()).count();
+            if node.request.is_some() || node.cordoned {
+                return false;
+            }
             let dead = !machine.is_heard();
             if dead && self.status(index) == Some((Phase::Held, Reason::NothingStranded)) {
                 return true;

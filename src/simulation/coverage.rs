@@ -16,6 +16,9 @@ use crate::plan::{Report, Status, Step};
 const SLOT_GIVEN_UP: &str = "a node gives up its slot";
 const PROVEN_BY_WATCHDOG: &str = "a watchdog gives proof";
 const PROVEN_BY_GATE: &str = "a gate gives proof";
+const FENCED_ALIVE: &str = "a machine is switched off under a live kubelet";
+const DRILL_PASSED: &str = "a drill is passed";
+const DRILL_FAILED: &str = "a drill is failed";
 const RESET_ORDERED: &str = "a reset is ordered";
 
 /// What one history has reached.
@@ -63,8 +66,16 @@ impl Coverage {
         names.extend(fields(&schema::<PolicySpec>(), "spec").into_iter().map(|name| ("field", name)));
         names.extend(diagram::arrows().map(|(from, to)| ("arrow", format!("{from} --> {to}"))));
         names.extend(
-            [SLOT_GIVEN_UP, PROVEN_BY_WATCHDOG, PROVEN_BY_GATE, RESET_ORDERED]
-                .map(|name| ("event", name.to_owned())),
+            [
+                SLOT_GIVEN_UP,
+                PROVEN_BY_WATCHDOG,
+                PROVEN_BY_GATE,
+                RESET_ORDERED,
+                FENCED_ALIVE,
+                DRILL_PASSED,
+                DRILL_FAILED,
+            ]
+            .map(|name| ("event", name.to_owned())),
         );
         Self(names.into_iter().map(|name| (name, 0)).collect())
     }
@@ -83,7 +94,18 @@ impl Coverage {
         names.extend(reached.transitions.iter().map(|(from, to)| ("arrow", format!("{from} --> {to}"))));
         let gave_up_slot = reached.statuses.contains(&(Phase::Clearing, Reason::ConcurrencyLimit));
         let is_order = |step: &Step| matches!(step, Step::PowerOff(call) if call.method.evidence() == Evidence::Watchdog);
+        let steps = || world.actions.iter().map(|(_, action)| &action.step);
         let events = [
+            (
+                FENCED_ALIVE,
+                steps().any(|step| matches!(step, Step::PowerOff(call) if call.silence.is_none())),
+            ),
+            (DRILL_PASSED, world.api.nodes.iter().flatten().any(|node| node.proven.is_some())),
+            (
+                DRILL_FAILED,
+                steps()
+                    .any(|step| matches!(step, Step::Annotate(_, Some(value), _) if value.contains("drill"))),
+            ),
             (SLOT_GIVEN_UP, gave_up_slot),
             (PROVEN_BY_WATCHDOG, reached.has_watchdog_proof),
             (PROVEN_BY_GATE, reached.has_gate_proof),

@@ -134,7 +134,11 @@ fn policy(swaps_bmcs: bool, random: &mut Rng) -> Value {
         ("pods.requireProof", 6, json!({"matchLabels": {"kind": "vm"}})),
         ("release.mode", 16, json!("Manual")),
         ("release.requireReboot", 8, json!(true)),
-        ("notify", 3, json!([{"secretName": "chat", "events": ["Recovered", "NeedsAction"]}])),
+        (
+            "notify",
+            3,
+            json!([{"secretName": "chat", "events": ["Recovered", "NeedsAction"], "format": "Discord"}]),
+        ),
         ("history.ttl", 8, json!("1m")),
     ];
     sometimes_set(&mut spec, rare, random);
@@ -176,6 +180,7 @@ fn fencing(swaps_bmcs: bool, random: &mut Rng) -> Value {
     let mut fencing = json!({"probeAfter": "5s", "methods": methods});
     let rare = [
         ("maxPoweredOff", 3, json!(pick([0, 1, 1, 3], random))),
+        ("hungAfter", 3, json!(pick(["5s", "30s"], random))),
         ("fallbackAfter", 2, json!(pick(["1s", "15s"], random))),
     ];
     sometimes_set(&mut fencing, rare, random);
@@ -257,6 +262,12 @@ fn sometimes_set<const N: usize>(object: &mut Value, entries: [(&str, u8, Value)
 
 /// The faults with which one node fails at the start of a history.
 pub fn outage(node: usize, has_gate: bool, random: &mut Rng) -> Vec<Fault> {
+    if one_in(8, random) {
+        return vec![pick([Fault::Fence(node), Fault::Drill { node, drains: random.bool() }], random)];
+    }
+    if one_in(60, random) {
+        return vec![Fault::ControllerManagerStalls(true), Fault::PowerCut(node)];
+    }
     match random.u8(..if has_gate { 12 } else { 8 }) {
         11 => vec![Fault::PartitionUntilTheOrder(node)],
         8.. => vec![Fault::AgentIsDown(node, true)],
@@ -327,6 +338,12 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
         (2, Fault::Exclude(node, yes)),
         (2, Fault::Cordon(node, yes)),
         (2, Fault::AllowRelease(node)),
+        (4, Fault::Fence(node)),
+        (3, Fault::Drill { node, drains: yes }),
+        (1, Fault::DrillDiesInDrain(node)),
+        (2, Fault::InterruptDrill(node)),
+        (2, Fault::ForgeRequest(node)),
+        (1, Fault::ControllerManagerStalls(yes)),
         (2, Fault::Confirm(node)),
         (3, Fault::ConfirmAgainstOn(node)),
         (2, Fault::CloudTaints(node)),

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::machine::HONEST_CLOUD;
 use super::{Bmc, Chore, Watch, World, names, seconds};
 use crate::api::{Mode, Pause, ReleaseMode, Time, keys};
-use crate::model::{Change, Checkpoint, CheckpointState, Effect, Name, Policy, Taint, seal_of};
+use crate::model::{Change, Checkpoint, CheckpointState, Effect, Name, Policy, Purpose, Taint, seal_of};
 use crate::plan::{Action, Step, WatchEvent};
 
 /// A `usize` is the index of a machine.
@@ -69,6 +69,19 @@ pub enum Fault {
     StripNewTaints(bool),
     Exclude(usize, bool),
     AllowRelease(usize),
+    Fence(usize),
+    /// A drill asks for the fence, after it has drained the node or not.
+    Drill {
+        node: usize,
+        drains: bool,
+    },
+    /// A drill cordons the node, and is killed while it drains.
+    DrillDiesInDrain(usize),
+    InterruptDrill(usize),
+    /// Its kubelet writes a request to fence it.
+    ForgeRequest(usize),
+    /// The controller manager stops marking silent nodes, or starts again.
+    ControllerManagerStalls(bool),
     /// The devices behind the methods `redfish`, `http` and `job`.
     SetBmc(usize, Bmc),
     SetPdu(usize, Bmc),
@@ -213,6 +226,12 @@ impl World {
             Fault::StripNewTaints(strip) => self.trouble.new_taints_are_stripped = strip,
             Fault::Exclude(node, excluded) => self.edit_node(node, |node| node.excluded = excluded),
             Fault::AllowRelease(node) => self.edit_node(node, |node| node.release_allowed = true),
+            Fault::Fence(node) => self.ask_for_fence(node, Purpose::Fence, false),
+            Fault::Drill { node, drains } => self.ask_for_fence(node, Purpose::Drill, drains),
+            Fault::DrillDiesInDrain(node) => self.ask_for_fence(node, Purpose::Drain, true),
+            Fault::InterruptDrill(node) => self.interrupt_drill(node),
+            Fault::ForgeRequest(node) => self.forge_request(node),
+            Fault::ControllerManagerStalls(stalls) => self.trouble.nodes_unmonitored = stalls,
             Fault::SetBmc(node, bmc) => self.machines[node].devices.bmc = bmc,
             Fault::SetPdu(node, pdu) => self.machines[node].devices.pdu = pdu,
             Fault::SetAgent(node, agent) => self.machines[node].devices.agent = agent,

@@ -57,7 +57,13 @@ impl World {
             && machine.agent.down_since.is_some_and(|down| truth.alive_since + LEASE_DURATION <= down);
         let is_undisturbed = self.faults.last().is_some_and(|(at, _)| Some(*at) == machine.agent.down_since);
         let is_early = machine.agent.down_since.is_some_and(|down| self.now + seconds(1) < down + grace);
-        if is_first && kubelet_has_run && is_undisturbed && is_early && !was_ordered_off {
+        if is_first
+            && kubelet_has_run
+            && is_undisturbed
+            && is_early
+            && !was_ordered_off
+            && !self.is_requested(node, None, self.now - seconds(30))
+        {
             self.fail("a node whose kubelet answers is ordered early");
         }
     }

@@ -52,6 +52,11 @@ fn run(seed: u64) -> World {
         [liar, Fault::Restart].into_iter().for_each(|fault| world.inflict(fault));
         world.run_for(seconds(40));
     }
+    if one_in(20, &mut world.random) {
+        let broken = [Fault::SetBmc(0, Bmc::StaysOn), Fault::SetPdu(0, Bmc::StaysOn)];
+        broken.into_iter().chain([Fault::Drill { node: 0, drains: true }]).for_each(|it| world.inflict(it));
+        world.run_for(seconds(70));
+    }
     if one_in(30, &mut world.random) {
         // A missing Lease is ambiguous only if the kubelet last posted Ready=False.
         world.inflict(Fault::RuntimeWorks(0, false));

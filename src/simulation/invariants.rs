@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::replica::DEAD_WATCH_NOTICED_AFTER;
 use super::{Fault, LEASE_DURATION, MAX_LAG, World, names, seconds};
 use crate::api::{Evidence, FencingSpec, Method, Mode, Phase};
-use crate::model::{Checkpoint, CheckpointState, Effect, Moment, Node, Policy};
+use crate::model::{Checkpoint, CheckpointState, Effect, FenceCall, Moment, Node, Policy, Purpose};
 use crate::plan::{Action, NodePatch, Step, Watch};
 
 /// A live read is trusted for two seconds from its reply, which may itself be late.
@@ -21,6 +21,9 @@ const MAX_UNUSED_LIVE_READS: usize = 4;
 
 /// The longest that a watch can be dead before the operator notices.
 const DEAD_WATCH_TIME: Duration = DEAD_WATCH_NOTICED_AFTER.saturating_add(seconds(1));
+
+/// The least that any history's policy has.
+pub const SHORTEST_PROBE_AFTER: Duration = seconds(5);
 
 /// The error is the rule that is broken.
 type Verdict = Result<(), &'static str>;
@@ -85,10 +88,10 @@ impl World {
         match &action.step {
             Step::PowerOn(_) => self.check_intent(node),
             Step::PowerOff(call) => {
-                self.check_due(node, policy, Duration::ZERO)?;
+                self.check_cause_to_fence(node, Some(call), policy)?;
                 self.check_power_off(node, call, policy)
             }
-            Step::PrepareToPowerOff(_) => self.check_due(node, policy, Duration::ZERO),
+            Step::PrepareToPowerOff(_) => self.check_cause_to_fence(node, None, policy),
             Step::PrepareToClear(patch) => {
                 self.check_kept_pods(node, patch, policy)?;
                 match patch.checkpoint.as_ref().and_then(|checkpoint| checkpoint.evidence) {
@@ -109,6 +112,19 @@ impl World {
         }
     }
 
+    fn check_cause_to_fence(&self, node: usize, call: Option<&FenceCall>, policy: &Policy) -> Verdict {
+        let read_at = self.live_read_at();
+        let is_storm = self.ledger.storms[&policy.uid].held_throughout(self.informed_until());
+        if self.is_requested(node, call, read_at) {
+            let is_fence = self.requested(node, read_at).any(|it| it.purpose == Purpose::Fence);
+            ensure(is_fence || !is_storm, "a node is drilled in a storm")
+        } else if self.is_hung(node, policy, self.informed_until().min(read_at)) {
+            ensure(!is_storm, "a hung node is fenced in a storm")
+        } else {
+            self.check_due(node, policy, Duration::ZERO)
+        }
+    }
+
     fn check_proof(&self, node: usize, policy: &Policy) -> Verdict {
         let truth = &self.ledger.nodes[node];
         let was_confirmed = || {
@@ -123,6 +139,18 @@ impl World {
         ensure(
             versions.any(|it| it.spec.fencing.is_some()) || is_ordered || was_confirmed(),
             "there is proof without a fence method or a confirmation",
+        )?;
+        // A method that lies is believed only of a silent node, even if we have just asked it to switch off.
+        let last_silence_ended = truth.last_quiet.is_some_and(|ended| ended >= self.live_read_at());
+        let is_heard =
+            self.now.since(self.machines[node].last_renewal) < SHORTEST_PROBE_AFTER && !last_silence_ended;
+        let is_deleted = truth.deleted.held_at_all_since(self.live_read_at());
+        ensure(
+            !is_heard
+                || is_deleted
+                || truth.gated.held_at_all_since(self.live_read_at())
+                || truth.off.held_at_all_since(self.live_read_at()),
+            "a node is cleared under a live kubelet",
         )?;
         if [truth.off, truth.gated, truth.misled]
             .iter()

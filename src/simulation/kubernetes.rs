@@ -82,7 +82,9 @@ impl World {
                 }
             }
             Chore::MonitorNodes => {
-                (0..self.machines.len()).for_each(|index| self.monitor(index));
+                if !self.trouble.nodes_unmonitored {
+                    (0..self.machines.len()).for_each(|index| self.monitor(index));
+                }
                 self.plan_chore(self.now + MONITOR_EVERY, chore);
             }
             Chore::PodGc => {

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::invariants::SHORTEST_PROBE_AFTER;
+use super::requests::Asked;
 use super::{Fault, LEASE_DURATION, MAX_LAG, World, names, seconds};
 use crate::api::{Evidence, MaxUnhealthy, Method};
 use crate::model::{
@@ -43,6 +45,8 @@ pub struct NodeTruth {
     governors: Vec<(Option<Rc<Policy>>, Option<Moment>)>,
     /// When the last silence that outlasted a Lease ended, and how long it was.
     pub last_silence: Option<(Moment, Duration)>,
+    /// When the last silence ended in which the operator may have looked for proof.
+    pub last_quiet: Option<Moment>,
     /// The end of the last gap in its heartbeats that was too long for network delay to hide.
     pub alive_since: Moment,
     /// It has lost its power, and not renewed its Lease since: its old processes are gone.
@@ -74,6 +78,7 @@ pub struct NodeTruth {
     /// The live reads that have found its Lease, since the last fault and the last step on any node.
     pub unused_live_reads: usize,
     pub our_taints: Vec<Taint>,
+    pub asked: Vec<Asked>,
 }
 
 /// What one replica has received. It must never act against that.
@@ -217,6 +222,9 @@ impl World {
     pub(super) fn note_renewal(&mut self, node: usize) {
         let (now, machine, truth) = (self.now, &self.machines[node], &mut self.ledger.nodes[node]);
         let silence = now.since(machine.last_renewal);
+        if silence + MAX_LAG >= SHORTEST_PROBE_AFTER {
+            truth.last_quiet = Some(now);
+        }
         if silence >= LEASE_DURATION {
             truth.last_silence = Some((now, silence));
         }
@@ -335,7 +343,7 @@ impl World {
             truth.ready.set(ready, now);
             truth.not_ready.set(!ready, now);
             truth.deleted.set(node.is_none(), now);
-            truth.cordoned.set(node.as_ref().is_some_and(|node| node.cordoned), now);
+            truth.cordoned.set(node.as_ref().is_some_and(Node::may_be_in_maintenance), now);
             let mut taints = node.iter().flat_map(|node| &node.taints);
             let foreign = taints.any(|taint| taint.is_out_of_service() && !truth.our_taints.contains(taint));
             truth.off_limits.set(foreign || node.as_ref().is_some_and(|node| node.excluded), now);

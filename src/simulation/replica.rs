@@ -21,7 +21,7 @@ pub const DEAD_WATCH_NOTICED_AFTER: Duration = seconds(24);
 pub struct Replica {
     pub id: u64,
     control: ControlLoop,
-    started: Moment,
+    pub started: Moment,
     skew: SignedDuration,
     connections: BTreeMap<Watch, Connection>,
     calls: BTreeMap<CallId, Action>,

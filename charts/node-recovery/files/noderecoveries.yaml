@@ -83,6 +83,9 @@ spec:
               detail:
                 description: What is particular to this node, beyond its reason. The message includes it.
                 properties:
+                  canBeFenced:
+                    description: The machine is known to run, and a fence method could switch it off.
+                    type: boolean
                   cannotBeConfirmed:
                     description: >-
                       A confirmation would be no proof, because the machine is known to run or its
@@ -115,6 +118,11 @@ spec:
               leftOff:
                 description: The operator has ordered the machine off, and will not switch it on.
                 type: boolean
+              maintenance:
+                description: >-
+                  The node was cordoned and had no stateful pod, so its outage is maintenance and
+                  nobody is told of it.
+                type: boolean
               message:
                 description: What the reason means, and what a person can do.
                 type: string
@@ -132,11 +140,13 @@ spec:
                   type: string
                 type: array
               overrides:
-                description: Who confirmed that the node is off or released it, and why.
+                description: Who confirmed, fenced, drilled or released the node, and why.
                 items:
                   properties:
                     action:
-                      description: Confirm, Release, or Pause for a pause of the policy that held the node.
+                      description: >-
+                        Confirm, Release, Fence, Drill, or Pause for a pause of the policy that held
+                        the node.
                       type: string
                     reason:
                       description: The reason that they gave.
@@ -179,6 +189,11 @@ spec:
                     following:
                       description: What a new leader needs to go on following the pod.
                       properties:
+                        byClaim:
+                          description: >-
+                            The pod had ended and left its volume attached, so its replacement is whichever
+                            pod uses the claim. Until that is found, the entry has the claim's name.
+                          type: boolean
                         claims:
                           description: The claims that the replacement will use, as namespace/name.
                           items:

@@ -79,6 +79,15 @@ spec:
                       rule: >-
                         type(self) == string && self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') &&
                         duration(self) >= duration('1s') && duration(self) <= duration('87600h')
+                  hungAfter:
+                    description: "Fence a node that is known to run once it has been not Ready for this long: its kubelet is alive, or is silent while its agent answers for the same boot. Unlike gracePeriod, this need not outlast a reboot. The default is never."
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, from 1s to 87600h, such as 90s, 2m or 1h30m
+                      rule: >-
+                        type(self) == string && self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') &&
+                        duration(self) >= duration('1s') && duration(self) <= duration('87600h')
                   maxPoweredOff:
                     default: 2
                     description: >-
@@ -786,6 +795,17 @@ spec:
                         type: string
                       maxItems: 4
                       type: array
+                    format:
+                      description: >-
+                        The service whose form of message to send. The default is Slack, which also
+                        suits Mattermost, Rocket.Chat and a receiver of your own.
+                      enum:
+                      - Slack
+                      - Discord
+                      - Teams
+                      - ntfy
+                      - null
+                      type: string
                     secretName:
                       description: >-
                         A Secret in the operator's namespace with the webhook's url, and optionally
@@ -1209,6 +1229,28 @@ spec:
                 description: Selected nodes for which no other policy takes precedence.
                 format: int64
                 type: integer
+              neverProven:
+                description: >-
+                  The methods that can switch a machine off, and have never passed a drill on
+                  some node.
+                items:
+                  properties:
+                    firstNode:
+                      description: The first of them.
+                      type: string
+                    method:
+                      description: The method's key, such as redfish.
+                      type: string
+                    nodes:
+                      description: On how many nodes it has never passed a drill with its present settings.
+                      format: int64
+                      type: integer
+                  required:
+                  - firstNode
+                  - method
+                  - nodes
+                  type: object
+                type: array
               nodes:
                 description: The first 25 nodes in trouble, those being worked on first.
                 items:
@@ -1216,6 +1258,9 @@ spec:
                     detail:
                       description: What is particular to this node, beyond its reason.
                       properties:
+                        canBeFenced:
+                          description: The machine is known to run, and a fence method could switch it off.
+                          type: boolean
                         cannotBeConfirmed:
                           description: >-
                             A confirmation would be no proof, because the machine is known to run or its
@@ -1230,12 +1275,20 @@ spec:
                       required:
                       - message
                       type: object
+                    maintenance:
+                      description: The node is cordoned and has no stateful pod.
+                      type: boolean
                     name:
                       description: The node's name.
                       type: string
                     phase:
                       description: Waiting while the grace period runs, and then the phase of its NodeRecovery.
                       type: string
+                    pods:
+                      description: "Its stateful pods as namespace/name, once they have been listed: the first ten."
+                      items:
+                        type: string
+                      type: array
                     reason:
                       description: Why it is in that phase.
                       type: string
@@ -1287,6 +1340,10 @@ spec:
                   - node
                   type: object
                 type: array
+              troubledNodes:
+                description: Nodes in trouble, apart from those in maintenance.
+                format: int64
+                type: integer
               unhealthyNodes:
                 description: Selected nodes that are not Ready.
                 format: int64

@@ -20,7 +20,7 @@
 - alert: NodeRecoveryHeldTooLong
   expr: >-
     max without (instance, pod) (max_over_time(
-    node_recovery_longest_wait_seconds{phase="Held", reason!~"ObserveMode|Excluded|NothingStranded|Storm"}[2m]
+    node_recovery_longest_wait_seconds{phase="Held", reason!~"ObserveMode|Excluded|NothingStranded|Storm|ControllerStalled"}[2m]
     )) > HELD_SECONDS
   for: 5m
   labels: {severity: warning}
@@ -28,11 +28,19 @@
     summary: A node's recovery is held for the reason {{ $labels.reason }}.
     description: "Its pods stay down until someone acts. Run: node-recovery status"
 
-# Observe, a pause and a manual release were chosen by someone, and a storm has an alert of its own.
+- alert: NodeRecoveryNodeOverlooked
+  expr: max without (instance, pod) (max_over_time(node_recovery_overlooked_node[1m])) == 1
+  for: 1m
+  labels: {severity: critical}
+  annotations:
+    summary: Node {{ $labels.node }} has long been silent, and Kubernetes still says that it is Ready.
+    description: "The kube-controller-manager is probably stuck. Run: node-recovery explain {{ $labels.node }}"
+
+# Observe, a pause and a manual release were chosen by someone. The other two have alerts of their own.
 - alert: NodeRecoveryNeedsAction
   expr: >-
     max without (instance, pod) (max_over_time(
-    node_recovery_nodes_needing_action{reason!~"ObserveMode|Suspended|ManualRelease|Storm"}[1m]
+    node_recovery_nodes_needing_action{reason!~"ObserveMode|Suspended|ManualRelease|Storm|ControllerStalled"}[1m]
     )) > 0
   for: 3m
   labels: {severity: critical}

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::Explanation;
-use crate::api::{Availability, Mode, PodEntry, PodFate, RecordStatus, VolumeFate};
+use crate::api::{Availability, Mode, PodEntry, PodFate, RecordStatus, Time, VolumeFate};
 use crate::cli::output::{BAD, BOLD, Line, PLAIN, Table, relative, style_of, word, wrapped};
 
 const MAX_LISTED: usize = 15;
@@ -31,6 +31,11 @@ pub fn write(out: &mut dyn Write, explanation: &Explanation, subject: &str) -> i
         if let Some(closures) = watchdog.closures() {
             row(PLAIN, "", &closures)?;
         }
+    }
+    if !explanation.proven.is_empty() {
+        let when = |at: Option<Time>| at.map_or("never".to_owned(), relative);
+        let methods = explanation.proven.iter().map(|it| format!("{} {}", it.method, when(it.at)));
+        row(PLAIN, "Proven:", &Vec::from_iter(methods).join(", "))?;
     }
     if let Some((phase, reason)) = phase.zip(*reason) {
         row(style_of(phase), "Phase:", &format!("{phase:?} ({reason:?})"))?;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use super::bars::{self, Bar};
 use super::{Incident, PostMortem, Record, ShortOutages, timeline};
 use crate::api::{Availability, Mode, OverrideAction, PodEntry, RecordStatus, ShortOutage, Time};
 use crate::cli::output::{PLAIN, word, word_or_dash, wrapped};
@@ -16,16 +17,17 @@ pub fn write(
     let about = "Times are in UTC. A workload's downtime runs from its node's last heartbeat until a \
                  replacement was Ready. The node may have worked for up to one Lease renewal after that heartbeat.";
     paragraph(out, if incidents.is_empty() { "No node was recovered or held in this time." } else { about })?;
-    incidents.iter().try_for_each(|incident| write_incident(out, incident))?;
+    incidents.iter().try_for_each(|incident| write_incident(out, incident, *until))?;
     short_outages.iter().try_for_each(|outages| write_short_outages(out, outages))
 }
 
-fn write_incident(out: &mut dyn Write, incident: &Incident) -> io::Result<()> {
+fn write_incident(out: &mut dyn Write, incident: &Incident, until: Time) -> io::Result<()> {
     let Incident { silent_since, records, .. } = incident;
     let nodes = BTreeSet::from_iter(records.iter().map(|it| &*it.spec.node_name));
     let failed =
         if nodes.len() == 1 { escaped(&records[0].spec.node_name) } else { format!("{} nodes", nodes.len()) };
-    writeln!(out, "\n## {}: {failed} failed", date(*silent_since))?;
+    let what = if records.iter().all(|it| it.status.is_drill()) { "drilled" } else { "failed" };
+    writeln!(out, "\n## {}: {failed} {what}", date(*silent_since))?;
     list(out, "", summary(incident))?;
     list(out, "What needs attention", attention(incident))?;
 
@@ -41,7 +43,12 @@ fn write_incident(out: &mut dyn Write, incident: &Incident) -> io::Result<()> {
         };
         vec![time, row.what, which]
     });
-    table(out, "Timeline", &["Time", "What", "Nodes"], rows)?;
+    writeln!(out, "\n### Timeline")?;
+    let bar = |record: &Record, pod| Bar::of(&record.status, pod, record.status.ended_at.unwrap_or(until));
+    let is_wanted = |pod: &PodEntry| pod.availability != Some(Availability::NotWanted);
+    let wanted = stateful_pods(records).filter(|(_, pod)| is_wanted(pod));
+    bars::write(out, &Vec::from_iter(wanted.map(|(record, pod)| bar(record, pod))))?;
+    table(out, "", &["Time", "What", "Nodes"], rows)?;
     list(out, "Evidence", evidence(records))?;
     list(out, "Overrides", overrides(records))?;
     let observed = records.iter().filter(|it| it.status.mode == Mode::Observe);
@@ -54,9 +61,14 @@ fn write_incident(out: &mut dyn Write, incident: &Incident) -> io::Result<()> {
         let cells =
             [&pod.name, pod.owner.as_deref().unwrap_or("-"), &record.spec.node_name, now_on.unwrap_or("-")];
         let downtime = pod.downtime.map_or(word_or_dash(pod.availability), |it| it.to_string());
-        cells.into_iter().map(escaped).chain([downtime]).collect()
+        let stages = bar(record, pod);
+        let stages =
+            stages.lengths().map(|length| if pod.downtime.is_some() { length } else { "-".to_owned() });
+        cells.into_iter().map(escaped).chain([downtime]).chain(stages).collect()
     });
-    table(out, "Workloads", &["Pod", "Owner", "Was on", "Came back on", "Downtime"], rows)?;
+    let columns =
+        ["Pod", "Owner", "Was on", "Came back on", "Downtime", "Detection", "Proof", "Detach", "Start"];
+    table(out, "Workloads", &columns, rows)?;
     let rows = records.iter().map(|Record { spec, status }| {
         let serving = status.serving_of_stranded.as_deref().unwrap_or("-");
         let cells =
@@ -126,6 +138,8 @@ fn overrides(records: &[Record]) -> Vec<String> {
             let did = match it.action {
                 OverrideAction::Confirm => format!("Confirmed as off at {time} by {user}"),
                 OverrideAction::Release => format!("Released at {time} by {user}"),
+                OverrideAction::Fence => format!("Fenced on request at {time} by {user}"),
+                OverrideAction::Drill => format!("Drilled at {time} by {user}"),
                 OverrideAction::Pause => "Held by a pause of the policy".to_owned(),
             };
             format!("{did}. Reason: {}", it.reason.as_deref().unwrap_or("none given"))

@@ -1,4 +1,4 @@
-//! The screen of `status`, laid out for people: what needs them first, and what is going well last.
+//! The screen of `status`, laid out for people: the outage and what needs them first, and what is going well last.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -7,8 +7,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::fold::{self, Section};
+use super::headline;
 use super::screen::{NodeLine, PolicyLine, Screen};
-use crate::api::{Condition, Reason, RecordStatus, Time, WarningReason};
+use crate::api::{Condition, Phase, Reason, RecordStatus, Time, WarningReason};
 use crate::cli::explain::advice;
 use crate::cli::output::{
     BAD, BOLD, GOOD, Line, PLAIN, Table, WARN, WIDTH, age, relative, style_of, word, word_or_dash, wrap,
@@ -26,9 +27,12 @@ fn lines(screen: &Screen, all: bool) -> Vec<Line> {
     let page = Page { screen, all };
     let sections = [
         page.operator_down(),
+        headline::of(screen),
         page.needs_a_person(),
         page.workloads(),
         page.nodes(),
+        page.weaknesses(),
+        page.maintenance(),
         page.policies(),
         page.watchdogs(),
         page.recent(),
@@ -53,12 +57,17 @@ impl Page<'_> {
     }
 
     fn needs_a_person(&self) -> Section {
-        let Screen { nodes, warned, policies, .. } = self.screen;
+        let warned = &self.screen.warned;
         let is_recent =
             |it: &&NodeLine| it.since.is_some_and(|at| Time(Timestamp::now()).since(at) < WARNINGS_LEAD_FOR);
-        let all = || nodes.iter().chain(warned.iter().filter(is_recent));
+        let all = || self.troubled().chain(warned.iter().filter(is_recent));
         let held = groups(all().filter(|it| it.reason.needs_a_person()), |it| {
-            (it.phase, it.reason, &it.policy, it.detail.as_ref().is_some_and(|it| it.cannot_be_confirmed))
+            (
+                it.phase,
+                it.reason,
+                &it.policy,
+                it.detail.as_ref().map(|it| (it.cannot_be_confirmed, it.can_be_fenced)).unwrap_or_default(),
+            )
         });
         // The pods that are not serving have a section of their own.
         let warnings = all().flat_map(|node| node.warnings.iter().map(move |warning| (node, warning)));
@@ -68,18 +77,55 @@ impl Page<'_> {
             });
         let warnings = warnings.into_iter().map(|group| {
             let (nodes, warning) = (Vec::from_iter(group.iter().map(|(node, _)| *node)), group[0].1);
-            self.paragraph(&format!("{}: {:?}. {}", self.names(&nodes), warning.reason, warning.message))
+            let lines =
+                self.paragraph(&format!("{}: {:?}. {}", self.names(&nodes), warning.reason, warning.message));
+            let ended = nodes.iter().find(|it| it.phase >= Phase::Released);
+            let ack = ended.map(|it| Line::command(4, &format!("node-recovery ack {}", it.name)));
+            lines.into_iter().chain(ack).collect()
         });
-        let left_off = groups(nodes.iter().filter(|it| it.left_off), |_| ()).into_iter().map(|nodes| {
+        let left_off = groups(self.troubled().filter(|it| it.left_off), |_| ()).into_iter().map(|nodes| {
             let (nodes, meaning) = (self.names(&nodes), RecordStatus::LEFT_OFF);
             self.paragraph(&format!("{nodes}: Left off. {meaning} Switch it on when that is safe."))
         });
-        let alarms = policies.iter().flat_map(|policy| {
-            let alarms = policy.status.conditions.iter().filter(|it| is_alarming(it));
-            alarms.map(|alarm| self.paragraph(&format!("Policy {}: {}", policy.name, alarm.message)))
-        });
+        let alarms = self.alarms(|it| !self.is_outage() || !is_a_weakness(it));
         let items = held.iter().map(|nodes| self.hold(nodes)).chain(warnings).chain(left_off).chain(alarms);
         Section { heading: heading("NEEDS A PERSON"), items: items.collect(), share: 3 }
+    }
+
+    /// In an outage, what is wrong with a policy's means comes after the outage itself.
+    fn weaknesses(&self) -> Section {
+        Section {
+            items: self.alarms(|it| self.is_outage() && is_a_weakness(it)),
+            share: 1,
+            ..Section::default()
+        }
+    }
+
+    fn alarms(&self, is_wanted: impl Fn(&Condition) -> bool) -> Vec<Vec<Line>> {
+        let conditions = self
+            .screen
+            .policies
+            .iter()
+            .flat_map(|policy| policy.status.conditions.iter().map(move |it| (policy, it)));
+        let alarms = conditions.filter(|(_, it)| is_alarming(it) && is_wanted(it));
+        alarms
+            .map(|(policy, alarm)| self.paragraph(&format!("Policy {}: {}", policy.name, alarm.message)))
+            .collect()
+    }
+
+    fn maintenance(&self) -> Section {
+        let nodes = Vec::from_iter(self.screen.nodes.iter().filter(|it| it.maintenance));
+        let line =
+            (!nodes.is_empty()).then(|| wrap(PLAIN, "", &format!("In maintenance: {}", self.names(&nodes))));
+        Section { items: Vec::from_iter(line), share: 1, ..Section::default() }
+    }
+
+    fn troubled(&self) -> impl Iterator<Item = &NodeLine> {
+        self.screen.nodes.iter().filter(|it| !it.maintenance)
+    }
+
+    fn is_outage(&self) -> bool {
+        self.troubled().next().is_some()
     }
 
     /// Nodes that wait for a person for one reason, with the command for all of them if it fits on a line.
@@ -107,8 +153,7 @@ impl Page<'_> {
         down.iter()
             .for_each(|it| table.row(WARN, &[&it.name, &it.since.map_or("?".to_owned(), age), &it.message]));
         let mut section = section_of(&table, 3);
-        let unlisted =
-            self.screen.nodes.iter().filter(|it| it.reason == Reason::Storm && it.stranded.is_none());
+        let unlisted = self.troubled().filter(|it| it.reason == Reason::Storm && it.stranded.is_none());
         let unlisted = Vec::from_iter(unlisted);
         if !unlisted.is_empty() {
             let text =
@@ -122,7 +167,7 @@ impl Page<'_> {
     }
 
     fn nodes(&self) -> Section {
-        if self.screen.nodes.is_empty() && self.screen.operator_down.is_none() {
+        if !self.is_outage() && self.screen.operator_down.is_none() {
             return Section {
                 items: vec![wrap(GOOD, "", "No node is in trouble.")],
                 share: 1,
@@ -130,7 +175,7 @@ impl Page<'_> {
             };
         }
         let mut table = Table::new(&["ZONE", "NODES", "PHASE", "REASON", "EVIDENCE", "SERVING", "DUE"]);
-        for nodes in self.rows(&self.screen.nodes) {
+        for nodes in self.rows() {
             let due =
                 nodes.iter().filter_map(|it| it.since.or(it.until)).min().map_or("-".to_owned(), relative);
             let NodeLine { zone, phase, reason, evidence, .. } = nodes[0];
@@ -148,7 +193,8 @@ impl Page<'_> {
             Some(leader) => format!("Leader: {}, last seen {}", leader.identity, relative(leader.renewed_at)),
             None => "Leader: none found. The operator is down, or runs without an election.".to_owned(),
         };
-        let mut items = Vec::from_iter(self.screen.policies.iter().map(|it| wrap(PLAIN, "", &summary(it))));
+        let lines = |policy| [wrap(PLAIN, "", &summary(policy)), never_proven(policy)].concat();
+        let mut items = Vec::from_iter(self.screen.policies.iter().map(lines));
         if items.is_empty() {
             items.push(wrap(WARN, "", "There is no NodeRecoveryPolicy, so no node will be recovered."));
         }
@@ -204,8 +250,8 @@ impl Page<'_> {
     }
 
     /// One row for the nodes of a zone that are in the same state. Nodes that need a person come first.
-    fn rows<'a>(&self, nodes: &'a [NodeLine]) -> Vec<Vec<&'a NodeLine>> {
-        groups(nodes.iter(), |it| {
+    fn rows(&self) -> Vec<Vec<&NodeLine>> {
+        groups(self.troubled(), |it| {
             let name = self.all.then_some(&it.name);
             (!it.reason.needs_a_person(), &it.zone, it.phase, it.reason, word(it.evidence), name)
         })
@@ -267,6 +313,25 @@ fn summary(PolicyLine { name, generation, status, .. }: &PolicyLine) -> String {
     )
 }
 
+fn never_proven(PolicyLine { status, .. }: &PolicyLine) -> Vec<Line> {
+    let Some(first) = status.never_proven.first() else { return Vec::new() };
+    let nodes = |count| if count == 1 { "node" } else { "nodes" };
+    let methods = Vec::from_iter(
+        status.never_proven.iter().map(|it| format!("{} on {} {}", it.method, it.nodes, nodes(it.nodes))),
+    );
+    let text = format!(
+        "Never proven: {}. Begin with: {} drill {}",
+        methods.join(", "),
+        crate::cli::program_name(),
+        first.first_node
+    );
+    wrap(PLAIN, "  ", &text)
+}
+
+fn is_a_weakness(condition: &Condition) -> bool {
+    [Condition::PROTECTED, Condition::FENCING_READY, Condition::NOTIFY_READY].contains(&&*condition.r#type)
+}
+
 fn is_alarming(condition: &Condition) -> bool {
     let alarms = [
         (Condition::STALLED, "True"),
@@ -284,6 +349,7 @@ mod tests {
 
     use super::*;
     use crate::api::{RecordSpec, RecordStatus};
+    use crate::model::WholeRecord;
 
     fn record(node: usize, phase: &str, reason: &str, wait: Option<&str>) -> (RecordSpec, RecordStatus) {
         let name = format!("ip-10-0-{node:03}-117.eu-central-1.compute.internal");
@@ -300,24 +366,36 @@ mod tests {
     }
 
     #[test]
-    fn a_large_outage_fits_the_screen_and_begins_with_what_needs_a_person() {
+    fn a_large_outage_fits_the_screen_and_begins_with_what_has_failed() {
         let no_room = "0/60 nodes are available: 20 node(s) had untolerated taint. ".repeat(6);
         let mut records =
             Vec::from_iter((0..60).map(|node| record(node, "OutOfService", "Cleared", Some(&no_room))));
         records.push(record(999, "Held", "NoProof", None));
-        let screen = Screen::of(Vec::new(), &records);
+        let whole = |content: &(_, _)| WholeRecord {
+            name: "r".into(),
+            content: Some(content.clone()),
+            acknowledged: String::new(),
+        };
+        let screen = Screen::of(Vec::new(), &Vec::from_iter(records.iter().map(whole)));
 
         let folded =
             Vec::from_iter(lines(&screen, false).into_iter().map(|line| line.text.trim_end().to_owned()));
         assert!(folded.len() <= 23 && folded.iter().all(|line| line.chars().count() <= 100), "{folded:#?}");
-        assert!(folded[1].contains("ip-10-0-999-117") && folded[1].contains("NoProof"), "{folded:#?}");
+        assert!(folded[0].starts_with("OUTAGE  61 nodes: ip-10-0-000-117"), "{folded:#?}");
+        assert!(
+            folded.iter().any(|line| line.starts_with("! ip-10-0-999-117") && line.contains("NoProof")),
+            "{folded:#?}"
+        );
         assert!(
             folded.iter().any(|line| line.trim().starts_with("node-recovery confirm ip-10-0-999")),
             "{folded:#?}"
         );
         assert!(folded.iter().any(|line| line.starts_with("WORKLOADS DOWN: 60")), "{folded:#?}");
 
-        let all = String::from_iter(lines(&screen, true).into_iter().map(|line| line.text));
+        let unfolded =
+            Vec::from_iter(lines(&screen, true).into_iter().map(|line| line.text.trim_end().to_owned()));
+        assert!(unfolded.iter().all(|line| line.chars().count() <= 100), "{unfolded:#?}");
+        let all = unfolded.concat();
         assert!(
             records.iter().all(|(spec, _)| all.contains(&spec.node_name)) && !all.contains("more, which")
         );

@@ -1,7 +1,7 @@
 //! What `status` shows, as data.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -13,7 +13,7 @@ use crate::cli::operator::Operator;
 use crate::cli::watchdogs::WatchdogLine;
 use crate::client::{ApiError, Cluster};
 use crate::cluster::Leader;
-use crate::model::{Name, Node, Policy};
+use crate::model::{Name, Node, Policy, WholeRecord};
 
 const MAX_RECENT: usize = 5;
 
@@ -28,7 +28,7 @@ pub struct Screen {
     pub policies: Vec<PolicyLine>,
     pub nodes: Vec<NodeLine>,
     pub recent: Vec<NodeLine>,
-    /// Ended records with a warning, newest first. They matter even if many others have ended since.
+    /// Ended records with a warning that nobody has acknowledged, newest first. They matter even if many others have ended since.
     #[serde(skip)]
     pub warned: Vec<NodeLine>,
     pub workloads_down: Vec<WorkloadLine>,
@@ -62,6 +62,9 @@ pub struct NodeLine {
     pub serving: Option<usize>,
     pub downtime: Option<GoDuration>,
     pub left_off: bool,
+    pub maintenance: bool,
+    /// Some of its stateful pods, until its record follows them.
+    pub pods_at_risk: Vec<String>,
     pub warnings: Vec<Warning>,
 }
 
@@ -78,27 +81,39 @@ pub struct WorkloadLine {
 }
 
 impl Screen {
-    pub async fn read(cluster: &Cluster) -> Result<Self, ApiError> {
-        let (policies, records, watchdogs) =
-            tokio::try_join!(cluster.policies(), cluster.records(), WatchdogLine::of_all(cluster))?;
-        let Operator { leader, alarm } = Operator::find(cluster).await;
+    pub async fn read(cluster: &Cluster, namespace: Option<&str>) -> Result<Self, ApiError> {
+        let (policies, records, watchdogs, Operator { leader, alarm }) = tokio::join!(
+            cluster.policies(),
+            cluster.list(),
+            WatchdogLine::list(cluster),
+            Operator::find(cluster)
+        );
+        let (policies, records, watchdogs) = (policies?, records?, watchdogs?);
+        let nodes = match alarm {
+            Some(_) => cluster.list::<Node>().await?,
+            None => WatchdogLine::nodes_in_doubt(cluster, &watchdogs, &policies).await?,
+        };
+        let watchdogs = WatchdogLine::of_all(&watchdogs, &nodes);
         let mut screen = Self { leader, operator_down: alarm, watchdogs, ..Self::of(policies, &records) };
         if screen.operator_down.is_some() {
-            let is_unreported =
-                |node: &Node| !node.is_ready() && screen.nodes.iter().all(|it| *it.name != *node.name);
-            let unreported = cluster
-                .list::<Node>()
-                .await?
-                .into_iter()
-                .filter(is_unreported)
-                .map(|node| node.name)
-                .collect();
-            screen.unreported = unreported;
+            let reported = BTreeSet::from_iter(screen.nodes.iter().map(|it| &*it.name));
+            let unreported = nodes.iter().filter(|node| !node.is_ready() && !reported.contains(&*node.name));
+            screen.unreported = unreported.map(|node| node.name.clone()).collect();
+        }
+        if let Some(namespace) = namespace {
+            let is_asked = |pod: &String| pod.split('/').next() == Some(namespace);
+            screen.workloads_down.retain(|it| is_asked(&it.name));
+            screen.nodes.iter_mut().for_each(|node| node.pods_at_risk.retain(is_asked));
         }
         Ok(screen)
     }
 
-    pub fn of(policies: Vec<Policy>, records: &[(RecordSpec, RecordStatus)]) -> Self {
+    pub fn of(policies: Vec<Policy>, stored: &[WholeRecord]) -> Self {
+        let records = Vec::from_iter(stored.iter().flat_map(|record| &record.content));
+        let unread =
+            stored.iter().filter(|record| record.has_unread_concerns()).flat_map(|record| &record.content);
+        let mut warned = Vec::from_iter(unread.map(NodeLine::of));
+        warned.sort_by_key(|line| Reverse(line.since));
         let waiting = policies.iter().flat_map(|policy| {
             policy.status.nodes.iter().map(|node| NodeLine {
                 name: node.name.clone(),
@@ -108,14 +123,22 @@ impl Screen {
                 reason: node.reason,
                 detail: node.detail.clone(),
                 until: node.until,
+                maintenance: node.maintenance,
+                pods_at_risk: node.pods.clone(),
                 ..NodeLine::default()
             })
         });
         let (open, mut ended): (Vec<_>, Vec<_>) =
-            records.iter().map(NodeLine::of).partition(|it| it.phase < Phase::Released);
-        let nodes = BTreeMap::from_iter(waiting.chain(open).map(|line| (line.name.clone(), line)));
+            records.iter().copied().map(NodeLine::of).partition(|it| it.phase < Phase::Released);
+        let mut nodes = BTreeMap::from_iter(waiting.map(|line| (line.name.clone(), line)));
+        for line in open {
+            // A record lists no pod until its node is due.
+            let pods_at_risk = nodes.remove(&line.name).map(|it| it.pods_at_risk).unwrap_or_default();
+            nodes.insert(line.name.clone(), NodeLine { pods_at_risk, ..line });
+        }
+        ended.retain(|line| !line.maintenance);
         ended.sort_by_key(|line| Reverse(line.since));
-        let mut workloads_down = Vec::from_iter(records.iter().flat_map(workloads_down));
+        let mut workloads_down = Vec::from_iter(records.iter().copied().flat_map(workloads_down));
         workloads_down.sort_by_key(|it| (!it.is_stuck, it.name.clone()));
         let line = |policy: Policy| PolicyLine {
             name: policy.name.clone(),
@@ -127,11 +150,7 @@ impl Screen {
         Self {
             policies: policies.into_iter().map(line).collect(),
             nodes: nodes.into_values().collect(),
-            warned: ended
-                .iter()
-                .filter(|it| !it.warnings.is_empty() || it.reason.needs_a_person())
-                .cloned()
-                .collect(),
+            warned,
             recent: ended.into_iter().take(MAX_RECENT).collect(),
             workloads_down,
             ..Self::default()
@@ -165,6 +184,8 @@ impl NodeLine {
             serving: status.serving,
             downtime: status.downtime,
             left_off: status.left_off,
+            maintenance: status.maintenance,
+            pods_at_risk: Vec::new(),
             warnings: status.warnings.clone(),
         }
     }

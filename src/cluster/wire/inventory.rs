@@ -8,15 +8,50 @@ mod placement;
 use serde::Deserialize;
 use serde_json::{Map, Result, Value, from_value};
 
-use self::containers::{Containers, resources};
-use super::pod;
+use self::containers::{Allocations, ContainerStatus, Containers, resources};
 use super::resolver::DnsSettings;
 use super::storage::VolumeSpec;
+use super::{Condition, pod};
 use crate::client::{FromApiObject, Metadata};
-use crate::model::{Node, Pod, SchedulableNode, ScheduledPod, Volume, VolumeInfo};
+use crate::model::{Name, Node, Pod, Resource, SchedulableNode, ScheduledPod, Volume, VolumeInfo};
 
 /// Part of an object, which is parsed once the object's name is known and an error can give it.
 type Unparsed = Map<String, Value>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    phase: String,
+    conditions: Vec<Condition>,
+    nominated_node_name: Option<String>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+    /// What releases before 1.33 have in place of the condition PodResizePending.
+    resize: String,
+    extended_resource_claim_status: ExtendedResourceClaim,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ExtendedResourceClaim {
+    request_mappings: Vec<RequestMapping>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RequestMapping {
+    resource_name: Name,
+}
+
+impl PodStatus {
+    fn allocations(&self) -> Allocations<'_> {
+        let is_refused = |it: &Condition| it.r#type == "PodResizePending" && it.reason == "Infeasible";
+        Allocations {
+            containers: self.container_statuses.iter().chain(&self.init_container_statuses).collect(),
+            resize_is_infeasible: self.resize == "Infeasible" || self.conditions.iter().any(is_refused),
+        }
+    }
+}
 
 impl FromApiObject for SchedulableNode {
     const GROUP: &str = Node::GROUP;
@@ -38,17 +73,24 @@ impl FromApiObject for ScheduledPod {
     const PLURAL: &str = Pod::PLURAL;
     type Annotations = <Pod as FromApiObject>::Annotations;
     type Spec = Unparsed;
-    type Status = <Pod as FromApiObject>::Status;
+    type Status = PodStatus;
 
     fn read(metadata: Metadata<Self::Annotations>, spec: Unparsed, status: Self::Status) -> Result<Self> {
         let (slim, containers) = (pod::Spec::deserialize(&spec)?, Containers::deserialize(&spec)?);
-        let (is_ready, is_nominated) = (status.is_ready(), status.nominated_node_name.is_some());
+        let mut requests = containers.requests(&status.allocations())?;
+        // No Node lists an extended resource that dynamic resource allocation serves.
+        let by_claim = &status.extended_resource_claim_status.request_mappings;
+        by_claim.iter().for_each(|it| requests.remove(&Resource::Listed(it.resource_name.clone())));
+        let (has_device_claim, is_nominated) = (!by_claim.is_empty(), status.nominated_node_name.is_some());
+        let status = pod::Status { phase: status.phase, conditions: status.conditions };
+        let is_ready = status.is_ready();
         let pod = Pod::read(metadata, slim, status)?;
-        let constraints = placement::Constraints::deserialize(&spec)?;
+        let mut placement = placement::Constraints::deserialize(&spec)?.of(&pod, requests);
+        placement.claims_devices |= has_device_claim;
         Ok(Self {
             is_ready,
             is_nominated,
-            placement: constraints.of(&pod, containers.requests()?),
+            placement,
             resolver: DnsSettings::deserialize(&spec)?.into(),
             attacher: containers.attacher(|| Value::Object(spec).to_string()).map(Box::new),
             pod,
@@ -75,6 +117,39 @@ mod tests {
 
     use super::*;
     use crate::client::Decoded;
+
+    fn with_status(asked: Value, status: Value) -> ScheduledPod {
+        let spec = json!({"containers": [{"name": "db", "resources": {"requests": asked}}]});
+        super::super::read(json!({"metadata": {}, "spec": spec, "status": status}))
+    }
+
+    #[test]
+    fn a_pod_that_is_being_resized_takes_the_most_that_it_may_hold() {
+        let infeasible = json!([{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]);
+        for (asked, allocated, actual, conditions, cores) in [
+            ("1", "4", "2", json!([]), 4.0),
+            ("1", "1", "3", json!([]), 3.0),
+            ("8", "2", "2", json!([]), 8.0),
+            ("8", "2", "2", infeasible, 2.0),
+        ] {
+            let container = json!({"name": "db", "allocatedResources": {"cpu": allocated}, "resources": {"requests": {"cpu": actual}}});
+            let pod = with_status(
+                json!({"cpu": asked}),
+                json!({"conditions": conditions, "containerStatuses": [container]}),
+            );
+            assert_eq!(pod.placement.requests.get(&Resource::Listed("cpu".into())), Some(cores * 1000.0));
+        }
+    }
+
+    #[test]
+    fn an_extended_resource_that_a_claim_serves_is_not_looked_for_on_nodes() {
+        let status = json!({"extendedResourceClaimStatus": {"requestMappings": [{"resourceName": "example.com/gpu"}]}});
+        let placement = with_status(json!({"example.com/gpu": "1"}), status).placement;
+        assert!(
+            placement.claims_devices
+                && placement.requests.get(&Resource::Listed("example.com/gpu".into())).is_none()
+        );
+    }
 
     #[test]
     fn a_pod_that_cannot_be_parsed_is_named_in_the_error() {

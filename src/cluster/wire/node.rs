@@ -11,7 +11,7 @@ use super::{Condition, is_exclusion};
 use crate::api::OverrideAction::{self, Confirm, Release};
 use crate::api::{Override, Time, keys};
 use crate::client::{FromApiObject, Ignored, Metadata};
-use crate::model::{CheckpointState, Lease, Name, Node, Readiness, Taint, digest};
+use crate::model::{CheckpointState, FenceRequest, Lease, Machine, Name, Node, Readiness, Taint, digest};
 
 /// A longer signature is not copied into records.
 const MAX_SIGNATURE: usize = 4096;
@@ -34,6 +34,10 @@ pub struct Annotations {
     fenced: Option<Name>,
     #[serde(rename = "noderecovery.dev/distrusted")]
     distrusted: Option<Name>,
+    #[serde(rename = "noderecovery.dev/fence")]
+    fence: Option<String>,
+    #[serde(rename = "noderecovery.dev/proven")]
+    proven: Option<Name>,
     #[serde(rename = "noderecovery.dev/seen-on")]
     seen_on: Option<Name>,
 }
@@ -76,6 +80,10 @@ struct Info {
     boot_id: Name,
     #[serde(rename = "systemUUID")]
     system_uuid: Name,
+    #[serde(rename = "kernelVersion")]
+    kernel_version: String,
+    #[serde(rename = "operatingSystem")]
+    operating_system: String,
 }
 
 impl FromApiObject for Node {
@@ -96,6 +104,7 @@ impl FromApiObject for Node {
         let release_allowed = annotations.release.as_deref() == Some("true");
         let confirm = annotations.confirmed_off.as_ref().map(|_| signed(Confirm, &annotations.confirmed_by));
         let release = release_allowed.then(|| signed(Release, &annotations.released_by));
+        let request = FenceRequest::read(annotations.fence.as_deref(), label(keys::FENCE_SEAL));
         Ok(Self {
             version: metadata.version(),
             labels: metadata.labels(),
@@ -121,7 +130,13 @@ impl FromApiObject for Node {
             checkpoint,
             excluded: exclusions.into_iter().flatten().any(is_exclusion),
             release_allowed,
-            overrides: confirm.into_iter().chain(release).collect(),
+            overrides: confirm
+                .into_iter()
+                .chain(release)
+                .chain(request.as_ref().and_then(FenceRequest::signature))
+                .collect(),
+            request: request.map(Box::new),
+            proven: annotations.proven.clone(),
             confirmed_off: annotations.confirmed_off.clone(),
             fenced_boot: annotations.fenced.clone(),
             distrusted: annotations.distrusted.clone(),
@@ -129,6 +144,21 @@ impl FromApiObject for Node {
             name: metadata.name,
             uid: metadata.uid,
         })
+    }
+}
+
+impl FromApiObject for Machine {
+    const GROUP: &str = Node::GROUP;
+    const PLURAL: &str = Node::PLURAL;
+    type Annotations = Annotations;
+    type Spec = Spec;
+    type Status = Status;
+
+    fn read(metadata: Metadata<Annotations>, spec: Spec, status: Status) -> Result<Self> {
+        let mut numbers = status.node_info.kernel_version.split(|it: char| !it.is_ascii_digit());
+        let mut next = || numbers.next()?.parse().ok();
+        let (kernel, runs_linux) = (next().zip(next()), status.node_info.operating_system != "windows");
+        Ok(Self { kernel, runs_linux, node: Node::read(metadata, spec, status)? })
     }
 }
 

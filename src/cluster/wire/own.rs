@@ -53,17 +53,26 @@ impl FromApiObject for Record {
     }
 }
 
+#[derive(Default, Deserialize)]
+pub struct RecordAnnotations {
+    #[serde(default, rename = "noderecovery.dev/acknowledged")]
+    acknowledged: String,
+}
+
 impl FromApiObject for WholeRecord {
     const GROUP: &str = Record::GROUP;
     const VERSION: &str = Record::VERSION;
     const PLURAL: &str = Record::PLURAL;
-    const PAGE_SIZE: u32 = Record::PAGE_SIZE;
-    type Annotations = Ignored;
+    type Annotations = RecordAnnotations;
     type Spec = Value;
     type Status = Value;
 
-    fn read(_: Metadata<Ignored>, spec: Value, status: Value) -> Result<Self> {
-        Ok(Self(content(&spec, &status)))
+    fn read(metadata: Metadata<RecordAnnotations>, spec: Value, status: Value) -> Result<Self> {
+        Ok(Self {
+            name: metadata.name,
+            content: content(&spec, &status),
+            acknowledged: metadata.annotations.acknowledged,
+        })
     }
 }
 

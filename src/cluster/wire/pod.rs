@@ -46,9 +46,8 @@ struct Affinity {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
-    phase: String,
-    pub(super) nominated_node_name: Option<String>,
-    conditions: Vec<Condition>,
+    pub(super) phase: String,
+    pub(super) conditions: Vec<Condition>,
 }
 
 impl FromApiObject for Pod {

@@ -102,8 +102,9 @@ pub struct Workload {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct WorkloadSpec {
+    pod_management_policy: String,
     #[serde(alias = "parallelism")]
     replicas: u32,
     ordinals: Ordinals,
@@ -124,10 +125,11 @@ struct WorkloadStatus {
 
 impl Workload {
     pub fn demand(&self, owner: &Owner) -> Demand {
-        let WorkloadSpec { replicas, ordinals: Ordinals { start }, suspend } = self.spec;
+        let WorkloadSpec { replicas, ordinals: Ordinals { start }, suspend, .. } = self.spec;
         let is_end = |it: &Condition| matches!(&*it.r#type, "Complete" | "Failed") && it.status == "True";
         if owner.is("StatefulSet") {
-            Demand::Ordinals(start..start.saturating_add(replicas.into()))
+            let in_order = self.spec.pod_management_policy != "Parallel";
+            Demand::Ordinals { wanted: start..start.saturating_add(replicas.into()), in_order }
         } else if suspend || self.status.conditions.iter().any(is_end) {
             Demand::NONE
         } else {

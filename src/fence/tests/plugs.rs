@@ -107,8 +107,9 @@ async fn each_recipe_reads_its_device_and_switches_it_off_and_on_but_not_with_a_
         assert_eq!(bench.fencer.power_on(&call).await, Ok(()));
         assert_eq!(bench.probe(&call).await, Ok(Power::On), "{node}");
 
-        bench.objects.lock().unwrap().get_mut("secrets/bmc-n1").unwrap()["data"]["password"] =
-            json!(ByteString(PASSWORD.into()));
+        let mut secret = bench.objects.lock().unwrap()["secrets/bmc-n1"].clone();
+        secret["data"]["password"] = json!(ByteString(PASSWORD.into()));
+        bench.put("secrets/bmc-n1", secret);
         let cause = if node == "worker-3" { "neither whenOn nor whenOff" } else { "login was refused" };
         assert_mentions(&bench.probe_error(&call).await, cause);
     }

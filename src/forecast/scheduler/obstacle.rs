@@ -15,6 +15,7 @@ pub enum Obstacle {
     Rivals,
     Preemption,
     Devices,
+    NewVolume,
     /// The CSI driver of this name is missing from a node that suits the pod.
     Driver(Name),
 }
@@ -30,7 +31,12 @@ impl Obstacle {
             Self::Room(_) => 4,
             Self::AntiAffinity => 5,
             Self::Affinity => 6,
-            Self::Spread | Self::Rivals | Self::Preemption | Self::Devices | Self::Driver(_) => 7,
+            Self::Spread
+            | Self::Rivals
+            | Self::Preemption
+            | Self::Devices
+            | Self::NewVolume
+            | Self::Driver(_) => 7,
         }
     }
 
@@ -61,7 +67,10 @@ impl Obstacle {
             Self::Driver(driver) => {
                 format!("It may be put on a node where the driver {driver} does not run.")
             }
-            Self::Devices => "It has ResourceClaims, and it is not known which nodes can meet them.".into(),
+            Self::Devices => "It claims devices, and it is not known which nodes can meet the claims.".into(),
+            Self::NewVolume => {
+                "It needs a new ephemeral volume, and it is not known where one can be made.".into()
+            }
         }
     }
 
@@ -80,6 +89,7 @@ impl Obstacle {
                 "A dead node still counts unless nodeTaintsPolicy is Honor: set that, or use ScheduleAnyway."
             }
             Self::Driver(_) => "Run the driver on every node, or keep the pod off those without it.",
+            Self::NewVolume => "Check that its StorageClass has room that another node can use.",
             Self::Devices => "Check that another node has such devices free.",
         }
     }

@@ -112,7 +112,7 @@ fn a_pod_that_a_pod_owns_shares_its_fate() {
     });
     assert_fate(&inventory, "hotplug-0", Fate::Moved, "");
     inventory.pods[0].placement.claims_devices = true;
-    assert_fate(&inventory, "db-0", Fate::MayNotFit, "ResourceClaims");
+    assert_fate(&inventory, "db-0", Fate::MayNotFit, "claims devices");
     assert_eq!(pod(&inventory, "a", "hotplug-0").fate, Fate::WaitsForAnotherPod);
     assert_eq!(forecast(&inventory, "a").stateful_pods_down(), 1);
 

@@ -257,3 +257,10 @@ fn a_preempted_pod_may_take_the_zone_of_a_pod_that_avoids_it() {
     assert_fate(&inventory, "plain-0", Fate::Moved, "");
     assert_fate(&inventory, "shy-0", Fate::MayNotFit, "may preempt");
 }
+
+#[test]
+fn a_pod_that_needs_a_new_ephemeral_volume_may_not_fit() {
+    let mut inventory = cluster(json!({}));
+    add_pod(&mut inventory, "db-0", "a", json!({})).pod.ephemeral_claims.push("shop/db-0-scratch".into());
+    assert_fate(&inventory, "db-0", Fate::MayNotFit, "new ephemeral volume");
+}

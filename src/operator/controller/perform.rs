@@ -32,6 +32,7 @@ pub async fn perform(Clients { cluster, fencer, .. }: Clients, Action { node, st
         Step::Annotate(key, value, version) => {
             cluster.annotate_node(&node.name, key, value.as_deref(), *version).await
         }
+        Step::EndRequest(end, version) => cluster.end_request(&node.name, *end, *version).await,
         Step::ForceDelete(pod, _, version) => cluster.force_delete_pod(pod, *version).await,
         Step::MarkDisrupted(pod, _) => cluster.mark_disrupted(pod).await,
         Step::Delete(pod, _) => cluster.delete_by_uid::<Pod>(pod).await,

@@ -20,6 +20,8 @@ const OVERDUE_MARGIN: Duration = Duration::from_secs(60);
 pub enum NotDue {
     /// The Lease is silent, but Kubernetes still says that the node is Ready.
     StillReady,
+    /// The same, for so long that Kubernetes' node controller must be stuck.
+    Overlooked,
     /// The Lease is not silent yet, but the witnesses of the node's gate no longer hear its agent.
     AgentSilent,
     /// The node's gate has closed while its kubelet runs. It is ordered at this moment.

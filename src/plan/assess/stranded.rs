@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::NodeInfo;
 use super::pods::{could_leave_its_data, is_stateful, treatment};
-use crate::api::{Following, PodEntry, Wait};
-use crate::model::{Name, Pod};
+use super::volumes;
+use crate::api::{Following, LABEL_VALUE, PodEntry, PodFate, Wait, is_domain};
+use crate::model::{Name, Pod, Query, Volume};
 use crate::plan::Cache;
 
 /// Each pod's first entry in the record. Returns `None` while the pods are not listed.
@@ -24,7 +25,39 @@ pub fn pods(info: &NodeInfo) -> Option<Arc<[PodEntry]>> {
         let treatment = treatment(info, pod);
         is_stateful(pod, treatment) && !(treatment.may_be_deleted() && info.is_late(pod))
     });
-    Some(stateful.map(|pod| entry(info, pod)).chain(gone).collect())
+    Some(stateful.map(|pod| entry(info, pod)).chain(gone).chain(left_attached(info)).collect())
+}
+
+/// A kubelet that shuts down ends its pods, but may not get to release their volumes. The pods' replacements
+/// then wait for those, and only the claims lead to them.
+fn left_attached(info: &NodeInfo) -> Vec<PodEntry> {
+    let is_followed = |volume: &Volume| {
+        let mut users = info.each_pod().filter(|pod| pod.claims.contains(&volume.claim));
+        users.any(|pod| !pod.finished || is_stateful(pod, treatment(info, pod)))
+    };
+    let volumes = volumes::attached_without_a_pod(info).into_iter().filter(|volume| !is_followed(volume));
+    let entry = |volume: &Volume| PodEntry {
+        name: volume.claim.to_string(),
+        uid: format!("volume/{}", volume.name),
+        fate: PodFate::Gone,
+        message: format!("Its pod had ended, and left the volume {} attached to the node.", volume.name),
+        following: Some(Following {
+            selector: Some(likely_users(&volume.claim)),
+            claims: vec![volume.claim.to_string()],
+            by_claim: true,
+            ..Following::default()
+        }),
+        ..PodEntry::default()
+    };
+    volumes.map(entry).collect()
+}
+
+/// A StatefulSet names a claim after its template and then its pod, with a dash between them.
+fn likely_users(claim: &str) -> String {
+    let name = claim.rsplit('/').next().unwrap_or_default();
+    let endings = name.match_indices('-').map(|(at, _)| &name[at + 1..]);
+    let pods = Vec::from_iter(endings.filter(|it| it.len() <= LABEL_VALUE.max_length && is_domain(it)));
+    if pods.is_empty() { String::new() } else { Query::selector_of(&pods) }
 }
 
 fn entry(info: &NodeInfo, pod: &Pod) -> PodEntry {

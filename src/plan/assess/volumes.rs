@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::NodeInfo;
-use crate::model::{Attachment, InUseName, Name, Pod};
+use crate::model::{Access, Attachment, InUseName, Name, Pod, Volume};
 
 /// The volumes that some of a node's pods use.
 #[derive(Default)]
@@ -59,4 +59,29 @@ pub fn has_moved_volumes(info: &NodeInfo) -> bool {
     let is_wanted = |listed: &Name| usage.in_use_names.iter().any(|name| name.matches(listed));
     !info.cache.attachments_on(&info.node.name).all(|it| usage.may_use(it))
         || !info.node.volumes_in_use.iter().all(is_wanted)
+}
+
+/// The single-writer volumes that are still attached although their pods have gone or are marked as finished.
+/// There are none once our own clearing has begun, as those would be the volumes of the pods that we deleted.
+pub fn attached_without_a_pod<'a>(info: &NodeInfo<'a>) -> Vec<&'a Volume> {
+    if info.clearing_checkpoint().is_some() {
+        return Vec::new();
+    }
+    let attachments = info.cache.attachments_on(&info.node.name).filter(|it| !it.detaching);
+    let mut unclaimed = BTreeSet::from_iter(attachments.filter_map(|it| it.volume.as_ref()));
+    for pod in info.each_pod() {
+        let claims = if pod.finished { &pod.ephemeral_claims } else { &pod.claims };
+        for volume in claims.iter().filter_map(|claim| info.cache.volumes.get(claim)) {
+            unclaimed.remove(&volume.name);
+        }
+    }
+    // This spares the usual node a pass over all volumes of the cluster.
+    if unclaimed.is_empty() {
+        return Vec::new();
+    }
+    info.cache
+        .volumes
+        .values()
+        .filter(|it| unclaimed.contains(&it.name) && it.access == Access::OneNode)
+        .collect()
 }

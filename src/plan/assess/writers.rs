@@ -4,11 +4,10 @@
 //! proof only if every volume that would be written elsewhere is *fenced on detach*: it is attached to
 //! this node alone, and its driver is on the built-in list or in `volumes.fencedOnDetach`.
 
-use std::collections::BTreeSet;
-
 use super::NodeInfo;
 use super::kept::is_kept;
 use super::pods::{has_attachment, is_held_exclusively, needs_proof_by_policy, treatment};
+use super::volumes::attached_without_a_pod;
 use crate::api::{Method, TimerRule};
 use crate::model::drivers::{self, Detach};
 use crate::model::{Access, Deletion, Name, Pod, Volume};
@@ -160,28 +159,10 @@ fn needs_attachment(info: &NodeInfo, volume: &Volume) -> bool {
         || info.cache.attachments.values().any(|it| it.volume.as_ref() == Some(&volume.name))
 }
 
-/// The volumes that are still attached although their pods have gone or are marked as finished. Someone
-/// may have force-deleted such a pod while its process runs on. Once our own clearing has begun, these are
-/// the volumes of the pods that we have judged and deleted.
+/// Someone may have force-deleted the pod of such a volume while its process runs on.
 fn without_a_pod(info: &NodeInfo) -> Vec<Moving> {
-    if info.clearing_checkpoint().is_some() {
-        return Vec::new();
-    }
-    let attachments = info.cache.attachments_on(&info.node.name).filter(|it| !it.detaching);
-    let mut unclaimed = BTreeSet::from_iter(attachments.filter_map(|it| it.volume.as_ref()));
-    for pod in info.each_pod() {
-        let claims = if pod.finished { &pod.ephemeral_claims } else { &pod.claims };
-        for volume in claims.iter().filter_map(|claim| info.cache.volumes.get(claim)) {
-            unclaimed.remove(&volume.name);
-        }
-    }
-    // This spares the usual node a pass over all volumes of the cluster.
-    if unclaimed.is_empty() {
-        return Vec::new();
-    }
-    let volumes = info.cache.volumes.values().filter(|it| unclaimed.contains(&it.name));
     let judge = |volume| fencing(info, volume).unwrap_or_else(|cause| Moving::at_risk(None, volume, cause));
-    volumes.filter(|volume| volume.access == Access::OneNode).map(judge).collect()
+    attached_without_a_pod(info).into_iter().map(judge).collect()
 }
 
 /// How the volume is fenced on detach, or why it is not.

@@ -15,6 +15,8 @@ pub struct CachedNode {
     pub deleted: Option<Deleted>,
     /// When the Ready condition got its present value.
     pub readiness_since: Moment,
+    /// When we first saw the node's present boot ID.
+    pub booted_at: Moment,
     /// When we saw the node register, for as long as it is still starting.
     pub joining_since: Option<Moment>,
     /// The last event after which the node is owed a whole grace period.
@@ -69,6 +71,7 @@ impl CachedNode {
         signs.shutdown_taint_is_of_unknown_age = node.shutdown_taint().is_some();
         Self {
             readiness_since: now,
+            booted_at: now,
             joining_since: (is_recent && node.ready == Readiness::False).then_some(now),
             grace_from: is_recent.then_some(now),
             eviction_timer: node.eviction_taint().map(|_| EvictionTimer { earliest: now, latest: now }),
@@ -85,6 +88,9 @@ impl CachedNode {
             if self.node.ready == Readiness::True {
                 self.grace_from = Some(now);
             }
+        }
+        if node.boot_id != self.node.boot_id {
+            self.booted_at = now;
         }
         if node.eviction_taint() != self.node.eviction_taint() {
             self.stopped_eviction_timer =
@@ -129,7 +135,7 @@ impl CachedNode {
         match checkpoint.evidence {
             // A kubelet's traffic passes a closed gate, and a gate lasts as long as its boot.
             Some(Evidence::Gate) => checkpoint.boot_id != self.node.boot_id,
-            _ => has_renewed_since(checkpoint, heartbeats),
+            _ => checkpoint.kubelet_was_alive || has_renewed_since(checkpoint, heartbeats),
         }
     }
 

@@ -14,6 +14,8 @@ pub struct Signs {
     pub shutdown_taint_is_of_unknown_age: bool,
     /// Our own `fenced` annotation.
     pub fenced_since: Option<Moment>,
+    /// A person's request to fence the node.
+    pub requested_since: Option<Moment>,
 }
 
 impl Signs {
@@ -27,6 +29,7 @@ impl Signs {
         restart(&mut self.shut_down_since, old.shutdown_taint(), new.shutdown_taint(), now);
         self.shutdown_taint_is_of_unknown_age &= old.shutdown_taint() == new.shutdown_taint();
         restart(&mut self.fenced_since, old.fenced_boot.as_ref(), new.fenced_boot.as_ref(), now);
+        restart(&mut self.requested_since, old.request.as_ref(), new.request.as_ref(), now);
     }
 
     /// A heartbeat voids the signs that came before it.

@@ -37,7 +37,8 @@ pub fn needs_leases_early(cache: &Cache) -> bool {
 
 /// Sets the watches of pods and storage. They are costly, and of no use while a kubelet keeps renewing.
 pub fn adjust(watches: &mut WatchSet, decisions: &[Decision], cache: &Cache, limits: &Limits) {
-    let maybe_dead = Vec::from_iter(decisions.iter().filter(|it| !it.has_ended() && it.info.may_be_dead()));
+    let may_die = |it: &&Decision| it.info.may_be_dead() || matches!(it.state, State::Fencing(_));
+    let maybe_dead = Vec::from_iter(decisions.iter().filter(|it| !it.has_ended()).filter(may_die));
     // Storage is watched in a storm too, so that a node that gets proof has only its own pods to wait for.
     watches.storage = !maybe_dead.is_empty();
 

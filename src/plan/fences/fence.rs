@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::trust::Trust;
 use crate::api::Method;
-use crate::model::{FenceCall, Moment, Name, Node, Power, Silence, Version};
+use crate::model::{FenceCall, Moment, Name, Node, Power, Purpose, Silence, Version};
 use crate::plan::{Failure, Heartbeats, Outcome, Timer};
 use crate::self_fencing::vigil::Vigil;
 
@@ -20,6 +20,8 @@ pub struct Fence {
     pub trust: Trust,
     /// Why the method gives no proof on this node's provider.
     pub doubt: Option<&'static str>,
+    /// The method has passed a drill on this node, with its present settings.
+    pub is_proven: bool,
     /// When the probe that is under way began.
     pub probing_since: Option<Moment>,
     pub last_probe: Option<Answer>,
@@ -60,7 +62,7 @@ pub enum Shared {
 
 pub struct Answer {
     pub at: Moment,
-    /// The silence that the call was about. It is `None` for a check of a healthy node.
+    /// The silence that the call was about. It is `None` if the node was not silent.
     pub silence: Option<Silence>,
     pub result: Result<Power, String>,
     /// False if the call failed before it got to the method.
@@ -132,6 +134,7 @@ impl Fence {
             shared: None,
             trust: Trust::default(),
             doubt: None,
+            is_proven: false,
             probing_since: None,
             last_probe: None,
             needs_check: false,
@@ -202,6 +205,21 @@ impl Fence {
         self.shared
             .take_if(|it| matches!(it, Shared::WithDeleted(_, since) if last_heartbeat > Some(*since)));
         self.change_trust(|trust, method| trust.follow_heartbeats(method, heartbeats, node));
+        self.follow_live_power_off(heartbeats, node);
+    }
+
+    /// A power-off under a live kubelet belongs to no silence, so it lasts as long as the checkpoint that records it.
+    fn follow_live_power_off(&mut self, heartbeats: Option<&Heartbeats>, node: &Node) {
+        let Some(answer) = self.power_off_in(None) else { return };
+        let is_drill = node.request.as_ref().is_some_and(|it| it.purpose == Purpose::Drill);
+        let is_outlived =
+            heartbeats.is_some_and(|it| it.renewed_steadily_after(answer.at + self.time_to_go_off()));
+        if node.checkpoint().is_none_or(|it| it.power_off.is_none() || it.boot_id != node.boot_id) {
+            self.last_power_off = None;
+        } else if is_drill && answer.was_asked && is_outlived {
+            self.trust.note_failed_drill();
+            self.last_power_off = None;
+        }
     }
 
     /// A method that is trusted again is checked at once, and what it said before counts for nothing.
@@ -226,15 +244,22 @@ impl Fence {
         self.trust.awaits_heartbeat() || matches!(self.shared, Some(Shared::WithDeleted(..)))
     }
 
-    pub fn probe_in(&self, silence: Silence) -> Option<&Answer> {
-        self.last_probe.as_ref().filter(|answer| answer.silence == Some(silence))
+    /// Here and below, no silence stands for the time in which the node is not silent.
+    pub fn probe_in(&self, silence: impl Into<Option<Silence>>) -> Option<&Answer> {
+        let silence = silence.into();
+        self.last_probe.as_ref().filter(|answer| answer.silence == silence)
     }
 
-    pub fn power_off_in(&self, silence: Silence) -> Option<&Answer> {
-        self.last_power_off.as_deref().filter(|answer| answer.silence == Some(silence))
+    /// A power-off under a live kubelet counts in the silence that follows it. A method that cannot read the
+    /// power must run again, since only an Off from within the silence is proof.
+    pub fn power_off_in(&self, silence: impl Into<Option<Silence>>) -> Option<&Answer> {
+        let (silence, carries_over) = (silence.into(), !self.method.abilities().only_switches);
+        self.last_power_off
+            .as_deref()
+            .filter(|it| it.silence == silence || it.silence.is_none() && carries_over)
     }
 
-    pub fn power_off_state(&self, silence: Silence, timer: &Timer) -> PowerOffState<'_> {
+    pub fn power_off_state(&self, silence: impl Into<Option<Silence>>, timer: &Timer) -> PowerOffState<'_> {
         use PowerOffState::{AwaitingOff, Failed, Untried};
         let time_to_go_off = self.time_to_go_off();
         match self.power_off_in(silence).map(|answer| (answer.at, &answer.result)) {
@@ -252,7 +277,7 @@ impl Fence {
     }
 
     /// Whether the method is a self-fence that will give proof by itself, unless the node is heard from.
-    pub fn is_counting_down(&self, silence: Silence) -> bool {
+    pub fn is_counting_down(&self, silence: impl Into<Option<Silence>>) -> bool {
         self.probe_in(silence).is_some_and(|answer| answer.off_at.is_some())
     }
 

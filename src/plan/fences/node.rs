@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::fence::{Answer, Fence};
 use crate::api::{Evidence, Method, SelfFence};
-use crate::model::{Moment, Name, Node, Policy, Power, Silence, Uid, Version};
+use crate::model::{MethodId, Moment, Name, Node, Policy, Power, Silence, Uid, Version};
 use crate::plan::Heartbeats;
 
 pub static NO_FENCES: LazyLock<Fences> = LazyLock::new(Fences::default);
@@ -17,8 +17,9 @@ pub struct Fences {
     pub all: Vec<Fence>,
     /// What the fences were built from: the policy, its generation, and a bit for each method that selects the node.
     source: Option<(Uid, i64, u32)>,
-    /// The Node's `distrusted` annotation, as it was when we last read it.
+    /// The Node's annotations `distrusted` and `proven`, as they were when we last read them.
     distrusted: Option<Name>,
+    proven: Option<Name>,
     /// The Lease version of the latest checkpoint whose proof we have noted as an answer of Off.
     recalled_checkpoint: Option<Version>,
     /// The latest answer of On from any method, even one that the policy no longer has.
@@ -46,6 +47,12 @@ impl Fences {
             let methods = Vec::from_iter(self.all.iter().map(|fence| fence.method.clone()));
             for fence in &mut self.all {
                 fence.change_trust(|trust, method| trust.follow_annotation(method, &methods, node));
+            }
+        }
+        if self.proven != node.proven || changed && node.proven.is_some() {
+            self.proven.clone_from(&node.proven);
+            for fence in &mut self.all {
+                fence.is_proven = MethodId::of(&fence.method, node).proven_at(node).is_some();
             }
         }
         changed

@@ -1,20 +1,19 @@
 //! Whether a fence method is believed about one node.
 //!
-//! A method that says Off while the node's kubelet is alive is distrusted. That is stored in an
-//! annotation of the Node, as a list of `EVIDENCE:DEVICE:SETTINGS`. The last two are digests: of the
-//! method's device, and of all its settings for this node.
+//! A method is distrusted if it says Off while the node's kubelet is alive, or if the kubelet outlives its
+//! power-off in a drill. That is stored in an annotation of the Node, as a list of [`MethodId`]s.
 
 use std::time::Duration;
 
 use crate::api::{Method, keys};
-use crate::model::{Moment, Name, Node, digest};
+use crate::model::{MethodId, Moment, Name, Node};
 use crate::plan::Heartbeats;
 
 /// A heartbeat from just before a power cut can reach us just after the BMC's answer.
 const LEASE_LAG: Duration = Duration::from_secs(2);
 const RIGHT_ANSWERS_IF_VERIFIED: u8 = 3;
-/// Entries for methods that the node no longer has are kept, as a policy's edit may be reverted.
-const MAX_ENTRIES: usize = 16;
+/// Ends the entry of a method that has failed a drill.
+const FAILED_DRILL: &str = ":failed-drill";
 
 #[derive(Default)]
 pub struct Trust {
@@ -25,6 +24,8 @@ pub struct Trust {
     /// The kubelet has kept renewing its Lease since, and the annotation does not say so yet. If the boot ID
     /// changes first, the machine had been off after all.
     contradicted: bool,
+    /// The method has failed a drill, and the annotation does not say so yet.
+    has_failed_drill: bool,
     /// How many times in a row the method has answered On about a node that is alive.
     right_answers: u8,
 }
@@ -32,20 +33,15 @@ pub struct Trust {
 #[derive(Clone, Copy, PartialEq)]
 enum Listing {
     AsConfigured,
+    /// No answer restores such a method, because reading the power says nothing about switching it.
+    FailedDrill,
     /// The method's settings have been edited since, but its device is the same.
     BeforeAnEdit,
 }
 
-/// One item of the annotation.
-struct Entry {
-    /// The part that stays the same through an edit of anything but the device.
-    device: String,
-    whole: String,
-}
-
 impl Trust {
     pub fn is_trusted(&self) -> bool {
-        self.listed.is_none() && !self.contradicted
+        self.listed.is_none() && !self.contradicted && !self.has_failed_drill
     }
 
     /// Whether the node's next heartbeat would show that the method has lied.
@@ -61,6 +57,10 @@ impl Trust {
         self.said_off.get_or_insert_with(|| (at, node.boot_id.clone()));
     }
 
+    pub fn note_failed_drill(&mut self) {
+        self.has_failed_drill |= self.is_trusted();
+    }
+
     pub fn note_check(&mut self, was_right: bool) {
         let counts = was_right && !self.is_trusted();
         self.right_answers = if counts { self.right_answers.saturating_add(1) } else { 0 };
@@ -69,7 +69,8 @@ impl Trust {
     pub fn follow_heartbeats(&mut self, method: &Method, heartbeats: Option<&Heartbeats>, node: &Node) {
         let Some((at, boot_id)) = &self.said_off else { return };
         let stayed_alive = heartbeats.is_some_and(|it| it.renewed_steadily_after(*at + LEASE_LAG));
-        let is_stored = stayed_alive && self.listed == Some(Listing::AsConfigured);
+        let is_stored =
+            stayed_alive && matches!(self.listed, Some(Listing::AsConfigured | Listing::FailedDrill));
         let is_restored = self.contradicted && self.listed.is_none() && self.is_earned_back(method);
         if *boot_id != node.boot_id || is_stored || is_restored {
             (self.said_off, self.contradicted) = (None, false);
@@ -80,17 +81,23 @@ impl Trust {
 
     /// Reads the annotation. Those of the node's `methods` that have the same device share one entry.
     pub fn follow_annotation(&mut self, method: &Method, methods: &[Method], node: &Node) {
-        let entry = Entry::of(method, node);
-        let listed = entries(node).find(|it| it.starts_with(&entry.device));
-        let is_current = |listed| methods.iter().any(|method| Entry::of(method, node).whole == listed);
-        let listed =
-            listed.map(|it| if is_current(it) { Listing::AsConfigured } else { Listing::BeforeAnEdit });
+        let is_current = |id| methods.iter().any(|method| MethodId::of(method, node).whole == id);
+        let listed = MethodId::of(method, node).entry_in(node.distrusted.as_ref()).map(|entry| {
+            match entry.strip_suffix(FAILED_DRILL) {
+                Some(id) if is_current(id) => Listing::FailedDrill,
+                None if is_current(entry) => Listing::AsConfigured,
+                _ => Listing::BeforeAnEdit,
+            }
+        });
         if listed != self.listed {
             *self = Self { listed, ..Self::default() };
         }
     }
 
     fn is_earned_back(&self, method: &Method) -> bool {
+        if self.listed == Some(Listing::FailedDrill) {
+            return false;
+        }
         let is_edited = self.listed == Some(Listing::BeforeAnEdit) && !self.contradicted;
         is_edited && self.right_answers > 0
             || method.abilities().verifies_identity && self.right_answers >= RIGHT_ANSWERS_IF_VERIFIED
@@ -100,24 +107,23 @@ impl Trust {
     /// removes the annotation.
     pub fn changed_annotation(&self, method: &Method, node: &Node) -> Option<Option<Name>> {
         let is_restored = self.listed.is_some() && self.is_earned_back(method);
-        if !self.contradicted && !is_restored {
+        if !self.contradicted && !self.has_failed_drill && !is_restored {
             return None;
         }
-        let entry = Entry::of(method, node);
-        let others = entries(node).filter(|it| !it.starts_with(&entry.device));
-        let own = (!is_restored).then_some(entry.whole.as_str());
-        let kept = Vec::from_iter(own.into_iter().chain(others).take(MAX_ENTRIES));
-        Some((!kept.is_empty()).then(|| kept.join(",").into()))
+        let id = MethodId::of(method, node);
+        let entry = format!("{}{}", id.whole, if self.has_failed_drill { FAILED_DRILL } else { "" });
+        Some(id.put_in(node.distrusted.as_ref(), if is_restored { None } else { Some(&entry) }))
     }
 
     /// What is wrong, and how to put it right.
     pub fn problem(&self, method: &Method, node: &Node) -> Option<String> {
+        let has_failed_drill = self.has_failed_drill || self.listed == Some(Listing::FailedDrill);
         let remedy = match self.listed {
             _ if self.is_trusted() => return None,
             Some(Listing::BeforeAnEdit) => {
                 "It has been edited, so an answer of On while the node runs restores it".to_owned()
             }
-            _ if method.abilities().verifies_identity => {
+            _ if method.abilities().verifies_identity && !has_failed_drill => {
                 "Three answers of On in a row, while the node runs, restore it".to_owned()
             }
             _ => format!(
@@ -126,19 +132,11 @@ impl Trust {
                 keys::DISTRUSTED
             ),
         };
-        Some(format!("it said Off while the node renewed its Lease, so it is distrusted. {remedy}"))
+        let fault = if has_failed_drill {
+            "it did not stop the machine in a drill"
+        } else {
+            "it said Off while the node renewed its Lease"
+        };
+        Some(format!("{fault}, so it is distrusted. {remedy}"))
     }
-}
-
-impl Entry {
-    fn of(method: &Method, node: &Node) -> Self {
-        let settings = method.settings_for(&node.name).to_string();
-        let device = method.device(&node.name).map(|it| format!("{}{}", it.address, it.target));
-        let device = format!("{:?}:{}:", method.evidence(), digest(device.as_ref().unwrap_or(&settings), 6));
-        Self { whole: format!("{device}{}", digest(&settings, 6)), device }
-    }
-}
-
-fn entries(node: &Node) -> impl Iterator<Item = &str> {
-    node.distrusted.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|entry| !entry.is_empty())
 }

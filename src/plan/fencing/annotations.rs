@@ -3,8 +3,9 @@
 
 use std::time::Duration;
 
+use super::drill;
 use crate::api::keys;
-use crate::model::{Name, Restraint, Silence};
+use crate::model::{FenceRequest, Name, Purpose, Restraint, Silence};
 use crate::plan::{NodeInfo, Step};
 
 /// A node that we powered on, and that is fenced again within this time, stays off.
@@ -19,6 +20,16 @@ pub fn next_write(info: &NodeInfo) -> Option<Step> {
     let write = |key, value| Some(Step::Annotate(key, value, node.version));
     if let Some(value) = fences.all.iter().find_map(|it| it.trust.changed_annotation(&it.method, node)) {
         return write(keys::DISTRUSTED, value);
+    }
+    // A drill that has lost its method is over. Proof ends a request too, in the patch that stores the proof.
+    let is_over = |request: &FenceRequest| {
+        info.standing_request().is_none()
+            || request.purpose == Purpose::Drill && drill::requested_fence(info).is_none()
+    };
+    if let Some(request) = &node.request
+        && is_over(request)
+    {
+        return Some(Step::EndRequest(request.end(), node.version));
     }
     let is_confirmation_void = node.confirmed_off.is_some() && cached.signs.confirmed_since.is_none();
     if is_confirmation_void && is_enforcing {

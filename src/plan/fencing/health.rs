@@ -25,6 +25,10 @@ pub struct FencingHealth {
     /// How many have only their gate, which is no proof for some storage.
     pub with_gate_alone: usize,
     pub problems: Vec<FencingProblem>,
+    /// How many nodes have a method that can power off, and has never passed a drill there.
+    pub unproven: usize,
+    /// For each such method's key, the first of those nodes and how many there are.
+    pub unproven_methods: BTreeMap<&'static str, (Name, usize)>,
     /// For each weakness, the first node that has it and how many do.
     pub weaknesses: BTreeMap<Weakness, (Name, usize)>,
 }
@@ -33,6 +37,11 @@ impl FencingHealth {
     pub fn add(&mut self, &NodeInfo { node, fences, .. }: &NodeInfo, spec: &FencingSpec) {
         self.without_method += usize::from(!has_working_method(fences, node));
         self.with_gate_alone += usize::from(has_gate_alone(fences, node));
+        let unproven = || fences.all.iter().filter(|it| !it.is_proven && it.method.abilities().powers_off);
+        self.unproven += usize::from(unproven().next().is_some());
+        for fence in unproven() {
+            self.unproven_methods.entry(fence.method.key()).or_insert_with(|| (node.name.clone(), 0)).1 += 1;
+        }
         let is_uncovered = fences.all.is_empty() && !spec.methods.is_empty();
         let uncovered = is_uncovered.then(|| (None, "no method covers this node".to_owned()));
         let failing =
@@ -79,11 +88,11 @@ fn working_methods<'a>(fences: &'a Fences, node: &'a Node) -> impl Iterator<Item
 pub fn errors(info: &NodeInfo) -> Option<String> {
     let (fences, silence) = (info.fences, info.silence());
     let errors = fences.all.iter().filter_map(|fence| {
-        let error = match silence.map(|silence| fence.power_off_state(silence, info.timer)) {
+        let error = match fence.power_off_state(silence, info.timer) {
             _ if silence.is_some_and(|it| proof::is_overruled_reset(fences, fence, it)) => {
                 OVERRULED.to_owned()
             }
-            Some(PowerOffState::Failed(error)) => error.to_owned(),
+            PowerOffState::Failed(error) => error.to_owned(),
             _ => fence.problem(info.node)?,
         };
         Some(format!("{:?}: {error}", fence.method.evidence()))

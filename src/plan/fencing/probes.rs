@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::proof;
+use super::{proof, trigger};
 use crate::api::Evidence;
 use crate::model::{Moment, Power, Silence, Uid};
 use crate::plan::fences::{Answer, Fence, Fences, PowerOffState};
@@ -62,6 +62,7 @@ impl Probes {
         let (mut under_way, mut due, mut watchdogs_under_way) = (Vec::new(), Vec::new(), 0);
         for info in nodes {
             let awaited = silence_to_ask_about(info).filter(|_| needs_proof(&info.node.uid));
+            let is_wanted_live = info.outage.is_none() && trigger::of(info, None).is_some();
             // Methods are asked in order. This is `None` once an earlier one may still bring proof.
             let mut in_turn = awaited;
             // A distrusted method is still checked while its node is alive, so that it can earn its trust back.
@@ -75,15 +76,16 @@ impl Probes {
                 let silence = in_turn.or(awaited.filter(awaits_off));
                 // The node's witnesses must keep hearing of the order, as they forget it when they restart.
                 let relays_order = fence.is_self_fence() && info.proof().is_some_and(Evidence::is_self_fence);
+                let is_awaited_live = is_wanted_live && !trigger::has_fresh_answer(info, fence);
                 let (occasion, at) = next_probe_of_gate(fence, timer)
-                    .unwrap_or_else(|| next_probe(fence, silence, relays_order, timer));
+                    .unwrap_or_else(|| next_probe(fence, silence, relays_order, is_awaited_live, timer));
                 under_way.extend(fence.probing_since);
                 watchdogs_under_way += usize::from(fence.is_self_fence() && fence.probing_since.is_some());
                 if fence.probing_since.is_none() && timer.has_reached(at) {
                     let is_retry = occasion != Occasion::Awaited && is_failing(fence);
                     due.push(((is_retry, occasion, at), info, fence));
                 }
-                in_turn = in_turn.filter(|silence| has_nothing_to_offer(info.fences, fence, *silence, timer));
+                in_turn = in_turn.filter(|silence| has_nothing_to_offer(info.fences, fence, *silence));
             }
         }
         if due.is_empty() {
@@ -161,10 +163,19 @@ fn next_probe(
     fence: &Fence,
     silence: Option<Silence>,
     relays_order: bool,
+    is_awaited_live: bool,
     timer: &Timer,
 ) -> (Occasion, Moment) {
     let at_once = Moment(i64::MIN);
     let Some(silence) = silence else {
+        if let Some(answer) = &fence.last_probe
+            && is_stopping_live_boot(fence, timer)
+        {
+            return (Occasion::Awaited, answer.at + WHILE_POWERING_OFF);
+        }
+        if is_awaited_live {
+            return (Occasion::Awaited, at_once);
+        }
         let batched = |due: Moment| Moment(due.0 - due.0 % CHECK_BATCH_MILLIS);
         let every = if is_failing(fence) || relays_order { WHILE_FAILING } else { WHILE_HEALTHY };
         let due = |answer: &Answer| if fence.needs_check { answer.at } else { batched(answer.at + every) };
@@ -183,15 +194,18 @@ fn next_probe(
     }
 }
 
-/// Whether the fence can bring no proof, so that it is the next one's turn.
-fn has_nothing_to_offer(fences: &Fences, fence: &Fence, silence: Silence, timer: &Timer) -> bool {
+/// A method that says Off under a live kubelet is caught this way, before it could give proof.
+fn is_stopping_live_boot(fence: &Fence, timer: &Timer) -> bool {
+    let reads_power = !fence.is_self_fence() && !fence.method.abilities().only_switches;
+    reads_power && fence.power_off_state(None, timer) == PowerOffState::AwaitingOff
+}
+
+/// Whether it is the next fence's turn: this one can bring no proof, or has found the machine on. The others
+/// may then know more about it.
+fn has_nothing_to_offer(fences: &Fences, fence: &Fence, silence: Silence) -> bool {
     match fence.probe_in(silence).map(|answer| &answer.result) {
         None => false,
         Some(Ok(Power::Off)) => proof::is_overruled_reset(fences, fence, silence),
-        Some(Ok(Power::On)) => {
-            !fence.can_power_off()
-                || matches!(fence.power_off_state(silence, timer), PowerOffState::Failed(_))
-        }
-        Some(Ok(Power::Untold) | Err(_)) => true,
+        Some(Ok(Power::On | Power::Untold) | Err(_)) => true,
     }
 }

@@ -26,6 +26,7 @@ use crate::model::{Checkpoint, Moment, Node, Policy, Power, Silence, Watchdog};
 use crate::plan::fences::{Fence, Fences};
 use crate::plan::node_info::Outage;
 use crate::plan::{CachedNode, Heartbeats, NodeInfo, Timer};
+use crate::self_fencing::rules::ROUND;
 
 /// Returns `None` until the node has been silent for long enough to look for proof.
 pub fn find(
@@ -132,6 +133,14 @@ pub fn is_overruled_reset(fences: &Fences, fence: &Fence, silence: Silence) -> b
     let says_on = |it: &Fence| said(it, Power::On) || it.stuck_on_in == Some(silence);
     let has_run_out = fence.off.as_ref().is_some_and(|off| off.silence == Some(silence));
     fence.method.abilities().only_resets && has_run_out && earlier.any(says_on)
+}
+
+/// When a self-fence that is counting down will give proof, unless the node is heard from. This is only reported.
+pub fn expected_at(info: &NodeInfo) -> Option<Moment> {
+    let answers = info.fences.usable().filter_map(|fence| fence.probe_in(info.silence()));
+    // A countdown that has ended keeps naming the next round, until the order is stored.
+    let running = answers.filter(|it| it.awaits_order.is_none() && it.off_at > Some(it.at + ROUND));
+    running.filter_map(|answer| answer.off_at).min()
 }
 
 /// Whether a method has answered On during this silence, to us or to an earlier leader.

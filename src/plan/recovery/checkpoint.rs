@@ -3,19 +3,29 @@
 use std::cmp::Reverse;
 
 use super::Work;
-use super::verdict::Dead;
+use super::verdict::{Dead, NeedsProof};
 use crate::api::ReleaseSpec;
 use crate::model::{Checkpoint, Effect, Pod, Policy, RecordedPod, RecordedVolume, Taint};
 use crate::plan::assess::pods::{Treatment, is_stateful, treatment};
 use crate::plan::assess::writers;
-use crate::plan::fencing::proof;
+use crate::plan::fencing::{drill, proof};
 use crate::plan::{NodeInfo, NodePatch, Step, Timer};
 
 /// Keeps the checkpoint well inside the 256 KiB that all of a Node's annotations share.
 const MAX_RECORDED: usize = 512;
 
-pub fn for_fencing(info: &NodeInfo, policy: &Policy) -> Checkpoint {
-    let mut checkpoint = info.valid_checkpoint().cloned().unwrap_or_else(|| fresh(info, policy));
+pub fn for_fencing(info: &NodeInfo, NeedsProof { policy, is_due, .. }: NeedsProof) -> Checkpoint {
+    let earlier = match info.outage {
+        Some(_) => info.valid_checkpoint(),
+        // No heartbeat makes such a checkpoint out of date.
+        None => info
+            .node
+            .checkpoint()
+            .filter(|it| it.stops_live_boot(&info.node.boot_id) && it.policy_uid == policy.uid),
+    };
+    let mut checkpoint = earlier.cloned().unwrap_or_else(|| fresh(info, policy));
+    checkpoint.kubelet_was_alive = info.outage.is_none();
+    checkpoint.is_early = !is_due;
     checkpoint.forget_removed_taints(&info.node.taints);
     checkpoint.said_on |= proof::has_said_on(info);
     checkpoint.void_proof();
@@ -27,6 +37,9 @@ pub fn for_clearing(info: &NodeInfo, Dead { policy, evidence, allowed_by }: Dead
     let begin = || Checkpoint { allowed_by, ..with_all_present(info, policy) };
     let mut checkpoint = info.clearing_checkpoint().cloned().unwrap_or_else(begin);
     checkpoint.evidence = Some(evidence);
+    if let Some(drill) = &mut checkpoint.drill {
+        drill::note_proof(info, drill);
+    }
     // The pods that have gone no longer show which rule they needed, so the stored one can only be raised.
     if checkpoint.allowed_by.is_some() {
         checkpoint.allowed_by = checkpoint.allowed_by.max(allowed_by);
@@ -87,6 +100,8 @@ fn fresh(info: &NodeInfo, policy: &Policy) -> Checkpoint {
         boot_id: info.node.boot_id.clone(),
         said_on: info.valid_checkpoint().is_some_and(|it| it.said_on),
         power_off: of_this_boot.and_then(|it| it.power_off),
+        is_early: of_this_boot.is_some_and(|it| it.is_early),
+        drill: of_this_boot.and_then(|it| it.drill.clone()),
         taints: earlier.map(|it| it.taints.clone()).unwrap_or_default(),
         was_tainted: earlier.is_some_and(|it| it.was_tainted),
         no_execute_withdrawn: earlier.is_some_and(|it| it.no_execute_withdrawn),

@@ -90,5 +90,8 @@ pub fn patch_node(info: &NodeInfo, dead: Dead, wants_taint: bool, work: &Work) -
     // A taint that is put back within the same second leaves the checkpoint as it was.
     let is_stored = info.node.checkpoint() == Some(&wanted)
         && wanted.taints.iter().all(|it| info.node.taints.contains(it));
-    (!is_stored).then(|| Step::PrepareToClear(NodePatch::to(Some(wanted), info.node)))
+    // A request that outlived its proof would have the machine switched off again as it boots.
+    let ends_request = info.node.request.as_ref().map(|request| request.end());
+    let patch = || Step::PrepareToClear(NodePatch { ends_request, ..NodePatch::to(Some(wanted), info.node) });
+    (!is_stored || ends_request.is_some()).then(patch)
 }

@@ -2,7 +2,7 @@
 //!
 //! A node is powered off when all of these are true:
 //!
-//! 1. It is due, it is not proven off, and its policy has fencing and has not fallen back on a timer.
+//! 1. It is due or has a [`Trigger`], it is not proven off, and its policy has fencing and has not fallen back on a timer.
 //! 2. Nothing holds it. It is not excluded, has no out-of-service taint that we cannot show to be
 //!    ours, and has no checkpoint from a later release. Its policy is valid, enforces and is not
 //!    suspended. There is no storm, and it has a slot under `limits.maxConcurrent`.
@@ -18,9 +18,9 @@ use super::state::{Fencing, FencingStage};
 use super::verdict::NeedsProof;
 use super::{Recovery, Work, checkpoint};
 use crate::api::keys;
-use crate::model::{Policy, Power, PowerOff};
+use crate::model::{Power, PowerOff};
 use crate::plan::fences::{Fence, PowerOffState};
-use crate::plan::fencing::{Blocker, power_off, proof, undo};
+use crate::plan::fencing::{Blocker, Trigger, drill, power_off, proof, trigger, undo};
 use crate::plan::{Attempts, Limits, NodeInfo, NodePatch, Step, StepKind};
 
 pub fn state<'a>(
@@ -31,10 +31,20 @@ pub fn state<'a>(
     limits: &Limits,
 ) -> Fencing<'a> {
     let is_under_way = recovery.attempts.is_under_way(StepKind::PowerOff);
-    let chosen = if is_under_way { PoweringOff(None) } else { choose_fence(info) };
+    let chosen = if is_under_way { PoweringOff(None) } else { choose_fence(info, verdict.trigger) };
     let (limit, has_begun) = (verdict.spec.max_powered_off, recovery.is_powering_off);
     let is_within_limit = limits.may_power_off(verdict.policy, &info.node.uid, limit, has_begun);
-    let blocker = power_off::blocker(info, limits.nodes, work.memory.nothing_stranded, is_within_limit);
+    let is_going_off = |other: &NodeInfo| {
+        other.node.checkpoint().is_none() && limits.is_counted_as_powered_off(&other.node.uid)
+    };
+    let blocker = power_off::blocker(
+        info,
+        limits.nodes,
+        verdict.trigger,
+        work.memory.nothing_stranded,
+        is_within_limit,
+        is_going_off,
+    );
     // A new leader keeps the Job while it waits for its probes and its lists, and then adopts it.
     let keeps_job = !matches!(chosen, NoProof) && blocker.is_none_or(|it| it == Blocker::CacheIncomplete);
     let stage =
@@ -44,23 +54,26 @@ pub fn state<'a>(
 
 /// Takes the first method in the policy's order that can power off. It waits for an earlier one that
 /// has yet to answer a probe, and passes over one whose probe has failed.
-fn choose_fence<'a>(info: &NodeInfo<'a>) -> FencingStage<'a> {
-    let Some(silence) = info.silence() else {
+fn choose_fence<'a>(info: &NodeInfo<'a>, trigger: Option<Trigger>) -> FencingStage<'a> {
+    let (fences, silence) = (info.fences, info.silence());
+    if silence.is_none() && trigger.is_none() {
         return NoProof;
-    };
-    let fences = info.fences;
+    }
     let is = |state, fence: &Fence| fence.power_off_state(silence, info.timer) == state;
     if fences.usable().any(|fence| is(PowerOffState::AwaitingOff, fence)) {
         return PoweringOff(None);
     }
-    for fence in fences.usable() {
+    for fence in fences.usable().filter(|fence| may_be_chosen(info, fence, trigger)) {
         let can_power_off = fence.can_power_off() && is(PowerOffState::Untried, fence);
         match fence.probe_in(silence).map(|answer| &answer.result) {
             None => return ReadingPower,
+            Some(_) if silence.is_none() && !trigger::has_fresh_answer(info, fence) => return ReadingPower,
             // The watchdog is already counting down, so no reset order is needed.
             Some(_) if fence.is_counting_down(silence) => {}
-            Some(_) if proof::is_overruled_reset(fences, fence, silence) => {}
+            Some(_) if silence.is_some_and(|it| proof::is_overruled_reset(fences, fence, it)) => {}
             Some(Ok(Power::On | Power::Untold)) if can_power_off => return PoweringOff(Some(fence)),
+            // The node will either fall silent, or show the answer to be false.
+            Some(Ok(Power::Off)) if silence.is_none() => return ReadingPower,
             // This method's Off was not taken as proof, so another method has said On. A person must decide.
             Some(Ok(Power::Off)) => break,
             Some(_) => {}
@@ -69,9 +82,22 @@ fn choose_fence<'a>(info: &NodeInfo<'a>) -> FencingStage<'a> {
     if fences.usable().any(|fence| fence.is_counting_down(silence)) { ReadingPower } else { NoProof }
 }
 
+/// A drill tries one method, once. An agent that is not armed obeys no order.
+fn may_be_chosen(info: &NodeInfo, fence: &Fence, trigger: Option<Trigger>) -> bool {
+    let is_armed = || {
+        info.cache.watchdogs.get(&info.node.name).is_some_and(|it| it.object.is_armed_for(&info.node.boot_id))
+    };
+    if info.outage.is_none() && fence.is_self_fence() && !is_armed() {
+        return false;
+    }
+    let was_tried = fence.power_off_in(info.silence()).is_some_and(|answer| answer.was_asked);
+    trigger != Some(Trigger::Drill)
+        || drill::requested_fence(info).is_some_and(|it| it.method == fence.method && !was_tried)
+}
+
 pub fn step(info: &NodeInfo, fencing: &Fencing, attempts: &Attempts) -> Option<Step> {
     let step = match fencing.stage {
-        PoweringOff(Some(fence)) => Some(power_off(info, fence, fencing.verdict.policy)),
+        PoweringOff(Some(fence)) => Some(power_off(info, fence, fencing.verdict)),
         Blocked(_) | NoProof => record_still_on(info, fencing.verdict),
         ReadingPower | PoweringOff(None) => None,
     };
@@ -83,12 +109,16 @@ pub fn step(info: &NodeInfo, fencing: &Fencing, attempts: &Attempts) -> Option<S
 }
 
 /// Stores the intent, or sends the power-off once the intent is stored.
-fn power_off(info: &NodeInfo, fence: &Fence, policy: &Policy) -> Step {
+fn power_off(info: &NodeInfo, fence: &Fence, verdict: NeedsProof) -> Step {
     let NodeInfo { node, .. } = info;
-    let mut wanted = checkpoint::for_fencing(info, policy);
+    let mut wanted = checkpoint::for_fencing(info, verdict);
+    let is_drill = verdict.trigger == Some(Trigger::Drill);
+    if is_drill {
+        wanted.drill = Some(drill::begin(info, fence));
+    }
     let earlier = wanted.power_off.unwrap_or_default();
     // A machine that fails again soon after we powered it on is left off.
-    let was_fenced_before = node.fenced_boot.as_ref().is_some_and(|boot| *boot != node.boot_id);
+    let was_fenced_before = !is_drill && node.fenced_boot.as_ref().is_some_and(|boot| *boot != node.boot_id);
     wanted.power_off = Some(PowerOff {
         needs_cancelling: earlier.needs_cancelling || fence.method.abilities().outlives_its_call,
         then_on: earlier.then_on || fence.method.abilities().powers_on && !was_fenced_before,
@@ -99,7 +129,7 @@ fn power_off(info: &NodeInfo, fence: &Fence, policy: &Policy) -> Step {
         return Step::PowerOff(fence.call(info.node, info.silence()));
     }
     let mut patch = NodePatch::to(Some(wanted), node);
-    if fence.method.abilities().powers_on {
+    if fence.method.abilities().powers_on && !is_drill {
         // The suffix keeps the annotation different from this boot's ID, so that a restarted
         // operator also finds that the node was fenced before.
         let suffix = if was_fenced_before { " again" } else { "" };
@@ -116,7 +146,7 @@ fn record_still_on(info: &NodeInfo, verdict: NeedsProof) -> Option<Step> {
     if info.valid_checkpoint().is_none() && !rules_out_fallback {
         return None;
     }
-    let mut wanted = checkpoint::for_fencing(info, verdict.policy);
+    let mut wanted = checkpoint::for_fencing(info, verdict);
     let mut fences = info.fences.usable().filter(|fence| fence.method.abilities().powers_on);
     let has_failed = fences.any(|fence| fence.is_on_after_power_off(silence, info.timer));
     if has_failed && let Some(intent) = &mut wanted.power_off {

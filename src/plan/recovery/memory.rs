@@ -21,6 +21,8 @@ pub struct Recovery {
     pub activity: Activity,
     /// The node counts towards `fencing.maxPoweredOff`, although its checkpoint may not show that yet.
     pub is_powering_off: bool,
+    /// The last plan that could have sent a power-off.
+    pub last_powering_off: Option<Moment>,
     pub job: FenceJob,
     pub objections: Objections,
     pub work: WorkMemory,

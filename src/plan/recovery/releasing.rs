@@ -14,13 +14,15 @@
 
 use std::time::Duration;
 
-use super::checkpoint;
 use super::state::ReleaseStage::*;
 use super::state::{ReleaseStage, Releasing};
+use super::{Recovery, checkpoint};
 use crate::api::{Evidence, ReleaseMode, ReleaseSpec, Warning, WarningReason};
 use crate::model::{Checkpoint, Effect, Moment};
 use crate::plan::assess::volumes::has_moved_volumes;
 use crate::plan::cache::Streak;
+use crate::plan::fences::POWER_OFF_TIME;
+use crate::plan::fencing::drill;
 use crate::plan::{NodeInfo, NodePatch, Step};
 
 type Wait = (ReleaseStage, Option<Moment>);
@@ -35,7 +37,7 @@ pub enum Obstacle {
 }
 
 /// Returns `None` unless the node has a checkpoint and is back.
-pub fn state(info: &NodeInfo) -> Option<Releasing> {
+pub fn state(info: &NodeInfo, recovery: &Recovery) -> Option<Releasing> {
     let checkpoint = info.node.checkpoint().filter(|it| is_back(info, it))?;
     let settings = checkpoint::release_settings(info, checkpoint);
     let at = |stage, until| Some(Releasing { stage, until, timed_out: None });
@@ -44,6 +46,14 @@ pub fn state(info: &NodeInfo) -> Option<Releasing> {
     }
     let Some(streak) = info.streak() else { return at(Stabilizing, None) };
     let (has_rebooted, timeout) = (info.node.boot_id != checkpoint.boot_id, settings.cleanup_timeout.0);
+    if checkpoint.stops_live_boot(&info.node.boot_id) {
+        // The machine may yet go off, and only the checkpoint says that we must then switch it on.
+        let spared_at =
+            recovery.last_powering_off.map_or(streak.since, |it| it.max(streak.since)) + POWER_OFF_TIME;
+        if streak.last_heartbeat < spared_at {
+            return at(Stabilizing, Some(spared_at));
+        }
+    }
     if !checkpoint.was_tainted {
         // An accepted power-off may still take effect, so the checkpoint that records it is kept a while.
         let wait = settings.stable_for.0.min(timeout);
@@ -89,6 +99,9 @@ fn cleanup_wait(info: &NodeInfo, streak: Streak, grace: Duration, settings: &Rel
 }
 
 pub fn step(info: &NodeInfo, releasing: &Releasing) -> Option<Step> {
+    if let Some(conclusion) = drill::conclusion(info) {
+        return Some(conclusion);
+    }
     Some(Step::UpdateCheckpoint(match releasing.stage {
         Untainting => NodePatch::release(info.node),
         _ => NodePatch::to(Some(with_taint_restored(info)?), info.node),
@@ -98,6 +111,9 @@ pub fn step(info: &NodeInfo, releasing: &Releasing) -> Option<Step> {
 /// Heartbeats show that the node is back. So does Ready, unless it is left over from before the
 /// node was proven off.
 fn is_back(info: &NodeInfo, checkpoint: &Checkpoint) -> bool {
+    if checkpoint.kubelet_was_alive {
+        return info.streak().is_some() && info.outage.is_none() && info.silent_gate().is_none();
+    }
     let has_renewed = info.cached.is_heard_since(checkpoint, info.heartbeats);
     let was_not_ready = checkpoint.evidence.is_none_or(|evidence| evidence == Evidence::Assumed);
     let is_ready_again = info.node.is_ready() && (has_renewed || was_not_ready);

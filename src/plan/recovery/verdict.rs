@@ -7,6 +7,7 @@ use crate::model::{CheckpointState, Moment, Policy, Restraint};
 use crate::plan::assess::due::{self, NotDue};
 use crate::plan::fencing::fallback::{self, Fallback};
 use crate::plan::fencing::proof::has_said_on;
+use crate::plan::fencing::{Trigger, trigger};
 use crate::plan::gate;
 use crate::plan::{Limits, NodeInfo};
 
@@ -24,6 +25,9 @@ pub enum Verdict<'a> {
 pub struct NeedsProof<'a> {
     pub policy: &'a Policy,
     pub spec: &'a FencingSpec,
+    /// Why the node is fenced whether or not it is due.
+    pub trigger: Option<Trigger>,
+    pub is_due: bool,
     /// When the node will be cleared without proof, if that moment is known.
     pub fallback_at: Option<Moment>,
 }
@@ -51,7 +55,7 @@ pub enum Hold {
     ForeignTaint,
     /// The policy has `suspend`, or is paused.
     Suspended,
-    /// There is no proof, and more nodes are down than `limits.maxUnhealthy` allows.
+    /// There is no proof and no request to fence the node, and more nodes are down than `limits.maxUnhealthy` allows.
     Storm,
     /// Only the timer or a deleted Node says that the node is off, and a fence method has said that it is on.
     SaidOn,
@@ -82,33 +86,47 @@ pub fn unreadable_checkpoint(info: &NodeInfo) -> Option<Hold> {
     }
 }
 
+pub fn trigger(info: &NodeInfo, limits: &Limits) -> Option<Trigger> {
+    trigger::of(info, limits.storms.eased_at(info.policy?, &info.node.name))
+}
+
 pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> Verdict<'a> {
     let Some(policy) = info.policy else { return Verdict::Held(Hold::NoPolicy) };
-    let storm_eased = limits.storms.eased_at(policy, &info.node.name);
+    let (storm_eased, trigger) = (limits.storms.eased_at(policy, &info.node.name), trigger(info, limits));
     // Proof is the one shortcut past the grace period. A Node that is deleted cannot return, so it has none.
     let is_deleted_and_silent = info.is_deleted() && info.silence().is_some();
-    if info.proof().is_none()
-        && !is_deleted_and_silent
-        && let Err(why) = due::check(info, policy, storm_eased)
-    {
+    let due = if info.proof().is_some() || is_deleted_and_silent {
+        Ok(())
+    } else {
+        due::check(info, policy, storm_eased)
+    };
+    if let (Err(why), None) = (due, trigger) {
         return Verdict::NotDue(match gate::spared_until(info) {
             Some(until) => NotDue::GateClosed(until),
+            None if info.is_overlooked() => NotDue::Overlooked,
             None if info.silent_gate().is_some() && info.node.is_ready() => NotDue::AgentSilent,
             None => why,
         });
     }
-    if let Some(hold) = hold(info, policy, recovery, limits) {
+    if let Some(hold) = hold(info, policy, trigger, recovery, limits) {
         return Verdict::Held(hold);
     }
 
     let (evidence, allowed_by) = match (info.proof(), &policy.spec.fencing) {
         (Some(proof), _) => (proof, None),
         (None, Some(spec)) if !goes_by_timer(info) => {
-            let after = if recovery.objections.pod.is_some() { None } else { spec.fallback_after };
+            let needs_proof = recovery.objections.pod.is_some() || trigger.is_some();
+            let after = if needs_proof { None } else { spec.fallback_after };
             let fallback =
                 fallback::check(info, after, due::moment(info, policy, storm_eased), &recovery.attempts);
             if let Fallback::NotNow(fallback_at) = fallback {
-                return Verdict::NeedsProof(NeedsProof { policy, spec, fallback_at });
+                return Verdict::NeedsProof(NeedsProof {
+                    policy,
+                    spec,
+                    trigger,
+                    is_due: due.is_ok(),
+                    fallback_at,
+                });
             }
             (Evidence::Assumed, Some(TimerRule::FallbackAfter))
         }
@@ -121,7 +139,13 @@ pub fn reach<'a>(info: &NodeInfo<'a>, recovery: &Recovery, limits: &Limits) -> V
 }
 
 /// The first hold that applies is the one that is reported.
-fn hold(info: &NodeInfo, policy: &Policy, recovery: &Recovery, limits: &Limits) -> Option<Hold> {
+fn hold(
+    info: &NodeInfo,
+    policy: &Policy,
+    trigger: Option<Trigger>,
+    recovery: &Recovery,
+    limits: &Limits,
+) -> Option<Hold> {
     let (node, is_unproven) = (info.node, info.proof().is_none());
     let (by_timer, objections) = (goes_by_timer(info), &recovery.objections);
     let restraint = policy.restraints(node).next();
@@ -132,7 +156,7 @@ fn hold(info: &NodeInfo, policy: &Policy, recovery: &Recovery, limits: &Limits) 
         (Hold::CheckpointUnreadable, node.has_foreign_taint() && node.checkpoint == CheckpointState::Broken),
         (Hold::ForeignTaint, node.has_foreign_taint()),
         (Hold::Suspended, restraint == Some(Restraint::Suspended)),
-        (Hold::Storm, is_unproven && limits.storms.is_ongoing(policy)),
+        (Hold::Storm, is_unproven && trigger != Some(Trigger::Request) && limits.storms.is_ongoing(policy)),
         (Hold::SaidOn, may_be_running(info) && has_said_on(info)),
         (Hold::ProofRequired, by_timer && objections.pod.is_some() || objections.volume(info).is_some()),
         (Hold::DataOnNode, objections.pod_with_data(info).is_some()),

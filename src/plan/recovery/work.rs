@@ -63,7 +63,9 @@ impl Work {
             verdict.is_dead() && (info.pods.is_some() || memory.dead_since.is_some()),
         );
 
-        if memory.stranded.is_none() && !matches!(verdict, Verdict::NotDue(_)) {
+        // The pods of a healthy node that a person wants fenced still serve, until it is switched off.
+        let still_serves = info.node.is_ready() && info.outage.is_none() && !recovery.is_powering_off;
+        if memory.stranded.is_none() && !matches!(verdict, Verdict::NotDue(_)) && !still_serves {
             memory.stranded = stranded::pods(info);
         }
 

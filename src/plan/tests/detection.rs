@@ -116,3 +116,15 @@ fn a_node_that_dies_as_it_joins_is_recovered() {
     world.inflict(PowerCut(4));
     assert!(world.run_until(|world| world.is_serving("early")) < seconds(25));
 }
+
+#[test]
+fn a_dead_node_that_kubernetes_overlooks_is_reported_although_no_lease_is_watched_at_rest() {
+    let mut world = cluster(json!({"gracePeriod": "2m"}));
+    world.run_until(|world| world.watches().leases);
+    assert!(world.run_until(|world| !world.watches().leases) <= seconds(13));
+    [ControllerManagerStalls(true), PowerCut(0)].into_iter().for_each(|fault| world.inflict(fault));
+    assert!(world.run_to(0, Held, ControllerStalled) < seconds(90));
+    assert_eq!(world.writes(), NOTHING);
+    world.inflict(ControllerManagerStalls(false));
+    world.run_to(0, OutOfService, Cleared);
+}

@@ -7,6 +7,7 @@ mod gate;
 mod power;
 mod proof;
 mod quorum;
+mod requests;
 mod said_on;
 mod trust;
 mod watchdog;

@@ -31,6 +31,7 @@ pub fn take_answer(
     let mut notices = match answer {
         LookupResult::Owner(demand) => {
             let pod = &mut entry.status.pods[index];
+            trail.pods_before = demand.pods_before(&pod.name);
             if !demand.includes(&pod.name, trail.siblings) {
                 settle(pod, Availability::NotWanted, "Its owner no longer wants it.");
             }
@@ -55,7 +56,7 @@ pub fn take_answer(
                     take_replacement(entry, index, found, planner, now)
                 }
                 None => {
-                    take_miss(&mut entry.status.pods[index], trail);
+                    take_miss(&mut entry.status.pods[index], trail, lookup, &pods);
                     Vec::new()
                 }
             }
@@ -81,22 +82,45 @@ fn replaces(
     taken: &BTreeSet<String>,
 ) -> bool {
     let Some(following) = &pod.following else { return false };
+    if following.selector.is_none() {
+        return *candidate.name == pod.name;
+    }
     // A rollout gives it a new owner. A backup Job may use the same claim, but replaces nothing.
     let is_of_same_kind =
         candidate.owner.as_ref().map(|it| it.kind.clone()) == owner_of(pod).map(|it| it.kind);
     let shares_a_claim =
         || candidate.claims.iter().any(|claim| following.claims.iter().any(|it| **it == **claim));
-    following.selector.is_none()
+    following.by_claim && shares_a_claim()
         || candidate.created >= Some(Time::in_seconds(status.failed_at().0))
             && (has_same_owner(candidate, pod) || is_of_same_kind && shares_a_claim())
             && !taken.contains(&*candidate.name)
 }
 
-fn take_miss(pod: &mut PodEntry, trail: &Trail) {
+fn take_miss(pod: &mut PodEntry, trail: &mut Trail, lookup: &Lookup, listed: &[PossibleReplacement]) {
     pod.replacement = None;
     let Some(following) = pod.following.as_mut().filter(|it| it.since.is_some()) else { return };
-    following.wait = Some(Wait::new("NotCreated", "No replacement has been found yet."));
-    if pod.owner.is_none() && trail.misses >= MAX_MISSES_WITHOUT_OWNER {
+    if let Query::PodsLabelled(_) = lookup.query {
+        let is_ready =
+            |name: &String| listed.iter().any(|it| *it.name == **name && it.is_ready && !it.is_ending);
+        let mut before = trail.pods_before.iter().map(|name| format!("{}/{name}", lookup.namespace));
+        trail.waits_for = before.find(|name| !is_ready(name));
+    }
+    following.wait = Some(match &trail.waits_for {
+        Some(other) => Wait::new(
+            "WaitsForAnotherPod",
+            &format!("Its StatefulSet makes its pods in order, and waits for {other} to be Ready."),
+        ),
+        None => Wait::new("NotCreated", "No replacement has been found yet."),
+    });
+    let is_given_up = pod.owner.is_none() && trail.misses >= MAX_MISSES_WITHOUT_OWNER;
+    if following.by_claim {
+        if is_given_up && lookup.query == Query::PodsLabelled(String::new()) {
+            match listed.len() < Query::MAX_PODS as usize {
+                true => settle(pod, Availability::NotWanted, "No pod uses its claim now."),
+                false => settle(pod, Availability::Unknown, "No pod was found that uses its claim."),
+            }
+        }
+    } else if is_given_up {
         settle(pod, Availability::Unknown, "No pod has its name now, and it has no known owner.");
     }
 }
@@ -128,6 +152,9 @@ fn take_replacement(
         ready_at: is_ready.then_some(ready_at),
     });
     let Some(following) = &mut pod.following else { return Vec::new() };
+    if following.by_claim {
+        pod.name = found.name.to_string();
+    }
     if following.owner_uid.is_empty()
         && let Some(owner) = &found.owner
     {

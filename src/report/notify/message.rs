@@ -26,9 +26,9 @@ const MAX_DETAILS: usize = 5;
 pub struct Message {
     pub text: String,
     /// Asks Slack not to turn names into links.
-    parse: &'static str,
+    pub(super) parse: &'static str,
     pub event: NotifyEvent,
-    policy: String,
+    pub(super) policy: String,
     pub nodes: Vec<String>,
     /// The stateful pods that the event is about, as `namespace/name`.
     pub workloads: Vec<String>,
@@ -79,10 +79,12 @@ impl Message {
             _ => "node-recovery status".to_owned(),
         };
         let mut length = 0;
-        let fitting = lines.into_iter().take_while(|line| {
-            length += line.len() + 1;
-            length <= MAX_TEXT - 2 * MAX_SPAN
-        });
+        let is_drill = entries.iter().all(|entry| entry.status.is_drill());
+        let fitting =
+            is_drill.then(|| "This is a drill.".to_owned()).into_iter().chain(lines).take_while(|line| {
+                length += line.len() + 1;
+                length <= MAX_TEXT - 2 * MAX_SPAN
+            });
         Self {
             text: Vec::from_iter(fitting.chain([last_line(&policy.name, &next)])).join("\n"),
             parse: "none",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Message;
-use crate::api::NotifyEvent;
+use crate::api::{NotifyEvent, SinkFormat};
 use crate::model::{Backoff, Moment, Name, Policy};
 
 const MAX_QUEUED: usize = 20;
@@ -22,6 +22,7 @@ const BETWEEN_POSTS: Duration = Duration::from_secs(1);
 pub struct Post {
     policy: Name,
     pub secret_name: String,
+    pub format: SinkFormat,
     /// With no message, only the Secret is checked.
     pub message: Option<Arc<Message>>,
 }
@@ -47,6 +48,7 @@ struct Sink {
     /// Messages have been dropped. Saying so, once the queue is empty, also shows when the webhook works again.
     has_lost_some: bool,
     takes_needs_action: bool,
+    format: SinkFormat,
     is_posting: bool,
     rest_until: Moment,
     failures: usize,
@@ -60,7 +62,11 @@ impl Sinks {
         for (policy, sink) in policies.flat_map(|it| it.spec.notify.iter().map(move |sink| (it, sink))) {
             let key = (policy.name.clone(), sink.secret_name.clone());
             let takes_needs_action = sink.events.contains(&NotifyEvent::NeedsAction);
-            let sink = Sink { takes_needs_action, ..known.remove(&key).unwrap_or_default() };
+            let sink = Sink {
+                takes_needs_action,
+                format: sink.format.unwrap_or_default(),
+                ..known.remove(&key).unwrap_or_default()
+            };
             self.0.entry(key).or_insert(sink);
         }
     }
@@ -91,7 +97,7 @@ impl Sinks {
         }
         sink.is_posting = true;
         let message = sink.queue.front().map(|(_, message)| message.clone());
-        Some(Post { policy: policy.clone(), secret_name: secret.clone(), message })
+        Some(Post { policy: policy.clone(), secret_name: secret.clone(), format: sink.format, message })
     }
 
     pub fn finished(&mut self, post: &Post, result: Result<(), PostFailure>, now: Moment) {

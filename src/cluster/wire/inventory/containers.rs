@@ -46,13 +46,28 @@ struct Port {
     protocol: String,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    name: String,
+    allocated_resources: Quantities,
+    resources: Option<Requirements>,
+}
+
+/// What the kubelet has given a pod's containers. That differs from the spec while the pod is being resized.
+#[derive(Default)]
+pub struct Allocations<'a> {
+    pub containers: Vec<&'a ContainerStatus>,
+    pub resize_is_infeasible: bool,
+}
+
 impl Containers {
     /// What the scheduler reserves for the pod.
-    pub fn requests(&self) -> Result<Resources> {
+    pub fn requests(&self, allocations: &Allocations) -> Result<Resources> {
         let (mut running, mut peak) = (Resources::default(), Resources::default());
         for container in &self.init_containers {
             let mut while_it_runs = running.clone();
-            while_it_runs.add_all(&container.requests()?);
+            while_it_runs.add_all(&container.requests(allocations)?);
             peak.raise_to(&while_it_runs);
             // A sidecar runs on beside all that starts after it.
             if container.restart_policy == "Always" {
@@ -60,7 +75,7 @@ impl Containers {
             }
         }
         for container in &self.containers {
-            running.add_all(&container.requests()?);
+            running.add_all(&container.requests(allocations)?);
         }
         peak.raise_to(&running);
         // The API server lets a pod's own requests be no less than those of its containers.
@@ -93,8 +108,17 @@ impl Containers {
 }
 
 impl Container {
-    fn requests(&self) -> Result<Resources> {
+    fn requests(&self, allocations: &Allocations) -> Result<Resources> {
         let mut requests = resources(&self.resources.requests)?;
+        if let Some(status) = allocations.containers.iter().find(|it| it.name == self.name)
+            && let Some(actual) = &status.resources
+        {
+            if allocations.resize_is_infeasible {
+                requests = Resources::default();
+            }
+            requests.raise_to(&resources(&status.allocated_resources)?);
+            requests.raise_to(&resources(&actual.requests)?);
+        }
         for Port { host_port, protocol } in self.ports.iter().filter(|it| it.host_port != 0) {
             let port = Resource::HostPort(format!("{host_port}/{protocol}").into());
             // A port may be listed once for each of the node's addresses.
@@ -169,7 +193,8 @@ mod tests {
             (json!({"resources": {"requests": {"cpu": "8"}}, "overhead": {"cpu": "1"}}), 9.0, 2.0),
         ] {
             spec["containers"] = json!([asks("1"), asks("1")]);
-            let requests = from_value::<Containers>(spec.clone()).unwrap().requests().unwrap();
+            let requests =
+                from_value::<Containers>(spec.clone()).unwrap().requests(&Allocations::default()).unwrap();
             let amounts = ["cpu", "memory", "pods"].map(|name| requests.get(&Resource::Listed(name.into())));
             assert_eq!(amounts, [cores, bytes, 1.0].map(|it| Some(it * Resources::ONE)), "{spec}");
         }

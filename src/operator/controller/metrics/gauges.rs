@@ -26,6 +26,9 @@ pub const WARNINGS: [WarningReason; 5] = [
     WarningReason::NoExecuteWithheld,
 ];
 
+/// The most series that have a node's name as a label.
+const MAX_NAMED_NODES: usize = 20;
+
 #[derive(Default)]
 pub struct Gauges {
     plan_count: u64,
@@ -35,6 +38,9 @@ pub struct Gauges {
     /// How many nodes have each of the [`WARNINGS`].
     warned: [usize; WARNINGS.len()],
     left_off: usize,
+    in_maintenance: usize,
+    /// The first nodes that Kubernetes has failed to mark as not Ready.
+    overlooked: Vec<Name>,
     policies: Vec<(Name, [Option<usize>; POLICY_GAUGES.len()])>,
 }
 
@@ -53,7 +59,7 @@ struct NodePhase {
 /// A gauge for each policy: its name, its help, and its value if the policy has one.
 type PolicyGauge = (&'static str, &'static str, fn(&Policy, &NodeCounts) -> Option<usize>);
 
-const POLICY_GAUGES: [PolicyGauge; 9] = [
+const POLICY_GAUGES: [PolicyGauge; 10] = [
     ("governed_nodes", "Nodes under the policy", |_, counts| Some(counts.governed)),
     ("storm", "Whether more nodes are down than the policy allows", |_, it| Some(it.storm.is_some().into())),
     ("paused", "Whether the policy is paused", |policy, _| Some(policy.paused.is_some().into())),
@@ -65,6 +71,9 @@ const POLICY_GAUGES: [PolicyGauge; 9] = [
     }),
     ("fencing_failing_nodes", "Nodes whose fencing would fail", |policy, counts| {
         policy.spec.fencing.is_some().then_some(counts.fencing.failing)
+    }),
+    ("unproven_nodes", "Nodes with a fence method that has never passed a drill there", |policy, counts| {
+        policy.spec.fencing.is_some().then_some(counts.fencing.unproven)
     }),
     ("armed_nodes", "Nodes whose gate or watchdog is armed", |policy, it| {
         policy.has_self_fence().then_some(it.armed)
@@ -97,6 +106,12 @@ impl Gauges {
             report.nodes.iter().filter(|node| node.warnings.iter().any(|it| it.reason == reason)).count()
         });
         self.left_off = report.nodes.iter().filter(|node| node.left_off).count();
+        self.in_maintenance = report.nodes.iter().filter(|node| node.is_maintenance).count();
+        let overlooked = report
+            .nodes
+            .iter()
+            .filter(|node| node.status.reason == Reason::ControllerStalled && !node.is_maintenance);
+        self.overlooked = overlooked.take(MAX_NAMED_NODES).map(|node| node.name.clone()).collect();
         self.follow(&report.nodes, now)
     }
 
@@ -104,7 +119,7 @@ impl Gauges {
         self.plan_count += 1;
         let plan = self.plan_count;
         let mut ended = Vec::new();
-        for node in nodes {
+        for node in nodes.iter().filter(|node| !node.is_maintenance) {
             let (phase, reason) = (node.status.phase, node.status.reason);
             let fresh = || NodePhase {
                 phase,
@@ -134,11 +149,17 @@ impl Gauges {
         let held = tally(nodes().filter(|it| it.phase == Phase::Held).map(|it| it.reason));
         add_gauge(registry, "nodes", "Nodes in trouble", by("phase", in_phase));
         add_gauge(registry, "held_nodes", "Nodes that a rule forbids acting on", by("reason", held));
-        let left_off = ConstGauge::new(i64::try_from(self.left_off).unwrap_or(i64::MAX));
-        registry.register(
-            "left_off_nodes",
-            "Machines that the operator ordered off and will not switch on",
-            left_off,
+        let count = |nodes: usize| ConstGauge::new(i64::try_from(nodes).unwrap_or(i64::MAX));
+        let help = "Machines that the operator ordered off and will not switch on";
+        registry.register("left_off_nodes", help, count(self.left_off));
+        let help = "Cordoned nodes that are down and have no stateful pod. They are in no phase's count";
+        registry.register("maintenance_nodes", help, count(self.in_maintenance));
+        let overlooked = self.overlooked.iter().map(|node| ([("node", node.to_string())], 1));
+        add_gauge(
+            registry,
+            "overlooked_node",
+            "A long silent node that Kubernetes still calls Ready",
+            overlooked,
         );
         let waiting = nodes().filter(|it| it.reason.needs_a_person()).map(|it| it.reason);
         add_gauge(
