@@ -1,4 +1,6 @@
-//! A stand-in for a chat service's incoming webhooks. Like Slack's, each takes one message a second.
+//! A stand-in for chat services' incoming webhooks. Like Slack's, each takes one message a second.
+//!
+//! The webhooks `discord`, `teams` and `ntfy` take only what those services take. Any other is Slack's.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -23,7 +25,10 @@ use crate::wait::wait_for;
 pub const CREDENTIAL: &str = "T0-B0-hush-hush";
 /// The webhook of this name never answers.
 pub const DEAD: &str = "dead";
-const MAX_TEXT: usize = 4000;
+const SLACK_CHARACTERS: usize = 4000;
+const DISCORD_CHARACTERS: usize = 2000;
+const TEAMS_BYTES: usize = 28_000;
+const NTFY_BYTES: usize = 4096;
 
 type Received = Mutex<BTreeMap<String, Vec<(Instant, Value)>>>;
 
@@ -64,6 +69,27 @@ impl Chat {
     }
 }
 
+/// The message as the service keeps it, with what a reader would see in `text`.
+fn accepted(webhook: &str, is_json: bool, body: String) -> Option<Value> {
+    if webhook == "ntfy" {
+        return (body.len() <= NTFY_BYTES).then(|| json!({"text": body}));
+    }
+    let message: Value = serde_json::from_str(&body).ok().filter(|_| is_json)?;
+    let fits = |field: &str, most| (1..=most).contains(&text(&message[field]).chars().count());
+    match webhook {
+        "discord" => fits("content", DISCORD_CHARACTERS).then(|| json!({"text": message["content"]})),
+        "teams" => {
+            let card = &message["attachments"][0];
+            let blocks = card["content"]["body"].as_array()?;
+            let runs = blocks.iter().flat_map(|block| block["inlines"].as_array().into_iter().flatten());
+            let is_a_card = card["contentType"] == "application/vnd.microsoft.card.adaptive";
+            (is_a_card && body.len() <= TEAMS_BYTES)
+                .then(|| json!({"text": String::from_iter(runs.map(|run| text(&run["text"])))}))
+        }
+        _ => fits("text", SLACK_CHARACTERS).then(|| message.clone()),
+    }
+}
+
 async fn answer(
     State(received): State<Arc<Received>>,
     Path((webhook, credential)): Path<(String, String)>,
@@ -77,12 +103,9 @@ async fn answer(
     if credential != CREDENTIAL || !has(AUTHORIZATION, &format!("Bearer {CREDENTIAL}")) {
         return StatusCode::FORBIDDEN.into_response();
     }
-    let message: Value = serde_json::from_str(&body).unwrap_or_default();
-    if !has(CONTENT_TYPE, "application/json")
-        || !(1..=MAX_TEXT).contains(&text(&message["text"]).chars().count())
-    {
+    let Some(message) = accepted(&webhook, has(CONTENT_TYPE, "application/json"), body) else {
         return StatusCode::BAD_REQUEST.into_response();
-    }
+    };
     let mut received = received.lock().unwrap();
     let earlier = received.entry(webhook).or_default();
     if earlier.last().is_some_and(|(at, _)| at.elapsed() < Duration::from_secs(1)) {

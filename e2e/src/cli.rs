@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use crate::proxy::Proxy;
 use crate::sandbox::random_hex;
@@ -41,6 +42,20 @@ impl Lab {
         self.run_typing(line, "").await
     }
 
+    /// The command is killed if this is dropped.
+    pub async fn begin(&self, line: &str) -> Result<Running> {
+        Ok(Running { child: self.command(line).await?.spawn()?, line: line.to_owned() })
+    }
+
+    /// What bash would offer for the last of these words.
+    pub async fn completions(&self, line: &str) -> Result<String> {
+        let mut command = Command::from(self.control_plane.sandbox.command(operator::binary().await?));
+        command.args(["--", "node-recovery", "--kubeconfig"]).arg(self.control_plane.admin_kubeconfig());
+        command.args(line.split(' ')).env("NODE_RECOVERY_COMPLETE", "bash");
+        command.env("_CLAP_COMPLETE_INDEX", (line.split(' ').count() + 2).to_string());
+        Ok(String::from_utf8(command.output().await?.stdout)?)
+    }
+
     pub async fn run_behind(&self, proxy: &Proxy, line: &str) -> Result<Ran> {
         let (plane, name) = (&self.control_plane, format!("admin-{}", random_hex(4)));
         let kubeconfig = plane.write_kubeconfig(&name, &proxy.url(), &plane.admin_token)?;
@@ -64,10 +79,33 @@ impl Lab {
     }
 }
 
+/// A command that has been started, and whose output is kept until it ends.
+pub struct Running {
+    child: Child,
+    line: String,
+}
+
+impl Running {
+    /// Does what Ctrl-C does.
+    pub async fn interrupt(self) -> Result<Ran> {
+        let id = self.child.id().and_then(|id| Pid::from_raw(id.cast_signed())).context("it has ended")?;
+        kill_process(id, Signal::INT)?;
+        self.end().await
+    }
+
+    pub async fn end(self) -> Result<Ran> {
+        Ran::at_the_end_of(self.child, &self.line).await
+    }
+}
+
 impl Ran {
     async fn of(mut command: Command, line: &str, input: &str) -> Result<Self> {
         let mut child = command.spawn()?;
         child.stdin.take().context("it has no input")?.write_all(input.as_bytes()).await?;
+        Self::at_the_end_of(child, line).await
+    }
+
+    async fn at_the_end_of(child: Child, line: &str) -> Result<Self> {
         let output = child.wait_with_output().await?;
         let ran = Self {
             code: output.status.code(),

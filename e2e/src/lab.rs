@@ -43,9 +43,15 @@ pub struct Lab {
 
 impl Lab {
     pub async fn start(setup: Setup) -> Result<Self> {
+        Self::start_in_domain(setup, "").await
+    }
+
+    /// Each node's name ends in `domain`.
+    pub async fn start_in_domain(setup: Setup, domain: &str) -> Result<Self> {
         // Built first, so that the compiler does not starve a running cluster.
         operator::binary().await?;
-        let mut lab = Self::without_nodes(ControlPlane::start(setup.timings).await?, &setup).await?;
+        let plane = ControlPlane::start(setup.timings).await?;
+        let mut lab = Self::without_nodes(plane, &setup, domain).await?;
         chart::install(&lab.control_plane, &lab.cluster).await?;
         chart::scale_to_zero(&lab.cluster, &lab.view).await?;
         lab.start_storage(setup.timings).await?;
@@ -53,11 +59,24 @@ impl Lab {
         Ok(lab)
     }
 
+    /// A cluster in which nothing of ours is installed.
+    pub async fn start_without_chart(setup: Setup) -> Result<Self> {
+        operator::binary().await?;
+        let mut lab = Self::without_nodes(ControlPlane::start(setup.timings).await?, &setup, "").await?;
+        lab.start_storage(setup.timings).await?;
+        lab.start_nodes(setup.timings).await?;
+        Ok(lab)
+    }
+
     /// A control plane, and machines that nothing runs on yet.
-    pub(crate) async fn without_nodes(control_plane: ControlPlane, setup: &Setup) -> Result<Self> {
+    pub(crate) async fn without_nodes(
+        control_plane: ControlPlane,
+        setup: &Setup,
+        domain: &str,
+    ) -> Result<Self> {
         let client = Client::try_from(control_plane.admin_config().await?)?;
-        let workers = (1..=setup.workers).map(|n| format!("worker-{n}"));
-        let spares = (1..=setup.spares).map(|n| format!("spare-{n}"));
+        let workers = (1..=setup.workers).map(|n| format!("worker-{n}{domain}"));
+        let spares = (1..=setup.spares).map(|n| format!("spare-{n}{domain}"));
         let machines = Vec::from_iter(workers.chain(spares).map(Machine::new));
         let (mut watchdogs, mut stand_ins) = (BTreeMap::new(), JoinSet::new());
         for machine in &machines {

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{Node, NodeCondition, Pod, Taint};
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 
 pub const CHECKPOINT: &str = "noderecovery.dev/recovery";
+pub const REQUEST: &str = "noderecovery.dev/fence";
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 pub trait NodeExt {

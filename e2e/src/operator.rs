@@ -73,6 +73,11 @@ impl Operator {
         metrics_at(self.address()).await
     }
 
+    pub async fn until_metric(&self, series: &str) -> Result<()> {
+        let is_there = async || Ok(self.metrics().await?.contains(series).then_some(()));
+        poll(&format!("the metrics have {series}"), is_there).await
+    }
+
     pub fn usage(&self) -> Result<Usage> {
         Usage::of(self.process.id())
     }

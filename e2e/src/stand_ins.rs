@@ -10,7 +10,7 @@ mod watchdog;
 
 pub(crate) use attacher::Attacher;
 pub(crate) use attacher::DRIVERS;
-pub use attacher::{ATTACHER_FINALIZER, CSI_CONTROLLER, DRIVER, LONGHORN, UNLISTED_DRIVER};
+pub use attacher::{ATTACHER_FINALIZER, CEPH, CSI_CONTROLLER, DRIVER, LONGHORN, UNLISTED_DRIVER};
 pub use disks::Disks;
 pub(crate) use kubelet::Kubelet;
 pub(crate) use machine::Health;

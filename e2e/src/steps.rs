@@ -127,6 +127,12 @@ impl Lab {
         !has_checkpoint && self.view.out_of_service(node).is_empty()
     }
 
+    pub fn is_cordoned(&self, node: &str) -> bool {
+        self.view
+            .node(node)
+            .is_some_and(|node| node.spec.as_ref().is_some_and(|it| it.unschedulable == Some(true)))
+    }
+
     fn runs(&self, workload: &Workload, is_wanted_node: impl Fn(&str) -> bool) -> bool {
         let pods = self.view.pods_of(workload.name());
         pods.iter().filter(|pod| pod.is_ready() && pod.node().is_some_and(&is_wanted_node)).count()

@@ -15,7 +15,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub(crate) fn of(process: u32) -> Result<Self> {
+    pub fn of(process: u32) -> Result<Self> {
         let status = fs::read_to_string(format!("/proc/{process}/status"))?;
         let mib = |name: &str| {
             let kib = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());

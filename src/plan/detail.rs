@@ -98,7 +98,8 @@ fn running(info: &NodeInfo, state: &State) -> Option<Detail> {
     let is_on = |fence: &&Fence| fence.probe_in(info.silence()).is_some_and(|it| it.result == Ok(Power::On));
     let saying_on = || info.fences.usable().filter(is_on);
     let mut message = if info.outage.is_none() {
-        info.streak().filter(|_| !info.node.is_ready())?;
+        // A Ready node is held only after a request, which its methods have failed to carry out.
+        info.streak().filter(|_| !info.node.is_ready() || matches!(state, State::Held(_)))?;
         "Its kubelet shows that the machine is running.".to_owned()
     } else if saying_on().any(Fence::is_self_fence) {
         "Its kubelet is silent, but its agent shows that the machine is running.".to_owned()

@@ -48,6 +48,7 @@ impl World {
     pub(super) fn note_gate_ordered(&mut self, node: usize, was_ordered_off: bool) {
         let is_first = self.ledger.nodes[node].gated.since.is_none();
         self.ledger.nodes[node].gated.set(true, self.now);
+        self.note_changes();
         self.check_gate(node);
 
         let (truth, machine) = (&self.ledger.nodes[node], &self.machines[node]);

@@ -67,7 +67,7 @@ impl RealLab {
             ["app"].iter().chain(images).map(|it| products::image(it)).collect::<Result<Vec<_>>>()?;
         network::create_bridge(family).await?;
         let plane = ControlPlane::with_services_in(family.service_range(), timings).await?;
-        let mut lab = Lab::without_nodes(plane, &Setup { workers: 2, spares: 1, timings }).await?;
+        let mut lab = Lab::without_nodes(plane, &Setup { workers: 2, spares: 1, timings }, "").await?;
         lab.start_storage(timings).await?;
 
         let mut tasks = JoinSet::new();

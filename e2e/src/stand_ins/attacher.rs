@@ -29,7 +29,8 @@ pub const DRIVER: &str = "ebs.csi.aws.com";
 pub const UNLISTED_DRIVER: &str = "disks.lab.test";
 /// The operator knows that this one does not fence.
 pub const LONGHORN: &str = "driver.longhorn.io";
-pub(crate) const DRIVERS: [&str; 3] = [DRIVER, UNLISTED_DRIVER, LONGHORN];
+pub const CEPH: &str = "rook-ceph.rbd.csi.ceph.com";
+pub(crate) const DRIVERS: [&str; 4] = [DRIVER, UNLISTED_DRIVER, LONGHORN, CEPH];
 pub const ATTACHER_FINALIZER: &str = "external-attacher/disks-lab-test";
 /// Once a workload of this name is deployed, the attacher works only while one of its pods is running.
 pub const CSI_CONTROLLER: &str = "csi-controller";

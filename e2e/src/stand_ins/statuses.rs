@@ -11,13 +11,14 @@ use crate::objects::NodeExt;
 pub fn registration(machine: &Machine) -> Value {
     let name = machine.name();
     let resources = json!({"cpu": "64", "memory": "256Gi", "pods": "250"});
+    let info = json!({"systemUUID": machine.system_uuid(), "kernelVersion": "6.12.0"});
     json!({
         "metadata": {
             "name": name,
             "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"},
             "annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
         },
-        "status": {"capacity": resources, "allocatable": resources, "nodeInfo": {"systemUUID": machine.system_uuid()}},
+        "status": {"capacity": resources, "allocatable": resources, "nodeInfo": info},
     })
 }
 

@@ -14,7 +14,7 @@ use lab::stand_ins::UNLISTED_DRIVER;
 use lab::wait::{poll, throughout, until};
 use serde_json::{Value, json};
 
-const WITH_GATES: [&str; 2] = ["--set", "agent.enabled=true,agent.namespace=kube-system,agent.device="];
+pub const WITH_GATES: [&str; 2] = ["--set", "agent.enabled=true,agent.namespace=kube-system,agent.device="];
 
 /// The gate has its default timeout, because several labs share the machine.
 fn policy(mode: &str) -> Value {
@@ -22,7 +22,7 @@ fn policy(mode: &str) -> Value {
     json!({"mode": mode, "fencing": {"methods": methods}, "release": {"stableFor": "3s"}})
 }
 
-async fn arm(lab: &Lab) -> Result<()> {
+pub async fn arm(lab: &Lab) -> Result<()> {
     lab.apply_policy("default", policy("Enforce")).await?;
     lab.until_all_are_armed().await?;
     until("the witnesses are known to answer", || lab.view.policy("default").is("FencingReady")).await

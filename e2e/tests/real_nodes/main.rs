@@ -8,6 +8,7 @@ mod ipv6;
 mod kernel_driver;
 mod partitions;
 mod power_cuts;
+mod requests;
 mod shipping;
 
 use std::time::Duration;

@@ -2,10 +2,12 @@
 
 mod bad_devices;
 mod doubts;
+mod drills;
 mod firmware;
 mod jobs;
 mod proxmox;
 mod redfish;
+mod requests;
 mod running_machines;
 mod witnesses;
 

@@ -1,15 +1,18 @@
 //! A kubelet may edit its own Node, where the operator keeps its checkpoint.
 
 use anyhow::{Context, Result};
+use jiff::{Timestamp, Unit};
 use kube::ResourceExt;
-use lab::objects::{CHECKPOINT, OUT_OF_SERVICE};
+use lab::objects::{CHECKPOINT, OUT_OF_SERVICE, REQUEST};
+use lab::power::Devices;
 use lab::wait::{poll, throughout, until};
 use lab::{Lab, Setup, Workload};
 use serde_json::{Value, json};
 
-use crate::{A_WHILE, OUR_TAINT, quick_policy};
+use crate::{A_WHILE, OUR_TAINT, quick_policy, quick_policy_for};
 
 const SEAL: &str = "noderecovery.node-restriction.kubernetes.io/seal";
+const REQUEST_SEAL: &str = "noderecovery.node-restriction.kubernetes.io/fence";
 const RECOVERED: &str = "worker-1";
 const IN_MAINTENANCE: &str = "worker-2";
 const BYSTANDER: &str = "worker-3";
@@ -66,7 +69,22 @@ async fn a_checkpoint_that_a_kubelet_forges_or_garbles_gets_no_taint_removed() -
     .await?;
     assert!(lab.control_plane.audit().interventions()?.iter().all(|write| write.name != IN_MAINTENANCE));
     assert_eq!(operator.probe("/readyz").await?, 200);
+    a_kubelet_cannot_ask_for_a_fence(&lab, "spare-4").await?;
     lab.finish()
+}
+
+async fn a_kubelet_cannot_ask_for_a_fence(lab: &Lab, node: &str) -> Result<()> {
+    let devices = Devices::start(lab).await?;
+    let settings = json!({"priority": 1, "fencing": {"methods": [devices.redfish()]}});
+    lab.apply_policy("fenced", quick_policy_for(node, settings)).await?;
+    let request = json!({"bootID": lab.machine(node)?.boot_id(), "purpose": "Fence", "time": Timestamp::now().round(Unit::Second)?});
+    as_kubelet(lab, node, "annotate", &format!("{REQUEST}={request}")).await?;
+    let seal = format!("{REQUEST_SEAL}=0");
+    assert_refused(as_kubelet(lab, node, "label", &seal).await, "not allowed to modify labels");
+    throughout(A_WHILE, "the machine is left on", || devices.power_offs(node) == 0).await?;
+
+    lab.run(&format!("fence {node} --yes")).await?.shows(0, &["has been asked"]);
+    until("a person's request is obeyed", || devices.power_offs(node) == 1).await
 }
 
 async fn as_kubelet(lab: &Lab, node: &str, verb: &str, edit: &str) -> Result<String> {

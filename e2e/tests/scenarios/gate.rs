@@ -47,11 +47,6 @@ async fn until_closed(agents: &Agents, node: &str, is_closed: bool) -> Result<()
     until(&format!("the gate of {node} is {state}"), || gate.exists() && gate.is_closed() == is_closed).await
 }
 
-async fn until_metric(operator: &Operator, series: &str) -> Result<()> {
-    let is_there = async || Ok(operator.metrics().await?.contains(series).then_some(()));
-    poll(&format!("the metrics have {series}"), is_there).await
-}
-
 #[tokio::test]
 async fn from_observe_to_a_power_cut_that_takes_the_leader_too() -> Result<()> {
     let lab = Lab::start(Setup { spares: 3, ..Setup::workers(1) }).await?;
@@ -73,7 +68,7 @@ async fn from_observe_to_a_power_cut_that_takes_the_leader_too() -> Result<()> {
     until_gated(&lab, NODE).await?;
     lab.run(&format!("explain {NODE}")).await?.shows(0, &["It is cut off, and may still be on."]);
     lab.run("report").await?.shows(0, &["Gate. The node's gate had closed for good"]);
-    until_metric(&standby, r#"node_recovery_gated_nodes{policy="default"} 1"#).await?;
+    standby.until_metric(r#"node_recovery_gated_nodes{policy="default"} 1"#).await?;
     lab.machine(NODE)?.power_on();
     lab.until_released(NODE).await?;
     lab.until_all_are_armed().await?;

@@ -22,8 +22,9 @@ const BYSTANDER: &str = "worker-3";
 
 const LEFT_OFF: &str = "worker-4";
 
-/// This alert needs agents, so one of the gate's scenarios checks it.
-const GATE_CLOSED: &str = "NodeRecoveryGateClosed";
+/// Other scenarios check these alerts: one needs agents, and the other a controller manager that has stopped.
+pub const GATE_CLOSED: &str = "NodeRecoveryGateClosed";
+pub const NODE_OVERLOOKED: &str = "NodeRecoveryNodeOverlooked";
 
 const RELEASES: &str = r#"sum(node_recovery_recoveries_total{outcome="Released"})"#;
 const OUT_OF_SERVICE_PHASES: &str =
@@ -108,7 +109,7 @@ async fn every_dashboard_and_alert_query_finds_what_prometheus_scraped_from_a_re
     }
     let of_alerts = alerts
         .iter()
-        .filter(|alert| alert["alert"] != GATE_CLOSED)
+        .filter(|alert| ![GATE_CLOSED, NODE_OVERLOOKED].contains(&text(&alert["alert"])))
         .map(|alert| text(&alert["expr"]).to_owned());
     for query in of_alerts.chain(dashboard_queries(sandbox)?) {
         poll(&format!("{query} has had a result"), async || Ok(prometheus.ever(&query).await?.pop())).await?;
@@ -116,11 +117,14 @@ async fn every_dashboard_and_alert_query_finds_what_prometheus_scraped_from_a_re
     lab.finish()
 }
 
-pub async fn until_the_gates_alert_finds_a_node(lab: &Lab, operator: &Operator) -> Result<()> {
+/// Returns a series that the alert's query finds.
+pub async fn until_alert(lab: &Lab, operator: &Operator, name: &str) -> Result<Value> {
     let sandbox = &lab.control_plane.sandbox;
     let alerts = alerts(sandbox, "heldSeconds=1")?;
-    let alert = alerts.iter().find(|it| it["alert"] == GATE_CLOSED).context("the chart has no such alert")?;
-    Prometheus::start(sandbox, &[operator.address()]).await?.until(text(&alert["expr"])).await.map(drop)
+    let alert = alerts.iter().find(|it| it["alert"] == name).context("the chart has no such alert")?;
+    let prometheus = Prometheus::start(sandbox, &[operator.address()]).await?;
+    poll(&format!("{name} finds a series"), async || Ok(prometheus.now(text(&alert["expr"])).await?.pop()))
+        .await
 }
 
 async fn a_database_is_unprotected(lab: &Lab, prometheus: &Prometheus) -> Result<Counts> {

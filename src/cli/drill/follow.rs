@@ -69,24 +69,17 @@ impl Follower<'_> {
         steps: &mut Steps,
     ) -> anyhow::Result<Option<Verdict>> {
         self.note_steps(node, record, steps)?;
-        let error = record
-            .and_then(|it| it.message.split_once("The last error: "))
-            .map(|(_, error)| error.to_owned());
-        self.last_error = error.or(self.last_error.take());
-        if let Some(record) = record.filter(|it| {
-            it.ended_at.is_none() && (it.phase == Phase::Held || it.reason.needs_a_person() || it.left_off)
-        }) {
-            steps.waits(&record.message)?;
-        }
         if let Some(why) = self.failure(node, record, steps) {
-            return Ok(Some(Verdict::Failed(
-                why + self
-                    .last_error
-                    .as_ref()
-                    .map(|it| format!(" The last error: {it}"))
-                    .unwrap_or_default()
-                    .as_str(),
-            )));
+            let error = self.last_error.as_ref().map(|error| format!("The last error: {error}. "));
+            return Ok(Some(Verdict::Failed(error.unwrap_or_default() + &why)));
+        }
+        if let Some(record) = record.filter(|it| it.ended_at.is_none()) {
+            if let Some((_, error)) = record.message.split_once("The last error: ") {
+                self.last_error = Some(error.trim_end_matches('.').to_owned());
+            }
+            if record.phase == Phase::Held || record.reason.needs_a_person() || record.left_off {
+                steps.waits(&record.message)?;
+            }
         }
 
         let awaits_a_person = record.is_some_and(|it| it.reason == Reason::ManualRelease)

@@ -5,7 +5,7 @@
 
 use crate::model::{Moment, Power, Purpose};
 use crate::plan::NodeInfo;
-use crate::plan::fences::Fence;
+use crate::plan::fences::{Fence, PowerOffState};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Trigger {
@@ -24,6 +24,9 @@ pub fn of(info: &NodeInfo, storm_eased: Option<Moment>) -> Option<Trigger> {
     if let Some(request) = info.request() {
         return Some(if request.purpose == Purpose::Drill { Trigger::Drill } else { Trigger::Request });
     }
+    if is_being_stopped_as_hung(info) {
+        return Some(Trigger::Hung);
+    }
     let hung_at = hung_at(info, storm_eased)?;
     let is_hung = match info.streak() {
         // The machine may have died since its last heartbeat.
@@ -31,6 +34,16 @@ pub fn of(info: &NodeInfo, storm_eased: Option<Moment>) -> Option<Trigger> {
         _ => info.timer.has_reached(hung_at),
     };
     is_hung.then_some(Trigger::Hung)
+}
+
+/// A machine that obeys the order no longer shows that it runs. It stays hung until the proof is overdue.
+fn is_being_stopped_as_hung(info: &NodeInfo) -> bool {
+    let awaits_off =
+        |fence: &Fence| fence.power_off_state(info.silence(), info.timer) == PowerOffState::AwaitingOff;
+    info.policy.and_then(|it| it.spec.fencing.as_ref()).is_some_and(|it| it.hung_after.is_some())
+        && !info.node.is_ready()
+        && info.node.checkpoint().is_some_and(|it| it.is_early && it.boot_id == info.node.boot_id)
+        && info.fences.usable().any(awaits_off)
 }
 
 /// When the node will have been broken for `fencing.hungAfter`. `None` unless it is known to run.

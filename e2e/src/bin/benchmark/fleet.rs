@@ -1,6 +1,7 @@
 //! What thousands of nodes cost the operator. One cluster grows between the measurements.
 
 mod cluster;
+pub mod commands;
 mod growth;
 mod heartbeat;
 mod link;

@@ -61,6 +61,8 @@ enum Part {
     Rollout,
     /// A preflight of each of 2,000 nodes
     Preflight,
+    /// status, explain, report and init against kubectl, at 10 and 5,000 nodes
+    Commands,
 }
 
 #[tokio::main]
@@ -96,6 +98,7 @@ impl Part {
             Self::Gates => fleet::witnesses::measure(true).await,
             Self::Rollout => rollout::measure().await,
             Self::Preflight => fleet::preflight::measure(rounds).await,
+            Self::Commands => fleet::commands::measure(rounds).await,
         }
     }
 }

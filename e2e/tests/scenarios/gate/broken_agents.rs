@@ -23,7 +23,7 @@ async fn one_agent_that_is_down_is_reported_at_once_and_ordered_after_the_grace_
     take_down(&agents, NODE)?;
     let record = lab.until_reason(NODE, "Held", "GateClosed").await?;
     assert_mentions(&record.status["message"], "node-recovery remove-gate");
-    crate::monitoring::until_the_gates_alert_finds_a_node(&lab, &operator).await?;
+    crate::monitoring::until_alert(&lab, &operator, crate::monitoring::GATE_CLOSED).await?;
     throughout(A_WHILE, "the node is closed, and not tainted", || {
         agent.gate.is_closed() && lab.is_unmarked(NODE)
     })

@@ -181,3 +181,16 @@
     notify_failing{policy="p"}: 1 1 0+0x7 1x10
   quiet: [6m, 14m]
   fires: [16m]
+
+- name: one node is overlooked briefly, and another for good
+  alert: NodeRecoveryNodeOverlooked
+  series:
+    overlooked_node{node="a"}: 1 stale
+    overlooked_node{node="b"}: _x5 1x5
+  quiet: [2m, 5m]
+  fires: [7m]
+  shows:
+    exp_labels: {severity: critical, node: b}
+    exp_annotations:
+      summary: Node b has long been silent, and Kubernetes still says that it is Ready.
+      description: "The kube-controller-manager is probably stuck. Run: node-recovery explain b"
