@@ -59,7 +59,7 @@ async fn status_leads_with_a_dead_kubelet_and_then_with_a_rack_and_long_names_fi
     lab.machine(&first)?.power_off();
     lab.machine(&second)?.power_off();
     let status =
-        until_status_says(&lab, "Down default/ledger-0, default/orders-0 Next The pods move").await?;
+        until_status_says(&lab, "Down default/ledger-0, default/orders-0 Next The recovery begins").await?;
     assert!(status.starts_with("OUTAGE  2 nodes in zone rack-b:"));
     lab.until_moved(&[&orders, &ledger]).await?;
     for node in [&first, &second] {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use super::fold::Section;
 use super::screen::{NodeLine, Screen};
 use crate::api::{Phase, Reason, Time};
@@ -103,7 +105,9 @@ fn next_step(node: &NodeLine) -> Step {
 
 impl Step {
     fn sentence(self, until: Option<Time>) -> String {
-        match (self, until.map(relative)) {
+        // A wait that has just ended is still in the status for a moment.
+        let when = until.map(|until| relative(until.max(Time(Timestamp::now()))));
+        match (self, when) {
             (Self::Person, _) => "Waiting for a person. See below.".to_owned(),
             (Self::GracePeriod, Some(when)) => {
                 format!("The recovery begins {when}, unless the node returns.")
