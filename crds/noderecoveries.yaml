@@ -132,6 +132,12 @@ spec:
                 - Enforce
                 - Observe
                 type: string
+              noticedAt:
+                description: >-
+                  When the operator first saw the node in trouble, if that was before the record
+                  began.
+                format: date-time
+                type: string
               notified:
                 description: >-
                   What has been queued for the policy's webhooks, so that a new leader does not

@@ -184,7 +184,7 @@ impl Planner {
         let probes = self.probes.start(&nodes, needs_proof, timer);
 
         let allowed =
-            decisions.iter().filter_map(|it| Some((it.info.node.uid.clone(), it.state.allows()?))).collect();
+            decisions.iter().filter_map(|it| Some((it.info.node.uid.clone(), it.allows()?))).collect();
         let deleted =
             Vec::from_iter(decisions.iter().filter_map(|it| deleted::Update::of(&it.info, &it.state)));
         for (node, update) in deleted {

@@ -88,6 +88,8 @@ pub struct RecordStatus {
     pub maintenance: bool,
     /// The node's last heartbeat.
     pub silent_since: Option<Time>,
+    /// When the operator first saw the node in trouble, if that was before the record began.
+    pub noticed_at: Option<Time>,
     /// When the out-of-service taint was first seen on the node.
     pub tainted_at: Option<Time>,
     /// How many stateful pods were on the node. Absent until its pods have been listed.
@@ -183,7 +185,8 @@ impl RecordStatus {
     }
 
     pub(crate) fn is_drill(&self) -> bool {
-        self.overrides.iter().any(|it| it.action == OverrideAction::Drill)
+        let has = |action| self.overrides.iter().any(|it| it.action == action);
+        has(OverrideAction::Drill) && !has(OverrideAction::Fence)
     }
 
     pub(crate) fn warns(&self, reason: WarningReason) -> bool {

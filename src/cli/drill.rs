@@ -25,7 +25,8 @@ use crate::model::{FenceRequest, MethodId, Node, Policy, Purpose};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Disruption budgets are respected, with --live too. Ctrl-C ends the drill at any step: the node is
-uncordoned, and the operator still switches it on again.
+uncordoned, and the operator still switches it on again. A method that cannot do that is tested only
+if --method names it.
 Exits with 3 if the fence fails. A method that leaves the machine running is then distrusted.
 
 Examples:
@@ -119,9 +120,15 @@ impl Drill {
         ensure_quorum_without(cluster, node).await?;
         let keys = Vec::from_iter(methods.iter().map(Method::key)).join(", ");
         let asked = methods.into_iter().filter(|it| self.method.as_ref().is_none_or(|key| key == it.key()));
-        let Some(method) = asked.min_by_key(|method| MethodId::of(method, node).proven_at(node)) else {
+        let order = |method: &Method| (!brings_it_back(method), MethodId::of(method, node).proven_at(node));
+        let Some(method) = asked.min_by_key(order) else {
             bail!("only these of its methods can stop it now: {keys}");
         };
+        ensure!(
+            self.method.is_some() || brings_it_back(&method),
+            "none of its methods switches it on again. If you will, pass --method {}",
+            method.key()
+        );
         Ok(method)
     }
 
@@ -136,6 +143,7 @@ impl Drill {
         if !self.live {
             drain::drain(cluster, node, request, steps).await?;
         }
+        drain::ensure_budgets_allow_a_cut(cluster, node).await?;
         fence::store(cluster, &node.name, request).await?;
         follow::until_the_end(cluster, node, method, self.live, steps).await
     }
@@ -152,14 +160,18 @@ async fn withdraw(cluster: &Cluster, shown: &Node) -> anyhow::Result<()> {
     .await
 }
 
+fn brings_it_back(method: &Method) -> bool {
+    method.abilities().powers_on || method.abilities().only_resets
+}
+
 /// What becomes of the node after a drill that was cut short.
 async fn left_behind(cluster: &Cluster, shown: &Node, method: &Method) -> String {
-    let (name, abilities) = (&shown.name, method.abilities());
+    let name = &shown.name;
     match cluster.node(name).await {
         Ok(node) if node.checkpoint().is_none() => format!("{name} is in service."),
-        _ if abilities.powers_on || abilities.only_resets => {
+        _ if brings_it_back(method) => {
             format!(
-                "The fence may have begun. The operator brings {name} back by itself: node-recovery explain {name}"
+                "The fence may have begun. The operator brings {name} back by itself, unless the method has stopped working: node-recovery explain {name}"
             )
         }
         _ => format!("The fence may have begun. If {name} is off, switch it on yourself."),

@@ -83,8 +83,9 @@ impl Table {
         let width = |index| column(index).map(|cell| cell.chars().count()).max();
         let widths: Vec<_> = (0..).map_while(width).collect();
         let Some((last_width, leading)) = widths.split_last() else { return Vec::new() };
-        let fits =
-            leading.iter().map(|width| width + 2).sum::<usize>() + last_width.min(&NARROWEST_TEXT) <= WIDTH;
+        let words = column(leading.len()).flat_map(|cell| cell.split_whitespace());
+        let needed = words.map(|word| word.chars().count()).fold(NARROWEST_TEXT.min(*last_width), usize::max);
+        let fits = leading.iter().map(|width| width + 2).sum::<usize>() + needed <= WIDTH;
         let widest = (0..leading.len()).max_by_key(|index| leading[*index]).filter(|_| !fits);
         let rows = self.rows.iter().filter_map(|(style, row)| {
             let (last, cells) = row.split_last()?;

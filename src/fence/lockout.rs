@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 
 use super::FenceError;
+use super::memory::Key;
 
 /// Some BMCs now and then refuse a login that is right, so one that has worked gets these retries. Only the
 /// leader makes them, so that two replicas together stay below five refusals, at which many BMCs lock.
@@ -14,6 +15,8 @@ const RETRIES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)]
 const WORKS_FOR: Duration = Duration::from_secs(60);
 /// A request that hangs keeps the other nodes waiting for at most this long: if the login has worked, and if not.
 const LONGEST_TURNS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
+/// After this many turns that hang, a request goes ahead, or dead devices would hold up a live one.
+pub const MAX_OVERDUE_TURNS: usize = 3;
 const PAUSE: Duration = Duration::from_secs(15 * 60);
 
 /// What a device has made of one set of credentials.
@@ -27,7 +30,9 @@ pub struct Lockout {
 /// them, their requests take turns, so that one refusal holds back the rest.
 #[derive(Default)]
 pub struct Account {
-    pub lockout: Lockout,
+    lockout: Lockout,
+    /// The one node's login that has drawn all the refusals.
+    only_refused: Option<Key>,
     worked_at: Option<Instant>,
     turn: Arc<Mutex<()>>,
 }
@@ -67,18 +72,30 @@ impl Account {
         Some((self.turn.clone(), LONGEST_TURNS[usize::from(!self.lockout.has_worked)]))
     }
 
-    /// The first refusal may be due to one node's URL, so the leader lets a second node try.
-    pub fn wait(&self, is_leading: bool, now: Instant) -> Result<Duration, FenceError> {
-        let is_first = self.lockout.refusal.as_ref().is_some_and(|it| it.earlier == 0);
-        if is_first && is_leading && !self.lockout.has_worked {
+    /// Gives up on a request that hangs, so that the next one can take its turn.
+    pub fn pass_turn_on(&mut self, overdue: &Arc<Mutex<()>>) {
+        if Arc::ptr_eq(&self.turn, overdue) {
+            self.turn = Arc::default();
+        }
+    }
+
+    /// Refusals of one node alone may be due to its own BMC behind a proxy, so the leader lets another try.
+    pub fn wait(&self, login: Key, is_leading: bool, now: Instant) -> Result<Duration, FenceError> {
+        if is_leading && self.only_refused.is_some_and(|refused| refused != login) {
             return Ok(Duration::ZERO);
         }
         self.lockout.wait(is_leading, now)
     }
 
+    pub fn note_refusal(&mut self, login: Key, error: FenceError, now: Instant) {
+        let is_the_only = self.lockout.refusal.is_none() || self.only_refused == Some(login);
+        self.only_refused = is_the_only.then_some(login);
+        self.lockout.note_refusal(error, now);
+    }
+
     pub fn note_success(&mut self, now: Instant) {
         self.lockout.note_success();
-        self.worked_at = Some(now);
+        (self.worked_at, self.only_refused) = (Some(now), None);
     }
 }
 
@@ -95,6 +112,16 @@ mod tests {
             is_time.then(|| lockout.note_refusal(FenceError::LoginRefused(401), now)).is_some()
         };
         (0..1800).filter(is_sent).collect()
+    }
+
+    #[test]
+    fn one_nodes_refusals_hold_back_no_other_until_a_second_is_refused() {
+        let (now, mut account) = (Instant::now(), Account::default());
+        account.note_success(now);
+        (0..3).for_each(|_| account.note_refusal(1, FenceError::LoginRefused(401), now));
+        assert!(account.wait(1, true, now).is_err() && account.wait(2, true, now) == Ok(Duration::ZERO));
+        account.note_refusal(2, FenceError::LoginRefused(401), now);
+        assert!(account.wait(3, true, now).is_err());
     }
 
     #[test]

@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::sync::{OwnedMutexGuard, Semaphore};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::lockout::{Account, Lockout};
+use super::lockout::{Account, Lockout, MAX_OVERDUE_TURNS};
 use super::login::{Login, challenge_in};
 use super::memory::{Key, Recall};
 use super::secret::{Secret, Secrets};
@@ -202,19 +202,27 @@ impl Session<'_> {
 
     /// Waits until a login may be sent. The guard, if any, must be held until its answer has been noted.
     async fn await_turn(&self) -> Result<Option<OwnedMutexGuard<()>>, FenceError> {
-        let turn = match self.with_account(|account, now| account.turn(now)) {
-            Some((turn, patience)) if self.has_credentials => timeout(patience, turn.lock_owned()).await.ok(),
-            _ => None,
-        };
+        let turn = if self.has_credentials { self.take_turn().await } else { None };
         let is_leading = self.web.is_leading.load(Ordering::Relaxed);
         let mut wait = self.with_lockout(|lockout, now| lockout.wait(is_leading, now))?;
         if self.has_credentials {
-            wait = wait.max(self.with_account(|account, now| account.wait(is_leading, now))?);
+            wait = wait.max(self.with_account(|account, now| account.wait(self.login_key, is_leading, now))?);
         }
         if !wait.is_zero() {
             sleep(wait).await;
         }
         Ok(if self.with_account(|account, now| account.turn(now)).is_some() { turn } else { None })
+    }
+
+    async fn take_turn(&self) -> Option<OwnedMutexGuard<()>> {
+        for _ in 0..MAX_OVERDUE_TURNS {
+            let (turn, patience) = self.with_account(|account, now| account.turn(now))?;
+            match timeout(patience, turn.clone().lock_owned()).await {
+                Ok(guard) => return Some(guard),
+                Err(_) => self.with_account(|account, _| account.pass_turn_on(&turn)),
+            }
+        }
+        None
     }
 
     fn with_lockout<R>(&self, use_lockout: impl FnOnce(&mut Lockout, std::time::Instant) -> R) -> R {
@@ -276,7 +284,9 @@ impl Session<'_> {
                     self.with_lockout(|lockout, now| lockout.note_refusal(refusal.clone(), now));
                     // A 403 may be about this node's machine alone.
                     if response.status() == StatusCode::UNAUTHORIZED {
-                        self.with_account(|account, now| account.lockout.note_refusal(refusal.clone(), now));
+                        self.with_account(|account, now| {
+                            account.note_refusal(self.login_key, refusal.clone(), now)
+                        });
                     }
                     if mem::replace(&mut was_refused, true) {
                         return Err(refusal);

@@ -98,8 +98,8 @@ fn running(info: &NodeInfo, state: &State) -> Option<Detail> {
     let is_on = |fence: &&Fence| fence.probe_in(info.silence()).is_some_and(|it| it.result == Ok(Power::On));
     let saying_on = || info.fences.usable().filter(is_on);
     let mut message = if info.outage.is_none() {
-        // A Ready node is held only after a request, which its methods have failed to carry out.
-        info.streak().filter(|_| !info.node.is_ready() || matches!(state, State::Held(_)))?;
+        let is_awaiting_fence = info.request().is_some() && !state.is_powering_off();
+        info.streak().filter(|_| !info.node.is_ready() || is_awaiting_fence)?;
         "Its kubelet shows that the machine is running.".to_owned()
     } else if saying_on().any(Fence::is_self_fence) {
         "Its kubelet is silent, but its agent shows that the machine is running.".to_owned()
@@ -109,9 +109,13 @@ fn running(info: &NodeInfo, state: &State) -> Option<Detail> {
     let has_failed =
         |fence: &Fence| matches!(fence.power_off_state(info.silence(), info.timer), PowerOffState::Failed(_));
     let can_be_fenced = info.fences.usable().any(|fence| fence.can_power_off() && !has_failed(fence));
-    let is_hung_soon = matches!(state, State::Waiting(_)) && trigger::hung_at(info, None).is_some();
+    let is_hung_soon = matches!(state, State::Waiting(_))
+        && !info.node.may_be_in_maintenance()
+        && trigger::hung_at(info, None).is_some();
     if !can_be_fenced {
         message += " No fence method can stop it, so repair the node or switch it off yourself.";
+    } else if !info.is_enforced() {
+        message += " It cannot be fenced while it is excluded, or its policy observes or is paused.";
     } else if is_hung_soon {
         message += " It is fenced when fencing.hungAfter ends, if not before.";
     }
@@ -120,6 +124,6 @@ fn running(info: &NodeInfo, state: &State) -> Option<Detail> {
         message,
         rule: None,
         cannot_be_confirmed: true,
-        can_be_fenced: can_be_fenced && !is_being_fenced,
+        can_be_fenced: can_be_fenced && info.is_enforced() && !is_being_fenced,
     })
 }

@@ -17,6 +17,8 @@ use crate::self_fencing::vigil::Vigil;
 const REQUEST_LASTS: Duration = Duration::from_secs(600);
 /// `drill` renews its request while it drains the node, so one that has been killed leaves no cordon.
 const DRAIN_REQUEST_LASTS: Duration = Duration::from_secs(60);
+/// Those two start over with each new operator. This goes by the person's clock, which may be wrong.
+const OLDEST_REQUEST: Duration = Duration::from_secs(3600);
 /// Kubernetes marks a silent node as not Ready after little more than one Lease duration.
 const OVERLOOKED_MARGIN: Duration = Duration::from_secs(20);
 
@@ -120,7 +122,8 @@ impl<'a> NodeInfo<'a> {
         let request = self.node.request.as_deref()?;
         self.policy?.spec.fencing.as_ref()?;
         let lasts = if request.purpose == Purpose::Drain { DRAIN_REQUEST_LASTS } else { REQUEST_LASTS };
-        let is_current = self.timer.is_before(self.cached.signs.requested_since? + lasts);
+        let is_current = self.timer.is_before(self.cached.signs.requested_since? + lasts)
+            && self.timer.stamp().since(request.time) < OLDEST_REQUEST;
         (request.boot_id == self.node.boot_id && is_current && !self.is_deleted()).then_some(request)
     }
 

@@ -29,8 +29,10 @@ pub use state::{
 pub use verdict::{Hold, Verdict};
 pub use work::{Details, PodReport, VolumeReport, Work};
 
+use super::Intervention;
 use super::fencing::annotations;
 use super::fencing::trigger::is_by_a_person;
+use super::fencing::{drill, undo};
 use super::limits::Limits;
 use super::{NodeInfo, Step, StepKind};
 use crate::model::Moment;
@@ -42,6 +44,13 @@ pub struct Decision<'a> {
     pub is_active: bool,
     pub is_stuck: bool,
     pub steps: Vec<Step>,
+}
+
+impl Decision<'_> {
+    /// Which of the node's destructive calls may go on. A power-on counts as clearing.
+    pub fn allows(&self) -> Option<Intervention> {
+        self.state.allows().or_else(|| drill::is_given_up(&self.info).then_some(Intervention::Clearing))
+    }
 }
 
 /// Moves one recovery on. Also returns what is left to do on the node, for its report.
@@ -122,9 +131,12 @@ fn take_steps(
 }
 
 /// Adds what is done in every state: keeping pods from eviction, keeping our annotations true, and
-/// cancelling an unwanted fence Job.
+/// undoing a fence that is no longer wanted.
 fn add_upkeep(steps: &mut Vec<Step>, info: &NodeInfo, state: &State, work: &mut Work, recovery: &Recovery) {
     steps.append(&mut work.keeping.steps);
+    if steps.is_empty() && state.allows().is_none() && info.request().is_none() && drill::is_given_up(info) {
+        steps.extend(undo::power_on(info, &recovery.attempts));
+    }
     // A second patch of the Node would only conflict with the first.
     if !info.is_deleted() && steps.iter().all(|step| step.kind() != StepKind::Patch) {
         steps.extend(annotations::next_write(info).or_else(|| checkpoint::update(info, work)));

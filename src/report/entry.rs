@@ -48,7 +48,7 @@ pub struct Trail {
 }
 
 impl Entry {
-    pub fn begin(report: &NodeReport, now: Now) -> Self {
+    pub fn begin(report: &NodeReport, noticed_at: Option<Time>, now: Now) -> Self {
         let node: String = report.name.chars().take(200).collect();
         let suffix = digest(format!("{} {}", report.uid, now.wall), 4);
         let name = format!("{}-{suffix}", node.trim_end_matches(['.', '-']));
@@ -61,6 +61,7 @@ impl Entry {
         let status = RecordStatus {
             reason: report.status.reason,
             mode: report.mode,
+            noticed_at,
             started_at: Time(now.wall),
             ..RecordStatus::default()
         };

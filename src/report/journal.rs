@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::entry::Entry;
 use super::history::MAX_ENDED;
 use super::{Notice, Write, follow};
-use crate::api::{Phase, PodEntry, RecordSpec, RecordStatus, Wait};
+use crate::api::{Phase, PodEntry, RecordSpec, RecordStatus, Time, Wait};
 use crate::model::{Change, Name, Now, Record, Uid};
 use crate::plan::{NodeReport, Planner, Target};
 
@@ -15,6 +15,8 @@ const MAX_HELD: usize = 100;
 
 #[derive(Default)]
 pub struct Journal {
+    /// Since when each node has been in trouble that has no record yet.
+    noticed: BTreeMap<Uid, Time>,
     /// `None` while the watch of the records is not in sync.
     stored: Option<BTreeMap<Name, Record>>,
     /// By node.
@@ -81,7 +83,9 @@ impl Journal {
         let mut notices = Vec::new();
         let mut unreported = std::mem::take(&mut self.open);
         let mut held = unreported.values().filter(|entry| entry.status.phase == Phase::Held).count();
+        let mut noticed = std::mem::take(&mut self.noticed);
         for report in reports {
+            let noticed_at = noticed.remove(&report.uid);
             let mut earlier = unreported.remove(&report.uid);
             if let Some(mut entry) = earlier.take_if(|entry| entry.is_over(report)) {
                 notices.extend(entry.end(planner, now));
@@ -89,11 +93,13 @@ impl Journal {
             }
             let mut entry = match (earlier, report.status.phase) {
                 (Some(entry), _) => entry,
-                (None, Phase::Waiting) => continue,
-                (None, Phase::Held) if held >= MAX_HELD => continue,
+                (None, phase) if phase == Phase::Waiting || phase == Phase::Held && held >= MAX_HELD => {
+                    self.noticed.insert(report.uid.clone(), noticed_at.unwrap_or(Time(now.wall)));
+                    continue;
+                }
                 (None, phase) => {
                     held += usize::from(phase == Phase::Held);
-                    Entry::begin(report, now)
+                    Entry::begin(report, noticed_at, now)
                 }
             };
             if entry.status.stranded.is_none() {

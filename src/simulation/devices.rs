@@ -23,6 +23,8 @@ pub enum Bmc {
     StaysOn,
     /// It reads the power, and can tell that it could not switch it, as with a locked VM.
     CannotSwitch,
+    /// It switches the machine, and always says On, as a plug does that reads another outlet.
+    SaysOn,
     /// It says Off whatever the machine does, and switches nothing.
     SaysOff,
     /// It says Off once, as after its own restart, and works from then on.
@@ -154,6 +156,7 @@ impl World {
             {
                 failure("the BMC is another machine's")
             }
+            (Step::Probe(_), Bmc::SaysOn) => Outcome::Answered(Power::On),
             (Step::Probe(_), Bmc::SaysOff) => Outcome::Answered(Power::Off),
             (Step::Probe(_), Bmc::SaysOffOnce) => {
                 *self.behaviour(call) = Bmc::Works;

@@ -302,6 +302,7 @@ pub fn fault(nodes: usize, random: &mut Rng) -> Fault {
             Bmc::Unreachable,
             Bmc::Hangs,
             Bmc::StaysOn,
+            Bmc::SaysOn,
             Bmc::CannotSwitch,
             Bmc::SaysOff,
             Bmc::SaysOffOnce,

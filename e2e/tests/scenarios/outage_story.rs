@@ -69,7 +69,11 @@ async fn status_leads_with_a_dead_kubelet_and_then_with_a_rack_and_long_names_fi
         lab.run(line).await?.shows(0, &[&first]);
     }
     let report = lab.run("report").await?.stdout;
-    assert!(report.matches("```mermaid").count() == 1 && report.matches("detach :").count() == 3, "{report}");
+    assert!(
+        report.matches("```mermaid").count() == 1
+            && ["detection :", "proof :", "detach :"].map(|it| report.matches(it).count()) == [3; 3],
+        "{report}"
+    );
     lab.finish()
 }
 

@@ -27,6 +27,13 @@ pub async fn outlook(cluster: &Cluster, node: &Node, is_live: bool) -> anyhow::R
             node.name
         ));
     }
+    ensure_budgets_allow_a_cut(cluster, node).await?;
+    Ok(format!("{} is not drained, so these pods stop without warning: {listed}.", node.name))
+}
+
+/// For the pods that are on the node now, which even after a drain may be some.
+pub async fn ensure_budgets_allow_a_cut(cluster: &Cluster, node: &Node) -> anyhow::Result<()> {
+    let pods = movable_pods(cluster, node).await?;
     for budget in cluster.disruption_budgets().await? {
         let covered = Vec::from_iter(pods.iter().filter(|pod| budget.covers(pod) && !pod.pending));
         let (name, allowed) = (&budget.name, budget.disruptions_allowed);
@@ -36,7 +43,7 @@ pub async fn outlook(cluster: &Cluster, node: &Node, is_live: bool) -> anyhow::R
             names(&covered)
         );
     }
-    Ok(format!("{} is not drained, so these pods stop without warning: {listed}.", node.name))
+    Ok(())
 }
 
 pub async fn drain(

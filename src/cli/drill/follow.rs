@@ -136,8 +136,14 @@ impl Follower<'_> {
 
     fn failure(&mut self, node: &Node, record: Option<&RecordStatus>, steps: &Steps) -> Option<String> {
         if self.id.entry_in(node.distrusted.as_ref()).is_some() {
+            let what = match steps.has_done(RETURN) {
+                true => {
+                    "It stopped the machine and never said Off, so it is now distrusted. Check what it reads."
+                }
+                false => "The kubelet ran on, so the method is now distrusted. Check what it has switched.",
+            };
             return Some(format!(
-                "The kubelet ran on, so the method is now distrusted. Check what it has switched. Once it is repaired, run: kubectl annotate node {} {}-",
+                "{what} Once it is repaired, run: kubectl annotate node {} {}-",
                 node.name,
                 keys::DISTRUSTED
             ));

@@ -31,7 +31,7 @@ impl<'a> Bar<'a> {
         let back = first_in(&[Phase::Releasing, Phase::Cancelled]);
         let marks = [
             Some(began),
-            steps().next().map(|step| step.time),
+            status.noticed_at.filter(|at| *at >= began).or(steps().next().map(|step| step.time)),
             proven.or(back),
             cleared.or(back),
             Some(ended),

@@ -48,6 +48,11 @@ fn write_incident(out: &mut dyn Write, incident: &Incident, until: Time) -> io::
     let is_wanted = |pod: &PodEntry| pod.availability != Some(Availability::NotWanted);
     let wanted = stateful_pods(records).filter(|(_, pod)| is_wanted(pod));
     bars::write(out, &Vec::from_iter(wanted.map(|(record, pod)| bar(record, pod))))?;
+    let served = stateful_pods(records).filter(|(_, pod)| pod.downtime.is_some());
+    let stages = served.map(|(record, pod)| {
+        Vec::from_iter([escaped(&pod.name)].into_iter().chain(bar(record, pod).lengths()))
+    });
+    table(out, "", &["Pod", "Detection", "Proof", "Detach", "Start"], stages)?;
     table(out, "", &["Time", "What", "Nodes"], rows)?;
     list(out, "Evidence", evidence(records))?;
     list(out, "Overrides", overrides(records))?;
@@ -61,14 +66,9 @@ fn write_incident(out: &mut dyn Write, incident: &Incident, until: Time) -> io::
         let cells =
             [&pod.name, pod.owner.as_deref().unwrap_or("-"), &record.spec.node_name, now_on.unwrap_or("-")];
         let downtime = pod.downtime.map_or(word_or_dash(pod.availability), |it| it.to_string());
-        let stages = bar(record, pod);
-        let stages =
-            stages.lengths().map(|length| if pod.downtime.is_some() { length } else { "-".to_owned() });
-        cells.into_iter().map(escaped).chain([downtime]).chain(stages).collect()
+        cells.into_iter().map(escaped).chain([downtime]).collect()
     });
-    let columns =
-        ["Pod", "Owner", "Was on", "Came back on", "Downtime", "Detection", "Proof", "Detach", "Start"];
-    table(out, "Workloads", &columns, rows)?;
+    table(out, "Workloads", &["Pod", "Owner", "Was on", "Came back on", "Downtime"], rows)?;
     let rows = records.iter().map(|Record { spec, status }| {
         let serving = status.serving_of_stranded.as_deref().unwrap_or("-");
         let cells =

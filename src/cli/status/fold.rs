@@ -46,6 +46,9 @@ pub fn at_most(most: usize, mut lines: Vec<Line>) -> Vec<Line> {
 
 fn lay_out(sections: &[Section], shown: &[usize]) -> Vec<Line> {
     let visible = sections.iter().zip(shown).filter(|(_, shown)| **shown > 0).map(|(section, &shown)| {
+        // One more line is no longer than the line that would stand for it.
+        let shown =
+            if matches!(&section.items[shown..], [last] if last.len() == 1) { shown + 1 } else { shown };
         let more = section.items.len() - shown;
         let more =
             (more > 0).then(|| Line { style: PLAIN, text: format!("and {more} more, which --all shows") });

@@ -30,10 +30,12 @@ pub fn of(screen: &Screen) -> Section {
 
     let mut by_next = BTreeMap::<_, Vec<&NodeLine>>::new();
     for node in &nodes {
-        by_next.entry((next_step(node), can_be_fenced(node))).or_default().push(node);
+        let of_a_running_machine =
+            node.detail.as_ref().filter(|it| it.cannot_be_confirmed).map(|it| &it.message);
+        by_next.entry((next_step(node), of_a_running_machine, can_be_fenced(node))).or_default().push(node);
     }
     let is_all = by_next.len() == 1;
-    let items = by_next.into_iter().map(|((step, can_be_fenced), group)| {
+    let items = by_next.into_iter().map(|((step, _, can_be_fenced), group)| {
         let subject = if is_all { String::new() } else { format!("{}: ", names(&group)) };
         let until = group.iter().filter_map(|node| node.until).min();
         let mut text = format!("{subject}{}", step.sentence(until));

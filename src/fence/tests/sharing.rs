@@ -40,6 +40,18 @@ async fn a_wrong_password_that_twelve_nodes_share_is_tried_three_times_by_two_re
 }
 
 #[tokio::test]
+async fn a_device_that_is_slow_to_refuse_gets_no_more_logins() {
+    let (bmc, refusals) = refusing(|_| {
+        std::thread::sleep(Duration::from_secs(3));
+        true
+    });
+    let (bench, calls) = (Bench::new(), calls(&bmc, 12));
+    bench.fencer.set_leading(true);
+    assert!(join_all(calls.iter().map(|call| bench.probe(call))).await.iter().all(Result::is_err));
+    assert!(refusals.load(Ordering::Relaxed) <= 3, "{refusals:?}");
+}
+
+#[tokio::test]
 async fn a_refusal_at_one_nodes_url_does_not_lock_the_others_out() {
     let (bench, (bmc, _)) = (Bench::new(), refusing(|request| request.path.ends_with("/n0")));
     let calls = calls(&bmc, 12);

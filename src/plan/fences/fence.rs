@@ -211,10 +211,19 @@ impl Fence {
     /// A power-off under a live kubelet belongs to no silence, so it lasts as long as the checkpoint that records it.
     fn follow_live_power_off(&mut self, heartbeats: Option<&Heartbeats>, node: &Node) {
         let Some(answer) = self.power_off_in(None) else { return };
+        let is_back_with_no_off = node.checkpoint().is_some_and(|it| {
+            it.boot_id != node.boot_id
+                && it.drill.as_ref().is_some_and(|drill| !drill.said_off)
+                && it.power_off.is_some_and(|intent| intent.powered_on)
+                && !it.was_tainted
+        });
         let is_drill = node.request.as_ref().is_some_and(|it| it.purpose == Purpose::Drill);
         let is_outlived =
             heartbeats.is_some_and(|it| it.renewed_steadily_after(answer.at + self.time_to_go_off()));
         if node.checkpoint().is_none_or(|it| it.power_off.is_none() || it.boot_id != node.boot_id) {
+            if is_back_with_no_off {
+                self.trust.note_failed_drill();
+            }
             self.last_power_off = None;
         } else if is_drill && answer.was_asked && is_outlived {
             self.trust.note_failed_drill();

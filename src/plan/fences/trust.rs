@@ -133,7 +133,7 @@ impl Trust {
             ),
         };
         let fault = if has_failed_drill {
-            "it did not stop the machine in a drill"
+            "it failed a drill"
         } else {
             "it said Off while the node renewed its Lease"
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::drill;
 use crate::api::keys;
-use crate::model::{FenceRequest, Name, Purpose, Restraint, Silence};
+use crate::model::{FenceRequest, Name, Purpose, RequestEnd, Restraint, Silence};
 use crate::plan::{NodeInfo, Step};
 
 /// A node that we powered on, and that is fenced again within this time, stays off.
@@ -24,12 +24,17 @@ pub fn next_write(info: &NodeInfo) -> Option<Step> {
     // A drill that has lost its method is over. Proof ends a request too, in the patch that stores the proof.
     let is_over = |request: &FenceRequest| {
         info.standing_request().is_none()
-            || request.purpose == Purpose::Drill && drill::requested_fence(info).is_none()
+            || request.purpose == Purpose::Drill
+                && (drill::requested_fence(info).is_none() || drill::is_given_up(info))
     };
     if let Some(request) = &node.request
         && is_over(request)
     {
         return Some(Step::EndRequest(request.end(), node.version));
+    }
+    // A kubelet that has removed the annotation could otherwise put it back later.
+    if node.request.is_none() && node.labels.get(keys::FENCE_SEAL).is_some() {
+        return Some(Step::EndRequest(RequestEnd { uncordons: false }, node.version));
     }
     let is_confirmation_void = node.confirmed_off.is_some() && cached.signs.confirmed_since.is_none();
     if is_confirmation_void && is_enforcing {

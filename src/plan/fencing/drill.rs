@@ -2,11 +2,11 @@
 //!
 //! The method has passed once the node is back with a new boot ID, and the method has either said Off or is
 //! one that only resets. It has failed, and is distrusted, if the kubelet outlives the power-off
-//! (`fences/fence.rs`).
+//! (`fences/fence.rs`), or if the machine falls silent and the method never says Off.
 
 use crate::api::keys;
-use crate::model::{Checkpoint, Drill, MethodId, Purpose};
-use crate::plan::fences::{Fence, PowerOffState};
+use crate::model::{Checkpoint, Drill, MethodId, Power, Purpose};
+use crate::plan::fences::{Fence, POWER_OFF_TIME, PowerOffState};
 use crate::plan::{NodeInfo, NodePatch, Step};
 
 /// The fence that a standing drill is to test, unless that is no longer believed.
@@ -28,6 +28,27 @@ pub fn awaits_another_method(info: &NodeInfo) -> bool {
             && fence.off.is_none()
             && fence.power_off_state(info.silence(), info.timer) == PowerOffState::AwaitingOff
     })
+}
+
+/// Whether the drill has stopped the machine, and no proof has come in time. No pod has moved, so the machine
+/// may simply be powered on again.
+pub fn is_given_up(info: &NodeInfo) -> bool {
+    let Some((checkpoint, silence)) = info.node.checkpoint().zip(info.silence()) else { return false };
+    let Some(fence) = checkpoint.drill.as_ref().and_then(|drill| tested_fence(info, drill)) else {
+        return false;
+    };
+    let has_had_its_time = || {
+        let silent_since = info.cached.silent_since(info.heartbeats);
+        silent_since.is_some_and(|since| info.timer.has_reached(since + POWER_OFF_TIME))
+            && fence.power_off_state(silence, info.timer) != PowerOffState::AwaitingOff
+    };
+    checkpoint.boot_id == info.node.boot_id
+        && !checkpoint.was_tainted
+        && info.proof().is_none()
+        && info.is_enforced()
+        && fence.method.abilities().powers_on
+        && fence.probe_in(silence).is_some_and(|answer| answer.result != Ok(Power::Off))
+        && has_had_its_time()
 }
 
 pub fn begin(info: &NodeInfo, fence: &Fence) -> Drill {

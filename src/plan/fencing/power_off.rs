@@ -29,7 +29,11 @@ pub fn blocker(
     is_going_off: impl Fn(&NodeInfo) -> bool,
 ) -> Option<Blocker> {
     let can_spare = |is_alive: &dyn Fn(&Heartbeats) -> bool| {
-        control_plane_can_spare(info, nodes, |it| it.heartbeats.is_some_and(is_alive) && !is_going_off(it))
+        // A node that is not due can wait until the others are released. Their etcd may start later than their kubelets.
+        let is_settled = |it: &NodeInfo| trigger.is_none() || it.node.checkpoint().is_none();
+        control_plane_can_spare(info, nodes, |it| {
+            it.heartbeats.is_some_and(is_alive) && !is_going_off(it) && is_settled(it)
+        })
     };
     let is_on_time = |it: &Heartbeats| !it.has_missed_one(info.timer);
     // A Lease that was listed a moment ago looks on time even if its node has just died.

@@ -61,7 +61,8 @@ impl Probes {
     ) -> Vec<Action> {
         let (mut under_way, mut due, mut watchdogs_under_way) = (Vec::new(), Vec::new(), 0);
         for info in nodes {
-            let awaited = silence_to_ask_about(info).filter(|_| needs_proof(&info.node.uid));
+            let awaited = silence_to_ask_about(info)
+                .filter(|_| needs_proof(&info.node.uid) || info.request().is_some());
             let is_wanted_live = info.outage.is_none() && trigger::of(info, None).is_some();
             // Methods are asked in order. This is `None` once an earlier one may still bring proof.
             let mut in_turn = awaited;

@@ -55,6 +55,10 @@ pub fn hung_at(info: &NodeInfo, storm_eased: Option<Moment>) -> Option<Moment> {
     if node.is_ready() || cached.joining_since.is_some() || is_tainted || info.is_deleted() {
         return None;
     }
+    // A reboot has not helped it, and another would not.
+    if node.fenced_boot.as_ref().is_some_and(|boot| *boot != node.boot_id) {
+        return None;
+    }
     let like_this_since = match info.outage {
         None => info.streak()?.since,
         Some(_) if agent_answers(info) => cached.silent_since(info.heartbeats)?,

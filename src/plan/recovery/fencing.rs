@@ -129,7 +129,7 @@ fn power_off(info: &NodeInfo, fence: &Fence, verdict: NeedsProof) -> Step {
         return Step::PowerOff(fence.call(info.node, info.silence()));
     }
     let mut patch = NodePatch::to(Some(wanted), node);
-    if fence.method.abilities().powers_on && !is_drill {
+    if !is_drill && (fence.method.abilities().powers_on || verdict.trigger == Some(Trigger::Hung)) {
         // The suffix keeps the annotation different from this boot's ID, so that a restarted
         // operator also finds that the node was fenced before.
         let suffix = if was_fenced_before { " again" } else { "" };
@@ -149,7 +149,11 @@ fn record_still_on(info: &NodeInfo, verdict: NeedsProof) -> Option<Step> {
     let mut wanted = checkpoint::for_fencing(info, verdict);
     let mut fences = info.fences.usable().filter(|fence| fence.method.abilities().powers_on);
     let has_failed = fences.any(|fence| fence.is_on_after_power_off(silence, info.timer));
-    if has_failed && let Some(intent) = &mut wanted.power_off {
+    // A drill powers its machine on whatever the method says.
+    if has_failed
+        && wanted.drill.is_none()
+        && let Some(intent) = &mut wanted.power_off
+    {
         intent.then_on = false;
     }
     (info.node.checkpoint() != Some(&wanted))

@@ -80,11 +80,12 @@ impl Message {
         };
         let mut length = 0;
         let is_drill = entries.iter().all(|entry| entry.status.is_drill());
-        let fitting =
-            is_drill.then(|| "This is a drill.".to_owned()).into_iter().chain(lines).take_while(|line| {
-                length += line.len() + 1;
-                length <= MAX_TEXT - 2 * MAX_SPAN
-            });
+        let of_a_drill =
+            if event == NotifyEvent::NeedsAction { "This began as a drill." } else { "This is a drill." };
+        let fitting = is_drill.then(|| of_a_drill.to_owned()).into_iter().chain(lines).take_while(|line| {
+            length += line.len() + 1;
+            length <= MAX_TEXT - 2 * MAX_SPAN
+        });
         Self {
             text: Vec::from_iter(fitting.chain([last_line(&policy.name, &next)])).join("\n"),
             parse: "none",

@@ -85,6 +85,7 @@ fn members_of_the_control_plane_that_are_fenced_together_take_turns() {
     (0..3).for_each(|node| world.inflict(Fence(node)));
     world.run_until(|world| {
         assert!((0..3).filter(|node| world.machines[*node].is_heard()).count() >= 2);
+        assert!((0..3).filter(|node| world.node(*node).checkpoint().is_some()).count() <= 1);
         (0..3).all(|node| world.resets(node) == 1)
     });
 }
@@ -163,7 +164,7 @@ fn a_method_that_does_not_switch_fails_its_drill_and_no_answer_restores_it() {
     world.inflict(Restart);
     world.run_for(seconds(300));
     assert!(is_at_rest(&world) && power_offs(&world) == 1 && world.node(0).proven.is_none());
-    assert!(fencing_ready(&mut world).1.contains("did not stop the machine in a drill"));
+    assert!(fencing_ready(&mut world).1.contains("failed a drill"));
     world.inflict(RemoveDistrust(0));
     world.run_for(seconds(20));
     assert_eq!(fencing_ready(&mut world).0, "True");
@@ -186,4 +187,54 @@ fn a_drill_that_ends_at_any_moment_leaves_its_node_on_and_uncordoned() {
     world.inflict(DrillDiesInDrain(0));
     world.run_for(seconds(62));
     assert!(is_at_rest(&world) && power_offs(&world) == 0);
+}
+
+#[test]
+fn a_method_that_never_says_off_fails_its_drill_and_powers_the_machine_on_again() {
+    for restarts in [false, true] {
+        let mut world = cluster(patient(json!([redfish()])));
+        [SetBmc(0, Bmc::SaysOn), drill(0)].into_iter().for_each(|fault| world.inflict(fault));
+        world.run_until(|world| !world.machines[0].powered);
+        if restarts {
+            [InterruptDrill(0), Restart].into_iter().for_each(|fault| world.inflict(fault));
+        }
+        world.run_for(seconds(200));
+        assert!(is_at_rest(&world) && power_offs(&world) == 1 && world.node(0).proven.is_none());
+        assert!(restarts || world.node(0).distrusted.is_some());
+    }
+}
+
+#[test]
+fn an_old_request_is_not_obeyed_by_a_new_operator() {
+    let mut world = cluster(patient(json!([redfish()])));
+    world.inflict(Pause(true));
+    world.inflict(Fence(0));
+    for _ in 0..8 {
+        world.run_for(seconds(500));
+        world.inflict(Restart);
+    }
+    world.inflict(Pause(false));
+    world.run_for(seconds(60));
+    assert!(is_at_rest(&world) && power_offs(&world) == 0);
+}
+
+#[test]
+fn a_node_that_hangs_again_after_its_reset_is_left_to_a_person() {
+    let mut world = cluster(hung_after_30s(json!([watchdog()])));
+    world.run_for(seconds(30));
+    world.inflict(Pause(false));
+    for _ in 0..60 {
+        world.inflict(RuntimeWorks(0, false));
+        world.run_for(seconds(10));
+    }
+    assert_eq!(world.resets(0), 1);
+}
+
+#[test]
+fn fence_is_not_advised_under_a_policy_that_only_observes() {
+    let mut world = cluster(with(hung_after_30s(json!([redfish()])), "mode", json!("Observe")));
+    world.inflict(RuntimeWorks(0, false));
+    world.run_for(seconds(25));
+    let detail = world.policy_status("default").nodes[0].detail.clone().unwrap();
+    assert!(!detail.can_be_fenced && detail.message.contains("cannot be fenced while"), "{detail:?}");
 }
