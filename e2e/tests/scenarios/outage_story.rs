@@ -71,7 +71,7 @@ async fn status_leads_with_a_dead_kubelet_and_then_with_a_rack_and_long_names_fi
     let report = lab.run("report").await?.stdout;
     assert!(
         report.matches("```mermaid").count() == 1
-            && ["detection :", "proof :", "detach :"].map(|it| report.matches(it).count()) == [3; 3],
+            && [":done, ", ":crit, ", ":active, "].map(|it| report.matches(it).count()) == [3; 3],
         "{report}"
     );
     lab.finish()

@@ -45,7 +45,11 @@ async fn twenty_two_nodes_are_confirmed_at_once_and_the_one_that_is_still_held_c
 
     chat.until_told("on-call", "Recovered", &["22 nodes"]).await?;
     let screen = fits_the_screen(&lab, &["south worker-1 +21 OutOfService Cleared Confirmed 22/22"]).await?;
-    assert!(screen.starts_with(&format!("NEEDS A PERSON\n! {LAST}: Held (NoProof)")), "{screen}");
+    let next = screen.lines().find(|line| line.starts_with("Next")).unwrap_or_default();
+    assert!(
+        screen.starts_with("OUTAGE  23 nodes") && next.contains(&format!("{LAST}: Waiting for a person"))
+    );
+    assert!(screen.contains(&format!("NEEDS A PERSON\n! {LAST}: Held (NoProof)")), "{screen}");
     lab.run("status --all").await?.shows(0, &["worker-23 OutOfService"]);
 
     for node in &rack {

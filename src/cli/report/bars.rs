@@ -1,6 +1,7 @@
 //! Each workload's downtime as a bar, split into its stages, in a Mermaid chart that GitHub and GitLab draw.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use crate::api::{Phase, PodEntry, RecordStatus, Time};
 
@@ -9,6 +10,11 @@ const MAX_BARS: usize = 40;
 /// Each stage's name, and the tag that gives it a colour of its own.
 const STAGES: [(&str, &str); 4] =
     [("detection", "done, "), ("proof", "crit, "), ("detach", "active, "), ("start", "")];
+
+/// About this many labels fit side by side. Mermaid would write that of a shorter stage over its neighbours.
+const LABELS_ACROSS: u32 = 8;
+/// A zero-width space, since a task must have a name.
+const NO_LABEL: &str = "\u{200b}";
 
 pub struct Bar<'a> {
     pod: &'a str,
@@ -51,12 +57,13 @@ impl<'a> Bar<'a> {
 }
 
 pub fn write(out: &mut dyn Write, bars: &[Bar]) -> io::Result<()> {
-    if bars.is_empty() {
-        return Ok(());
-    }
+    let marks = || bars.iter().take(MAX_BARS).flat_map(|bar| bar.marks);
+    let Some((first, last)) = marks().min().zip(marks().max()) else { return Ok(()) };
+    let span = last.since(first);
     writeln!(out, "\n```mermaid")?;
     writeln!(out, r#"%%{{init: {{"gantt": {{"displayMode": "compact", "leftPadding": 200}}}}}}%%"#)?;
     writeln!(out, "gantt\n  dateFormat YYYY-MM-DD HH:mm:ss.SSS\n  axisFormat %H:%M:%S\n  todayMarker off")?;
+    writeln!(out, "  tickInterval {}", tick_interval(span))?;
     for bar in bars.iter().take(MAX_BARS) {
         // Anyone who may edit a record could otherwise write Mermaid's own syntax here.
         let name = bar.pod.replace(|it: char| !it.is_ascii_alphanumeric() && !"./-".contains(it), "_");
@@ -65,7 +72,8 @@ pub fn write(out: &mut dyn Write, bars: &[Bar]) -> io::Result<()> {
             STAGES.into_iter().zip(bar.marks.windows(2)).filter(|(_, ends)| ends[0] < ends[1])
         {
             let [from, to] = [ends[0], ends[1]].map(|time| time.0.strftime("%F %T%.3f").to_string());
-            writeln!(out, "    {stage} :{tag}{from}, {to}")?;
+            let label = if ends[1].since(ends[0]) >= span / LABELS_ACROSS { stage } else { NO_LABEL };
+            writeln!(out, "    {label} :{tag}{from}, {to}")?;
         }
     }
     writeln!(out, "```")?;
@@ -73,6 +81,15 @@ pub fn write(out: &mut dyn Write, bars: &[Bar]) -> io::Result<()> {
         writeln!(out, "\nThe chart has the {MAX_BARS} longest of {} bars.", bars.len())?;
     }
     Ok(())
+}
+
+/// Mermaid's own ticks are so close that their times overlap.
+fn tick_interval(span: Duration) -> String {
+    let units = [("second", 1), ("minute", 60), ("hour", 3600)];
+    let mut steps = units.into_iter().flat_map(|unit| [1, 2, 5, 10, 15, 30].map(|count| (count, unit)));
+    let step =
+        steps.find(|(count, (_, seconds))| Duration::from_secs(count * seconds) * LABELS_ACROSS >= span);
+    step.map_or("1week".to_owned(), |(count, (unit, _))| format!("{count}{unit}"))
 }
 
 #[cfg(test)]
