@@ -144,7 +144,7 @@ impl Controller {
         let now = self.clock.now().moment;
         match input {
             Input::Cluster(event) => self.control.observe(event, now),
-            Input::Records(change) => self.control.observe_records(*change, now),
+            Input::Records(change) => self.control.observe_records(change, now),
         }
     }
 

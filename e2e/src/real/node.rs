@@ -106,7 +106,7 @@ impl Node {
                 changed = switches.changed() => changed?,
                 true = has_rebooted => {
                     self.machine.power_off();
-                    self.machine.power_on();
+                    if !state.is_slow_to_reboot { self.machine.power_on(); }
                 }
             }
         }

@@ -18,6 +18,7 @@ pub(crate) struct State {
     pub powered: bool,
     pub connected: bool,
     pub health: Health,
+    pub is_slow_to_reboot: bool,
     pub boot_id: String,
 }
 
@@ -32,7 +33,13 @@ pub(crate) enum Health {
 
 impl Machine {
     pub fn new(name: String) -> Self {
-        let state = State { powered: true, connected: true, health: Health::Healthy, boot_id: new_uuid() };
+        let state = State {
+            powered: true,
+            connected: true,
+            health: Health::Healthy,
+            is_slow_to_reboot: false,
+            boot_id: new_uuid(),
+        };
         Self {
             name,
             system_uuid: new_uuid(),
@@ -66,6 +73,11 @@ impl Machine {
     /// Boots into a kubelet that renews its Lease, but is not Ready until [`Self::heal`].
     pub fn power_on_slowly(&self) {
         self.boot(Health::Starting);
+    }
+
+    /// From now on, a real node that reboots itself stays away until [`Self::power_on`], as in its firmware.
+    pub fn reboot_slowly(&self) {
+        self.state.send_modify(|state| state.is_slow_to_reboot = true);
     }
 
     /// Cuts it off from the control plane. It keeps its boot ID.

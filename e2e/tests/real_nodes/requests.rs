@@ -37,15 +37,19 @@ fn a_gate_fences_a_live_kubelet_and_passes_a_drill() -> Result<()> {
         gate::arm(&lab).await?;
         let (node, leading) = (lab.other_worker().await?, lab.leading_worker().await?);
         let db = database_on(&lab, &node).await?;
+        lab.machines().iter().for_each(|machine| machine.reboot_slowly());
 
         lab.run(&format!("fence {node} --yes")).await?.shows(0, &["its gate reboots it"]);
         until_handed_over(&lab, &node, &db).await?;
-        lab.until_released(&node).await?;
+        lab.machine(&node)?.power_on();
+        assert_eq!(lab.until_released(&node).await?.status["evidence"], "Gate");
         lab.until_all_are_armed().await?;
+        until("the gates are known to work", || lab.view.policy("default").is("FencingReady")).await?;
 
-        let boot = lab.machine(&leading)?.boot_id();
-        lab.run(&format!("drill {leading} --yes")).await?.shows(0, &["PASSED: the gate method"]);
-        assert_ne!(lab.machine(&leading)?.boot_id(), boot);
+        let drill = lab.begin(&format!("drill {leading} --yes")).await?;
+        lab.until_phase(&leading, "OutOfService").await?;
+        lab.machine(&leading)?.power_on();
+        drill.end().await?.shows(0, &["Get proof", "PASSED: the gate method"]);
         until("the node is uncordoned", || !lab.is_cordoned(&leading)).await?;
         lab.finish()
     })

@@ -11,9 +11,10 @@ use crate::model::{Change, Loss, Record};
 use crate::operator::control_loop::Source;
 use crate::plan::{Watch, WatchEvent};
 
+#[expect(clippy::large_enum_variant, reason = "an input is passed on at once, and never stored")]
 pub enum Input {
     Cluster(WatchEvent),
-    Records(Box<Change<Record>>),
+    Records(Change<Record>),
 }
 
 enum State {
@@ -130,14 +131,14 @@ impl RunningWatches {
 
 fn open(source: &Source, cluster: &Cluster) -> BoxStream<'static, Result<Input, ApiError>> {
     match source {
-        Source::Records => cluster.watch_all().map(|event| event.map(Box::new).map(Input::Records)).boxed(),
+        Source::Records => cluster.watch_all().map(|event| event.map(Input::Records)).boxed(),
         Source::Cluster(watch) => cluster.watch(watch.clone()).map(|event| event.map(Input::Cluster)).boxed(),
     }
 }
 
 fn lost(source: &Source, loss: Loss) -> Input {
     match source {
-        Source::Records => Input::Records(Box::new(Change::Lost(loss))),
+        Source::Records => Input::Records(Change::Lost(loss)),
         Source::Cluster(watch) => Input::Cluster(watch.lost(loss)),
     }
 }
