@@ -82,6 +82,9 @@ pub async fn hundred_pods_with_limits_raised(rounds: usize) -> Result<Vec<Row>> 
         let top_tenth = results.top_tenth_serving();
         rows.extend(results.against_floor(case).with(TOP_TENTH_SERVING, Unit::Seconds, top_tenth, unordered));
     }
+    // With nothing to put first, what remains of the gap is not the ordering's.
+    let level = race(Layout::one_node(100), RateLimits::BothRaised, rounds, &[Operator, Floor]).await?;
+    rows.extend(level.against_floor("100 pods of one priority, both limits raised"));
     Ok(rows)
 }
 

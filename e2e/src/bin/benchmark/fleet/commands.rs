@@ -4,15 +4,19 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use kube::api::DynamicObject;
 use lab::sandbox::output_of;
 use lab::wait::poll;
+use lab::workload::merge;
 use serde_json::json;
 
-use super::cluster::{Fleet, each};
+use super::cluster::{Fleet, create, each};
 use super::heartbeat::Heartbeat;
 use crate::row::{Against, Row, Rows, Unit};
 use crate::sample::Sample;
 
+const MOST_HELD_RECORDS: usize = 100;
 const NODES: &str = "kubectl get nodes";
 const PODS: &str = "kubectl get pods -A";
 
@@ -26,8 +30,8 @@ const CALM: [Pair; 3] = [
 ];
 const IN_TROUBLE: [Pair; 3] = [
     ("status", "status", "OUTAGE", NODES),
-    ("explain", "explain node-0", "NoProof", NODES),
-    ("report", "report", "default/db0-0", NODES),
+    ("explain", "explain node-0", "Phase:", NODES),
+    ("report", "report", "### Workloads", NODES),
 ];
 
 pub async fn measure(rounds: usize) -> Result<Vec<Row>> {
@@ -47,7 +51,7 @@ async fn on_a_cluster(
     let mut fleet = Fleet::start().await?;
     fleet.grow_to(nodes, nodes * 4).await?;
     fleet.add_volumes(nodes).await?;
-    // Each node in trouble is then held, and gets a record that lists its pods.
+    // Each node in trouble is then held.
     let policy = json!({"gracePeriod": "3s", "fencing": {"methods": [{"cloudShutdownTaint": {}}]}, "limits": {"maxUnhealthy": "100%"}});
     let (fleet, all) = (&fleet, Heartbeat::of(&fleet, &fleet.machines));
     let (_operator, calm) = all
@@ -63,17 +67,40 @@ async fn on_a_cluster(
     let in_trouble = healthy.during(async {
         each(0..troubled, async |index| fleet.post_readiness(fleet.machines[index].name(), "Unknown").await)
             .await?;
-        poll("each node in trouble is held, with its pods in its record", async || {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            let records = fleet.cluster.records().list(&Default::default()).await?;
-            let statuses = records.iter().map(|record| &record.data["status"]);
-            let held = statuses.filter(|it| it["reason"] == "NoProof" && it["pods"].is_array());
-            Ok((held.count() == troubled).then_some(()))
-        })
-        .await?;
+        let held = until_records_settle(fleet, troubled.min(MOST_HELD_RECORDS)).await?;
+        add_ended_records(fleet, &held, troubled).await?;
         compare(fleet, Rows::of(cases[1]), &IN_TROUBLE, rounds).await
     });
     Ok(calm.into_iter().chain(in_trouble.await?).collect())
+}
+
+/// Returns the records, once the operator has stopped listing the pods of their nodes.
+async fn until_records_settle(fleet: &Fleet, count: usize) -> Result<Vec<DynamicObject>> {
+    let mut listed_before = 0;
+    poll("the records have their pods", async || {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        let records = fleet.cluster.records().list(&Default::default()).await?.items;
+        let listed = records.iter().filter(|record| record.data["status"]["pods"].is_array()).count();
+        let held = records.iter().filter(|record| record.data["status"]["phase"] == "Held").count();
+        let has_settled = held >= count && listed > 0 && listed == listed_before;
+        listed_before = listed;
+        Ok(has_settled.then_some(records))
+    })
+    .await
+}
+
+/// Only some held nodes have records. Copies of one, as earlier outages of other nodes, make up the rest.
+async fn add_ended_records(fleet: &Fleet, held: &[DynamicObject], total: usize) -> Result<()> {
+    let model = held.iter().find(|it| it.data["status"]["pods"].is_array()).context("no record has pods")?;
+    each(held.len()..total, async |index| {
+        let (mut copy, node) = (json!(model), fleet.machines[fleet.machines.len() - index].name());
+        copy["metadata"] =
+            json!({"name": format!("{node}-earlier"), "labels": {"noderecovery.dev/node": node}});
+        let ended = json!({"phase": "Cancelled", "reason": "NodeReturned", "endedAt": Timestamp::now()});
+        merge(&mut copy, json!({"spec": {"nodeName": node, "nodeUID": node}, "status": ended}));
+        create(&fleet.cluster.records(), copy).await
+    })
+    .await
 }
 
 /// The two commands take turns. The first turn does not count, as it fills kubectl's cache of the API.

@@ -1,9 +1,11 @@
 //! Most of the fleet stops sending heartbeats. The operator's objects and requests must stay bounded.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{Api, ListParams};
 use lab::Operator;
 use lab::audit::Request;
 use lab::wait::poll;
@@ -49,6 +51,7 @@ async fn measure_storm(fleet: &Fleet, rounds: usize) -> Result<Rows> {
 
     let stormy = proven_nodes(fleet, rounds).await?;
     let peak = Sample::of(&[operator.usage()?], |usage| usage.peak_mib);
+    let bare_list = bare_lists(fleet, rounds).await?;
     operator.terminate().await?;
     let proven = "Proof to last delete";
     Ok(Rows::of("A storm of 3,000 silent nodes in 5,000")
@@ -65,7 +68,8 @@ async fn measure_storm(fleet: &Fleet, rounds: usize) -> Result<Rows> {
         .with("Requests", Unit::Count, count(|_| true), Against::Limit(SILENT as f64))
         .with("Peak memory", Unit::Mebibytes, peak, Against::Limit(40.0))
         .with(proven, Unit::Milliseconds, stormy.clone(), Against::Limit(1000.0))
-        .with(proven, Unit::Milliseconds, stormy, Against::beside("no storm", calm)))
+        .with(proven, Unit::Milliseconds, stormy.clone(), Against::beside("no storm", calm))
+        .with(proven, Unit::Milliseconds, stormy, Against::beside("a list of one node's pods", bare_list)))
 }
 
 /// Waits until every silent node's grace period has ended, and the operator has reported that.
@@ -86,6 +90,18 @@ async fn count_sockets(operator: &Operator, most: &mut usize) -> anyhow::Error {
         }
         sleep(Duration::from_millis(100)).await;
     }
+}
+
+/// The milliseconds that the API server takes to list one node's pods, with no operator involved.
+async fn bare_lists(fleet: &Fleet, rounds: usize) -> Result<Sample> {
+    let of_one_node = ListParams::default().fields("spec.nodeName=node-0");
+    let mut times = Vec::new();
+    for _ in 0..rounds {
+        let began = Instant::now();
+        Api::<Pod>::all(fleet.cluster.client()).list(&of_one_node).await?;
+        times.push(began.elapsed());
+    }
+    Ok(Sample::of(&times, |time| time.as_secs_f64() * 1e3))
 }
 
 /// In milliseconds.
