@@ -27,8 +27,10 @@ impl Cluster {
     }
 }
 
+/// It lists in pages of the type's own size, unless `config` has no page size.
 pub fn start_watch<T: FromApiObject>(api: Api<Decoded<T>>, config: watcher::Config) -> WatchStream<T> {
-    let config = config.timeout(WATCH_SECONDS).page_size(T::PAGE_SIZE);
+    let page_size = config.page_size.map(|_| T::PAGE_SIZE);
+    let config = watcher::Config { page_size, ..config.timeout(WATCH_SECONDS) };
     let watch = Watcher {
         events: watcher::watcher(api.clone(), config.clone()).boxed(),
         api,

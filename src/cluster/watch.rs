@@ -25,7 +25,9 @@ impl Cluster {
                 self.poll_webhooks().map(|names| Ok(WatchEvent::Webhooks(Change::Listed(names)))).boxed()
             }
             Watch::Pods(node) => {
-                let on_node = watcher::Config::default().fields(&format!("spec.nodeName={node}"));
+                // One node's pods are few. With a limit, the API server looks for them in many reads of etcd.
+                let unpaged = watcher::Config { page_size: None, ..Default::default() };
+                let on_node = unpaged.fields(&format!("spec.nodeName={node}"));
                 let pods = start_watch(Api::all(self.client.clone()), on_node);
                 pods.map_ok(move |it| WatchEvent::Pods(node.clone(), it)).boxed()
             }

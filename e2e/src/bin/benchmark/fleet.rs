@@ -52,3 +52,10 @@ pub async fn measure(rounds: usize) -> Result<Vec<Row>> {
     rows.extend(storm::measure(&fleet, rounds).await?);
     Ok(rows)
 }
+
+pub async fn measure_a_storm(rounds: usize) -> Result<Vec<Row>> {
+    let mut fleet = Fleet::start().await?;
+    fleet.grow_to(5_000, 20_000).await?;
+    fleet.add_volumes(5_000).await?;
+    Ok(Vec::from_iter(storm::measure(&fleet, rounds).await?))
+}

@@ -53,6 +53,8 @@ enum Part {
     Gate,
     /// Up to 5,000 nodes: growth, rest and a storm
     Fleet,
+    /// That storm alone
+    Storm,
     /// Up to 5,000 nodes with a watchdog each
     Witnesses,
     /// The same with a gate each
@@ -69,7 +71,8 @@ enum Part {
 async fn main() -> Result<ExitCode> {
     let args = Args::parse();
     fs::create_dir_all(&args.out).with_context(|| format!("cannot create {}", args.out.display()))?;
-    let parts = if args.parts.is_empty() { Part::value_variants() } else { &args.parts };
+    let all = Part::value_variants().iter().copied().filter(|part| !matches!(part, Part::Storm));
+    let parts = if args.parts.is_empty() { all.collect() } else { args.parts };
     let mut rows = Vec::new();
     for part in parts {
         eprintln!("== {part:?}");
@@ -94,6 +97,7 @@ impl Part {
             Self::Watchdog => race::watchdog::measure(rounds).await,
             Self::Gate => race::gate::measure(rounds).await,
             Self::Fleet => fleet::measure(rounds).await,
+            Self::Storm => fleet::measure_a_storm(rounds).await,
             Self::Witnesses => fleet::witnesses::measure(false).await,
             Self::Gates => fleet::witnesses::measure(true).await,
             Self::Rollout => rollout::measure().await,
