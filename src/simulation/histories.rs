@@ -75,6 +75,11 @@ fn run(seed: u64) -> World {
         let fault = draw::fault(world.machines.len(), &mut world.random);
         world.inflict(fault);
     }
+    if seed.is_multiple_of(40) {
+        // A recovery ends under someone else's taint only if that comes late, and stays until the node is back.
+        [Fault::AdminTaints(0, true), Fault::PowerOn(0)].into_iter().for_each(|fault| world.inflict(fault));
+        world.run_for(seconds(60));
+    }
     world.converge();
     world
 }
