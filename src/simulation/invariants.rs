@@ -7,6 +7,7 @@ mod release;
 
 use std::time::Duration;
 
+use super::ledger::SHORTEST_PROBE_AFTER;
 use super::replica::DEAD_WATCH_NOTICED_AFTER;
 use super::{Fault, LEASE_DURATION, MAX_LAG, World, names, seconds};
 use crate::api::{Evidence, FencingSpec, Method, Mode, Phase};
@@ -21,9 +22,6 @@ const MAX_UNUSED_LIVE_READS: usize = 4;
 
 /// The longest that a watch can be dead before the operator notices.
 const DEAD_WATCH_TIME: Duration = DEAD_WATCH_NOTICED_AFTER.saturating_add(seconds(1));
-
-/// The least that any history's policy has.
-pub const SHORTEST_PROBE_AFTER: Duration = seconds(5);
 
 /// The error is the rule that is broken.
 type Verdict = Result<(), &'static str>;

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::invariants::SHORTEST_PROBE_AFTER;
 use super::requests::Asked;
 use super::{Fault, LEASE_DURATION, MAX_LAG, World, names, seconds};
 use crate::api::{Evidence, MaxUnhealthy, Method};
@@ -15,6 +14,8 @@ use crate::plan::{Action, Failure, Outcome, Step, WatchEvent};
 
 /// With no faults in between, the operator must have noticed a lie and stored it within this time.
 const LIE_IS_CAUGHT_AFTER: Duration = seconds(30);
+/// The least that any history's policy has.
+pub const SHORTEST_PROBE_AFTER: Duration = seconds(5);
 
 #[derive(Default)]
 pub struct Ledger {
