@@ -39,7 +39,7 @@
 //! | When does the taint go on?      | `recovery/clearing.rs`                             |
 //! | When does the taint come off?   | `recovery/releasing.rs`                            |
 //!
-//! `docs/architecture.md` has a diagram of the states, and a glossary.
+//! `docs/operations.md` has a diagram of the states, and `docs/architecture.md` a glossary.
 
 mod action;
 mod answers;

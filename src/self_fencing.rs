@@ -7,7 +7,17 @@
 //! [`placement`] chooses the witnesses, and [`weakness`] says which failure they would not survive.
 //!
 //! All of that is the same for any kind of self-fence. What stops the node is its [`mechanism`], and a gate's
-//! order waits for a [`vigil`]. `docs/watchdog.md` and `docs/gate.md` have the argument, and `model/` checks it.
+//! order waits for a [`vigil`]. `docs/watchdog.md` has a diagram, and `model/` checks the argument.
+//!
+//! # Why the proof is true
+//!
+//! 1. A permit lasts from the moment at which it was asked for, so a stalled agent gains nothing by a late answer.
+//!    Its clock counts sleep.
+//! 2. A permit takes enough witnesses to overlap every majority: 1 of 1 or 2, 2 of 3 or 4, and 3 of 5.
+//! 3. A watchdog is fed only under a permit of length S, and resets the machine W after that. S + W is
+//!    `isolationTimeout`, and proof waits for S + 3W. A gate's kernel program has the permit's end as its deadline.
+//! 4. Before it clears the node, the operator stores an order for that boot, on condition that the status has not
+//!    changed. It never takes that order back, and passes it on to the witnesses.
 
 pub mod agent;
 pub mod caller;

@@ -53,7 +53,7 @@ flowSchemas:
   enabled: false
 
 # The agent, a DaemonSet that can cut its node off or reset it. It arms only under a policy with the gate
-# or the watchdog method. Read docs/gate.md or docs/watchdog.md first.
+# or the watchdog method. Read docs/watchdog.md first.
 agent:
   enabled: false
   # One that admits privileged pods, such as kube-system. Empty means the release's.

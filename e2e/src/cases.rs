@@ -1,4 +1,8 @@
 //! Runs the named cases of one scenario side by side, so that they can share a control plane.
+//!
+//! Every case runs to its end, even if another fails. `LAB_CASE` selects cases by parts of their names, with
+//! commas between them, and a part that matches none lists them all. So a case may not wait for anything that
+//! another does, and a check after the cases must pass whichever were selected.
 
 use std::any::Any;
 use std::env;

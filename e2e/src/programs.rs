@@ -1,4 +1,7 @@
 //! Finds the programs that the lab runs, and installs them at pinned versions on first use.
+//!
+//! They come from conda-forge if micromamba, mamba or conda is installed. Otherwise they come from the official
+//! releases, a path that is tested only against a local server.
 
 pub(crate) mod cache;
 mod conda;

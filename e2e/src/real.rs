@@ -1,6 +1,13 @@
 //! The lab's second tier: real kubelets and containers, with the shipped image and chart.
 //!
-//! It needs root. `docs/real-nodes.md` says how it is put together, and `e2e/real` has its scripts.
+//! It needs root, and `e2e/real` has its scripts.
+//!
+//! Each of the three nodes is a kubelet, containerd and runc in namespaces of its own. A power cut unplugs its
+//! cable and kills its processes, and a partition only takes it off the bridge. There is no kube-proxy or DNS.
+//! Outside the Ceph tests, a disk is a folder that every node can reach, even in a partition.
+//!
+//! The image is built from the Dockerfile by buildah, on base images made from this machine's own files. It is
+//! kept in the lab's cache, so test one checkout at a time, or give each its own `XDG_CACHE_HOME`.
 
 mod bmc;
 mod ceph;

@@ -9,7 +9,7 @@ spec:
   nodeSelector:
     matchExpressions:
       - {key: example.com/bmc, operator: Exists}
-  # A server that is silent for this long is switched off, so set it above the time that yours take to reboot.
+  # Set this above the time that one of your servers takes to reboot.
   gracePeriod: 10m
   taint:
     # Rook asks for both effects.

@@ -1,5 +1,5 @@
 # Pods that CloudNativePG, Strimzi and KubeVirt run without a StatefulSet.
-# Setup: docs/other-operators.md
+# Setup: docs/guides.md#other-operators
 apiVersion: noderecovery.dev/v1alpha1
 kind: NodeRecoveryPolicy
 metadata:

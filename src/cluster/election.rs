@@ -6,6 +6,10 @@
 //! A gate gives proof within seconds, and the dead node may be the leader's. So while any node has a gate,
 //! the leader takes a [`SHORT`] Lease. A standby never takes over on the gate's proof itself, because a leader
 //! behind a closed gate still reaches the API server.
+//!
+//! No library does this safely. kube-lease-manager renews without a resourceVersion, compares another machine's
+//! timestamp with its own clock, and keeps leading while it cannot reach the API server. kube-leader-election
+//! and kubert need older versions of kube.
 
 use std::convert::Infallible;
 use std::time::Duration;

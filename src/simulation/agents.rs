@@ -181,7 +181,9 @@ impl World {
         let machine = &self.machines[names::index(&node.name)];
         let boot_id = machine.boot.to_string();
         let runs = machine.powered && !machine.agent.is_frozen;
-        let is_proof = runs && spec.proven_off && spec.reset_boot_id.as_deref() == Some(&boot_id);
+        // A machine that was paused runs for a moment after its proof, which a later write repeats.
+        let is_new = !known.proves_off(&boot_id);
+        let is_proof = runs && is_new && spec.proven_off && spec.reset_boot_id.as_deref() == Some(&boot_id);
         if is_proof && machine.agent.host.gate.is_none() {
             self.fail("a boot that runs is stored as proven off");
         }
@@ -192,7 +194,7 @@ impl World {
         {
             self.fail("a reset is ordered with none of the checks of a power-off");
         }
-        if is_proof && !known.proves_off(&boot_id) {
+        if is_proof {
             self.note_gate_ordered(names::index(&node.name), known.orders_reset_of(&boot_id));
         }
         Outcome::Stored(self.put_watchdog(Watchdog { spec: spec.clone(), ..known }))

@@ -11,14 +11,13 @@ use serde_json::Value;
 use crate::api::{Phase, Reason};
 use crate::plan::Status;
 
-const ARCHITECTURE: &str = include_str!("../../docs/architecture.md");
-const REFERENCE: &str = include_str!("../../docs/policy.md");
+const PAGE: &str = include_str!("../../docs/operations.md");
 const STATE_MACHINE: &str = include_str!("../plan/recovery/state.rs");
 
 pub const START: &str = "[*]";
 
 pub fn arrows() -> impl Iterator<Item = (&'static str, &'static str)> {
-    lines_between(ARCHITECTURE, "stateDiagram-v2", "```").filter_map(|line| {
+    lines_between(PAGE, "stateDiagram-v2", "```").filter_map(|line| {
         let (from, rest) = line.split_once(" --> ")?;
         Some((from, rest.split(':').next()?))
     })
@@ -49,32 +48,26 @@ fn lines_between(text: &'static str, first: &str, last: &str) -> impl Iterator<I
 }
 
 /// The names in the first column of the table with this head. A row with no meaning does not count.
-fn explained_in(text: &'static str, head: &str) -> BTreeSet<String> {
-    let rows = lines_between(text, head, "\n\n").map(|row| Vec::from_iter(row.split('|').map(str::trim)));
+fn explained_under(head: &str) -> BTreeSet<String> {
+    let rows = lines_between(PAGE, head, "\n\n").map(|row| Vec::from_iter(row.split('|').map(str::trim)));
     let explained = rows.filter(|cells| cells.iter().rev().nth(1).is_some_and(|it| it.ends_with('.')));
-    explained.map(|cells| cells[1].trim_matches('`').to_owned()).collect()
+    explained.flat_map(|cells| cells[1].split(", ")).map(|name| name.trim_matches('`').to_owned()).collect()
 }
 
 #[test]
-fn the_diagram_and_its_table_have_exactly_the_states_of_the_enum() {
+fn the_diagram_has_exactly_the_states_of_the_enum() {
     let lines = lines_between(STATE_MACHINE, "pub enum State<'a> {", "\n}");
     let names = lines.filter_map(|line| line.split(|it: char| !it.is_alphanumeric()).next());
     let states = BTreeSet::from_iter(names.filter(|name| !name.is_empty()).map(str::to_owned));
     let drawn = arrows().flat_map(|(from, to)| [from, to]).filter(|state| *state != START);
     assert_eq!(BTreeSet::from_iter(drawn.map(str::to_owned)), states);
-    assert_eq!(explained_in(ARCHITECTURE, "| State |"), states);
 }
 
 #[test]
-fn every_phase_and_reason_has_its_meaning_in_the_reference() {
-    assert_eq!(
-        explained_in(REFERENCE, "| Phase | Meaning |"),
-        BTreeSet::from_iter(variants(&schema::<Phase>()))
-    );
-    assert_eq!(
-        explained_in(REFERENCE, "| Reason | Phase |"),
-        BTreeSet::from_iter(variants(&schema::<Reason>()))
-    );
+fn every_phase_and_reason_has_its_meaning_in_the_manual() {
+    for (head, schema) in [("| Phase |", schema::<Phase>()), ("| Reason |", schema::<Reason>())] {
+        assert_eq!(explained_under(head), BTreeSet::from_iter(variants(&schema)));
+    }
 }
 
 /// The schema lists the variants that have a doc comment separately, under `oneOf`.

@@ -1,4 +1,7 @@
 //! Random histories: a period of faults, after which every recovery must finish.
+//!
+//! The run prints how many histories reached each phase, reason and policy field, and fails if one was never
+//! reached. A long run needs `--config profile.test.package.node-recovery.opt-level=3`.
 
 use std::time::Duration;
 

@@ -49,11 +49,13 @@ pub(super) fn program() -> Result<PathBuf> {
 }
 
 impl RealLab {
-    /// Runs commands in the root of a clone, with `kubectl`, `helm`, and a `docker` that is buildah.
+    /// Runs commands in the root of a clone, with `node-recovery`, `kubectl`, `helm`, and a `docker` that is buildah.
     pub async fn shell(&self, commands: &str) -> Result<String> {
         let programs = self.control_plane.programs();
-        let own =
-            [&programs.kubectl, &programs.helm].into_iter().filter_map(|it| Some(it.parent()?.to_owned()));
+        let installed = products::binary("crate")?;
+        let own = [&installed, &programs.kubectl, &programs.helm]
+            .into_iter()
+            .filter_map(|it| Some(it.parent()?.to_owned()));
         let rest = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths([script("bin")].into_iter().chain(own).chain(env::split_paths(&rest)))?;
         let mut command = Command::new("sh");

@@ -1,4 +1,4 @@
-//! The shipped image and chart on real kubelets. These need root: see `docs/real-nodes.md`.
+//! The shipped image and chart on real kubelets. These need root: see `docs/architecture.md`.
 
 mod armed_nodes;
 mod binaries;
@@ -6,6 +6,7 @@ mod ceph;
 mod gate;
 mod ipv6;
 mod kernel_driver;
+mod manual;
 mod partitions;
 mod power_cuts;
 mod requests;

@@ -1,17 +1,15 @@
-//! What users get: the image, the packaged chart and the install page.
+//! What users get: the image and the packaged chart.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kube::ResourceExt;
 use lab::chart::{self, NAMESPACE};
-use lab::real::{Enclosure, RealLab, Registry, SHORT_TIMINGS, products};
+use lab::real::{Enclosure, RealLab, products};
 use lab::wait::until;
 
 use crate::{database_on, timer_policy, until_handed_over};
-
-const INSTALL_PAGE: &str = include_str!("../../../docs/install.md");
 
 /// With Helm 3, as the other scenarios have Helm 4.
 #[test]
@@ -59,26 +57,6 @@ fn an_upgrade_in_the_middle_of_a_recovery_and_an_uninstall() -> Result<()> {
         lab.ensure_no_harm()?;
         lab.close();
         Ok(())
-    })
-}
-
-#[test]
-fn the_install_page_leads_from_a_clone_to_a_running_operator() -> Result<()> {
-    // This comes after the binaries are built, because their build holds the lock on cargo's target folder.
-    Enclosure::default().after_binaries().run(async || {
-        let lab = RealLab::with(&[], SHORT_TIMINGS).await?;
-        let _registry = Registry::start(&lab).await?;
-        let section = INSTALL_PAGE
-            .split("\n## ")
-            .find(|it| it.starts_with("From a clone"))
-            .context("no such section")?;
-        let blocks = section.split("```sh\n").skip(1).filter_map(|block| block.split("```").next());
-        let commands = blocks.collect::<String>().replace("registry.example.com", &Registry::address());
-
-        lab.shell(&commands).await?;
-        until("the page's policy is Ready", || lab.view.policy("default").is("Ready")).await?;
-        assert_eq!(lab.replicas().len(), 2);
-        lab.finish()
     })
 }
 

@@ -1,4 +1,6 @@
 //! An upgrade from the latest release's chart, operator and agents, while every node is armed.
+//!
+//! `RELEASED_CHECKOUT=DIR cargo test --test releases -- --ignored` runs it, where DIR is that release, built.
 
 use std::env;
 use std::path::PathBuf;

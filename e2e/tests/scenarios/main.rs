@@ -2,7 +2,7 @@
 //!
 //! Starting a cluster and waiting out an outage is most of the cost, so cases that do not disturb
 //! one another share a test. Each case is a function with its own node or pod. `cases!` runs them
-//! side by side, and `LAB_CASE` selects some by name: see `docs/lab.md`.
+//! side by side, and `LAB_CASE` selects some by name.
 
 mod awkward_pods;
 mod bad_policies;

@@ -230,10 +230,12 @@ async fn a_machine_is_left_off_and_its_pod_stays_down(
 
 async fn every_metric_is_documented_and_names_no_node_or_pod(prometheus: &Prometheus) -> Result<()> {
     let page = include_str!("../../../docs/operations.md");
+    let (_, metrics) = page.split_once("\n## Metrics\n").context("the page lists no metrics")?;
     for series in prometheus.ever(r#"{__name__=~"node_recovery_.+", __name__!~".+_(sum|count)"}"#).await? {
         let labels = &series["metric"];
         let name = text(&labels["__name__"]).trim_start_matches("node_recovery_").trim_end_matches("_bucket");
-        ensure!(page.contains(&format!("| `{name}` |")), "{name} is not in docs/operations.md");
+        let is_listed = [format!("`{name}`"), format!("`{name}{{")].iter().any(|it| metrics.contains(it));
+        ensure!(is_listed, "{name} is not in docs/operations.md");
         let names_one = ["worker-", "spare-", "db-", "stuck-"].map(|it| labels.to_string().contains(it));
         ensure!(
             !names_one.contains(&true) || name == "workload_down_seconds",

@@ -1,4 +1,14 @@
 //! Which watches must run. Memory and the API server's load follow from this, so they are as few as will do.
+//!
+//! | Watched                              | When                                                                 |
+//! | ------------------------------------ | -------------------------------------------------------------------- |
+//! | Policies, records, Nodes             | Always. So are NodeWatchdogs, if the agents are installed.           |
+//! | Node Leases                          | In trouble, under fencing or a short grace period, and in roll calls |
+//! | Pods                                 | One watch for each node that may be dead, 100 at most                |
+//! | Attachments, volumes and namespaces  | While a node may be dead                                             |
+//!
+//! A watch that has died in silence is noticed after 24 s. Until then the operator can miss an edit of a policy,
+//! or a storm. It cannot miss a node's return, because of the live read.
 
 use std::collections::BTreeSet;
 

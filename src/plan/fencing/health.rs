@@ -62,6 +62,10 @@ impl FencingHealth {
         let node = &info.node.name;
         let webhooks = info.cache.webhooks.iter().map(|name| Weakness::Webhook((**name).into()));
         let unheard = info.fences.usable().filter_map(|fence| fence.last_probe.as_ref()?.unheard.clone());
+        // A witness that has stopped is being replaced, and no firewall is to blame for its silence.
+        let has_stopped =
+            |witness: &str| info.cache.watchdogs.get(witness).is_some_and(|it| it.object.spec.proven_off);
+        let unheard = unheard.filter(|witness| !has_stopped(witness));
         for weakness in webhooks.chain(unheard.map(Weakness::Unheard)).chain(of_placement.iter().cloned()) {
             self.weaknesses.entry(weakness).or_insert_with(|| (node.clone(), 0)).1 += 1;
         }

@@ -2,6 +2,7 @@
 
 mod checks;
 mod examples;
+mod failures;
 mod fallback;
 mod gate;
 mod power;

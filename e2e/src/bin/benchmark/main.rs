@@ -1,12 +1,12 @@
 //! `cargo benchmark`: speed and memory, as ratios within one run. `docs/performance.md` has the method.
 
-mod chart;
 mod fleet;
 mod race;
 mod rollout;
 mod row;
 mod sample;
 mod table;
+mod timeline;
 
 use std::fs;
 use std::num::NonZeroUsize;
@@ -30,7 +30,7 @@ struct Args {
     /// How many times to take each measure; the slow cases stop at three
     #[arg(long, default_value = "5")]
     rounds: NonZeroUsize,
-    /// The folder for benchmark.json and benchmark.svg
+    /// The folder for benchmark.json and timeline.svg
     #[arg(long, value_name = "FOLDER", default_value = "target/benchmark")]
     out: PathBuf,
 }
@@ -45,8 +45,10 @@ enum Part {
     Raised,
     /// 500 pods on 20 of 60 nodes
     Rack,
-    /// A power cut with a BMC, at Kubernetes' stock timings
-    Proof,
+    /// A power cut under the default policy, at Kubernetes' stock timings
+    Timer,
+    /// The same with a BMC
+    Bmc,
     /// The same with a watchdog, and what its agent costs
     Watchdog,
     /// The same with a gate, also when the dead node ran the leader
@@ -82,7 +84,7 @@ async fn main() -> Result<ExitCode> {
         save(&rows, &args.out)?;
     }
     print!("{}", table::render(&rows));
-    eprintln!("The JSON and the chart are in {}", args.out.display());
+    eprintln!("The JSON and the timeline are in {}", args.out.display());
     Ok(if rows.iter().any(Row::is_missed) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
@@ -93,7 +95,8 @@ impl Part {
             Self::Hundred => race::hundred_pods(rounds).await,
             Self::Raised => race::hundred_pods_with_limits_raised(rounds).await,
             Self::Rack => race::rack(rounds).await,
-            Self::Proof => race::with_proof(rounds).await,
+            Self::Timer => race::with_the_timer(rounds).await,
+            Self::Bmc => race::with_a_bmc(rounds).await,
             Self::Watchdog => race::watchdog::measure(rounds).await,
             Self::Gate => race::gate::measure(rounds).await,
             Self::Fleet => fleet::measure(rounds).await,
@@ -115,7 +118,8 @@ fn save(rows: &[Row], folder: &Path) -> Result<()> {
         "cores": std::thread::available_parallelism()?,
         "rows": rows.iter().map(Row::to_json).collect::<Vec<_>>(),
     });
-    for (name, text) in [("benchmark.json", format!("{results:#}\n")), ("benchmark.svg", chart::render(rows))]
+    for (name, text) in
+        [("benchmark.json", format!("{results:#}\n")), ("timeline.svg", timeline::render(rows))]
     {
         let path = folder.join(name);
         fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;

@@ -13,12 +13,14 @@ use lab::{RateLimits, Timings};
 
 use self::Contender::{Floor, Operator, Upstream};
 use self::baselines::Baseline;
-use self::lap::{Lap, OperatorLap, ProofLap};
+use self::lap::{Lap, OperatorLap, PowerCutLap};
 use self::track::{Layout, Track};
 use crate::row::{Against, Row, Rows, Unit};
 use crate::sample::Sample;
 
-pub const ALL_SERVING: &str = "Until all pods serve";
+const ALL_SERVING: &str = "Until all pods serve";
+pub const DOWNTIME: &str = "Power cut to all pods serving";
+pub const TAINTED: &str = "Power cut to the taint";
 const HARM: &str = "Replacements killed, disks held twice";
 const TOP_TENTH_SERVING: &str = "Until the top tenth serves";
 /// A slow round takes as long as a rate limit or a timer says, and so varies little.
@@ -96,29 +98,46 @@ pub async fn rack(rounds: usize) -> Result<Vec<Row>> {
     Ok(Vec::from_iter(rows.with(TOP_TENTH_SERVING, Unit::Seconds, results.top_tenth_serving(), all_pods)))
 }
 
-pub async fn with_proof(rounds: usize) -> Result<Vec<Row>> {
+pub async fn with_the_timer(rounds: usize) -> Result<Vec<Row>> {
+    let laps = laps_at_stock_settings(rounds, Track::lap_with_timer).await?;
+    Ok(Vec::from_iter(for_the_timeline("10 pods with the timer", &laps, None)))
+}
+
+pub async fn with_a_bmc(rounds: usize) -> Result<Vec<Row>> {
+    let laps = laps_at_stock_settings(rounds, Track::lap_with_bmc).await?;
+    Ok(Vec::from_iter(for_the_timeline("10 pods with a BMC", &laps, Some(0.5))))
+}
+
+async fn laps_at_stock_settings(
+    rounds: usize,
+    lap: impl AsyncFn(&mut Track) -> Result<PowerCutLap>,
+) -> Result<Vec<PowerCutLap>> {
     let mut track = Track::start(Layout::one_node(10), Timings::STOCK).await?;
     let mut laps = Vec::new();
     for _ in 0..rounds.min(SLOW_ROUNDS) {
-        laps.push(track.lap_with_proof().await?);
+        laps.push(lap(&mut track).await?);
     }
     track.finish()?;
-    Ok(Vec::from_iter(against_not_ready(
-        "10 pods with proof, all stock, from the power cut",
-        &laps,
-        Some(0.5),
-    )))
+    Ok(laps)
 }
 
-fn against_not_ready(case: &'static str, laps: &[ProofLap], at_most: Option<f64>) -> Rows {
+fn against_not_ready(case: &'static str, laps: &[PowerCutLap], at_most: Option<f64>) -> Rows {
     let sample = Sample::of(laps, |lap| lap.not_ready);
     let not_ready = Against::Baseline { name: "Kubernetes says NotReady", sample, at_most };
-    Rows::of(case).with(ALL_SERVING, Unit::Seconds, Sample::of(laps, |lap| lap.all_serving), not_ready).with(
+    let (downtime, harm) = (Sample::of(laps, |lap| lap.all_serving), Sample::of(laps, |lap| lap.harm as f64));
+    Rows::of(case).with(DOWNTIME, Unit::Seconds, downtime, not_ready).with(
         HARM,
         Unit::Count,
-        Sample::of(laps, |lap| lap.harm as f64),
+        harm,
         Against::Never,
     )
+}
+
+/// The timeline draws each case that has the time of its taint.
+fn for_the_timeline(case: &'static str, laps: &[PowerCutLap], at_most: Option<f64>) -> Rows {
+    let downtime = Against::beside("all pods serve", Sample::of(laps, |lap| lap.all_serving));
+    let tainted = Sample::of(laps, |lap| lap.tainted);
+    against_not_ready(case, laps, at_most).with(TAINTED, Unit::Seconds, tainted, downtime)
 }
 
 /// The contenders take turns on one cluster, so that any drift affects them all.

@@ -2,6 +2,9 @@
 
 mod console;
 mod narrator;
+mod rack;
+
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
@@ -35,11 +38,17 @@ struct Args {
     /// Give each node an agent with a stand-in for the gate, which proves the power cut within seconds.
     #[arg(long, conflicts_with_all = ["fencing", "watchdog"])]
     gate: bool,
+    /// Cut the power of a whole rack instead, and save what `status` shows meanwhile as an SVG picture.
+    #[arg(long, value_name = "FILE", exclusive = true)]
+    rack: Option<PathBuf>,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let args = Args::parse();
+    if let Some(picture) = &args.rack {
+        return rack::run(picture).await;
+    }
     let short = Timings { rate_limits: RateLimits::Stock, ..Timings::FAST };
     let has_agents = args.watchdog || args.gate;
     let timings = if args.stock_timings || args.fencing || has_agents { Timings::STOCK } else { short };

@@ -145,3 +145,19 @@ fn a_webhook_in_the_way_of_the_agents_is_named_while_it_exists() {
         assert_eq!((status.as_str(), message.contains("webhook policy.example.com")), (expected, exists));
     }
 }
+
+#[test]
+fn a_zone_that_is_proven_off_is_not_blamed_on_a_firewall() {
+    let mut world = World::new(9, fencing(json!([{"gate": {}}])));
+    for (node, zone) in ["a", "b", "c"].repeat(3).into_iter().enumerate() {
+        world.edit_node(node, |it| it.labels = Labels::from_iter([(keys::ZONE, zone)]));
+    }
+    world.run_for(seconds(30));
+    let zone = [0, 3, 6];
+    zone.into_iter().for_each(|node| world.inflict(PowerCut(node)));
+    world.run_until(|world| zone.iter().all(|node| world.is_tainted(*node)));
+    for _ in 0..60 {
+        let (_, message) = fencing_ready(&mut world);
+        assert!(!message.contains("does not answer the operator"), "{message}");
+    }
+}

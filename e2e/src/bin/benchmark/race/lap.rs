@@ -41,7 +41,8 @@ pub struct OperatorLap {
 }
 
 /// Seconds from the power cut.
-pub struct ProofLap {
+pub struct PowerCutLap {
+    pub tainted: f64,
     pub all_serving: f64,
     pub not_ready: f64,
     pub harm: usize,
@@ -68,49 +69,55 @@ impl Track {
         Ok(OperatorLap { lap, requests_to_taint, peak_mib, harm: self.harm() })
     }
 
-    pub async fn lap_with_proof(&mut self) -> Result<ProofLap> {
+    pub async fn lap_with_timer(&mut self) -> Result<PowerCutLap> {
+        let operator = self.start_operator(default_policy()).await?;
+        self.time_power_cut(operator, None).await
+    }
+
+    pub async fn lap_with_bmc(&mut self) -> Result<PowerCutLap> {
         let devices = Devices::start(&self.lab).await?;
-        let operator = self.start_operator(self.policy_with(devices.redfish())).await?;
-        self.time_proof(operator).await
+        let operator = self.start_operator(policy_with(devices.redfish())).await?;
+        self.time_power_cut(operator, None).await
     }
 
     /// The agents must be running. With `takes_the_leader`, the leading replica dies with the node.
-    pub async fn lap_with_self_fence(&mut self, method: &Value, takes_the_leader: bool) -> Result<ProofLap> {
+    pub async fn lap_with_self_fence(
+        &mut self,
+        method: &Value,
+        takes_the_leader: bool,
+    ) -> Result<PowerCutLap> {
         let mut operator = self.arm(method.clone()).await?;
         let mut leader = None;
         if takes_the_leader {
             leader = Some(std::mem::replace(&mut operator, self.lab.start_operator_with_agents().await?));
         }
-        // Kubernetes counts from the last heartbeat and the agent from the cut, so a cut halfway between two
-        // heartbeats is the average case.
-        self.lab.until_heartbeat(self.home[0].name()).await?;
-        sleep(Timings::STOCK.lease_renewal / 2).await;
-        drop(leader);
-        self.time_proof(operator).await
+        self.time_power_cut(operator, leader).await
     }
 
     pub async fn arm(&self, method: Value) -> Result<Operator> {
         let operator = self.lab.start_operator_with_agents().await?;
-        self.lab.apply_policy(POLICY, self.policy_with(method)).await?;
+        self.lab.apply_policy(POLICY, policy_with(method)).await?;
         self.lab.until_all_are_armed().await?;
         until("FencingReady is True", || self.lab.view.policy(POLICY).is("FencingReady")).await?;
         Ok(operator)
     }
 
-    fn policy_with(&self, method: Value) -> Value {
-        let mut policy = self.policy(false);
-        (policy["gracePeriod"], policy["fencing"]) = (json!("2m"), json!({"methods": [method]}));
-        policy
-    }
-
-    async fn time_proof(&mut self, operator: Operator) -> Result<ProofLap> {
+    /// `dying` is a replica that loses its power with the node.
+    async fn time_power_cut(&mut self, operator: Operator, dying: Option<Operator>) -> Result<PowerCutLap> {
+        let node = &self.home[0];
+        // Kubernetes counts from the last heartbeat and an agent from the cut, so a cut halfway between two
+        // heartbeats is the average case.
+        self.lab.until_heartbeat(node.name()).await?;
+        sleep(Timings::STOCK.lease_renewal / 2).await;
+        drop(dying);
         let cut = self.cut_power();
-        let (serving, not_ready) =
-            tokio::try_join!(self.when_moved(&self.pods), self.when_not_ready(&self.home[0]))?;
-        let [all_serving, not_ready] = [serving, not_ready].map(|moment| seconds_between(cut, moment));
+        let (tainted, serving, not_ready) =
+            tokio::try_join!(self.when_tainted(), self.when_moved(&self.pods), self.when_not_ready(node))?;
+        let [tainted, all_serving, not_ready] =
+            [tainted, serving, not_ready].map(|moment| seconds_between(cut, moment));
         eprintln!("all serve after {all_serving:.2} s, and the node is NotReady after {not_ready:.2} s");
         self.let_it_release(operator).await?;
-        Ok(ProofLap { all_serving, not_ready, harm: self.harm() })
+        Ok(PowerCutLap { tainted, all_serving, not_ready, harm: self.harm() })
     }
 
     /// If no baseline is given, the operator does the recovery.
@@ -133,10 +140,10 @@ impl Track {
                 None => Ok(()),
             }
         };
-        let is_tainted = || self.home.iter().all(|it| !self.lab.view.out_of_service(it.name()).is_empty());
+
         let ((), tainted, important, all) = tokio::try_join!(
             act,
-            self.when("the nodes are tainted", is_tainted),
+            self.when_tainted(),
             self.when_moved(&self.important),
             self.when_moved(&self.pods),
         )?;
@@ -179,6 +186,11 @@ impl Track {
         })
     }
 
+    async fn when_tainted(&self) -> Result<Timestamp> {
+        let is_tainted = |machine: &Machine| !self.lab.view.out_of_service(machine.name()).is_empty();
+        self.when("the nodes are tainted", || self.home.iter().all(is_tainted)).await
+    }
+
     async fn when_not_ready(&self, machine: &Machine) -> Result<Timestamp> {
         self.when("the node is NotReady", || !self.lab.view.is_ready(machine.name())).await
     }
@@ -200,6 +212,17 @@ impl Track {
         self.change_sides().await?;
         Ok(peak_mib)
     }
+}
+
+/// Only the release is sooner, which no lap times.
+fn default_policy() -> Value {
+    json!({"release": {"stableFor": "1s"}})
+}
+
+fn policy_with(method: Value) -> Value {
+    let mut policy = default_policy();
+    policy["fencing"] = json!({"methods": [method]});
+    policy
 }
 
 async fn sleep_until(moment: Timestamp) {

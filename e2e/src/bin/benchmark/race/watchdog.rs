@@ -8,9 +8,9 @@ use lab::{Agents, RateLimits, Timings};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::lap::ProofLap;
+use super::lap::PowerCutLap;
 use super::track::{Layout, Track};
-use super::{SLOW_ROUNDS, against_not_ready};
+use super::{SLOW_ROUNDS, against_not_ready, for_the_timeline};
 use crate::row::{Against, Row, Rows, Unit};
 use crate::sample::Sample;
 
@@ -31,8 +31,8 @@ pub async fn measure(rounds: usize) -> Result<Vec<Row>> {
     let agents = Agents::start(&track.lab, LOOPBACK).await?;
     let mut rows = Vec::from_iter(at_rest(&track, &agents).await?);
     for (case, isolation_timeout, share) in [
-        ("10 pods with a watchdog at 30 s, from the power cut", "30s", 1.0),
-        ("10 pods with a watchdog at 10 s, from the power cut", "10s", 0.55),
+        ("10 pods with a watchdog at 30 s, the attacher's limit raised", "30s", 1.0),
+        ("10 pods with a watchdog at 10 s, the attacher's limit raised", "10s", 0.55),
     ] {
         rows.extend(against_not_ready(
             case,
@@ -45,14 +45,13 @@ pub async fn measure(rounds: usize) -> Result<Vec<Row>> {
 
     let mut track = Track::start(SIX_NODES, Timings::STOCK).await?;
     let agents = Agents::start(&track.lab, LOOPBACK).await?;
-    let case = "10 pods with a watchdog, all stock, from the power cut";
-    rows.extend(against_not_ready(case, &laps(&mut track, "30s", rounds).await?, None));
+    rows.extend(for_the_timeline("10 pods with a watchdog", &laps(&mut track, "30s", rounds).await?, None));
     drop(agents);
     track.finish()?;
     Ok(rows)
 }
 
-async fn laps(track: &mut Track, isolation_timeout: &str, rounds: usize) -> Result<Vec<ProofLap>> {
+async fn laps(track: &mut Track, isolation_timeout: &str, rounds: usize) -> Result<Vec<PowerCutLap>> {
     let mut laps = Vec::new();
     for _ in 0..rounds.min(SLOW_ROUNDS) {
         laps.push(track.lap_with_self_fence(&watchdog(isolation_timeout), false).await?);
