@@ -29,7 +29,8 @@ kubeApi:
 crds:
   # Install the CRDs, and upgrade them with the chart.
   enabled: true
-  # Leave them at uninstall. Deleting a CRD deletes every policy or record with it.
+  # Leave those of policies and records at uninstall, since a CRD takes its objects with it.
+  # That of NodeWatchdogs goes with the agents.
   keep: true
 
 rbac:

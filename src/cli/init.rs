@@ -22,13 +22,13 @@ impl Init {
         let cluster = connection.open().await?;
         let (facts, applied) = tokio::join!(cluster.facts(), cluster.policies());
         let mut proposal = Proposal::of(facts?)?;
-        let applied = applied.unwrap_or_default();
+        let (is_installed, applied) = (applied.is_ok(), applied.unwrap_or_default());
         if !applied.is_empty() {
             let names = some_of(&Vec::from_iter(applied.iter().map(|it| &*it.name)), str::to_owned);
             proposal.advice.insert(0, format!("The cluster has policies already: {names}. Only one governs a node, and applying this one replaces any of its name."));
         }
         write_policy(&mut io::stdout().lock(), &proposal.entries)?;
-        Ok(write_steps(&mut anstream::stderr().lock(), &proposal)?)
+        Ok(write_steps(&mut anstream::stderr().lock(), &proposal, is_installed)?)
     }
 }
 
@@ -46,7 +46,7 @@ fn write_policy(out: &mut dyn Write, entries: &[Entry]) -> io::Result<()> {
     out.flush()
 }
 
-fn write_steps(out: &mut dyn Write, proposal: &Proposal) -> io::Result<()> {
+fn write_steps(out: &mut dyn Write, proposal: &Proposal, is_installed: bool) -> io::Result<()> {
     writeln!(out)?;
     if proposal.leftovers.is_empty() {
         wrapped(out, PLAIN, "", "Under this policy, no stateful pod that runs now would wait for a person.")?;
@@ -59,28 +59,35 @@ fn write_steps(out: &mut dyn Write, proposal: &Proposal) -> io::Result<()> {
     }
     proposal.advice.iter().try_for_each(|advice| wrapped(out, PLAIN, "- ", advice))?;
 
-    let values = if proposal.helm_values.is_empty() {
-        String::new()
-    } else {
-        format!(" \\\n      --set {}", proposal.helm_values)
+    let has_agents = !proposal.helm_values.is_empty();
+    let helm = |verb: &str, flags: &str| {
+        let values =
+            if has_agents { format!(" \\\n      --set {}", proposal.helm_values) } else { String::new() };
+        format!(
+            "helm {verb} node-recovery charts/node-recovery -n node-recovery --wait \\\n      {flags}{values}"
+        )
     };
-    let install = format!(
-        "helm upgrade --install node-recovery charts/node-recovery -n node-recovery --create-namespace \\\n      --reset-then-reuse-values --set image.repository=\"$IMAGE\"{values}"
-    );
-    let drill = ("Once you have set mode: Enforce, test the fence on one node", "node-recovery drill NODE");
-    let steps = [
-        (
-            "With the policy saved as policy.yaml, see what a failure of each node would do",
-            "node-recovery preflight -f policy.yaml",
-        ),
-        ("Install the chart from a clone, with your image in IMAGE", &install),
-        ("Apply the policy", "kubectl apply -f policy.yaml"),
-    ];
+    let mut steps = Vec::new();
+    if !is_installed {
+        let install = helm("install", "--create-namespace --set image.repository=\"${IMAGE:?}\"");
+        steps.push(("Install the chart from a clone, with your image in IMAGE", install));
+    } else if has_agents {
+        steps.push((
+            "Add the agents to the chart, from a clone",
+            helm("upgrade", "--reset-then-reuse-values"),
+        ));
+    }
+    steps.push(("With the policy saved as policy.yaml, apply it", "kubectl apply -f policy.yaml".into()));
+    steps.push(("See what a failure of each node would do", "node-recovery preflight".into()));
+    if has_agents {
+        steps.push((
+            "Once you have set mode: Enforce, test the fence on one node",
+            "node-recovery drill NODE".into(),
+        ));
+    }
     writeln!(out)?;
     wrapped(out, BOLD, "", "NEXT STEPS")?;
-    for (number, (step, command)) in
-        (1..).zip(steps.into_iter().chain((!proposal.helm_values.is_empty()).then_some(drill)))
-    {
+    for (number, (step, command)) in (1..).zip(steps) {
         wrapped(out, PLAIN, &format!("{number}. "), &format!("{step}:"))?;
         command
             .lines()

@@ -137,10 +137,15 @@ impl Report {
 }
 
 impl Incident {
+    /// A drill is never part of a real failure, however close in time.
     fn all_of(mut records: Vec<(RecordSpec, RecordStatus)>) -> Vec<Self> {
-        records.sort_by_key(|(_, status)| status.failed_at());
-        let together = records.chunk_by(|(_, earlier), (_, later)| earlier.failed_together_with(later));
-        together.map(Self::of).collect()
+        records.sort_by_key(|(_, status)| (status.is_drill(), status.failed_at()));
+        let together = records.chunk_by(|(_, earlier), (_, later)| {
+            earlier.is_drill() == later.is_drill() && earlier.failed_together_with(later)
+        });
+        let mut incidents = Vec::from_iter(together.map(Self::of));
+        incidents.sort_by_key(|incident| incident.silent_since);
+        incidents
     }
 
     fn of(records: &[(RecordSpec, RecordStatus)]) -> Self {
@@ -178,5 +183,34 @@ impl ShortOutages {
             is_cut_short,
             outages,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::{Override, OverrideAction};
+
+    #[test]
+    fn a_drill_is_not_part_of_the_failure_around_it() {
+        let record = |node: &str, second: i64, action: Option<OverrideAction>| {
+            let overrides = Vec::from_iter(action.map(|action| Override {
+                action,
+                user: None,
+                reason: None,
+                time: None,
+            }));
+            let silent_since = Some(Time(Timestamp::constant(second, 0)));
+            let spec = serde_json::from_value(
+                serde_json::json!({"nodeName": node, "nodeUID": node, "policyName": "p"}),
+            )
+            .unwrap();
+            (spec, RecordStatus { silent_since, overrides, ..RecordStatus::default() })
+        };
+        let records =
+            vec![record("a", 0, None), record("b", 10, Some(OverrideAction::Drill)), record("c", 20, None)];
+        let nodes =
+            |incident: &Incident| String::from_iter(incident.records.iter().map(|it| &*it.spec.node_name));
+        assert_eq!(Vec::from_iter(Incident::all_of(records).iter().map(nodes)), ["ac", "b"]);
     }
 }

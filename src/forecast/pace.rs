@@ -1,4 +1,4 @@
-//! How long a recovery takes: the wait until the operator acts, and then Kubernetes' rate limits.
+//! How long a recovery takes: the wait until the operator acts and the storage lets go, and then Kubernetes' rate limits.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,14 +6,17 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::census::Census;
-use super::storage::attachers_of;
+use super::storage::{attachers_of, blocklists};
 use crate::api::{Evidence, GoDuration, Method};
-use crate::model::{Name, Policy, RateLimit, ScheduledPod, Watchdog};
+use crate::model::drivers::LONGHORN;
+use crate::model::{Name, Policy, RateLimit, ScheduledPod, Volume, Watchdog};
 use crate::self_fencing::mechanism::gate::time_to_close;
 use crate::self_fencing::mechanism::watchdog::{DEVICE_TIMEOUT, slowest, time_to_reset};
 
 /// Kubernetes' default, from 1.32 on, for calling a silent node not Ready.
 const NOT_READY_AFTER: Duration = Duration::from_secs(50);
+/// Ceph drops a silent client's watch on an image after this long. Until then, its driver mounts that nowhere else.
+const CEPH_WATCH_TIMEOUT: Duration = Duration::from_secs(30);
 /// Kubernetes' controllers, at their default rate limits, move about this many pods a second.
 const PODS_PER_SECOND: f64 = 7.0;
 /// The attacher makes this many requests to detach a volume and attach it again.
@@ -22,6 +25,8 @@ const REQUESTS_PER_VOLUME: f64 = 4.0;
 const WORTH_SAVING: Duration = Duration::from_secs(4);
 
 pub struct Pace {
+    /// From the power cut until the storage would give every volume to another node.
+    storage_wait: Duration,
     /// From the first delete until the last pod serves.
     moving_time: Duration,
     pub slow_attacher: Option<SlowAttacher>,
@@ -41,12 +46,13 @@ pub struct SlowAttacher {
 
 impl Pace {
     pub fn of(census: &Census, moved: &[&ScheduledPod]) -> Self {
-        let mut volumes = BTreeMap::<&Name, usize>::new();
+        // For each driver: how many volumes move, and one of them.
+        let mut volumes = BTreeMap::<&Name, (usize, &Volume)>::new();
         for info in moved.iter().flat_map(|pod| census.attached_volumes(pod)) {
-            *volumes.entry(&info.volume.driver).or_default() += 1;
+            volumes.entry(&info.volume.driver).or_insert((0, &info.volume)).0 += 1;
         }
         // The replicas of an attacher take turns as the leader, so the slowest counts.
-        let attachers = volumes.iter().flat_map(|(driver, volumes)| {
+        let attachers = volumes.iter().flat_map(|(driver, (volumes, _))| {
             let found = attachers_of(census, driver);
             let stock = found.is_empty().then_some((None, RateLimit::OF_A_STOCK_ATTACHER));
             let limits = found.into_iter().map(|(pod, attacher)| (Some(pod), attacher.limit)).chain(stock);
@@ -57,6 +63,11 @@ impl Pace {
         let unhindered = whole_seconds(moved.len() as f64 / PODS_PER_SECOND);
         let slow_attacher = slowest.filter(|(time, ..)| *time >= unhindered + WORTH_SAVING);
         Self {
+            storage_wait: volumes
+                .values()
+                .map(|(_, volume)| storage_wait(census, volume))
+                .max()
+                .unwrap_or_default(),
             moving_time: Duration::from_secs(1)
                 + slowest.map_or(unhindered, |(time, ..)| time.max(unhindered)),
             slow_attacher: slow_attacher.map(|(time, driver, pod, limit)| SlowAttacher {
@@ -75,7 +86,18 @@ impl Pace {
         evidence: Evidence,
         watchdog: Option<&Watchdog>,
     ) -> GoDuration {
-        GoDuration(time_to_act(policy, evidence, watchdog) + self.moving_time)
+        GoDuration(time_to_act(policy, evidence, watchdog).max(self.storage_wait) + self.moving_time)
+    }
+}
+
+fn storage_wait(census: &Census, volume: &Volume) -> Duration {
+    if &*volume.driver == LONGHORN {
+        // Longhorn ignores the taint, and goes by the Node's condition.
+        NOT_READY_AFTER
+    } else if volume.driver.ends_with("rbd.csi.ceph.com") && !blocklists(census, volume) {
+        CEPH_WATCH_TIMEOUT
+    } else {
+        Duration::ZERO
     }
 }
 
@@ -88,7 +110,7 @@ fn whole_seconds(seconds: f64) -> Duration {
     Duration::from_secs((seconds.ceil() as u32).into())
 }
 
-fn time_to_act(policy: &Policy, evidence: Evidence, watchdog: Option<&Watchdog>) -> Duration {
+pub fn time_to_act(policy: &Policy, evidence: Evidence, watchdog: Option<&Watchdog>) -> Duration {
     let due = NOT_READY_AFTER + policy.spec.grace_period.0;
     let Some(fencing) = &policy.spec.fencing else { return due };
     let mut methods = fencing.methods.iter().filter_map(|it| it.method());

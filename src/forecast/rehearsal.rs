@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::census::{Census, Host};
 use super::methods::{self, Devices};
+use super::pace::time_to_act;
 use super::{sample, survives};
 use crate::api::{Evidence, Method, Mode, Reason, Time, keys};
 use crate::model::{
@@ -159,10 +160,18 @@ impl<'a> Rehearsal<'a> {
             }
             Ruling::LacksProof if cloud_deletes => return Ok(Evidence::NodeDeleted),
             Ruling::LacksProof | Ruling::Held => return Err(reason),
-            Ruling::Dead(evidence) => evidence,
+            Ruling::Dead(evidence) => self.soonest(node, policy, evidence),
         };
         let is_refused = self.census.inventory.survey.taint_refusals.contains_key(name);
         if is_refused { Err(Reason::Tainting) } else { Ok(evidence) }
+    }
+
+    /// In a rehearsal all proof comes at once. In a real power cut, the node's gate or watchdog may be sooner.
+    fn soonest(&self, node: &Node, policy: &Policy, rehearsed: Evidence) -> Evidence {
+        let self_fence = policy.methods_for(node).find(|method| method.self_fence().is_some());
+        let Some(own) = self_fence.filter(|method| self.works(&node.name, method)) else { return rehearsed };
+        let watchdog = self.census.inventory.survey.watchdogs.as_ref().and_then(|all| all.get(&node.name));
+        std::cmp::min_by_key(rehearsed, own.evidence(), |evidence| time_to_act(policy, *evidence, watchdog))
     }
 }
 
@@ -182,8 +191,7 @@ pub fn is_by_choice(reason: Reason) -> bool {
 
 /// The policy without `maxConcurrent`, which only delays, and without the holds that a user can lift at will.
 ///
-/// The watchdog is put last. In a rehearsal it has run out at once, but in a real power cut the other methods
-/// answer sooner.
+/// A gate or a watchdog is put last, so that the rehearsal shows which other method would give proof.
 fn for_rehearsal(policy: &Policy) -> Policy {
     let Policy { name, uid, spec, stalled, .. } = policy;
     let mut spec = spec.clone();

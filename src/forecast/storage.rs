@@ -75,7 +75,7 @@ fn of_volume(
 }
 
 /// Whether this is a Ceph volume whose driver is seen to run with `--enable-fencing`.
-fn blocklists(census: &Census, volume: &Volume) -> bool {
+pub fn blocklists(census: &Census, volume: &Volume) -> bool {
     let own = own_attachers(census, volume);
     volume.is_of_ceph_csi() && !own.is_empty() && own.iter().all(|(_, attacher)| attacher.blocklists)
 }

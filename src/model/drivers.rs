@@ -139,7 +139,7 @@ const DRIVERS: &[Driver] = &[
         Depends("lets a second node attach after a detach that has failed"),
     ),
     driver(
-        &["driver.longhorn.io"],
+        &[LONGHORN],
         Never("lets the old pod write on to the replica on its node, and those writes are lost"),
     ),
     driver(
@@ -164,7 +164,7 @@ const ON_THE_NETWORK: &[&str] = &[
     "*rbd.csi.ceph.com",
     "*cephfs.csi.ceph.com",
     "*nfs.csi.ceph.com",
-    "driver.longhorn.io",
+    LONGHORN,
     "linstor.csi.linbit.com",
     "io.openebs.csi-mayastor",
     "*democratic-csi*",
@@ -184,6 +184,7 @@ const ON_THE_NETWORK: &[&str] = &[
 
 /// The Proxmox CSI plugin, which also cannot detach a disk while its VM's host is down.
 pub const PROXMOX: &str = "csi.proxmox.sinextra.dev";
+pub const LONGHORN: &str = "driver.longhorn.io";
 
 const fn driver(names: &'static [&'static str], fencing: Fencing) -> Driver {
     Driver { names, fencing }

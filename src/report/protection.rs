@@ -46,6 +46,7 @@ struct Basis {
     policy: Uid,
     generation: i64,
     nodes_without_method: usize,
+    nodes_with_gate_alone: usize,
 }
 
 /// The reason and the message of the condition if it is False.
@@ -161,12 +162,18 @@ impl Basis {
     /// `None` if no pod could make a node of this policy wait.
     fn of(policy: &Policy, counts: &NodeCounts) -> Option<Self> {
         let spec = &policy.spec;
-        let nodes_without_method = counts.fencing.without_method + counts.fencing.with_gate_alone;
+        let (nodes_without_method, nodes_with_gate_alone) =
+            (counts.fencing.without_method, counts.fencing.with_gate_alone);
         let could_wait = match &spec.fencing {
-            Some(_) => nodes_without_method > 0,
+            Some(_) => nodes_without_method + nodes_with_gate_alone > 0,
             None => counts.governed > 0 && (policy.checks_storage() || spec.pods.require_proof.is_some()),
         };
-        let basis = Self { policy: policy.uid.clone(), generation: policy.generation, nodes_without_method };
+        let basis = Self {
+            policy: policy.uid.clone(),
+            generation: policy.generation,
+            nodes_without_method,
+            nodes_with_gate_alone,
+        };
         (could_wait && policy.stalled.is_none()).then_some(basis)
     }
 }

@@ -145,6 +145,8 @@ fn fencing(policy: &Policy, counts: &NodeCounts) -> Option<ConditionDraft> {
         None if health.unchecked > 0 => {
             ("Unknown", "Checking", format!("Checking the methods of {nodes} nodes."))
         }
+        // The last checks may be from before the policy asked for that.
+        None if counts.unarmed > 0 => ("Unknown", "Checking", "Arming the nodes.".to_owned()),
         None => ("True", "MethodsWork", format!("No method fails for any of {nodes} nodes.")),
     };
     Some((Condition::FENCING_READY, status, reason, message))

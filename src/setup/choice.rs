@@ -7,12 +7,11 @@
 use std::collections::BTreeSet;
 
 use crate::api::Method;
-use crate::model::drivers::{self, Detach};
+use crate::model::drivers::{self, Detach, LONGHORN};
 use crate::model::{Access, Facts, Machine, Name, Volume};
 
 /// The first release of Linux with tcx.
 const GATE_NEEDS: (u32, u32) = (6, 6);
-const LONGHORN: &str = "driver.longhorn.io";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Proof {

@@ -65,7 +65,7 @@ async fn racks_with_ceph_and_cloudnativepg() -> Result<()> {
     let (spec, init) = propose(&lab).await?;
     assert_eq!(spec["pods"]["forceDeleteOwners"], json!(["StatefulSet", "Cluster.postgresql.cnpg.io"]));
     assert_eq!(spec["fencing"]["methods"][0]["gate"]["topologyKeys"], json!([ZONE, "topology.rook.io/rack"]));
-    init.shows(0, &["--enable-fencing"]);
+    init.shows(0, &["--enable-fencing", "helm install node-recovery"]);
     rehearse(&lab, &init).await?.shows(0, &["Every stateful pod would come back"]);
 
     // The API server takes the policy as it is printed.
@@ -73,7 +73,7 @@ async fn racks_with_ceph_and_cloudnativepg() -> Result<()> {
     let (plane, file) = (&lab.control_plane, lab.control_plane.sandbox.write("policy.yaml", &init.stdout)?);
     plane.kubectl(&["wait", "--for=condition=Established", "crd", "--all"]).await?;
     plane.kubectl(&["apply", "--filename", &file.to_string_lossy()]).await?;
-    lab.run("init").await?.shows(0, &["has policies already: default"]);
+    lab.run("init").await?.shows(0, &["has policies already: default", "helm upgrade node-recovery"]);
     lab.finish()
 }
 

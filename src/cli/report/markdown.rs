@@ -125,6 +125,9 @@ fn evidence(records: &[Record]) -> Vec<String> {
                 Some(rule) => format!("{evidence:?}. {} {}", evidence.meaning(), rule.meaning()),
                 None => format!("{evidence:?}. {}", evidence.meaning()),
             },
+            None if record.status.is_drill() && record.status.is_node_back() => {
+                "None. This was a drill, and the node was back before its pods had to move.".to_owned()
+            }
             None => "None. The operator did not take the machine to be off.".to_owned(),
         }]
     })

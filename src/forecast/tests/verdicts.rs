@@ -231,3 +231,35 @@ fn random_cluster(random: &mut fastrand::Rng) -> Inventory {
     }
     inventory
 }
+
+#[test]
+fn the_soonest_proof_counts_wherever_it_is_in_the_list() {
+    let (gate, watchdog, taint) =
+        (json!({"gate": {}}), json!({"watchdog": {}}), json!({"cloudShutdownTaint": {}}));
+    for (methods, soonest) in [
+        ([&gate, &taint], Evidence::Gate),
+        ([&taint, &watchdog], Evidence::Watchdog),
+        ([&http(), &gate], Evidence::Gate),
+        ([&watchdog, &http()], Evidence::Http),
+    ] {
+        let mut inventory = cluster(json!({"fencing": {"methods": methods}}));
+        inventory.nodes[0].node.provider_id = "aws:///zone/instance".into();
+        run_agents(&mut inventory, Arming::Armed);
+        assert_eq!(forecast(&inventory, "a").nodes[0].outlook.evidence, Some(soonest), "{methods:?}");
+    }
+}
+
+#[test]
+fn storage_that_has_a_wait_of_its_own_is_not_promised_sooner() {
+    for (driver, seconds) in [(DRIVER, 12), ("rook-ceph.rbd.csi.ceph.com", 32), ("driver.longhorn.io", 52)] {
+        let mut inventory = cluster(json!({"fencing": {"methods": [{"gate": {}}]}}));
+        run_agents(&mut inventory, Arming::Armed);
+        add_pod(&mut inventory, "db-0", "a", json!({}));
+        inventory.volumes = vec![volume("db-0", json!({"csi": {"driver": driver, "volumeHandle": "db-0"}}))];
+        assert_eq!(
+            summary(forecast(&inventory, "a").nodes[0].outlook),
+            Ok((Evidence::Gate, seconds)),
+            "{driver}"
+        );
+    }
+}

@@ -34,7 +34,8 @@ pub struct FencingHealth {
 }
 
 impl FencingHealth {
-    pub fn add(&mut self, &NodeInfo { node, fences, .. }: &NodeInfo, spec: &FencingSpec) {
+    pub fn add(&mut self, info: &NodeInfo, spec: &FencingSpec) {
+        let NodeInfo { node, fences, .. } = *info;
         self.without_method += usize::from(!has_working_method(fences, node));
         self.with_gate_alone += usize::from(has_gate_alone(fences, node));
         let unproven = || fences.all.iter().filter(|it| !it.is_proven && it.method.abilities().powers_off);
@@ -44,8 +45,11 @@ impl FencingHealth {
         }
         let is_uncovered = fences.all.is_empty() && !spec.methods.is_empty();
         let uncovered = is_uncovered.then(|| (None, "no method covers this node".to_owned()));
-        let failing =
-            fences.all.iter().filter_map(|it| Some((Some(it.method.evidence()), it.problem(node)?)));
+        // A cordon disarms a node on purpose, so that it can be switched off.
+        let is_off_for_maintenance = node.may_be_in_maintenance() && info.silence().is_some();
+        let wanted =
+            fences.all.iter().filter(|it| !(is_off_for_maintenance && it.method.self_fence().is_some()));
+        let failing = wanted.filter_map(|it| Some((Some(it.method.evidence()), it.problem(node)?)));
         let mut problems = failing.chain(uncovered).peekable();
         if problems.peek().is_some() {
             self.failing += 1;

@@ -127,3 +127,17 @@ fn a_list_that_fails_makes_it_unknown_and_is_tried_again() {
     world.trouble.lists_fail = false;
     assert_eq!(reason_after_a_scan(&mut world), "Recoverable");
 }
+
+#[test]
+fn it_turns_true_as_soon_as_a_gate_works_again() {
+    let mut world = with_longhorn(json!({"fencing": {"methods": [{"gate": {}}]}}));
+    assert_eq!(reason_after_a_scan(&mut world), "Recoverable");
+    world.inflict(Firewall(1, true));
+    world.run_until(|world| {
+        world.api.policies["default"].status.condition("Protected").unwrap().status == "False"
+    });
+    world.inflict(Firewall(1, false));
+    world.run_until(|world| world.api.policies["default"].status.fencing_problems.is_empty());
+    world.run_for(seconds(2));
+    assert_eq!(protected(&mut world).status, "True");
+}

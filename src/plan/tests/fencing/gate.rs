@@ -152,3 +152,27 @@ fn nothing_is_written_at_rest() {
     world.run_for(seconds(600));
     assert_eq!((world.writes().len(), world.api.watchdogs.clone()), before);
 }
+
+#[test]
+fn fencing_is_not_ready_under_enforce_until_every_gate_is_armed() {
+    let mut world = World::new(4, with(only_gate(), "mode", json!("Observe")));
+    world.run_for(seconds(30));
+    assert_eq!(fencing_ready(&mut world).0, "True");
+    world.inflict(SetMode(Mode::Enforce));
+    world.run_until(|world| {
+        let policy = &world.api.policies["default"];
+        let ready = policy.status.condition("FencingReady").unwrap();
+        ready.observed_generation == policy.generation && ready.status == "True"
+    });
+    assert!((0..4).all(|node| world.is_armed(node)));
+}
+
+#[test]
+fn a_cordoned_node_that_is_switched_off_is_no_fencing_problem() {
+    let mut world = armed(6, only_gate());
+    world.inflict(Cordon(5, true));
+    world.run_for(seconds(10));
+    world.inflict(PowerCut(5));
+    world.run_for(seconds(300));
+    assert_eq!(fencing_ready(&mut world).0, "True");
+}
