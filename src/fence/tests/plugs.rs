@@ -1,4 +1,4 @@
-//! The recipes in `docs/fencing.md` and `examples/plugs.yaml`, against servers that answer as each maker's source or
+//! The recipes in `docs/fencing.md`, against servers that answer as each maker's source or
 //! manual says, and the rest of what `http` lets a policy spell out.
 
 use super::*;
@@ -79,9 +79,9 @@ fn pikvm(request: &Request, is_on: &mut bool) -> Reply {
 
 /// Starts the device of a recipe's node, and returns the recipe's method with that device's address.
 fn recipe(bench: &Bench, node: &str, firmware: Firmware) -> (Server, Value) {
-    let mut policies = yaml_blocks(include_str!("../../../docs/fencing.md"));
-    policies.push(serde_saphyr::from_str(include_str!("../../../examples/plugs.yaml")).unwrap());
-    let mut methods = policies.iter().flat_map(|it| it["spec"]["fencing"]["methods"].as_array().unwrap());
+    let blocks = yaml_blocks(include_str!("../../../docs/fencing.md"));
+    let lists = blocks.iter().map(|block| block.pointer("/spec/fencing/methods").unwrap_or(block));
+    let mut methods = lists.flat_map(|list| list.as_array().unwrap());
     let mut method = methods.find(|it| it["http"]["nodes"].get(node).is_some()).unwrap().clone();
     let address = reqwest::Url::parse(method["http"]["nodes"][node].as_str().unwrap()).unwrap();
 
@@ -92,7 +92,7 @@ fn recipe(bench: &Bench, node: &str, firmware: Firmware) -> (Server, Value) {
     method["http"]["nodes"] =
         json!({"n1": address.as_str().replace(&address.origin().ascii_serialization(), &device.url)});
     method["http"]["secretName"] = json!("bmc-n1");
-    (device, json!({"http": method["http"]}))
+    (device, method)
 }
 
 #[tokio::test]

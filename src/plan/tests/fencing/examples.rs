@@ -24,10 +24,8 @@ fn with_a_device() -> Vec<(String, World)> {
             for method in methods
                 .filter(|it| ["redfish", "proxmox", "http", "job"].iter().any(|key| it.get(key).is_some()))
             {
-                let mut spec = with(spec.clone(), "mode", json!("Enforce")).to_string();
-                if let Some((node, _)) = method["http"]["nodes"].as_object().and_then(|it| it.iter().next()) {
-                    spec = spec.replace(node, "node-0");
-                }
+                let spec =
+                    with(spec.clone(), "mode", json!("Enforce")).to_string().replace("worker-1", "node-0");
                 let mut world = cluster(serde_json::from_str(&spec).unwrap());
                 let labels = method["nodeSelector"]["matchLabels"].as_object().into_iter().flatten();
                 let labels = Labels::from_iter(labels.map(|(key, value)| (&**key, value.as_str().unwrap())));
