@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::agents::AgentPod;
 use super::devices::Devices;
 use super::names::name;
-use super::{Event, Fault, World, seconds};
+use super::{Event, World, seconds};
 use crate::api::{Time, keys};
 use crate::model::{Deletion, Labels, Lease, Moment, Name, Node, Readiness, Version};
 
@@ -97,23 +97,6 @@ impl World {
         self.machines[index].agent.host.lose_power();
         self.end_writers_on(index);
         self.note_power_loss(index);
-    }
-
-    /// A hypervisor pauses the machine. For the invariants it is as good as off, though its BMC says On.
-    pub fn pause(&mut self, index: usize) {
-        self.inflict(Fault::Partition(index));
-        self.machines[index].agent.is_frozen = true;
-        self.end_writers_on(index);
-        self.note_power_loss(index);
-    }
-
-    /// Its clock and its watchdog have stood still.
-    pub fn resume(&mut self, index: usize, paused_for: Duration) {
-        let agent = &mut self.machines[index].agent;
-        agent.is_frozen = false;
-        agent.host.clock.lag += paused_for;
-        agent.host.resets_at = agent.host.resets_at.map(|at| at + paused_for);
-        self.inflict(Fault::Reconnect(index));
     }
 
     pub(super) fn power_on(&mut self, index: usize) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Chore, Storage, Trouble, Workload, World, budget, names, seconds};
+use super::{Chore, Fault, Storage, Trouble, Workload, World, budget, names, seconds};
 use crate::api::{Phase, PodFate, PolicyStatus, Reason, RecordStatus, keys};
 use crate::model::{
     Change, InUseName, Label, Labels, Moment, Name, Namespace, Node, Owner, Pod, Policy, Volume,
@@ -124,6 +124,23 @@ impl World {
     pub fn scale_to_zero(&mut self, name: &str) {
         let workloads = self.workloads.iter_mut().filter(|it| *it.template.name == format!("shop/{name}"));
         workloads.for_each(|workload| workload.is_wanted = false);
+    }
+
+    /// A hypervisor pauses the machine. For the invariants it is as good as off, though its BMC says On.
+    pub fn pause(&mut self, index: usize) {
+        self.inflict(Fault::Partition(index));
+        self.machines[index].agent.is_frozen = true;
+        self.end_writers_on(index);
+        self.note_power_loss(index);
+    }
+
+    /// Its clock and its watchdog have stood still.
+    pub fn resume(&mut self, index: usize, paused_for: Duration) {
+        let agent = &mut self.machines[index].agent;
+        agent.is_frozen = false;
+        agent.host.clock.lag += paused_for;
+        agent.host.resets_at = agent.host.resets_at.map(|at| at + paused_for);
+        self.inflict(Fault::Reconnect(index));
     }
 
     /// Returns how long it took.
